@@ -1,0 +1,1 @@
+"""Federated CO₂ forecasting that keeps a silent group's model learning."""

@@ -1,0 +1,1 @@
+"""A local broker, and the supervisor of the demo's processes."""

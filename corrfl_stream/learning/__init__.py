@@ -1,0 +1,1 @@
+"""The numerics, one algorithm a file."""

@@ -1,0 +1,1 @@
+"""The roles without a broker: backtests, the paper's experiment and reports."""

@@ -1,0 +1,1 @@
+"""Where readings come from: files, the Finland dataset, the simulator and MQTT."""

@@ -1,0 +1,47 @@
+"""A room's history, in the one form that every reader returns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corrfl_schemas.groups import name_groups
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """One node's readings, at most one a minute."""
+
+    name: str
+    channels: tuple[str, ...]
+    """Sorted."""
+    minutes: NDArray[np.int64]
+    """(n,) minutes since 1970 in UTC, strictly rising."""
+    values: NDArray[np.float64]
+    """(n, channels), NaN where a channel was not reported. No row is all NaN."""
+    interval_min: int = 1
+    """The usual time between readings."""
+
+
+@dataclass(frozen=True, eq=False)
+class Room:
+    name: str
+    nodes: tuple[Series, ...]
+    """Sorted by name."""
+    labels: Series
+    """The room's CO₂: one channel, named `co2`."""
+    simulated: bool = False
+
+    @property
+    def groups(self) -> dict[str, tuple[Series, ...]]:
+        names = name_groups((node.channels for node in self.nodes), {})
+        return {name: tuple(n for n in self.nodes if n.channels == channels) for channels, name in names.items()}
+
+    @property
+    def start(self) -> int:
+        return min(int(series.minutes[0]) for series in (*self.nodes, self.labels))
+
+    @property
+    def end(self) -> int:
+        """The minute after the last reading."""
+        return max(int(series.minutes[-1]) for series in (*self.nodes, self.labels)) + 1

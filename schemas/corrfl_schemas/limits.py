@@ -1,0 +1,18 @@
+"""The stated limits. Input past one is refused, with the limit in the reason."""
+
+MAX_READING_BYTES = 4096
+MAX_RECORD_BYTES = 900_000
+MAX_NAME_CHARS = 64
+MAX_CHANNELS = 32
+MAX_NODES = 64
+"""In a room."""
+MAX_GROUPS = 8
+"""In a room."""
+MAX_ROOMS = 2000
+"""In a partition."""
+MAX_INTERVAL_MIN = 60
+MAX_WAITING_MIN = 600_000
+"""Minutes of one input that may wait for the others."""
+
+NAME_PATTERN = r"^[^/\x00-\x1f\x7f]+$"
+"""Names of rooms, nodes, groups and channels are parts of record keys, which a slash divides."""
