@@ -1,0 +1,21 @@
+"""What a user can say about how to read their files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+DateOrder = Literal["day", "month"]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    rooms: tuple[str, ...] = ()
+    """Only these rooms; all when empty."""
+    timezone: str | None = None
+    """The IANA zone of stamps that carry none; UTC when unset."""
+    label: str | None = None
+    """The node whose CO₂ is the label."""
+    date_order: DateOrder | None = None
+    """What comes first in 01/02/2024."""
+    layout: Path | None = None
+    """The corrected TOML from `corrfl inspect`; by default corrfl.toml in the data folder."""
