@@ -38,7 +38,7 @@ class Forecasts(NamedTuple):
 @dataclass
 class NodeLearner:
     weights: Weights
-    """Flat. Training changes it in place, so copy what you keep and what you assign."""
+    """Flat. Training replaces the array, so one that you keep or assign never changes."""
     features: Features
     adam: Weights
     """(2, columns + 1, 16) Adam's moments."""
@@ -94,8 +94,7 @@ class NodeLearner:
     def _run(self, start: int, values: Floats, labels: Floats, rivals: Weights | None) -> Forecasts:
         state = self.features
         rivals = _NO_RIVALS if rivals is None or not len(rivals) else np.ascontiguousarray(rivals, np.float32)
-        if not self.weights.flags.writeable or self.weights.dtype != np.float32:
-            self.weights = self.weights.astype(np.float32)
+        self.weights = self.weights.astype(np.float32)
         results = np.full((2 + len(rivals), len(labels)), np.nan)
         ages = np.empty(len(labels), np.int64)
         forecaster.run(
