@@ -1,0 +1,59 @@
+"""Runs of minute-level messages as arrays, so that no role pays Python's cost for every reading."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Readings:
+    """One node's readings, in the order sent. A row of NaN is a progress mark."""
+
+    room: str
+    node: str
+    channels: tuple[str, ...]
+    minutes: NDArray[np.int64]
+    values: NDArray[np.float64]
+    """(minutes, channels)"""
+    group: str | None = None
+    """Where the sender knows it. It goes into the key, so that other groups' workers skip the records."""
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A room's labels, in the order sent. NaN is a progress mark."""
+
+    room: str
+    minutes: NDArray[np.int64]
+    co2: NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Forecasts:
+    """A group's forecasts. Each cell that is not NaN is one message, row by row."""
+
+    room: str
+    group: str
+    nodes: tuple[str, ...]
+    minutes: NDArray[np.int64]
+    co2: NDArray[np.float64]
+    """(minutes, nodes)"""
+    age_min: NDArray[np.int64]
+    """(minutes, nodes)"""
+    horizon_min: int
+    seq: int
+    """That of the last forecast."""
+
+
+@dataclass(frozen=True)
+class RoomForecasts:
+    room: str
+    groups: tuple[str, ...]
+    minutes: NDArray[np.int64]
+    co2: NDArray[np.float64]
+    sources: NDArray[np.bool_]
+    """(minutes, groups)"""
+    age_min: NDArray[np.int64]
+    horizon_min: int
+    simulated: bool

@@ -1,0 +1,152 @@
+"""Kafka records as messages. What cannot be read becomes a dead letter, and never an exception."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, Protocol
+
+import numpy as np
+from pydantic import Discriminator, Field, Tag, TypeAdapter, ValidationError
+
+from corrfl_schemas import topics
+from corrfl_schemas.blocks import Forecasts, Labels, Readings
+from corrfl_schemas.data import Forecast, Label, Reading, RoomForecast
+from corrfl_schemas.limits import MAX_CHANNELS, MAX_READING_BYTES, MAX_RECORD_BYTES
+from corrfl_schemas.liveness import DeadLetter, Event, Handover, Heartbeat, Sighting
+from corrfl_schemas.messages import Control, Message, Score
+from corrfl_schemas.weights import WeightsRecord
+
+FUTURE_MIN = 10
+"""How far ahead of the broker's clock a stamp may be."""
+
+
+def _kind_or_beat(value: Any) -> Any:
+    """Heartbeats leave their defaults out, `kind` included, to stay small."""
+    return value.get("kind", "beat") if isinstance(value, dict) else getattr(value, "kind", None)
+
+
+_SignOfLife = Annotated[
+    Annotated[Heartbeat, Tag("beat")]
+    | Annotated[Handover, Tag("handover")]
+    | Annotated[Sighting, Tag("sighting")],
+    Discriminator(_kind_or_beat),
+]
+
+JSON_TOPICS: dict[str, TypeAdapter[Any]] = {
+    topics.READINGS: TypeAdapter(Reading),
+    topics.LABELS: TypeAdapter(Label),
+    topics.FORECASTS: TypeAdapter(Forecast),
+    topics.ROOM_FORECASTS: TypeAdapter(RoomForecast),
+    topics.HEARTBEATS: TypeAdapter(_SignOfLife),
+    topics.CONTROL: TypeAdapter(Annotated[Control, Field(discriminator="kind")]),
+    topics.SCORES: TypeAdapter(Annotated[Score, Field(discriminator="kind")]),
+    topics.EVENTS: TypeAdapter(Event),
+    topics.DEAD_LETTERS: TypeAdapter(DeadLetter),
+}
+
+
+class Record(Protocol):
+    key: bytes | None
+    value: bytes | None
+    offset: int
+    timestamp: int
+    """Milliseconds, on the broker's clock."""
+
+
+def parse(topic: str, key: bytes | None, value: bytes | None) -> Any:
+    """One record as its pydantic model or `WeightsRecord`. Raises ValueError."""
+    value = value or b""
+    limit = MAX_READING_BYTES if topic in (topics.READINGS, topics.LABELS) else MAX_RECORD_BYTES
+    if len(value) > limit:
+        raise ValueError(f"too large: {len(value)} bytes, and the limit is {limit}")
+    if topic in JSON_TOPICS:
+        return JSON_TOPICS[topic].validator.validate_json(value)
+    record = WeightsRecord.parse(key or b"", value)
+    if record.is_uplink != (topic == topics.WEIGHTS):
+        raise ValueError(f"a {record.kind.name} record does not belong on this topic")
+    return record
+
+
+def decode(topic: str, records: Iterable[Record]) -> list[Message]:
+    """A batch from one topic, with readings, labels and forecasts gathered into blocks."""
+    messages: list[Any] = []
+    refused: list[Message] = []
+    for record in records:
+        try:
+            message = parse(topic, record.key, record.value)
+            if topic in _TIMED and getattr(message, "time", 0) > record.timestamp // 60_000 + FUTURE_MIN:
+                raise ValueError(
+                    f"its time is over {FUTURE_MIN} minutes in the future; check the sender's clock"
+                )
+            messages.append(message)
+        except ValueError as error:
+            excerpt = (record.value or b"")[:200].decode(errors="replace")
+            refused.append(
+                DeadLetter(topic=topic, reason=_reason(error), offset=record.offset, excerpt=excerpt)
+            )
+    return refused + (_GATHER[topic](messages) if topic in _GATHER else messages)
+
+
+def _reason(error: ValueError) -> str:
+    if not isinstance(error, ValidationError):
+        return str(error)
+    first = error.errors(include_url=False, include_input=False)[0]
+    where = ".".join(map(str, first["loc"]))
+    if where.endswith("version"):
+        return "unknown version; this release reads version 1"
+    return f"{where}: {first['msg']}".lstrip(": ")[:300]
+
+
+def _readings(readings: list[Reading]) -> list[Message]:
+    # A node's readings share a block until it would grow too wide, so the order of arrival is kept.
+    runs: dict[tuple[str, str], list[tuple[set[str], list[Reading]]]] = defaultdict(lambda: [(set(), [])])
+    for reading in readings:
+        own = runs[reading.room, reading.node]
+        if not own[-1][0].issuperset(reading.values):
+            if len(own[-1][0].union(reading.values)) > MAX_CHANNELS:
+                own.append((set(), []))
+            own[-1][0].update(reading.values)
+        own[-1][1].append(reading)
+    blocks: list[Message] = []
+    for (room, node), own in runs.items():
+        for names, run in own:
+            channels = tuple(sorted(names))
+            values = np.array([list(map(r.values.get, channels)) for r in run], np.float64)
+            blocks.append(Readings(room, node, channels, np.array([r.time for r in run]), values))
+    return blocks
+
+
+def _labels(labels: list[Label]) -> list[Message]:
+    rooms = defaultdict(list)
+    for label in labels:
+        rooms[label.room].append(label)
+    return [
+        Labels(room, np.array([x.time for x in run]), np.array([x.co2 for x in run], np.float64))
+        for room, run in rooms.items()
+    ]
+
+
+def _forecasts(forecasts: list[Forecast]) -> list[Message]:
+    nodes = defaultdict(list)
+    for forecast in forecasts:
+        nodes[forecast.room, forecast.group, forecast.node, forecast.horizon_min].append(forecast)
+    return [
+        Forecasts(
+            room,
+            group,
+            (node,),
+            minutes=np.array([f.time for f in run]),
+            co2=np.array([f.co2 for f in run])[:, None],
+            age_min=np.array([f.age_min for f in run])[:, None],
+            horizon_min=horizon_min,
+            seq=run[-1].seq,
+        )
+        for (room, group, node, horizon_min), run in nodes.items()
+    ]
+
+
+_GATHER: dict[str, Callable[[list[Any]], list[Message]]] = {
+    topics.READINGS: _readings,
+    topics.LABELS: _labels,
+    topics.FORECASTS: _forecasts,
+}
+_TIMED = {*_GATHER, topics.HEARTBEATS, topics.WEIGHTS, topics.MODELS}

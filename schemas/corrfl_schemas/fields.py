@@ -1,0 +1,53 @@
+"""The field types that messages share."""
+
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, GetPydanticSchema, StringConstraints
+from pydantic_core import core_schema
+
+from corrfl_schemas.limits import MAX_NAME_CHARS, NAME_PATTERN
+
+EARLIEST = datetime(1971, 1, 1, tzinfo=UTC)
+"""A device that has not set its clock yet says 1970."""
+LATEST = datetime(2200, 1, 1, tzinfo=UTC)
+
+
+def to_minute(time: datetime) -> int:
+    """The nearest minute since 1970."""
+    return int(time.timestamp() + 30) // 60
+
+
+@lru_cache(maxsize=4096)
+def to_iso(minute: int) -> str:
+    return datetime.fromtimestamp(minute * 60, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _minute_schema(_source: Any, _handler: Any) -> core_schema.CoreSchema:
+    stamp = core_schema.datetime_schema(tz_constraint="aware", ge=EARLIEST, le=LATEST)
+    return core_schema.json_or_python_schema(
+        json_schema=core_schema.no_info_after_validator_function(to_minute, stamp),
+        python_schema=core_schema.int_schema(),
+        serialization=core_schema.plain_serializer_function_ser_schema(to_iso, when_used="json"),
+    )
+
+
+Minute = Annotated[int, GetPydanticSchema(_minute_schema)]
+"""Event time: minutes since 1970 in Python, an RFC 3339 stamp in JSON."""
+
+Name = Annotated[str, StringConstraints(max_length=MAX_NAME_CHARS, pattern=NAME_PATTERN)]
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        ser_json_bytes="base64",
+        val_json_bytes="base64",
+    )
+
+
+class Versioned(Part):
+    version: Literal[1] = 1

@@ -1,0 +1,21 @@
+"""JSON Schema for each JSON topic. `python -m corrfl_schemas.json_schema schemas/json` writes the files."""
+
+import json
+import sys
+from pathlib import Path
+
+from corrfl_schemas.decode import JSON_TOPICS
+
+
+def documents() -> dict[str, str]:
+    """File name to text."""
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return {
+        f"{topic}.json": json.dumps(dialect | adapter.json_schema(), indent=2, ensure_ascii=False) + "\n"
+        for topic, adapter in JSON_TOPICS.items()
+    }
+
+
+if __name__ == "__main__":
+    for name, text in documents().items():
+        Path(sys.argv[1], name).write_text(text, encoding="utf-8")

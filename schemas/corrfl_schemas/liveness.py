@@ -1,0 +1,84 @@
+"""Signs of life, and the events that the server makes of them."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from corrfl_schemas.control import ChannelNames, Interval
+from corrfl_schemas.fields import Minute, Name, Part, Versioned
+from corrfl_schemas.limits import MAX_NODES
+
+
+class Heartbeat(Versioned):
+    """A group's readings are arriving, and its worker has closed every minute before `time`."""
+
+    kind: Literal["beat"] = "beat"
+    room: Name
+    group: Name
+    time: Minute
+    updates: int
+    """Its records on the weights topic so far. `time` holds for a reader once it has that many."""
+    forecasts: int
+    """The same for the forecasts topic."""
+    fresh: bool = True
+    """False when only `time` has moved, and nothing new came from the nodes."""
+    labels: bool = True
+    """False while the nodes cannot learn for want of labels."""
+
+
+class Handover(Versioned):
+    """A worker is loading this partition's state, so its silence is not an outage."""
+
+    kind: Literal["handover"] = "handover"
+    group: Name | None
+    """Null for a worker of all groups."""
+
+
+class Newcomer(Part):
+    channels: ChannelNames
+    interval_min: Interval
+
+
+class Sighting(Versioned):
+    """Nodes that send readings and are not in the roster yet."""
+
+    kind: Literal["sighting"] = "sighting"
+    room: Name
+    nodes: dict[Name, Newcomer] = Field(max_length=MAX_NODES)
+    label_interval_min: Interval | None = None
+
+
+EventKind = Literal[
+    "group_joined",
+    "group_missing",
+    "group_back",
+    "group_flapping",
+    "room_silent",
+    "room_back",
+    "labels_missing",
+    "labels_back",
+    "labels_flapping",
+    "room_flapping",
+    "single_group",
+    "replay_finished",
+]
+
+
+class Event(Versioned):
+    kind: EventKind
+    room: Name
+    group: Name | None = None
+    time: Minute
+    detail: str = ""
+
+
+class DeadLetter(Versioned):
+    """A message that was refused."""
+
+    topic: str
+    reason: str
+    room: Name | None = None
+    service: str = ""
+    offset: int | None = None
+    """On the same partition of `topic`, where the record could not even be read."""
+    excerpt: str = ""

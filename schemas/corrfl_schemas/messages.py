@@ -1,0 +1,33 @@
+"""Every message that a role takes or gives, and the topic it travels on."""
+
+from corrfl_schemas import topics
+from corrfl_schemas.blocks import Forecasts, Labels, Readings, RoomForecasts
+from corrfl_schemas.control import Clock, OutageOrder, Position, Roster
+from corrfl_schemas.liveness import DeadLetter, Event, Handover, Heartbeat, Sighting
+from corrfl_schemas.scores import Brief, Report, Trace
+from corrfl_schemas.weights import WeightsRecord
+
+Control = Roster | Clock | Position | OutageOrder
+SignOfLife = Heartbeat | Handover | Sighting
+Score = Report | Brief | Trace
+Block = Readings | Labels | Forecasts | RoomForecasts
+Message = Block | WeightsRecord | Control | SignOfLife | Score | Event | DeadLetter
+
+_TOPICS = {
+    Readings: topics.READINGS,
+    Labels: topics.LABELS,
+    Forecasts: topics.FORECASTS,
+    RoomForecasts: topics.ROOM_FORECASTS,
+    Event: topics.EVENTS,
+    DeadLetter: topics.DEAD_LETTERS,
+}
+
+
+def topic_of(message: Message) -> str:
+    if isinstance(message, WeightsRecord):
+        return topics.WEIGHTS if message.is_uplink else topics.MODELS
+    if isinstance(message, Control):
+        return topics.CONTROL
+    if isinstance(message, SignOfLife):
+        return topics.HEARTBEATS
+    return _TOPICS.get(type(message), topics.SCORES)

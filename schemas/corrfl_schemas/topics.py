@@ -1,0 +1,48 @@
+"""The topics, and how long each keeps its records."""
+
+READINGS = "corrfl.readings"
+LABELS = "corrfl.labels"
+FORECASTS = "corrfl.forecasts"
+ROOM_FORECASTS = "corrfl.room-forecasts"
+HEARTBEATS = "corrfl.heartbeats"
+SCORES = "corrfl.scores"
+CONTROL = "corrfl.control"
+EVENTS = "corrfl.events"
+WEIGHTS = "corrfl.weights"
+MODELS = "corrfl.models"
+CHECKPOINTS = "corrfl.checkpoints"
+DEAD_LETTERS = "corrfl.dead-letters"
+
+_DAY_MS = 86_400_000
+# The broker's clock, never the sender's: it decides retention, and which stamps lie in the future.
+_STAMPED = {"message.timestamp.type": "LogAppendTime"}
+
+
+def _kept(days: int) -> dict[str, str]:
+    return _STAMPED | {"retention.ms": str(days * _DAY_MS), "segment.ms": str(_DAY_MS)}
+
+
+def _compacted(after_days: int) -> dict[str, str]:
+    return _STAMPED | {
+        "cleanup.policy": "compact",
+        "min.compaction.lag.ms": str(after_days * _DAY_MS),
+        "segment.ms": str(_DAY_MS // 24),
+        "segment.bytes": str(128 * 2**20),
+    }
+
+
+CONFIGS: dict[str, dict[str, str]] = {
+    READINGS: _kept(7),
+    LABELS: _kept(7),
+    FORECASTS: _kept(7),
+    ROOM_FORECASTS: _kept(30),
+    HEARTBEATS: _kept(7),
+    EVENTS: _kept(365),
+    WEIGHTS: _kept(7),
+    DEAD_LETTERS: _kept(30),
+    # A service that resumes reads these again from its checkpoint, so they stay whole for a while.
+    MODELS: _compacted(after_days=7),
+    CONTROL: _compacted(after_days=1),
+    SCORES: _compacted(after_days=1),
+    CHECKPOINTS: _compacted(after_days=0),
+}
