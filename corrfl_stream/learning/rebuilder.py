@@ -1,0 +1,59 @@
+"""What a way of rebuilding is given, and what it must offer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from corrfl_stream.learning.arrays import Weights
+
+UNITS = 16
+"""Hidden units of the forecaster: the width of a row of weights."""
+OUTPUT_ROW = "/output"
+"""The name of the last row. No input column has it, since no channel's name holds a slash."""
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A group's FedAvg. Columns of the same name, and hidden units, mean the same in every group."""
+
+    columns: tuple[str, ...]
+    weights: Weights
+    """Flat. `weights.reshape(-1, 16)` has one row a column, then the output layer."""
+
+    @property
+    def rows(self) -> tuple[str, ...]:
+        return (*self.columns, OUTPUT_ROW)
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """One dispatch step. It never holds rebuilt weights."""
+
+    step: int
+    views: Mapping[str, View]
+    """Every group that is up, with its newest weights."""
+    changes: Mapping[str, Weights]
+    """What each of them learned at this step: zeros if it sent nothing, or if its weights merely jumped."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outage:
+    """All that is known when a group has to be rebuilt."""
+
+    group: str
+    frozen: View
+    """The last that it sent."""
+    peers: Mapping[str, View]
+    """The newest weights of the groups that went on learning. May be empty."""
+    changes: Mapping[str, Weights]
+    """What each peer has learned since the outage began."""
+
+
+class Rebuilder(Protocol):
+    """A way to rebuild a missing group. One instance serves one room, and must not write to what it gets."""
+
+    def observe(self, observation: Observation) -> None:
+        """Called at every dispatch step, in order."""
+
+    def rebuild(self, outage: Outage) -> Weights:
+        """Weights shaped like `outage.frozen.weights`. Called at every step of an outage."""
