@@ -10,37 +10,34 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from corrfl_stream.learning import past_median, scaling
 from corrfl_stream.learning.arrays import Floats, Weights
 from corrfl_stream.learning.recipe import Recipe
 
 HIDDEN = 16
-LAGS = 5
-"""Readings of each signal that a sample holds."""
-LONG_LAGS_MIN = (7, 10, 15, 30, 60)
-CLIP = 6.0
-DEVIATION_FLOOR = 0.01
-MEDIAN_SAMPLES = 256
+PAPER_LAGS = 5
+CHANNEL_LAGS_MIN = (2, 8, 30)
+LABEL_LAGS_MIN = (1, 2, 3, 4, 7, 10, 15, 30, 60)
+CHANNEL_GAIN = 0.6
+"""Most of what can be forecast is in the labels, so a channel starts with a softer voice."""
 NEVER = -1e15
 
-AIR_PPM = (250.0, 10_000.0)
+# A sensor that has drifted reads well under the outdoor level, and its changes still tell.
+AIR_PPM = (150.0, 10_000.0)
 ANY_RANGE = (-1e9, 1e9)
-RANGES = {"co2": AIR_PPM}
+RANGES = {"co2": AIR_PPM, "temperature": (-40.0, 80.0), "humidity": (0.01, 100.0), "pressure": (1.0, 1e6)}
 PAPER_RANGES = {
     "temperature": (0.0, 40.0),
     "humidity": (0.0, 99.0),
     "pressure": (950.0, 1200.0),
     "co2": (300.0, 5000.0),
     "pir": (0.0, 12.0),
-    "pir_cnt": (0.0, 12.0),
 }
 
 # Columns of `Features.signals`.
 LOW, HIGH, INTERVAL, CARRY, NEWEST, NEWEST_AT, READINGS = range(7)
-# Rows of `Features.moments`.
-COUNT, MEAN, VARIANCE = range(3)
-# Entries of `Features.status`.
+# Entries of `Features.status`. A forecast is BASE_PPM + output × UNIT_PPM.
 PAPER, HORIZON, NEXT_MINUTE, HEARD_AT, BASE_PPM, UNIT_PPM = range(6)
 
 
@@ -62,11 +59,12 @@ def valid_labels(recipe: Recipe, labels: Floats) -> Floats:
 def columns(recipe: Recipe, channels: tuple[str, ...]) -> tuple[str, ...]:
     """The names of the inputs. A name means the same in every group; no channel's name has a slash."""
     if recipe.preset == "paper":
-        parts = [*(f"lag{k}" for k in range(LAGS)), "change1", f"change{LAGS - 1}"]
+        parts = [*(f"lag{k}" for k in range(PAPER_LAGS)), "change1", f"change{PAPER_LAGS - 1}"]
         return tuple(f"{channel}/{part}" for channel in channels for part in parts)
-    parts = ["level", *(f"change{k}" for k in range(1, LAGS))]
-    short = [f"{signal}/{part}" for signal in (*channels, "labels/co2") for part in parts]
-    return (*short, *(f"labels/co2/change{lag}min" for lag in LONG_LAGS_MIN))
+    names = []
+    for signal, lags in [*((c, CHANNEL_LAGS_MIN) for c in channels), ("labels/co2", LABEL_LAGS_MIN)]:
+        names += [f"{signal}/level", *(f"{signal}/change{lag}" for lag in lags)]
+    return (*names, "one")
 
 
 @dataclass
@@ -78,35 +76,32 @@ class Features:
     """(signals, 7)"""
     history: Floats
     """(minutes, signals), a ring by minute: the value that stood then, or NaN."""
-    moments: Floats
-    """(3, columns) for the default's scaling; (MEDIAN_SAMPLES, signals) past readings for the paper's."""
+    past: Floats
+    """The whole past in brief: the moments of `scaling`, or for the paper the sample of `past_median`."""
 
     @classmethod
     def start(
         cls, recipe: Recipe, channels: tuple[str, ...], interval_min: int = 1, label_interval_min: int = 1
     ) -> "Features":
         paper = recipe.preset == "paper"
-        intervals = [(channel, interval_min) for channel in channels] + [("co2", label_interval_min)]
-        signals = [
-            (*valid_range(recipe, name), every, carry_min(every), np.nan, NEVER, 0)
-            for name, every in intervals
-        ]
+        intervals = [*((channel, interval_min) for channel in channels), ("co2", label_interval_min)]
+        signals = [(*valid_range(recipe, c), i, carry_min(i), np.nan, NEVER, 0) for c, i in intervals]
         slowest = max(interval_min, label_interval_min)
-        reach = max(LONG_LAGS_MIN[-1], LAGS * slowest) + carry_min(slowest)
+        reach = max(LABEL_LAGS_MIN[-1], len(LABEL_LAGS_MIN) * slowest) + carry_min(slowest)
         return cls(
             status=np.array([paper, recipe.horizon_min, NEVER, NEVER, 0, 1], np.float64),
             signals=np.array(signals, np.float64),
             history=np.full((1 << reach.bit_length(), len(signals)), np.nan),
-            moments=np.zeros(
-                (MEDIAN_SAMPLES, len(signals)) if paper else (3, len(columns(recipe, channels)))
-            ),
+            past=past_median.start(len(signals))
+            if paper
+            else scaling.start(len(columns(recipe, channels)) - 1),
         )
 
     def forecast(self, minute: int, reading: Floats, label: float, weights: Weights) -> float:
         """Take in one minute, later than any before, and forecast with fixed weights; NaN if it cannot."""
         layers = weights.reshape(-1, HIDDEN)
         inputs = np.zeros(len(layers) - 1, np.float32)
-        if not step(minute, reading, label, self.status, self.signals, self.history, self.moments, inputs):
+        if not step(minute, reading, label, self.status, self.signals, self.history, self.past, inputs):
             return math.nan
         return to_ppm(float(np.maximum(inputs @ layers[:-1], 0) @ layers[-1]), self.status)
 
@@ -118,124 +113,97 @@ def step(
     status: Floats,
     signals: Floats,
     history: Floats,
-    moments: Floats,
-    inputs: NDArray[np.float32],
+    past: Floats,
+    inputs: Weights,
 ) -> bool:
     """Take in one minute and write its inputs. False if the readings or the labels are too old to use."""
     paper = status[PAPER] > 0
     labels = len(signals) - 1
-    ring = len(history) - 1
-    for skipped in range(max(int(status[NEXT_MINUTE]), minute - ring), minute):
-        for s in range(labels + 1):
-            history[skipped & ring, s] = _standing(skipped, s, paper, status, signals, moments)
+    for skipped in range(max(int(status[NEXT_MINUTE]), minute - len(history)), minute):
+        _record(skipped, status, signals, history, past)
     status[NEXT_MINUTE] = minute + 1
 
     for s in range(labels + 1):
         value = label if s == labels else reading[s]
         if s < labels and not math.isnan(value):
             status[HEARD_AT] = minute
-        if signals[s, LOW] <= value <= signals[s, HIGH]:
-            signals[s, NEWEST] = value
-            signals[s, NEWEST_AT] = minute
+        # A channel that has only ever read zero may be warming up, and has told nothing either way.
+        waking = value == 0 and signals[s, READINGS] == 0 and not paper
+        if signals[s, LOW] <= value <= signals[s, HIGH] and not waking:
             if paper:
-                _keep_for_median(value, s, signals, moments)
-    for s in range(labels + 1):
-        history[minute & ring, s] = _standing(minute, s, paper, status, signals, moments)
+                past_median.keep(past[s], int(signals[s, READINGS]), value)
+            signals[s, NEWEST], signals[s, NEWEST_AT] = value, minute
+            signals[s, READINGS] += 1
+    _record(minute, status, signals, history, past)
 
-    label_age = minute - signals[labels, NEWEST_AT]
-    if minute - status[HEARD_AT] > signals[0, CARRY] or label_age > signals[labels, CARRY]:
+    if not is_fresh(minute, status, signals):
         return False
     if paper:
         _paper_inputs(minute, history, inputs)
     else:
-        _default_inputs(minute, signals, history, moments, inputs)
+        _default_inputs(minute, signals, history, past, inputs)
+        horizon, label_age = status[HORIZON], minute - signals[labels, NEWEST_AT]
         status[BASE_PPM] = signals[labels, NEWEST]
-        status[UNIT_PPM] = 10 * math.sqrt((status[HORIZON] + label_age) / 5)
+        # CO₂ moves further over a longer horizon, and from an older label.
+        status[UNIT_PPM] = 10 * math.sqrt(math.sqrt(horizon / 5) * (horizon + label_age) / horizon)
     return True
+
+
+def is_fresh(minute: int, status: Floats, signals: Floats) -> bool:
+    """Whether the newest reading and the newest label still stand at this minute."""
+    heard = minute - status[HEARD_AT] <= signals[0, CARRY]
+    return bool(heard and minute - signals[-1, NEWEST_AT] <= signals[-1, CARRY])
 
 
 def to_ppm(output: float, status: Floats) -> float:
     """The forecast that the network's output stands for, at the newest minute."""
-    if status[PAPER] > 0:
-        return min(output, AIR_PPM[1]) if output > 0 else 0.0
     change = 0.0 if math.isnan(output) else output * status[UNIT_PPM]
-    return float(min(max(status[BASE_PPM] + change, AIR_PPM[0]), AIR_PPM[1]))
+    # The paper's floor is its last ReLU.
+    return float(min(max(status[BASE_PPM] + change, 0.0 if status[PAPER] > 0 else AIR_PPM[0]), AIR_PPM[1]))
 
 
-def _standing(minute: int, s: int, paper: bool, status: Floats, signals: Floats, past: Floats) -> float:
-    """The value that stands for signal s at this minute, or NaN."""
-    age = minute - signals[s, NEWEST_AT]
-    if not paper:
-        return float(signals[s, NEWEST]) if age <= signals[s, CARRY] else math.nan
-    if minute - status[HEARD_AT] > signals[0, CARRY] or signals[s, READINGS] == 0:
-        return math.nan
-    if age < signals[s, INTERVAL]:
-        return float(signals[s, NEWEST])
-    readings = int(signals[s, READINGS])
-    return float(
-        np.sort(past[: (readings - 1) // _stride(readings) + 1, s])[(readings - 1) // _stride(readings) // 2]
-    )
+def _record(minute: int, status: Floats, signals: Floats, history: Floats, past: Floats) -> None:
+    """Write what stands for each signal at this minute. The default carries a value; the paper fills in."""
+    for s in range(len(signals)):
+        age = minute - signals[s, NEWEST_AT]
+        value = math.nan
+        if status[PAPER] == 0:
+            if age <= signals[s, CARRY]:
+                value = signals[s, NEWEST]
+        elif minute - status[HEARD_AT] <= signals[0, CARRY] and signals[s, READINGS] > 0:
+            due = age >= signals[s, INTERVAL]
+            value = past_median.median(past[s], int(signals[s, READINGS])) if due else signals[s, NEWEST]
+        history[minute & (len(history) - 1), s] = value
 
 
-def _stride(readings: int) -> int:
-    stride = 1
-    while readings > stride * MEDIAN_SAMPLES:
-        stride *= 2
-    return stride
-
-
-def _keep_for_median(value: float, s: int, signals: Floats, past: Floats) -> None:
-    """Keep an evenly spaced sample of the whole past, thinning it by half whenever it is full."""
-    before = int(signals[s, READINGS])
-    signals[s, READINGS] += 1
-    stride = _stride(before + 1)
-    if stride > _stride(before):
-        for i in range(MEDIAN_SAMPLES // 2):
-            past[i, s] = past[2 * i, s]
-    if before % stride == 0:
-        past[before // stride, s] = value
-
-
-def _paper_inputs(minute: int, history: Floats, inputs: NDArray[np.float32]) -> None:
+def _paper_inputs(minute: int, history: Floats, inputs: Weights) -> None:
     ring = len(history) - 1
     for s in range(history.shape[1] - 1):
-        first = s * (LAGS + 2)
+        first = s * (PAPER_LAGS + 2)
         value = 0.0
-        for k in range(LAGS):
+        for k in range(PAPER_LAGS):
             if not math.isnan(history[(minute - k) & ring, s]):
                 value = history[(minute - k) & ring, s]
             inputs[first + k] = value
-        inputs[first + LAGS] = inputs[first] - inputs[first + 1]
-        inputs[first + LAGS + 1] = inputs[first] - inputs[first + LAGS - 1]
+        inputs[first + PAPER_LAGS] = inputs[first] - inputs[first + 1]
+        inputs[first + PAPER_LAGS + 1] = inputs[first] - inputs[first + PAPER_LAGS - 1]
 
 
-def _default_inputs(
-    minute: int, signals: Floats, history: Floats, moments: Floats, inputs: NDArray[np.float32]
-) -> None:
+def _default_inputs(minute: int, signals: Floats, history: Floats, moments: Floats, inputs: Weights) -> None:
     ring = len(history) - 1
-    column = at = 0
-    now = 0.0
+    column = 0
     for s in range(len(signals)):
+        is_label = s == len(signals) - 1
+        gain = 1.0 if is_label else CHANNEL_GAIN
         now = history[minute & ring, s]
-        at = int(signals[s, NEWEST_AT])
-        interval = int(signals[s, INTERVAL])
-        inputs[column] = _scaled(now, column, moments)
-        for k in range(1, LAGS):
-            earlier = history[(at - k * interval + interval // 2) & ring, s]
-            inputs[column + k] = _scaled(now - earlier, column + k, moments)
-        column += LAGS
-    for lag in LONG_LAGS_MIN:
-        inputs[column] = _scaled(now - history[(at - lag) & ring, len(signals) - 1], column, moments)
+        inputs[column] = gain * scaling.level(now, column, moments)
         column += 1
-
-
-def _scaled(value: float, column: int, moments: Floats) -> float:
-    if math.isnan(value):
-        return 0.0
-    moments[COUNT, column] += 1
-    share = 1 / moments[COUNT, column]
-    away = value - moments[MEAN, column]
-    moments[MEAN, column] += share * away
-    moments[VARIANCE, column] = (1 - share) * (moments[VARIANCE, column] + share * away * away)
-    deviation = max(math.sqrt(moments[VARIANCE, column]), DEVIATION_FLOOR)
-    return float(min(max((value - moments[MEAN, column]) / deviation, -CLIP), CLIP))
+        # Lags count back from the newest reading, so a slow sensor's inputs hold still between readings.
+        at, interval = int(signals[s, NEWEST_AT]), int(signals[s, INTERVAL])
+        for k in range(len(LABEL_LAGS_MIN) if is_label else len(CHANNEL_LAGS_MIN)):
+            lag = LABEL_LAGS_MIN[k] if is_label else CHANNEL_LAGS_MIN[k]
+            # Each lag reaches at least one reading further back, and lands between two, clear of jitter.
+            lag = max(lag, (k + 1) * interval - interval // 2)
+            inputs[column] = gain * scaling.change(now - history[(at - lag) & ring, s], column, moments)
+            column += 1
+    inputs[column] = 1

@@ -6,35 +6,47 @@
 import math
 import zlib
 from collections.abc import Callable
-from inspect import getmembers, getsource, isfunction
+from inspect import getmembers, isfunction
+from pathlib import Path
 
 import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
-from corrfl_stream.learning import features
+from corrfl_stream.learning import features, past_median, scaling
 from corrfl_stream.learning.arrays import Floats, Ints, Weights
 from corrfl_stream.learning.features import BASE_PPM, HEARD_AT, HIDDEN, NEWEST, NEWEST_AT, PAPER, UNIT_PPM
 from corrfl_stream.learning.recipe import BATCH
 
-LEARNING_RATE = 3e-3
-PAPER_LEARNING_RATE = 5e-3
-HUBER_DELTA = 0.1
-BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+HUBER_DELTA = 0.05
+PAPER_RATE, PAPER_BETA1 = 5e-3, 0.9
+BETA2, EPSILON = 0.999, 1e-8
 ZERO = np.float32(0)
+TINY = np.float32(1e-30)
 
 # Entries of `counters`.
 BATCHES, FILLED, UNBROKEN_SINCE = range(3)
 
-for _, _function in getmembers(features, isfunction):
-    register_jitable(error_model="numpy")(_function)
+# Nothing here allocates, so numba need not count references to arrays, which would cost more than the sums.
+OPTIONS = {"error_model": "numpy", "_nrt": False, "forceinline": True}
+PLAIN_MODULES = (features, past_median, scaling)
+for _module in PLAIN_MODULES:
+    for _, _function in getmembers(_module, isfunction):
+        register_jitable(**OPTIONS)(_function)
 
 
-@njit(cache=True, error_model="numpy")
+@njit(**OPTIONS)
+def learning_rate(batches: int) -> float:
+    """The default's: high while the node knows nothing, then low, but never so low that it stops adapting."""
+    return 5e-4 + 8e-3 / (1 + batches / 100)
+
+
+@njit(**OPTIONS)
 def forward(layers: Weights, inputs: Weights, hidden: Weights) -> float:
     """The output before any last activation. Leaves the hidden units in `hidden`."""
     last = len(layers) - 1
-    hidden[:] = 0
+    for j in range(len(hidden)):
+        hidden[j] = 0
     for i in range(last):
         x = inputs[i]
         for j in range(len(hidden)):
@@ -46,38 +58,45 @@ def forward(layers: Weights, inputs: Weights, hidden: Weights) -> float:
     return float(output)
 
 
-@njit(cache=True, error_model="numpy")
-def train(layers: Weights, adam: Weights, batch: Weights, number: int, paper: bool, work: Weights) -> None:
-    """One step of Adam, the `number`th, on `batch` (samples, columns + 1), whose last column is the target."""
+@njit(**OPTIONS)
+def add_gradient(layers: Weights, sample: Weights, paper: bool, hidden: Weights, gradient: Weights) -> None:
+    """Add one sample's share of a batch's gradient. The sample is its inputs, then its target."""
     last = len(layers) - 1
-    hidden = work[last + 1]
-    work[:] = 0
-    for sample in batch:
-        output = forward(layers, sample, hidden)
-        if paper:
-            slope = 2 * (output - sample[last]) if output > 0 else 0.0
-        else:
-            slope = min(max(output - sample[last], -HUBER_DELTA), HUBER_DELTA)
-        share = np.float32(slope / len(batch))
+    output = forward(layers, sample, hidden)
+    if paper:
+        slope = 2 * (output - sample[last]) if output > 0 else 0.0
+    else:
+        slope = min(max(output - sample[last], -HUBER_DELTA), HUBER_DELTA)
+    share = np.float32(slope / BATCH)
+    for j in range(len(hidden)):
+        gradient[last, j] += share * hidden[j]
+        hidden[j] = share * layers[last, j] if hidden[j] > 0 else ZERO
+    for i in range(last):
+        x = sample[i]
         for j in range(len(hidden)):
-            work[last, j] += share * hidden[j]
-            hidden[j] = share * layers[last, j] if hidden[j] > 0 else ZERO
-        for i in range(last):
-            x = sample[i]
-            for j in range(len(hidden)):
-                work[i, j] += x * hidden[j]
-    rate = np.float32((PAPER_LEARNING_RATE if paper else LEARNING_RATE) / (1 - BETA1**number))
-    unbias = np.float32(1 / math.sqrt(1 - BETA2**number))
-    for i in range(last + 1):
-        for j in range(len(hidden)):
-            gradient = work[i, j]
-            mean = adam[0, i, j] + np.float32(1 - BETA1) * (gradient - adam[0, i, j])
-            square = adam[1, i, j] + np.float32(1 - BETA2) * (gradient * gradient - adam[1, i, j])
-            adam[0, i, j], adam[1, i, j] = mean, square
-            layers[i, j] -= rate * mean / (np.sqrt(square) * unbias + np.float32(EPSILON))
+            gradient[i, j] += x * hidden[j]
 
 
-def _compile(features_checksum: int) -> Callable[..., None]:
+@njit(**OPTIONS)
+def descend(weights: Weights, gradient: Weights, adam: Weights, batches: int, paper: bool) -> None:
+    """Adam's step on flat arrays, for the `batches`th batch. It clears the gradient.
+
+    The default has no momentum: consecutive batches are alike, so momentum pushes on after the error is gone.
+    """
+    beta1 = PAPER_BETA1 if paper else 0.0
+    rate = np.float32((PAPER_RATE if paper else learning_rate(batches)) / (1 - beta1**batches))
+    unbias = np.float32(1 / math.sqrt(1 - BETA2**batches))
+    for i in range(len(weights)):
+        mean = np.float32(beta1) * adam[0, i] + np.float32(1 - beta1) * gradient[i]
+        square = adam[1, i] + np.float32(1 - BETA2) * (gradient[i] * gradient[i] - adam[1, i])
+        # An idle weight's moments would decay into subnormal numbers, on which processors crawl.
+        adam[0, i] = mean if abs(mean) > TINY else ZERO
+        adam[1, i] = max(square, TINY)
+        weights[i] -= rate * mean / (np.sqrt(square) * unbias + np.float32(EPSILON))
+        gradient[i] = 0
+
+
+def _compile(checksum: int) -> Callable[..., None]:
     @njit(cache=True, error_model="numpy")
     def run(
         start: int,
@@ -87,7 +106,7 @@ def _compile(features_checksum: int) -> Callable[..., None]:
         status: Floats,
         signals: Floats,
         history: Floats,
-        moments: Floats,
+        past: Floats,
         weights: Weights,
         adam: Weights,
         samples: Weights,
@@ -95,46 +114,46 @@ def _compile(features_checksum: int) -> Callable[..., None]:
         results: Floats,
         ages: Ints,
     ) -> None:
-        # numba's cache watches this file and the closure, but not the file whose functions are compiled in.
-        _ = features_checksum
+        # numba's cache watches this file and the closure, but not the other files that are compiled in.
+        _ = checksum
         layers = weights.reshape(-1, HIDDEN)
         last = len(layers) - 1
-        work = np.empty((last + 2, HIDDEN), np.float32)
-        inputs = np.empty(last, np.float32)
-        horizon = len(samples) - BATCH
+        rival_layers = rivals.reshape(len(rivals), last + 1, HIDDEN)
+        gradient = np.zeros(len(weights), np.float32)
+        layer_gradient = gradient.reshape(-1, HIDDEN)
+        inputs, hidden = np.empty(last, np.float32), np.empty(layers.shape[1], np.float32)
+        horizon, paper = len(samples) - BATCH, status[PAPER] > 0
         for t in range(len(labels)):
             minute = start + t
-            # A break can also lie wholly in minutes that the caller skipped.
-            if (
-                minute - 1 - status[HEARD_AT] > signals[0, features.CARRY]
-                or minute - 1 - signals[-1, NEWEST_AT] > signals[-1, features.CARRY]
-            ):
+            if not features.is_fresh(minute - 1, status, signals):
                 counters[UNBROKEN_SINCE] = minute
-            ready = features.step(minute, values[t], labels[t], status, signals, history, moments, inputs)
+            fresh = features.step(minute, values[t], labels[t], status, signals, history, past, inputs)
             results[1, t] = signals[-1, NEWEST]
             ages[t] = min(minute - min(status[HEARD_AT], signals[-1, NEWEST_AT]), 2**31 - 1)
-            if not ready:
+            if not fresh:
                 continue
-            waiting = samples[BATCH + minute % horizon]
+
+            # This slot holds the sample of one horizon ago: its inputs, base and unit.
+            slot = BATCH + minute % horizon
             if signals[-1, NEWEST_AT] == minute and minute - horizon >= counters[UNBROKEN_SINCE]:
-                sample = samples[counters[FILLED]]
                 for i in range(last):
-                    sample[i] = waiting[i]
-                sample[last] = (labels[t] - waiting[last]) / waiting[last + 1]
-                counters[FILLED] += 1
-                if counters[FILLED] == BATCH:
-                    counters[FILLED] = 0
+                    samples[counters[FILLED], i] = samples[slot, i]
+                samples[counters[FILLED], last] = (labels[t] - samples[slot, last]) / samples[slot, last + 1]
+                counters[FILLED] = (counters[FILLED] + 1) % BATCH
+                if counters[FILLED] == 0:
                     counters[BATCHES] += 1
-                    train(layers, adam, samples[:BATCH], counters[BATCHES], status[PAPER] > 0, work)
+                    for b in range(BATCH):
+                        add_gradient(layers, samples[b], paper, hidden, layer_gradient)
+                    descend(weights, gradient, adam, counters[BATCHES], paper)
             for i in range(last):
-                waiting[i] = inputs[i]
-            waiting[last], waiting[last + 1] = status[BASE_PPM], status[UNIT_PPM]
-            results[0, t] = features.to_ppm(forward(layers, inputs, work[0]), status)
+                samples[slot, i] = inputs[i]
+            samples[slot, last], samples[slot, last + 1] = status[BASE_PPM], status[UNIT_PPM]
+
+            results[0, t] = features.to_ppm(forward(layers, inputs, hidden), status)
             for k in range(len(rivals)):
-                output = forward(rivals[k].reshape(-1, HIDDEN), inputs, work[0])
-                results[2 + k, t] = features.to_ppm(output, status)
+                results[2 + k, t] = features.to_ppm(forward(rival_layers[k], inputs, hidden), status)
 
     return run  # type: ignore[no-any-return]
 
 
-run = _compile(zlib.crc32(getsource(features).encode()))
+run = _compile(zlib.crc32(b"".join(Path(str(module.__file__)).read_bytes() for module in PLAIN_MODULES)))

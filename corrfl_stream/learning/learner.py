@@ -15,12 +15,17 @@ _NO_RIVALS = np.empty((0, 0), np.float32)
 
 
 def start_weights(recipe: Recipe, channels: tuple[str, ...]) -> Weights:
-    """(columns × 16 + 16,) A row depends only on the seed and its name, so hidden units line up across groups."""
-    deviation = 0.02 if recipe.preset == "paper" else 0.1
+    """(columns × 16 + 16,) A row depends only on the seed and its name: hidden units line up across groups."""
+    paper = recipe.preset == "paper"
     rows = [
-        np.random.default_rng([recipe.seed, zlib.crc32(name.encode())]).normal(0, deviation, HIDDEN)
+        np.random.default_rng([recipe.seed, zlib.crc32(name.encode())]).normal(
+            0, 0.02 if paper else 0.05, HIDDEN
+        )
         for name in (*columns(recipe, channels), "output")
     ]
+    if not paper:
+        # Half the units stand for a rise and half for a fall, and each learns at the same pace from the start.
+        rows[-1] = np.resize([0.25, -0.25], HIDDEN)
     return np.concatenate(rows).astype(np.float32)
 
 
@@ -41,7 +46,7 @@ class NodeLearner:
     """Flat. Training replaces the array, so one that you keep or assign never changes."""
     features: Features
     adam: Weights
-    """(2, columns + 1, 16) Adam's moments."""
+    """(2, weights) Adam's moments."""
     samples: Weights
     """(BATCH + horizon, columns + 2): the batch being filled, then the samples that wait for their label."""
     counters: Ints
@@ -55,7 +60,7 @@ class NodeLearner:
         return cls(
             weights=weights,
             features=Features.start(recipe, channels, interval_min, label_interval_min),
-            adam=np.zeros((2, rows, HIDDEN), np.float32),
+            adam=np.zeros((2, len(weights)), np.float32),
             samples=np.zeros((BATCH + recipe.horizon_min, rows + 1), np.float32),
             counters=np.zeros(3, np.int64),
         )
@@ -99,7 +104,7 @@ class NodeLearner:
         ages = np.empty(len(labels), np.int64)
         forecaster.run(
             start, np.ascontiguousarray(values, np.float64), np.ascontiguousarray(labels, np.float64), rivals,
-            state.status, state.signals, state.history, state.moments,
+            state.status, state.signals, state.history, state.past,
             self.weights, self.adam, self.samples, self.counters, results, ages,
         )  # fmt: skip
         return Forecasts(results[0], results[1], ages, results[2:])
