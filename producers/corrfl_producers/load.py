@@ -1,41 +1,90 @@
 """From a folder or a file to rooms."""
 
+import logging
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-
-from corrfl_producers.labels import choose_labels
-from corrfl_producers.minutes import to_series
+from corrfl_producers.files.gather import Gathered, gather
+from corrfl_producers.files.nodes import build_nodes
+from corrfl_producers.files.notes import Note
+from corrfl_producers.labels import PLAUSIBLE_PPM, NoLabels, choose_labels
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.room import Room, Series
-from corrfl_producers.simulator import MARKER
 from corrfl_schemas.errors import InputError
+from corrfl_schemas.limits import MAX_ROOMS
+
+MAX_WARNINGS = 8
+log = logging.getLogger(__name__)
 
 
 def load_rooms(path: Path, options: ReadOptions = ReadOptions()) -> list[Room]:  # noqa: B008
-    """Read a room folder, a folder of rooms, the Finland dataset or a single file."""
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Give a folder of CSV files, or one file.")
-    files = [path] if path.is_file() else sorted(path.rglob("*.csv"))
-    rooms = []
-    for folder in sorted({file.parent for file in files}):
-        name = folder.resolve().name
-        if options.rooms and name not in options.rooms:
-            continue
-        nodes = tuple(sorted((_node(file) for file in files if file.parent == folder), key=lambda n: n.name))
-        rooms.append(Room(name, nodes, choose_labels(name, nodes, options.label), (folder / MARKER).exists()))
-    if not rooms:
-        raise InputError(f"{path} holds no room. Give a folder of CSV files, or one file.")
+    """Read a room's folder, a folder of rooms, the Finland dataset or one file. The rooms come sorted by name.
+
+    Whatever was dropped or guessed is logged as a warning.
+    """
+    gathered = gather(Path(path), options)
+    rooms = build_rooms(gathered, options)
+    warnings = [note for note in dict.fromkeys(gathered.notes) if note.warn]
+    for note in warnings[:MAX_WARNINGS]:
+        log.warning("%s", note)
+    if len(warnings) > MAX_WARNINGS:
+        log.warning(
+            "%d more notes on the data; `corrfl inspect` shows them all", len(warnings) - MAX_WARNINGS
+        )
     return rooms
 
 
-def _node(file: Path) -> Series:
-    table = pd.read_csv(file, engine="pyarrow").rename(columns={"pir_cnt": "pir"})
-    if "devicetimestamp" in table:
-        name, seconds = file.stem.split("_")[2], table.pop("devicetimestamp").to_numpy(np.int64)
-        del table["nodeid"]
-    else:
-        stamps = pd.to_datetime(table.pop("timestamp"), utc=True)
-        name, seconds = file.stem, stamps.dt.as_unit("s").astype("int64").to_numpy()
-    return to_series(name, seconds, {column: table[column].to_numpy(np.float64) for column in table})
+def build_rooms(gathered: Gathered, options: ReadOptions) -> list[Room]:
+    """Uses up the tracks room by room, so that the data is never in memory twice."""
+    if len(gathered.tracks) > MAX_ROOMS:
+        raise InputError(
+            f"The data has {len(gathered.tracks):,} rooms; the limit is {MAX_ROOMS:,}. Choose with --room."
+        )
+    rooms, unlabelled, sensors = [], [], set()
+    for name in sorted(gathered.tracks):
+        layout = gathered.room_layout(name)
+        nodes = build_nodes(name, gathered.tracks.pop(name), layout, gathered.notes)
+        own = [node.name for node in nodes if "co2" in node.channels]
+        sensors.update(own)
+        if layout.label and not _named(layout.label, own):
+            raise _no_such_label(f"Room {name}", layout.label, own, "label in corrfl.toml")
+        label = _named(options.label, own) or _named(layout.label, own)
+        try:
+            labels = choose_labels(name, nodes, label)
+        except NoLabels as error:
+            unlabelled.append(error)
+            gathered.notes.append(Note(name, "left out, as it has no CO₂ readings"))
+            continue
+        gathered.notes.extend(_label_notes(name, nodes, labels, label))
+        rooms.append(Room(name, nodes, labels, name in gathered.simulated))
+    if unlabelled and (options.rooms or not rooms):
+        raise unlabelled[0]
+    if options.label and not _named(options.label, sorted(sensors)):
+        raise _no_such_label("The data", options.label, sorted(sensors), "--label")
+    return rooms
+
+
+def _named(label: str | None, names: list[str]) -> str | None:
+    return label if label in names else next((n for n in names if label and n.lower() == label.lower()), None)
+
+
+def _no_such_label(where: str, label: str, sensors: list[str], setting: str) -> InputError:
+    return InputError(
+        f"{where} has no node {label!r} with CO₂. Set {setting} to one of: {', '.join(sensors[:20])}."
+    )
+
+
+def _label_notes(room: str, nodes: tuple[Series, ...], labels: Series, chosen: str | None) -> list[Note]:
+    notes = []
+    sensors = [node for node in nodes if "co2" in node.channels]
+    if spares := ", ".join(node.name for node in sensors if node.name != labels.name):
+        what = f"the labels are {labels.name}'s CO₂; where that fails, from {spares}. --label chooses"
+        notes.append(Note(room, what, warn=chosen != labels.name))
+    for node in sensors:
+        co2 = node.values[:, node.channels.index("co2")]
+        if count := int(((co2 < PLAUSIBLE_PPM[0]) | (co2 > PLAUSIBLE_PPM[1])).sum()):
+            what = f"CO₂ outside {PLAUSIBLE_PPM[0]:.0f}–{PLAUSIBLE_PPM[1]:,.0f} ppm is no label"
+            notes.append(Note(f"{room}/{node.name}", what, count, warn=count > len(co2) / 100))
+    for node in nodes:
+        if node.minutes[-1] < labels.minutes[0] or node.minutes[0] > labels.minutes[-1]:
+            notes.append(Note(f"{room}/{node.name}", "it shares no time with the CO₂, so it cannot learn"))
+    return notes

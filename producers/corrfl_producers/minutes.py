@@ -1,9 +1,22 @@
 """From stamped readings to one reading a minute."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from corrfl_producers.room import Series
+
+Minutely = tuple[NDArray[np.int64], NDArray[np.float64]]
+"""One channel's (n,) minutes, strictly rising, and its (n,) values."""
+
+
+class Readings(NamedTuple):
+    """One channel, in the order of time."""
+
+    seconds: NDArray[np.int64]
+    values: NDArray[np.float64]
+    """NaN where there is no reading."""
 
 
 def nearest_minute(seconds: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -11,13 +24,32 @@ def nearest_minute(seconds: NDArray[np.int64]) -> NDArray[np.int64]:
 
 
 def usual_interval_min(minutes: NDArray[np.int64]) -> int:
-    return int(np.quantile(np.diff(minutes), 0.5, method="lower")) if len(minutes) > 1 else 1
+    steps = np.diff(minutes)
+    return int(np.partition(steps, (len(steps) - 1) // 2)[(len(steps) - 1) // 2]) if len(steps) else 1
+
+
+def first_of_each_minute(readings: Readings) -> Minutely:
+    taken = ~np.isnan(readings.values)
+    minutes = nearest_minute(readings.seconds[taken])
+    first = np.diff(minutes, prepend=minutes[:1] - 1) > 0
+    return minutes[first], readings.values[taken][first]
+
+
+def join_channels(name: str, channels: dict[str, Minutely]) -> Series:
+    names = tuple(sorted(channels))
+    clocks = [channels[channel][0] for channel in names]
+    in_step = all(np.array_equal(clock, clocks[0]) for clock in clocks[1:])
+    minutes = clocks[0] if in_step else np.unique(np.concatenate(clocks))
+    values = np.full((len(minutes), len(names)), np.nan)
+    for column, channel in enumerate(names):
+        values[slice(None) if in_step else minutes.searchsorted(clocks[column]), column] = channels[channel][
+            1
+        ]
+    return Series(
+        name, names, minutes, values, min(map(usual_interval_min, clocks[:1] if in_step else clocks))
+    )
 
 
 def to_series(name: str, seconds: NDArray[np.int64], channels: dict[str, NDArray[np.float64]]) -> Series:
-    """Keep each minute's first reading. `seconds` is (n,) and sorted; each channel is (n,)."""
-    minutes = nearest_minute(seconds)
-    first = np.diff(minutes, prepend=minutes[0] - 1) > 0
-    names = tuple(sorted(channels))
-    values = np.column_stack([channels[channel][first] for channel in names])
-    return Series(name, names, minutes[first], values, usual_interval_min(minutes[first]))
+    """A node whose channels share their (n,) sorted stamps."""
+    return join_channels(name, {c: first_of_each_minute(Readings(seconds, v)) for c, v in channels.items()})

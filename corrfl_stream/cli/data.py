@@ -1,0 +1,103 @@
+"""Getting data in: `simulate`, `inspect` and `fetch`."""
+
+import json
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import DownloadColumn, Progress
+
+from corrfl_producers.options import ReadOptions
+from corrfl_schemas.errors import InputError
+
+
+class Dataset(StrEnum):
+    FINLAND = "finland"
+
+
+def simulate(
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="A new or empty folder, or an earlier simulation.")
+    ],
+    days: Annotated[int, typer.Option(help="Days of readings.")] = 28,
+    rooms: Annotated[int, typer.Option(help="Rooms of six nodes each.")] = 1,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same files.")] = 0,
+) -> None:
+    """Write simulated rooms in the Finland dataset's format."""
+    from corrfl_producers.simulator import write_simulated
+
+    write_simulated(folder, days, rooms, seed)
+    counts = f"{rooms:,} simulated room{'s' * (rooms > 1)} of {days:,} day{'s' * (days > 1)}"
+    typer.echo(f"Wrote {counts} to {folder}", err=True)
+
+
+def inspect(
+    data: Annotated[Path, typer.Argument(help="A room's folder, a folder of rooms, or one file.")],
+    room: Annotated[list[str] | None, typer.Option(help="Only this room. May be repeated.")] = None,
+    timezone: Annotated[
+        str | None, typer.Option(help="The zone of times that carry none, such as Europe/Helsinki.")
+    ] = None,
+    label: Annotated[str | None, typer.Option(help="The node whose CO₂ is the label.")] = None,
+    date_order: Annotated[
+        Literal["day", "month"] | None, typer.Option(help="What comes first in 01/02/2024.")
+    ] = None,
+    layout: Annotated[
+        Path | None, typer.Option(help="A corrected layout; by default DATA/corrfl.toml.")
+    ] = None,
+    write: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write what was understood as TOML, to correct.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one line of JSON.")] = False,
+) -> None:
+    """Show what is understood of some data: rooms, nodes, groups, units, gaps, and what was dropped."""
+    from corrfl_producers.survey import survey
+    from corrfl_producers.survey_text import print_survey
+
+    found = survey(data, ReadOptions(tuple(room or ()), timezone, label, date_order, layout))
+    if write:
+        found.write_layout(write)
+    if as_json:
+        typer.echo(json.dumps(found.summary()))
+    else:
+        print_survey(found.summary())
+    if write:
+        typer.echo(
+            f"Wrote {write}. Commands read it as corrfl.toml in the data folder, or with --layout.", err=True
+        )
+    if found.problem:
+        raise InputError(found.problem)
+
+
+def fetch(
+    dataset: Annotated[Dataset, typer.Argument(help="VTT's indoor air quality data: 13 rooms in 2019.")],
+) -> None:
+    """Download a public dataset and print its folder. From then on it is the demo's default."""
+    from corrfl_producers import finland
+
+    with Progress(
+        *Progress.get_default_columns(), DownloadColumn(), console=Console(stderr=True), transient=True
+    ) as bars:
+        folder = finland.fetch(lambda name: _Bar(bars, name))
+    typer.echo(folder)
+
+
+class _Bar:
+    """A rich progress bar that pooch can drive."""
+
+    total = 0
+
+    def __init__(self, bars: Progress, name: str) -> None:
+        self.bars, self.name = bars, name
+        self.task = bars.add_task(escape(name), total=None)
+
+    def update(self, size: int) -> None:
+        self.bars.update(self.task, advance=size, total=self.total or None)
+
+    def reset(self) -> None:
+        self.bars.reset(self.task)
+
+    def close(self) -> None:
+        self.bars.console.print(f"Downloaded {self.name}", markup=False)

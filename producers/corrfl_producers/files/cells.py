@@ -1,0 +1,34 @@
+"""A column of text that knows where it came from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from corrfl_schemas.errors import InputError
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Cells:
+    file: str
+    name: str
+    text: pa.StringArray
+    lines: NDArray[np.int32]
+
+    def matching(self, pattern: str) -> Mask:
+        return np.asarray(pc.match_substring_regex(self.text, pattern))
+
+    def refusal(self, rows: Mask, problem: str) -> InputError:
+        """The error for the first of `rows`, naming the file, the line and the value."""
+        row = int(rows.argmax())
+        return InputError(f"{self.file}, line {self.lines[row]}: {self.text[row].as_py()[:60]!r} {problem}")
+
+
+def distinct(text: pa.StringArray) -> tuple[list[str], NDArray[np.int32]]:
+    """The different texts in order of appearance, and each row's place among them."""
+    encoded = text.dictionary_encode()
+    return encoded.dictionary.to_pylist(), np.asarray(encoded.indices)

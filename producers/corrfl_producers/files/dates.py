@@ -1,0 +1,68 @@
+"""From dates to days, settling whether the day or the month comes first."""
+
+import re
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from corrfl_producers.files.cells import Cells, distinct
+from corrfl_producers.options import DateOrder
+
+MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*\.?"
+DATE = (
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?(?:[-/]|\. ?)\d\d?(?:[-/]|\. ?)(?:\d{4}|\d\d)"
+    rf"|\d\d?(?:st|nd|rd|th|\.)?[-/ ]?{_MONTH}[-/ ,]*(?:\d{{4}}|\d\d)"
+    rf"|{_MONTH}[- ]\d\d?(?:st|nd|rd|th)?[-, ]+\d{{4}}|\d{{4}}[- ]{_MONTH}[- ]\d\d?)"
+)
+"""A pattern, to be matched without regard to case."""
+_EPOCH = date(1970, 1, 1).toordinal()
+
+
+def read_dates(cells: Cells, dates: pa.StringArray, order: DateOrder | None) -> NDArray[np.float64]:
+    """Days since 1970, or NaN. `order` counts only where the dates themselves allow both."""
+    texts, places = distinct(dates)
+    day_first = np.array([_day(text.lower(), "day") for text in texts])[places]
+    month_first = np.array([_day(text.lower(), "month") for text in texts])[places]
+    only_day, only_month = (
+        np.isnan(b) & ~np.isnan(a) for a, b in ((day_first, month_first), (month_first, day_first))
+    )
+    if only_day.any() and only_month.any():
+        problem = f"has the month first, but line {cells.lines[only_day.argmax()]} has the day first. Use one order."
+        raise cells.refusal(only_month, problem)
+    if only_day.any() or only_month.any():
+        return day_first if only_day.any() else month_first
+    differ = (day_first != month_first) & ~np.isnan(day_first)
+    # No country that writes dates with points puts the month first.
+    if differ.any() and order is None and "." not in texts[places[differ.argmax()]]:
+        problem = "could have the day or the month first. Give --date-order day or --date-order month."
+        raise cells.refusal(differ, problem)
+    return month_first if order == "month" else day_first
+
+
+def order_in_header(name: str) -> DateOrder | None:
+    """Aranet4 says it there: Time(DD/MM/YYYY H:mm:ss)."""
+    if re.search(r"(?i)(?<![-/.a-z])dd?[-/.]mm?[-/.]y", name):
+        return "day"
+    return "month" if re.search(r"(?i)(?<![-/.a-z])mm?[-/.]dd?[-/.]y", name) else None
+
+
+def _day(text: str, order: DateOrder) -> float:
+    if not re.fullmatch(DATE, text):
+        return np.nan
+    numbers = [int(number) for number in re.findall(r"\d+", text)]
+    if named := re.search("|".join(MONTHS), text):
+        month, (day, year) = MONTHS.index(named[0]) + 1, numbers[::-1] if numbers[0] > 31 else numbers
+    elif re.search(r"\d{4}[-/.]", text):
+        year, month, day = numbers
+    else:
+        day, month, year = numbers if order == "day" else (numbers[1], numbers[0], numbers[2])
+    try:
+        return (
+            date(year + (2000 if year < 69 else 1900 if year < 100 else 0), month, day).toordinal() - _EPOCH
+        )
+    except ValueError:
+        return np.nan

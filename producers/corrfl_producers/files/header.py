@@ -1,0 +1,74 @@
+"""Finding a text table's separator and header, under whatever title it has."""
+
+import csv
+import re
+from dataclasses import dataclass
+
+from corrfl_producers.files.channels import read_heading
+from corrfl_producers.files.stamps import TIME_NAME, looks_like_time
+from corrfl_producers.files.units import UNIT
+
+SEPARATORS = ",;\t|"
+SEARCHED_LINES = 100
+PADDING = " \t\"'\u00a0\u202f\ufeff\u200b"
+_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+")
+_UNIT_CELL = re.compile(rf"[(\[]?({UNIT}|[cfk])[)\]]?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Header:
+    separator: str
+    names: list[str]
+    lines: int
+    """How many lines come before the rows."""
+    score: tuple[int, int]
+    """Names understood, and rows that follow."""
+
+
+def split_line(line: str, separator: str) -> list[str]:
+    cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip(PADDING) for cell in cells]
+
+
+def find_header(lines: list[str]) -> Header | None:
+    """The line of names that best heads rows with times. `lines` are the file's first."""
+    sample = "".join(lines)
+    headers = [header for sep in SEPARATORS if sep in sample for header in _candidates(lines, sep)]
+    return max(headers, key=lambda header: header.score, default=None)
+
+
+def _candidates(lines: list[str], separator: str) -> list[Header]:
+    rows = [split_line(line, separator) for line in lines]
+    timed = [len(row) > 1 and any(map(looks_like_time, row)) for row in rows]
+    worded = [at for at, row in enumerate(rows) if not timed[at] and _are_names(row)]
+    headers = []
+    for at in worded:
+        names, below = rows[at], at + 1
+        if below < len(rows) and _are_units(rows[below]):
+            units = rows[below] + [""] * len(names)
+            names = [f"{n} ({u.strip('()[]')})" if u else n for n, u in zip(names, units, strict=False)]
+            below += 1
+        until = next((later for later in worded if later >= below and rows[later] != rows[at]), len(rows))
+        if body := [rows[row] for row in range(below, until) if timed[row]]:
+            understood = sum(bool(TIME_NAME.search(n) or read_heading(n).quantity) for n in names)
+            headers.append(Header(separator, _fitted(names, body), below, (understood, len(body))))
+    return headers
+
+
+def _are_names(row: list[str]) -> bool:
+    words = sum(bool(cell) and not _NUMBER.fullmatch(cell) for cell in row)
+    # An index that a data frame wrote has no name, so one word can be a whole header.
+    return words >= 2 or (words == 1 and len(row) == 2 and not row[0])
+
+
+def _are_units(row: list[str]) -> bool:
+    return any(map(_UNIT_CELL.fullmatch, row)) and not any(map(looks_like_time, row))
+
+
+def _fitted(names: list[str], body: list[list[str]]) -> list[str]:
+    """The names, widened to rows that start with R's unnamed row names or that end in separators."""
+    names = [names[0].lstrip("# "), *names[1:]]
+    if all(len(row) == len(names) + 1 and row[0].isdigit() and not looks_like_time(row[0]) for row in body):
+        return ["", *names]
+    spare = min(len(row) for row in body) - len(names)
+    return names + [""] * spare if all(not any(row[len(names) :]) for row in body) else names

@@ -1,0 +1,17 @@
+"""The stated limits on files. Those on rooms, nodes and channels are in `corrfl_schemas.limits`."""
+
+MIB = 2**20
+MAX_FILE_BYTES = 512 * MIB
+"""Of one table, decompressed."""
+MAX_ARCHIVE_BYTES = 4096 * MIB
+"""Of all the zips in one data folder, decompressed."""
+MAX_ZIP_NESTING = 2
+MAX_FOLDER_DEPTH = 6
+MAX_FILES = 100_000
+MAX_COLUMNS = 2100
+MAX_CELLS = 100_000_000
+"""In one table, and in what one room's rows-on-change are filled to."""
+MAX_SERIES = 50_000
+"""In one table."""
+MAX_SPAN_DAYS = 3660
+"""Of one room."""

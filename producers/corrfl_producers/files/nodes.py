@@ -1,0 +1,132 @@
+"""From one room's tracks to its nodes."""
+
+import re
+from collections import defaultdict
+from itertools import pairwise
+
+import numpy as np
+
+from corrfl_producers.files.holding import hold, leading_hourly_means
+from corrfl_producers.files.layout import RoomLayout
+from corrfl_producers.files.limits import MAX_CELLS
+from corrfl_producers.files.notes import Note, Notes
+from corrfl_producers.files.span import find_span
+from corrfl_producers.files.tracks import Track
+from corrfl_producers.minutes import Readings, first_of_each_minute, join_channels, usual_interval_min
+from corrfl_producers.room import Series
+from corrfl_schemas import limits
+from corrfl_schemas.errors import InputError
+
+
+def build_nodes(room: str, tracks: list[Track], layout: RoomLayout, notes: Notes) -> tuple[Series, ...]:
+    by_node: dict[str, dict[str, list[Track]]] = defaultdict(lambda: defaultdict(list))
+    for track in tracks:
+        by_node[track.meaning.node][track.meaning.channel].append(track)
+    _check_limits(room, by_node)
+    _check_zones(tracks)
+    span_s = find_span(room, tracks, layout, notes)
+    inside = [t.rows.seconds[slice(*t.rows.seconds.searchsorted(span_s))] for t in tracks]
+    last_s = max(int(seconds[-1]) for seconds in inside if len(seconds))
+    if sum(track.on_change for track in tracks) * (last_s - span_s[0]) // 60 > MAX_CELLS:
+        raise InputError(
+            f"Room {room} would fill to over {MAX_CELLS:,} values. Set its start in corrfl.toml."
+        )
+    nodes = []
+    for name, channels in sorted(by_node.items()):
+        readings = {channel: _merged(parts, span_s, notes) for channel, parts in channels.items()}
+        readings = {channel: taken for channel, taken in readings.items() if len(taken.seconds)}
+        if changes := {c: r for c, r in readings.items() if any(t.on_change for t in channels[c])}:
+            readings |= hold(changes, last_s)
+        if node := _node(f"{room}/{name}", name, readings, notes):
+            nodes.append(node)
+    _check_groups(room, nodes, notes)
+    return tuple(nodes)
+
+
+def _merged(tracks: list[Track], span_s: tuple[int, int], notes: Notes) -> Readings:
+    """One channel's readings from all the files that hold some, in the order of time."""
+    parts = []
+    for track in tracks:
+        inside = slice(*track.rows.seconds.searchsorted(span_s))
+        part = Readings(track.rows.seconds[inside], track.values[inside])
+        if track.on_change and len(part.seconds) and (means := leading_hourly_means(part)):
+            why = f"{track.meaning.key!r} starts with hourly means, which are not readings"
+            notes.dropped(track.meaning.file, why, track.rows.lines[inside][:means])
+            part = Readings(part.seconds[means:], part.values[means:])
+        parts.append(part)
+    if len(parts) == 1:
+        return parts[0]
+    seconds, values = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+    order = np.argsort(seconds, kind="stable")
+    return Readings(seconds[order], values[order])
+
+
+def _node(where: str, name: str, readings: dict[str, Readings], notes: Notes) -> Series | None:
+    channels, repeats = {}, 0
+    for channel, taken in readings.items():
+        minutes, values = first_of_each_minute(taken)
+        if len(minutes) < 2 or usual_interval_min(minutes) > limits.MAX_INTERVAL_MIN:
+            why = f"{channel} is left out: it is read less often than every {limits.MAX_INTERVAL_MIN} minutes"
+            notes.append(Note(where, why))
+            continue
+        channels[channel] = minutes, values
+        repeats = max(repeats, int((~np.isnan(taken.values)).sum()) - len(minutes))
+    if repeats:
+        notes.append(Note(where, "repeated, or not the first of their minute", repeats, warn=False))
+    return join_channels(name, channels) if channels else None
+
+
+def _check_limits(room: str, by_node: dict[str, dict[str, list[Track]]]) -> None:
+    cure = "in corrfl.toml, which `corrfl inspect --write` starts"
+    if len(by_node) > limits.MAX_NODES:
+        raise InputError(
+            f"Room {room} has {len(by_node)} nodes; the limit is {limits.MAX_NODES}. Give each room a folder or a "
+            f"`room` column, or give files of one sensor the same node {cure}."
+        )
+    for node, channels in by_node.items():
+        if len(channels) > limits.MAX_CHANNELS:
+            raise InputError(
+                f"Node {node} of room {room} has {len(channels)} channels; the limit is {limits.MAX_CHANNELS}. "
+                f"Set use = false for some {cure}."
+            )
+        for name in (room, node, *channels):
+            if (
+                len(name) > limits.MAX_NAME_CHARS
+                or not re.match(limits.NAME_PATTERN, name)
+                or not name.isprintable()
+            ):
+                raise InputError(
+                    f"The name {name[:80]!r} has over {limits.MAX_NAME_CHARS} characters, a slash, or one that "
+                    f"cannot be printed. Rename it, at its source or {cure}."
+                )
+
+
+def _check_zones(tracks: list[Track]) -> None:
+    """Local time beside UTC would show one sensor the other's future."""
+    bare = next((track for track in tracks if track.rows.zone_assumed), None)
+    zoned = next((track for track in tracks if not track.rows.zone_assumed), None)
+    if bare and zoned:
+        raise InputError(
+            f"{bare.meaning.file}, line {bare.rows.lines.min()}: the times have no zone, while those of "
+            f"{zoned.meaning.file} have one. Give --timezone, such as Europe/Helsinki or UTC, to line them up."
+        )
+
+
+def _check_groups(room: str, nodes: list[Series], notes: Notes) -> None:
+    groups = defaultdict(list)
+    for node in sorted(nodes, key=lambda node: node.minutes[0]):
+        groups[node.channels].append(node)
+    if len(groups) > limits.MAX_GROUPS:
+        raise InputError(
+            f"Room {room} has {len(groups)} different sets of channels; the limit is {limits.MAX_GROUPS}. Set "
+            "use = false for some series in corrfl.toml, which `corrfl inspect --write` starts."
+        )
+    for group in groups.values():
+        if len(group) > 1 and all(a.minutes[-1] < b.minutes[0] for a, b in pairwise(group)):
+            names = ", ".join(node.name for node in group)
+            notes.append(
+                Note(
+                    room,
+                    f"{names} follow each other in time; if they are one sensor, give them one node in corrfl.toml",
+                )
+            )

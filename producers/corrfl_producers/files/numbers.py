@@ -1,0 +1,101 @@
+"""From text to numbers, with either decimal mark."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from corrfl_producers.files.cells import Cells, Mask, distinct
+from corrfl_producers.files.units import UNIT, spelling
+
+STATES = dict.fromkeys(["on", "true", "yes", "open", "detected", "occupied", "active"], 1.0)
+STATES |= dict.fromkeys(["off", "false", "no", "closed", "clear", "unoccupied", "inactive"], 0.0)
+ABSENT = {"", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "unavailable", "unknown"}
+
+_NUMBER = re.compile(rf"=?\"?([-+]?[\d.,]*\d[.,]?(?:e[-+]?\d+)?) ?({UNIT})?", re.IGNORECASE)
+_GROUP_GAP = re.compile(r"(?<=\d)[ '’\u00a0\u202f](?=\d{3})")
+_EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+"""1.234 is a little over one, or over a thousand."""
+_DECIMAL = {
+    ".": r"^[-+]?(\d+\.(\d{1,2}|\d{4,})|(0|\d{4,})?\.\d+|\d{1,3}(,\d{3})+\.\d+)([eE][-+]?\d+)?$",
+    ",": r"^[-+]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,})?,\d+|\d{1,3}(\.\d{3})+,\d+)([eE][-+]?\d+)?$",
+}
+"""Numbers that show which mark is the decimal one."""
+
+
+@dataclass(frozen=True)
+class Numbers:
+    values: NDArray[np.float64]
+    """NaN where there is none."""
+    unreadable: Mask
+    """Cells that are neither a number nor a usual way to say there is none."""
+    unit: str = ""
+    """Written after the numbers."""
+
+
+def shown_mark(columns: list[pa.StringArray]) -> str | None:
+    """The decimal mark, if these columns show one and only one."""
+    shown = [
+        mark
+        for mark, pattern in _DECIMAL.items()
+        if any(pc.any(pc.match_substring_regex(column.unique(), pattern)).as_py() for column in columns)
+    ]
+    return shown[0] if len(shown) == 1 else None
+
+
+def read_numbers(cells: Cells, file_mark: Callable[[], str | None], is_ppm: bool = False) -> Numbers:
+    """`file_mark` is asked only about a column that does not show its own decimal mark."""
+    if (plain := _plain_numbers(cells.text)) is not None:
+        return Numbers(np.where(np.isfinite(plain), plain, np.nan), np.isinf(plain))
+    texts, places = distinct(cells.text)
+    matches = [
+        _NUMBER.fullmatch(_GROUP_GAP.sub("", t).replace("−", "-").replace("\u00a0", " ")) for t in texts
+    ]
+    digits = [match[1] if match else "" for match in matches]
+    either_way = np.array([bool(_EITHER_WAY.fullmatch(number)) for number in digits])
+    mark = shown_mark([pa.array(digits, pa.string())])
+    if mark is None and either_way.any():
+        unsure = [digits[at] for at in np.flatnonzero(either_way)]
+        # No air holds 1.234 ppm of CO₂.
+        thousands = is_ppm and all(len(number) == 5 for number in unsure)
+        mark = {".": ",", ",": "."}[unsure[0][-4]] if thousands else file_mark()
+        if mark is None:
+            raise cells.refusal(
+                either_way[places],
+                f'under {cells.name!r} could hold decimals or thousands. Set decimal = "." or "," for this '
+                "file in corrfl.toml.",
+            )
+    values = np.array(
+        [_value(n, mark) if n else STATES.get(t.lower(), np.nan) for t, n in zip(texts, digits, strict=True)]
+    )
+    unreadable = ~np.isfinite(values) & np.array([text.lower() not in ABSENT for text in texts])
+    units = {spelling(match[2]) for match in matches if match and match[2]}
+    if len(units) > 1:
+        raise cells.refusal(
+            cells.matching(r"\d"), f"starts a column that mixes {' and '.join(sorted(units))}. Use one unit."
+        )
+    return Numbers(np.where(np.isfinite(values), values, np.nan)[places], unreadable[places], "".join(units))
+
+
+def _plain_numbers(text: pa.StringArray) -> NDArray[np.float64] | None:
+    """The usual case, in one pass: nothing but numbers and blanks, and a point that is surely decimal."""
+    try:
+        values = pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    pointed = text.filter(pc.match_substring(text, "."))[:50].to_pylist()
+    return None if pointed and all(map(_EITHER_WAY.fullmatch, pointed)) else np.asarray(values)
+
+
+def _value(number: str, mark: str | None) -> float:
+    grouping = {".": ",", ",": "."}.get(mark or "")
+    if grouping and re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}(\{grouping}\d{{3}})+(\{mark}\d*)?", number):
+        number = number.replace(grouping, "")
+    try:
+        return float(number.replace(",", "."))
+    except ValueError:
+        return np.nan

@@ -1,0 +1,125 @@
+"""From a column of times, however spelled, to seconds."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from corrfl_producers.files.cells import Cells, Mask, distinct
+from corrfl_producers.files.dates import DATE, read_dates
+from corrfl_producers.options import DateOrder
+
+TIME_NAME = re.compile(
+    r"time|date|stamp|epoch|unix|recorded|last_(changed|updated|seen)|_at$|^ts?$|zeit|datum|aika|tijd|fecha",
+    re.IGNORECASE,
+)
+CLOCK = (
+    r"(?P<hour>\d{1,2})[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,]\d+)?)?"
+    r"[ \xa0\x{202f}]*(?P<half>[ap]\.? ?m\.?)? *(?P<zone>[a-z]{1,4}|(?:utc|gmt)? ?[-+]\d\d?(?::?\d\d)?)?"
+)
+_STAMP = rf"(?i)^(?P<date>.*?\d)(?:(?:t|_|,? +(?:at |klo |- )?|\. ){CLOCK})?$"
+_COMPACT = r"^((?:19|20)\d\d)(\d\d)(\d\d)[Tt_ ]?(\d\d)(\d\d)(\d\d)?([Zz]|[-+]\d\d:?\d\d)?$"
+_SERIAL = r"[3-6]\d{4}[.,]\d{3,}"
+_UNIX = r"1\d{9}(\d{3}){0,3}([.,]\d+)?|1[.,]\d+e\+?(09|9|12|15|18)"
+_TIME_LIKE = re.compile(rf"(?:{DATE})(?:[t_, ][^;|\t]*)?|{_UNIX}|{_SERIAL}|{_COMPACT}", re.IGNORECASE)
+ZONE_HOURS = {
+    "z": 0,
+    "utc": 0,
+    "gmt": 0,
+    "wet": 0,
+    "west": 1,
+    "bst": 1,
+    "cet": 1,
+    "cest": 2,
+    "eet": 2,
+    "eest": 3,
+}
+ZONE_HOURS |= {"est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+SPREADSHEET_DAY_OF_1970 = 25569
+LAST_SECOND = 253_402_000_000
+"""Late in the year 9999."""
+
+
+@dataclass(frozen=True)
+class Stamps:
+    seconds: NDArray[np.float64]
+    """Since 1970; NaN where the cell holds no time."""
+    local: Mask
+    """Where that is a wall clock's time, of a zone that the cell does not give."""
+
+
+def looks_like_time(cell: str) -> bool:
+    return len(cell) < 64 and _TIME_LIKE.fullmatch(cell) is not None
+
+
+def read_stamps(cells: Cells, date_order: DateOrder | None) -> Stamps:
+    sample = [cell for cell in cells.text[:100].to_pylist() if cell]
+    if 2 * sum(bool(re.fullmatch(_COMPACT, cell)) for cell in sample) > len(sample):
+        spelled = pc.replace_substring_regex(cells.text, _COMPACT, r"\1-\2-\3 \4:\5:\6\7")
+        spelled = pc.replace_substring_regex(spelled, r":($|[^\d])", r"\1")
+        return _written(Cells(cells.file, cells.name, spelled, cells.lines), date_order)
+    if 2 * sum(bool(re.fullmatch(r"[\d.,]+([eE]\+?\d+)?", cell)) for cell in sample) > len(sample):
+        return _counted(cells)
+    for zone in ("UTC", None):
+        try:
+            micros = cells.text.cast(pa.timestamp("us", zone)).cast(pa.int64())
+        except pa.ArrowInvalid:
+            continue
+        return Stamps((np.asarray(micros) // 10**6).astype(np.float64), np.full(len(micros), zone is None))
+    return _written(cells, date_order)
+
+
+def _counted(cells: Cells) -> Stamps:
+    """Unix time in seconds or a thousandth part of them, or a spreadsheet's count of days."""
+    try:
+        counts = np.asarray(cells.text.cast(pa.int64())).astype(np.float64)
+    except pa.ArrowInvalid:
+        if (rounded := cells.matching(r"^\d[.,]\d{1,5}[eE]")).mean() > 0.5:
+            raise cells.refusal(
+                rounded, "is a time that a spreadsheet has rounded. Export the file again."
+            ) from None
+        numeric = cells.matching(r"^\d+([.,]\d*)?([eE]\+?\d+)?$")
+        counts = np.asarray(
+            pc.if_else(numeric, pc.replace_substring(cells.text, ",", "."), None).cast(pa.float64())
+        )
+    if np.nanmedian(counts[:1000]) < 100_000:
+        seconds, local = np.round((counts - SPREADSHEET_DAY_OF_1970) * 86400), True
+    else:
+        per_second = np.select([counts > 1e17, counts > 1e14, counts > 1e11], [1e9, 1e6, 1e3], 1)
+        seconds, local = np.floor(counts / per_second), False
+    return Stamps(np.where(seconds < LAST_SECOND, seconds, np.nan), np.full(len(counts), local))
+
+
+def _written(cells: Cells, date_order: DateOrder | None) -> Stamps:
+    """A date, then perhaps a time of day and a zone. Each part has few different values, read once each."""
+    parts = pc.extract_regex(cells.text, _STAMP)
+
+    def part(name: str) -> pa.StringArray:
+        return pc.struct_field(parts, name).fill_null("")
+
+    def each(name: str, meaning: dict[str, float] | None = None) -> NDArray[np.float64]:
+        texts, places = distinct(pc.utf8_lower(part(name)))
+        read = (lambda text: meaning[text[:1]]) if meaning else (lambda text: float(text or 0))
+        return np.array([read(text) for text in texts])[places]
+
+    days = read_dates(cells, part("date"), date_order)
+    hour, minute, second = each("hour"), each("minute"), each("second")
+    half = each("half", {"": -1, "a": 0, "p": 12})
+    hour = np.where((half >= 0) & (hour <= 12), hour % 12 + half, hour)
+    clock_s = hour * 3600 + minute * 60 + second
+    clock_s[(clock_s > 86400) | (minute > 59) | (second > 60)] = np.nan
+    zones, places = distinct(part("zone"))
+    offsets_s = np.array([zone_offset_s(zone) for zone in zones])[places]
+    if np.isnan(offsets_s).any():
+        problem = "ends in a zone that is unknown or has several meanings. Remove it, and give --timezone."
+        raise cells.refusal(np.isnan(offsets_s), problem)
+    return Stamps(days * 86400 + clock_s - offsets_s, np.array([not zone for zone in zones])[places])
+
+
+def zone_offset_s(zone: str) -> float:
+    if match := re.search(r"([-+])(\d\d?):?(\d\d)?$", zone):
+        return int(f"{match[1]}1") * (int(match[2]) * 3600 + int(match[3] or 0) * 60)
+    return ZONE_HOURS.get(zone.lower() or "utc", np.nan) * 3600

@@ -1,0 +1,158 @@
+"""From a file's bytes to columns of text, with the line of each row."""
+
+import io
+import re
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Self
+
+import charset_normalizer
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+from numpy.typing import NDArray
+
+from corrfl_producers.files import limits
+from corrfl_producers.files.cells import Cells
+from corrfl_producers.files.header import PADDING, SEARCHED_LINES, Header, find_header, split_line
+from corrfl_producers.files.notes import Notes, is_few
+from corrfl_schemas.errors import InputError
+
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+
+
+class NotATable(InputError):
+    """The file has no header over rows with times."""
+
+
+@dataclass(frozen=True)
+class Table:
+    file: str
+    names: list[str]
+    columns: list[pa.StringArray]
+    """Trimmed, and never null."""
+    lines: NDArray[np.int32]
+    separator: str = ","
+
+    def cells(self, column: int) -> Cells:
+        return Cells(self.file, self.names[column], self.columns[column], self.lines)
+
+    def take(self, rows: NDArray[np.intp]) -> Self:
+        return replace(self, columns=[column.take(rows) for column in self.columns], lines=self.lines[rows])
+
+
+def read_table(file: str, data: bytes, notes: Notes) -> Table:
+    if data.startswith(b"PAR1"):
+        return _read_parquet(file, data)
+    decoded = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, steps=1, threshold=2).best()
+    text = re.sub(r"\r+\n?", "\n", str(decoded or "").replace("\0", "")).rstrip("\x1a")
+    first_lines = list(islice(io.StringIO(text[: limits.MIB]), SEARCHED_LINES))
+    header = find_header(first_lines)
+    if header is None:
+        raise NotATable(_why_no_table(file, first_lines, data))
+    body = text[sum(map(len, first_lines[: header.lines])) :].encode()
+    del text, decoded
+    return _read_rows(file, header, body, notes)
+
+
+def _why_no_table(file: str, lines: list[str], data: bytes) -> str:
+    filled = [line.strip() for line in lines if line.strip()]
+    if not data.strip():
+        return f"{file} is empty. Export it again, or remove it."
+    if not filled or not filled[0].replace("\t", "").isprintable():
+        return f"{file} is not text or Parquet. Save it as CSV, or remove it."
+    if len(filled) == 1:
+        return f"{file} has no rows under its first line. Export it again, or remove it."
+    return (
+        f"{file}, line 1: found no header above rows with times; it starts {filled[0][:60]!r}. Give it a line "
+        "such as timestamp,co2 above rows such as 2024-03-01 09:00,612, or move it out of the folder."
+    )
+
+
+def _check_shape(file: str, rows: int, columns: int) -> None:
+    if columns > limits.MAX_COLUMNS or rows * columns > limits.MAX_CELLS:
+        raise InputError(
+            f"{file} has {rows:,} rows of {columns:,} columns; the limits are {limits.MAX_COLUMNS:,} columns "
+            f"and {limits.MAX_CELLS:,} cells. Split it by room or by month."
+        )
+
+
+def _read_rows(file: str, header: Header, body: bytes, notes: Notes) -> Table:
+    width, line_count = len(header.names), body.count(b"\n") + (not body.endswith(b"\n"))
+    _check_shape(file, line_count, width)
+    ragged: dict[int, str] = {}
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        ragged[header.lines + row.number] = row.text
+        return "skip"
+
+    keys = [str(column) for column in range(width)]
+    parsed = pyarrow.csv.read_csv(
+        pa.BufferReader(body),
+        pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=len(body) + 1),
+        pyarrow.csv.ParseOptions(
+            delimiter=header.separator, ignore_empty_lines=False, invalid_row_handler=set_aside
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False),
+    )
+    rows = len(parsed) + len(ragged)
+    if rows < line_count and body.count(b'"') % 2:
+        odd = next(at for at, line in enumerate(io.BytesIO(body), header.lines + 1) if line.count(b'"') % 2)
+        raise InputError(f"{file}, line {odd}: a quotation mark is never closed. Close or remove it.")
+    lines = np.arange(header.lines + 1, header.lines + 1 + rows, dtype=np.int32)
+    columns = [pc.utf8_trim(column.combine_chunks(), PADDING) for column in parsed.columns]
+    table = Table(file, header.names, columns, lines, header.separator)
+    if not ragged:
+        return table
+    table = replace(table, lines=lines[~np.isin(lines, list(ragged))])
+    if lines[-1] in ragged and not body.endswith(b"\n") and len(ragged) == 1:
+        notes.dropped(file, "the last row is cut short", lines[-1:])
+        return table
+    return _with_ragged(table, ragged, notes)
+
+
+def _with_ragged(table: Table, ragged: dict[int, str], notes: Notes) -> Table:
+    """Put back the rows that only lack, or only add, empty cells at their end."""
+    width = len(table.names)
+    rows = {line: split_line(text.replace("\n", " "), table.separator) for line, text in ragged.items()}
+    too_long = [line for line, row in rows.items() if any(row[width:])]
+    if not is_few(len(too_long), len(table.lines) + len(rows)):
+        raise InputError(
+            f"{table.file}, line {too_long[0]}: {len(rows[too_long[0]])} cells under {width} names. "
+            "If its numbers have decimal commas, save it with semicolons between the cells."
+        )
+    notes.dropped(table.file, "more cells than the header has names", np.array(too_long, np.int32))
+    mended = {line: row + [""] * width for line, row in rows.items() if not any(row[width:])}
+    columns = [
+        pa.concat_arrays([column, pa.array([row[at] for row in mended.values()], pa.string())])
+        for at, column in enumerate(table.columns)
+    ]
+    lines = np.concatenate([table.lines, np.array(list(mended), np.int32)])
+    return replace(table, columns=columns, lines=lines).take(np.argsort(lines))
+
+
+def _read_parquet(file: str, data: bytes) -> Table:
+    """As text too, so that both formats are understood by the same rules. Rows stand in for lines."""
+    try:
+        parquet = pyarrow.parquet.ParquetFile(pa.BufferReader(data))
+        _check_shape(file, parquet.metadata.num_rows, parquet.metadata.num_columns)
+        names = [field.name for field in parquet.schema_arrow if not pa.types.is_nested(field.type)]
+        groups = (parquet.metadata.row_group(at) for at in range(parquet.num_row_groups))
+        size_bytes, batches = sum(group.total_byte_size for group in groups), []
+        # Repeated text is stored once, so the true size shows only as it is read.
+        for batch in parquet.iter_batches(4096, columns=names) if size_bytes <= limits.MAX_FILE_BYTES else []:
+            batches.append(batch)
+            if (size_bytes := size_bytes + batch.nbytes) > 2 * limits.MAX_FILE_BYTES:
+                break
+        if sum(map(len, batches)) < parquet.metadata.num_rows:
+            limit = f"{limits.MAX_FILE_BYTES // limits.MIB} MiB"
+            raise InputError(f"{file} unpacks to over {limit}, the limit for one table. Split it by room.")
+        if not batches:
+            raise NotATable(f"{file} has no rows. Export it again, or remove it.")
+        columns = [c.cast(pa.string()).combine_chunks() for c in pa.Table.from_batches(batches).columns]
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"Cannot read {file} as Parquet: {error}. Export it again.") from error
+    columns = [pc.utf8_trim(column.fill_null(""), PADDING) for column in columns]
+    return Table(file, names, columns, np.arange(1, parquet.metadata.num_rows + 1, dtype=np.int32))

@@ -1,0 +1,129 @@
+"""What was understood of some data, for a person to check and correct."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomli_w
+
+from corrfl_producers.files.channels import read_heading
+from corrfl_producers.files.gather import Gathered, gather
+from corrfl_producers.files.layout import FileLayout, Layout, RoomLayout, SeriesLayout
+from corrfl_producers.files.tracks import Meaning
+from corrfl_producers.files.units import canonical_unit
+from corrfl_producers.load import build_rooms
+from corrfl_producers.options import ReadOptions
+from corrfl_producers.room import Room, Series
+from corrfl_schemas.errors import InputError
+
+CARRIED_MIN = 5
+"""A longer silence, and one of over three intervals, is a gap."""
+PREFACE = """\
+# How corrfl reads this data. Correct what is wrong; whatever you delete is inferred again.
+#
+#   at the top     timezone = "Europe/Helsinki", date_order = "day" or "month"
+#   for a room     label = "NODE", start = 2024-01-01, end = 2024-07-01
+#   for a file     use, time = "COLUMN", timezone, date_order, decimal = ",", on_change, room, node
+#   for a series   use, room, node, channel, unit (the one that the file has)
+
+"""
+
+
+@dataclass(frozen=True)
+class Survey:
+    rooms: list[Room]
+    gathered: Gathered
+    options: ReadOptions
+    problem: str | None
+    """Why the series make no room yet. They are shown all the same, so that they can be corrected."""
+
+    def summary(self) -> dict[str, Any]:
+        units: dict[tuple[str, str], dict[str, str]] = {}
+        for meaning in self.gathered.meanings:
+            if not meaning.left_out:
+                quantity = read_heading(meaning.channel, meaning.unit).quantity
+                unit = canonical_unit(quantity) or meaning.unit
+                units.setdefault((meaning.room, meaning.node), {})[meaning.channel] = unit
+        return {
+            "version": 1,
+            "rooms": {room.name: _room(room, units) for room in self.rooms},
+            "series": [asdict(meaning) for meaning in self.gathered.meanings],
+            "notes": [
+                {"where": note.where, "line": note.line, "what": note.what, "dropped": note.rows}
+                for note in dict.fromkeys(self.gathered.notes)
+            ],
+            "problem": self.problem,
+        }
+
+    def layout(self) -> Layout:
+        """The layout in force, with everything that was inferred spelled out."""
+        layout = self.gathered.layout.model_copy(deep=True)
+        layout.timezone = self.options.timezone or layout.timezone
+        layout.date_order = self.options.date_order or layout.date_order
+        for room in self.rooms:
+            layout.rooms.setdefault(room.name, RoomLayout()).label = room.labels.name
+        files: dict[str, list[Meaning]] = {}
+        for meaning in self.gathered.meanings:
+            files.setdefault(meaning.file, []).append(meaning)
+        for name, meanings in files.items():
+            file = layout.files.setdefault(name, FileLayout())
+            # What the whole file shares is said once, so that one edit moves or renames it.
+            file.room = meanings[0].room if len({m.room for m in meanings}) == 1 else None
+            file.node = meanings[0].node if len({m.node for m in meanings}) == 1 else None
+            for m in meanings:
+                file.series[m.key] = SeriesLayout(
+                    room=None if file.room else m.room,
+                    node=None if file.node else m.node,
+                    channel=m.channel,
+                    unit=m.unit or None,
+                    use=False if m.left_out else file.series.get(m.key, SeriesLayout()).use,
+                )
+        return layout
+
+    def write_layout(self, file: Path) -> None:
+        """Only the layout that was read is ever replaced, and its settings are kept."""
+        if file.exists() and not (self.gathered.layout_file and file.samefile(self.gathered.layout_file)):
+            raise InputError(f"{file} exists. Choose another name, or read it with --layout to update it.")
+        settings = {"version": 1} | self.layout().model_dump(exclude_defaults=True)
+        try:
+            file.write_text(PREFACE + tomli_w.dumps(settings), encoding="utf-8")
+        except OSError as error:
+            raise InputError(f"Cannot write {file}: {error.strerror}. Choose another place.") from error
+
+
+def survey(path: Path, options: ReadOptions) -> Survey:
+    gathered = gather(path, options)
+    try:
+        return Survey(build_rooms(gathered, options), gathered, options, None)
+    except InputError as error:
+        return Survey([], gathered, options, str(error))
+
+
+def _room(room: Room, units: dict[tuple[str, str], dict[str, str]]) -> dict[str, Any]:
+    return {
+        "simulated": room.simulated,
+        "groups": {group: [node.name for node in nodes] for group, nodes in room.groups.items()},
+        "nodes": {
+            node.name: {
+                "channels": {c: units[room.name, node.name][c] for c in node.channels},
+                **_timing(node),
+            }
+            for node in room.nodes
+        },
+        "labels": {"node": room.labels.name, **_timing(room.labels)},
+    }
+
+
+def _timing(series: Series) -> dict[str, Any]:
+    steps_min = np.diff(series.minutes)
+    gaps_min = steps_min[steps_min > max(CARRIED_MIN, 3 * series.interval_min)]
+    first, last = (f"{np.datetime64(int(minute), 'm')}:00Z" for minute in series.minutes[[0, -1]])
+    return {
+        "readings": len(series.minutes),
+        "first": first,
+        "last": last,
+        "interval_min": series.interval_min,
+        "gaps": len(gaps_min),
+        "longest_gap_min": int(gaps_min.max(initial=0)),
+    }
