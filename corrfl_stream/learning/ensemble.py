@@ -1,27 +1,86 @@
-"""One forecast for the room, from those of the groups that are up."""
+"""One forecast for the room: those of the groups that are up, weighted by how each has done of late.
 
+A group's *regret* is by how much its error has exceeded the room forecast's. Measured that way, an outage
+neither helps nor hurts a group, and a quiet night is not compared with a busy day.
+"""
+
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 
-from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.learning.arrays import Floats, Ints
 from corrfl_stream.learning.recipe import Recipe
+
+MEMORY = 120
+"""Scored forecasts that the errors are averaged over."""
+SHARPNESS = 20.0
+"""A group that errs a twentieth more than another has 1/e of its weight."""
+ERROR_FLOOR_PPM = 0.01
 
 
 @dataclass
 class Ensemble:
-    horizon_min: int
+    groups: list[str]
+    """Sorted."""
+    errors: Floats
+    """(1 + groups,) the room forecast's recent error, then each group's regret."""
+    waiting: Floats
+    """(horizon, 1 + groups), a ring by minute: the forecasts whose label is yet to come."""
+    made_at: Ints
+    """(horizon,)"""
 
     @classmethod
     def start(cls, recipe: Recipe) -> "Ensemble":
-        return cls(recipe.horizon_min)
+        horizon = recipe.horizon_min
+        return cls([], np.zeros(1), np.full((horizon, 1), np.nan), np.zeros(horizon, np.int64))
 
     def advance(self, start: int, forecasts: Mapping[str, Floats], labels: Floats) -> Floats:
-        """The room's forecast (m,) at each of m minutes from `start`; NaN where no group is up."""
-        total, count = np.zeros(len(labels)), np.zeros(len(labels))
-        for group in sorted(forecasts):
-            up = np.isfinite(forecasts[group])
-            total += np.where(up, forecasts[group], 0)
-            count += up
-        return total / np.where(count > 0, count, np.nan)
+        """The room's forecast (m,) at each of m minutes from `start`; NaN where no group is up.
+
+        A group's forecasts (m,) are NaN where it is down. Minutes skipped count as empty.
+        """
+        for group in forecasts.keys() - self.groups:
+            self.groups = sorted([*self.groups, group])
+            column = 1 + self.groups.index(group)
+            self.errors = np.insert(self.errors, column, 0.0)
+            self.waiting = np.insert(self.waiting, column, np.nan, axis=1)
+        table = np.full((len(labels), 1 + len(self.groups)), np.nan)
+        for group, co2 in forecasts.items():
+            table[:, 1 + self.groups.index(group)] = co2
+        _combine(start, table, np.array(labels, np.float64), self.errors, self.waiting, self.made_at)
+        return table[:, 0].copy()
+
+
+@njit(cache=True, error_model="numpy")
+def _combine(
+    start: int, table: Floats, labels: Floats, errors: Floats, waiting: Floats, made_at: Ints
+) -> None:
+    """Fill the first column of `table` (m, 1 + groups) from the others."""
+    horizon, width = waiting.shape
+    for t in range(len(labels)):
+        slot = (start + t) % horizon
+        error = abs(waiting[slot, 0] - labels[t])
+        if made_at[slot] == start + t - horizon and math.isfinite(error):
+            errors[0] += (error - errors[0]) / MEMORY
+            for g in range(1, width):
+                regret = abs(waiting[slot, g] - labels[t]) - error
+                errors[g] += ((regret if math.isfinite(regret) else 0.0) - errors[g]) / MEMORY
+
+        least = math.inf
+        for g in range(1, width):
+            if math.isfinite(table[t, g]):
+                least = min(least, errors[g])
+        total = weights = 0.0
+        for g in range(1, width):
+            if math.isfinite(table[t, g]):
+                weight = math.exp(SHARPNESS * (least - errors[g]) / max(errors[0], ERROR_FLOOR_PPM))
+                total += weight * table[t, g]
+                weights += weight
+        table[t, 0] = total / weights if weights > 0 else math.nan
+
+        made_at[slot] = start + t
+        for g in range(width):
+            waiting[slot, g] = table[t, g]

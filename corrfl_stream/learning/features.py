@@ -92,9 +92,7 @@ class Features:
             status=np.array([paper, recipe.horizon_min, NEVER, NEVER, 0, 1], np.float64),
             signals=np.array(signals, np.float64),
             history=np.full((1 << reach.bit_length(), len(signals)), np.nan),
-            past=past_median.start(len(signals))
-            if paper
-            else scaling.start(len(columns(recipe, channels)) - 1),
+            past=past_median.start(len(signals)) if paper else _start_scaling(columns(recipe, channels)),
         )
 
     def forecast(self, minute: int, reading: Floats, label: float, weights: Weights) -> float:
@@ -189,14 +187,19 @@ def _paper_inputs(minute: int, history: Floats, inputs: Weights) -> None:
         inputs[first + PAPER_LAGS + 1] = inputs[first] - inputs[first + PAPER_LAGS - 1]
 
 
+def _start_scaling(names: tuple[str, ...]) -> Floats:
+    measured = names[:-1]
+    gains = [1.0 if name.startswith("labels/co2/") else CHANNEL_GAIN for name in measured]
+    return scaling.start([name.endswith("/level") for name in measured], gains)
+
+
 def _default_inputs(minute: int, signals: Floats, history: Floats, moments: Floats, inputs: Weights) -> None:
     ring = len(history) - 1
     column = 0
     for s in range(len(signals)):
         is_label = s == len(signals) - 1
-        gain = 1.0 if is_label else CHANNEL_GAIN
         now = history[minute & ring, s]
-        inputs[column] = gain * scaling.level(now, column, moments)
+        moments[scaling.VALUE, column] = now
         column += 1
         # Lags count back from the newest reading, so a slow sensor's inputs hold still between readings.
         at, interval = int(signals[s, NEWEST_AT]), int(signals[s, INTERVAL])
@@ -204,6 +207,7 @@ def _default_inputs(minute: int, signals: Floats, history: Floats, moments: Floa
             lag = LABEL_LAGS_MIN[k] if is_label else CHANNEL_LAGS_MIN[k]
             # Each lag reaches at least one reading further back, and lands between two, clear of jitter.
             lag = max(lag, (k + 1) * interval - interval // 2)
-            inputs[column] = gain * scaling.change(now - history[(at - lag) & ring, s], column, moments)
+            moments[scaling.VALUE, column] = now - history[(at - lag) & ring, s]
             column += 1
+    scaling.scale(moments, inputs)
     inputs[column] = 1

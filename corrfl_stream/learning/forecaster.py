@@ -42,15 +42,26 @@ def learning_rate(batches: int) -> float:
 
 
 @njit(**OPTIONS)
+def add_rows(total: Weights, factors: Weights, rows: Weights) -> None:
+    """total += factors @ rows, four rows at a time: for rows this short, looping costs more than adding."""
+    fours = len(factors) // 4 * 4
+    for i in range(0, fours, 4):
+        a, b, c, d = factors[i], factors[i + 1], factors[i + 2], factors[i + 3]
+        for j in range(len(total)):
+            total[j] += (a * rows[i, j] + b * rows[i + 1, j]) + (c * rows[i + 2, j] + d * rows[i + 3, j])
+    for i in range(fours, len(factors)):
+        a = factors[i]
+        for j in range(len(total)):
+            total[j] += a * rows[i, j]
+
+
+@njit(**OPTIONS)
 def forward(layers: Weights, inputs: Weights, hidden: Weights) -> float:
     """The output before any last activation. Leaves the hidden units in `hidden`."""
     last = len(layers) - 1
     for j in range(len(hidden)):
         hidden[j] = 0
-    for i in range(last):
-        x = inputs[i]
-        for j in range(len(hidden)):
-            hidden[j] += x * layers[i, j]
+    add_rows(hidden, inputs[:last], layers)
     output = ZERO
     for j in range(len(hidden)):
         hidden[j] = max(hidden[j], ZERO)
@@ -59,22 +70,25 @@ def forward(layers: Weights, inputs: Weights, hidden: Weights) -> float:
 
 
 @njit(**OPTIONS)
-def add_gradient(layers: Weights, sample: Weights, paper: bool, hidden: Weights, gradient: Weights) -> None:
-    """Add one sample's share of a batch's gradient. The sample is its inputs, then its target."""
+def add_gradient(layers: Weights, batch: Weights, paper: bool, slopes: Weights, gradient: Weights) -> None:
+    """Add the gradient of the batch's mean loss. A sample is its inputs, then its target.
+
+    `slopes` (BATCH, 16) is room for the loss's slope at each hidden unit.
+    """
     last = len(layers) - 1
-    output = forward(layers, sample, hidden)
-    if paper:
-        slope = 2 * (output - sample[last]) if output > 0 else 0.0
-    else:
-        slope = min(max(output - sample[last], -HUBER_DELTA), HUBER_DELTA)
-    share = np.float32(slope / BATCH)
-    for j in range(len(hidden)):
-        gradient[last, j] += share * hidden[j]
-        hidden[j] = share * layers[last, j] if hidden[j] > 0 else ZERO
-    for i in range(last):
-        x = sample[i]
+    for b in range(BATCH):
+        hidden = slopes[b]
+        output = forward(layers, batch[b], hidden)
+        if paper:
+            slope = 2 * (output - batch[b, last]) if output > 0 else 0.0
+        else:
+            slope = min(max(output - batch[b, last], -HUBER_DELTA), HUBER_DELTA)
+        share = np.float32(slope / BATCH)
         for j in range(len(hidden)):
-            gradient[i, j] += x * hidden[j]
+            gradient[last, j] += share * hidden[j]
+            hidden[j] = share * layers[last, j] if hidden[j] > 0 else ZERO
+    for i in range(last):
+        add_rows(gradient[i], batch[:BATCH, i], slopes)
 
 
 @njit(**OPTIONS)
@@ -117,11 +131,13 @@ def _compile(checksum: int) -> Callable[..., None]:
         # numba's cache watches this file and the closure, but not the other files that are compiled in.
         _ = checksum
         layers = weights.reshape(-1, HIDDEN)
+        results[:] = np.nan
         last = len(layers) - 1
         rival_layers = rivals.reshape(len(rivals), last + 1, HIDDEN)
         gradient = np.zeros(len(weights), np.float32)
         layer_gradient = gradient.reshape(-1, HIDDEN)
-        inputs, hidden = np.empty(last, np.float32), np.empty(layers.shape[1], np.float32)
+        inputs, slopes = np.empty(last, np.float32), np.empty((BATCH, HIDDEN), np.float32)
+        hidden = slopes[0]
         horizon, paper = len(samples) - BATCH, status[PAPER] > 0
         for t in range(len(labels)):
             minute = start + t
@@ -142,8 +158,7 @@ def _compile(checksum: int) -> Callable[..., None]:
                 counters[FILLED] = (counters[FILLED] + 1) % BATCH
                 if counters[FILLED] == 0:
                     counters[BATCHES] += 1
-                    for b in range(BATCH):
-                        add_gradient(layers, samples[b], paper, hidden, layer_gradient)
+                    add_gradient(layers, samples, paper, slopes, layer_gradient)
                     descend(weights, gradient, adam, counters[BATCHES], paper)
             for i in range(last):
                 samples[slot, i] = inputs[i]

@@ -8,6 +8,7 @@ import numpy as np
 
 from corrfl_stream.learning import forecaster
 from corrfl_stream.learning.arrays import Floats, Ints, Weights
+from corrfl_stream.learning.ensemble import Ensemble
 from corrfl_stream.learning.features import CARRY, HIDDEN, NEVER, NEXT_MINUTE, Features, columns
 from corrfl_stream.learning.recipe import BATCH, Recipe
 
@@ -15,7 +16,7 @@ _NO_RIVALS = np.empty((0, 0), np.float32)
 
 
 def start_weights(recipe: Recipe, channels: tuple[str, ...]) -> Weights:
-    """(columns × 16 + 16,) A row depends only on the seed and its name: hidden units line up across groups."""
+    """(columns × 16 + 16,) A row depends only on the seed and its name, so groups share hidden units."""
     paper = recipe.preset == "paper"
     rows = [
         np.random.default_rng([recipe.seed, zlib.crc32(name.encode())]).normal(
@@ -24,7 +25,7 @@ def start_weights(recipe: Recipe, channels: tuple[str, ...]) -> Weights:
         for name in (*columns(recipe, channels), "output")
     ]
     if not paper:
-        # Half the units stand for a rise and half for a fall, and each learns at the same pace from the start.
+        # Half the units stand for a rise and half for a fall, and all learn at one pace from the start.
         rows[-1] = np.resize([0.25, -0.25], HIDDEN)
     return np.concatenate(rows).astype(np.float32)
 
@@ -77,7 +78,7 @@ class NodeLearner:
         """
         state = self.features
         channels = len(state.signals) - 1
-        expected = state.status[NEXT_MINUTE]
+        expected = state.status.item(NEXT_MINUTE)
         # The kernel checks no bounds.
         if values.shape != (len(labels), channels):
             raise ValueError(
@@ -100,7 +101,7 @@ class NodeLearner:
         state = self.features
         rivals = _NO_RIVALS if rivals is None or not len(rivals) else np.ascontiguousarray(rivals, np.float32)
         self.weights = self.weights.astype(np.float32)
-        results = np.full((2 + len(rivals), len(labels)), np.nan)
+        results = np.empty((2 + len(rivals), len(labels)))
         ages = np.empty(len(labels), np.int64)
         forecaster.run(
             start, np.ascontiguousarray(values, np.float64), np.ascontiguousarray(labels, np.float64), rivals,
@@ -111,5 +112,6 @@ class NodeLearner:
 
 
 def warm_up() -> None:
-    """Load the kernel, or compile it the first time, so that the first reading does not wait for that."""
+    """Load the kernels, or compile them the first time, so that the first reading does not wait."""
+    Ensemble.start(Recipe()).advance(0, {}, np.full(1, 400.0))
     NodeLearner.start(Recipe(), ("co2",)).advance(0, np.full((1, 1), 400.0), np.full(1, 400.0))

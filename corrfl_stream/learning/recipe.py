@@ -13,7 +13,7 @@ class Recipe:
     method: Literal["blend", "corrfl"] = "blend"
     mdf: int = 5
     horizon_min: int = 5
-    cycle_min: int = 1440
+    cycle_min: int = 360
     warmup_min: int = 1440
     seed: int = 0
 

@@ -4,47 +4,48 @@ import math
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.learning.arrays import Floats, Weights
 
-MEMORY = 7 * 1440
+MEMORY = 7 * 1440.0
 """Values remembered, about a week's: a new season or a new calibration becomes normal."""
 OUTLIER = 50.0
 """Deviations. A value further out moves the moments only as if it lay here."""
 SOFTEN = 2.0
 """Deviations. Beyond this an input grows like its square root."""
 CLIP = 6.0
-DEVIATION_FLOOR = 1e-6
+VARIANCE_FLOOR = 1e-12
 
-COUNT, MEAN, VARIANCE = range(3)
-
-
-def start(columns: int) -> Floats:
-    """The moments, (columns, 3)."""
-    return np.zeros((columns, 3))
+# Rows of the moments. The caller writes each minute's values, NaN where unknown, into VALUE.
+VALUE, CENTRED, GAIN, COUNT, MEAN, VARIANCE = range(6)
 
 
-def level(value: float, column: int, moments: Floats) -> float:
-    """Learn from a value and return it in deviations from its mean; zero if it is unknown."""
-    return _scale(value, column, moments, True)
+def start(centred: list[bool], gains: list[float]) -> Floats:
+    """The moments, (6, columns). A column that is not centred keeps zero as zero."""
+    moments = np.zeros((6, len(centred)))
+    moments[CENTRED], moments[GAIN] = centred, gains
+    return moments
 
 
-def change(value: float, column: int, moments: Floats) -> float:
-    """The same for a difference, which is not centred: no change stays zero."""
-    return _scale(value, column, moments, False)
+def scale(moments: Floats, inputs: Weights) -> None:
+    """Learn from the values, and write them to `inputs` in deviations, with zero for the unknown.
 
-
-def _scale(value: float, column: int, moments: Floats, centre: bool) -> float:
-    if math.isnan(value):
-        return 0.0
-    count, mean, variance = moments[column, COUNT], moments[column, MEAN], moments[column, VARIANCE]
-    count = min(count + 1, MEMORY)
-    share = 1 / count
-    away = value - mean
-    if variance > DEVIATION_FLOOR**2 and away * away > OUTLIER**2 * variance:
-        away = math.copysign(OUTLIER * math.sqrt(variance), away)
-    moved = share * away if centre else 0.0
-    variance = max(variance + share * (away * (away - moved) - variance), DEVIATION_FLOOR**2)
-    moments[column, COUNT], moments[column, MEAN], moments[column, VARIANCE] = count, mean + moved, variance
-    away -= moved
-    scaled = away / math.sqrt(variance + abs(away) * math.sqrt(variance) / SOFTEN)
-    return float(min(max(scaled, -CLIP), CLIP))
+    The loop has choices but no jumps, so that it compiles to vector instructions.
+    """
+    for c in range(moments.shape[1]):
+        value, count, mean, before = (
+            moments[VALUE, c],
+            moments[COUNT, c],
+            moments[MEAN, c],
+            moments[VARIANCE, c],
+        )
+        known = not math.isnan(value)
+        count = min(count + known, MEMORY)
+        share = 1 / count if known else 0.0
+        limit = OUTLIER * math.sqrt(before) if before > VARIANCE_FLOOR else math.inf
+        away = min(max(value - mean, -limit), limit) if known else 0.0
+        moved = share * away * moments[CENTRED, c]
+        variance = max(before + share * (away * (away - moved) - before), VARIANCE_FLOOR)
+        moments[COUNT, c], moments[MEAN, c], moments[VARIANCE, c] = count, mean + moved, variance
+        away -= moved
+        scaled = away / math.sqrt(variance + abs(away) * math.sqrt(variance) / SOFTEN)
+        inputs[c] = moments[GAIN, c] * min(max(scaled, -CLIP), CLIP)

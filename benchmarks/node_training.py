@@ -1,0 +1,91 @@
+"""Node training on one core: the numba kernel against eager PyTorch, with River's linear model for reference.
+
+All three forecast each sample and then learn from it. The kernel starts from raw readings, in calls of one
+dispatch step as a worker makes them; the baselines are handed their inputs ready made.
+"""
+
+import json
+import time
+
+import numpy as np
+import torch
+from river import linear_model
+
+from corrfl_producers.simulator import simulate_rooms
+from corrfl_stream.learning.features import HIDDEN, columns, valid_labels
+from corrfl_stream.learning.forecaster import HUBER_DELTA
+from corrfl_stream.learning.learner import NodeLearner, warm_up
+from corrfl_stream.learning.recipe import BATCH, Recipe
+
+RECIPE = Recipe()
+ROUNDS = 5
+BASELINE_SAMPLES = 8000
+
+
+def by_minute(series, room):
+    values = np.full((room.end - room.start, len(series.channels)), np.nan)
+    values[series.minutes - room.start] = series.values
+    return values
+
+
+def kernel_rate(channels, values, labels):
+    learner = NodeLearner.start(RECIPE, channels)
+    began = time.process_time()
+    for at in range(0, len(labels), RECIPE.step_min):
+        learner.advance(at, values[at : at + RECIPE.step_min], labels[at : at + RECIPE.step_min])
+    return learner.batches * BATCH / (time.process_time() - began)
+
+
+def torch_rate(inputs, targets):
+    network = torch.nn.Sequential(
+        torch.nn.Linear(inputs.shape[1], HIDDEN, bias=False),
+        torch.nn.ReLU(),
+        torch.nn.Linear(HIDDEN, 1, bias=False),
+    )
+    optimiser = torch.optim.Adam(network.parameters(), lr=1e-3, betas=(0.0, 0.999))
+    batches = zip(torch.tensor(inputs).split(BATCH), torch.tensor(targets).split(BATCH), strict=True)
+    began = time.process_time()
+    for x, y in batches:
+        optimiser.zero_grad()
+        torch.nn.functional.huber_loss(network(x)[:, 0], y, delta=HUBER_DELTA).backward()
+        optimiser.step()
+    return len(targets) / (time.process_time() - began)
+
+
+def river_rate(inputs, targets):
+    model = linear_model.LinearRegression()
+    samples = [(dict(enumerate(x)), y) for x, y in zip(inputs.tolist(), targets.tolist(), strict=True)]
+    began = time.process_time()
+    for x, y in samples:
+        model.predict_one(x)
+        model.learn_one(x, y)
+    return len(targets) / (time.process_time() - began)
+
+
+def measure() -> list[dict]:
+    torch.set_num_threads(1)
+    warm_up()
+    room = simulate_rooms(days=60)[0]
+    node = room.groups["m3"][0]
+    values, labels = by_minute(node, room), valid_labels(RECIPE, by_minute(room.labels, room)[:, 0])
+    rng = np.random.default_rng(0)
+    inputs = rng.standard_normal((BASELINE_SAMPLES, len(columns(RECIPE, node.channels))), np.float32)
+    targets = rng.standard_normal(BASELINE_SAMPLES, np.float32)
+    rounds = [
+        (kernel_rate(node.channels, values, labels), torch_rate(inputs, targets), river_rate(inputs, targets))
+        for _ in range(ROUNDS)
+    ]
+    kernel, eager, river = np.max(rounds, axis=0).tolist()
+    ours = {"measure": "Node training, one core", "unit": "samples/s", "value": kernel}
+    return [
+        ours
+        | {"baseline": "eager PyTorch, same network and batch", "baseline_value": eager}
+        | {"ratio": kernel / eager, "reach": "40×", "holds": kernel / eager >= 40},
+        ours
+        | {"baseline": "River's linear model", "baseline_value": river}
+        | {"ratio": kernel / river, "reach": "for reference", "holds": None},
+    ]
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(), indent=2, ensure_ascii=False))
