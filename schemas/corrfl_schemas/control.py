@@ -7,6 +7,9 @@ from pydantic import Field
 from corrfl_schemas.fields import Minute, Name, Part, Versioned
 from corrfl_schemas.limits import MAX_CHANNELS, MAX_GROUPS, MAX_INTERVAL_MIN, MAX_NODES
 
+FINISHED = 10**9
+"""The position of a consumer with nothing left to do."""
+
 Interval = Annotated[int, Field(ge=1, le=MAX_INTERVAL_MIN)]
 ChannelNames = Annotated[tuple[Name, ...], Field(min_length=1, max_length=MAX_CHANNELS)]
 
@@ -21,10 +24,9 @@ class Group(Part):
         return max(self.nodes.values())
 
 
-class Span(Part):
-    """The part of history that a replay plays."""
+class Replay(Part):
+    """How a room is replayed."""
 
-    start: Minute
     end: Minute
     """The minute after the last reading."""
     speed: float | None = Field(gt=0)
@@ -37,9 +39,11 @@ class Roster(Versioned):
     kind: Literal["roster"] = "roster"
     room: Name
     revision: int = 1
+    start: Minute
+    """The room's first minute."""
     groups: dict[Name, Group] = Field(min_length=1, max_length=MAX_GROUPS)
     label_interval_min: Interval = 1
-    replay: Span | None = None
+    replay: Replay | None = None
     simulated: bool = False
 
 

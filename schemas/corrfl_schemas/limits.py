@@ -13,6 +13,8 @@ MAX_ROOMS = 2000
 MAX_INTERVAL_MIN = 60
 MAX_WAITING_MIN = 600_000
 """Minutes of one input that may wait for the others."""
+MAX_HELD_RECORDS = 1_000_000
+"""Records that may wait for a roster, in a partition."""
 
 NAME_PATTERN = r"^[^/\x00-\x1f\x7f]+$"
 """Names of rooms, nodes, groups and channels are parts of record keys, which a slash divides."""

@@ -44,6 +44,8 @@ class Sighting(Versioned):
 
     kind: Literal["sighting"] = "sighting"
     room: Name
+    start: Minute
+    """Their first reading."""
     nodes: dict[Name, Newcomer] = Field(max_length=MAX_NODES)
     label_interval_min: Interval | None = None
 

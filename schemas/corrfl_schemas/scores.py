@@ -6,6 +6,8 @@ one changes nothing.
 
 from typing import Literal
 
+from pydantic import Field
+
 from corrfl_schemas.control import Roster
 from corrfl_schemas.fields import Minute, Name, Part, Versioned
 
@@ -144,7 +146,7 @@ class Brief(Versioned):
     room: Name
     time: Minute
     outage: Outage | None = None
-    models: dict[str, bytes] = {}
+    models: dict[str, bytes] = Field(default_factory=dict)
     """Candidates made at `time`, as little-endian float32."""
 
 

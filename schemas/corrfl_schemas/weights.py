@@ -103,7 +103,7 @@ class WeightsRecord:
     """Counts the group's records in this direction from 1."""
     base: int = 0
     """For a change, the `seq` of the record that it is added to."""
-    packed: Packed = Packed()  # noqa: RUF009 (frozen)
+    packed: Packed = Packed()
     node: str = ""
     corrfl_share: float = 0
     coverage: float = 0

@@ -1,0 +1,17 @@
+"""Rooms from files, in the form that the referee takes."""
+
+from collections.abc import Sequence
+
+from corrfl_producers.room import Room
+from corrfl_schemas.blocks import Labels, Readings
+from corrfl_stream.roles.referee import History
+
+
+def histories(rooms: Sequence[Room]) -> dict[str, History]:
+    return {
+        room.name: History(
+            {n.name: Readings(room.name, n.name, n.channels, n.minutes, n.values) for n in room.nodes},
+            Labels(room.name, room.labels.minutes, room.labels.values[:, 0]),
+        )
+        for room in rooms
+    }

@@ -1,0 +1,156 @@
+"""A replay without a broker: the services' own state machines, on a virtual clock."""
+
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from corrfl_producers.load import load_rooms
+from corrfl_producers.replay import Replayer, roster_of, sources
+from corrfl_producers.room import Room
+from corrfl_schemas.control import OutageOrder
+from corrfl_schemas.liveness import DeadLetter, Event
+from corrfl_schemas.messages import Message
+from corrfl_stream.histories import histories
+from corrfl_stream.learning.rebuilding import Rebuilder
+from corrfl_stream.offline.driver import Driver
+from corrfl_stream.roles.combiner import Combiner
+from corrfl_stream.roles.forecast_log import ForecastLog
+from corrfl_stream.roles.ledger import Ledger
+from corrfl_stream.roles.referee import Referee
+from corrfl_stream.roles.role import Role
+from corrfl_stream.roles.timing import Timeouts
+from corrfl_stream.roles.trainer import Trainer
+from corrfl_stream.roles.worker import Worker
+from corrfl_stream.settings import Files, Learning, Schedule, split
+
+BATCH_MIN = 1440
+OUR_MODELS = {
+    "live",
+    "room",
+    "published",
+    "corrfl",
+    "peer_delta",
+    "frozen",
+    "connected",
+    "peers",
+    "last_value",
+}
+
+
+@dataclass
+class Backtest:
+    """One run. After `run`, the summary and the frames are its results."""
+
+    rooms: Sequence[Room]
+    learning: Learning = field(default_factory=Learning)
+    orders: Sequence[OutageOrder] = ()
+    rebuilders: Mapping[str, Callable[[], Rebuilder]] = field(default_factory=dict)
+    keep_forecasts: bool = True
+
+    def __post_init__(self) -> None:
+        if taken := OUR_MODELS & self.rebuilders.keys():
+            raise ValueError(f"{min(taken)} is the name of a built-in model; give your rebuilder another")
+        recipe, precision = self.learning.recipe, self.learning.precision
+        self.worker = Worker(recipe, Timeouts(), None, precision)
+        self.trainer = Trainer(recipe, Timeouts(), precision)
+        self.trainer.extra = self.rebuilders
+        self.log, self._ledger = ForecastLog(), Ledger()
+        self._events: list[Event] = []
+        self.dead_letters: list[DeadLetter] = []
+        self.summary: dict[str, Any] = {}
+
+    def run(
+        self,
+        listen: Callable[[Message], None] = lambda _: None,
+        progress: Callable[[float], None] = lambda _: None,
+    ) -> "Backtest":
+        """`listen` is given every message, and `progress` the share that is done."""
+        began_s = time.perf_counter()
+        recipe = self.learning.recipe
+        roles: list[Role[Any]] = [self.worker, self.trainer, Combiner(recipe, Timeouts())]
+        # The referee scores only withheld readings. Without any, its shadows would be work for nothing.
+        roles += [Referee(recipe, histories(self.rooms))] * bool(self.orders)
+
+        def note(message: Message) -> None:
+            self._note(message)
+            listen(message)
+
+        driver = Driver(roles, note)
+        driver.publish(roster_of(room, speed=None) for room in self.rooms)
+        replayers = [Replayer(self.rooms, source, orders=list(self.orders)) for source in sources(self.rooms)]
+        length_min = max(replayer.length_min for replayer in replayers)
+        for until_min in range(BATCH_MIN, length_min + BATCH_MIN, BATCH_MIN):
+            for replayer in replayers:
+                driver.publish(replayer.play(until_min))
+            driver.settle()
+            progress(min(1, until_min / length_min))
+        driver.report()
+        self.summary = self._ledger.summary(time.perf_counter() - began_s)
+        return self
+
+    def _note(self, message: Message) -> None:
+        self._ledger.note(message)
+        if self.keep_forecasts:
+            self.log.note(message)
+        if isinstance(message, Event):
+            self._events.append(message)
+        elif isinstance(message, DeadLetter):
+            self.dead_letters.append(message)
+
+    @property
+    def forecasts(self) -> pd.DataFrame:
+        """room, node, made_at, model, co2"""
+        return self.log.frame()
+
+    @property
+    def room_forecasts(self) -> pd.DataFrame:
+        """room, made_at, co2"""
+        return self.log.frame(of_rooms=True)[["room", "made_at", "co2"]]
+
+    @property
+    def live(self) -> pd.DataFrame:
+        """room, group, forecasts, mae, last_value. The group `room` is the room forecast."""
+        return pd.DataFrame(
+            {"room": name, "group": group, **scores}
+            for name, room in self.summary["rooms"].items()
+            for group, scores in (room["live"] | {"room": room["room_forecast"]}).items()
+        )
+
+    @property
+    def outages(self) -> pd.DataFrame:
+        """room, group, start, end, model, mae: a row for each model in each outage."""
+        rows = [
+            (name, outage["group"], pd.Timestamp(outage["start"]), pd.Timestamp(outage["end"]), model, mae)
+            for name, room in self.summary["rooms"].items()
+            for outage in room["outages"]
+            for model, mae in outage["mae"].items()
+        ]
+        return pd.DataFrame(rows, columns=["room", "group", "start", "end", "model", "mae"])
+
+    @property
+    def events(self) -> pd.DataFrame:
+        """room, time, kind, group"""
+        rows = [
+            (e.room, pd.Timestamp(e.time * 60, unit="s", tz="UTC"), e.kind, e.group) for e in self._events
+        ]
+        frame = pd.DataFrame(rows, columns=["room", "time", "kind", "group"])
+        return frame.sort_values(list(frame.columns), ignore_index=True)
+
+
+def backtest(
+    data: str | os.PathLike[str] | Sequence[Room],
+    rebuilders: Mapping[str, Callable[[], Rebuilder]] | None = None,
+    **settings: Any,
+) -> Backtest:
+    """Run on a folder, a file or rooms in memory. The settings are the command's flags, such as `outage="m3"`.
+
+    `rebuilders` maps a name to a maker of your own `Rebuilder`, which is scored beside the others.
+    """
+    learning, files, schedule = split(settings, Learning, Files, Schedule)
+    rooms = load_rooms(Path(data), files.options) if isinstance(data, str | os.PathLike) else list(data)
+    return Backtest(rooms, learning, schedule.orders(rooms), rebuilders or {}).run()

@@ -1,0 +1,36 @@
+"""The roles in one process, with a queue for each in place of Kafka."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from corrfl_schemas.messages import Message, topic_of
+from corrfl_stream.roles.role import Role
+
+
+class Driver:
+    """Its clock stands still, so nothing times out: outages are found by the progress marks alone."""
+
+    def __init__(self, roles: Sequence[Role[Any]], listen: Callable[[Message], None]) -> None:
+        self._queues: dict[Role[Any], list[Message]] = {role: [] for role in roles}
+        self._listen = listen
+
+    def publish(self, messages: Iterable[Message]) -> None:
+        for message in messages:
+            self._listen(message)
+            topic = topic_of(message)
+            for role, queue in self._queues.items():
+                if topic in role.inputs:
+                    queue.append(message)
+
+    def settle(self) -> None:
+        """Run until no role has anything left to read."""
+        while any(self._queues.values()):
+            for role, queue in self._queues.items():
+                if queue:
+                    self._queues[role] = []
+                    self.publish(role.step(queue, now_s=0, caught_up=False))
+
+    def report(self) -> None:
+        for role in self._queues:
+            for report in role.reports():
+                self._listen(report)

@@ -1,0 +1,108 @@
+"""Both ends of the uplink and the downlink: key frames, and quantised changes between them.
+
+An uplink change is added to what the receiver already has. The sender keeps the same copy, so what one
+change rounds away goes into the next (error feedback). A downlink change is added to the last key frame
+instead, so that the two records which compaction keeps are always enough.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from corrfl_schemas.weights import Encoding, Kind, Packed, WeightsRecord
+from corrfl_stream.learning.arrays import Weights
+
+Precision = Literal["4bit", "8bit", "16bit", "exact"]
+UPLINK_CHANGES = 35
+DOWNLINK_CHANGES = 11
+"""Between key frames. A lost record heals at the next key frame."""
+
+_ENCODINGS: dict[Precision, tuple[Encoding, Encoding | None]] = {
+    "4bit": (Encoding.FLOAT16, Encoding.CHANGE4),
+    "8bit": (Encoding.FLOAT16, Encoding.CHANGE8),
+    "16bit": (Encoding.FLOAT16, None),
+    "exact": (Encoding.FLOAT32, None),
+}
+
+
+def key_frame(weights: Weights, precision: Precision) -> Packed:
+    return Packed.of(weights, _ENCODINGS[precision][0])
+
+
+@dataclass
+class Link:
+    """One end of one stream of weights."""
+
+    uplink: bool
+    base: Weights | None = None
+    base_seq: int = 0
+    changes: int = 0
+
+    def pack(self, weights: Weights, precision: Precision) -> tuple[Packed, int]:
+        """The payload and `base` of the next record, which the sender must then `unpack` too."""
+        change = _ENCODINGS[precision][1]
+        most = UPLINK_CHANGES if self.uplink else DOWNLINK_CHANGES
+        if change is None or self.base is None or self.changes >= most or not np.isfinite(self.base).all():
+            return key_frame(weights, precision), 0
+        return Packed.of(weights - self.base, change), self.base_seq
+
+    def unpack(self, record: WeightsRecord) -> Weights | None:
+        """The weights, or None for a change whose base never came."""
+        weights = record.packed.numbers()
+        if record.packed.is_change:
+            if self.base is None or record.base != self.base_seq or len(weights) != len(self.base):
+                return None
+            with np.errstate(over="ignore"):
+                weights = self.base + weights
+            self.changes += 1
+        else:
+            self.changes = 0
+        if self.uplink or not record.packed.is_change:
+            self.base, self.base_seq = weights, record.seq
+        return weights
+
+    def restart(self) -> None:
+        """Make the sender's next record a key frame."""
+        self.base = None
+
+
+@dataclass
+class Downlink:
+    """The models that a group has received. One made at step k takes effect at step k + 1."""
+
+    step_min: int
+    size: int
+    link: Link = field(default_factory=lambda: Link(uplink=False))
+    time: int = 0
+    """Every model made before this minute is here."""
+    averages: dict[int, Weights] = field(default_factory=dict)
+    rebuilt: list[tuple[int, Weights]] = field(default_factory=list)
+    """Both by the minute they were made."""
+
+    def receive(self, record: WeightsRecord) -> str | None:
+        """Returns the reason if the record is refused."""
+        if record.kind is not Kind.MARK and record.packed.count != self.size:
+            return f"wrong shape: {record.packed.count} weights for a network of {self.size}; do the presets agree?"
+        if record.time < self.time:
+            return None
+        self.time = record.time
+        weights = None if record.kind is Kind.MARK else self.link.unpack(record)
+        if weights is not None and np.isfinite(weights).all():
+            if record.kind is Kind.AVERAGE:
+                self.averages[record.time] = weights
+            else:
+                self.rebuilt.append((record.time, weights))
+        return None
+
+    def forget(self, minute: int) -> None:
+        """Drop the models that cannot matter from this minute on."""
+        step_start = minute - minute % self.step_min
+        self.averages = {made: w for made, w in self.averages.items() if made >= step_start - self.step_min}
+        while len(self.rebuilt) > 1 and self.rebuilt[1][0] < step_start:
+            del self.rebuilt[0]
+
+    def in_effect(self, minute: int, made_since: int) -> Weights | None:
+        """The rebuilt model that holds at this minute."""
+        step_start = minute - minute % self.step_min
+        return next((w for made, w in reversed(self.rebuilt) if made_since <= made < step_start), None)

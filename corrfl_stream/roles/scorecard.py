@@ -1,0 +1,54 @@
+"""Absolute errors of several models on the same minutes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from corrfl_schemas.scores import Errors
+from corrfl_stream.learning.arrays import Floats
+
+_PER_PPM = 10_000
+
+
+@dataclass
+class Scorecard:
+    forecasts: int = 0
+    sums: dict[str, int] = field(default_factory=dict)
+    """In whole ten-thousandths of a ppm, so that the order of adding cannot change them."""
+
+    def add(self, forecasts: Mapping[str, Floats], truth: Floats) -> None:
+        """Scores only where there is a label and every model has a forecast."""
+        errors = np.abs(np.array(list(forecasts.values())) - truth).reshape(len(forecasts), -1)
+        scored = errors[:, np.isfinite(errors).all(axis=0)]
+        self.forecasts += scored.shape[1]
+        for model, total in zip(forecasts, np.rint(scored * _PER_PPM).sum(axis=1).tolist(), strict=True):
+            self.sums[model] = self.sums.get(model, 0) + int(total)
+
+    @property
+    def errors(self) -> Errors:
+        return Errors(
+            forecasts=self.forecasts, sums_ppm={m: total / _PER_PPM for m, total in self.sums.items()}
+        )
+
+
+@dataclass
+class LiveScorecard:
+    """Keeps each forecast of one model until the minute it is for."""
+
+    model: str
+    horizon_min: int
+    card: Scorecard = field(default_factory=Scorecard)
+    waiting: Floats = field(default_factory=lambda: np.empty((2, 0, 0)))
+    """(forecast and last value, the `horizon_min` minutes before `stop`, nodes)"""
+    stop: int = 0
+
+    def add(self, start: int, co2: Floats, last_value: Floats, labels: Floats) -> None:
+        """`co2` and `last_value` are (minutes, nodes). Nodes may be added at the end."""
+        minutes, nodes = co2.shape
+        made = np.full((2, self.horizon_min + minutes, nodes), np.nan)
+        earlier = self.waiting[:, start - self.stop :]
+        made[:, : earlier.shape[1], : earlier.shape[2]] = earlier
+        made[0, self.horizon_min :], made[1, self.horizon_min :] = co2, last_value
+        self.card.add({self.model: made[0, :minutes], "last_value": made[1, :minutes]}, labels[:, None])
+        self.waiting, self.stop = made[:, minutes:].copy(), start + minutes

@@ -1,0 +1,41 @@
+"""The wall clock, as far as a role knows it."""
+
+from dataclasses import dataclass, field
+
+from corrfl_schemas.control import Roster
+
+SILENT_INTERVALS = 3
+"""A group is missing after this many of its intervals without a reading."""
+MIN_TIMEOUT_S = 3.0
+START_S = 60.0
+"""Added to the timeout of an input that has never been heard."""
+PATIENCE_S = 30.0
+"""The least wait for something that is known to be on its way."""
+LATENESS_S = 75.0
+"""Outside replays, how long a minute waits for the rest once one input has passed it.
+
+Readings go to the nearest minute, so those of one minute are taken up to 60 s apart.
+"""
+
+
+@dataclass(frozen=True)
+class Timeouts:
+    default_s: float | None = None
+    by_group_s: dict[str, float] = field(default_factory=dict)
+
+    def of(self, roster: Roster, group: str | None) -> float:
+        """The timeout of a group, or with None of the labels."""
+        if given_s := self.by_group_s.get(group or "", self.default_s):
+            return given_s
+        interval_min = roster.groups[group].interval_min if group else roster.label_interval_min
+        speed = roster.replay.speed if roster.replay else 1
+        return max(MIN_TIMEOUT_S, SILENT_INTERVALS * interval_min * 60 / speed if speed else 0)
+
+
+@dataclass(frozen=True)
+class Moment:
+    now_s: float
+    """Time spent listening. It stands still while the service is down, cut off or stalled."""
+    caught_up: bool
+    """Whether all that was sent has now been read. Only then does silence mean anything."""
+    timeouts: Timeouts

@@ -1,0 +1,98 @@
+"""A room's history as the messages that its producers send. Time is minutes elapsed since the room's start."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corrfl_producers.room import Room, Series
+from corrfl_schemas.blocks import Labels, Readings
+from corrfl_schemas.control import Group, OutageOrder, Replay, Roster
+
+LABELS = "labels"
+"""The producer that is not a group's."""
+MARK_EVERY_MIN = 60
+"""Through a gap. Consumers doubt a stamp that jumps much further."""
+
+
+def roster_of(room: Room, speed: float | None) -> Roster:
+    groups = {
+        name: Group(channels=nodes[0].channels, nodes={node.name: node.interval_min for node in nodes})
+        for name, nodes in room.groups.items()
+    }
+    return Roster(
+        room=room.name,
+        start=room.start,
+        groups=groups,
+        label_interval_min=room.labels.interval_min,
+        replay=Replay(end=room.end, speed=speed),
+        simulated=room.simulated,
+    )
+
+
+def sources(rooms: Sequence[Room]) -> list[str]:
+    """The producers that these rooms need."""
+    return [*sorted({name for room in rooms for name in room.groups}), LABELS]
+
+
+@dataclass
+class Replayer:
+    """One group's readings, or the labels, in every room."""
+
+    rooms: Sequence[Room]
+    source: str
+    elapsed_min: int = 0
+    """Everything before this has been sent."""
+    orders: list[OutageOrder] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._parts = [
+            (
+                room.name,
+                room.start,
+                room.end,
+                (room.labels,) if self.source == LABELS else room.groups[self.source],
+            )
+            for room in self.rooms
+            if self.source == LABELS or self.source in room.groups
+        ]
+        self.length_min = max(end - start for _, start, end, _ in self._parts)
+        self._ended: set[str] = set()
+
+    def play(self, until_min: int) -> Iterator[Readings | Labels]:
+        """What is due by then. Each node's block ends at its last minute, with a progress mark if need be.
+
+        With nothing due, it repeats those marks, which shows that the producer is alive.
+        """
+        since_min, self.elapsed_min = self.elapsed_min, max(until_min, self.elapsed_min)
+        for room, first, end, nodes in self._parts:
+            start, stop = min(first + since_min, end), min(first + self.elapsed_min, end)
+            if stop == first or room in self._ended:
+                continue
+            if stop == end:
+                self._ended.add(room)
+            orders = [order for order in self.orders if (order.room, order.group) == (room, self.source)]
+            for series in nodes:
+                minutes, values = _between(series, start, stop, orders)
+                if self.source == LABELS:
+                    yield Labels(room, minutes, values[:, 0])
+                else:
+                    yield Readings(room, series.name, series.channels, minutes, values, self.source)
+
+
+def _between(
+    series: Series, start: int, stop: int, orders: list[OutageOrder]
+) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    rows = slice(*series.minutes.searchsorted((start, stop)))
+    minutes, values = series.minutes[rows], series.values[rows]
+    for order in orders:
+        sent = (minutes < order.start) | (minutes >= order.end)
+        minutes, values = minutes[sent], values[sent]
+    if len(minutes) == stop - start > 0:
+        return minutes, values
+    marks = np.arange(stop - 1, min(start, stop - 1) - 1, -MARK_EVERY_MIN)
+    stamps = np.union1d(minutes, marks)
+    filled = np.full((len(stamps), values.shape[1]), np.nan)
+    filled[stamps.searchsorted(minutes)] = values
+    return stamps, filled
