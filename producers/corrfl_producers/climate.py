@@ -89,6 +89,6 @@ def _meetings(days: int, rng: np.random.Generator) -> Floats:
 def _air_changes_per_min(days: int, rng: np.random.Generator) -> Floats:
     """Fans run by day and idle by night. After the first month they fail for a day now and then."""
     by_day = rng.uniform(5.5, 7.5, days)
-    by_day[(rng.random(days) < 0.008) & (np.arange(days) >= 30)] = 0.6
+    by_day[(rng.random(days) < 0.025) & (np.arange(days) >= 30)] = 0.7
     clock = np.arange(DAY_MIN)
     return np.where((clock >= 240) & (clock < 1020), by_day[:, None], 1.0).ravel() / 60

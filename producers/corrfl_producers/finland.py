@@ -14,6 +14,7 @@ from corrfl_schemas.errors import InputError
 
 DOI = "10.5281/zenodo.3774723"
 BY_HAND = f"download it from https://doi.org/{DOI}, unpack it, and give that folder as DATA"
+UNPACK_BY_HAND = "Unpack the download by hand, and give that folder as DATA."
 TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 
 
@@ -52,9 +53,7 @@ def fetch(progress: Callable[[str], Progress]) -> Path:
             for file in files:
                 _unpack(file, unpacked)
             if not any(unpacked.rglob("room*")):
-                raise InputError(
-                    f"Found no rooms in what was downloaded to {downloads}. Unpack it by hand, and give that folder as DATA."
-                )
+                raise InputError(f"Found no rooms in the files in {downloads}. {UNPACK_BY_HAND}")
             unpacked.rename(home)
         shutil.rmtree(downloads)
     except OSError as error:
@@ -103,6 +102,4 @@ def _unpack(file: Path, folder: Path) -> None:
         else:
             shutil.copy(file, folder)
     except (zipfile.BadZipFile, tarfile.TarError, NotImplementedError) as error:
-        raise InputError(
-            f"Cannot unpack {file}: {error}. Unpack it by hand, and give that folder as DATA."
-        ) from error
+        raise InputError(f"Cannot unpack {file}: {error}. {UNPACK_BY_HAND}") from error

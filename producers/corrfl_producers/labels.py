@@ -31,7 +31,7 @@ def choose_labels(room: str, nodes: Sequence[Series], label: str | None = None) 
         found = ", ".join(sorted({channel for node in nodes for channel in node.channels})) or "none"
         raise NoLabels(
             f"Room {room} has no co2 column (its channels: {found}). Add a file with the room's CO₂ in ppm, "
-            'or set channel = "co2" for the right column in corrfl.toml, which `corrfl inspect --write` starts.'
+            'or set channel = "co2" for its column in corrfl.toml, which `corrfl inspect --write` starts.'
         )
     working = sorted(
         (s for s in sensors if len(s.minutes)), key=lambda s: (s.name != label, s.interval_min, s.name)

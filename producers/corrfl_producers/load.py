@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def load_rooms(path: Path, options: ReadOptions = ReadOptions()) -> list[Room]:  # noqa: B008
-    """Read a room's folder, a folder of rooms, the Finland dataset or one file. The rooms come sorted by name.
+    """Read a room's folder, a folder of rooms, the Finland dataset or one file into rooms sorted by name.
 
     Whatever was dropped or guessed is logged as a warning.
     """

@@ -140,6 +140,6 @@ def _gateway_online(days: int, rng: np.random.Generator) -> NDArray[np.bool_]:
     """(minutes,) A gap every few days. Those of the first month are short; a few later ones last for days."""
     online = np.ones(days * DAY_MIN, dtype=np.bool_)
     for begin in rng.integers(60, len(online), rng.poisson(0.4 * days)):
-        longest = 20 if begin < 30 * DAY_MIN else 13 * DAY_MIN
-        online[begin : begin + int(min(6 * (1 + rng.pareto(0.5)), longest))] = False
+        scale_min, longest_min = (6, 20) if begin < 30 * DAY_MIN else (1.5, 13 * DAY_MIN)
+        online[begin : begin + int(min(6 + scale_min * rng.pareto(0.5), longest_min))] = False
     return online

@@ -1,5 +1,6 @@
 """A column of text that knows where it came from."""
 
+import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,3 +33,11 @@ def distinct(text: pa.StringArray) -> tuple[list[str], NDArray[np.int32]]:
     """The different texts in order of appearance, and each row's place among them."""
     encoded = text.dictionary_encode()
     return encoded.dictionary.to_pylist(), np.asarray(encoded.indices)
+
+
+def one_spelling(names: pa.StringArray) -> pa.StringArray:
+    """Names that differ only in case, Unicode form or a full stop, all in their commonest spelling."""
+    spellings, places = distinct(names)
+    keys = [unicodedata.normalize("NFKC", name).casefold().rstrip(".") for name in spellings]
+    commonest = {keys[at]: spellings[at] for at in np.argsort(np.bincount(places), kind="stable")}
+    return pa.array([commonest[key] for key in keys], pa.string()).take(places)

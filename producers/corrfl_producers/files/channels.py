@@ -13,7 +13,7 @@ QUANTITIES = {
     "co2": r"co[ _-]?2|co\?|carbon[ _-]?dioxide|kohlendioxid|hiilidioksidi",
     "eco2": r"e[ _]?co2|co2[ _]?eq?|(?:equivalent|estimated)[ _]co2|co2[ _]equivalent",
     "temperature": r"temp|temperature?|temperatura|temperatuur|température|lämpötila",
-    "humidity": r"(?:rel\.?|relative)?[ _]?(?:humidity|humid|hum)|rh|(?:luft)?feuchte|luftfeuchtigkeit|humidité",
+    "humidity": r"(?:rel\.?|relative)?[ _]?(?:humidity|humid|hum)|rh|(?:luft)?feucht(?:e|igkeit)|humidité",
     "pressure": r"(?:atmospheric|barometric)?[ _]?(?:pressure|press)|baro|luftdruck",
     "pir": r"pir(?:[ _](?:cnt|count))?|motion(?:[ _](?:detected|count))?|movement|presence|occupied",
     "occupancy": r"occupancy",

@@ -41,7 +41,7 @@ def to_utc(cells: Cells, stamps: Stamps, zone: str | None, notes: Notes) -> NDAr
             f"never came in {zone}, where the clocks skipped it. Give the logger's own --timezone: UTC, or "
             "Etc/GMT-1 for a clock that stays an hour ahead of UTC.",
         )
-    seconds = wall_s - before_s
+    seconds: NDArray[np.float64] = wall_s - before_s
     twice = np.flatnonzero(before_s > after_s)[::direction]
     nights = (wall_s[twice] + 43200) // 86400
     for night in np.unique(nights):
@@ -54,7 +54,7 @@ def to_utc(cells: Cells, stamps: Stamps, zone: str | None, notes: Notes) -> NDAr
             seconds[second_pass] = wall_s[second_pass] - after_s[second_pass]
         else:
             seconds[rows] = np.nan
-            why = "this hour came twice when the clocks went back, and the rows' order does not tell which is meant"
+            why = "the clocks went back, and the rows' order does not tell which pass of this hour they are"
             notes.dropped(cells.file, why, cells.lines[rows])
     return seconds
 

@@ -8,16 +8,18 @@ import pyarrow.compute as pc
 
 from corrfl_producers.files.cells import Cells
 from corrfl_producers.files.channels import read_heading, slug
-from corrfl_producers.files.dates import DATE
+from corrfl_producers.files.dates import DATE, SERIAL
 from corrfl_producers.files.stamps import TIME_NAME, looks_like_time
 from corrfl_producers.files.tables import NotATable, Table
+from corrfl_producers.files.units import CONVERSIONS
 from corrfl_schemas.errors import InputError
 
 # Each list is in order of preference, without case or separators.
 TIMES = ["devicetimestamp", "lastchanged", "timestamp", "time", "datetime"]
 ROOMS = ["room", "roomid", "roomname", "space"]
-DEVICES = ["node", "nodeid", "device", "deviceid", "devicename", "sensor", "sensorid", "sensorname", "source"]
-DEVICES += ["friendlyname", "serial", "serialnumber", "mac", "deveui", "name", "location", "id"]
+SERIALS = ["node", "nodeid", "device", "deviceid", "devicename", "sensorid", "friendlyname", "serial"]
+SERIALS += ["serialnumber", "mac", "deveui"]
+DEVICES = [*SERIALS, "sensor", "sensorname", "source", "name", "location", "id"]
 QUANTITIES = ["entityid", "quantity", "property", "field", "metric", "variable", "parameter", "channel"]
 QUANTITIES += ["measurement", "measure", "sensortype", "type", "kind", "key", "point", "tag", "topic"]
 VALUES = ["value", "state", "reading", "val", "measurement"]
@@ -43,7 +45,7 @@ class Columns:
 
 def find_columns(table: Table, time_name: str | None) -> Columns:
     time = _named_time(table, time_name) if time_name else _find_time(table)
-    free = {at: slug(name).replace("_", "") for at, name in enumerate(table.names) if at not in time}
+    free = {at: _key(name) for at, name in enumerate(table.names) if at not in time}
     free = {at: name for at, name in free.items() if not _is_bookkeeping(table, at, name)}
 
     def claim(names: list[str]) -> int | None:
@@ -53,7 +55,7 @@ def find_columns(table: Table, time_name: str | None) -> Columns:
         return at
 
     on_change = {"entityid", "state"} <= set(free.values())
-    measured = any(read_heading(table.names[at]).quantity for at in free) and not on_change
+    measured = any(read_heading(table.names[at]).quantity in CONVERSIONS for at in free) and not on_change
     value = None if measured else claim(VALUES)
     quantity, unit = (claim(QUANTITIES), claim(UNITS)) if value is not None else (None, None)
     room, device = claim(ROOMS), claim(DEVICES)
@@ -61,11 +63,15 @@ def find_columns(table: Table, time_name: str | None) -> Columns:
         # Twomes' research data: the building or room is `id`, and the device `source`.
         room = claim(["id"])
     if value is not None and quantity is None and device is not None:
+        quantity = claim(["name", "sensor"])
         # Point names such as office_co2 say both the device and the quantity.
-        quantity = claim(DEVICES) if "name" in free.values() else None
         names = table.columns[device].unique()[:100].to_pylist()
         if quantity is None and any(read_heading(name).quantity for name in names):
             quantity, device = device, None
+    # `sensor` may be a model's name, the same in each node's file. It counts if it tells some apart.
+    vague = device is not None and quantity is None and _key(table.names[device]) not in SERIALS
+    if device is not None and vague and len(set(table.columns[device].unique().to_pylist()) - {""}) < 2:
+        device = None
     readings = [value] if value is not None else [at for at, name in free.items() if name not in DEVICES]
     return Columns(time, room, device, quantity, unit, readings, on_change)
 
@@ -78,6 +84,10 @@ def time_cells(table: Table, columns: Columns) -> Cells:
     day = pc.replace_substring_regex(date.text, r"[T ]0?0:00(:00)?(\.0+)?$", "")
     text = pc.if_else(pc.equal(clock.text, ""), "", pc.binary_join_element_wise(day, clock.text, " "))
     return Cells(table.file, f"{date.name} {clock.name}", text, table.lines)
+
+
+def _key(name: str) -> str:
+    return slug(name).replace("_", "")
 
 
 def _named_time(table: Table, name: str) -> list[int]:
@@ -96,11 +106,12 @@ def _find_time(table: Table) -> list[int]:
         return [at for at, cells in enumerate(samples) if 2 * sum(map(bool, map(fits, cells))) > len(cells)]
 
     def preference(at: int) -> tuple[int, bool]:
-        name = slug(table.names[at]).replace("_", "")
+        name = _key(table.names[at])
         return TIMES.index(name) if name in TIMES else len(TIMES), not TIME_NAME.search(table.names[at])
 
     timed = [at for at, cells in enumerate(samples) if 2 * sum(map(looks_like_time, cells)) > len(cells)]
     dates = mostly(rf"(?:{DATE})([t ]0?0:00(:00)?(\.0+)?)?")
+    dates += [at for at in mostly(SERIAL) if TIME_NAME.search(table.names[at])]
     clocks = mostly(r"\d\d?:\d\d.*") or [
         at for at in mostly(r"\d\d?\.\d\d(\.\d\d)?") if not preference(at)[1] and at not in dates
     ]
@@ -126,7 +137,7 @@ def _is_bookkeeping(table: Table, at: int, name: str) -> bool:
     if COUNTERS.fullmatch(name):
         return True
     if name == "id":
-        return len(table.columns[at].unique()) > max(1, len(table.lines) * 0.9)
+        return len(table.columns[at].unique()) > max(1, len(table.lines) / 4)
     words = slug(table.names[at]).split("_")
     timely = np.isin(words, ["time", "date", "datetime", "timestamp", "epoch", "unix", "ts", "uptime"]).any()
     return bool(timely) and not read_heading(table.names[at]).quantity

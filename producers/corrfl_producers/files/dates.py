@@ -19,6 +19,9 @@ DATE = (
     rf"|{_MONTH}[- ]\d\d?(?:st|nd|rd|th)?[-, ]+\d{{4}}|\d{{4}}[- ]{_MONTH}[- ]\d\d?)"
 )
 """A pattern, to be matched without regard to case."""
+SERIAL = r"[3-6]\d{4}"
+"""A spreadsheet's count of days."""
+SPREADSHEET_DAY_OF_1970 = 25569
 _EPOCH = date(1970, 1, 1).toordinal()
 
 
@@ -31,7 +34,8 @@ def read_dates(cells: Cells, dates: pa.StringArray, order: DateOrder | None) -> 
         np.isnan(b) & ~np.isnan(a) for a, b in ((day_first, month_first), (month_first, day_first))
     )
     if only_day.any() and only_month.any():
-        problem = f"has the month first, but line {cells.lines[only_day.argmax()]} has the day first. Use one order."
+        other = cells.lines[only_day.argmax()]
+        problem = f"has the month first, but line {other} has the day first. Use one order."
         raise cells.refusal(only_month, problem)
     if only_day.any() or only_month.any():
         return day_first if only_day.any() else month_first
@@ -51,6 +55,8 @@ def order_in_header(name: str) -> DateOrder | None:
 
 
 def _day(text: str, order: DateOrder) -> float:
+    if re.fullmatch(SERIAL, text):
+        return int(text) - SPREADSHEET_DAY_OF_1970
     if not re.fullmatch(DATE, text):
         return np.nan
     numbers = [int(number) for number in re.findall(r"\d+", text)]

@@ -11,7 +11,6 @@ from corrfl_producers.files.sources import Source, find_sources
 from corrfl_producers.files.tables import NotATable, read_table
 from corrfl_producers.files.tracks import Meaning, Track, TrackReader
 from corrfl_producers.options import ReadOptions
-from corrfl_producers.simulator import MARKER
 from corrfl_schemas.errors import InputError
 
 FORECAST_COLUMNS = ["room", "node", "made_at", "model", "co2"]
@@ -115,7 +114,6 @@ def _add(gathered: Gathered, source: Source, options: ReadOptions) -> None:
     if table.names == FORECAST_COLUMNS:
         notes.append(Note(source.name, "not read: it holds forecasts, not readings"))
         return
-    simulated = (source.path.parent / MARKER).exists()
     keys: dict[tuple[str, str, str], Track] = {}
     unseen = set(layout.series)
     for track in TrackReader(source, table, layout, options, notes).tracks():
@@ -145,6 +143,6 @@ def _add(gathered: Gathered, source: Source, options: ReadOptions) -> None:
             )
             continue
         gathered.tracks[meaning.room].append(track)
-        if simulated:
+        if source.simulated:
             gathered.simulated.add(meaning.room)
     notes += [Note(LAYOUT_NAME, f"{source.name} has no series {key!r}") for key in sorted(unseen)]

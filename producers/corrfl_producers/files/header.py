@@ -11,8 +11,9 @@ from corrfl_producers.files.units import UNIT
 SEPARATORS = ",;\t|"
 SEARCHED_LINES = 100
 PADDING = " \t\"'\u00a0\u202f\ufeff\u200b"
-_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+")
-_UNIT_CELL = re.compile(rf"[(\[]?({UNIT}|[cfk])[)\]]?", re.IGNORECASE)
+_CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?( ?[AaPp][Mm])?")
+_LONG_TABLE_NAME = re.compile(r"entity_id|state|_?value|quantity|property|unit", re.IGNORECASE)
+_UNIT_CELL = re.compile(rf"[(\[]?({UNIT}|[cfk]|utc)[)\]]?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -39,30 +40,34 @@ def find_header(lines: list[str]) -> Header | None:
 
 def _candidates(lines: list[str], separator: str) -> list[Header]:
     rows = [split_line(line, separator) for line in lines]
-    timed = [len(row) > 1 and any(map(looks_like_time, row)) for row in rows]
-    worded = [at for at, row in enumerate(rows) if not timed[at] and _are_names(row)]
+    timed = [len(row) > 1 and any(looks_like_time(c) or _CLOCK.fullmatch(c) for c in row) for row in rows]
+    worded = {
+        at: sum(map(_is_understood, row)) for at, row in enumerate(rows) if not timed[at] and _are_names(row)
+    }
     headers = []
-    for at in worded:
+    for at, understood in worded.items():
         names, below = rows[at], at + 1
-        if below < len(rows) and _are_units(rows[below]):
-            units = rows[below] + [""] * len(names)
-            names = [f"{n} ({u.strip('()[]')})" if u else n for n, u in zip(names, units, strict=False)]
+        if below < len(rows) and not timed[below] and any(map(_UNIT_CELL.fullmatch, rows[below])):
+            units = map(_UNIT_CELL.fullmatch, rows[below] + [""] * len(names))
+            names = [
+                f"{name} ({unit[1]})" if unit else name for name, unit in zip(names, units, strict=False)
+            ]
             below += 1
-        until = next((later for later in worded if later >= below and rows[later] != rows[at]), len(rows))
-        if body := [rows[row] for row in range(below, until) if timed[row]]:
-            understood = sum(bool(TIME_NAME.search(n) or read_heading(n).quantity) for n in names)
+        # A title has rows with times below it too, but a better header comes before them.
+        rivals = (r for r in worded if r >= below and worded[r] >= understood and rows[r] != rows[at])
+        if body := [rows[row] for row in range(below, next(rivals, len(rows))) if timed[row]]:
             headers.append(Header(separator, _fitted(names, body), below, (understood, len(body))))
     return headers
 
 
+def _is_understood(name: str) -> bool:
+    return bool(TIME_NAME.search(name) or _LONG_TABLE_NAME.fullmatch(name) or read_heading(name).quantity)
+
+
 def _are_names(row: list[str]) -> bool:
-    words = sum(bool(cell) and not _NUMBER.fullmatch(cell) for cell in row)
+    words = sum(any(map(str.isalpha, cell)) for cell in row)
     # An index that a data frame wrote has no name, so one word can be a whole header.
     return words >= 2 or (words == 1 and len(row) == 2 and not row[0])
-
-
-def _are_units(row: list[str]) -> bool:
-    return any(map(_UNIT_CELL.fullmatch, row)) and not any(map(looks_like_time, row))
 
 
 def _fitted(names: list[str], body: list[list[str]]) -> list[str]:

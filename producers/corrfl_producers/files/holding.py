@@ -32,7 +32,7 @@ def hold(changes: dict[str, Readings], end_s: int) -> dict[str, Readings]:
 
 
 def leading_hourly_means(readings: Readings) -> int:
-    """How many rows at the start are Home Assistant's long-term statistics, which stand in for purged history.
+    """How many rows at the start are Home Assistant's long-term statistics, kept for purged history.
 
     Each is the mean of the hour that it opens, so it knows the future.
     """

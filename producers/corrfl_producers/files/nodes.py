@@ -80,14 +80,14 @@ def _check_limits(room: str, by_node: dict[str, dict[str, list[Track]]]) -> None
     cure = "in corrfl.toml, which `corrfl inspect --write` starts"
     if len(by_node) > limits.MAX_NODES:
         raise InputError(
-            f"Room {room} has {len(by_node)} nodes; the limit is {limits.MAX_NODES}. Give each room a folder or a "
-            f"`room` column, or give files of one sensor the same node {cure}."
+            f"Room {room} has {len(by_node)} nodes; the limit is {limits.MAX_NODES}. Give each room a folder "
+            f"or a `room` column, or give files of one sensor the same node {cure}."
         )
     for node, channels in by_node.items():
         if len(channels) > limits.MAX_CHANNELS:
             raise InputError(
-                f"Node {node} of room {room} has {len(channels)} channels; the limit is {limits.MAX_CHANNELS}. "
-                f"Set use = false for some {cure}."
+                f"Node {node} of room {room} has {len(channels)} channels; the limit is "
+                f"{limits.MAX_CHANNELS}. Set use = false for some {cure}."
             )
         for name in (room, node, *channels):
             if (
@@ -96,8 +96,8 @@ def _check_limits(room: str, by_node: dict[str, dict[str, list[Track]]]) -> None
                 or not name.isprintable()
             ):
                 raise InputError(
-                    f"The name {name[:80]!r} has over {limits.MAX_NAME_CHARS} characters, a slash, or one that "
-                    f"cannot be printed. Rename it, at its source or {cure}."
+                    f"The name {name[:80]!r} has over {limits.MAX_NAME_CHARS} characters, a slash, or one "
+                    f"that cannot be printed. Rename it, at its source or {cure}."
                 )
 
 
@@ -108,7 +108,7 @@ def _check_zones(tracks: list[Track]) -> None:
     if bare and zoned:
         raise InputError(
             f"{bare.meaning.file}, line {bare.rows.lines.min()}: the times have no zone, while those of "
-            f"{zoned.meaning.file} have one. Give --timezone, such as Europe/Helsinki or UTC, to line them up."
+            f"{zoned.meaning.file} have one. Give --timezone, such as Europe/Helsinki or UTC, to align them."
         )
 
 
@@ -118,8 +118,8 @@ def _check_groups(room: str, nodes: list[Series], notes: Notes) -> None:
         groups[node.channels].append(node)
     if len(groups) > limits.MAX_GROUPS:
         raise InputError(
-            f"Room {room} has {len(groups)} different sets of channels; the limit is {limits.MAX_GROUPS}. Set "
-            "use = false for some series in corrfl.toml, which `corrfl inspect --write` starts."
+            f"Room {room} has {len(groups)} different sets of channels; the limit is {limits.MAX_GROUPS}. "
+            "Set use = false for some series in corrfl.toml, which `corrfl inspect --write` starts."
         )
     for group in groups.values():
         if len(group) > 1 and all(a.minutes[-1] < b.minutes[0] for a, b in pairwise(group)):
@@ -127,6 +127,6 @@ def _check_groups(room: str, nodes: list[Series], notes: Notes) -> None:
             notes.append(
                 Note(
                     room,
-                    f"{names} follow each other in time; if they are one sensor, give them one node in corrfl.toml",
+                    f"{names} follow each other in time; corrfl.toml can make them one node",
                 )
             )

@@ -1,6 +1,7 @@
 """From text to numbers, with either decimal mark."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -17,7 +18,7 @@ STATES |= dict.fromkeys(["off", "false", "no", "closed", "clear", "unoccupied", 
 ABSENT = {"", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "unavailable", "unknown"}
 
 _NUMBER = re.compile(rf"=?\"?([-+]?[\d.,]*\d[.,]?(?:e[-+]?\d+)?) ?({UNIT})?", re.IGNORECASE)
-_GROUP_GAP = re.compile(r"(?<=\d)[ '’\u00a0\u202f](?=\d{3})")
+_GROUP_GAP = re.compile(r"(?<=\d)[ '\u2019](?=\d{3})")
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 """1.234 is a little over one, or over a thousand."""
 _DECIMAL = {
@@ -52,9 +53,8 @@ def read_numbers(cells: Cells, file_mark: Callable[[], str | None], is_ppm: bool
     if (plain := _plain_numbers(cells.text)) is not None:
         return Numbers(np.where(np.isfinite(plain), plain, np.nan), np.isinf(plain))
     texts, places = distinct(cells.text)
-    matches = [
-        _NUMBER.fullmatch(_GROUP_GAP.sub("", t).replace("−", "-").replace("\u00a0", " ")) for t in texts
-    ]
+    texts = [unicodedata.normalize("NFKC", text).replace("−", "-") for text in texts]
+    matches = [_NUMBER.fullmatch(_GROUP_GAP.sub("", text)) for text in texts]
     digits = [match[1] if match else "" for match in matches]
     either_way = np.array([bool(_EITHER_WAY.fullmatch(number)) for number in digits])
     mark = shown_mark([pa.array(digits, pa.string())])

@@ -14,6 +14,7 @@ from typing import IO
 
 from corrfl_producers.files import limits
 from corrfl_producers.files.notes import Note, Notes
+from corrfl_producers.simulator import MARKER
 from corrfl_schemas.errors import InputError
 
 TABLES = {".csv", ".tsv", ".txt", ".dat", ".parquet", ".pq"}
@@ -34,6 +35,7 @@ class Source:
     folder: PurePosixPath
     """The folder that makes it part of a room."""
     open: Opener
+    simulated: bool = False
     room: str = ""
 
     @property
@@ -121,7 +123,9 @@ class _Finder:
 
     def file(self, file: Path, below: PurePosixPath | None = None) -> Iterator[Source]:
         below = below or PurePosixPath()
-        source = Source(str(below / file.name), file, below, partial(_open_file, file))
+        source = Source(
+            str(below / file.name), file, below, partial(_open_file, file), (file.parent / MARKER).exists()
+        )
         if file.suffix.lower() == ".zip":
             yield from self._zip(source, depth=1)
         else:
@@ -142,6 +146,7 @@ class _Finder:
         if self.archive_bytes > limits.MAX_ARCHIVE_BYTES:
             limit = f"{limits.MAX_ARCHIVE_BYTES // limits.MIB} MiB"
             raise InputError(f"With {outer.name}, the zips unpack to over {limit}. Unpack them first.")
+        simulated = {name.parent for name in map(PurePosixPath, archive.namelist()) if name.name == MARKER}
         if depth == 1:
             # A folder may hold more zips than a process may hold open files.
             archive.close()
@@ -152,7 +157,13 @@ class _Finder:
             opener = (
                 partial(_open_member, outer.path, member) if depth == 1 else partial(archive.open, member)
             )
-            source = Source(f"{outer.name}/{inside}", outer.path, folder, opener)
+            source = Source(
+                f"{outer.name}/{inside}",
+                outer.path,
+                folder,
+                opener,
+                outer.simulated or inside.parent in simulated,
+            )
             _check_size(source.name, member.file_size)
             yield from self._zip(source, depth + 1) if inside.suffix.lower() == ".zip" else [source]
 

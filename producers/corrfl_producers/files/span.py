@@ -38,8 +38,9 @@ def find_span(room: str, tracks: list[Track], layout: RoomLayout, notes: Notes) 
         file, rows = next((f, r) for f, r in all_rows if (r.seconds // DAY_S == odd_s // DAY_S).any())
         raise InputError(
             f"{file}, line {rows.lines[rows.seconds.searchsorted(odd_s)]}: with times on "
-            f"{np.datetime64(odd_s // DAY_S, 'D')}, room {room} spans over {MAX_SPAN_DAYS:,} days. If that clock "
-            f'was wrong, set start or end, such as start = 2024-01-01, under [rooms."{room}"] in corrfl.toml.'
+            f"{np.datetime64(odd_s // DAY_S, 'D')}, room {room} spans over {MAX_SPAN_DAYS:,} days. "
+            f'If that clock was wrong, set start or end (start = 2024-01-01) under [rooms."{room}"] in '
+            "corrfl.toml."
         )
     return max(start_s, first_s), min(end_s, last_s)
 

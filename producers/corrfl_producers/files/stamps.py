@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from corrfl_producers.files.cells import Cells, Mask, distinct
-from corrfl_producers.files.dates import DATE, read_dates
+from corrfl_producers.files.dates import DATE, SERIAL, SPREADSHEET_DAY_OF_1970, read_dates
 from corrfl_producers.options import DateOrder
 
 TIME_NAME = re.compile(
@@ -22,7 +22,7 @@ CLOCK = (
 )
 _STAMP = rf"(?i)^(?P<date>.*?\d)(?:(?:t|_|,? +(?:at |klo |- )?|\. ){CLOCK})?$"
 _COMPACT = r"^((?:19|20)\d\d)(\d\d)(\d\d)[Tt_ ]?(\d\d)(\d\d)(\d\d)?([Zz]|[-+]\d\d:?\d\d)?$"
-_SERIAL = r"[3-6]\d{4}[.,]\d{3,}"
+_SERIAL = SERIAL + r"[.,]\d{3,}"
 _UNIX = r"1\d{9}(\d{3}){0,3}([.,]\d+)?|1[.,]\d+e\+?(09|9|12|15|18)"
 _TIME_LIKE = re.compile(rf"(?:{DATE})(?:[t_, ][^;|\t]*)?|{_UNIX}|{_SERIAL}|{_COMPACT}", re.IGNORECASE)
 ZONE_HOURS = {
@@ -38,7 +38,6 @@ ZONE_HOURS = {
     "eest": 3,
 }
 ZONE_HOURS |= {"est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
-SPREADSHEET_DAY_OF_1970 = 25569
 LAST_SECOND = 253_402_000_000
 """Late in the year 9999."""
 
@@ -102,8 +101,7 @@ def _written(cells: Cells, date_order: DateOrder | None) -> Stamps:
 
     def each(name: str, meaning: dict[str, float] | None = None) -> NDArray[np.float64]:
         texts, places = distinct(pc.utf8_lower(part(name)))
-        read = (lambda text: meaning[text[:1]]) if meaning else (lambda text: float(text or 0))
-        return np.array([read(text) for text in texts])[places]
+        return np.array([meaning[text[:1]] if meaning else float(text or 0) for text in texts])[places]
 
     days = read_dates(cells, part("date"), date_order)
     hour, minute, second = each("hour"), each("minute"), each("second")

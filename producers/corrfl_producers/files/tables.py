@@ -1,17 +1,16 @@
 """From a file's bytes to columns of text, with the line of each row."""
 
 import io
-import re
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Self
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
+from bs4.dammit import UnicodeDammit
 from numpy.typing import NDArray
 
 from corrfl_producers.files import limits
@@ -20,7 +19,8 @@ from corrfl_producers.files.header import PADDING, SEARCHED_LINES, Header, find_
 from corrfl_producers.files.notes import Notes, is_few
 from corrfl_schemas.errors import InputError
 
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
+"""Tried in this order where no byte-order mark says UTF-16 or UTF-32."""
 
 
 class NotATable(InputError):
@@ -46,8 +46,8 @@ class Table:
 def read_table(file: str, data: bytes, notes: Notes) -> Table:
     if data.startswith(b"PAR1"):
         return _read_parquet(file, data)
-    decoded = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, steps=1, threshold=2).best()
-    text = re.sub(r"\r+\n?", "\n", str(decoded or "").replace("\0", "")).rstrip("\x1a")
+    decoded = UnicodeDammit(data, user_encodings=ENCODINGS).unicode_markup or ""
+    text = decoded.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
     first_lines = list(islice(io.StringIO(text[: limits.MIB]), SEARCHED_LINES))
     header = find_header(first_lines)
     if header is None:
@@ -66,8 +66,8 @@ def _why_no_table(file: str, lines: list[str], data: bytes) -> str:
     if len(filled) == 1:
         return f"{file} has no rows under its first line. Export it again, or remove it."
     return (
-        f"{file}, line 1: found no header above rows with times; it starts {filled[0][:60]!r}. Give it a line "
-        "such as timestamp,co2 above rows such as 2024-03-01 09:00,612, or move it out of the folder."
+        f"{file}, line 1: found no header above rows with times; it starts {filled[0][:60]!r}. Give it a "
+        "line such as timestamp,co2 above rows such as 2024-03-01 09:00,612, or move it out of the folder."
     )
 
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from corrfl_producers.files import limits, units
-from corrfl_producers.files.cells import Cells, distinct
+from corrfl_producers.files.cells import Cells, distinct, one_spelling
 from corrfl_producers.files.channels import DERIVED, Heading, read_heading, read_headings
 from corrfl_producers.files.columns import find_columns
 from corrfl_producers.files.layout import FileLayout, SeriesLayout
@@ -90,7 +90,9 @@ class TrackReader:
         keys = [columns.room, device, columns.quantity, columns.unit]
         if all(at is None for at in keys):
             return {("", ""): {("", ""): self.times.rows(np.arange(len(table.lines)))}}
-        joined = pc.binary_join_element_wise(*("" if at is None else table.columns[at] for at in keys), "\0")
+        joined = pc.binary_join_element_wise(
+            *("" if at is None else one_spelling(table.columns[at]) for at in keys), "\0"
+        )
         names, places = distinct(joined)
         if len(names) * len(columns.readings) > limits.MAX_SERIES:
             raise InputError(f"{table.file} names over {limits.MAX_SERIES:,} series. Split it by room.")
@@ -132,7 +134,11 @@ class TrackReader:
         )
         meaning = replace(meaning, room=room, node=node, channel=channel, unit=unit, left_out=left_out)
         on_change = self.columns.on_change if self.layout.on_change is None else self.layout.on_change
-        return Track(meaning, rows, units.convert(quantity, unit, numbers.values), on_change)
+        values = units.convert(quantity, unit, numbers.values)
+        if on_change and self.columns.quantity is None:
+            # In a wide table, a blank is another column's change.
+            values = values[np.maximum.accumulate(np.where(cells.matching("."), np.arange(len(values)), 0))]
+        return Track(meaning, rows, values, on_change)
 
     def _channel(self, heading: Heading, numbers: Numbers) -> str:
         """Occupancy is a motion sensor's when it is on or off, and otherwise somebody's count."""
@@ -149,7 +155,7 @@ class TrackReader:
         if (said.use or channel in units.CONVERSIONS) and not is_few(int(garbled.sum()), good + bad):
             raise cells.refusal(
                 garbled,
-                f"under {cells.name!r} is not a number. Correct it, or set use = false for it in corrfl.toml.",
+                f"under {cells.name!r} is not a number. Correct it, or set use = false in corrfl.toml.",
             )
         if good == 0 or (bad > good and not read_heading(channel).quantity):
             return "it holds no numbers"

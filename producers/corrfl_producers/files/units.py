@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 UNIT = (
-    r"(?:[°º?]|Â°|deg(?:rees)?[ _]?)[cf]|celsius|fahrenheit|kelvin|%[ ]?(?:rh)?|pct|percent|fraction|ppmv?|ppb"
-    r"|[hk]?pa|m?bar|mmhg|inhg|psi|lux|lx|db[ ]?\(?a?\)?|dbm|(?:bq|[μµum]?g)/m\^?[3³]|pci/l|g/kg"
+    r"(?:[°º?]|deg(?:rees)?[ _]?)[cf]|celsius|fahrenheit|kelvin|%[ ]?(?:rh)?|pct|percent|fraction"
+    r"|ppmv?|ppb|[hk] ?pa|pa|m?bar|mm ?hg|in ?hg|psi|lux|lx|db[ ]?\(?a?\)?|dbm"
+    r"|(?:bq|[μµum]?g)/m\^?[3³]|pci/l|g/kg"
 )
 """A pattern, to be matched without regard to case."""
 
@@ -35,13 +36,13 @@ TELLTALE_RANGES = {
 """Values that a room can only have in another unit."""
 
 _SPELLINGS = {
-    "°C": r"(°|º|\?|â°|deg(rees)?[ _]?)?c|celsius",
-    "°F": r"(°|º|\?|â°|deg(rees)?[ _]?)?f|fahrenheit",
+    "°C": r"(°|º|\?|deg(rees)?[ _]?)?c|celsius",
+    "°F": r"(°|º|\?|deg(rees)?[ _]?)?f|fahrenheit",
     "K": "k|kelvin",
     "%": "%[ ]?(rh)?|pct|percent",
     "fraction": "0|fraction",
     "ppm": "ppmv?",
-    "hPa": "hpa|mbar",
+    "hPa": "h ?pa|mbar",
     "": "-",
 }
 _BY_LOWER_CASE = {unit.lower(): unit for units in CONVERSIONS.values() for unit in units}
@@ -51,7 +52,7 @@ def spelling(unit: str) -> str:
     """The one spelling of a unit that converts; any other as it is."""
     lower = unit.strip().lower()
     usual = (name for name, pattern in _SPELLINGS.items() if re.fullmatch(pattern, lower))
-    return next(usual, _BY_LOWER_CASE.get(lower, unit.strip()))
+    return next(usual, _BY_LOWER_CASE.get(lower.replace(" ", ""), unit.strip()))
 
 
 def fits(quantity: str, unit: str) -> bool:

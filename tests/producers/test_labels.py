@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from corrfl_producers.labels import choose_labels
+from corrfl_producers.room import Series
+from corrfl_schemas.errors import InputError
+
+MINUTES = np.arange(600)
+
+
+def sensor(name, co2):
+    taken = ~np.isnan(co2)
+    return Series(name, ("co2",), MINUTES[taken], co2[taken, None])
+
+
+@pytest.mark.parametrize("failure", [np.nan, 0, 43690])
+def test_second_sensor_takes_over_while_the_first_has_failed(failure):
+    first = np.where((MINUTES >= 100) & (MINUTES < 200), failure, 500.0 + MINUTES % 2)
+    labels = choose_labels("office", [sensor("a", first), sensor("b", np.full(600, 700.0))])
+    assert labels.minutes[labels.values[:, 0] == 700].tolist() == list(range(103, 200))
+    assert sorted(set(MINUTES) - set(labels.minutes)) == [100, 101, 102]
+
+
+def test_stuck_sensor_gives_way_only_when_the_other_moves():
+    stuck = sensor("a", np.full(600, 500.0))
+    labels = choose_labels("office", [stuck, sensor("b", np.where(MINUTES < 300, 520.0, 900))])
+    assert set(labels.values[labels.minutes < 300, 0]) == {500}
+    assert set(labels.values[labels.minutes >= 300, 0]) == {900}
+
+
+@given(st.integers(0, 2**32), st.integers(50, 550))
+def test_later_readings_never_change_earlier_labels(seed, cut):
+    rng = np.random.default_rng(seed)
+    runs = [np.repeat(rng.choice([np.nan, 0, 450, 450, 800], 20), 30) for _ in range(4)]
+    for co2 in runs:
+        co2[:10] = 450
+    changed = [np.where(cut > MINUTES, runs[i], runs[i + 2]) for i in range(2)]
+    one, other = (choose_labels("office", [sensor("a", a), sensor("b", b)]) for a, b in (runs[:2], changed))
+    np.testing.assert_array_equal(one.minutes[one.minutes < cut], other.minutes[other.minutes < cut])
+    np.testing.assert_array_equal(one.values[one.minutes < cut], other.values[other.minutes < cut])
+
+
+def test_user_chooses_the_label(read, rows):
+    files = {"all.csv": "time,co2_door,co2_window\n" + "".join(f"{t},{c},{c + 50}\n" for t, c, *_ in rows)}
+    assert read(files).labels.values[0, 0] == 900
+    assert read(files, label="window").labels.values[0, 0] == 950
+    with pytest.raises(InputError, match=r"no node 'desk' with CO₂.*door, window"):
+        read(files, label="desk")

@@ -1,0 +1,85 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from corrfl_schemas.errors import InputError
+
+
+def night(day, zone="Europe/Helsinki", step="10min"):
+    """A night's file in local time, and the same in UTC."""
+    times = pd.date_range(f"{day} 20:00", periods=80, freq=step, tz="UTC")
+    local = [f"{time:%F %T},{500 + i}\n" for i, time in enumerate(times.tz_convert(zone))]
+    return local, "time,co2\n" + "".join(f"{time},{500 + i}\n" for i, time in enumerate(times))
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+@pytest.mark.parametrize("step", ["10min", "30min", "60min"])
+@pytest.mark.parametrize(
+    "day, zone",
+    [
+        ("2024-10-26", "Europe/Helsinki"),
+        ("2024-03-30", "Europe/Helsinki"),
+        ("2024-11-02", "America/New_York"),
+    ],
+)
+def test_local_time_across_a_clock_change(read, assert_same, day, zone, step, direction):
+    local, utc = night(day, zone, step)
+    assert_same(
+        read({"a.csv": "time,co2\n" + "".join(local[::direction])}, timezone=zone), read({"a.csv": utc})
+    )
+
+
+def test_clock_change_without_a_timezone_is_refused(read):
+    with pytest.raises(InputError, match=r"a.csv, line 32: '2024-10-27 03:00:00' goes back.*--timezone"):
+        read({"a.csv": "time,co2\n" + "".join(night("2024-10-26")[0])})
+
+
+def test_repeated_hour_in_a_sorted_file_is_dropped_aloud(read, caplog):
+    local, utc = night("2024-10-26")
+    room, twin = (
+        read({"a.csv": "time,co2\n" + "".join(sorted(local))}, timezone="Europe/Helsinki"),
+        read({"a.csv": utc}),
+    )
+    kept = np.isin(twin.labels.minutes, room.labels.minutes)
+    assert (~kept).sum() == 12 and (room.labels.values == twin.labels.values[kept]).all()
+    assert "the clocks went back" in caplog.text
+
+
+def test_time_that_the_zone_skipped_is_refused(read):
+    with pytest.raises(InputError, match=r"line 3: '2024-03-31 03:30' never came in Europe/Helsinki"):
+        read({"a.csv": "time,co2\n2024-03-31 02:50,500\n2024-03-31 03:30,510\n"}, timezone="Europe/Helsinki")
+
+
+def test_bare_times_beside_zoned_ones_need_a_timezone(read, assert_same):
+    local, utc = night("2024-06-01")
+    files = {"a.csv": "time,co2\n" + "".join(local), "b.csv": utc}
+    with pytest.raises(InputError, match=r"a.csv, line 2: the times have no zone.*b.csv.*--timezone"):
+        read(files)
+    assert_same(read(files, timezone="Europe/Helsinki"), read({"a.csv": utc, "b.csv": utc}))
+
+
+def test_header_that_says_utc_outranks_the_timezone(read):
+    room = read(
+        {"a.csv": "Time (UTC),co2\n2024-06-01 10:00,500\n2024-06-01 10:01,510\n"}, timezone="Asia/Tokyo"
+    )
+    assert room.start * 60 == pd.Timestamp("2024-06-01 10:00Z").timestamp()
+
+
+def test_dates_that_could_be_either_need_the_order(read):
+    files = {"a.csv": "time,co2\n\n01/02/2024 10:00,500\n01/02/2024 10:01,510\n"}
+    with pytest.raises(InputError, match=r"a.csv, line 3: '01/02/2024 10:00'.*--date-order"):
+        read(files)
+    assert read(files, date_order="day").start - read(files, date_order="month").start == 30 * 1440
+
+
+@pytest.mark.parametrize("stray", ["1970-01-01T00:00:05Z", "2106-02-07T06:28:15Z"])
+def test_stray_stamp_is_dropped_aloud(read, assert_same, clean, caplog, stray):
+    assert_same(read({"a.csv": f"{clean}{stray},500,20,40\n"}), read({"a.csv": clean}))
+    assert "a.csv, line 202: a stray time" in caplog.text
+
+
+def test_many_stamps_decades_away_are_refused_until_the_layout_bounds_the_room(read, assert_same, clean):
+    files = {"a.csv": clean + "".join(f"2000-01-01T00:{m:02}:00Z,500,20,40\n" for m in range(50))}
+    with pytest.raises(InputError, match=r"a.csv, line 202: with times on 2000-01-01.*start"):
+        read(files)
+    assert_same(read(files | {"corrfl.toml": "[rooms.office]\nstart = 2024-01-01"}), read({"a.csv": clean}))
