@@ -18,6 +18,7 @@ from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.links import Precision
 from corrfl_stream.roles.timing import Timeouts
 
+MONITOR_PORT = 9464
 PAPER_CYCLE_MIN = 20_160
 _UNIT_MIN = {"m": 1, "min": 1, "h": 60, "d": 1440, "w": 10_080, "": 1}
 
@@ -215,3 +216,20 @@ def split(values: Mapping[str, Any], *sections: type[Section]) -> list[Any]:
         if first["type"] == "string_pattern_mismatch":
             reason = f"expected {next(s for s in sections if name in s.model_fields).model_fields[name].description}"
         raise InputError(f"--{name.replace('_', '-')}{shown}: {reason.rstrip('.')}.") from None
+
+
+def flags(section: Section) -> list[str]:
+    """The command-line flags that make this section again."""
+    made = []
+    for name in (name for name in type(section).model_fields if name in section.model_fields_set):
+        match value := getattr(section, name):
+            case dict():
+                value = ",".join(f"{key}={item}" for key, item in value.items())
+            case tuple():
+                value = ",".join(value)
+            case Path():
+                value = value.resolve()
+            case None:
+                value = "max"
+        made += [f"--{name.replace('_', '-')}", str(value)] if value != "" else []
+    return made

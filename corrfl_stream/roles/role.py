@@ -64,7 +64,7 @@ class Role(ABC, Generic[Room]):
     def _advance(self, rooms: Sequence[Room], moment: Moment, out: list[Message]) -> None:
         """Close every minute that can be closed."""
 
-    def _excuse(self, handover: Handover, moment: Moment) -> None:  # noqa: B027
+    def _excuse(self, handover: Handover, moment: Moment) -> None:
         """For roles that wait on workers."""
 
     def wants(self, topic: str, key: bytes | None) -> bool:

@@ -1,0 +1,3 @@
+from corrfl_stream.cli.app import main
+
+main()

@@ -1,0 +1,46 @@
+"""The `corrfl` command."""
+
+import sys
+
+import typer
+
+from corrfl_schemas.errors import InputError
+from corrfl_stream.cli import data, runs, services
+
+app = typer.Typer(
+    help="Federated CO₂ forecasting that keeps a silent sensor group's model learning.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+app.command(rich_help_panel="Try it")(runs.demo)
+app.command(rich_help_panel="Try it")(runs.backtest)
+app.command(rich_help_panel="Try it")(services.outage)
+app.command(rich_help_panel="Data")(data.simulate)
+app.command(rich_help_panel="Data")(data.inspect)
+app.command(rich_help_panel="Data")(data.fetch)
+app.command(rich_help_panel="Services")(services.broker)
+app.command(rich_help_panel="Services")(services.replay)
+app.command(rich_help_panel="Services")(services.worker)
+app.command(rich_help_panel="Services")(services.trainer)
+app.command(rich_help_panel="Services")(services.referee)
+
+
+def main() -> None:
+    try:
+        app(prog_name="corrfl")
+    except InputError as error:
+        message = str(error)
+    except (
+        FileNotFoundError,
+        FileExistsError,
+        IsADirectoryError,
+        NotADirectoryError,
+        PermissionError,
+    ) as error:
+        message = f"{error.filename}: {error.strerror}. Check the path and its permissions."
+    else:
+        return
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(2)

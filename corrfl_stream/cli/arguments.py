@@ -1,0 +1,54 @@
+"""The arguments that several commands share, and the data that they stand for."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from corrfl_producers.room import Room
+from corrfl_schemas.errors import InputError
+from corrfl_stream.settings import Files
+
+SIMULATED_DAYS = 14
+
+Data = Annotated[
+    Path, typer.Argument(help="A room's folder, a folder of rooms, or one file.", show_default=False)
+]
+DataOrDefault = Annotated[
+    Path | None,
+    typer.Argument(
+        envvar="CORRFL_DATA",
+        help="A room's folder, a folder of rooms, or one file. Without it, room00 of the Finland dataset "
+        "if that has been fetched, and otherwise a simulated room.",
+        show_default=False,
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the summary as one line of JSON.")]
+ForecastsFile = Annotated[
+    Path | None, typer.Option("--forecasts", help="Write every forecast to this CSV file.")
+]
+
+
+def read_rooms(data: Path | None, files: Files) -> list[Room]:
+    from corrfl_producers.finland import fetched
+
+    options = files.options
+    if data is None:
+        if (data := fetched()) is None:
+            from corrfl_producers.simulator import simulate_rooms
+
+            print("No data was given, so this is a simulated room.", file=sys.stderr)
+            return simulate_rooms(SIMULATED_DAYS)
+        options = replace(options, rooms=options.rooms or ("room00",))
+    from corrfl_producers.load import load_rooms
+
+    return load_rooms(data, options)
+
+
+def check_writable(*paths: Path | None) -> None:
+    """Before the run, not after it."""
+    for path in paths:
+        if path and (path.is_dir() or not path.absolute().parent.is_dir()):
+            raise InputError(f"Cannot write {path}: name a file in a folder that exists.")

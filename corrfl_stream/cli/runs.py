@@ -1,0 +1,77 @@
+"""The commands that replay a data set and sum it up."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from corrfl_schemas.fields import to_iso
+from corrfl_stream.cli import summary
+from corrfl_stream.cli.arguments import Data, DataOrDefault, ForecastsFile, Json, check_writable, read_rooms
+from corrfl_stream.cli.sections import with_settings
+from corrfl_stream.settings import Files, Learning, Pace, Patience, Schedule
+
+SHOWN_OUTAGE_AFTER_MIN = 5 * 1440
+
+
+@with_settings
+def demo(
+    data: DataOrDefault = None,
+    *,
+    learning: Learning,
+    files: Files,
+    schedule: Schedule,
+    pace: Pace,
+    patience: Patience,
+    state: Annotated[
+        Path | None, typer.Option(help="Keep Kafka's data and the logs here, and resume from it.")
+    ] = None,
+    partitions: Annotated[int, typer.Option(min=1, max=64, help="Of each topic.")] = 1,
+    no_restart: Annotated[bool, typer.Option("--no-restart", help="Leave a service that dies dead.")] = False,
+    exit_when_done: Annotated[
+        bool, typer.Option("--exit-when-done", help="Stop when the replay ends.")
+    ] = False,
+    forecasts: ForecastsFile = None,
+    as_json: Json = False,
+) -> None:
+    """Start Kafka and every service, replay the data, and show what happens."""
+    from corrfl_stream.demo.run import Demo, Plan
+
+    check_writable(forecasts)
+    rooms = read_rooms(data, files)
+    if data is None and not schedule.model_fields_set and "m3" in rooms[0].groups:
+        start = int(rooms[0].labels.minutes[0]) + SHOWN_OUTAGE_AFTER_MIN
+        schedule = Schedule(outage=("m3",), outage_start=(to_iso(start),))
+    schedule.orders(rooms)
+    plan = Plan(data, rooms, learning, files, schedule, pace, patience)
+    if result := Demo(plan, state, partitions, not no_restart, exit_when_done, as_json, forecasts).run():
+        summary.show(result, as_json)
+
+
+@with_settings
+def backtest(
+    data: Data,
+    *,
+    learning: Learning,
+    files: Files,
+    schedule: Schedule,
+    forecasts: ForecastsFile = None,
+    as_json: Json = False,
+) -> None:
+    """The same run as the demo's, without a broker, in seconds."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    check_writable(forecasts)
+    rooms = read_rooms(data, files)
+    orders = schedule.orders(rooms)
+    from corrfl_stream.offline.backtest import Backtest
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task("Replaying", total=1)
+        run = Backtest(rooms, learning, orders, keep_forecasts=forecasts is not None)
+        run.run(progress=lambda share: progress.update(task, completed=share))
+    if forecasts:
+        run.log.write(forecasts)
+    summary.show(run.summary, as_json)

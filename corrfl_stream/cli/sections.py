@@ -1,0 +1,82 @@
+"""Turns a command's settings sections into flags, with `CORRFL_*` variables and a TOML file behind them."""
+
+import functools
+import inspect
+import os
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import typer
+from pydantic.fields import FieldInfo
+
+from corrfl_schemas.errors import InputError
+from corrfl_stream.settings import Section, split
+
+_SECRET = "sasl_password"
+"""Never a flag, where any user of the machine could read it."""
+_CONFIG = typer.Option(
+    "--config", envvar="CORRFL_CONFIG", help="A TOML file of settings, named as the flags are."
+)
+
+
+def with_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Each parameter annotated with a `Section` becomes that section's flags."""
+    parameters = inspect.signature(command).parameters
+    sections = {
+        name: kind
+        for name, parameter in parameters.items()
+        if inspect.isclass(kind := parameter.annotation) and issubclass(kind, Section)
+    }
+    fields = {name: (kind, info) for kind in sections.values() for name, info in kind.model_fields.items()}
+
+    @functools.wraps(command)
+    def wrapper(config: Path | None, **given: Any) -> None:
+        values = {name: value for name, value in _read(config).items() if name in fields}
+        for name in fields:
+            if (value := given.pop(name, None)) is not None or (
+                value := os.environ.get(f"CORRFL_{name.upper()}")
+            ):
+                values[name] = value
+        command(**given, **dict(zip(sections, split(values, *sections.values()), strict=True)))
+
+    own = [p.replace(kind=p.KEYWORD_ONLY) for name, p in parameters.items() if name not in sections]
+    flags = [_flag(name, kind, info) for name, (kind, info) in fields.items() if name != _SECRET]
+    signature = inspect.Signature([*own, _keyword("config", Annotated[Path | None, _CONFIG]), *flags])
+    wrapper.__signature__ = signature  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {name: parameter.annotation for name, parameter in signature.parameters.items()}
+    return wrapper
+
+
+def _keyword(name: str, annotation: Any) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _flag(name: str, section: type[Section], info: FieldInfo) -> inspect.Parameter:
+    kinds = (info.annotation, *get_args(info.annotation))
+    choices = next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), ())
+    shown = isinstance(info.default, str | int | float) and not isinstance(info.default, bool)
+    option = typer.Option(
+        f"--{name.replace('_', '-')}",
+        help=info.description,
+        metavar="" if info.annotation is bool else "|".join(choices) or "VALUE",
+        show_default=str(info.default) if shown else False,
+        rich_help_panel=section.__name__,
+    )
+    return _keyword(name, Annotated[bool | None if info.annotation is bool else str | None, option])
+
+
+def _read(config: Path | None) -> dict[str, Any]:
+    """One file serves every command, so it may hold the settings of any."""
+    if config is None:
+        return {}
+    try:
+        values = {
+            key.replace("-", "_"): value
+            for key, value in tomllib.loads(config.read_text("utf-8-sig")).items()
+        }
+    except ValueError as error:
+        raise InputError(f"{config} is not TOML: {error}.") from None
+    split(values, *Section.__subclasses__())
+    return values

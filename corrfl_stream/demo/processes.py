@@ -1,0 +1,95 @@
+"""Child processes that never outlive this one."""
+
+import ctypes
+import fcntl
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from corrfl_schemas.errors import InputError
+
+_PR_SET_PDEATHSIG = 1
+
+
+def free_ports(*preferred: int) -> list[int]:
+    """A different loopback port for each: the one preferred if it is free, or with 0 any."""
+    ports = []
+    with ExitStack() as held:
+        for port in preferred:
+            try:
+                server = socket.create_server(("127.0.0.1", port))
+            except OSError:
+                server = socket.create_server(("127.0.0.1", 0))
+            ports.append(held.enter_context(server).getsockname()[1])
+    return ports
+
+
+@dataclass
+class Child:
+    name: str
+    command: Sequence[str]
+    log: Path
+    process: "subprocess.Popen[bytes] | None" = None
+    started_s: float = 0
+
+    def start(self) -> None:
+        # In its own session, Ctrl-C reaches only us, and we stop the children in order. Should we be killed,
+        # Linux kills them.
+        prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(
+                self.command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"} | dict(os.environ),
+                start_new_session=True,
+                preexec_fn=(lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)) if prctl else None,
+            )
+        self.started_s = time.monotonic()
+
+    @property
+    def pid(self) -> int:
+        assert self.process
+        return self.process.pid
+
+    @property
+    def status(self) -> int | None:
+        """How it exited, or None while it runs or before it has started."""
+        return self.process.poll() if self.process else None
+
+    def last_words(self) -> str:
+        return next(reversed(self.log.read_text(errors="replace").strip().splitlines()), "")
+
+
+def stop(children: Iterable[Child], patience_s: float) -> None:
+    running = [child.process for child in children if child.process and child.process.poll() is None]
+    deadline_s = time.monotonic() + patience_s
+    for process in running:
+        process.terminate()
+    for process in running:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(max(0, deadline_s - time.monotonic()))
+        process.kill()
+        process.wait()
+
+
+@contextmanager
+def lock_folder(folder: Path) -> Iterator[None]:
+    """Two brokers must not share their data."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(
+                f"Another corrfl is using {folder}. Stop it, or choose another --state."
+            ) from None
+        yield

@@ -1,0 +1,41 @@
+"""Runs roles as a service."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from corrfl_schemas.errors import InputError
+from corrfl_stream.roles.role import Role
+from corrfl_stream.services import clients
+from corrfl_stream.services.life import Life, serve
+from corrfl_stream.services.membership import Membership
+from corrfl_stream.services.runner import Job
+from corrfl_stream.settings import Kafka, Serving
+
+
+def host(makers: Sequence[Callable[[], Role[Any]]], kafka: Kafka, serving: Serving) -> None:
+    """Each maker gives a fresh role, one for every partition that this process comes to own."""
+    name = makers[0]().name
+
+    async def main(life: Life) -> None:
+        partitions = await clients.prepare_topics(kafka)
+        if name.startswith("worker"):
+            await _refuse_overlap(name, kafka)
+        await asyncio.gather(*(Membership(Job(kafka, partitions, make), life).run() for make in makers))
+
+    serve(name, serving, main)
+
+
+async def _refuse_overlap(name: str, kafka: Kafka) -> None:
+    """A worker of all groups and a worker of one would each forecast for that group."""
+    async with clients.admin(kafka) as admin:
+        groups = [group for group, *_ in await admin.list_consumer_groups()]
+    others = {group.removeprefix("corrfl-").removesuffix(".checkpoints") for group in groups}
+    if name == "worker" and any(other.startswith("worker-") for other in others):
+        raise InputError(
+            "These topics have a worker for each group, and their state is kept that way. Add --group."
+        )
+    if name != "worker" and "worker" in others:
+        raise InputError(
+            "These topics have one worker for all groups, and its state is kept that way. Drop --group."
+        )
