@@ -40,6 +40,9 @@ LOW, HIGH, INTERVAL, CARRY, NEWEST, NEWEST_AT, READINGS = range(7)
 # Entries of `Features.status`. A forecast is BASE_PPM + output × UNIT_PPM.
 PAPER, HORIZON, NEXT_MINUTE, HEARD_AT, BASE_PPM, UNIT_PPM = range(6)
 
+State = tuple[Floats, Floats, Floats, Floats, Floats]
+"""The fields of `Features`, in a form that numba takes."""
+
 
 def carry_min(interval_min: int) -> int:
     """How long a reading stands in for later ones: through one missed reading, and some jitter."""
@@ -77,7 +80,9 @@ class Features:
     history: Floats
     """(minutes, signals), a ring by minute: the value that stood then, or NaN."""
     past: Floats
-    """The whole past in brief: the moments of `scaling`, or for the paper the sample of `past_median`."""
+    """The samples of `past_median`; empty in the default preset."""
+    moments: Floats
+    """Those of `scaling`, with the newest minute's inputs as they were before it."""
 
     @classmethod
     def start(
@@ -92,29 +97,26 @@ class Features:
             status=np.array([paper, recipe.horizon_min, NEVER, NEVER, 0, 1], np.float64),
             signals=np.array(signals, np.float64),
             history=np.full((1 << reach.bit_length(), len(signals)), np.nan),
-            past=past_median.start(len(signals)) if paper else _start_scaling(columns(recipe, channels)),
+            past=past_median.start(len(signals) if paper else 0),
+            moments=_start_scaling(columns(recipe, channels), paper),
         )
+
+    @property
+    def arrays(self) -> State:
+        return self.status, self.signals, self.history, self.past, self.moments
 
     def forecast(self, minute: int, reading: Floats, label: float, weights: Weights) -> float:
         """Take in one minute, later than any before, and forecast with fixed weights; NaN if it cannot."""
         layers = weights.reshape(-1, HIDDEN)
         inputs = np.zeros(len(layers) - 1, np.float32)
-        if not step(minute, reading, label, self.status, self.signals, self.history, self.past, inputs):
+        if not step(minute, reading, label, self.arrays, inputs):
             return math.nan
         return to_ppm(float(np.maximum(inputs @ layers[:-1], 0) @ layers[-1]), self.status)
 
 
-def step(
-    minute: int,
-    reading: Floats,
-    label: float,
-    status: Floats,
-    signals: Floats,
-    history: Floats,
-    past: Floats,
-    inputs: Weights,
-) -> bool:
+def step(minute: int, reading: Floats, label: float, state: State, inputs: Weights) -> bool:
     """Take in one minute and write its inputs. False if the readings or the labels are too old to use."""
+    status, signals, history, past, moments = state
     paper = status[PAPER] > 0
     labels = len(signals) - 1
     for skipped in range(max(int(status[NEXT_MINUTE]), minute - len(history)), minute):
@@ -137,9 +139,12 @@ def step(
     if not is_fresh(minute, status, signals):
         return False
     if paper:
-        _paper_inputs(minute, history, inputs)
+        _paper_values(minute, history, moments[scaling.VALUE])
+        scaling.standardise(moments, inputs)
     else:
-        _default_inputs(minute, signals, history, past, inputs)
+        _default_values(minute, signals, history, moments[scaling.VALUE])
+        scaling.scale(moments, inputs)
+        inputs[-1] = 1
         horizon, label_age = status[HORIZON], minute - signals[labels, NEWEST_AT]
         status[BASE_PPM] = signals[labels, NEWEST]
         # CO₂ moves further over a longer horizon, and from an older label.
@@ -174,7 +179,13 @@ def _record(minute: int, status: Floats, signals: Floats, history: Floats, past:
         history[minute & (len(history) - 1), s] = value
 
 
-def _paper_inputs(minute: int, history: Floats, inputs: Weights) -> None:
+def _start_scaling(names: tuple[str, ...], paper: bool) -> Floats:
+    measured = [name for name in names if name != "one"]
+    gains = [1.0 if paper or name.startswith("labels/co2/") else CHANNEL_GAIN for name in measured]
+    return scaling.start([paper or name.endswith("/level") for name in measured], gains)
+
+
+def _paper_values(minute: int, history: Floats, values: Floats) -> None:
     ring = len(history) - 1
     for s in range(history.shape[1] - 1):
         first = s * (PAPER_LAGS + 2)
@@ -182,24 +193,18 @@ def _paper_inputs(minute: int, history: Floats, inputs: Weights) -> None:
         for k in range(PAPER_LAGS):
             if not math.isnan(history[(minute - k) & ring, s]):
                 value = history[(minute - k) & ring, s]
-            inputs[first + k] = value
-        inputs[first + PAPER_LAGS] = inputs[first] - inputs[first + 1]
-        inputs[first + PAPER_LAGS + 1] = inputs[first] - inputs[first + PAPER_LAGS - 1]
+            values[first + k] = value
+        values[first + PAPER_LAGS] = values[first] - values[first + 1]
+        values[first + PAPER_LAGS + 1] = values[first] - values[first + PAPER_LAGS - 1]
 
 
-def _start_scaling(names: tuple[str, ...]) -> Floats:
-    measured = names[:-1]
-    gains = [1.0 if name.startswith("labels/co2/") else CHANNEL_GAIN for name in measured]
-    return scaling.start([name.endswith("/level") for name in measured], gains)
-
-
-def _default_inputs(minute: int, signals: Floats, history: Floats, moments: Floats, inputs: Weights) -> None:
+def _default_values(minute: int, signals: Floats, history: Floats, values: Floats) -> None:
     ring = len(history) - 1
     column = 0
     for s in range(len(signals)):
         is_label = s == len(signals) - 1
         now = history[minute & ring, s]
-        moments[scaling.VALUE, column] = now
+        values[column] = now
         column += 1
         # Lags count back from the newest reading, so a slow sensor's inputs hold still between readings.
         at, interval = int(signals[s, NEWEST_AT]), int(signals[s, INTERVAL])
@@ -207,7 +212,5 @@ def _default_inputs(minute: int, signals: Floats, history: Floats, moments: Floa
             lag = LABEL_LAGS_MIN[k] if is_label else CHANNEL_LAGS_MIN[k]
             # Each lag reaches at least one reading further back, and lands between two, clear of jitter.
             lag = max(lag, (k + 1) * interval - interval // 2)
-            moments[scaling.VALUE, column] = now - history[(at - lag) & ring, s]
+            values[column] = now - history[(at - lag) & ring, s]
             column += 1
-    scaling.scale(moments, inputs)
-    inputs[column] = 1

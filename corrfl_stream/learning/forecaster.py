@@ -4,6 +4,7 @@
 """
 
 import math
+import sys
 import zlib
 from collections.abc import Callable
 from inspect import getmembers, isfunction
@@ -117,10 +118,7 @@ def _compile(checksum: int) -> Callable[..., None]:
         values: Floats,
         labels: Floats,
         rivals: Weights,
-        status: Floats,
-        signals: Floats,
-        history: Floats,
-        past: Floats,
+        state: features.State,
         weights: Weights,
         adam: Weights,
         samples: Weights,
@@ -130,6 +128,7 @@ def _compile(checksum: int) -> Callable[..., None]:
     ) -> None:
         # numba's cache watches this file and the closure, but not the other files that are compiled in.
         _ = checksum
+        status, signals = state[0], state[1]
         layers = weights.reshape(-1, HIDDEN)
         results[:] = np.nan
         last = len(layers) - 1
@@ -143,7 +142,7 @@ def _compile(checksum: int) -> Callable[..., None]:
             minute = start + t
             if not features.is_fresh(minute - 1, status, signals):
                 counters[UNBROKEN_SINCE] = minute
-            fresh = features.step(minute, values[t], labels[t], status, signals, history, past, inputs)
+            fresh = features.step(minute, values[t], labels[t], state, inputs)
             results[1, t] = signals[-1, NEWEST]
             ages[t] = min(minute - min(status[HEARD_AT], signals[-1, NEWEST_AT]), 2**31 - 1)
             if not fresh:
@@ -171,4 +170,7 @@ def _compile(checksum: int) -> Callable[..., None]:
     return run  # type: ignore[no-any-return]
 
 
-run = _compile(zlib.crc32(b"".join(Path(str(module.__file__)).read_bytes() for module in PLAIN_MODULES)))
+CHECKSUM = zlib.crc32(
+    b"".join(Path(str(m.__file__)).read_bytes() for m in (*PLAIN_MODULES, sys.modules[__name__]))
+)
+run = _compile(CHECKSUM)

@@ -98,16 +98,13 @@ class NodeLearner:
         return self._run(start, values, labels, rivals)
 
     def _run(self, start: int, values: Floats, labels: Floats, rivals: Weights | None) -> Forecasts:
-        state = self.features
         rivals = _NO_RIVALS if rivals is None or not len(rivals) else np.ascontiguousarray(rivals, np.float32)
         self.weights = self.weights.astype(np.float32)
         results = np.empty((2 + len(rivals), len(labels)))
         ages = np.empty(len(labels), np.int64)
-        forecaster.run(
-            start, np.ascontiguousarray(values, np.float64), np.ascontiguousarray(labels, np.float64), rivals,
-            state.status, state.signals, state.history, state.past,
-            self.weights, self.adam, self.samples, self.counters, results, ages,
-        )  # fmt: skip
+        values, labels = np.ascontiguousarray(values, np.float64), np.ascontiguousarray(labels, np.float64)
+        learning = self.weights, self.adam, self.samples, self.counters
+        forecaster.run(start, values, labels, rivals, self.features.arrays, *learning, results, ages)
         return Forecasts(results[0], results[1], ages, results[2:])
 
 

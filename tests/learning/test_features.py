@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from corrfl_stream.learning import past_median
+from corrfl_stream.learning import past_median, scaling
 from corrfl_stream.learning.features import AIR_PPM, Features, columns, step, valid_labels
 from corrfl_stream.learning.learner import NodeLearner, start_weights
 from tests.learning.nodes import DEFAULT, MOTION, PAPER, START, error_ratio, forecast, motion_node
@@ -14,20 +14,19 @@ DAY = 1440
 
 
 def named_inputs(recipe, channel, readings):
-    state, names = Features.start(recipe, (channel,)), columns(recipe, (channel,))
-    inputs = np.zeros(len(names), np.float32)
+    """Those of the last minute, before scaling."""
+    state = Features.start(recipe, (channel,))
     for minute, value in enumerate(readings):
-        step(
-            minute,
-            np.array([value], float),
-            500.0,
-            state.status,
-            state.signals,
-            state.history,
-            state.past,
-            inputs,
-        )
-    return dict(zip(names, inputs.tolist(), strict=True))
+        state.forecast(minute, np.array([value], float), 500.0, start_weights(recipe, (channel,)))
+    return dict(zip(columns(recipe, (channel,)), state.moments[scaling.VALUE].tolist(), strict=True))
+
+
+def test_the_paper_standardises_by_the_past_alone():
+    readings, state = np.array([20, 22, 21, 30.0]), Features.start(PAPER, ("temperature",))
+    inputs = np.zeros(7, np.float32)
+    for minute, value in enumerate(readings):
+        step(minute, value[None], 500.0, state.arrays, inputs)
+    assert inputs[0] == pytest.approx((30 - readings.mean()) / readings.std())
 
 
 def test_the_papers_inputs_are_five_lags_and_two_differences():

@@ -39,10 +39,10 @@ def test_the_kernel_trains_as_autograd_does_on_the_label_one_horizon_ahead(recip
     state = Features.start(recipe, MOTION)
     inputs, targets = np.zeros((8 * batches, len(columns(recipe, MOTION))), np.float32), []
     for t, row in enumerate(inputs):
-        step(t, values[t], labels[t], state.status, state.signals, state.history, state.past, row)
+        step(t, values[t], labels[t], state.arrays, row)
         targets.append((labels[t + horizon] - state.status[BASE_PPM]) / state.status[UNIT_PPM])
     learner = NodeLearner.start(recipe, MOTION)
-    start = learner.weights = learner.weights + np.float32(0.02 * paper)
+    start = learner.weights
 
     layers = torch.tensor(start.reshape(-1, 16), requires_grad=True)
     adam = torch.optim.Adam([layers], betas=(0.9 if paper else 0.0, 0.999))
