@@ -3,7 +3,6 @@
 Views are padded with zeros to one width. Padding meets only zero weights and gets no gradient.
 """
 
-import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -60,25 +59,24 @@ class Autoencoder:
 
     @property
     def shapes(self) -> tuple[tuple[int, int], ...]:
-        """Each layer's inputs and outputs: the encoder, then its mirror."""
-        return _shapes(self.width, self.form.hidden)
+        return layer_shapes(self.width, self.form.hidden)
 
-    def add_view(self, name: str, size: int) -> None:
-        """Start a view's coder at random. The others keep what they have learned."""
+    def add_view(self, name: str, layers: Sequence[Weights]) -> None:
+        """Start a view's coder from these layers. The others keep what they have learned."""
+        size = len(layers[0])
         if size > self.width:
             for coder in self.coders.values():
                 coder.parameters = self._widen(coder.parameters, self.width, size)
                 coder.momentum = self._widen(coder.momentum, self.width, size)
                 coder.variance = self._widen(coder.variance, self.width, size)
             self.width = size
-        random = np.random.default_rng([self.seed % 2**64, zlib.crc32(name.encode())])
-        layers = [random.uniform(-1, 1, i * o) / i**0.5 for i, o in _shapes(size, self.form.hidden)]
-        start = self._widen(to_device(np.concatenate(layers, dtype=np.float32)), size, self.width)
+        flat = np.concatenate([layer.ravel() for layer in layers], dtype=np.float32)
+        start = self._widen(to_device(flat), size, self.width)
         moments = torch.zeros_like(start), torch.zeros_like(start)
         self.coders[name] = Coder(size, start, *moments, steps=start.new_zeros(()))
 
     def _widen(self, flat: torch.Tensor, old: int, new: int) -> torch.Tensor:
-        first, *middle, last = _layers(flat, _shapes(old, self.form.hidden))
+        first, *middle, last = _layers(flat, layer_shapes(old, self.form.hidden))
         pad = torch.nn.functional.pad
         layers = [pad(first, (0, 0, 0, new - old)), *middle, pad(last, (0, new - old))]
         return torch.cat([layer.flatten() for layer in layers])
@@ -110,6 +108,16 @@ class Lesson(NamedTuple):
     """Two or more. The coders of any others are left as they are."""
     batch: Weights
     """(views, batch, autoencoder.width)"""
+
+
+def seeded(seed: int, purpose: int) -> np.random.Generator:
+    """All randomness follows from the seed and a step or a name, so none needs saving."""
+    return np.random.default_rng([seed % 2**64, purpose])
+
+
+def layer_shapes(width: int, hidden: tuple[int, ...]) -> tuple[tuple[int, int], ...]:
+    """Each layer's inputs and outputs: the encoder, then its mirror."""
+    return tuple(pairwise((width, *hidden, LATENT, *reversed(hidden), width)))
 
 
 def learn(lessons: Sequence[Lesson]) -> None:
@@ -150,7 +158,7 @@ def _step(stack: Sequence[Lesson]) -> None:
     latents, decoded = forward(form, _layers(parameters, shapes), views)
     correlations = losses.correlations(latents[:, 1:])
     terms = losses.three_losses(losses.errors(views, decoded, sizes), correlations)
-    (gradients,) = torch.autograd.grad(terms, parameters, _chosen(form.losses, views.device).expand_as(terms))
+    (gradients,) = torch.autograd.grad((terms * _chosen(form.losses, views.device)).sum(), parameters)
 
     # Each coder counts its own steps, so rooms and views of any age share the one fused call.
     adam(
@@ -173,10 +181,6 @@ def _step(stack: Sequence[Lesson]) -> None:
     for (autoencoder, names, _), report in zip(stack, reports.unbind(), strict=True):
         autoencoder.steps += 1
         autoencoder.trained_views, autoencoder.report = names, report
-
-
-def _shapes(width: int, hidden: tuple[int, ...]) -> tuple[tuple[int, int], ...]:
-    return tuple(pairwise((width, *hidden, LATENT, *reversed(hidden), width)))
 
 
 def _layers(flat: torch.Tensor, shapes: Sequence[tuple[int, int]]) -> list[torch.Tensor]:

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from corrfl_stream.learning.arrays import Weights
 from corrfl_stream.learning.fedavg import implausible
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.learning.rehearsal import Record
+
+LEAST_COVERAGE = 0.1
+"""Unrelated groups reach a few hundredths by chance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,15 +31,23 @@ def share_of(recipe: Recipe, record: Record) -> float:
     return 1.0 if corrfl_alone(recipe) else record.best_share()
 
 
-def blend(recipe: Recipe, candidates: dict[str, Weights], record: Record, fallback: str | None) -> Rebuilt:
-    """`fallback` is a reason already known for publishing the frozen weights."""
-    share = share_of(recipe, record)
-    coverage, frozen = record.coverage(share), candidates["frozen"]
-    published = np.float32(share) * candidates["corrfl"] + np.float32(1 - share) * candidates["peer_delta"]
-    if fallback is None and (reason := implausible(recipe, published, frozen, 1)):
+def blend(
+    recipe: Recipe, candidates: dict[str, Weights], record: Record, began_min: int, now_min: int
+) -> Rebuilt:
+    """The times are the room's observed minutes, at the start of the outage and now."""
+    share, frozen = share_of(recipe, record), candidates["frozen"]
+    coverage, corrfl, peer_delta = record.coverage(share), candidates["corrfl"], candidates["peer_delta"]
+    published = (
+        corrfl if share == 1 else peer_delta if share == 0 else peer_delta + share * (corrfl - peer_delta)
+    )
+    if now_min < recipe.warmup_min:
+        fallback = "the warm-up has not passed"
+    elif reason := implausible(recipe, published, frozen, (now_min - began_min) // recipe.step_min):
         fallback = f"the rebuilt model is unfit: {reason}"
-    if fallback is None and not corrfl_alone(recipe) and coverage <= 0:
+    elif not corrfl_alone(recipe) and coverage < LEAST_COVERAGE:
         fallback = "rehearsal has shown no gain over the frozen weights"
-    if fallback is not None:
-        return Rebuilt(frozen, candidates, 0.0, coverage, fallback)
-    return Rebuilt(published, candidates, share, coverage, None)
+    elif not corrfl_alone(recipe) and record.is_far(published - frozen, now_min - began_min):
+        fallback = "the rebuilt model lies far outside what was rehearsed"
+    else:
+        return Rebuilt(published, candidates, share, coverage, None)
+    return Rebuilt(frozen, candidates, 0.0, coverage, fallback)

@@ -1,23 +1,38 @@
 """The default CorrFL: the autoencoder learns how the groups' weights change together.
 
-A sample is one hidden unit's recent change, in every group at once; a view is that unit's weights in one
-group, its output weight included. All 16 units share the coders, which keeps them small and gives 16 times
-the samples.
+A view is one hidden unit's change in a group: a value for each input column, and one for its output weight.
+All 16 units share the coders, which keeps them small. They are trained on pooled units, because single units
+drift apart between groups while their sum, which makes the forecast, does not.
 """
 
+import zlib
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
 from corrfl_stream.learning.arrays import Weights
-from corrfl_stream.learning.autoencoder import Autoencoder, Form, Lesson
+from corrfl_stream.learning.autoencoder import LATENT, Autoencoder, Form, Lesson, seeded
+from corrfl_stream.learning.quorum import Quorum
 from corrfl_stream.learning.rebuilder import UNITS, Observation, Outage
 from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.learning.units import pooled
 
 FORM = Form(hidden=(), rate=0.01, averaged=True)
-SPANS_MIN = (40, 160, 640, 2560)
-"""A batch holds the change over each of these spans, as a sum in which older steps fade."""
+KEPT_STEPS = 256
+WINDOWS = 16
+"""Stretches of time in a batch. Each gives two samples."""
+LONGEST_WINDOW_STEPS = 16
+
+
+def tied_start(rows: tuple[str, ...], seed: int) -> list[Weights]:
+    """A random encoder in which a row depends only on its name, and a decoder that mirrors it.
+
+    So columns of the same name start with the same code in every view. Training is free to part them.
+    """
+    codes = [seeded(seed, zlib.crc32(row.encode())).normal(0, LATENT**-0.5, LATENT) for row in rows]
+    encoder = np.array(codes, np.float32)
+    return [encoder, encoder.T / 2]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,49 +48,61 @@ class ChangeModel:
         if not peers or outage.group not in self.decoders:
             return outage.frozen.weights
         codes = [outage.changes[name].reshape(-1, UNITS).T @ self.encoders[name] for name in peers]
-        change: Weights = (sum(codes) / len(codes) @ self.decoders[outage.group]).T.ravel()
+        change: Weights = (np.mean(codes, 0) @ self.decoders[outage.group]).T.ravel()
         return outage.frozen.weights + change
 
 
 @dataclass(eq=False)
 class CorrFL:
-    step_min: int
     autoencoder: Autoencoder
-    views: tuple[str, ...] = ()
-    recent: Weights = field(default_factory=lambda: np.zeros(0, np.float32))
-    """(views, spans, units, width)"""
+    quorum: Quorum
+    totals: Weights = field(default_factory=lambda: np.zeros(0, np.float32))
+    """(views, KEPT_STEPS, 2, width), a ring: the pooled changes summed up to each step."""
+    steps: int = 0
+    """Written to the ring since the groups last changed."""
     fresh: bool = False
     kind: Literal["changes"] = "changes"
 
     @classmethod
     def start(cls, recipe: Recipe) -> "CorrFL":
-        return cls(recipe.step_min, Autoencoder(FORM, recipe.seed))
+        return cls(Autoencoder(FORM, recipe.seed), Quorum(recipe.step_min))
 
     def observe(self, observation: Observation) -> None:
-        views = tuple(sorted(observation.views))
-        if views != self.views:
-            for name in views:
+        before = self.quorum.groups
+        if not self.quorum.is_met(observation.changes):
+            return
+        groups = self.quorum.groups
+        if groups != before:
+            for name in groups:
                 if name not in self.autoencoder.coders:
-                    self.autoencoder.add_view(name, len(observation.views[name].rows))
-            # Every view of a sample must cover the same stretch of time.
-            self.views = views
-            self.recent = np.zeros((len(views), len(SPANS_MIN), UNITS, self.autoencoder.width), np.float32)
-        self.recent *= np.exp(-self.step_min / np.array(SPANS_MIN, np.float32))[:, None, None]
-        for recent, name in zip(self.recent, views, strict=True):
-            change = observation.changes[name].reshape(-1, UNITS)
-            recent[:, :, : len(change)] += change.T
-        self.fresh = len(views) > 1
+                    self.autoencoder.add_view(
+                        name, tied_start(observation.views[name].rows, self.autoencoder.seed)
+                    )
+            self.totals = np.zeros((len(groups), KEPT_STEPS, 2, self.autoencoder.width), np.float32)
+            self.steps = 0
+        changes = [pooled(observation.changes[name], observation.views[name].weights) for name in groups]
+        if not any(change.any() for change in changes):
+            return
+        self.steps += 1
+        newest = self.totals[:, self.steps % KEPT_STEPS]
+        newest[:] = self.totals[:, (self.steps - 1) % KEPT_STEPS]
+        for total, change in zip(newest, changes, strict=True):
+            total[:, : change.shape[1]] += change
+        self.fresh = True
 
     def lesson(self) -> Lesson | None:
-        """The batch for what has arrived since the last one, if there is anything to learn."""
-        if not self.fresh:
+        """A batch of changes over random windows of the past, if a step has arrived since the last."""
+        if not self.fresh or not self.steps:
             return None
         self.fresh = False
-        rms = np.sqrt(np.einsum("vsuw,vsuw->s", self.recent, self.recent) / self.recent[:, 0].size)
-        if rms.min() < 1e-7:
-            return None
-        batch = self.recent / rms[:, None, None]
-        return Lesson(self.autoencoder, self.views, batch.reshape(len(self.views), -1, batch.shape[-1]))
+        kept = min(self.steps, KEPT_STEPS - 1)
+        length, place = seeded(self.autoencoder.seed, self.autoencoder.steps).random((2, WINDOWS))
+        lengths = (min(kept, LONGEST_WINDOW_STEPS) ** length).astype(int)
+        ends = self.steps - (place * (kept - lengths + 1)).astype(int)
+        batch = self.totals[:, ends % KEPT_STEPS] - self.totals[:, (ends - lengths) % KEPT_STEPS]
+        # Nodes learn ten times faster on their first day than later, and every window should count alike.
+        batch /= np.sqrt(np.square(batch).mean((0, 2, 3), keepdims=True)) + 1e-9
+        return Lesson(self.autoencoder, self.quorum.groups, batch.reshape(len(batch), 2 * WINDOWS, -1))
 
     def model(self) -> ChangeModel:
         return ChangeModel(*self.autoencoder.matrices())

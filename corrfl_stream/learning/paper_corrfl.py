@@ -1,5 +1,6 @@
 """CorrFL as the paper has it: a sample is a snapshot, and a view a group's standardised first layer."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
@@ -9,7 +10,8 @@ import numpy as np
 import torch
 
 from corrfl_stream.learning.arrays import Floats, Weights
-from corrfl_stream.learning.autoencoder import LOSSES, Autoencoder, Form, Lesson, learn
+from corrfl_stream.learning.autoencoder import LOSSES, Autoencoder, Form, Lesson, layer_shapes, learn, seeded
+from corrfl_stream.learning.quorum import Quorum
 from corrfl_stream.learning.rebuilder import UNITS, Observation, Outage
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.learning.tensors import to_host
@@ -95,10 +97,10 @@ def fit(
     first_layers = {name: np.asarray(models, np.float32)[:, :-UNITS] for name, models in snapshots.items()}
     scalings = {name: Scaling.of(layers, floor) for name, layers in first_layers.items()}
     for name, layers in first_layers.items():
-        autoencoder.add_view(name, layers.shape[1])
+        _add_view(autoencoder, name, layers.shape[1])
     views = _padded([scalings[name].standardise(first_layers[name]) for name in names], autoencoder.width)
 
-    random, reports = np.random.default_rng(seed % 2**64), []
+    random, reports = seeded(seed, 0), []
     for _ in range(epochs):
         # The last few of each shuffle are left out, as a correlation over a few samples says little.
         order = random.permutation(count)[: max(1, count // BATCH) * BATCH]
@@ -113,6 +115,13 @@ def fit(
         dict(zip(LOSSES, history, strict=False)),
         {f"{a}-{b}": matrix[i, k] for (i, a), (k, b) in combinations(enumerate(names), 2)},
     )
+
+
+def _add_view(autoencoder: Autoencoder, name: str, size: int) -> None:
+    """Start each layer as torch starts a linear one: uniform within ±1 / √inputs."""
+    random = seeded(autoencoder.seed, zlib.crc32(name.encode()))
+    layers = [random.uniform(-1, 1, shape) / shape[0] ** 0.5 for shape in layer_shapes(size, FORM.hidden)]
+    autoencoder.add_view(name, [layer.astype(np.float32) for layer in layers])
 
 
 def _padded(views: Sequence[Weights], width: int) -> Weights:
@@ -144,38 +153,34 @@ class Kept:
 
 @dataclass(eq=False)
 class PaperCorrFL:
-    """The paper's form on a stream. One batch a snapshot shows each about as often as 15 epochs do.
-
-    As in the paper it learns only from snapshots that hold every group, so an outage stops its training.
-    """
+    """The paper's form on a stream. One batch a snapshot shows each about as often as 15 epochs do."""
 
     autoencoder: Autoencoder
+    quorum: Quorum
     kept: dict[str, Kept] = field(default_factory=dict)
     snapshots: int = 0
+    """Written to the rings since the groups last changed."""
     fresh: bool = False
     kind: Literal["paper"] = "paper"
 
     @classmethod
     def start(cls, recipe: Recipe) -> "PaperCorrFL":
-        return cls(Autoencoder(FORM, recipe.seed))
+        return cls(Autoencoder(FORM, recipe.seed), Quorum(recipe.step_min))
 
     def observe(self, observation: Observation) -> None:
-        views = dict(sorted(observation.views.items()))
-        if len(views) < 2:
+        if not self.quorum.is_met(observation.views):
             return
-        if views.keys() - self.kept.keys():
-            # Older snapshots lack the newcomer. The coders keep what they learned from them.
+        if self.quorum.groups != tuple(self.kept):
             self.kept, self.snapshots = {}, 0
-            for name, view in views.items():
-                size = len(view.columns) * UNITS
+            for name in self.quorum.groups:
+                size = len(observation.views[name].columns) * UNITS
                 self.kept[name] = Kept(np.zeros((KEPT_SNAPSHOTS, size), np.float32), np.zeros((2, size)))
                 if name not in self.autoencoder.coders:
-                    self.autoencoder.add_view(name, size)
-        if views.keys() == self.kept.keys():
-            for name, view in views.items():
-                self.kept[name].put(self.snapshots % KEPT_SNAPSHOTS, view.weights[:-UNITS])
-            self.snapshots += 1
-            self.fresh = self.snapshots > 1
+                    _add_view(self.autoencoder, name, size)
+        for name, kept in self.kept.items():
+            kept.put(self.snapshots % KEPT_SNAPSHOTS, observation.views[name].weights[:-UNITS])
+        self.snapshots += 1
+        self.fresh = self.snapshots > 1
 
     def lesson(self) -> Lesson | None:
         """A batch of kept snapshots, if one has arrived since the last."""
@@ -183,7 +188,7 @@ class PaperCorrFL:
             return None
         self.fresh = False
         count = min(self.snapshots, KEPT_SNAPSHOTS)
-        random = np.random.default_rng([self.autoencoder.seed % 2**64, self.autoencoder.steps])
+        random = seeded(self.autoencoder.seed, self.autoencoder.steps)
         slots = random.choice(count, BATCH, replace=count < BATCH)
         views = [kept.scaling(count).standardise(kept.ring[slots]) for kept in self.kept.values()]
         return Lesson(self.autoencoder, tuple(self.kept), _padded(views, self.autoencoder.width))

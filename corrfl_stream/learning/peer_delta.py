@@ -1,20 +1,12 @@
 """Peer delta: the frozen weights, plus the peers' mean change on the rows that they share with the group."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
 from corrfl_stream.learning.arrays import Weights
 from corrfl_stream.learning.rebuilder import UNITS, Observation, Outage
-
-
-@lru_cache(maxsize=4096)
-def shared_rows(own: tuple[str, ...], other: tuple[str, ...]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Where the names that both have stand in each."""
-    _, in_own, in_other = np.intersect1d(own, other, return_indices=True)
-    return in_own, in_other
+from corrfl_stream.learning.units import shared_rows
 
 
 @dataclass

@@ -33,7 +33,7 @@ class Observation:
     views: Mapping[str, View]
     """Every group that is up, with its newest weights."""
     changes: Mapping[str, Weights]
-    """What each of them learned at this step: zeros if it sent nothing, or if its weights merely jumped."""
+    """What each learned at this step: zeros if it sent nothing, and no entry if its weights jumped."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class Outage:
     peers: Mapping[str, View]
     """The newest weights of the groups that went on learning. May be empty."""
     changes: Mapping[str, Weights]
-    """What each peer has learned since the outage began."""
+    """What each peer has learned since the outage began, with its hidden units matched to the group's."""
 
 
 class Rebuilder(Protocol):

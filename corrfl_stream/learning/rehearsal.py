@@ -4,7 +4,7 @@ A rehearsal and a real outage both rebuild from a `Mark`, with the autoencoder a
 rehearsal is scored only on changes that its autoencoder has never seen.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated
 
@@ -14,12 +14,18 @@ from pydantic import Field
 from corrfl_stream.learning.arrays import Floats, Weights
 from corrfl_stream.learning.corrfl import ChangeModel
 from corrfl_stream.learning.paper_corrfl import PaperModel
+from corrfl_stream.learning.peer_delta import PeerDelta
 from corrfl_stream.learning.rebuilder import Outage, View
 from corrfl_stream.learning.track import Track
+from corrfl_stream.learning.units import matched, pooled
 
 Model = Annotated[ChangeModel | PaperModel, Field(discriminator="kind")]
 
+CHECK_EVERY_MIN = 160
+LONGEST_REHEARSAL_MIN = 2880
 MEMORY_CHECKS = 100
+FAR_RATIO = 3.0
+"""A change this many times the largest that was rehearsed is not to be trusted."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,35 +41,29 @@ class Standing:
 class Mark:
     """The room at the start of an outage, real or rehearsed."""
 
+    observed_min: int
     model: Model
     groups: dict[str, Standing]
 
     @classmethod
-    def of(cls, model: Model, tracks: Mapping[str, Track]) -> "Mark":
-        return cls(
-            model, {name: Standing(t.view, t.learned.copy(), t.dispatches) for name, t in tracks.items()}
-        )
+    def of(cls, observed_min: int, model: Model, tracks: Mapping[str, Track]) -> "Mark":
+        groups = {name: Standing(t.view, t.learned.copy(), t.dispatches) for name, t in tracks.items()}
+        return cls(observed_min, model, groups)
 
     def change(self, group: str, track: Track) -> Weights:
         """What a group has learned since. One that joined later has learned all of it since."""
         before = self.groups[group].learned if group in self.groups else 0
         return (track.learned - before).astype(np.float32)
 
-    def outage(self, group: str, tracks: Mapping[str, Track]) -> Outage:
-        dispatches = {
-            name: track.dispatches - (self.groups[name].dispatches if name in self.groups else 0)
-            for name, track in tracks.items()
-            if name != group
-        }
+    def outage(self, group: str, peers: Mapping[str, Track]) -> Outage:
+        then = {name: self.groups.get(name) or Standing(t.view, t.learned, 0) for name, t in peers.items()}
+        dispatches = {name: peers[name].dispatches - then[name].dispatches for name in peers if name != group}
         # A peer that missed most of the outage would only water down the others.
         most = max(dispatches.values(), default=0)
-        peers = [name for name, count in dispatches.items() if count and 2 * count >= most]
-        return Outage(
-            group,
-            self.groups[group].view,
-            {name: tracks[name].view for name in peers},
-            {name: self.change(name, tracks[name]) for name in peers},
-        )
+        names = [name for name, count in dispatches.items() if count and 2 * count >= most]
+        frozen = self.groups[group].view
+        changes = {name: matched(self.change(name, peers[name]), then[name].view, frozen) for name in names}
+        return Outage(group, frozen, {name: peers[name].view for name in names}, changes)
 
 
 @dataclass(eq=False)
@@ -72,18 +72,21 @@ class Record:
 
     products: Floats = field(default_factory=lambda: np.zeros((3, 3)))
     """Fading sums of the dot products between three changes: the real one, CorrFL's and peer delta's."""
-    checks: int = 0
+    reach: float = 0.0
+    """The length of the largest real change, fading."""
 
-    def add(self, real: Weights, corrfl: Weights, peer_delta: Weights) -> None:
-        changes = np.array([real, corrfl, peer_delta], np.float64)
-        products = changes @ changes.T
+    def add(self, frozen: Weights, real: Weights, corrfl: Weights, peer_delta: Weights) -> None:
+        """The last three are changes from `frozen`. They are compared pooled, as the forecast feels them."""
+        changes = np.array([pooled(c, frozen).ravel() for c in (real, corrfl, peer_delta)], np.float64)
+        products, fade = changes @ changes.T, 1 - 1 / MEMORY_CHECKS
         if np.isfinite(products).all() and products[0, 0] > 0:
-            self.products = self.products * (1 - 1 / MEMORY_CHECKS) + products / np.sqrt(products[0, 0])
-            self.checks += 1
+            # Weighted between counting every check alike and letting the first day's large changes rule.
+            self.products = self.products * fade + products / np.sqrt(products[0, 0])
+            self.reach = max(self.reach * fade**0.5, float(np.linalg.norm(real)))
 
     def coverage(self, share: float) -> float:
         """The part of the real change, by squared distance, that a blend made up. Frozen weights score 0."""
-        if not self.checks:
+        if not self.reach:
             return 0.0
         miss = np.array([1, -share, share - 1])
         return max(-1.0, float(1 - miss @ self.products @ miss / self.products[0, 0]))
@@ -93,3 +96,46 @@ class Record:
         apart, left = np.array([0, 1, -1]), np.array([1, 0, -1])
         square = apart @ self.products @ apart
         return min(1.0, max(0.0, float(left @ self.products @ apart / square))) if square > 0 else 0.0
+
+    def is_far(self, change: Weights, elapsed_min: int) -> bool:
+        """Whether a change lies far outside what was rehearsed. Longer outages are allowed to wander more."""
+        allowed = FAR_RATIO * self.reach * max(1, elapsed_min / LONGEST_REHEARSAL_MIN) ** 0.5
+        return 0 < allowed < float(np.linalg.norm(change))
+
+
+@dataclass(eq=False)
+class Rehearsal:
+    """Every group's rehearsed outage runs at once, from one mark. When it ends, the next begins."""
+
+    mark: Mark | None = None
+    checked_min: int = 0
+    excused: list[str] = field(default_factory=list)
+    records: dict[str, Record] = field(default_factory=dict)
+
+    def record(self, group: str) -> Record:
+        return self.records.get(group) or Record()
+
+    def excuse(self, group: str) -> None:
+        """A group that really went missing learned less than its peers, so it sits this rehearsal out."""
+        if self.mark is not None:
+            self.excused = sorted({*self.excused, group})
+
+    def advance(self, observed_min: int, up: Mapping[str, Track], model: Callable[[], Model]) -> None:
+        """`model` copies the autoencoder from the device, so it is called only to begin a rehearsal."""
+        if observed_min - self.checked_min < CHECK_EVERY_MIN:
+            return
+        self.checked_min = observed_min
+        if self.mark is not None:
+            self._check(self.mark, up)
+        # A young room's rehearsals are short, as its autoencoder soon outgrows the copy.
+        began_min = self.mark.observed_min if self.mark else 0
+        if observed_min - began_min >= min(LONGEST_REHEARSAL_MIN, began_min // 2):
+            self.mark, self.excused = Mark.of(observed_min, model(), up), []
+
+    def _check(self, mark: Mark, up: Mapping[str, Track]) -> None:
+        for name, track in up.items():
+            if name in mark.groups and name not in self.excused and (outage := mark.outage(name, up)).peers:
+                frozen = outage.frozen.weights
+                corrfl, peer_delta = mark.model.rebuild(outage) - frozen, PeerDelta().rebuild(outage) - frozen
+                record = self.records.setdefault(name, Record())
+                record.add(frozen, mark.change(name, track), corrfl, peer_delta)

@@ -1,9 +1,10 @@
-"""What a group has learned, told apart from jumps in its weights.
+"""What each group has learned, told apart from jumps in its weights.
 
-A FedAvg jumps when the group returns from an outage, and when a node joins, leaves or restarts. None of that
+A FedAvg jumps when the group returns from an outage, and when a node joins, restarts or breaks. None of that
 says anything about the room, so nothing may learn from it or pass it on to a missing group.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +12,8 @@ import numpy as np
 from corrfl_stream.learning.arrays import Floats, Weights
 from corrfl_stream.learning.rebuilder import View
 
-JUMP_RATIO = 8.0
-"""A change of more than this many times the usual size is a jump."""
+JUMP_RATIO = 6.0
+"""A change this many times the usual size is a jump, unless the other groups are as busy."""
 MEMORY_STEPS = 200
 SETTLING_STEPS = 2
 """Dispatches ignored after an outage: a published model may take effect as late as the second."""
@@ -39,21 +40,30 @@ class Track:
     def expect_jump(self) -> None:
         self.settling = SETTLING_STEPS
 
-    def follow(self, view: View) -> Weights:
-        """Take the next view, and return what was learned since the last."""
-        change = view.weights - self.view.weights
-        limit = JUMP_RATIO**2 * self.usual_square * (1 + self.silent_steps)
-        self.view, self.silent_steps = view, 0
-        if self.settling:
-            self.settling -= 1
-            return np.zeros_like(change)
-        square = float(change @ change)
-        jumped = 0 < limit < square
-        # A jump counts as far as the limit, so that a lasting rise in pace soon passes as learning.
-        rate = 1 / min(self.dispatches + 1, MEMORY_STEPS)
-        self.usual_square += rate * ((limit if jumped else square) - self.usual_square)
-        if jumped:
-            return np.zeros_like(change)
-        self.dispatches += 1
-        self.learned += change
-        return change
+
+def follow(tracks: Mapping[str, Track], views: Mapping[str, View]) -> dict[str, Weights]:
+    """Move each view's track on, and return what was learned by those groups that did not jump."""
+    changes, squares, paces = {}, {}, {}
+    for name, view in views.items():
+        track = tracks[name]
+        if track.settling:
+            track.settling -= 1
+        else:
+            changes[name] = change = view.weights - track.view.weights
+            squares[name] = float(change @ change) / (1 + track.silent_steps)
+            paces[name] = squares[name] / track.usual_square if track.usual_square else 0.0
+        track.view, track.silent_steps = view, 0
+
+    for name, pace in paces.items():
+        track, square = tracks[name], squares[name]
+        # All groups learn from the same labels, so a real surprise stirs them all.
+        calmest_peer = min((other for peer, other in paces.items() if peer != name), default=1.0)
+        if pace > JUMP_RATIO**2 * max(1.0, calmest_peer):
+            del changes[name]
+            # A lasting rise in pace comes to pass as learning, but over days.
+            track.usual_square *= 1 + 2 / MEMORY_STEPS
+        else:
+            track.dispatches += 1
+            track.learned += changes[name]
+            track.usual_square += (square - track.usual_square) / min(track.dispatches, MEMORY_STEPS)
+    return changes
