@@ -5,7 +5,7 @@ import sys
 import typer
 
 from corrfl_schemas.errors import InputError
-from corrfl_stream.cli import data, runs, services
+from corrfl_stream.cli import data, monitor, paper, runs, services
 
 app = typer.Typer(
     help="Federated CO₂ forecasting that keeps a silent sensor group's model learning.",
@@ -16,6 +16,7 @@ app = typer.Typer(
 
 app.command(rich_help_panel="Try it")(runs.demo)
 app.command(rich_help_panel="Try it")(runs.backtest)
+app.command(rich_help_panel="Try it")(paper.paper)
 app.command(rich_help_panel="Try it")(services.outage)
 app.command(rich_help_panel="Data")(data.simulate)
 app.command(rich_help_panel="Data")(data.inspect)
@@ -25,6 +26,7 @@ app.command(rich_help_panel="Services")(services.replay)
 app.command(rich_help_panel="Services")(services.worker)
 app.command(rich_help_panel="Services")(services.trainer)
 app.command(rich_help_panel="Services")(services.referee)
+app.command(rich_help_panel="Services")(monitor.monitor)
 
 
 def main() -> None:

@@ -1,0 +1,12 @@
+"""The command that runs the monitor."""
+
+from corrfl_stream.cli.sections import with_settings
+from corrfl_stream.settings import MONITOR_PORT, Kafka, Serving
+
+
+@with_settings
+def monitor(*, kafka: Kafka, serving: Serving) -> None:
+    """Serve the status page, and /metrics for Prometheus."""
+    from corrfl_stream.services.monitor.service import run_monitor
+
+    run_monitor(kafka, serving.model_copy(update={"http_port": serving.http_port or MONITOR_PORT}))
