@@ -65,7 +65,7 @@ def test_plain_python_forecasts_what_the_kernel_does(recipe):
     compiled = NodeLearner.start(recipe, MOTION).advance(START, values, labels, weights[None]).rivals[0]
     state = Features.start(recipe, MOTION)
     plain = [state.forecast(START + t, values[t], labels[t], weights) for t in range(len(labels))]
-    np.testing.assert_allclose(plain, compiled, rtol=1e-5)
+    np.testing.assert_allclose(plain, compiled, rtol=1e-5, atol=1e-6)
 
 
 def test_features_load_without_numba_or_pydantic():

@@ -1,0 +1,171 @@
+"""The paper's findings, in our words, each held against a sweep's results.
+
+A check gives whether the claim held, or None if this sweep cannot tell, and the figures that say so.
+"""
+
+from collections.abc import Callable
+
+import pandas as pd
+
+from corrfl_stream.offline.paper.results import Results
+from corrfl_stream.offline.paper.split import EPOCH_ROWS
+
+Finding = tuple[bool | None, str]
+
+
+def _listed(values: "pd.Series[float]", prefix: str = "", digits: int = 1) -> str:
+    shown = {key: "none" if pd.isna(value) else f"{value:,.{digits}f}" for key, value in values.items()}
+    return "; ".join(f"{prefix}{key}: {value}" for key, value in shown.items())
+
+
+def _activity_is_rare_and_high(r: Results) -> Finding:
+    if r.split.busy.channel != "pir" or r.activity["from_level"].max() <= 7:
+        return None, "Needs PIR counts of 0 to 12."
+    shares = r.activity.groupby("from_level")["share_pct"].mean()
+    active, high = shares[shares.index > 0].sum(), shares[shares.index > 7].sum()
+    return (
+        5 <= active <= 8 and high > active / 2,
+        f"{active:.1f}% of readings are above 0, {high:.1f}% above 7.",
+    )
+
+
+def _corrfl_wins_on_average(r: Results) -> Finding:
+    mean = r.runs.mean()
+    pairs = {part: (mean[f"{part}_corrfl"], mean[f"{part}_benchmark"]) for part in ("validation", "test")}
+    said = "; ".join(
+        f"{part}: {ours:,.1f} against {theirs:,.1f} ppm" for part, (ours, theirs) in pairs.items()
+    )
+    wins = f"Lower on test in {(r.runs['ir_pct'] > 0).sum()} of {len(r.runs)} runs."
+    return all(ours < theirs for ours, theirs in pairs.values()), f"MAE on {said}. {wins}"
+
+
+def _corrfl_prefers_validation(r: Results) -> Finding:
+    validation, test = r.runs["validation_corrfl"].mean(), r.runs["test_corrfl"].mean()
+    return validation < test, f"{validation:,.1f} ppm on validation, {test:,.1f} on test."
+
+
+def _corrfl_wins_at_every_d(r: Results) -> Finding:
+    ratio = r.scores_by("d")["ir_pct"]
+    return bool((ratio > 0).all()), f"IR in %, {_listed(ratio, 'd = ')}."
+
+
+def _gain_is_greatest_at_first(r: Results) -> Finding:
+    ratio = r.scores_by("d")["ir_pct"]
+    if len(ratio) < 2 or 1 not in ratio.index:
+        return None, "Needs d = 1 and another d."
+    return ratio.idxmax() == 1 and ratio[1] > 0, f"IR in %, {_listed(ratio, 'd = ')}."
+
+
+def _long_training_overfits(r: Results) -> Finding:
+    maes = r.scores_by("d")[["test_benchmark", "test_corrfl"]]
+    if 5 not in maes.index or maes.index.max() == 5:
+        return None, "Needs d = 5 and a greater d."
+    benchmark, corrfl = (_listed(maes[name].loc[5:], "d = ") for name in maes)
+    return bool(
+        (maes.loc[6:] > maes.loc[5]).all(axis=None)
+    ), f"Benchmark in ppm, {benchmark}. CorrFL, {corrfl}."
+
+
+def _co2_group_trains_best(r: Results) -> Finding:
+    maes = r.select(r.cycles, "d").groupby("group")["training_mae"].mean()
+    return maes.idxmin() == r.split.silent, f"Training MAE in ppm over all cycles, {_listed(maes)}."
+
+
+def _first_epoch_does_most(r: Results) -> Finding:
+    if r.sweep.ve[-1] < 2:
+        return None, "Needs a VE above 1."
+    maes = r.scores_by("ve")[[f"validation_{peer}" for peer in r.peers]].mean(axis=1)
+    first, rest = maes[0] - maes[1], maes[1] - maes.iloc[-1]
+    return first > max(rest, 0), f"Their MAE falls by {first:,.1f} ppm in it, and by {rest:,.1f} in the rest."
+
+
+def _ve_has_a_sweet_spot(r: Results) -> Finding:
+    if r.sweep.ve[-1] < 3:
+        return None, "Needs a VE of 3 or more."
+    maes = r.scores_by("ve")["validation_corrfl"].loc[1:]
+    best = maes.idxmin()
+    return best not in (
+        1,
+        r.sweep.ve[-1],
+    ), f"Best at VE = {best} of {r.sweep.ve[-1]}, with {maes.min():,.1f} ppm."
+
+
+def _corrfl_lies_between_the_bounds(r: Results) -> Finding:
+    maes = r.runs[["validation_connected", "validation_corrfl", "validation_benchmark"]].mean()
+    named = maes.rename(lambda name: name.removeprefix("validation_"))
+    return maes.is_monotonic_increasing, f"Validation MAE in ppm, {_listed(named)}."
+
+
+def _pi_grows_with_ve(r: Results) -> Finding:
+    cost = r.scores_by("ve")["pi_mb_per_point"].loc[list(r.sweep.ve)].dropna()
+    if len(cost) < 2:
+        return None, "Needs two values of VE at which CorrFL gains."
+    return cost.is_monotonic_increasing, f"MB a point, {_listed(cost, 'VE = ', 2)}."
+
+
+def _rare_dispatch_is_best(r: Results) -> Finding:
+    maes = r.scores_by("mdf")["test_corrfl"]
+    if len(maes) < 2:
+        return None, "Needs two values of MDF."
+    return maes.idxmin() == r.sweep.mdf[-1], f"Test MAE in ppm, {_listed(maes, 'MDF ')}."
+
+
+def _first_pair_correlates_most(r: Results) -> Finding:
+    correlations = r.final_correlations()
+    if len(correlations) != 3:
+        return None, "Needs three groups."
+    return correlations.idxmax() == "m1-m2", f"At the end of training, {_listed(correlations, digits=4)}."
+
+
+def _time_follows_the_snapshots(r: Results) -> Finding:
+    by_d, by_mdf = (r.costs_by(setting)["corrfl_training_cpu_s"] for setting in ("d", "mdf"))
+    if len(by_d) < 2 or len(by_mdf) < 2:
+        return None, "Needs two values each of d and MDF."
+    held = by_d.is_monotonic_increasing and by_mdf.is_monotonic_decreasing
+    return held, f"CPU seconds, {_listed(by_d, 'd = ')}; {_listed(by_mdf, 'MDF ')}."
+
+
+def _inference_is_quick(r: Results) -> Finding:
+    rebuild_s, forecasts_s = r.select(r.costs)[["rebuild_s", "test_forecasts_s"]].mean()
+    said = f"{1000 * rebuild_s:.2f} ms to rebuild, {1000 * forecasts_s:.2f} ms to forecast the test half."
+    return max(rebuild_s, forecasts_s) <= 0.02, said
+
+
+def _an_epoch_is_75_megabytes(r: Results) -> Finding:
+    costs = r.select(r.costs).iloc[0]
+    said = f"{costs['snapshots']:,} snapshots, {costs['training_megabytes']:.2f} MB."
+    if (costs["d"], costs["mdf"], len(r.split.training)) != (1, 5, EPOCH_ROWS):
+        return None, f"Needs d = 1, MDF 5 and {EPOCH_ROWS:,} quiet rows. Here: {said}"
+    return round(costs["training_megabytes"], 2) == 74.51, said
+
+
+CLAIMS: dict[str, Callable[[Results], Finding]] = {
+    "There is motion in 5–8% of minutes, and most of it is above 7.": _activity_is_rare_and_high,
+    "Averaged over all settings, CorrFL beats the benchmark.": _corrfl_wins_on_average,
+    "CorrFL does better on the validation half than on the test half.": _corrfl_prefers_validation,
+    "CorrFL beats the benchmark at every d.": _corrfl_wins_at_every_d,
+    "The gain is greatest at d = 1.": _gain_is_greatest_at_first,
+    "Past d = 5, both models get worse on the test half.": _long_training_overfits,
+    "The group that measures CO₂ has the lowest training error.": _co2_group_trains_best,
+    "The peers gain most in the first validation epoch.": _first_epoch_does_most,
+    "CorrFL improves with VE up to a point, and then declines.": _ve_has_a_sweet_spot,
+    "CorrFL lies between the connected model and the benchmark.": _corrfl_lies_between_the_bounds,
+    "PI grows with VE.": _pi_grows_with_ve,
+    "The greatest MDF gives the best rebuilt model.": _rare_dispatch_is_best,
+    "The latents without m1 and without m2 correlate most.": _first_pair_correlates_most,
+    "CorrFL's training time grows with d and falls with MDF.": _time_follows_the_snapshots,
+    "Inference takes at most 0.02 s.": _inference_is_quick,
+    "One epoch at MDF 5 sends 74.51 MB.": _an_epoch_is_75_megabytes,
+}
+
+
+def verdicts(results: Results) -> pd.DataFrame:
+    """Each claim, judged on the mean of the seeds, with the number of seeds in which it holds alone."""
+    seeds = [results.of_seed(seed) for seed in results.sweep.seeds]
+    rows = []
+    for claim, check in CLAIMS.items():
+        held, evidence = check(results)
+        verdict = "not tested" if held is None else "held" if held else "did not hold"
+        agreeing = None if held is None else f"{sum(bool(check(seed)[0]) for seed in seeds)} of {len(seeds)}"
+        rows.append({"claim": claim, "verdict": verdict, "seeds": agreeing, "evidence": evidence})
+    return pd.DataFrame(rows)

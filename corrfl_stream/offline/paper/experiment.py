@@ -1,0 +1,198 @@
+"""One trial: train every group on quiet rows, silence one, let its peers learn the busy rows, rebuild it."""
+
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from corrfl_stream.learning import paper_corrfl, rebuilding
+from corrfl_stream.learning.arrays import Ints, Weights
+from corrfl_stream.learning.features import HIDDEN, columns
+from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.offline.paper.group import Group
+from corrfl_stream.offline.paper.split import CYCLE_ROWS, NodeRows, Split
+
+BYTES_PER_WEIGHT = 8
+"""As the paper counts them."""
+CURVE_POINTS = 300
+ALL_LOSSES = "L1+L2+L3"
+PARTS = ("validation", "test")
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Trial:
+    recipe: Recipe
+    d: int
+    losses: str = ALL_LOSSES
+
+    @classmethod
+    def of_paper(cls, d: int, mdf: int, seed: int, losses: str = ALL_LOSSES) -> "Trial":
+        return cls(Recipe("paper", mdf=mdf, cycle_min=CYCLE_ROWS, seed=seed), d, losses)
+
+    @property
+    def key(self) -> Row:
+        recipe = self.recipe
+        return {
+            "preset": recipe.preset,
+            "losses": self.losses,
+            "d": self.d,
+            "mdf": recipe.mdf,
+            "seed": recipe.seed,
+        }
+
+
+@dataclass(frozen=True)
+class Outcome:
+    scores: list[Row]
+    """A row for each validation epoch from 0: every model's MAE on both halves, and the megabytes so far."""
+    cycles: list[Row]
+    curves: list[Row]
+    """The autoencoder's losses and latent correlations over its training."""
+    costs: list[Row]
+    """One row."""
+
+
+class PaperServer:
+    """Collects every snapshot of the training phase, and then trains the paper's autoencoder on them."""
+
+    def __init__(self, trial: Trial) -> None:
+        self.trial = trial
+        self.snapshots: dict[str, list[Weights]] = {}
+        self.frozen: Weights | None = None
+        self.curves: list[Row] = []
+
+    def receive(self, snapshots: Mapping[str, Weights]) -> None:
+        if self.frozen is None:
+            for name, models in snapshots.items():
+                self.snapshots.setdefault(name, []).append(models)
+
+    def begin_outage(self, _group: str, frozen: Weights) -> None:
+        snapshots = {name: np.concatenate(self.snapshots.pop(name)) for name in list(self.snapshots)}
+        fit = paper_corrfl.fit(
+            snapshots, losses=self.trial.losses.lower().split("+"), seed=self.trial.recipe.seed
+        )
+        self.model, self.frozen = fit.model, frozen
+        series = fit.losses | {f"correlation_{pair}": values for pair, values in fit.correlations.items()}
+        iterations = len(fit.losses["l1"])
+        self.curves = [
+            {"iteration": int(block[-1]) + 1} | {name: float(v[block].mean()) for name, v in series.items()}
+            for block in np.array_split(np.arange(iterations), min(iterations, CURVE_POINTS))
+        ]
+
+    def rebuild(self, group: str, peers: Mapping[str, Weights]) -> dict[str, Weights]:
+        assert self.frozen is not None
+        return {"corrfl": self.model.rebuild_from(group, self.frozen, peers)}
+
+
+class DefaultServer:
+    """The live trainer's rebuilding, which learns and rehearses snapshot by snapshot."""
+
+    def __init__(self, trial: Trial, split: Split) -> None:
+        self.room = rebuilding.Rebuilding.start(trial.recipe)
+        self.columns = {name: columns(trial.recipe, ns[0].channels) for name, ns in split.room.groups.items()}
+        self.step = 0
+        self.curves: list[Row] = []
+
+    def receive(self, snapshots: Mapping[str, Weights]) -> None:
+        for models in zip(*snapshots.values(), strict=True):
+            self.step += 1
+            views = {n: rebuilding.View(self.columns[n], w) for n, w in zip(snapshots, models, strict=True)}
+            self.room.observe(self.step, views)
+            rebuilding.train([self.room])
+
+    def begin_outage(self, group: str, _frozen: Weights) -> None:
+        self.room.begin(group)
+
+    def rebuild(self, group: str, _peers: Mapping[str, Weights]) -> dict[str, Weights]:
+        rebuilt = self.room.rebuild(group)
+        return {"corrfl": rebuilt.candidates["corrfl"], "published": rebuilt.published}
+
+
+class Experiment:
+    def __init__(self, split: Split, rows: Mapping[str, list[NodeRows]], trial: Trial) -> None:
+        self.split, self.trial, self.paper = split, trial, trial.recipe.preset == "paper"
+        self.groups = {
+            name: Group.start(trial.recipe, nodes[0].channels, rows[name])
+            for name, nodes in split.room.groups.items()
+        }
+        self.server = PaperServer(trial) if self.paper else DefaultServer(trial, split)
+        self.random = np.random.default_rng(trial.recipe.seed)
+        self.view_sizes = [len(group.weights) - HIDDEN for group in self.groups.values()]
+        self.bytes_per_snapshot = BYTES_PER_WEIGHT * sum(self.view_sizes)
+
+    def run(self, validation_epochs: int) -> Outcome:
+        cycles, costs = self._train()
+        silent = self.groups[self.split.silent]
+        frozen = silent.weights
+        began = time.process_time()
+        self.server.begin_outage(self.split.silent, frozen)
+        costs["corrfl_training_cpu_s"] += time.process_time() - began
+
+        # The silent group goes on learning unheard, which gives `connected`.
+        scores, dispatches = [self._score(0, 0, frozen)], 0
+        for epoch in range(1, validation_epochs + 1):
+            for order in self._cycles(len(self.split.validation)):
+                snapshots = {name: g.train_cycle("validation", order) for name, g in self.groups.items()}
+                dispatches += len(snapshots.pop(self.split.silent))
+                self.server.receive(snapshots)
+            scores.append(self._score(epoch, dispatches, frozen))
+
+        began = time.perf_counter()
+        self._rebuild()
+        rebuilt_at = time.perf_counter()
+        silent.mae_ppm("test")
+        costs |= {"rebuild_s": rebuilt_at - began, "test_forecasts_s": time.perf_counter() - rebuilt_at}
+        return Outcome(scores, cycles, self.server.curves, [costs])
+
+    def _cycles(self, rows: int) -> Iterator[Ints]:
+        """An epoch's rows, a cycle at a time: shuffled within it for the paper, in time order otherwise."""
+        for order in np.split(
+            np.arange(rows), range(self.trial.recipe.cycle_min, rows, self.trial.recipe.cycle_min)
+        ):
+            yield self.random.permutation(order) if self.paper else order
+
+    def _train(self) -> tuple[list[Row], Row]:
+        cycles: list[Row] = []
+        counts, server_cpu_s = [], 0.0
+        for _ in range(self.trial.d):
+            for order in self._cycles(len(self.split.training)):
+                snapshots = {name: g.train_cycle("training", order) for name, g in self.groups.items()}
+                counts.append(len(snapshots[self.split.silent]))
+                began = time.process_time()
+                self.server.receive(snapshots)
+                server_cpu_s += time.process_time() - began
+                if self.paper:
+                    cycles += [
+                        {"cycle": len(counts), "group": name}
+                        | {"training_mae": g.mae_ppm("training", rows=order), "test_mae": g.mae_ppm("test")}
+                        for name, g in self.groups.items()
+                    ]
+        node_cpu_s = [group.node_cpu_s for group in self.groups.values() for _ in group.nodes]
+        return cycles, {
+            "view_sizes": self.view_sizes,
+            "snapshots_per_cycle": counts[0],
+            "bytes_per_snapshot": self.bytes_per_snapshot,
+            "snapshots": sum(counts),
+            "training_megabytes": sum(counts) * self.bytes_per_snapshot / 1e6,
+            "node_training_cpu_s": float(np.mean(node_cpu_s)),
+            "corrfl_training_cpu_s": server_cpu_s,
+        }
+
+    def _rebuild(self) -> dict[str, Weights]:
+        peers = {name: group.weights for name, group in self.groups.items() if name != self.split.silent}
+        return self.server.rebuild(self.split.silent, peers)
+
+    def _score(self, epoch: int, dispatches: int, frozen: Weights) -> Row:
+        silent = self.groups[self.split.silent]
+        models = {"benchmark": frozen, **self._rebuild(), "connected": silent.weights}
+        row = {"ve": epoch, "megabytes": dispatches * self.bytes_per_snapshot / 1e6}
+        for part in PARTS:
+            maes = {name: silent.mae_ppm(part, weights) for name, weights in models.items()}
+            maes["last_value"] = self.split.last_value_mae_ppm(getattr(self.split, part))
+            maes |= {name: group.mae_ppm(part) for name, group in self.groups.items() if group is not silent}
+            row |= {f"{part}_{name}": mae for name, mae in maes.items()}
+        return row

@@ -1,0 +1,117 @@
+"""Every trial of a room, each saved as it ends, so that an interrupted sweep goes on where it stopped."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from functools import cache, lru_cache
+from itertools import product
+from pathlib import Path
+
+from corrfl_schemas.errors import InputError
+from corrfl_stream import learning
+from corrfl_stream.learning.features import HIDDEN, columns
+from corrfl_stream.learning.recipe import BATCH, Recipe
+from corrfl_stream.offline.paper.experiment import Experiment, Outcome, Trial
+from corrfl_stream.offline.paper.split import PAPER, NodeRows, Split
+
+FORMAT_VERSION = 1
+ABLATIONS = ("L1+L2", "L1+L3", "L1")
+MAX_SNAPSHOT_WEIGHTS = 250_000_000
+"""In one trial: a gigabyte, which the autoencoder's training holds about three times over."""
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Each list is sorted."""
+
+    d: tuple[int, ...]
+    ve: tuple[int, ...]
+    mdf: tuple[int, ...]
+    seeds: tuple[int, ...]
+    extras: bool = True
+    """Whether to add the ablation and the default preset, both at the least d and MDF."""
+
+    @property
+    def least_rows(self) -> int:
+        """Those between two dispatches."""
+        return BATCH * self.mdf[-1]
+
+    @property
+    def trials(self) -> list[Trial]:
+        trials = [Trial.of_paper(*choice) for choice in product(self.d, self.mdf, self.seeds)]
+        if self.extras:
+            d, mdf = self.d[0], self.mdf[0]
+            trials += [Trial.of_paper(d, mdf, seed, losses) for losses in ABLATIONS for seed in self.seeds]
+            trials += [Trial(Recipe(mdf=mdf, seed=seed), d) for seed in self.seeds]
+        return trials
+
+    def check_size(self, split: Split) -> None:
+        size = sum(len(columns(PAPER, nodes[0].channels)) * HIDDEN for nodes in split.room.groups.values())
+        weights = size * snapshots(split, self.d[-1], self.mdf[0])
+        if weights > MAX_SNAPSHOT_WEIGHTS:
+            raise InputError(
+                f"In {split.room.name}, d = {self.d[-1]} at MDF {self.mdf[0]} keeps {weights:,} weights, "
+                f"past the limit of {MAX_SNAPSHOT_WEIGHTS:,}. Lower --d or raise --mdf."
+            )
+
+
+def snapshots(split: Split, d: int, mdf: int) -> int:
+    """How many a trial's training phase dispatches, which is also what its time goes with."""
+    return d * (len(split.training) // BATCH) // mdf
+
+
+def run_sweep(
+    split: Split, sweep: Sweep, folder: Path, on_done: Callable[[Trial, bool], None]
+) -> dict[Trial, Outcome]:
+    """`on_done` hears of each trial, and whether it was read back from `folder`."""
+
+    @lru_cache(maxsize=1)
+    def rows(recipe: Recipe) -> dict[str, list[NodeRows]]:
+        return {name: [split.rows(recipe, n) for n in nodes] for name, nodes in split.room.groups.items()}
+
+    folder.mkdir(parents=True, exist_ok=True)
+    fingerprint, outcomes = _fingerprint(split), {}
+    for trial in sweep.trials:
+        file = folder / (
+            "{preset}_{losses}_d{d}_mdf{mdf}_seed{seed}_".format(**trial.key) + f"{fingerprint}.json"
+        )
+        saved = _read(file, sweep.ve[-1])
+        outcomes[trial] = saved or Experiment(split, rows(Recipe(trial.recipe.preset)), trial).run(
+            sweep.ve[-1]
+        )
+        if saved is None:
+            file.write_text(json.dumps({"version": FORMAT_VERSION, "outcome": asdict(outcomes[trial])}))
+        on_done(trial, saved is not None)
+    return outcomes
+
+
+def _read(file: Path, validation_epochs: int) -> Outcome | None:
+    """None unless the trial was written to its end, and went through enough epochs."""
+    try:
+        saved = json.loads(file.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
+    if saved["version"] != FORMAT_VERSION or len(saved["outcome"]["scores"]) <= validation_epochs:
+        return None
+    return Outcome(**saved["outcome"])
+
+
+def _fingerprint(split: Split) -> str:
+    """Of the data, the split and the code: a saved trial is good only for the same three."""
+    digest = hashlib.sha256(_source())
+    for series in (*split.room.nodes, split.room.labels):
+        digest.update(repr((series.channels, series.interval_min)).encode())
+        digest.update(series.minutes.tobytes() + series.values.tobytes())
+    digest.update(split.quiet.tobytes())
+    return digest.hexdigest()[:12]
+
+
+@cache
+def _source() -> bytes:
+    here = Path(__file__).parent
+    numerics = sorted(Path(learning.__file__).parent.glob("*.py"))
+    return b"".join(
+        file.read_bytes()
+        for file in (*numerics, here / "split.py", here / "group.py", here / "experiment.py")
+    )
