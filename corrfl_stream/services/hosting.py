@@ -19,8 +19,12 @@ def host(makers: Sequence[Callable[[], Role[Any]]], kafka: Kafka, serving: Servi
 
     async def main(life: Life) -> None:
         partitions = await clients.prepare_topics(kafka)
-        if name.startswith("worker"):
-            await _refuse_overlap(name, kafka)
+        while name.startswith("worker") and not life.stopping.is_set():
+            try:
+                await _refuse_overlap(name, kafka)
+                break
+            except clients.INTERRUPTIONS:
+                await life.sleep(0.2)
         await asyncio.gather(*(Membership(Job(kafka, partitions, make), life).run() for make in makers))
 
     serve(name, serving, main)

@@ -61,7 +61,7 @@ class Producer:
                 await life.sleep(0.5)
 
     async def _play(self, life: Life, producer: Any, control: Tail) -> None:
-        steering, replayer, sent_s = Steering(), self._replayer, 0.0
+        steering, replayer, sent_s, told_s = Steering(), self._replayer, 0.0, 0.0
         async for _, records in control.rest():
             steering.read(records)
         if self.source == LABELS:
@@ -71,9 +71,11 @@ class Producer:
         while not life.stopping.is_set():
             if self._unsent:
                 await send(producer, self._unsent)
-                position = Position(service=PRODUCER + self.source, elapsed_min=replayer.elapsed_min)
-                await send(producer, parcel([position], self._partitions))
                 self._unsent, sent_s = {}, time.monotonic()
+                if sent_s - told_s > KEEP_ALIVE_S or replayer.elapsed_min >= replayer.length_min:
+                    position = Position(service=PRODUCER + self.source, elapsed_min=replayer.elapsed_min)
+                    await send(producer, parcel([position], self._partitions))
+                    told_s = sent_s
             if not self._joined or replayer.elapsed_min >= min(steering.due_min(), replayer.length_min):
                 await asyncio.sleep(TICK_S)
             for _, records in await control.some(0):

@@ -128,9 +128,7 @@ class Runner:
             await send(self.plain, signs)
             self.meter.batch(batch, events, time.monotonic() - fetched_s)
             for event in events:
-                log.info(
-                    "%s %s", event.kind, event.group or "", extra={"event": event.model_dump(mode="json")}
-                )
+                log.info("%s in %s", event.kind, event.room, extra={"event": event.model_dump(mode="json")})
             urgent = bool(events)
         if self.attention.cut_off:
             await asyncio.sleep(PACE_S)

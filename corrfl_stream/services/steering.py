@@ -31,7 +31,7 @@ class Steering:
     newest_ms: int = 0
 
     def read(self, records: list[Any]) -> None:
-        for record in records:
+        for record in {record.key: record for record in records}.values():
             self.newest_ms = max(self.newest_ms, record.timestamp)
             match decode(topics.CONTROL, [record])[0]:
                 case Roster() as roster:

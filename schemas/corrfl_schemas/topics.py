@@ -12,6 +12,7 @@ WEIGHTS = "corrfl.weights"
 MODELS = "corrfl.models"
 CHECKPOINTS = "corrfl.checkpoints"
 DEAD_LETTERS = "corrfl.dead-letters"
+MONITOR_STATE = "corrfl.monitor-state"
 
 _DAY_MS = 86_400_000
 # The broker's clock, never the sender's: it decides retention, and which stamps lie in the future.
@@ -45,4 +46,5 @@ CONFIGS: dict[str, dict[str, str]] = {
     CONTROL: _compacted(after_days=1),
     SCORES: _compacted(after_days=1),
     CHECKPOINTS: _compacted(after_days=0),
+    MONITOR_STATE: _compacted(after_days=0) | {"segment.ms": "600000", "segment.bytes": str(16 * 2**20)},
 }
