@@ -4,10 +4,10 @@ Views are padded with zeros to one width. Padding meets only zero weights and ge
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, reduce
-from itertools import combinations, pairwise
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -26,8 +26,6 @@ MAX_CPU_STACK_VALUES = 2**19
 
 @dataclass(frozen=True)
 class Form:
-    hidden: tuple[int, ...]
-    """Widths between a view and the latent."""
     rate: float
     averaged: bool
     """Whether the latent is the mean of the views given, and not their sum."""
@@ -36,11 +34,10 @@ class Form:
 
 
 @dataclass(eq=False)
-class Coder:
-    """One view's encoder and decoder with their optimiser, each as one flat tensor of all the layers."""
+class Layer:
+    """One layer of every view's encoder or decoder, as (views, inputs, outputs), with Adam's state."""
 
-    size: int
-    parameters: Tensor
+    weights: Tensor
     momentum: Tensor
     variance: Tensor
     steps: Tensor
@@ -49,75 +46,74 @@ class Coder:
 @dataclass(eq=False)
 class Autoencoder:
     form: Form
-    seed: int
-    width: int = 0
-    coders: dict[str, Coder] = field(default_factory=dict)
+    sizes: dict[str, int] = field(default_factory=dict)
+    """Each view's own width, in the order of the layers' first axis."""
+    layers: list[Layer] = field(default_factory=list)
+    """The encoders' layers, then the decoders'."""
     steps: int = 0
-    trained_views: tuple[str, ...] = ()
     report: Tensor | None = None
     """The last step's three losses, then its correlations. It stays on the device until asked for."""
 
     @property
-    def shapes(self) -> tuple[tuple[int, int], ...]:
-        return layer_shapes(self.width, self.form.hidden)
+    def width(self) -> int:
+        return max(self.sizes.values())
 
-    def add_view(self, name: str, layers: Sequence[Weights]) -> None:
-        """Start a view's coder from these layers. The others keep what they have learned."""
-        size = len(layers[0])
-        if size > self.width:
-            for coder in self.coders.values():
-                coder.parameters = self._widen(coder.parameters, self.width, size)
-                coder.momentum = self._widen(coder.momentum, self.width, size)
-                coder.variance = self._widen(coder.variance, self.width, size)
-            self.width = size
-        flat = np.concatenate([layer.ravel() for layer in layers], dtype=np.float32)
-        start = self._widen(to_device(flat), size, self.width)
-        moments = torch.zeros_like(start), torch.zeros_like(start)
-        self.coders[name] = Coder(size, start, *moments, steps=start.new_zeros(()))
-
-    def _widen(self, flat: torch.Tensor, old: int, new: int) -> torch.Tensor:
-        first, *middle, last = _layers(flat, layer_shapes(old, self.form.hidden))
-        pad = torch.nn.functional.pad
-        layers = [pad(first, (0, 0, 0, new - old)), *middle, pad(last, (0, new - old))]
-        return torch.cat([layer.flatten() for layer in layers])
+    def set_views(self, starts: Mapping[str, Sequence[Weights]]) -> None:
+        """Hold just these views. A new one starts from the given layers; the rest keep what they learned."""
+        places = {name: place for place, name in enumerate(self.sizes)}
+        layers = []
+        for depth, matrices in enumerate(zip(*starts.values(), strict=True)):
+            state = np.zeros((3, len(starts), *np.max([m.shape for m in matrices], 0)), np.float32)
+            old = self.layers[depth] if self.layers else None
+            for place, (name, matrix) in enumerate(zip(starts, matrices, strict=True)):
+                inputs, outputs = matrix.shape
+                if old and name in places:
+                    kept = to_host(torch.stack([old.weights, old.momentum, old.variance]))
+                    state[:, place, :inputs, :outputs] = kept[:, places[name], :inputs, :outputs]
+                else:
+                    state[0, place, :inputs, :outputs] = matrix
+            weights, momentum, variance = (torch.tensor(part, device=device()) for part in state)
+            layers.append(Layer(weights, momentum, variance, weights.new_full((), self.steps)))
+        self.sizes, self.layers = {name: len(start[0]) for name, start in starts.items()}, layers
+        self.report = None
 
     def matrices(self) -> tuple[dict[str, Weights], dict[str, Weights]]:
         """By view, on the host: the encoders as (size, 32) and the decoders as (32, size)."""
-        encoders, decoders = {}, {}
-        for name, coder in self.coders.items():
-            layers = _layers(coder.parameters, self.shapes)
-            encoders[name] = to_host(reduce(torch.matmul, layers[: len(layers) // 2])[: coder.size])
-            decoders[name] = to_host(reduce(torch.matmul, layers[len(layers) // 2 :])[:, : coder.size])
-        return encoders, decoders
+        if not self.layers:
+            return {}, {}
+        weights, half = [layer.weights for layer in self.layers], len(self.layers) // 2
+        encoders, decoders = (to_host(reduce(torch.bmm, part)) for part in (weights[:half], weights[half:]))
+        views = list(enumerate(self.sizes.items()))
+        return (
+            {name: encoders[place, :size].copy() for place, (name, size) in views},
+            {name: decoders[place, :, :size].copy() for place, (name, size) in views},
+        )
+
+    def name_reports(self, reports: Weights) -> tuple[dict[str, Weights], dict[str, Weights]]:
+        """Reports (steps, values) as the losses by name and the latent correlations by pair, as "m1-m2"."""
+        matrix = reports.T[len(LOSSES) :].reshape(len(self.sizes), len(self.sizes), -1)
+        pairs = {f"{a}-{b}": matrix[i, k] for (i, a), (k, b) in combinations(enumerate(self.sizes), 2)}
+        return dict(zip(LOSSES, reports.T, strict=False)), pairs
 
     def last_step(self) -> tuple[dict[str, float], dict[str, float]]:
-        """Its losses by name, and its latent correlations by pair, as "m1-m2". Empty before any step."""
+        """Its losses and correlations. Both are empty until these views have been trained on."""
         if self.report is None:
             return {}, {}
-        values, n = to_host(self.report).tolist(), len(self.trained_views)
-        pairs = combinations(enumerate(self.trained_views), 2)
-        correlations = {f"{a}-{b}": values[len(LOSSES) + i * n + k] for (i, a), (k, b) in pairs}
-        return dict(zip(LOSSES, values, strict=False)), correlations
+        terms, pairs = self.name_reports(to_host(self.report)[None])
+        return {k: float(v[0]) for k, v in terms.items()}, {k: float(v[0]) for k, v in pairs.items()}
 
 
 class Lesson(NamedTuple):
     """One batch for one room's autoencoder."""
 
     autoencoder: Autoencoder
-    views: tuple[str, ...]
-    """Two or more. The coders of any others are left as they are."""
     batch: Weights
-    """(views, batch, autoencoder.width)"""
+    """(views, batch, width)"""
 
 
 def seeded(seed: int, purpose: int) -> np.random.Generator:
     """All randomness follows from the seed and a step or a name, so none needs saving."""
     return np.random.default_rng([seed % 2**64, purpose])
-
-
-def layer_shapes(width: int, hidden: tuple[int, ...]) -> tuple[tuple[int, int], ...]:
-    """Each layer's inputs and outputs: the encoder, then its mirror."""
-    return tuple(pairwise((width, *hidden, LATENT, *reversed(hidden), width)))
 
 
 def learn(lessons: Sequence[Lesson]) -> None:
@@ -126,13 +122,13 @@ def learn(lessons: Sequence[Lesson]) -> None:
     for lesson in lessons:
         stacks[lesson.autoencoder.form, lesson.batch.shape].append(lesson)
     for stack in stacks.values():
-        decoded_values = stack[0].batch.size * (len(stack[0].views) + 1)
+        decoded_values = stack[0].batch.size * (len(stack[0].batch) + 1)
         rooms = max(1, MAX_CPU_STACK_VALUES // decoded_values) if device().type == "cpu" else len(stack)
         for first in range(0, len(stack), rooms):
             _step(stack[first : first + rooms])
 
 
-def forward(form: Form, layers: Sequence[torch.Tensor], views: torch.Tensor) -> tuple[Tensor, Tensor]:
+def forward(form: Form, layers: Sequence[Tensor], views: Tensor) -> tuple[Tensor, Tensor]:
     """The latents of W and of each Wᵢ, (rooms, n + 1, batch, 32), and every view decoded from each.
 
     views is (rooms, n, batch, width), and a layer (rooms × n, inputs, outputs). The encoders are linear, so
@@ -149,25 +145,26 @@ def forward(form: Form, layers: Sequence[torch.Tensor], views: torch.Tensor) -> 
 
 def _step(stack: Sequence[Lesson]) -> None:
     """Nothing in here reads a value back from the device."""
-    form, shapes = stack[0].autoencoder.form, stack[0].autoencoder.shapes
-    coders = [lesson.autoencoder.coders[name] for lesson in stack for name in lesson.views]
+    rooms = [lesson.autoencoder for lesson in stack]
+    form, by_depth = rooms[0].form, list(zip(*(room.layers for room in rooms), strict=True))
     views = to_device(np.stack([lesson.batch for lesson in stack]))
-    sizes = to_device(np.array([coder.size for coder in coders], np.float32).reshape(len(stack), -1))
-    parameters = torch.stack([coder.parameters for coder in coders]).requires_grad_()
+    sizes = to_device(np.array([list(room.sizes.values()) for room in rooms], np.float32))
+    stacked = [_joined([layer.weights for layer in layers]).requires_grad_() for layers in by_depth]
 
-    latents, decoded = forward(form, _layers(parameters, shapes), views)
+    latents, decoded = forward(form, stacked, views)
     correlations = losses.correlations(latents[:, 1:])
     terms = losses.three_losses(losses.errors(views, decoded, sizes), correlations)
-    (gradients,) = torch.autograd.grad((terms * _chosen(form.losses, views.device)).sum(), parameters)
+    gradients = torch.autograd.grad((terms * _chosen(form.losses, views.device)).sum(), stacked)
 
-    # Each coder counts its own steps, so rooms and views of any age share the one fused call.
+    # Every layer counts its own steps, so rooms of any age share the one fused call, which works in place.
+    every = [layer for layers in by_depth for layer in layers]
     adam(
-        params=[coder.parameters for coder in coders],
-        grads=list(gradients.unbind()),
-        exp_avgs=[coder.momentum for coder in coders],
-        exp_avg_sqs=[coder.variance for coder in coders],
+        params=[layer.weights for layer in every],
+        grads=[part for gradient in gradients for part in gradient.contiguous().chunk(len(rooms))],
+        exp_avgs=[layer.momentum for layer in every],
+        exp_avg_sqs=[layer.variance for layer in every],
         max_exp_avg_sqs=[],
-        state_steps=[coder.steps for coder in coders],
+        state_steps=[layer.steps for layer in every],
         fused=True,
         amsgrad=False,
         beta1=0.9,
@@ -178,23 +175,22 @@ def _step(stack: Sequence[Lesson]) -> None:
         maximize=False,
     )
     reports = torch.cat([terms.detach(), correlations.detach().flatten(1)], 1)
-    for (autoencoder, names, _), report in zip(stack, reports.unbind(), strict=True):
-        autoencoder.steps += 1
-        autoencoder.trained_views, autoencoder.report = names, report
+    for room, report in zip(rooms, reports.unbind(), strict=True):
+        room.steps, room.report = room.steps + 1, report
 
 
-def _layers(flat: torch.Tensor, shapes: Sequence[tuple[int, int]]) -> list[torch.Tensor]:
-    parts = flat.split([inputs * outputs for inputs, outputs in shapes], -1)
-    return [part.view(*flat.shape[:-1], *shape) for part, shape in zip(parts, shapes, strict=True)]
+def _joined(weights: list[Tensor]) -> Tensor:
+    """One room needs no copy."""
+    return weights[0].detach() if len(weights) == 1 else torch.cat(weights)
 
 
 @cache
-def _mixing(n: int, averaged: bool, where: torch.device) -> torch.Tensor:
+def _mixing(n: int, averaged: bool, where: torch.device) -> Tensor:
     """(n + 1, n): each view's part in the latent of W, and of each Wᵢ."""
     given = torch.cat([torch.ones(1, n), 1 - torch.eye(n)])
     return (given / given.sum(1, keepdim=True) if averaged else given).to(where)
 
 
 @cache
-def _chosen(names: tuple[str, ...], where: torch.device) -> torch.Tensor:
+def _chosen(names: tuple[str, ...], where: torch.device) -> Tensor:
     return torch.tensor([float(name in names) for name in LOSSES], device=where)

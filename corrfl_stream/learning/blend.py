@@ -17,7 +17,7 @@ class Rebuilt:
     candidates: dict[str, Weights]
     """`frozen`, `corrfl`, `peer_delta`, and any extra rebuilder's."""
     share: float
-    """CorrFL's share of `published`; 0 in a fall-back."""
+    """CorrFL's share of the change that `published` makes; 0 in a fall-back."""
     coverage: float
     fallback: str | None
     """Why the frozen weights were published, if they were."""
@@ -37,9 +37,12 @@ def blend(
     """The times are the room's observed minutes, at the start of the outage and now."""
     share, frozen = share_of(recipe, record), candidates["frozen"]
     coverage, corrfl, peer_delta = record.coverage(share), candidates["corrfl"], candidates["peer_delta"]
-    published = (
-        corrfl if share == 1 else peer_delta if share == 0 else peer_delta + share * (corrfl - peer_delta)
-    )
+    if corrfl_alone(recipe):
+        published = corrfl
+    else:
+        # The less that rehearsal could account for, the less far it is safe to go from the frozen weights.
+        trust = max(coverage, 0) ** 0.5
+        published = frozen + trust * (share * corrfl + (1 - share) * peer_delta - frozen)
     if now_min < recipe.warmup_min:
         fallback = "the warm-up has not passed"
     elif reason := implausible(recipe, published, frozen, (now_min - began_min) // recipe.step_min):

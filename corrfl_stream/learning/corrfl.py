@@ -18,7 +18,7 @@ from corrfl_stream.learning.rebuilder import UNITS, Observation, Outage
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.learning.units import pooled
 
-FORM = Form(hidden=(), rate=0.01, averaged=True)
+FORM = Form(rate=0.01, averaged=True)
 KEPT_STEPS = 256
 WINDOWS = 16
 """Stretches of time in a batch. Each gives two samples."""
@@ -54,6 +54,7 @@ class ChangeModel:
 
 @dataclass(eq=False)
 class CorrFL:
+    seed: int
     autoencoder: Autoencoder
     quorum: Quorum
     totals: Weights = field(default_factory=lambda: np.zeros(0, np.float32))
@@ -65,19 +66,14 @@ class CorrFL:
 
     @classmethod
     def start(cls, recipe: Recipe) -> "CorrFL":
-        return cls(Autoencoder(FORM, recipe.seed), Quorum(recipe.step_min))
+        return cls(recipe.seed, Autoencoder(FORM), Quorum(recipe.step_min))
 
     def observe(self, observation: Observation) -> None:
-        before = self.quorum.groups
         if not self.quorum.is_met(observation.changes):
             return
         groups = self.quorum.groups
-        if groups != before:
-            for name in groups:
-                if name not in self.autoencoder.coders:
-                    self.autoencoder.add_view(
-                        name, tied_start(observation.views[name].rows, self.autoencoder.seed)
-                    )
+        if groups != tuple(self.autoencoder.sizes):
+            self.autoencoder.set_views({g: tied_start(observation.views[g].rows, self.seed) for g in groups})
             self.totals = np.zeros((len(groups), KEPT_STEPS, 2, self.autoencoder.width), np.float32)
             self.steps = 0
         changes = [pooled(observation.changes[name], observation.views[name].weights) for name in groups]
@@ -96,13 +92,13 @@ class CorrFL:
             return None
         self.fresh = False
         kept = min(self.steps, KEPT_STEPS - 1)
-        length, place = seeded(self.autoencoder.seed, self.autoencoder.steps).random((2, WINDOWS))
+        length, place = seeded(self.seed, self.autoencoder.steps).random((2, WINDOWS))
         lengths = (min(kept, LONGEST_WINDOW_STEPS) ** length).astype(int)
         ends = self.steps - (place * (kept - lengths + 1)).astype(int)
         batch = self.totals[:, ends % KEPT_STEPS] - self.totals[:, (ends - lengths) % KEPT_STEPS]
         # Nodes learn ten times faster on their first day than later, and every window should count alike.
         batch /= np.sqrt(np.square(batch).mean((0, 2, 3), keepdims=True)) + 1e-9
-        return Lesson(self.autoencoder, self.quorum.groups, batch.reshape(len(batch), 2 * WINDOWS, -1))
+        return Lesson(self.autoencoder, batch.reshape(len(batch), 2 * WINDOWS, -1))
 
     def model(self) -> ChangeModel:
         return ChangeModel(*self.autoencoder.matrices())

@@ -3,20 +3,21 @@
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import combinations
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 import torch
 
 from corrfl_stream.learning.arrays import Floats, Weights
-from corrfl_stream.learning.autoencoder import LOSSES, Autoencoder, Form, Lesson, layer_shapes, learn, seeded
+from corrfl_stream.learning.autoencoder import LATENT, LOSSES, Autoencoder, Form, Lesson, learn, seeded
 from corrfl_stream.learning.quorum import Quorum
 from corrfl_stream.learning.rebuilder import UNITS, Observation, Outage
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.learning.tensors import to_host
 
-FORM = Form(hidden=(128,), rate=1e-3, averaged=False)
+FORM = Form(rate=1e-3, averaged=False)
+HIDDEN = 128
 BATCH = 16
 EPOCHS = 15
 KEPT_SNAPSHOTS = 504
@@ -93,11 +94,10 @@ def fit(
     if not losses or set(losses) - set(LOSSES):
         raise ValueError(f"the losses must be among {', '.join(LOSSES)}")
     names, count = tuple(snapshots), counts.pop()
-    autoencoder = Autoencoder(replace(FORM, losses=tuple(losses)), seed)
+    autoencoder = Autoencoder(replace(FORM, losses=tuple(losses)))
     first_layers = {name: np.asarray(models, np.float32)[:, :-UNITS] for name, models in snapshots.items()}
     scalings = {name: Scaling.of(layers, floor) for name, layers in first_layers.items()}
-    for name, layers in first_layers.items():
-        _add_view(autoencoder, name, layers.shape[1])
+    autoencoder.set_views({name: random_start(name, first_layers[name].shape[1], seed) for name in names})
     views = _padded([scalings[name].standardise(first_layers[name]) for name in names], autoencoder.width)
 
     random, reports = seeded(seed, 0), []
@@ -105,23 +105,17 @@ def fit(
         # The last few of each shuffle are left out, as a correlation over a few samples says little.
         order = random.permutation(count)[: max(1, count // BATCH) * BATCH]
         for first in range(0, len(order), BATCH):
-            learn([Lesson(autoencoder, names, views[:, order[first : first + BATCH]])])
+            learn([Lesson(autoencoder, views[:, order[first : first + BATCH]])])
             assert autoencoder.report is not None
             reports.append(autoencoder.report)
-    history = to_host(torch.stack(reports)).T
-    matrix = history[len(LOSSES) :].reshape(len(names), len(names), -1)
-    return Fit(
-        PaperModel(*autoencoder.matrices(), scalings),
-        dict(zip(LOSSES, history, strict=False)),
-        {f"{a}-{b}": matrix[i, k] for (i, a), (k, b) in combinations(enumerate(names), 2)},
-    )
+    model = PaperModel(*autoencoder.matrices(), scalings)
+    return Fit(model, *autoencoder.name_reports(to_host(torch.stack(reports))))
 
 
-def _add_view(autoencoder: Autoencoder, name: str, size: int) -> None:
-    """Start each layer as torch starts a linear one: uniform within ±1 / √inputs."""
-    random = seeded(autoencoder.seed, zlib.crc32(name.encode()))
-    layers = [random.uniform(-1, 1, shape) / shape[0] ** 0.5 for shape in layer_shapes(size, FORM.hidden)]
-    autoencoder.add_view(name, [layer.astype(np.float32) for layer in layers])
+def random_start(name: str, size: int, seed: int) -> list[Weights]:
+    """A view's four layers, each as torch starts a linear one: uniform within ±1 / √inputs."""
+    random, shapes = seeded(seed, zlib.crc32(name.encode())), pairwise((size, HIDDEN, LATENT, HIDDEN, size))
+    return [(random.uniform(-1, 1, shape) / shape[0] ** 0.5).astype(np.float32) for shape in shapes]
 
 
 def _padded(views: Sequence[Weights], width: int) -> Weights:
@@ -140,6 +134,10 @@ class Kept:
     sums: Floats
     """(2, size): of the weights, and of their squares."""
 
+    @classmethod
+    def start(cls, size: int) -> "Kept":
+        return cls(np.zeros((KEPT_SNAPSHOTS, size), np.float32), np.zeros((2, size)))
+
     def put(self, slot: int, first_layer: Weights) -> None:
         old, new = self.ring[slot].astype(np.float64), first_layer.astype(np.float64)
         self.sums += [new - old, new * new - old * old]
@@ -155,6 +153,7 @@ class Kept:
 class PaperCorrFL:
     """The paper's form on a stream. One batch a snapshot shows each about as often as 15 epochs do."""
 
+    seed: int
     autoencoder: Autoencoder
     quorum: Quorum
     kept: dict[str, Kept] = field(default_factory=dict)
@@ -165,18 +164,15 @@ class PaperCorrFL:
 
     @classmethod
     def start(cls, recipe: Recipe) -> "PaperCorrFL":
-        return cls(Autoencoder(FORM, recipe.seed), Quorum(recipe.step_min))
+        return cls(recipe.seed, Autoencoder(FORM), Quorum(recipe.step_min))
 
     def observe(self, observation: Observation) -> None:
         if not self.quorum.is_met(observation.views):
             return
         if self.quorum.groups != tuple(self.kept):
-            self.kept, self.snapshots = {}, 0
-            for name in self.quorum.groups:
-                size = len(observation.views[name].columns) * UNITS
-                self.kept[name] = Kept(np.zeros((KEPT_SNAPSHOTS, size), np.float32), np.zeros((2, size)))
-                if name not in self.autoencoder.coders:
-                    _add_view(self.autoencoder, name, size)
+            sizes = {name: len(observation.views[name].columns) * UNITS for name in self.quorum.groups}
+            self.autoencoder.set_views({name: random_start(name, sizes[name], self.seed) for name in sizes})
+            self.kept, self.snapshots = {name: Kept.start(size) for name, size in sizes.items()}, 0
         for name, kept in self.kept.items():
             kept.put(self.snapshots % KEPT_SNAPSHOTS, observation.views[name].weights[:-UNITS])
         self.snapshots += 1
@@ -188,10 +184,10 @@ class PaperCorrFL:
             return None
         self.fresh = False
         count = min(self.snapshots, KEPT_SNAPSHOTS)
-        random = seeded(self.autoencoder.seed, self.autoencoder.steps)
+        random = seeded(self.seed, self.autoencoder.steps)
         slots = random.choice(count, BATCH, replace=count < BATCH)
         views = [kept.scaling(count).standardise(kept.ring[slots]) for kept in self.kept.values()]
-        return Lesson(self.autoencoder, tuple(self.kept), _padded(views, self.autoencoder.width))
+        return Lesson(self.autoencoder, _padded(views, self.autoencoder.width))
 
     def model(self) -> PaperModel:
         count = min(self.snapshots, KEPT_SNAPSHOTS)

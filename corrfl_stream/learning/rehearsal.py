@@ -23,7 +23,9 @@ Model = Annotated[ChangeModel | PaperModel, Field(discriminator="kind")]
 
 CHECK_EVERY_MIN = 160
 LONGEST_REHEARSAL_MIN = 2880
-MEMORY_CHECKS = 100
+MEMORY_CHECKS = 36
+REACH_MEMORY_CHECKS = 200
+"""Longer, so that a quiet week does not make a working day look far-fetched."""
 FAR_RATIO = 3.0
 """A change this many times the largest that was rehearsed is not to be trusted."""
 
@@ -78,11 +80,11 @@ class Record:
     def add(self, frozen: Weights, real: Weights, corrfl: Weights, peer_delta: Weights) -> None:
         """The last three are changes from `frozen`. They are compared pooled, as the forecast feels them."""
         changes = np.array([pooled(c, frozen).ravel() for c in (real, corrfl, peer_delta)], np.float64)
-        products, fade = changes @ changes.T, 1 - 1 / MEMORY_CHECKS
+        products = changes @ changes.T
         if np.isfinite(products).all() and products[0, 0] > 0:
             # Weighted between counting every check alike and letting the first day's large changes rule.
-            self.products = self.products * fade + products / np.sqrt(products[0, 0])
-            self.reach = max(self.reach * fade**0.5, float(np.linalg.norm(real)))
+            self.products = self.products * (1 - 1 / MEMORY_CHECKS) + products / np.sqrt(products[0, 0])
+            self.reach = max(self.reach * (1 - 1 / REACH_MEMORY_CHECKS), float(np.linalg.norm(real)))
 
     def coverage(self, share: float) -> float:
         """The part of the real change, by squared distance, that a blend made up. Frozen weights score 0."""
