@@ -24,8 +24,9 @@ def nearest_minute(seconds: NDArray[np.int64]) -> NDArray[np.int64]:
 
 
 def usual_interval_min(minutes: NDArray[np.int64]) -> int:
-    steps = np.diff(minutes)
-    return int(np.partition(steps, (len(steps) - 1) // 2)[(len(steps) - 1) // 2]) if len(steps) else 1
+    """The median step, up to a day. Counting is much faster than sorting steps that are nearly all equal."""
+    shorter = np.bincount(np.minimum(np.diff(minutes), 1440)).cumsum()
+    return int(shorter.searchsorted(shorter[-1] / 2)) if len(shorter) else 1
 
 
 def first_of_each_minute(readings: Readings) -> Minutely:

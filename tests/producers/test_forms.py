@@ -201,3 +201,18 @@ def test_first_reading_of_a_minute_wins_and_implausible_values_stay_in_the_node(
 def test_model_name_in_every_file_does_not_merge_the_nodes(read, clean):
     text = clean.replace("\n", ",SCD41\n").replace("humidity,SCD41", "humidity,sensor")
     assert [node.name for node in read({"door.csv": text, "desk.csv": text}).nodes] == ["desk", "door"]
+
+
+@pytest.mark.parametrize(
+    "names, nodes",
+    [
+        ("scd30_co2;temp (wall);entry_id", {"a": ("co2", "temperature")}),
+        ("CO2, ppm (LGR S/N: 7);Temp, °C (LGR S/N: 7);#", {"a": ("co2", "temperature")}),
+        ("co2;temp;co2_2", {"a": ("co2", "temperature"), "a_2": ("co2",)}),
+        ("S5_CO2;S1_Temp;S1_Fan", {"s1": ("fan", "temperature"), "s5": ("co2",)}),
+    ],
+)
+def test_columns_are_split_among_nodes_only_when_they_name_some(read, rows, names, nodes):
+    room = read({"a.csv": table(f"time;{names}", (f"{t};{c};21,125;{c}" for t, c, *_ in rows))})
+    assert {node.name: node.channels for node in room.nodes} == nodes
+    assert any(21.125 in node.values for node in room.nodes)

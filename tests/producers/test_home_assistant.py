@@ -60,3 +60,8 @@ def test_layout_can_say_that_a_wide_table_is_on_change(read):
     text = "time,co2,temp\n2024-05-06 08:00,500,20\n2024-05-06 08:02,,21\n2024-05-06 08:03,510,\n"
     room = read({"air.csv": text, "corrfl.toml": '[files."air.csv"]\non_change = true'})
     assert room.nodes[0].values.tolist() == [[500, 20], [500, 20], [500, 21], [510, 21]]
+
+
+def test_co2_that_is_held_for_hours_is_announced(read, caplog):
+    read(history([("sensor.air_co2", 500, 1), ("sensor.air_co2", 510, 2), ("sensor.air_co2", 520, 500)]))
+    assert "held for 8 hours" in caplog.text

@@ -68,3 +68,9 @@ def test_write_spares_other_files(corrfl, office):
 def test_simulated_rooms_are_called_simulated(corrfl, tmp_path):
     assert "2 simulated rooms" in corrfl("simulate", tmp_path, "--days", 1, "--rooms", 2).stderr
     assert "Room room01 (simulated)" in corrfl("inspect", tmp_path, "--room", "room01").stdout
+
+
+def test_layout_that_names_no_real_file_is_announced(office, caplog):
+    (office / "corrfl.toml").write_text('[files."gone.csv"]\nnode = "desk"')
+    load_rooms(office.parent)
+    assert "there is no file 'office/gone.csv'" in caplog.text

@@ -47,13 +47,24 @@ def test_two_weeks_have_the_papers_groups_meetings_and_no_long_gap():
 
 def test_a_year_is_close_to_the_real_room00():
     (room,) = simulate_rooms(324)
-    co2, motion = room.labels.values[:, 0], room.groups["m1"]
-    assert (co2.mean(), np.median(co2)) == pytest.approx((433.6, 418), abs=6)
-    assert 45 < co2.std() < 100 and 43690 in room.nodes[-1].values
-    assert 80 < (np.diff(room.labels.minutes) > 5).sum() < 160
-    assert all(0.05 < (node.values[:, 1] > 0).mean() < 0.08 for node in motion)
+    co2, motion, steps = room.labels.values[:, 0], room.groups["m1"], np.diff(room.labels.minutes)
     busy = np.unique(np.concatenate([node.minutes[node.values[:, 1] > 7] for node in motion]))
-    assert len(busy) / len(co2) == pytest.approx(0.15, abs=0.02)
+    simulated_real_within = {
+        "readings": (len(co2), 415_315, 0.1),
+        "gaps": ((steps > 5).sum(), 123, 0.25),
+        "longest gap, days": (steps.max() / 1440, 13, 0.25),
+        "mean": (co2.mean(), 433.6, 0.02),
+        "median": (np.median(co2), 418, 0.02),
+        "deviation": (co2.std(), 68.8, 0.2),
+        "least": (co2.min(), 383, 0.02),
+        "most": (co2.max(), 2683, 0.25),
+        "motion, %": (100 * np.mean([(node.values[:, 1] > 0).mean() for node in motion]), 6.5, 0.23),
+        "busy, %": (100 * len(busy) / len(co2), 15, 0.1),
+    }
+    for name, (simulated, real, within) in simulated_real_within.items():
+        print(f"{name}: {simulated:,.1f} simulated, {real:,} real")
+        assert simulated == pytest.approx(real, rel=within), name
+    assert 43690 in room.nodes[-1].values
 
 
 def test_mass_balance_equals_stepping_minute_by_minute():

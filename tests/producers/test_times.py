@@ -58,9 +58,10 @@ def test_bare_times_beside_zoned_ones_need_a_timezone(read, assert_same):
     assert_same(read(files, timezone="Europe/Helsinki"), read({"a.csv": utc, "b.csv": utc}))
 
 
-def test_header_that_says_utc_outranks_the_timezone(read):
+@pytest.mark.parametrize("zone", ["UTC", "GMT+00:00", "Africa/Abidjan"])
+def test_zone_in_the_header_outranks_the_option(read, zone):
     room = read(
-        {"a.csv": "Time (UTC),co2\n2024-06-01 10:00,500\n2024-06-01 10:01,510\n"}, timezone="Asia/Tokyo"
+        {"a.csv": f"Time ({zone}),co2\n2024-06-01 10:00,500\n2024-06-01 10:01,510\n"}, timezone="Asia/Tokyo"
     )
     assert room.start * 60 == pd.Timestamp("2024-06-01 10:00Z").timestamp()
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from corrfl_producers.files.units import UNIT, fits, spelling
+from corrfl_schemas.limits import MAX_NAME_CHARS
 
 QUANTITIES = {
     # A subscript two becomes "?" when a Windows code page cannot hold it.
@@ -41,7 +42,7 @@ ELSEWHERE = re.compile(
 )
 """Words that make a quantity something other than this room's reading of it."""
 DERIVED = re.compile(r"_(slope|trend|delta|forecast|predicted)$|^(forecast|predicted)_|humidity_ratio")
-PLAIN_OWNERS = {"", "in", "indoor", "inside", "room", "air", "ambient", "zone", "avg", "mean", "sensor"}
+PLAIN_OWNERS = {"in", "indoor", "inside", "room", "ambient", "zone", "avg", "mean", "sensor"}
 _EDGES = " _-.:/,|()[]"
 
 
@@ -64,7 +65,8 @@ def slug(text: str) -> str:
 @lru_cache(maxsize=4096)
 def read_heading(header: str, unit: str = "") -> Heading:
     """Understand one name alone. `unit` is what a column of units says of it."""
-    stem, written_unit = _split_unit(unicodedata.normalize("NFKC", header).strip())
+    without_serial = re.sub(r"\([^()]*S/N[^()]*\)", "", unicodedata.normalize("NFKC", header))
+    stem, written_unit = _split_unit(without_serial.strip())
     unit = spelling(unit) or written_unit
     stem = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", stem).lower().strip(_EDGES)
     found = [(m.end(), -m.start(), name) for name, p in _PATTERNS.items() for m in p.finditer(stem)]
@@ -72,7 +74,7 @@ def read_heading(header: str, unit: str = "") -> Heading:
         return Heading(slug(stem) or slug(header) or "unnamed", unit, stem=stem)
     # Names run from the device to the quantity, so the last one counts: co2_meter_battery is a battery.
     end, start, quantity = max(found)
-    rest = "_".join(part for part in (stem[: -start or 0].strip(_EDGES), stem[end:].strip(_EDGES)) if part)
+    rest = "_".join(part for part in (stem[:-start].strip(_EDGES), stem[end:].strip(_EDGES)) if part)
     if quantity == "temperature" and not unit and re.fullmatch(r"[ _]?[cfk]", stem[end:]):
         unit, rest = spelling(stem[-1]), rest[:-1].strip(_EDGES)
     if not fits(quantity, unit):
@@ -103,22 +105,21 @@ def read_headings(headers: list[tuple[str, str]], always_owned: bool = False) ->
     known = [heading for heading in headings if heading.channel == heading.quantity]
     owners = {heading.owner for heading in known}
     repeated = any(count > 1 for count in Counter(heading.channel for heading in known).values())
-    one_node = len(owners) <= 1 or (not repeated and bool(owners & PLAIN_OWNERS - {"air"}))
-    if one_node and not always_owned:
+    leading = {h.owner for h in known if h.owner and h.stem.startswith(h.owner)}
+    # Without a quantity that comes twice, only a name in front of every column shows several nodes.
+    several = len(owners) > 1 and (repeated or (owners == leading and not owners & PLAIN_OWNERS))
+    if not several and not always_owned:
         return [replace(heading, owner="") for heading in headings]
-    leading = sorted(
-        {h.owner for h in known if h.owner and h.stem.startswith(h.owner)}, key=len, reverse=True
-    )
     return [_with_owner(heading, leading, always_owned) for heading in headings]
 
 
-def _with_owner(heading: Heading, owners: list[str], always_owned: bool) -> Heading:
+def _with_owner(heading: Heading, owners: set[str], always_owned: bool) -> Heading:
     """Give a name that is not a plain quantity to the node whose name it starts with."""
     if heading.owner in owners:
         return heading
-    for owner in owners:
-        if heading.stem.startswith(owner) and heading.stem[len(owner) :][:1] in tuple(_EDGES):
-            own = read_heading(heading.stem[len(owner) :], heading.unit)
+    for cut in reversed(range(min(len(heading.stem), MAX_NAME_CHARS + 1))):
+        if heading.stem[cut] in _EDGES and (owner := heading.stem[:cut]) in owners:
+            own = read_heading(heading.stem[cut:], heading.unit)
             return replace(own, channel=slug(own.stem) if own.owner else own.channel, owner=owner)
     if always_owned and heading.channel != heading.quantity:
         owner, _, channel = heading.channel.rpartition("_")

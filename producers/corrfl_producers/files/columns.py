@@ -24,7 +24,7 @@ QUANTITIES = ["entityid", "quantity", "property", "field", "metric", "variable",
 QUANTITIES += ["measurement", "measure", "sensortype", "type", "kind", "key", "point", "tag", "topic"]
 VALUES = ["value", "state", "reading", "val", "measurement"]
 UNITS = ["unit", "units", "uom", "unitofmeasurement"]
-COUNTERS = re.compile(r"|unnamed\d*|index|idx|row|rowid|no|nr|seq|sequence|indexlevel\d|year|month|day")
+COUNTERS = re.compile(r"|unnamed\d*|index|idx|(row|entry|record)(id)?|no|nr|seq|sequence|indexlevel\d")
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ def _find_time(table: Table) -> list[int]:
 
 def _is_bookkeeping(table: Table, at: int, name: str) -> bool:
     """Row numbers and further times, which would be perfect but meaningless features."""
-    if COUNTERS.fullmatch(name):
+    if COUNTERS.fullmatch(name) or name in ("year", "month", "day", "hour", "minute", "second"):
         return True
     if name == "id":
         return len(table.columns[at].unique()) > max(1, len(table.lines) / 4)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from corrfl_producers.files.clock import find_zone
 from corrfl_producers.files.layout import LAYOUT_NAME, FileLayout, Layout, RoomLayout, read_layout
@@ -82,14 +82,12 @@ def _add_rooms_own_layouts(layout: Layout, top: Path, sources: list[Source]) -> 
         if folder == top or not (folder / LAYOUT_NAME).exists():
             continue
         own = read_layout(folder / LAYOUT_NAME)
+        below = folder.relative_to(top).as_posix()
         layout.rooms |= own.rooms
+        layout.files |= {f"{below}/{name}": file for name, file in own.files.items()}
         for source in inside:
-            file = own.files.get(
-                str(PurePosixPath(source.name).relative_to(folder.relative_to(top).as_posix()))
-            )
-            file = (file or layout.files.get(source.name, FileLayout())).model_copy()
+            file = layout.files.setdefault(source.name, FileLayout())
             file.timezone, file.date_order = file.timezone or own.timezone, file.date_order or own.date_order
-            layout.files[source.name] = file
 
 
 def _wanted(sources: list[Source], layout: Layout, rooms: tuple[str, ...]) -> list[Source]:

@@ -10,6 +10,8 @@ from corrfl_producers.files.units import UNIT
 
 SEPARATORS = ",;\t|"
 SEARCHED_LINES = 100
+ENOUGH_ROWS = 15
+"""More rows with times than any title has."""
 PADDING = " \t\"'\u00a0\u202f\ufeff\u200b"
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?( ?[AaPp][Mm])?")
 _LONG_TABLE_NAME = re.compile(r"entity_id|state|_?value|quantity|property|unit", re.IGNORECASE)
@@ -39,8 +41,12 @@ def find_header(lines: list[str]) -> Header | None:
 
 
 def _candidates(lines: list[str], separator: str) -> list[Header]:
-    rows = [split_line(line, separator) for line in lines]
-    timed = [len(row) > 1 and any(looks_like_time(c) or _CLOCK.fullmatch(c) for c in row) for row in rows]
+    rows, timed = [], []
+    for line in lines:
+        rows.append(row := split_line(line, separator))
+        timed.append(len(row) > 1 and any(looks_like_time(cell) or _CLOCK.fullmatch(cell) for cell in row))
+        if sum(timed) == ENOUGH_ROWS:
+            break
     worded = {
         at: sum(map(_is_understood, row)) for at, row in enumerate(rows) if not timed[at] and _are_names(row)
     }

@@ -8,6 +8,7 @@ from corrfl_schemas.limits import MAX_INTERVAL_MIN
 
 MIN_STEPS_FOR_A_RHYTHM = 5
 MIN_HOURLY_MEANS = 6
+LONG_HOLD_H = 6
 
 
 def hold(changes: dict[str, Readings], end_s: int) -> dict[str, Readings]:
@@ -29,6 +30,10 @@ def hold(changes: dict[str, Readings], end_s: int) -> dict[str, Readings]:
         values[np.searchsorted(minutes, changed_at)] = changed_to
         held[channel] = Readings(minutes * 60, values)
     return held
+
+
+def longest_hold_s(readings: Readings, end_s: int) -> int:
+    return int(np.diff(readings.seconds, append=end_s)[~np.isnan(readings.values)].max(initial=0))
 
 
 def leading_hourly_means(readings: Readings) -> int:

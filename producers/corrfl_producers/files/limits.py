@@ -11,6 +11,8 @@ MAX_FILES = 100_000
 MAX_COLUMNS = 2100
 MAX_CELLS = 100_000_000
 """In one table, and in what one room's rows-on-change are filled to."""
+MAX_RAGGED_ROWS = 1_000_000
+"""Rows of one table with more or fewer cells than its header, which are mended one at a time."""
 MAX_SERIES = 50_000
 """In one table."""
 MAX_SPAN_DAYS = 3660

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from corrfl_producers.files.holding import hold, leading_hourly_means
+from corrfl_producers.files.holding import LONG_HOLD_H, hold, leading_hourly_means, longest_hold_s
 from corrfl_producers.files.layout import RoomLayout
 from corrfl_producers.files.limits import MAX_CELLS
 from corrfl_producers.files.notes import Note, Notes
@@ -37,6 +37,9 @@ def build_nodes(room: str, tracks: list[Track], layout: RoomLayout, notes: Notes
         readings = {channel: taken for channel, taken in readings.items() if len(taken.seconds)}
         if changes := {c: r for c, r in readings.items() if any(t.on_change for t in channels[c])}:
             readings |= hold(changes, last_s)
+            if "co2" in changes and (held_h := longest_hold_s(changes["co2"], last_s) // 3600) >= LONG_HOLD_H:
+                what = f"one CO₂ value is held for {held_h} hours; check that the sensor was on"
+                notes.append(Note(f"{room}/{name}", what))
         if node := _node(f"{room}/{name}", name, readings, notes):
             nodes.append(node)
     _check_groups(room, nodes, notes)

@@ -48,8 +48,8 @@ def shown_mark(columns: list[pa.StringArray]) -> str | None:
     return shown[0] if len(shown) == 1 else None
 
 
-def read_numbers(cells: Cells, file_mark: Callable[[], str | None], is_ppm: bool = False) -> Numbers:
-    """`file_mark` is asked only about a column that does not show its own decimal mark."""
+def read_numbers(cells: Cells, file_mark: Callable[[], str | None], quantity: str) -> Numbers:
+    """`file_mark` is asked only where neither the column nor its quantity shows the decimal mark."""
     if (plain := _plain_numbers(cells.text)) is not None:
         return Numbers(np.where(np.isfinite(plain), plain, np.nan), np.isinf(plain))
     texts, places = distinct(cells.text)
@@ -60,9 +60,11 @@ def read_numbers(cells: Cells, file_mark: Callable[[], str | None], is_ppm: bool
     mark = shown_mark([pa.array(digits, pa.string())])
     if mark is None and either_way.any():
         unsure = [digits[at] for at in np.flatnonzero(either_way)]
-        # No air holds 1.234 ppm of CO₂.
-        thousands = is_ppm and all(len(number) == 5 for number in unsure)
-        mark = {".": ",", ",": "."}[unsure[0][-4]] if thousands else file_mark()
+        # No air holds 1.234 ppm of CO₂, and no room is at 21,125 degrees.
+        if quantity == "co2" and all(len(number) == 5 for number in unsure):
+            mark = {".": ",", ",": "."}[unsure[0][-4]]
+        else:
+            mark = unsure[0][-4] if quantity in ("temperature", "humidity") else file_mark()
         if mark is None:
             raise cells.refusal(
                 either_way[places],

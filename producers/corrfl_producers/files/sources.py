@@ -8,7 +8,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -38,7 +38,7 @@ class Source:
     simulated: bool = False
     room: str = ""
 
-    @property
+    @cached_property
     def stem(self) -> str:
         return PurePosixPath(re.sub(r"(?i)\.gz$", "", self.name)).stem
 

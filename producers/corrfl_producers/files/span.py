@@ -23,7 +23,9 @@ def find_span(room: str, tracks: list[Track], layout: RoomLayout, notes: Notes) 
         raise InputError(
             f"Room {room} has no reading between its start and end. Correct them in corrfl.toml."
         )
-    days, counts = np.unique(np.concatenate(stamps) // DAY_S, return_counts=True)
+    taken_on = np.concatenate(stamps) // DAY_S
+    per_day = np.bincount(taken_on - taken_on.min())
+    days, counts = np.flatnonzero(per_day) + taken_on.min(), per_day[per_day > 0]
     firsts = np.flatnonzero(np.diff(days, prepend=days[0] - STRAY_GAP_DAYS - 1) > STRAY_GAP_DAYS)
     sizes, lasts = np.add.reduceat(counts, firsts), np.append(firsts[1:], len(days)) - 1
     real = np.flatnonzero((sizes > max(2 * len(stamps), sizes.sum() / 100)) | (sizes == sizes.max()))

@@ -67,7 +67,8 @@ def _why_no_table(file: str, lines: list[str], data: bytes) -> str:
         return f"{file} has no rows under its first line. Export it again, or remove it."
     return (
         f"{file}, line 1: found no header above rows with times; it starts {filled[0][:60]!r}. Give it a "
-        "line such as timestamp,co2 above rows such as 2024-03-01 09:00,612, or move it out of the folder."
+        "line such as timestamp,co2 above rows such as 2024-03-01 09:00,612, with commas, semicolons or tabs "
+        "between the cells; or move it out of the folder."
     )
 
 
@@ -85,7 +86,8 @@ def _read_rows(file: str, header: Header, body: bytes, notes: Notes) -> Table:
     ragged: dict[int, str] = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-        ragged[header.lines + row.number] = row.text
+        if len(ragged) <= limits.MAX_RAGGED_ROWS:
+            ragged[header.lines + row.number] = row.text
         return "skip"
 
     keys = [str(column) for column in range(width)]
@@ -97,6 +99,11 @@ def _read_rows(file: str, header: Header, body: bytes, notes: Notes) -> Table:
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False),
     )
+    if len(ragged) > limits.MAX_RAGGED_ROWS:
+        raise InputError(
+            f"{file}, line {min(ragged)}: over {limits.MAX_RAGGED_ROWS:,} rows from here do not have the "
+            f"header's {width} cells. Export it again with every cell in every row."
+        )
     rows = len(parsed) + len(ragged)
     if rows < line_count and body.count(b'"') % 2:
         odd = next(at for at, line in enumerate(io.BytesIO(body), header.lines + 1) if line.count(b'"') % 2)

@@ -37,8 +37,8 @@ class TableTimes:
     def __init__(
         self, table: Table, columns: Columns, layout: FileLayout, options: ReadOptions, notes: Notes
     ):
-        self.notes, self.zone = notes, layout.timezone or options.timezone
         cells = time_cells(table, columns)
+        self.notes, self.zone = notes, layout.timezone or _zone_in_header(cells.name) or options.timezone
         stamps = read_stamps(cells, layout.date_order or order_in_header(cells.name) or options.date_order)
         if not layout.timezone and (offset_s := _offset_in_header_s(cells.name)) is not None:
             stamps = Stamps(stamps.seconds - offset_s * stamps.local, np.zeros_like(stamps.local))
@@ -69,6 +69,11 @@ class TableTimes:
         return Rows(
             places[order].astype(np.int32), lines, seconds[order].astype(np.int64), local and not self.zone
         )
+
+
+def _zone_in_header(name: str) -> str | None:
+    zone = re.search(r"(Africa|America|Asia|Atlantic|Australia|Europe|Pacific)/[\w/-]+", name)
+    return zone[0] if zone else None
 
 
 def _offset_in_header_s(name: str) -> float | None:

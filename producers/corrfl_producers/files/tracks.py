@@ -67,7 +67,9 @@ class TrackReader:
             names = [(self._name(name, at), unit) for name, unit, _, at in series]
             headings = read_headings(names, always_owned=columns.on_change)
             for (name, unit, rows, at), heading in zip(series, headings, strict=True):
-                named = "_".join(part for part in (device, heading.owner) if part)
+                # A bare number, as in co2_2, is no name by itself.
+                base = device or (self.source.node if heading.owner.isdigit() else "")
+                named = "_".join(part for part in (base, heading.owner) if part)
                 node = self.layout.node or named or self.source.node
                 key = "/".join(part for part in (room, device, name or self.table.names[at]) if part)
                 home = self.layout.room or room or self.source.room
@@ -114,8 +116,8 @@ class TrackReader:
         if said.use is False:
             numbers = Numbers(np.full(len(rows.lines), np.nan), np.zeros(len(rows.lines), np.bool_))
         else:
-            is_ppm = quantity == "co2" and meaning.unit in ("", "ppm") and not self.layout.decimal
-            numbers = read_numbers(cells, lambda: self._decimal_mark, is_ppm)
+            telling = quantity if meaning.unit in ("", "ppm") or quantity != "co2" else ""
+            numbers = read_numbers(cells, lambda: self._decimal_mark, "" if self.layout.decimal else telling)
         channel = (said.channel or "").lower() or self._channel(heading, numbers)
         left_out = (
             "corrfl.toml says so" if said.use is False else self._why_not(channel, cells, numbers, said)

@@ -65,8 +65,8 @@ def canonical_unit(quantity: str) -> str:
 
 def guess_unit(quantity: str, values: NDArray[np.float64]) -> str:
     """The unit of a quantity that came with none, from its earliest values alone."""
-    if quantity in TELLTALE_RANGES and len(early := values[values > 0][:200]):
-        usual = np.median(early)
+    if quantity in TELLTALE_RANGES and len(early := values[values > 0][:201]):
+        usual = np.sort(early)[len(early) // 2]
         for unit, (low, high) in TELLTALE_RANGES[quantity].items():
             if low < usual <= high:
                 return unit
