@@ -159,7 +159,7 @@ class Pace(Section):
 
 class Patience(Section):
     timeout: Seconds | None = None
-    """Seconds without a heartbeat before a group is missing. By default three intervals ÷ speed, at least 3."""
+    """Seconds unheard before a group is missing. By default three intervals ÷ speed, at least 3."""
     group_timeouts: Annotated[dict[str, Seconds], BeforeValidator(_to_seconds_by_group)] = Field(
         default_factory=dict
     )
@@ -214,7 +214,7 @@ def split(values: Mapping[str, Any], *sections: type[Section]) -> list[Any]:
         name, reason = str(first["loc"][0]), first["msg"].removeprefix("Value error, ")
         shown = "" if "password" in name else f" {values[name]}"
         if first["type"] == "string_pattern_mismatch":
-            reason = f"expected {next(s for s in sections if name in s.model_fields).model_fields[name].description}"
+            reason = "write HOST:PORT, such as 127.0.0.1:19092"
         raise InputError(f"--{name.replace('_', '-')}{shown}: {reason.rstrip('.')}.") from None
 
 

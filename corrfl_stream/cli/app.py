@@ -5,7 +5,7 @@ import sys
 import typer
 
 from corrfl_schemas.errors import InputError
-from corrfl_stream.cli import data, monitor, paper, runs, services
+from corrfl_stream.cli import bridge, data, monitor, paper, runs, services
 
 app = typer.Typer(
     help="Federated CO₂ forecasting that keeps a silent sensor group's model learning.",
@@ -22,6 +22,7 @@ app.command(rich_help_panel="Data")(data.simulate)
 app.command(rich_help_panel="Data")(data.inspect)
 app.command(rich_help_panel="Data")(data.fetch)
 app.command(rich_help_panel="Services")(services.broker)
+app.command(rich_help_panel="Services")(bridge.bridge)
 app.command(rich_help_panel="Services")(services.replay)
 app.command(rich_help_panel="Services")(services.worker)
 app.command(rich_help_panel="Services")(services.trainer)

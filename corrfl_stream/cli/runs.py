@@ -11,7 +11,7 @@ from corrfl_stream.cli.arguments import Data, DataOrDefault, ForecastsFile, Json
 from corrfl_stream.cli.sections import with_settings
 from corrfl_stream.settings import Files, Learning, Pace, Patience, Schedule
 
-SHOWN_OUTAGE_AFTER_MIN = 5 * 1440
+SHOWN_OUTAGE_AFTER_MIN = 4 * 1440
 
 
 @with_settings

@@ -32,9 +32,8 @@ def show(summary: dict[str, Any], as_json: bool) -> None:
             nodes = Text(", ".join(room["groups"].get(group, ["(combined)"])))
             table.add_row(Text(group), nodes, *_figures(scores))
         console.print(table)
-        console.print(
-            f"Weights sent: {room['uplink']['bytes'] / 1e6:.2f} MB up, {room['downlink']['bytes'] / 1e6:.2f} MB down."
-        )
+        up_mb, down_mb = room["uplink"]["bytes"] / 1e6, room["downlink"]["bytes"] / 1e6
+        console.print(f"Weights sent: {up_mb:.2f} MB up, {down_mb:.2f} MB down.")
         for outage in room["outages"]:
             _show_outage(console, outage)
         for note in room["notes"]:

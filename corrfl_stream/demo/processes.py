@@ -70,9 +70,10 @@ class Child:
 
 
 def stop(children: Iterable[Child], patience_s: float) -> None:
+    """Ask them to stop, and kill those that have not in time. With no patience, just kill them."""
     running = [child.process for child in children if child.process and child.process.poll() is None]
     deadline_s = time.monotonic() + patience_s
-    for process in running:
+    for process in running if patience_s else ():
         process.terminate()
     for process in running:
         with suppress(subprocess.TimeoutExpired):

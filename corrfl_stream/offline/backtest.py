@@ -147,7 +147,7 @@ def backtest(
     rebuilders: Mapping[str, Callable[[], Rebuilder]] | None = None,
     **settings: Any,
 ) -> Backtest:
-    """Run on a folder, a file or rooms in memory. The settings are the command's flags, such as `outage="m3"`.
+    """Run on a folder, a file or rooms in memory. Settings are named as the flags are: `outage="m3"`.
 
     `rebuilders` maps a name to a maker of your own `Rebuilder`, which is scored beside the others.
     """

@@ -1,4 +1,4 @@
-"""The combiner: one forecast a minute for each room, from the groups that are up. It also minds the labels."""
+"""The combiner: a room's forecast every minute, from the groups that are up. It also minds the labels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -71,7 +71,7 @@ class CombinerRoom:
                 return False
             source.received = max(source.received, message.seq)
             if message.horizon_min != self.recipe.horizon_min:
-                reason = f"a horizon of {message.horizon_min} minutes, where the room's is {self.recipe.horizon_min}"
+                reason = f"a horizon of {message.horizon_min} minutes, not {self.recipe.horizon_min}"
                 out.append(DeadLetter(topic=topics.FORECASTS, room=message.room, reason=reason))
                 return True
             for node, co2, age_min in zip(message.nodes, message.co2.T, message.age_min.T, strict=True):

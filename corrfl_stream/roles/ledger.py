@@ -25,7 +25,7 @@ class RoomLedger:
 
     @property
     def finished(self) -> bool:
-        """Whether the replay is over and every service has said its last, but the workers of missing groups."""
+        """Whether every service has reached the replay's end, but the workers of missing groups."""
         if not self.trainer or not (replay := self.trainer.roster.replay):
             return False
         workers = [

@@ -83,7 +83,7 @@ class Downlink:
     def receive(self, record: WeightsRecord) -> str | None:
         """Returns the reason if the record is refused."""
         if record.kind is not Kind.MARK and record.packed.count != self.size:
-            return f"wrong shape: {record.packed.count} weights for a network of {self.size}; do the presets agree?"
+            return f"wrong shape: {record.packed.count} weights, not {self.size}; do the presets agree?"
         if record.time < self.time:
             return None
         self.time = record.time

@@ -41,7 +41,7 @@ class Member:
     rebuilt_models: int = 0
 
     def receive(self, record: WeightsRecord, recipe: Recipe) -> Weights | None:
-        """A node's weights, or None if newer ones are here. Raises ValueError, with the reason to refuse them."""
+        """A node's weights, or None if newer ones are here. Raises ValueError to refuse them."""
         if record.packed.count != self.size:
             raise ValueError(
                 f"wrong shape: {record.packed.count} weights, not {self.size}; do the presets agree?"

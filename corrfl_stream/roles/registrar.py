@@ -1,4 +1,4 @@
-"""Rosters for senders that bring none. Workers describe the nodes they meet, and the trainer names the groups."""
+"""Rosters for senders that bring none: workers describe new nodes, and the trainer names the groups."""
 
 from dataclasses import dataclass, field
 from statistics import median_low
@@ -56,7 +56,7 @@ class Strangers:
             return f"{readings.node}: a room has at most {MAX_NODES} nodes"
         others = [tuple(other.channels) for node, other in self.nodes.items() if node != readings.node]
         if len({tuple(channels), *others, *(group.channels for group in groups)}) > MAX_GROUPS:
-            return f"{readings.node}: a room has at most {MAX_GROUPS} groups, and its channels would make one more"
+            return f"{readings.node}: a room has at most {MAX_GROUPS} groups, and this would be one more"
         glimpse.channels = channels
         glimpse.add(readings.minutes[reported.any(axis=1)].tolist())
         self.nodes[readings.node] = glimpse

@@ -132,7 +132,7 @@ class Checkpoints:
         latest, prefix, end = {}, self._key(""), None
         async with clients.consumer(self.kafka, group_id=self._bookmark) as consumer:
             consumer.assign([self._place])
-            # To the high watermark: another service's open transaction may hide our last commit until it ends.
+            # To the high watermark: another service's open transaction may hide our last commit.
             while end is None or await consumer.position(self._place) < end:
                 for records in (await consumer.getmany(timeout_ms=20)).values():
                     latest |= {r.key: r.value for r in records if r.key and r.key.startswith(prefix)}
@@ -145,7 +145,7 @@ def check_fit(what: str, saved: Recipe, wanted: Recipe) -> None:
         if (given := getattr(wanted, name)) != value:
             flag = "--" + name.removesuffix("_min")
             raise InputError(
-                f"{flag} {given} does not fit {what}, which has {value}. Use {flag} {value}, or start afresh."
+                f"{flag} {given} does not fit {what}, which has {value}. Use that, or start afresh."
             )
 
 

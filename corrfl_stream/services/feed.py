@@ -59,7 +59,7 @@ class Feed:
         return batch
 
     async def next(self, wait_ms: int) -> Batch:
-        """What has come. With a backlog the topics are read in step, or one would pile up waiting for another."""
+        """What has come. A backlog is read in step, or one topic would pile up waiting for another."""
         if wanted := [topic for topic, records in self._buffers.items() if len(records) < MOST_RECORDS]:
             await self._fetch(wanted, 0 if self._more else wait_ms)
         horizon_ms, unread, behind = float("inf"), 0, False

@@ -121,8 +121,8 @@ class Producer:
         )
         if not (same_span and same_groups):
             raise InputError(
-                f"Kafka already holds a different {room.name}. Give the same data as before, or start on an empty "
-                "broker (a new --state folder, or `docker compose down -v`)."
+                f"Kafka already holds a different {room.name}. Give the same data as before, or start on an "
+                "empty broker (a new --state folder, or `docker compose down -v`)."
             )
 
     def _join(self, steering: Steering) -> bool:

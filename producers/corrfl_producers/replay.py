@@ -1,4 +1,4 @@
-"""A room's history as the messages that its producers send. Time is minutes elapsed since the room's start."""
+"""A room's history as the messages that its producers send. Time is minutes since the room's start."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

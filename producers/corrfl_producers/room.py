@@ -35,7 +35,9 @@ class Room:
     @property
     def groups(self) -> dict[str, tuple[Series, ...]]:
         names = name_groups((node.channels for node in self.nodes), {})
-        return {name: tuple(n for n in self.nodes if n.channels == channels) for channels, name in names.items()}
+        return {
+            name: tuple(n for n in self.nodes if n.channels == channels) for channels, name in names.items()
+        }
 
     @property
     def start(self) -> int:

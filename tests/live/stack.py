@@ -99,12 +99,12 @@ class Cluster:
     def __exit__(self, *_):
         stop([*self.services.values(), self.broker], 0)
 
-    def start(self, name, *arguments, program=CORRFL):
-        """Run `corrfl ARGUMENTS` against this broker, without waiting for it."""
+    def start(self, name, command, *arguments, program=CORRFL):
+        """Run `corrfl COMMAND ARGUMENTS` against this broker, without waiting for it."""
         (self.ports[name],) = free_ports(0)
         flags = ["--bootstrap", self.kafka.bootstrap, "--http-port", str(self.ports[name])]
         self.services[name] = Child(
-            name, [*program, *map(str, arguments), *flags], self.folder / f"{name}.log"
+            name, [*program, command, *flags, *map(str, arguments)], self.folder / f"{name}.log"
         )
         self.services[name].start()
         return self.services[name]

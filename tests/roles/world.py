@@ -80,7 +80,7 @@ class Process:
 
 class World:
     def __init__(self, rooms, learning=QUICK, orders=(), timeout_s=None, replay=True, referee=True):
-        """Without `replay` there is no roster, one worker serves all groups, and the test sends the readings."""
+        """Without `replay` there is no roster, one worker serves all, and the test sends the readings."""
         self.rooms, self.wall_s, self.elapsed_min = rooms, 0.0, 0
         self.topics = defaultdict(list)
         recipe, precision, timeouts = learning.recipe, learning.precision, Timeouts(timeout_s)

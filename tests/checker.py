@@ -1,0 +1,82 @@
+"""Reads a run's topics and says what is wrong with them, given those of an undisturbed run.
+
+It imports nothing of the product: it knows the records only as docs/formats.md describes them. A log is a
+dictionary from topic to its committed (key, value) pairs, in order.
+"""
+
+import json
+import struct
+from collections import Counter, defaultdict
+from datetime import datetime
+from functools import cache
+
+UPDATE, AVERAGE, REBUILT = 1, 4, 5
+
+
+@cache
+def _minute(stamp):
+    return round(datetime.fromisoformat(stamp).timestamp() / 60)
+
+
+def _json(log, topic):
+    return json.loads(b"[" + b",".join(value for _, value in log.get(f"corrfl.{topic}", ())) + b"]")
+
+
+def _binary(log, topic):
+    for key, value in log.get(f"corrfl.{topic}", ()):
+        room, group, last = key.decode().split("/")
+        _, kind, _, time, seq = struct.unpack_from("<BBBII", value)
+        yield room, group, last, kind, time, seq
+
+
+class Facts:
+    def __init__(self, log):
+        forecasts, rooms = _json(log, "forecasts"), _json(log, "room-forecasts")
+        weights, models = list(_binary(log, "weights")), list(_binary(log, "models"))
+        self.counts = {
+            "forecasts": Counter((f["room"], f["node"], f["time"]) for f in forecasts),
+            "room forecasts": Counter((f["room"], f["time"]) for f in rooms),
+            "dispatches": Counter((r, node, time) for r, _, node, kind, time, _ in weights if kind == UPDATE),
+            "models": Counter(
+                (r, g, kind, time) for r, g, _, kind, time, _ in models if kind in (AVERAGE, REBUILT)
+            ),
+            "events": Counter((e["room"], e["kind"], e["group"], e["time"]) for e in _json(log, "events")),
+        }
+        self.disorder = []
+        for name, stream in (("weights", weights), ("models", models)):
+            last = {}
+            for room, group, _, _, time, seq in stream:
+                last_time, last_seq = last.get((room, group), (0, 0))
+                if time < last_time:
+                    self.disorder.append(f"{name} of {room}/{group} went back in time at record {seq}")
+                if seq != last_seq + 1:
+                    self.disorder.append(f"{name} of {room}/{group}: record {seq} follows {last_seq}")
+                last[room, group] = time, seq
+        truth = {}
+        for label in _json(log, "labels"):
+            if label["co2"] is not None and 0 < label["co2"] < 40_000:
+                truth.setdefault((label["room"], _minute(label["time"])), label["co2"])
+        errors = defaultdict(list)
+        for f in forecasts + rooms:
+            if co2 := truth.get((f["room"], _minute(f["time"]) + f["horizon_min"])):
+                errors[f["room"], f.get("group", "room")].append(abs(f["co2"] - co2))
+        self.mae = {who: sum(sorted(values)) / len(values) for who, values in errors.items()}
+
+
+def problems(log, undisturbed):
+    """`undisturbed` is the `Facts` of the same replay with nothing killed."""
+    facts = Facts(log)
+    found = facts.disorder[:3]
+    for what, expected in undisturbed.counts.items():
+        seen = facts.counts[what]
+        for fault, items in (
+            ("lost", list(expected - seen)),
+            ("doubled", [item for item in seen - expected if item in expected]),
+            ("unexpected", [item for item in seen if item not in expected]),
+        ):
+            if items:
+                found.append(f"{len(items)} {what} {fault}, such as {items[0]}")
+    for who, expected in undisturbed.mae.items():
+        if abs(facts.mae.get(who, 0) - expected) > 0.01 * expected:
+            found.append(f"the MAE of {who} is {facts.mae.get(who)}, not {expected}")
+    return found

@@ -1,0 +1,134 @@
+"""Bad input gives one message that names the cause and the cure, and exits with 2."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from corrfl_stream.cli.app import main
+from corrfl_stream.demo.processes import free_ports
+from corrfl_stream.settings import Files, Learning, Pace, Patience, Schedule, flags, split
+
+
+@pytest.fixture
+def corrfl(monkeypatch, capsys, tmp_path):
+    """Runs a command in a folder that has a small `room`."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "room").mkdir()
+    for node, channel, level in (("=air", "co2", 500), ("climate", "temperature", 20)):
+        rows = [f"2024-03-01T{m // 60:02}:{m % 60:02}:00Z,{level + m % 7}\n" for m in range(300)]
+        (tmp_path / "room" / f"{node}.csv").write_text(f"timestamp,{channel}\n" + "".join(rows))
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["corrfl", *line.split()])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("line", "says"),
+    [
+        ("backtest nowhere", "nowhere"),
+        ("demo nowhere", "nowhere"),
+        ("backtest room/climate.csv", "co2"),
+        ("backtest room --mdf 0", "--mdf 0: Input should be greater than or equal to 1"),
+        ("backtest room --preset best", "'default' or 'paper'"),
+        ("backtest room --outage m9", "The groups are m1, m2"),
+        ("backtest room --outage-for 3d", "add --outage"),
+        ("backtest room --outage m2 --outage-for soon", "such as 30m, 6h or 3d"),
+        ("backtest room --outage m2 --outage-start nan%", "such as 25%"),
+        ("backtest room --outage m2 --outage-start 2031-01-01", "room runs from 2024-03-01"),
+        ("backtest room --forecasts no/such.csv", "a folder that exists"),
+        ("backtest room --config absent.toml", "absent.toml"),
+        ("backtest room --config room/climate.csv", "not TOML"),
+        ("demo room --speed fast", "or max"),
+        ("demo room --speed 0", "greater than 0"),
+        ("worker --bootstrap kafka", "HOST:PORT"),
+        ("worker --group-timeouts m1", "m1=600"),
+        ("replay room --group m7", "m1, m2, labels"),
+        ("outage m3", "--for"),
+        ("outage m3 --for 1h --sasl-username me", "CORRFL_SASL_PASSWORD"),
+    ],
+)
+def test_bad_input_is_named(corrfl, line, says):
+    code, out, err = corrfl(line)
+    assert (code, out) == (2, "")
+    assert says in err
+    assert len(err.splitlines()) == 1
+
+
+def test_an_unknown_option_is_named(corrfl):
+    code, _, err = corrfl("backtest room --mfd 5")
+    assert code == 2
+    assert "mfd" in err
+
+
+def test_no_java(corrfl, monkeypatch):
+    monkeypatch.delenv("JAVA_HOME", raising=False)
+    monkeypatch.setenv("PATH", "")
+    code, _, err = corrfl("demo room")
+    assert code == 2
+    assert "Install Java 17" in err
+
+
+def test_a_broker_out_of_reach():
+    bootstrap = f"127.0.0.1:{free_ports(0)[0]}"
+    command = [
+        sys.executable,
+        "-m",
+        "corrfl_stream",
+        "worker",
+        "--bootstrap",
+        bootstrap,
+        "--connect-timeout",
+        "0.5",
+    ]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert done.stderr.startswith(f"Error: Cannot reach Kafka at {bootstrap}. Start one with `corrfl broker`")
+    assert len(done.stderr.splitlines()) == 1
+
+
+def test_a_flag_beats_a_variable_which_beats_the_file(corrfl, monkeypatch, tmp_path):
+    def scored(more=""):
+        return json.loads(corrfl(f"backtest room --json --config c.toml {more}")[1])["rooms"]["room"]["live"][
+            "m1"
+        ]
+
+    (tmp_path / "c.toml").write_text('horizon = 10\nbootstrap = "elsewhere:9092"\n')
+    assert scored()["forecasts"] == 290
+    monkeypatch.setenv("CORRFL_HORIZON", "20")
+    assert scored()["forecasts"] == 280
+    assert scored("--horizon 30m")["forecasts"] == 270
+    (tmp_path / "c.toml").write_text("horizn = 10\n")
+    assert "Did you mean horizon?" in corrfl("backtest room --config c.toml")[2]
+
+
+def test_a_name_that_looks_like_a_formula_stays_text_in_the_forecasts_file(corrfl, tmp_path):
+    code, out, _ = corrfl("backtest room --forecasts f.csv")
+    assert code == 0
+    assert "last_value" in out
+    header, first, *_ = (tmp_path / "f.csv").read_text().splitlines()
+    assert header == "room,node,made_at,model,co2"
+    assert first.startswith("room,'=air,2024-03-01T00:00:00Z,live,")
+
+
+@pytest.mark.parametrize(
+    "section",
+    [
+        Learning(preset="paper", cycle="6h", warmup=0),
+        Files(room="a,b", timezone="Europe/Helsinki"),
+        Schedule(outage="m1,m3", outage_start="10%,2019-03-01T12:00"),
+        Pace(speed="max"),
+        Pace(speed=0.5),
+        Patience(timeout=2.5, group_timeouts="m1=600"),
+    ],
+)
+def test_the_demo_hands_its_settings_to_the_services_unchanged(section):
+    words = flags(section)
+    values = {flag[2:].replace("-", "_"): value for flag, value in zip(words[::2], words[1::2], strict=True)}
+    assert split(values, type(section)) == [section]

@@ -1,0 +1,26 @@
+import pytest
+
+from corrfl_stream.roles.merge import Input
+from corrfl_stream.services import attention
+from tests.roles.simulation import simulate
+
+
+@pytest.mark.parametrize("first", range(0, 200, 20))
+def test_nothing_is_lost_doubled_or_falsely_missing_whatever_goes_wrong(first):
+    failed = {seed: found for seed in range(first, first + 20) if (found := simulate(seed)[1])}
+    assert not failed, "replay one with: python -m tests.roles.simulation SEED 1"
+
+
+def test_a_seed_replays_byte_for_byte():
+    assert simulate(7)[0].log() == simulate(7)[0].log()
+
+
+def test_the_simulation_catches_a_trainer_that_counts_its_own_stall(monkeypatch):
+    monkeypatch.setattr(attention, "LONGEST_TICK_S", 10**7)
+    assert any("events unexpected" in problem for seed in range(10) for problem in simulate(seed)[1])
+
+
+def test_the_simulation_catches_trust_in_a_heartbeat_whose_records_have_not_come(monkeypatch):
+    promise = Input.promise
+    monkeypatch.setattr(Input, "promise", lambda self, _, mark, now_s: promise(self, 0, mark, now_s))
+    assert any("lost" in problem for seed in range(10) for problem in simulate(seed)[1])

@@ -1,0 +1,77 @@
+import struct
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from corrfl_schemas.weights import Encoding, Kind, Packed, WeightsRecord
+
+weights = arrays(np.float32, st.integers(1, 20).map(lambda n: 2 * n), elements=st.floats(-100, 100, width=32))
+words = st.integers(0, 2**32 - 1)
+
+
+@st.composite
+def records(draw):
+    kind = draw(st.sampled_from(Kind))
+    packed = Packed()
+    if kind in (Kind.UPDATE, Kind.AVERAGE, Kind.REBUILT):
+        packed = Packed.of(draw(weights), draw(st.sampled_from(list(Encoding)[1:])))
+    node, share = "nöde" * (kind is Kind.UPDATE), 0.25 * (kind is Kind.REBUILT)
+    return WeightsRecord(
+        "room", "m1", kind, draw(words), draw(words), draw(words), packed, node, share, -share
+    )
+
+
+def check_refused_or_sound(key, value):
+    try:
+        record = WeightsRecord.parse(key, value)
+    except ValueError:
+        return
+    assert record.value == value
+    if record.packed.count:
+        assert record.packed.numbers().shape == (record.packed.count,)
+        assert np.isfinite(record.packed.numbers()).all()
+
+
+def test_version_1_is_laid_out_as_documented():
+    value = (
+        bytes([1, 5, 4]) + struct.pack("<IIIHfff", 25_831_400, 7, 6, 4, 0.5, 0.75, 0.25) + bytes([0x9F, 0x18])
+    )
+    record = WeightsRecord.parse(b"room00/m3/change", value)
+    assert (record.kind, record.time, record.seq, record.base) == (Kind.REBUILT, 25_831_400, 7, 6)
+    assert (record.corrfl_share, record.coverage) == (0.5, 0.75)
+    assert record.packed.numbers().tolist() == [0.25, 1.75, -1.75, 0]
+
+
+@given(records())
+def test_a_record_reads_back_whole(record):
+    assert WeightsRecord.parse(record.key, record.value) == record
+
+
+@given(weights)
+@pytest.mark.parametrize(("encoding", "levels"), [(Encoding.CHANGE4, 7), (Encoding.CHANGE8, 127)])
+def test_a_change_is_off_by_at_most_half_a_level(encoding, levels, change):
+    assert (
+        np.abs(Packed.of(change, encoding).numbers() - change).max()
+        <= np.abs(change).max() / levels * 0.501 + 1e-35
+    )
+
+
+@settings(max_examples=1500)
+@given(
+    records(), st.lists(st.tuples(st.integers(0, 40), st.integers(0, 255)), max_size=4), st.integers(-3, 3)
+)
+def test_fuzz_a_damaged_record_is_refused_or_sound(record, damage, resize):
+    value = bytearray(record.value)
+    for at, byte in damage:
+        value[at % len(value)] = byte
+    check_refused_or_sound(record.key, bytes(value + bytes(max(resize, 0)))[: len(value) + resize])
+
+
+@settings(max_examples=500)
+@given(st.binary(max_size=20), st.binary(max_size=60), records())
+def test_fuzz_any_bytes_are_refused_or_sound(key, value, record):
+    check_refused_or_sound(key, b"\x01" + value)
+    check_refused_or_sound(key, record.value)
