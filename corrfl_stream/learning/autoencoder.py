@@ -16,7 +16,7 @@ from torch.optim.adam import adam
 
 from corrfl_stream.learning import losses
 from corrfl_stream.learning.arrays import Weights
-from corrfl_stream.learning.tensors import Tensor, device, to_device, to_host
+from corrfl_stream.learning.tensors import Tensor, device, one_thread, to_device, to_host
 
 LATENT = 32
 LOSSES = ("l1", "l2", "l3")
@@ -58,6 +58,7 @@ class Autoencoder:
     def width(self) -> int:
         return max(self.sizes.values())
 
+    @one_thread()
     def set_views(self, starts: Mapping[str, Sequence[Weights]]) -> None:
         """Hold just these views. A new one starts from the given layers; the rest keep what they learned."""
         places = {name: place for place, name in enumerate(self.sizes)}
@@ -72,11 +73,12 @@ class Autoencoder:
                     state[:, place, :inputs, :outputs] = kept[:, places[name], :inputs, :outputs]
                 else:
                     state[0, place, :inputs, :outputs] = matrix
-            weights, momentum, variance = (torch.tensor(part, device=device()) for part in state)
+            weights, momentum, variance = (to_device(part.copy()) for part in state)
             layers.append(Layer(weights, momentum, variance, weights.new_full((), self.steps)))
         self.sizes, self.layers = {name: len(start[0]) for name, start in starts.items()}, layers
         self.report = None
 
+    @one_thread()
     def matrices(self) -> tuple[dict[str, Weights], dict[str, Weights]]:
         """By view, on the host: the encoders as (size, 32) and the decoders as (32, size)."""
         if not self.layers:
@@ -116,6 +118,7 @@ def seeded(seed: int, purpose: int) -> np.random.Generator:
     return np.random.default_rng([seed % 2**64, purpose])
 
 
+@one_thread()
 def learn(lessons: Sequence[Lesson]) -> None:
     """One Adam step for each room. Rooms of the same form and shape take it together."""
     stacks = defaultdict(list)

@@ -45,7 +45,8 @@ def blend(
         published = frozen + trust * (share * corrfl + (1 - share) * peer_delta - frozen)
     if now_min < recipe.warmup_min:
         fallback = "the warm-up has not passed"
-    elif reason := implausible(recipe, published, frozen, (now_min - began_min) // recipe.step_min):
+    # Checked at twice its distance, so that no node is ever refused for having taken it up.
+    elif reason := implausible(recipe, 2 * published - frozen, frozen, 1):
         fallback = f"the rebuilt model is unfit: {reason}"
     elif not corrfl_alone(recipe) and coverage < LEAST_COVERAGE:
         fallback = "rehearsal has shown no gain over the frozen weights"

@@ -1,18 +1,32 @@
 """FedAvg within a group (McMahan et al., 2017), and the check that keeps exploded weights out of it."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from corrfl_stream.learning.arrays import Weights
 from corrfl_stream.learning.recipe import Recipe
 
-MAX_WEIGHT = 100.0
-MAX_JUMP = 10.0
-MAX_RMS_JUMP = 1.0
-"""How far taking up a FedAvg or a rebuilt model may move one weight, and all of them on average."""
-RMS_WANDER = 0.005
-"""Adam moves a weight by about its rate a batch, in no steady direction. This is the larger preset's rate."""
+
+class Size(NamedTuple):
+    largest: float
+    rms: float
+
+    @classmethod
+    def of(cls, weights: Weights) -> "Size":
+        wide = weights.astype(np.float64)
+        return cls(float(np.abs(wide).max()), float(wide @ wide / wide.size) ** 0.5)
+
+    def exceeds(self, limit: "Size", times: float = 1) -> bool:
+        return self.largest > limit.largest * times or self.rms > limit.rms * times
+
+
+# The largest honest jump is a new node's, when it takes up the FedAvg of an old group. Over a simulated
+# year, weights move from their start by (1.2, 0.21) in the default preset and (19, 3.7) in the paper's.
+MAX_JUMP = {"default": Size(4, 0.5), "paper": Size(60, 10)}
+MAX_WEIGHTS = {"default": Size(15, 2), "paper": Size(300, 40)}
+BATCHES_A_YEAR = 65_700
 
 
 def fedavg(weights: Sequence[Weights]) -> Weights:
@@ -25,17 +39,15 @@ def fedavg(weights: Sequence[Weights]) -> Weights:
 
 def implausible(recipe: Recipe, weights: Weights, previous: Weights | None, steps: int) -> str | None:
     """Why a node's weights must be refused, given its last accepted ones `steps` dispatches ago."""
-    largest = float(np.abs(weights).max())
-    if not np.isfinite(largest):
+    size = Size.of(weights)
+    if not np.isfinite(size.largest):
         return "the weights are not finite"
-    if largest > MAX_WEIGHT:
-        return f"a weight of {largest:.3g} is past the limit of {MAX_WEIGHT:g}"
+    if size.exceeds(MAX_WEIGHTS[recipe.preset]):
+        return f"the weights have exploded, to {size.largest:.3g} at most and {size.rms:.3g} typically"
     if previous is None:
         return None
-    change = weights - previous
-    # The allowance grows with the root of the time, so that waiting does not let an explosion in.
-    allowance = 1 + RMS_WANDER * (max(steps, 1) * recipe.mdf) ** 0.5 / MAX_RMS_JUMP
-    jump, rms_jump = float(np.abs(change).max()), float(change @ change / change.size) ** 0.5
-    if jump > MAX_JUMP * allowance or rms_jump > MAX_RMS_JUMP * allowance:
-        return f"the weights moved by up to {jump:.3g} ({rms_jump:.3g} on average), further than learning can"
+    jump = Size.of(weights - previous)
+    # Learning wanders, so the allowance grows with the root of the time: waiting lets no explosion in.
+    if jump.exceeds(MAX_JUMP[recipe.preset], times=1 + (max(steps, 0) * recipe.mdf / BATCHES_A_YEAR) ** 0.5):
+        return f"the weights have exploded, by {jump.largest:.3g} at most and {jump.rms:.3g} typically"
     return None
