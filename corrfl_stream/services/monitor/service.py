@@ -1,53 +1,75 @@
-"""Runs the monitor."""
+"""Runs the monitor: the stream that reads, the keeper that writes, and the site."""
 
-import tempfile
-from contextlib import suppress
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
 from typing import Any
 
-import faust
-from aiohttp import web
-from prometheus_client import generate_latest
-
-from corrfl_schemas import topics
-from corrfl_schemas.decode import parse
 from corrfl_stream.services import clients
 from corrfl_stream.services.life import Life, serve
-from corrfl_stream.services.monitor.board import Board
-from corrfl_stream.services.monitor.metrics import Metrics
+from corrfl_stream.services.monitor.board import Boards
+from corrfl_stream.services.monitor.saving import save
+from corrfl_stream.services.monitor.site import Site
+from corrfl_stream.services.monitor.stream import Stream
+from corrfl_stream.services.sink import parcel, send
 from corrfl_stream.settings import Kafka, Serving
 
+log = logging.getLogger(__name__)
 
-def run_monitor(kafka: Kafka, serving: Serving) -> None:
-    board = Board()
+ANSWER_S = 5.0
+SAVE_EVERY_S = 5.0
+SAVED_ROOMS_A_SECOND = 4
+"""So a thousand rooms are saved every 250 s."""
 
-    async def metrics(_: web.Request) -> web.Response:
-        return web.Response(body=generate_latest(Metrics(board)), content_type="text/plain", charset="utf-8")
 
-    async def read(stream: Any) -> None:
-        async for event in stream.events():
-            record = event.message
-            if not (record.key or b"").endswith((b"/brief", b"/trace")):
-                with suppress(ValueError):
-                    board.note(parse(record.topic, record.key, record.value))
+class Keeper:
+    """Publishes dead letters, and saves the boards now and then and on the way out."""
+
+    def __init__(self, kafka: Kafka, boards: Boards) -> None:
+        self._kafka, self._boards = kafka, boards
+        self._saved_s = time.monotonic()
+        self.connected = False
+
+    async def run(self, life: Life) -> None:
+        while not life.stopping.is_set():
+            try:
+                async with clients.producer(self._kafka) as producer:
+                    self.connected = True
+                    while not life.stopping.is_set():
+                        await life.sleep(1)
+                        await self._write(producer, leaving=life.stopping.is_set())
+            except clients.DENIALS as error:
+                raise clients.denied(error) from None
+            except clients.INTERRUPTIONS as error:
+                if self.connected:
+                    log.warning("lost the broker, and shows the last reports until it is back: %r", error)
+                self.connected = False
+                await life.sleep(1)
+
+    async def _write(self, producer: Any, leaving: bool) -> None:
+        # Faust reconnects in silence, so this is how the monitor learns that it is cut off.
+        if not await asyncio.wait_for(producer.client.force_metadata_update(), ANSWER_S):
+            raise ConnectionError("no broker answers")
+        boards = list(self._boards.values())
+        for board in boards:
+            if letters := [board.letters.popleft() for _ in range(len(board.letters))]:
+                await send(producer, parcel(letters, board.partitions, board.partition))
+        every_s = max(SAVE_EVERY_S, sum(len(board.rooms) for board in boards) / SAVED_ROOMS_A_SECOND)
+        if leaving or time.monotonic() - self._saved_s > every_s:
+            for board in boards:
+                await save(board, producer)
+            self._saved_s = time.monotonic()
+
+
+def run_monitor(kafka: Kafka, serving: Serving, names: Sequence[str]) -> None:
+    """`names` are those that the site answers to, beside `localhost` and any IP address."""
+    boards: Boards = {}
 
     async def main(life: Life) -> None:
-        await clients.prepare_topics(kafka)
-        with tempfile.TemporaryDirectory() as folder:
-            app = faust.App(
-                "corrfl-monitor",
-                broker=[f"kafka://{server}" for server in kafka.bootstrap.split(",")],
-                datadir=folder,
-                web_enabled=False,
-                topic_allow_declare=False,
-                topic_disable_leader=True,
-                table_standby_replicas=0,
-                broker_session_timeout=6,
-                broker_heartbeat_interval=1,
-            )
-            app.agent(app.topic(topics.SCORES, key_serializer="raw", value_serializer="raw"))(read)
-            await app.start()
-            life.checks.append(lambda: bool(app.consumer.assignment()))
-            await life.stopping.wait()
-            await app.stop()
+        stream = Stream(kafka, await clients.prepare_topics(kafka), boards)
+        keeper = Keeper(kafka, boards)
+        life.checks.append(lambda: stream.following and keeper.connected)
+        await asyncio.gather(stream.run(life), keeper.run(life))
 
-    serve("monitor", serving, main, [web.get("/metrics", metrics)])
+    serve("monitor", serving, main, Site(boards, kafka, names).routes())

@@ -1,0 +1,163 @@
+"""The Faust app. It shares the partitions among monitors, and feeds each one's board.
+
+It has no Faust table, whose changelog would repeat every report and can lose writes while the offsets are
+committed. The offsets are saved with the board instead, and Faust commits none.
+"""
+
+import asyncio
+import logging
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import faust
+from faust.transport.drivers.aiokafka import Consumer
+
+from corrfl_stream.services import clients
+from corrfl_stream.services.life import Life
+from corrfl_stream.services.membership import SESSION_TIMEOUT_MS
+from corrfl_stream.services.monitor.board import Boards
+from corrfl_stream.services.monitor.saving import INPUTS, resume
+from corrfl_stream.settings import Kafka
+
+log = logging.getLogger(__name__)
+
+GROUP = "corrfl-monitor"
+STOP_S = 5
+JOIN_S = 60
+"""Faust swallows the errors of joining a group, and would wait for ever."""
+RESUMED_AT_ONCE = 8
+
+
+@dataclass(slots=True)
+class _Record:
+    key: bytes | None
+    value: bytes | None
+    offset: int
+    timestamp: int
+
+
+class _App(faust.App):
+    logger = logging.getLogger("faust")
+
+    class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc,name-defined]
+        enable_web = enable_kafka_producer = False
+
+
+class Stream:
+    def __init__(self, kafka: Kafka, partitions: int, boards: Boards) -> None:
+        self._kafka, self._partitions, self._boards = kafka, partitions, boards
+        self._app: Any = None
+        self._resumed = self._resuming = False
+
+    @property
+    def following(self) -> bool:
+        return self._resumed and not self._app.rebalancing
+
+    async def run(self, life: Life) -> None:
+        """A crashed Faust app cannot be started again, so each attempt has a new one."""
+        logging.getLogger("faust").setLevel(logging.CRITICAL)
+        logging.getLogger("mode").setLevel(logging.CRITICAL)
+        while not life.stopping.is_set():
+            with tempfile.TemporaryDirectory(prefix="corrfl-monitor-") as folder:
+                error = await self._attempt(life, folder)
+            if isinstance(error, clients.DENIALS):
+                raise clients.denied(error)
+            if error:
+                log.warning("Faust stopped, and starts again: %r", error)
+                await life.sleep(1)
+
+    async def _attempt(self, life: Life, folder: str) -> BaseException | None:
+        app = self._app = self._new_app(folder)
+        starting = asyncio.create_task(app.start())
+        joined_s = time.monotonic()
+        try:
+            while not life.stopping.is_set():
+                if self.following or self._resuming:
+                    joined_s = time.monotonic()
+                elif time.monotonic() - joined_s > JOIN_S:
+                    return TimeoutError(f"cannot join the group {GROUP}; check the broker and its ACLs")
+                if error := app.crash_reason or (starting.done() and starting.exception()):
+                    return error
+                await life.sleep(0.2)
+            return None
+        finally:
+            self._resumed = False
+            starting.cancel()
+            with suppress(*clients.INTERRUPTIONS):
+                await asyncio.wait_for(app.stop(), STOP_S)
+
+    def _new_app(self, folder: str) -> Any:
+        app: Any = _App(
+            GROUP,
+            broker=[f"kafka://{server}" for server in self._kafka.bootstrap.split(",")],
+            broker_credentials=_credentials(self._kafka),
+            broker_session_timeout=SESSION_TIMEOUT_MS / 1000,
+            broker_heartbeat_interval=0.5,
+            broker_request_timeout=15,
+            broker_rebalance_timeout=10,
+            datadir=folder,
+            web_enabled=False,
+            topic_partitions=self._partitions,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            stream_wait_empty=False,
+        )
+        boards = self._boards
+
+        class FromTheBoards(Consumer):
+            logger = _App.logger
+
+            async def perform_seek(self) -> None:
+                places = [place for place in self.assignment() if place.partition in boards]
+                await self.seek_wait({p: boards[p.partition].offsets.get(p.topic, 0) for p in places})
+
+        app.transport.Consumer = FromTheBoards
+        app.on_rebalance_complete.connect(self._take_partitions)
+        inputs = app.topic(*INPUTS, key_serializer="raw", value_serializer="raw", acks=False)
+        app.agent(inputs, name="reports")(self._read)
+        return app
+
+    async def _take_partitions(self, app: Any, **_: Any) -> None:
+        """Faust waits for this before it reads on. Another monitor may have had any partition meanwhile."""
+        mine = sorted({place.partition for place in app.consumer.assignment()})
+        for partition in self._boards.keys() - mine:
+            del self._boards[partition]
+        self._resuming = True
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for first in range(min(len(mine), RESUMED_AT_ONCE)):
+                    tasks.create_task(self._resume(mine[first::RESUMED_AT_ONCE]))
+        except ExceptionGroup as errors:
+            await app.crash(errors.exceptions[0])
+        else:
+            self._resumed = True
+            log.info("monitor has partitions %s", mine)
+        finally:
+            self._resuming = False
+
+    async def _resume(self, partitions: list[int]) -> None:
+        async with clients.consumer(self._kafka) as consumer:
+            for partition in partitions:
+                self._boards[partition] = await resume(partition, self._partitions, consumer)
+
+    async def _read(self, stream: Any) -> None:
+        async for event in stream.events():
+            message = event.message
+            if board := self._boards.get(message.partition):
+                record = _Record(message.key, message.value, message.offset, int(message.timestamp * 1000))
+                board.read(message.topic, record)
+
+
+def _credentials(kafka: Kafka) -> Any:
+    context = clients.ssl_context(kafka)
+    if kafka.sasl_username:
+        return faust.SASLCredentials(
+            username=kafka.sasl_username,
+            password=clients.password(kafka),
+            ssl_context=context,
+            mechanism=kafka.sasl_mechanism,
+        )
+    return faust.SSLCredentials(context) if context else None
