@@ -1,0 +1,41 @@
+"""The command that connects real sensors."""
+
+import asyncio
+import sys
+from typing import Annotated
+
+import typer
+
+from corrfl_schemas.errors import InputError
+from corrfl_stream.cli.sections import with_settings
+from corrfl_stream.services.bridge_settings import Mqtt, Sensors
+from corrfl_stream.settings import Kafka, Serving
+
+
+@with_settings
+def bridge(
+    *,
+    scan: Annotated[
+        bool, typer.Option("--scan", help="Only listen, and print the sensors heard as a configuration.")
+    ] = False,
+    scan_seconds: Annotated[float, typer.Option(min=0, help="How long --scan listens.")] = 65,
+    sensors: Sensors,
+    mqtt: Mqtt,
+    kafka: Kafka,
+    serving: Serving,
+) -> None:
+    """Take readings from MQTT into Kafka, and send forecasts, labels and models back."""
+    if scan:
+        from corrfl_producers.mqtt.scan import Scan
+        from corrfl_stream.services.bridge_client import listen
+
+        print(f"Listening for {scan_seconds:g} s. Walk past the motion sensors.", file=sys.stderr)
+        asyncio.run(listen(mqtt, heard := Scan(sensors.channels), scan_seconds))
+        if not heard.found:
+            raise InputError("No sensor was heard. Raise --scan-seconds, or check what this user may read.")
+        print(heard.toml())
+        return
+    from corrfl_stream.services.bridge import Bridge
+    from corrfl_stream.services.life import serve
+
+    serve("bridge", serving, Bridge(sensors, mqtt, kafka).run)
