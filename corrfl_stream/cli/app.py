@@ -5,7 +5,7 @@ import sys
 import typer
 
 from corrfl_schemas.errors import InputError
-from corrfl_stream.cli import bridge, data, monitor, paper, runs, services
+from corrfl_stream.cli import bridge, compose, data, export, monitor, paper, runs, services
 
 app = typer.Typer(
     help="Federated CO₂ forecasting that keeps a silent sensor group's model learning.",
@@ -21,6 +21,7 @@ app.command(rich_help_panel="Try it")(services.outage)
 app.command(rich_help_panel="Data")(data.simulate)
 app.command(rich_help_panel="Data")(data.inspect)
 app.command(rich_help_panel="Data")(data.fetch)
+app.command(rich_help_panel="Data")(export.export)
 app.command(rich_help_panel="Services")(services.broker)
 app.command(rich_help_panel="Services")(bridge.bridge)
 app.command(rich_help_panel="Services")(services.replay)
@@ -28,6 +29,7 @@ app.command(rich_help_panel="Services")(services.worker)
 app.command(rich_help_panel="Services")(services.trainer)
 app.command(rich_help_panel="Services")(services.referee)
 app.command(rich_help_panel="Services")(monitor.monitor)
+app.command(rich_help_panel="Services")(compose.compose)
 
 
 def main() -> None:

@@ -56,15 +56,19 @@ def backtest(
     files: Files,
     schedule: Schedule,
     forecasts: ForecastsFile = None,
+    save_state: Annotated[
+        Path | None, typer.Option(help="Save all that was learned, for --warm-start and `corrfl export`.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """The same run as the demo's, without a broker, in seconds."""
     from rich.console import Console
     from rich.progress import Progress
 
-    check_writable(forecasts)
+    check_writable(forecasts, save_state)
     rooms = read_rooms(data, files)
     orders = schedule.orders(rooms)
+    from corrfl_stream import warm_start
     from corrfl_stream.offline.backtest import Backtest
 
     console = Console(stderr=True)
@@ -74,4 +78,6 @@ def backtest(
         run.run(progress=lambda share: progress.update(task, completed=share))
     if forecasts:
         run.log.write(forecasts)
+    if save_state:
+        warm_start.save_state(save_state, run.worker, run.trainer)
     summary.show(run.summary, as_json)

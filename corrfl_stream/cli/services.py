@@ -4,7 +4,7 @@ import asyncio
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,7 +12,33 @@ from corrfl_schemas.errors import InputError
 from corrfl_schemas.fields import to_iso
 from corrfl_stream.cli.arguments import DataOrDefault, read_rooms
 from corrfl_stream.cli.sections import with_settings
-from corrfl_stream.settings import Files, Kafka, Learning, Pace, Patience, Schedule, Serving, to_minutes
+from corrfl_stream.settings import (
+    Files,
+    Kafka,
+    Learning,
+    Pace,
+    Patience,
+    Schedule,
+    Section,
+    Serving,
+    to_minutes,
+)
+
+if TYPE_CHECKING:
+    from corrfl_stream.warm_start import SavedState
+
+
+class Start(Section):
+    warm_start: Path | None = None
+    """Start the rooms that have no checkpoint from this file of `backtest --save-state`."""
+
+    def saved(self, learning: Learning) -> "SavedState":
+        from corrfl_stream.services.checkpoints import check_fit
+        from corrfl_stream.warm_start import SavedState
+
+        saved = SavedState.read(self.warm_start) if self.warm_start else SavedState(learning.recipe, {}, {})
+        check_fit(str(self.warm_start), saved.recipe, learning.recipe)
+        return saved
 
 
 def broker(
@@ -75,6 +101,7 @@ def worker(
     group: Annotated[
         str | None, typer.Option(help="Only this group's nodes. By default every group's.")
     ] = None,
+    start: Start,
     learning: Learning,
     patience: Patience,
     kafka: Kafka,
@@ -87,23 +114,33 @@ def worker(
 
     if group is not None and not (group.isascii() and group.isalnum()):
         raise InputError(f"--group {group}: groups are named m1, m2 and so on.")
+    seeds = start.saved(learning).seeds
+
+    def make() -> Worker:
+        role = Worker(learning.recipe, patience.timeouts, group, learning.precision)
+        role.warm = seeds
+        return role
+
     warm_up()
-    host([lambda: Worker(learning.recipe, patience.timeouts, group, learning.precision)], kafka, serving)
+    host([make], kafka, serving)
 
 
 @with_settings
-def trainer(*, learning: Learning, patience: Patience, kafka: Kafka, serving: Serving) -> None:
+def trainer(*, start: Start, learning: Learning, patience: Patience, kafka: Kafka, serving: Serving) -> None:
     """Average the groups, train CorrFL, rebuild missing groups, and make the room forecast."""
     from corrfl_stream.roles.combiner import Combiner
     from corrfl_stream.roles.trainer import Trainer
     from corrfl_stream.services.hosting import host
 
     recipe, timeouts = learning.recipe, patience.timeouts
-    host(
-        [lambda: Trainer(recipe, timeouts, learning.precision), lambda: Combiner(recipe, timeouts)],
-        kafka,
-        serving,
-    )
+    rebuildings = start.saved(learning).rebuildings
+
+    def make() -> Trainer:
+        role = Trainer(recipe, timeouts, learning.precision)
+        role.warm = rebuildings
+        return role
+
+    host([make, lambda: Combiner(recipe, timeouts)], kafka, serving)
 
 
 @with_settings

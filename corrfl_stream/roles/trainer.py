@@ -8,6 +8,7 @@ from corrfl_schemas.liveness import Handover, Sighting
 from corrfl_schemas.messages import Message
 from corrfl_stream.learning.rebuilding import Rebuilder, Rebuilding, train
 from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.roles import snapshot
 from corrfl_stream.roles.links import Precision
 from corrfl_stream.roles.merge import Merge
 from corrfl_stream.roles.registrar import revise
@@ -24,11 +25,12 @@ class Trainer(Role[TrainerRoom]):
         super().__init__("trainer", recipe, timeouts, precision)
         self.extra: Mapping[str, Callable[[], Rebuilder]] = {}
         """Makers of more rebuilders, to be scored beside ours. Each room gets its own."""
-        self.warm: dict[str, Rebuilding] = {}
-        """By room, what to start from."""
+        self.warm: Mapping[str, bytes] = {}
+        """By room, the saved `Rebuilding` to start from."""
 
     def _open(self, roster: Roster) -> TrainerRoom:
-        rebuilding = self.warm.get(roster.room) or Rebuilding.start(self.recipe)
+        saved = self.warm.get(roster.room)
+        rebuilding = snapshot.restore(Rebuilding, saved) if saved else Rebuilding.start(self.recipe)
         rebuilding.extra = {name: make() for name, make in self.extra.items()}
         return TrainerRoom(self.recipe, roster, Merge(roster.start), rebuilding)
 

@@ -22,6 +22,7 @@ from corrfl_stream.roles.member import Member
 from corrfl_stream.roles.merge import Merge
 from corrfl_stream.roles.outages import Outages
 from corrfl_stream.roles.timing import Moment
+from corrfl_stream.roles.warm import claim
 
 ALONE = "The room has a single group, so nothing can rebuild it."
 
@@ -52,6 +53,7 @@ class TrainerRoom:
             if name not in self.members:
                 size = len(start_weights(self.recipe, group.channels))
                 self.members[name] = Member(roster.room, name, columns(self.recipe, group.channels), size)
+                self.members[name].observed = claim(self.rebuilding, name, self.members[name].columns)
             self.liveness.groups.setdefault(name, Presence()).interval_min = group.interval_min
 
     def take(self, message: Message, moment: Moment, out: list[Message]) -> bool:

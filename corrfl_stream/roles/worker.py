@@ -1,6 +1,6 @@
 """The worker: trains the nodes of one group, or of all, in every room of a partition."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from corrfl_schemas import topics
@@ -12,12 +12,12 @@ from corrfl_schemas.messages import Message, topic_of
 from corrfl_schemas.weights import WeightsRecord
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles import snapshot
-from corrfl_stream.roles.cohort import Cohort
 from corrfl_stream.roles.group_worker import GroupWorker
 from corrfl_stream.roles.links import Precision
 from corrfl_stream.roles.registrar import Strangers
 from corrfl_stream.roles.role import Role
 from corrfl_stream.roles.timing import Moment, Timeouts
+from corrfl_stream.roles.warm import Seed, sow
 
 
 @dataclass
@@ -26,6 +26,8 @@ class WorkerRoom:
     roster: Roster
     only: str | None
     groups: dict[str, GroupWorker] = field(default_factory=dict)
+    seeds: list[Seed] | None = None
+    """After a warm start. They are kept for the nodes that join later."""
 
     @property
     def frontier(self) -> int:
@@ -38,6 +40,8 @@ class WorkerRoom:
             if self.only in (None, name):
                 if name not in self.groups:
                     self.groups[name] = GroupWorker.start(name, self.recipe, roster)
+                if self.seeds is not None:
+                    sow(self.seeds, self.groups[name].cohort, self.recipe, roster, name)
                 self.groups[name].enrol(roster, moment.now_s)
 
     def group_of(self, node: str) -> str | None:
@@ -71,8 +75,8 @@ class Worker(Role[WorkerRoom]):
         super().__init__(f"worker-{group}" if group else "worker", recipe, timeouts, precision)
         self.group = group
         self.front = _Front()
-        self.warm: dict[str, dict[str, Cohort]] = {}
-        """By room and group, the learners to start from."""
+        self.warm: Mapping[str, list[Seed]] = {}
+        """By room, what to start from."""
 
     def wants(self, topic: str, key: bytes | None) -> bool:
         if self.group is None or topic not in (topics.READINGS, topics.MODELS):
@@ -81,12 +85,8 @@ class Worker(Role[WorkerRoom]):
         return group == self.group or room not in self.rooms or group not in self.rooms[room].roster.groups
 
     def _open(self, roster: Roster) -> WorkerRoom:
-        room = WorkerRoom(self.recipe, roster, self.group)
-        for name, cohort in self.warm.get(roster.room, {}).items():
-            if name in roster.groups and self.group in (None, name):
-                room.groups[name] = GroupWorker.start(name, self.recipe, roster)
-                room.groups[name].cohort = cohort
-        return room
+        seeds = self.warm.get(roster.room, []) if self.warm else None
+        return WorkerRoom(self.recipe, roster, self.group, seeds=seeds)
 
     def _take(self, room: str, message: Message, moment: Moment, out: list[Message]) -> None:
         known, strangers = self.rooms.get(room), self.front.strangers

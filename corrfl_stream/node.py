@@ -1,0 +1,151 @@
+"""A node on site: takes downlink models, labels and its own readings, and forecasts. It needs only numpy."""
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+
+from corrfl_schemas.weights import WeightsRecord
+from corrfl_stream.learning.arrays import Weights
+from corrfl_stream.learning.features import CARRY, NEXT_MINUTE, Features
+from corrfl_stream.roles.links import Link
+
+FORMAT, VERSION = "corrfl-node", 1
+LATE_LABEL_MIN = 2
+"""A label that missed the forecast of its own minute is used for the next, up to this age."""
+_DTYPES = {"F64": "<f8", "F32": "<f4"}
+_FACTS = ("room", "name", "group", "channels", "step_min", "horizon_min", "made_at")
+
+
+@dataclass
+class Node:
+    """It does not train. It runs the weights that it was given until a newer model takes effect."""
+
+    room: str
+    name: str
+    group: str
+    channels: tuple[str, ...]
+    step_min: int
+    horizon_min: int
+    weights: Weights
+    features: Features
+    made_at: int
+    """The minute up to which `weights` know the room."""
+    _newest: dict[tuple[str, bool], WeightsRecord] = field(default_factory=dict, init=False)
+    """By group, the last key frame and the last change."""
+    _coming: dict[int, Weights] = field(default_factory=dict, init=False)
+    _labels: dict[int, float] = field(default_factory=dict, init=False)
+
+    def receive(self, key: str | bytes, payload: bytes) -> None:
+        """A model, label or roster, under its MQTT topic or Kafka key. Anything else is ignored.
+
+        Raises ValueError for one that is damaged or does not fit, and is then unchanged.
+        """
+        match (key.decode() if isinstance(key, bytes) else key).split("/"):
+            case [room, group, "key" | "change"] | [*_, room, "models", group, "key" | "change"]:
+                if room == self.room and payload:
+                    self._take_model(WeightsRecord.parse(f"{room}/{group}/".encode(), payload))
+            case [room] | [*_, room, "label" | "roster"] if room == self.room and payload:
+                try:
+                    self._take_json(payload)
+                except (KeyError, TypeError, AttributeError) as error:
+                    raise ValueError(f"not a label or a roster: {error!r}") from None
+
+    def forecast(self, time_s: float, values: Mapping[str, float]) -> float | None:
+        """The CO₂ in ppm one horizon after this minute, or None while readings or labels are too old.
+
+        Call it at most once a minute, with Unix time and the channels that were measured.
+        """
+        minute, expected = int(time_s + 30) // 60, int(self.features.status[NEXT_MINUTE])
+        if minute < expected:
+            raise ValueError(f"minute {minute} has already passed; the next is {expected}")
+        if unknown := values.keys() - self.channels:
+            raise ValueError(f"{self.name} has no channel {min(unknown)}; it has {', '.join(self.channels)}")
+        # As at the worker, the scaling goes on learning from a reading for as long as it is carried.
+        for skipped in range(expected, min(minute, expected + int(self.features.signals[0, CARRY]))):
+            self._step(skipped, {}, self._labels.pop(skipped, math.nan))
+        due = {at: self._labels.pop(at) for at in sorted(self._labels) if at <= minute}
+        label = next((due[at] for at in reversed(due) if minute - at <= LATE_LABEL_MIN), math.nan)
+        co2 = self._step(minute, values, label)
+        return None if math.isnan(co2) else round(co2, 2)
+
+    def _step(self, minute: int, values: Mapping[str, float], label: float) -> float:
+        # A model made during one dispatch step takes effect at the next.
+        for made_at in sorted(at for at in self._coming if at < minute - minute % self.step_min):
+            self.weights, self.made_at = self._coming.pop(made_at), made_at
+        reading = np.array([values.get(channel, math.nan) for channel in self.channels], np.float64)
+        return self.features.forecast(minute, reading, label, self.weights)
+
+    def _take_json(self, payload: bytes) -> None:
+        message = json.loads(payload)
+        if "groups" in message:
+            # A live system may name its groups otherwise than the backtest that this node came from.
+            for name, group in message["groups"].items():
+                if tuple(group["channels"]) == self.channels and name != self.group:
+                    self.group, self._coming = name, {}
+                    self._unpack()
+        elif message["co2"] is not None and "horizon_min" not in message:
+            minute = int(datetime.fromisoformat(message["time"]).timestamp() + 30) // 60
+            self._labels[minute] = float(message["co2"])
+
+    def _take_model(self, record: WeightsRecord) -> None:
+        slot = record.group, record.packed.is_change
+        if record.is_uplink or not record.packed.count:
+            return
+        if record.group == self.group and record.packed.count != len(self.weights):
+            raise ValueError(f"{record.packed.count} weights for a network of {len(self.weights)}")
+        if slot not in self._newest or record.time >= self._newest[slot].time:
+            self._newest[slot] = record
+            self._unpack()
+
+    def _unpack(self) -> None:
+        """The key frame first, whichever came first."""
+        link = Link(uplink=False)
+        for record in filter(None, (self._newest.get((self.group, change)) for change in (False, True))):
+            weights = link.unpack(record)
+            if weights is not None and weights.shape == self.weights.shape and record.time > self.made_at:
+                self._coming[record.time] = weights
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """As safetensors, whose own library a node need not have."""
+        facts = {name: json.dumps(getattr(self, name)) for name in _FACTS}
+        header: dict[str, object] = {"__metadata__": {"format": FORMAT, "version": str(VERSION), **facts}}
+        data = b""
+        for name, array in {**vars(self.features), "weights": self.weights}.items():
+            dtype, begin = f"F{8 * array.itemsize}", len(data)
+            data += array.astype(_DTYPES[dtype]).tobytes()
+            header[name] = {"dtype": dtype, "shape": array.shape, "data_offsets": [begin, len(data)]}
+        text = json.dumps(header).encode()
+        text += b" " * (-len(text) % 8)
+        draft = Path(f"{path}.part")
+        draft.write_bytes(len(text).to_bytes(8, "little") + text + data)
+        draft.replace(path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Node":
+        """From `corrfl export`, or from `save`."""
+        saved = Path(path).read_bytes()
+        start = 8 + int.from_bytes(saved[:8], "little")
+        try:
+            header = json.loads(saved[8:start])
+            facts = header.pop("__metadata__")
+            if (facts["format"], facts["version"]) != (FORMAT, str(VERSION)):
+                raise ValueError(f"it holds {facts['format']} version {facts['version']}")
+            arrays = {
+                name: np.frombuffer(saved[start:][slice(*t["data_offsets"])], _DTYPES[t["dtype"]])
+                .reshape(t["shape"])
+                .copy()
+                for name, t in header.items()
+            }
+            known = {name: json.loads(facts[name]) for name in _FACTS}
+            known["channels"] = tuple(known["channels"])
+            return cls(**known, weights=arrays.pop("weights"), features=Features(**arrays))
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise ValueError(
+                f"{path} is not {FORMAT} version {VERSION} ({error}). Write it with `corrfl export`."
+            ) from None
