@@ -20,6 +20,7 @@ from corrfl_stream.learning.units import pooled
 
 FORM = Form(rate=0.01, averaged=True)
 KEPT_STEPS = 256
+REFILL_STEPS = 24
 WINDOWS = 16
 """Stretches of time in a batch. Each gives two samples."""
 LONGEST_WINDOW_STEPS = 16
@@ -32,7 +33,7 @@ def tied_start(rows: tuple[str, ...], seed: int) -> list[Weights]:
     """
     codes = [seeded(seed, zlib.crc32(row.encode())).normal(0, LATENT**-0.5, LATENT) for row in rows]
     encoder = np.array(codes, np.float32)
-    return [encoder, encoder.T / 2]
+    return [encoder, encoder.T * np.float32(0.5)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,14 +70,15 @@ class CorrFL:
         return cls(recipe.seed, Autoencoder(FORM), Quorum(recipe.step_min))
 
     def observe(self, observation: Observation) -> None:
+        before = self.quorum.groups
         if not self.quorum.is_met(observation.changes):
             return
-        groups = self.quorum.groups
-        if groups != tuple(self.autoencoder.sizes):
-            self.autoencoder.set_views({g: tied_start(observation.views[g].rows, self.seed) for g in groups})
-            self.totals = np.zeros((len(groups), KEPT_STEPS, 2, self.autoencoder.width), np.float32)
-            self.steps = 0
-        changes = [pooled(observation.changes[name], observation.views[name].weights) for name in groups]
+        views = {name: observation.views[name] for name in self.quorum.groups}
+        if self.quorum.groups != before:
+            width = max(len(view.rows) for view in views.values())
+            self.totals = np.zeros((len(views), KEPT_STEPS, 2, width), np.float32)
+            self.steps, self.fresh = 0, False
+        changes = [pooled(observation.changes[name], view.weights) for name, view in views.items()]
         if not any(change.any() for change in changes):
             return
         self.steps += 1
@@ -84,11 +86,14 @@ class CorrFL:
         newest[:] = self.totals[:, (self.steps - 1) % KEPT_STEPS]
         for total, change in zip(newest, changes, strict=True):
             total[:, : change.shape[1]] += change
-        self.fresh = True
+        # When the groups change, the first few steps would overwrite all that a trained autoencoder knows.
+        self.fresh = self.steps >= min(self.autoencoder.steps, REFILL_STEPS)
+        if self.fresh and tuple(views) != tuple(self.autoencoder.sizes):
+            self.autoencoder.set_views({name: tied_start(v.rows, self.seed) for name, v in views.items()})
 
     def lesson(self) -> Lesson | None:
         """A batch of changes over random windows of the past, if a step has arrived since the last."""
-        if not self.fresh or not self.steps:
+        if not self.fresh:
             return None
         self.fresh = False
         kept = min(self.steps, KEPT_STEPS - 1)

@@ -31,10 +31,7 @@ BATCHES_A_YEAR = 65_700
 
 def fedavg(weights: Sequence[Weights]) -> Weights:
     """The element-wise mean."""
-    if len(weights) == 1:
-        return weights[0].astype(np.float32)
-    mean: Weights = np.mean(weights, axis=0, dtype=np.float64).astype(np.float32)
-    return mean
+    return np.array(np.mean(weights, axis=0, dtype=np.float64), np.float32)
 
 
 def implausible(recipe: Recipe, weights: Weights, previous: Weights | None, steps: int) -> str | None:

@@ -21,4 +21,5 @@ class PeerDelta:
             own, theirs = shared_rows(rows, peer.rows)
             total[own] += outage.changes[name].reshape(-1, UNITS)[theirs]
             sharers[own] += 1
-        return outage.frozen.weights + (total / np.maximum(sharers, 1)).ravel()
+        total /= np.maximum(sharers, 1)
+        return outage.frozen.weights + total.ravel()

@@ -19,7 +19,7 @@ class Quorum:
     waited_min: int = 0
 
     def is_met(self, up: Collection[str]) -> bool:
-        """Note one step. `groups` may change, even when the answer is no."""
+        """Note one step. `groups` changes only when the answer is yes."""
         known, present = set(self.groups), set(up)
         self.waited_min = 0 if known <= present else self.waited_min + self.step_min
         if len(present) > 1 and (present - known or self.waited_min > LONGEST_WAIT_MIN):

@@ -81,7 +81,9 @@ class Rebuilding:
     def begin(self, group: str) -> None:
         """The group's outage starts. Nothing happens if it was never observed, or is already missing."""
         if group in self.tracks and group not in self.outages:
-            self.outages[group] = Mark.of(self.observed_min, self.corrfl.model(), self.tracks)
+            self.outages[group] = self.rehearsal.take_mark(
+                self.observed_min, self.corrfl.model(), self.tracks
+            )
             self.tracks[group].expect_jump()
             self.rehearsal.excuse(group)
 
@@ -91,12 +93,11 @@ class Rebuilding:
 
     def rebuild(self, group: str) -> Rebuilt:
         """The model for a missing group, which must have been observed before its outage. Changes nothing."""
-        mark, record = self.outages[group], self.rehearsal.record
-        elapsed_min = self.observed_min - mark.observed_min
+        mark = self.outages[group]
         sound = {
             name: track
             for name, track in self.tracks.items()
-            if corrfl_alone(self.recipe) or not record(name).is_far(mark.change(name, track), elapsed_min)
+            if corrfl_alone(self.recipe) or not mark.strayed(name, track, self.observed_min)
         }
         outage = mark.outage(group, sound)
         rebuilders = {"corrfl": mark.model, "peer_delta": PeerDelta(), **self.extra}
@@ -107,7 +108,7 @@ class Rebuilding:
                 raise ValueError(
                     f"{name} rebuilt {candidates[name].shape}, not {outage.frozen.weights.shape}"
                 )
-        return blend(self.recipe, candidates, record(group), mark.observed_min, self.observed_min)
+        return blend(self.recipe, candidates, mark.groups[group].record, mark.observed_min, self.observed_min)
 
     def status(self) -> Status:
         losses, correlations = self.corrfl.autoencoder.last_step()

@@ -4,6 +4,7 @@ A rehearsal and a real outage both rebuild from a `Mark`, with the autoencoder a
 rehearsal is scored only on changes that its autoencoder has never seen.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated
@@ -31,44 +32,6 @@ FAR_RATIO = 3.0
 
 
 @dataclass(frozen=True, eq=False)
-class Standing:
-    """Where one group stood."""
-
-    view: View
-    learned: Floats
-    dispatches: int
-
-
-@dataclass(frozen=True, eq=False)
-class Mark:
-    """The room at the start of an outage, real or rehearsed."""
-
-    observed_min: int
-    model: Model
-    groups: dict[str, Standing]
-
-    @classmethod
-    def of(cls, observed_min: int, model: Model, tracks: Mapping[str, Track]) -> "Mark":
-        groups = {name: Standing(t.view, t.learned.copy(), t.dispatches) for name, t in tracks.items()}
-        return cls(observed_min, model, groups)
-
-    def change(self, group: str, track: Track) -> Weights:
-        """What a group has learned since. One that joined later has learned all of it since."""
-        before = self.groups[group].learned if group in self.groups else 0
-        return (track.learned - before).astype(np.float32)
-
-    def outage(self, group: str, peers: Mapping[str, Track]) -> Outage:
-        then = {name: self.groups.get(name) or Standing(t.view, t.learned, 0) for name, t in peers.items()}
-        dispatches = {name: peers[name].dispatches - then[name].dispatches for name in peers if name != group}
-        # A peer that missed most of the outage would only water down the others.
-        most = max(dispatches.values(), default=0)
-        names = [name for name, count in dispatches.items() if count and 2 * count >= most]
-        frozen = self.groups[group].view
-        changes = {name: matched(self.change(name, peers[name]), then[name].view, frozen) for name in names}
-        return Outage(group, frozen, {name: peers[name].view for name in names}, changes)
-
-
-@dataclass(eq=False)
 class Record:
     """How one group's rehearsals went."""
 
@@ -77,14 +40,17 @@ class Record:
     reach: float = 0.0
     """The length of the largest real change, fading."""
 
-    def add(self, frozen: Weights, real: Weights, corrfl: Weights, peer_delta: Weights) -> None:
+    def after(self, frozen: Weights, real: Weights, corrfl: Weights, peer_delta: Weights) -> "Record":
         """The last three are changes from `frozen`. They are compared pooled, as the forecast feels them."""
         changes = np.array([pooled(c, frozen).ravel() for c in (real, corrfl, peer_delta)], np.float64)
         products = changes @ changes.T
-        if np.isfinite(products).all() and products[0, 0] > 0:
-            # Weighted between counting every check alike and letting the first day's large changes rule.
-            self.products = self.products * (1 - 1 / MEMORY_CHECKS) + products / np.sqrt(products[0, 0])
-            self.reach = max(self.reach * (1 - 1 / REACH_MEMORY_CHECKS), float(np.linalg.norm(real)))
+        if not np.isfinite(products).all() or products[0, 0] == 0:
+            return self
+        # Weighted between counting every check alike and letting the first day's large changes rule.
+        return Record(
+            self.products * (1 - 1 / MEMORY_CHECKS) + products / np.sqrt(products[0, 0]),
+            max(self.reach * (1 - 1 / REACH_MEMORY_CHECKS), float(np.linalg.norm(real))),
+        )
 
     def coverage(self, share: float) -> float:
         """The part of the real change, by squared distance, that a blend made up. Frozen weights score 0."""
@@ -101,8 +67,47 @@ class Record:
 
     def is_far(self, change: Weights, elapsed_min: int) -> bool:
         """Whether a change lies far outside what was rehearsed. Longer outages are allowed to wander more."""
-        allowed = FAR_RATIO * self.reach * max(1, elapsed_min / LONGEST_REHEARSAL_MIN) ** 0.5
+        allowed = FAR_RATIO * self.reach * math.sqrt(max(1, elapsed_min / LONGEST_REHEARSAL_MIN))
         return 0 < allowed < float(np.linalg.norm(change))
+
+
+@dataclass(frozen=True, eq=False)
+class Standing:
+    """Where one group stood."""
+
+    view: View
+    learned: Floats
+    dispatches: int
+    record: Record = field(default_factory=Record)
+
+
+@dataclass(frozen=True, eq=False)
+class Mark:
+    """The room at the start of an outage, real or rehearsed."""
+
+    observed_min: int
+    model: Model
+    groups: dict[str, Standing]
+
+    def change(self, group: str, track: Track) -> Weights:
+        """What a group has learned since. One that joined later has learned all of it since."""
+        before = self.groups[group].learned if group in self.groups else 0
+        return (track.learned - before).astype(np.float32)
+
+    def strayed(self, group: str, track: Track, now_min: int) -> bool:
+        """Whether a peer has since changed far more than it had ever been seen to."""
+        then = self.groups.get(group)
+        return then is not None and then.record.is_far(self.change(group, track), now_min - self.observed_min)
+
+    def outage(self, group: str, peers: Mapping[str, Track]) -> Outage:
+        then = {name: self.groups.get(name) or Standing(t.view, t.learned, 0) for name, t in peers.items()}
+        dispatches = {name: peers[name].dispatches - then[name].dispatches for name in peers if name != group}
+        # A peer that missed most of the outage would only water down the others.
+        most = max(dispatches.values(), default=0)
+        names = [name for name, count in dispatches.items() if count and 2 * count >= most]
+        frozen = self.groups[group].view
+        changes = {name: matched(self.change(name, peers[name]), then[name].view, frozen) for name in names}
+        return Outage(group, frozen, {name: peers[name].view for name in names}, changes)
 
 
 @dataclass(eq=False)
@@ -116,6 +121,12 @@ class Rehearsal:
 
     def record(self, group: str) -> Record:
         return self.records.get(group) or Record()
+
+    def take_mark(self, observed_min: int, model: Model, tracks: Mapping[str, Track]) -> Mark:
+        groups = {
+            g: Standing(t.view, t.learned.copy(), t.dispatches, self.record(g)) for g, t in tracks.items()
+        }
+        return Mark(observed_min, model, groups)
 
     def excuse(self, group: str) -> None:
         """A group that really went missing learned less than its peers, so it sits this rehearsal out."""
@@ -132,12 +143,12 @@ class Rehearsal:
         # A young room's rehearsals are short, as its autoencoder soon outgrows the copy.
         began_min = self.mark.observed_min if self.mark else 0
         if observed_min - began_min >= min(LONGEST_REHEARSAL_MIN, began_min // 2):
-            self.mark, self.excused = Mark.of(observed_min, model(), up), []
+            self.mark, self.excused = self.take_mark(observed_min, model(), up), []
 
     def _check(self, mark: Mark, up: Mapping[str, Track]) -> None:
         for name, track in up.items():
             if name in mark.groups and name not in self.excused and (outage := mark.outage(name, up)).peers:
                 frozen = outage.frozen.weights
                 corrfl, peer_delta = mark.model.rebuild(outage) - frozen, PeerDelta().rebuild(outage) - frozen
-                record = self.records.setdefault(name, Record())
-                record.add(frozen, mark.change(name, track), corrfl, peer_delta)
+                real = mark.change(name, track)
+                self.records[name] = self.record(name).after(frozen, real, corrfl, peer_delta)

@@ -1,0 +1,216 @@
+"""The tables of docs/results.md, each from the product's own backtest.
+
+    python benchmarks/rebuilding.py ../shared/data/rooms m3 live --seeds 5
+
+A case is a room with one three-day outage. Its MAEs are means over the seeds.
+"""
+
+import argparse
+import sys
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from corrfl_producers.load import load_rooms
+from corrfl_producers.simulator import simulate_rooms
+from corrfl_schemas.fields import to_iso
+from corrfl_stream.learning import paper_corrfl
+from corrfl_stream.offline.backtest import backtest
+
+OUTAGE_MIN = 3 * 1440
+STARTS_PCT = (10, 25, 45, 65)
+LONG_ROOMS = ("uci-office", "windesheim-917810", "windesheim-999169")
+MODELS = ["published", "corrfl", "peer_delta", "frozen", "connected", "peers", "last_value"]
+
+
+class Recorder:
+    """Keeps every step's weights, and rebuilds nothing."""
+
+    def __init__(self):
+        self.steps = {}
+
+    def observe(self, observation):
+        self.steps[observation.step] = {name: view.weights for name, view in observation.views.items()}
+
+    def rebuild(self, outage):
+        return outage.frozen.weights
+
+
+class PaperForm(Recorder):
+    """The paper's autoencoder on the default forecaster, with deviations floored at 0.01."""
+
+    def __init__(self, seed):
+        super().__init__()
+        self.seed, self.model = seed, None
+
+    def rebuild(self, outage):
+        if self.model is None:
+            groups = sorted(set().union(*self.steps.values()))
+            whole = [step for step in self.steps.values() if len(step) == len(groups)]
+            snapshots = {name: np.array([step[name] for step in whole]) for name in groups}
+            self.model = paper_corrfl.fit(snapshots, seed=self.seed, floor=0.01).model
+        return self.model.rebuild(outage)
+
+
+class OwnWeights:
+    """A perfect rebuilder, for scale: the group's real weights, from a run without the outage."""
+
+    def __init__(self, undisturbed, steps_ahead=0):
+        self.undisturbed, self.steps_ahead, self.step = undisturbed, steps_ahead, 0
+
+    def observe(self, observation):
+        self.step = observation.step
+
+    def rebuild(self, outage):
+        known = [k for k, views in self.undisturbed.items() if outage.group in views]
+        return self.undisturbed[max(k for k in known if k <= self.step + self.steps_ahead)][outage.group]
+
+
+@cache
+def undisturbed(room, seed):
+    recorder = Recorder()
+    backtest([room], {"recorder": lambda: recorder}, seed=seed)
+    return recorder.steps
+
+
+def yardsticks(room, seed):
+    steps = undisturbed(room, seed)
+    return {
+        "paper's form": partial(PaperForm, seed),
+        "own weights": partial(OwnWeights, steps),
+        "own weights, no delay": partial(OwnWeights, steps, 1),
+    }
+
+
+def until(room, end):
+    """Nothing after an outage changes its score, so it need not be run."""
+
+    def cut(series):
+        kept = series.minutes < end
+        return replace(series, minutes=series.minutes[kept], values=series.values[kept])
+
+    return replace(room, nodes=tuple(map(cut, room.nodes)), labels=cut(room.labels))
+
+
+def broken(room, group, start, fault, seed):
+    """From `start` on, every channel of the group reads noise over its whole range, or its last value."""
+    random = np.random.default_rng(seed)
+
+    def spoil(series):
+        values, after = series.values.copy(), series.minutes >= start
+        if fault == "noise":
+            values[after] = random.uniform(np.nanmin(values, 0), np.nanmax(values, 0), values[after].shape)
+        else:
+            values[after] = pd.DataFrame(values[~after]).ffill().to_numpy()[-1]
+        return replace(series, values=values)
+
+    return replace(room, nodes=tuple(spoil(n) if n in room.groups[group] else n for n in room.nodes))
+
+
+def outage_mae(room, start, seed=0, missing=("m3",), fault=None, rebuilders=None):
+    """The first missing group's MAE by model, and CorrFL's share. `fault` is (kind, the peer that has it)."""
+    if fault:
+        room = broken(room, fault[1], start, fault[0], seed)
+    room = until(room, start + OUTAGE_MIN + 60)
+    run = backtest([room], rebuilders, seed=seed, outage=missing, outage_start=to_iso(start))
+    outages = [o for o in run.summary["rooms"][room.name]["outages"] if o["group"] == missing[0] and o["mae"]]
+    (outage,) = outages
+    return outage["mae"] | {"share": outage["corrfl_share"]}
+
+
+def start_of(room, percent):
+    # Four fifths of this room's span are gaps, so its outages are placed by its readings.
+    if room.name == "uci-seven-nodes":
+        return int(room.labels.minutes[len(room.labels.minutes) * percent // 100])
+    return room.start + (room.end - room.start) * percent // 100
+
+
+def cases(rooms, seeds, with_yardsticks=False, **outage):
+    """A row for each room, start and seed."""
+    rows = {}
+    for room in rooms:
+        for seed in range(seeds):
+            print(room.name, "seed", seed, outage, file=sys.stderr)
+            extra = yardsticks(room, seed) if with_yardsticks else None
+            for percent in STARTS_PCT:
+                start = start_of(room, percent)
+                rows[room.name, f"{percent}%", seed] = outage_mae(
+                    room, start, seed, rebuilders=extra, **outage
+                )
+    return pd.DataFrame(rows).T.rename_axis(["room", "start", "seed"])
+
+
+def by_model(runs):
+    mae = runs[[*MODELS, *(name for name in runs if name not in (*MODELS, "share"))]]
+    ratios = mae.div(mae["frozen"], axis=0)
+    return pd.DataFrame(
+        {
+            "MAE, ppm": mae.mean().map("{:.3f}".format),
+            "÷ frozen": ratios.mean().map("{:.3f}".format),
+            "worst case": ratios.groupby(["room", "start"]).mean().max().map("{:.3f}".format),
+            "worst run": ratios.max().map("{:.3f}".format),
+            "gap recovered": ((1 - ratios.mean()) / (1 - ratios["connected"].mean())).map("{:.0%}".format),
+        }
+    ).rename_axis("model")
+
+
+def by_case(runs):
+    return runs.groupby(["room", "start"]).mean()[[*MODELS, "share"]].map("{:.2f}".format)
+
+
+def live(rooms, seeds):
+    rows = []
+    for room in rooms:
+        for horizon in (5, 30):
+            runs = pd.concat(backtest([room], horizon=horizon, seed=seed).live for seed in range(seeds))
+            scores = runs.groupby("group")[["mae", "last_value"]].mean()
+            row = {"horizon": horizon, "room": room.name}
+            for group in ("m3", "room"):
+                mae, last_value = scores.loc[group]
+                row[f"{group}: MAE"], row[f"{group}: last_value"] = f"{mae:.2f}", f"{last_value:.2f}"
+                row[f"{group}: ratio"] = f"{mae / last_value:.3f}"
+            rows.append(row)
+    return pd.DataFrame(rows).set_index(["horizon", "room"]).sort_index()
+
+
+def show(title, frame):
+    frame = frame.reset_index()
+    lines = [frame.columns, ["---"] * frame.shape[1], *frame.to_numpy()]
+    print(f"\n{title}\n", *("| " + " | ".join(map(str, line)) + " |" for line in lines), sep="\n", flush=True)
+
+
+TABLES = {
+    "m3": (LONG_ROOMS, {"with_yardsticks": True}),
+    "m1": (LONG_ROOMS, {"missing": ("m1",)}),
+    "m2": (LONG_ROOMS, {"missing": ("m2",)}),
+    "two": (LONG_ROOMS, {"missing": ("m3", "m2")}),
+    "noise": (LONG_ROOMS, {"fault": ("noise", "m1")}),
+    "stuck": (LONG_ROOMS, {"fault": ("stuck", "m2")}),
+    "seven": (("uci-seven-nodes",), {}),
+    "simulated": (("room00",), {}),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("rooms", type=Path, help="the folder of the four public rooms")
+    parser.add_argument("tables", nargs="+", choices=["live", *TABLES])
+    parser.add_argument("--seeds", type=int, default=5)
+    arguments = parser.parse_args()
+    real = load_rooms(arguments.rooms)
+    rooms = {room.name: room for room in [*real, *simulate_rooms(days=24)]}
+    for table in arguments.tables:
+        if table == "live":
+            show(table, live(real, arguments.seeds))
+        else:
+            names, options = TABLES[table]
+            runs = cases([rooms[name] for name in names], arguments.seeds, **options)
+            show(f"{table}, by model", by_model(runs))
+            show(f"{table}, by case: MAE in ppm, and CorrFL's share", by_case(runs))
+
+
+if __name__ == "__main__":
+    main()
