@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from corrfl_stream.offline.page import COLOURS, GREY, panels, plain
 from corrfl_stream.offline.paper.experiment import PARTS
@@ -41,6 +41,7 @@ def _bars(panel: Axes, clusters: Mapping[str, pd.DataFrame], colours: Mapping[st
     panel.set_xticks(range(len(clusters)), list(clusters))
     panel.grid(False, axis="x")
     panel.margins(y=0.1)
+    _in_ppm(panel, pd.concat(clusters.values())[list(colours)])
 
 
 def _finish(drawing: Figure, axes: Sequence[Axes]) -> Figure:
@@ -54,11 +55,15 @@ def _finish(drawing: Figure, axes: Sequence[Axes]) -> Figure:
     return drawing
 
 
-def _in_ppm(panel: Axes) -> None:
-    """Logarithmic, since a rebuilt model can err a hundred times more than last_value."""
-    panel.set(yscale="log", ylabel=MAE)
+def _in_ppm(panel: Axes, maes: pd.DataFrame) -> None:
+    """From zero, or logarithmic if a model has blown up so far that it would flatten the others."""
+    values = maes.to_numpy(float)
+    if np.nanmax(values) > 10 * np.nanmedian(values):
+        panel.set(yscale="log", ylabel=f"{MAE} (log scale)")
+        panel.yaxis.set_minor_formatter("")
+    else:
+        panel.set(ylim=(0, 1.1 * np.nanmax(values) or 1), ylabel=MAE)
     panel.yaxis.set_major_formatter("{x:,g}")
-    panel.yaxis.set_minor_formatter(LogFormatter(labelOnlyBase=False, minor_thresholds=(2, 0.5)))
 
 
 def _of_part(scores: pd.DataFrame, part: str) -> pd.DataFrame:
@@ -68,7 +73,7 @@ def _of_part(scores: pd.DataFrame, part: str) -> pd.DataFrame:
 def activity(r: Results) -> Figure:
     drawing, (panel,) = panels()
     shares = r.activity.pivot(index="from_level", columns="node", values="share_pct")
-    if shares.index[0] == 0 and len(shares) > 2:
+    if len(shares) > 2 and list(shares.index[:2]) == [0, 1]:
         shares = shares.iloc[1:]
     width = 0.8 / shares.shape[1]
     for place, node in enumerate(shares.columns):
@@ -84,12 +89,11 @@ def activity(r: Results) -> Figure:
 def overall(r: Results) -> Figure:
     drawing, (panel,) = panels()
     _bars(panel, {part: _of_part(r.runs, part) for part in PARTS}, MODELS)
-    _in_ppm(panel)
     return _finish(drawing, [panel])
 
 
 def cycles(r: Results) -> Figure:
-    drawing, axes = panels(len(r.sweep.d), 2, height=2.5, sharey=True)
+    drawing, axes = panels(len(r.sweep.d), 2, height=2.7)
     scores = r.select(r.scores, "d").query(f"ve == {r.sweep.ve[0]}")
     for d, training, test in zip(r.sweep.d, axes[::2], axes[1::2], strict=True):
         rows = r.select(r.cycles, "d").query(f"d == {d}")
@@ -100,21 +104,22 @@ def cycles(r: Results) -> Figure:
         for model, marker in ("benchmark", "o"), ("corrfl", "D"):
             test.plot(rows["cycle"].max(), mean[f"test_{model}"], marker, color=MODELS[model], label=model)
         test.axhline(mean["test_last_value"], color=GREY, linestyle="--", label="last_value")
-        for panel, title in (training, "the cycle's training rows"), (test, "the test half"):
-            panel.set(title=f"d = {d}, on {title}", xlabel="Communication cycle")
-            _in_ppm(panel)
+        training.set(title=f"d = {d}, on the cycle's training rows", xlabel="Communication cycle")
+        test.set(title=f"d = {d}, on the test half", xlabel="Communication cycle")
+        _in_ppm(training, rows[["training_mae"]])
+        _in_ppm(test, rows[["test_mae"]].assign(corrfl=mean["test_corrfl"]))
     return _finish(drawing, axes)
 
 
 def validation_epochs(r: Results) -> Figure:
-    drawing, axes = panels(len(r.sweep.d), 2, height=2.5, sharey=True)
+    drawing, axes = panels(len(r.sweep.d), 2, height=2.7)
     colours = dict(zip(r.peers, OTHER_COLOURS, strict=False)) | MODELS
     for panel, (d, part) in zip(axes, ((d, part) for d in r.sweep.d for part in PARTS), strict=True):
         scores = _of_part(r.select(r.scores, "d").query(f"d == {d}"), part)
         for name, colour in colours.items():
             _line(panel, scores, "ve", name, name, colour)
         panel.set(title=f"d = {d}, on the {part} half", xlabel="Validation epochs, VE")
-        _in_ppm(panel)
+        _in_ppm(panel, scores[list(colours)])
     return _finish(drawing, axes)
 
 
@@ -124,20 +129,20 @@ def by_setting(r: Results, setting: str, label: str) -> Figure:
     scores = _of_part(r.select(r.scores, setting).query(f"ve == {r.sweep.ve[0]}"), "test")
     colours = MODELS if setting != "preset" else {"published": COLOURS[4]} | MODELS
     _bars(panel, {label.format(value): rows for value, rows in scores.groupby(setting, sort=False)}, colours)
-    _in_ppm(panel)
     return _finish(drawing, [panel])
 
 
 def autoencoder(r: Results) -> Figure:
     drawing, (left, right) = panels(1, 2)
     curves = r.select(r.curves)
+    curves = curves.assign(**(1 - curves.filter(like="correlation_")))
     for place, name in enumerate(curves.filter(like="correlation_").columns):
         _line(
             left, curves, "iteration", name, name.removeprefix("correlation_"), COLOURS[place % len(COLOURS)]
         )
     for name, colour in zip(("l1", "l2", "l3"), OTHER_COLOURS, strict=False):
         _line(right, curves, "iteration", name, name.upper(), colour)
-    left.set(title="Latent correlation, by the groups left out", xlabel="Iteration")
+    left.set(title="1 − latent correlation, by the groups left out", xlabel="Iteration", yscale="log")
     right.set(title="Losses", xlabel="Iteration", yscale="log")
     left.legend(frameon=False, ncols=3, fontsize=9)
     right.legend(frameon=False, ncols=3, fontsize=9)

@@ -28,7 +28,11 @@ class Group:
     @classmethod
     def start(cls, recipe: Recipe, channels: tuple[str, ...], nodes: list[NodeRows]) -> "Group":
         weights = start_weights(recipe, channels)
-        return cls(recipe, nodes, weights, np.zeros((len(nodes), 2, len(weights)), np.float32))
+        group = cls(recipe, nodes, weights, np.zeros((len(nodes), 2, len(weights)), np.float32))
+        # An empty cycle loads the kernel, which is not training time.
+        group.train_cycle("training", np.arange(0))
+        group.node_cpu_s = 0.0
+        return group
 
     def train_cycle(self, part: str, order: Ints) -> Weights:
         """Train on these rows of one part of the split. Returns the FedAvg at each dispatch."""

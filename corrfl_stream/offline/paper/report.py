@@ -74,8 +74,8 @@ class Report:
             ),
             paragraph(
                 f"Over all runs, the rebuilt model's MAE was {mean['test_corrfl']:,.1f} ppm, against "
-                f"{mean['test_benchmark']:,.1f} for the frozen benchmark and {mean['test_connected']:,.1f} had "
-                f"{split.silent} stayed connected. Forecasting that CO₂ stays as it is (last_value) gave "
+                f"{mean['test_benchmark']:,.1f} for the frozen benchmark and {mean['test_connected']:,.1f} "
+                f"had {split.silent} stayed connected. Forecasting that CO₂ stays as it is (last_value) gave "
                 f"{mean['test_last_value']:,.1f} on the same test minutes."
             ),
             paragraph(
@@ -107,7 +107,7 @@ class Report:
             *self._table("claims", self.verdicts),
             heading("Activity"),
             figure(
-                figures.activity(self.r), "The channel that decides what is busy. The table includes zero."
+                figures.activity(self.r), "The channel that decides what is busy. The CSV has every level."
             ),
             self._link("activity", self.r.activity),
             heading("CorrFL against the benchmark"),
@@ -140,7 +140,7 @@ class Report:
             figure(figures.by_setting(r, "mdf", "MDF {}"), f"On the test half. {self.d}, {self.ve}."),
             *self._table("by_mdf", self._scores("mdf")),
             heading("Latent correlations"),
-            figure(figures.autoencoder(r), f"Over the autoencoder's training. {self.d}, {self.mdf}."),
+            figure(figures.autoencoder(r), f"Lower on the left is more correlated. {self.d}, {self.mdf}."),
             self._link("correlations", r.select(r.curves)),
         ]
 

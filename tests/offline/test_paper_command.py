@@ -1,0 +1,93 @@
+import json
+import re
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from corrfl_producers.simulator import simulate_rooms, write_simulated
+from corrfl_schemas.errors import InputError
+from corrfl_stream.cli.app import app
+from corrfl_stream.offline.paper.split import Busy
+from corrfl_stream.offline.paper.study import study
+from corrfl_stream.offline.paper.sweep import Sweep
+
+ONE_RUN = ["--d", "1", "--ve", "1", "--seeds", "1"]
+
+
+def paper(data, out, *options):
+    arguments = ["paper", str(data), "--out", str(out), *options]
+    return CliRunner().invoke(app, arguments, catch_exceptions=False).stdout
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    write_simulated(folder, days=18, rooms=2)
+    return folder
+
+
+def test_a_simulated_room00_has_the_papers_sizes(data, tmp_path):
+    summary = json.loads(
+        paper(data, tmp_path, *ONE_RUN, "--mdf", "5", "--room", "room00", "--paper-only", "--json")
+    )
+    assert summary["view_sizes"] == [448, 336, 448]
+    assert summary["snapshots_per_cycle"] == 504
+    assert summary["bytes_per_snapshot"] == 9856
+    (run,) = summary["runs"]
+    dispatches = summary["rooms"]["room00"]["rows"]["validation"] / 40
+    assert run["megabytes"] == pytest.approx(dispatches * 9856e-6, abs=0.01)
+    assert "This room is simulated" in (tmp_path / "report.html").read_text()
+
+
+def test_a_public_room_gets_a_self_contained_report_with_every_table(shared_data, tmp_path):
+    room = shared_data / "rooms" / "uci-seven-nodes"
+    printed = paper(room, tmp_path, *ONE_RUN, "--mdf", "15,10", "--busy", "pir>0")
+    html = (tmp_path / "report.html").read_text()
+    assert str(tmp_path / "report.html") in printed
+    assert html.count("<img") == 9
+    assert set(re.findall(r'(?:src|href)="(.{5})', html)) == {"data:"}
+    assert "simulated" not in html
+    tables = {file.stem: pd.read_csv(file) for file in (tmp_path / "tables").iterdir()}
+    assert set(tables) == set(re.findall(r'download="(\w+)\.csv"', html))
+    assert tables["by_mdf"]["mdf"].tolist() == [10, 15]
+    assert tables["ablation"]["test_corrfl"].nunique() == 4
+    presets = tables["presets"].set_index("preset")
+    assert presets["test_last_value"].nunique() == 1
+    assert presets.loc["default", "test_published"] < presets.loc["paper", "test_corrfl"]
+
+
+def test_names_stay_text_and_a_room_that_does_not_suit_is_skipped(tmp_path):
+    room = simulate_rooms(days=3)[0]
+    odd = replace(room, name="<b>hall", nodes=(replace(room.nodes[0], name=r"=$\x$<i>"), room.nodes[-1]))
+    lone = replace(room, name="lone", nodes=room.nodes[-1:])
+    summary = study([lone, odd], Busy(threshold=0), Sweep((1,), (1,), (5,), (0,), extras=False), tmp_path)
+    assert "nothing can rebuild it" in summary["skipped"]["lone"]
+    html = (tmp_path / "room-<b>hall" / "report.html").read_text()
+    assert "&lt;b&gt;hall" in html
+    assert not re.search("<[bi]>", html)
+    assert pd.read_csv(tmp_path / "room-<b>hall" / "tables" / "activity.csv")["node"][0].startswith("'=")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--d", "1,x"], "--d 1,x: write whole numbers"),
+        (["--mdf", "0"], "--mdf 0: write whole numbers"),
+        (["--busy", "pir"], "in quotes"),
+        (["--busy", "light>0"], "names no channel there.*co2, humidity, pir"),
+        (["--busy", "pir>12"], r"gives 0 busy.*--busy 'co2>\d+'"),
+        (["--mdf", "1000"], "more data, or a smaller --mdf"),
+    ],
+)
+def test_bad_options_are_refused_with_their_cure_before_anything_is_written(data, tmp_path, options, message):
+    with pytest.raises(InputError, match=message):
+        paper(data, tmp_path / "out", *options)
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_output_folder_that_is_a_file_is_refused(data, tmp_path):
+    (tmp_path / "out").touch()
+    with pytest.raises(InputError, match="another --out"):
+        paper(data, tmp_path / "out")
