@@ -56,6 +56,12 @@ def backtest(
     files: Files,
     schedule: Schedule,
     forecasts: ForecastsFile = None,
+    report: Annotated[
+        Path | None, typer.Option(help="Write an HTML page that says whether this would help in these rooms.")
+    ] = None,
+    threshold: Annotated[
+        int, typer.Option(min=400, max=10_000, help="The CO₂ in ppm whose crossings the report looks at.")
+    ] = 1000,
     save_state: Annotated[
         Path | None, typer.Option(help="Save all that was learned, for --warm-start and `corrfl export`.")
     ] = None,
@@ -65,7 +71,7 @@ def backtest(
     from rich.console import Console
     from rich.progress import Progress
 
-    check_writable(forecasts, save_state)
+    check_writable(forecasts, report, save_state)
     rooms = read_rooms(data, files)
     orders = schedule.orders(rooms)
     from corrfl_stream import warm_start
@@ -76,6 +82,13 @@ def backtest(
         task = progress.add_task("Replaying", total=1)
         run = Backtest(rooms, learning, orders, keep_forecasts=forecasts is not None)
         run.run(progress=lambda share: progress.update(task, completed=share))
+        if report:
+            from corrfl_stream.offline.report import Report
+            from corrfl_stream.offline.report_study import study
+
+            task = progress.add_task("Cutting off each group", total=1)
+            studies = study(rooms, learning, threshold, lambda share: progress.update(task, completed=share))
+            report.write_text(Report(studies, learning.horizon, threshold).html(), encoding="utf-8")
     if forecasts:
         run.log.write(forecasts)
     if save_state:

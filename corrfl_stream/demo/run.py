@@ -149,15 +149,16 @@ class Demo:
         speed = self.plan.pace.speed
         elapsed_min = min((await read_steering(kafka, self.partitions)).produced_min.values(), default=0)
         async with clients.producer(kafka) as producer:
-            await send(producer, parcel([Clock(started_at_s=None, elapsed_min=elapsed_min, speed=speed)], 1))
+
+            async def set_clock(started_at_s: float | None) -> None:
+                clock = Clock(started_at_s=started_at_s, elapsed_min=elapsed_min, speed=speed)
+                await send(producer, parcel([clock], self.partitions))
+
+            await set_clock(None)
             print("Starting the services…", file=sys.stderr)
             supervisor.add(self.plan.commands(kafka.bootstrap), MONITOR_PORT)
-            # The label producer goes last: its rosters start the wait for the first heartbeats.
-            await supervisor.start(name for name in supervisor.services if name != f"producer-{LABELS}")
-            await supervisor.start([f"producer-{LABELS}"])
-            await send(
-                producer, parcel([Clock(started_at_s=time.time(), elapsed_min=elapsed_min, speed=speed)], 1)
-            )
+            await supervisor.start()
+            await set_clock(time.time())
         self._began_s = time.monotonic()
 
     def _finished(self) -> bool:

@@ -1,9 +1,8 @@
-"""The demo's processes: starts them in order, restarts services that die, and stops them all."""
+"""The demo's processes: starts them, restarts services that die, and stops them all."""
 
 import asyncio
 import sys
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -38,9 +37,9 @@ class Supervisor:
     def children(self) -> dict[str, Child]:
         return {"broker": self.broker} | self.services
 
-    async def start(self, names: Iterable[str]) -> None:
+    async def start(self) -> None:
         """Returns once they are all ready."""
-        waiting = list(names)
+        waiting = list(self.services)
         for name in waiting:
             self.services[name].start()
         async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=2)) as session:

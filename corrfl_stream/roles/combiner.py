@@ -52,8 +52,7 @@ class CombinerRoom:
 
     def take(self, message: Message, moment: Moment, out: list[Message]) -> bool:
         if isinstance(message, Labels):
-            source = self.merge.inputs[LABELS]
-            source.hear(moment.now_s)
+            source = self.merge.hear(LABELS, moment.now_s)
             # The workers read the same labels, and report those that are refused.
             self.labels.admit(
                 message.minutes, valid_labels(self.recipe, message.co2)[:, None], self.merge, source
@@ -64,7 +63,7 @@ class CombinerRoom:
             source = self.merge.inputs[message.group]
             if isinstance(message, Heartbeat):
                 if message.fresh:
-                    source.hear(moment.now_s)
+                    self.merge.hear(message.group, moment.now_s)
                 source.promise(message.forecasts, message.time, moment.now_s)
                 return True
             if not self.nodes.keys() >= set(message.nodes):

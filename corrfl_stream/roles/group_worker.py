@@ -69,8 +69,7 @@ class GroupWorker:
             else:
                 topic, name, values = topics.READINGS, message.node, self._in_our_order(message)
                 self.heard = True
-            source = self.merge.inputs[name]
-            source.hear(now_s)
+            source = self.merge.hear(name, now_s)
             refusals = self.inboxes[name].admit(message.minutes, values, self.merge, source)
             reasons = [f"{name.lstrip('/')}: {reason}" for reason in refusals]
             if isinstance(message, Readings) and (unknown := self._unknown_channels(message, values)):

@@ -22,17 +22,20 @@ class Input:
     mark: int
     heard_s: float
     quiet: bool
+    expected: bool = False
+    """Quiet, but waited on for one more timeout."""
     excused: bool = False
     received: int = 0
     promises: list[tuple[int, int, float]] = field(default_factory=list)
     """(seq, mark, when): marks from heartbeats that hold once the records up to seq are here."""
 
     @property
+    def awaited(self) -> bool:
+        return self.expected or not self.quiet
+
+    @property
     def told(self) -> int:
         return self.promises[-1][1] if self.promises else self.mark
-
-    def hear(self, now_s: float) -> None:
-        self.heard_s, self.quiet, self.excused = now_s, False, False
 
     def promise(self, seq: int, mark: int, now_s: float) -> None:
         if mark > self.told:
@@ -66,6 +69,15 @@ class Merge:
         for name in names:
             self.inputs.setdefault(name, Input(self.frontier, now_s + START_S, quiet=later))
 
+    def hear(self, name: str, now_s: float) -> Input:
+        source = self.inputs[name]
+        # After a silence of all, the first to return must not run away from the rest.
+        if source.quiet and all(other.quiet for other in self.inputs.values()):
+            for other in self.inputs.values():
+                other.heard_s, other.expected = now_s, True
+        source.heard_s, source.quiet, source.expected, source.excused = now_s, False, False, False
+        return source
+
     def excuse(self, handover: Handover, now_s: float) -> None:
         """Once only, or a worker that crashes whenever it starts would never be missed."""
         for name, source in self.inputs.items():
@@ -76,15 +88,12 @@ class Merge:
         """The inputs that time out at this moment."""
         if not moment.caught_up:
             return []
-        expired = [
-            name
-            for name, source in self.inputs.items()
-            if not source.quiet
-            and moment.now_s - source.heard_s > timeout_s(name)
-            and (self.end is None or source.told < self.end)
-        ]
-        for name in expired:
-            self.inputs[name].quiet = True
+        expired = []
+        for name, source in self.inputs.items():
+            ended = self.end is not None and source.told >= self.end
+            if source.awaited and not ended and moment.now_s - source.heard_s > timeout_s(name):
+                expired += [] if source.quiet else [name]
+                source.quiet, source.expected = True, False
         return expired
 
     def closable(self, moment: Moment, lateness_s: float | None = None) -> int:
@@ -92,7 +101,7 @@ class Merge:
         for source in self.inputs.values():
             source.keep_promises(moment)
         lead = max(source.mark for source in self.inputs.values())
-        until = min((source.mark for source in self.inputs.values() if not source.quiet), default=lead)
+        until = min((source.mark for source in self.inputs.values() if source.awaited), default=lead)
         if lateness_s is not None and self.end is None:
             if lead > (self.leads[-1][1] if self.leads else until):
                 self.leads.append((moment.now_s, lead))

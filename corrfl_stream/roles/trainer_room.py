@@ -66,7 +66,7 @@ class TrainerRoom:
                 next_minute = max(self.frontier, source.told) + 1
                 self.hearings.append((min(next_minute, self.merge.end or next_minute), message.group, True))
             if message.fresh:
-                source.hear(moment.now_s)
+                self.merge.hear(message.group, moment.now_s)
             source.promise(message.updates, message.time, moment.now_s)
         elif message.kind is Kind.UPDATE and message.node not in self.roster.groups[message.group].nodes:
             return False

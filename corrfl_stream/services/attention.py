@@ -7,6 +7,8 @@ LONGEST_TICK_S = 1.0
 CUT_OFF_S = 2.0
 GRACE_S = 15.0
 """After a restart or a lost broker, the others may need this long to come back too."""
+HELD_REPLAY_S = 600.0
+"""At most, while the replay clock stands and so no producer sends."""
 
 
 @dataclass
@@ -18,8 +20,8 @@ class Attention:
     listened_s: float = 0
     """For how long it has listened since the broker last answered."""
 
-    def pause(self, at_s: float) -> None:
-        self.resumes_s = at_s + GRACE_S
+    def pause(self, at_s: float, for_s: float = GRACE_S) -> None:
+        self.resumes_s = at_s + for_s
 
     def tick(self, at_s: float, silence_s: float) -> float:
         elapsed_s, self.looked_s = min(at_s - self.looked_s, LONGEST_TICK_S), at_s

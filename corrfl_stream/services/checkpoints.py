@@ -116,7 +116,7 @@ class Checkpoints:
         check_fit(f"the checkpoint of {self.service}", manifest.recipe, recipe)
         if manifest.partitions != partitions:
             raise InputError(
-                f"The checkpoint of {self.service} is for {manifest.partitions} partitions, and the topics have "
+                f"The checkpoint of {self.service} is for {manifest.partitions} partitions, and there are "
                 f"{partitions}, which moves rooms away from their state. Start on new topics."
             )
         self.generation = manifest.generation

@@ -21,13 +21,13 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from typing import Any
 
-from corrfl_schemas.control import FINISHED, Position
+from corrfl_schemas.control import FINISHED, Clock, Position
 from corrfl_schemas.decode import decode
 from corrfl_schemas.liveness import DeadLetter, Event
 from corrfl_schemas.messages import Message, SignOfLife, topic_of
 from corrfl_stream.roles.role import Role
 from corrfl_stream.services import clients
-from corrfl_stream.services.attention import Attention
+from corrfl_stream.services.attention import HELD_REPLAY_S, Attention
 from corrfl_stream.services.checkpoints import Checkpoints, Manifest, Step
 from corrfl_stream.services.feed import Batch, Feed
 from corrfl_stream.services.meter import Meter
@@ -147,6 +147,8 @@ class Runner:
         for topic in role.inputs:
             wanted = {key: role.wants(topic, key) for key in {record.key for record in batch.get(topic, ())}}
             messages += decode(topic, [record for record in batch.get(topic, ()) if wanted[record.key]])
+        for clock in (message for message in messages if isinstance(message, Clock)):
+            self.attention.pause(time.monotonic(), 0 if clock.started_at_s else HELD_REPLAY_S)
         out = role.step(map(self._if_ours, messages), now_s, sweep)
         self.offsets |= offsets
         self.meter.dead_letters += sum(isinstance(message, DeadLetter) for message in out)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from corrfl_schemas.control import Clock, Position
+from corrfl_schemas.control import Clock
 from corrfl_schemas.encode import encode
 from corrfl_schemas.liveness import DeadLetter
 from corrfl_schemas.messages import Message, topic_of
@@ -18,17 +18,17 @@ SEND_TIMEOUT_S = 30
 
 
 def parcel(messages: Iterable[Message], partitions: int, home: int = 0) -> Parcels:
-    """A message goes to its room's partition. One that is about no room stays on `home`."""
+    """A message goes to its room's partition, the clock to all, and the rest stay on `home`."""
     parcels: Parcels = defaultdict(list)
     for message in messages:
-        if isinstance(message, Clock | Position):
-            partition = 0
-        elif isinstance(message, DeadLetter) or not (room := getattr(message, "room", None)):
-            partition = home
-        else:
-            partition = partition_of(room, partitions)
+        places: Iterable[int] = [home]
+        if isinstance(message, Clock):
+            places = range(partitions)
+        elif (room := getattr(message, "room", None)) and not isinstance(message, DeadLetter):
+            places = [partition_of(room, partitions)]
         key, values = encode(message)
-        parcels[topic_of(message), partition] += [(key, value) for value in values]
+        for partition in places:
+            parcels[topic_of(message), partition] += [(key, value) for value in values]
     return parcels
 
 

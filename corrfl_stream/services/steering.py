@@ -36,7 +36,7 @@ class Steering:
             match decode(topics.CONTROL, [record])[0]:
                 case Roster() as roster:
                     self.rosters[roster.room] = roster
-                case Clock() as clock:
+                case Clock() as clock if record.partition == 0:
                     self.clock = clock
                 case OutageOrder() as order:
                     self.orders[order.room, order.group] = order

@@ -1,4 +1,4 @@
-"""`corrfl` with its commit order broken on purpose: the outputs commit first, and it dies before the journal."""
+"""`corrfl` with the commit order broken on purpose: outputs first, and it dies before the journal."""
 
 import os
 import signal

@@ -196,3 +196,14 @@ def test_the_room_forecast_goes_on_every_minute_through_a_killed_group():
     assert [f.time for f in forecasts] == list(range(START, START + 900))
     assert (forecasts[100].sources, forecasts[400].sources) == (("m1", "m2", "m3"), ("m1", "m2"))
     assert {f.age_min for f in forecasts[200:]} == {0}
+
+
+def test_after_a_silence_of_all_the_first_to_return_does_not_run_away_from_the_rest():
+    world = running()
+    producers, world.producers = world.producers, {}
+    world.run(10, minutes_a_second=0)
+    for source in ("labels", "m1", "m2", "m3"):
+        world.producers[source] = producers[source]
+        world.run(0.5, minutes_a_second=100)
+    assert world.finish().events() == [("room_silent", None), ("room_back", None)]
+    assert world.summary()["live"] == running().finish().summary()["live"]

@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH):/usr/sbin
+
+.PHONY: demo test lint bench bench-long schemas constraints
+
+demo: .venv/installed  ## Everything on this machine, with no Docker. ARGS="DATA --speed 3600" goes to corrfl demo.
+	@scripts/system-packages java
+	$(BIN)/corrfl demo $(ARGS)
+
+test: .venv/installed-dev
+	@scripts/system-packages java openssl prometheus mosquitto chromium docker-compose
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed-dev  ## JSON=1 for machines. ONLY="bandwidth throughput" for some.
+	@scripts/system-packages java
+	@$(BIN)/python -m benchmarks $(if $(JSON),--json) $(ONLY)
+
+bench-long:
+	@$(MAKE) --no-print-directory bench ONLY="campus memory"
+
+schemas: .venv/installed
+	$(BIN)/python -m corrfl_schemas.json_schema schemas/json
+
+constraints: $(BIN)/uv
+	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate -q -o constraints.txt
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/system-packages python3-venv
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/pip install -q uv >&2
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/uv
+	@$(BIN)/uv pip install --python $(BIN)/python -c constraints.txt -e . >&2
+	@touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
+	@$(BIN)/uv pip install --python $(BIN)/python -c constraints.txt -e '.[dev]' >&2
+	@touch $@ .venv/installed
