@@ -81,7 +81,7 @@ function showFlow(room) {
   say($("device"), `Runs on: ${room.device}`);
   const { forecast_ppm: forecast, co2_ppm: co2, horizon_min: horizon } = room.latest ?? {};
   say($("forecast"), forecast == null ? "None" : `${forecast.toFixed(0)} ppm`);
-  say($("measured"), `${forecast == null ? "" : `in ${count(horizon, "minute")}. `}${co2 == null ? "" : `Now ${co2.toFixed(0)} ppm.`}`);
+  say($("measured"), `${forecast == null ? "" : `in ${count(horizon, "minute")}\n`}${co2 == null ? "" : `${co2.toFixed(0)} ppm now`}`);
 }
 
 function eventRow(event) {

@@ -11,6 +11,7 @@ export const MODELS = {
   last_value: "Last CO₂ reading",
   connected: "Had it stayed up",
   corrfl: "CorrFL alone",
+  peer_delta: "Peer delta alone",
   peers: "Other groups' mean",
 };
 
@@ -41,11 +42,11 @@ export function shownOutage(room) {
   return missing.length ? outages.findLast((o) => missing.includes(o.group) && (!o.end || room.replay?.finished)) : outages.at(-1);
 }
 
-function verdict({ group, mae, improvement_pct: gain }) {
+function verdict({ group, end, mae, improvement_pct: gain }) {
   const against = Math.abs(gain ?? 0) < 0.05 ? "the same as" : `${Math.abs(gain).toFixed(1)}% ${gain > 0 ? "less" : "more"} than`;
   return (
-    `With the models sent to it, ${group} errs by ${mae.published.toFixed(1)} ppm: ${against} with its frozen model ` +
-    `(${mae.frozen.toFixed(1)}). Repeating the last reading errs by ${mae.last_value?.toFixed(1)}.`
+    `${end ? "In its last outage" : "So far"}, ${group}'s mean error ${end ? "was" : "is"} ${mae.published.toFixed(2)} ppm with the models sent to it: ` +
+    `${against} with its frozen model (${mae.frozen.toFixed(2)}). Repeating the last reading gives ${mae.last_value?.toFixed(2)}.`
   );
 }
 
@@ -67,13 +68,13 @@ function aboutMissing(room, up) {
 export function story(room) {
   const [up, missing, waiting] = ["up", "missing", "waiting"].map((state) => namesOf(room, state));
   const outage = shownOutage(room);
-  const scored = outage ? `${outage.end ? "In the last outage: " : ""}${verdict(outage)}`.replace(": With", ", with") : "";
+  const scored = outage ? verdict(outage) : "";
   if (room.replay?.finished) return ["The replay has finished", scored];
   if (missing.length && !up.length) {
     return ["Every group is silent", "There is no group to rebuild from. Nodes keep their last models."];
   }
   if (room.latest && !room.latest.labels_up) {
-    return ["CO₂ labels have stopped", "No node can learn without them, so all keep their last models."];
+    return ["CO₂ labels have stopped", "No node can learn or forecast without them. All keep their last models."];
   }
   if (missing.length) {
     const [headline, detail] = aboutMissing(room, up);

@@ -1,0 +1,2 @@
+# Without the `alerts` profile nothing answers here, and Prometheus logs that while an alert fires.
+- targets: ["alertmanager:9093"]

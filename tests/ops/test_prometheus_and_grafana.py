@@ -1,0 +1,53 @@
+import json
+import subprocess
+
+import yaml
+from prometheus_client import generate_latest
+
+from corrfl_stream.services.monitor.board import Board
+from corrfl_stream.services.monitor.metrics import Metrics
+from ops.grafana.generate import FOLDER, dashboards
+from tests.ops.reports import feed, service, whole_room
+from tests.ops.tools import ROOT, program
+
+ALERT_TESTS = ROOT / "tests/ops/alerts_test.yml"
+
+
+def promtool(*arguments, given=None):
+    done = subprocess.run([program("promtool"), *arguments], input=given, capture_output=True)
+    assert done.returncode == 0, (done.stdout + done.stderr).decode()
+
+
+def test_the_alerts_fire_when_they_should_and_only_then():
+    promtool("check", "config", ROOT / "ops/prometheus/prometheus.yml")
+    promtool("test", "rules", ALERT_TESTS)
+
+
+def test_every_alert_has_a_test_that_fires_it_and_a_paragraph_in_the_runbook():
+    groups = yaml.safe_load((ROOT / "ops/prometheus/alerts.yml").read_text())["groups"]
+    tests = yaml.safe_load(ALERT_TESTS.read_text())["tests"]
+    fired = {case["alertname"] for test in tests for case in test["alert_rule_test"] if "exp_alerts" in case}
+    assert fired == {rule["alert"] for group in groups for rule in group["rules"]}
+    runbook = (ROOT / "docs/runbook.md").read_text()
+    assert [name for name in fired if f"\n## {name}\n" not in runbook] == []
+
+
+def test_the_metrics_follow_prometheus_conventions():
+    feed(board := Board(0, 1), *whole_room("a", 1), service("trainer"))
+    promtool("check", "metrics", given=generate_latest(Metrics({0: board})))
+
+
+def test_the_dashboards_are_those_that_the_code_generates():
+    assert {path.name: path.read_text(encoding="utf-8") for path in FOLDER.iterdir()} == dashboards()
+
+
+def test_every_panel_has_a_description_a_unit_and_the_provisioned_source():
+    provisioned = ROOT / "ops/grafana/provisioning/datasources/prometheus.yml"
+    (source,) = yaml.safe_load(provisioned.read_text())["datasources"]
+    for board in map(json.loads, dashboards().values()):
+        assert "Data" in [panel["title"] for panel in board["panels"]], "it must say if the data is simulated"
+        for panel in board["panels"]:
+            assert panel["description"] and panel["gridPos"]["x"] + panel["gridPos"]["w"] <= 24
+            if panel["type"] != "text":
+                assert panel["fieldConfig"]["defaults"]["unit"]
+                assert panel["datasource"]["uid"] == source["uid"]
