@@ -42,6 +42,8 @@ class Rebuilding:
     corrfl: Annotated[CorrFL | PaperCorrFL, Field(discriminator="kind")]
     tracks: dict[str, Track] = field(default_factory=dict)
     outages: dict[str, Mark] = field(default_factory=dict)
+    returning: dict[str, Mark] = field(default_factory=dict)
+    """Outages that have ended, until the group dispatches. If it fails again first, they go on."""
     rehearsal: Rehearsal = field(default_factory=Rehearsal)
     observed_min: int = 0
     """Event time covered by the steps observed. Gaps do not count."""
@@ -62,6 +64,7 @@ class Rebuilding:
         if not sound:
             return
         self.observed_min += self.recipe.step_min
+        self.returning = {name: mark for name, mark in self.returning.items() if name not in sound}
         changes = follow(self.tracks, {name: view for name, view in sound.items() if name in self.tracks})
         for name, track in self.tracks.items():
             if name not in sound:
@@ -80,16 +83,19 @@ class Rebuilding:
 
     def begin(self, group: str) -> None:
         """The group's outage starts. Nothing happens if it was never observed, or is already missing."""
-        if group in self.tracks and group not in self.outages:
-            self.outages[group] = self.rehearsal.take_mark(
-                self.observed_min, self.corrfl.model(), self.tracks
-            )
-            self.tracks[group].expect_jump()
-            self.rehearsal.excuse(group)
+        if group not in self.tracks or group in self.outages:
+            return
+        mark = self.returning.pop(group, None)
+        if mark is None:
+            mark = self.rehearsal.take_mark(self.observed_min, self.corrfl.model(), self.tracks)
+        self.outages[group] = mark
+        self.tracks[group].expect_jump()
+        self.rehearsal.excuse(group)
 
     def end(self, group: str) -> None:
         """The group is back, with the published model or with its own."""
-        self.outages.pop(group, None)
+        if group in self.outages:
+            self.returning[group] = self.outages.pop(group)
 
     def rebuild(self, group: str) -> Rebuilt:
         """The model for a missing group, which must have been observed before its outage. Changes nothing."""

@@ -139,6 +139,13 @@ def test_a_group_can_go_missing_again_and_again():
         groups.run(3)
 
 
+def test_a_group_that_fails_again_before_it_dispatches_keeps_what_was_rebuilt_for_it():
+    groups = taught()
+    before = groups.outage(30, "m3")
+    groups.room.end("m3")
+    assert np.array_equal(groups.outage(0, "m3").published, before.published) and not is_frozen(before)
+
+
 def test_a_peer_that_skips_dispatches_loses_none_of_its_change():
     steady, skipping = taught(), taught()
     expected = steady.outage(30, "m3").published
