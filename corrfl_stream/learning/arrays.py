@@ -28,7 +28,7 @@ class Stored:
             return name
 
         return core_schema.with_info_after_validator_function(
-            lambda name, info: self.unpack(info.context[name]),  # type: ignore[index]
+            lambda name, info: self.unpack(info.context[name]),
             core_schema.str_schema(),
             serialization=core_schema.plain_serializer_function_ser_schema(put, info_arg=True),
         )

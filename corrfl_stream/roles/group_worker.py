@@ -91,7 +91,7 @@ class GroupWorker:
         if values is readings.values:
             return ""
         useless = np.isnan(values).all(axis=1) & ~np.isnan(readings.values).all(axis=1)
-        reported = ~np.isnan(readings.values[useless]).all(axis=0)
+        reported = np.any(~np.isnan(readings.values[useless]), axis=0)
         return ", ".join(channel for channel, there in zip(readings.channels, reported, strict=True) if there)
 
     def advance(self, moment: Moment, precision: Precision, out: list[Message]) -> None:
@@ -127,7 +127,7 @@ class GroupWorker:
         learners = self.cohort.learners
         labels = self.inboxes[LABELS].between(start, stop)[:, 0]
         values = [self.inboxes[node].between(start, stop) for node in learners]
-        heard = ~np.isnan(np.concatenate(values, axis=1)).all(axis=1)
+        heard = np.any(~np.isnan(np.concatenate(values, axis=1)), axis=1)
         co2, last_value = np.full((2, stop - start, len(learners)), np.nan)
         ages = np.zeros(co2.shape, np.int64)
         done = 0

@@ -10,6 +10,7 @@ from corrfl_schemas.control import FINISHED, Clock, OutageOrder, Position, Roste
 from corrfl_schemas.limits import MAX_ROOMS
 from corrfl_schemas.liveness import DeadLetter, Handover
 from corrfl_schemas.messages import Message, topic_of
+from corrfl_schemas.scores import ServiceReport
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles import snapshot
 from corrfl_stream.roles.links import Precision
@@ -80,7 +81,7 @@ class Role(ABC, Generic[Room]):
                 out.append(message)
             elif isinstance(message, Handover):
                 self._excuse(message, moment)
-            elif not isinstance(message, Clock | Position | OutageOrder):
+            elif not isinstance(message, Clock | Position | OutageOrder | ServiceReport):
                 self._take(message.room, message, moment, out)
                 touched.add(message.room)
         if caught_up:

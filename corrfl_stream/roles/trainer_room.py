@@ -77,8 +77,8 @@ class TrainerRoom:
 
     def advance(self, moment: Moment, precision: Precision, out: list[Message]) -> Iterator[Rebuilding]:
         """Yields whenever there is a step to train on, so that the trainer can train many rooms at once."""
-        for name in self.merge.expire(moment, lambda name: moment.timeouts.of(self.roster, name)):
-            self.hearings.append((max(self.frontier, self.merge.inputs[name].told), name, False))
+        for group in self.merge.expire(moment, lambda group: moment.timeouts.of(self.roster, group)):
+            self.hearings.append((max(self.frontier, self.merge.inputs[group].told), group, False))
         before, until = self.frontier, self.merge.closable(moment)
         if until == before and not self.records and not self.hearings:
             return

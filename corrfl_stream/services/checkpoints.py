@@ -129,7 +129,8 @@ class Checkpoints:
         return Saved(manifest, _parts(chunks), [step for entry in entries for step in entry.steps])
 
     async def _latest(self) -> dict[bytes, bytes]:
-        latest, prefix, end = {}, self._key(""), None
+        latest: dict[bytes, bytes] = {}
+        prefix, end = self._key(""), None
         async with clients.consumer(self.kafka, group_id=self._bookmark) as consumer:
             consumer.assign([self._place])
             # To the high watermark: another service's open transaction may hide our last commit.

@@ -168,7 +168,7 @@ class Runner:
         out = self._step(batch, step)
         self._work_s += time.thread_time() - began_s + 0.0002
         signs: list[Message] = [message for message in out if isinstance(message, SignOfLife)]
-        outputs = [message for message in out if not isinstance(message, SignOfLife)]
+        outputs: list[Message] = [message for message in out if not isinstance(message, SignOfLife)]
         return (
             self._parcel(outputs),
             self._parcel(signs),

@@ -45,11 +45,15 @@ JSON_TOPICS: dict[str, TypeAdapter[Any]] = {
 
 
 class Record(Protocol):
-    key: bytes | None
-    value: bytes | None
-    offset: int
-    timestamp: int
-    """Milliseconds, on the broker's clock."""
+    @property
+    def key(self) -> bytes | None: ...
+    @property
+    def value(self) -> bytes | None: ...
+    @property
+    def offset(self) -> int: ...
+    @property
+    def timestamp(self) -> int:
+        """Milliseconds, on the broker's clock."""
 
 
 def parse(topic: str, key: bytes | None, value: bytes | None) -> Any:
