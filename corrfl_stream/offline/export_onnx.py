@@ -92,4 +92,4 @@ def _lags_min(node: Node, is_change: Any) -> Ints:
     for minute in range(1, len(probe.history) + 1):
         probe.forecast(minute, np.full(len(node.channels), float(minute)), minute, node.weights)
     values = probe.moments[scaling.VALUE]
-    return np.where(is_change, values, len(probe.history) - values).astype(np.int64)
+    return np.asarray(np.where(is_change, values, len(probe.history) - values), np.int64)

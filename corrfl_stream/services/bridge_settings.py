@@ -43,7 +43,8 @@ def _to_channels(text: Any) -> Any:
         return text
     if not all("=" in pair for pair in text.split(",")):
         raise ValueError("write what each name is, such as damper=valve,esp_temperature=")
-    return dict(map(str.strip, pair.split("=", 1)) for pair in text.split(","))
+    pairs = (pair.partition("=") for pair in text.split(","))
+    return {name.strip(): channel.strip() for name, _, channel in pairs}
 
 
 def _check_prefix(prefix: str) -> str:

@@ -13,7 +13,9 @@ import pytest
 from corrfl_schemas import topics
 from corrfl_schemas.fields import to_iso
 from corrfl_schemas.weights import Kind, WeightsRecord
+from corrfl_stream.cli.app import app
 from corrfl_stream.demo.processes import stop
+from corrfl_stream.node import Node
 from corrfl_stream.services.bridge import Bridge
 from corrfl_stream.services.bridge_settings import Mqtt, Sensors
 from corrfl_stream.services.life import Life
@@ -107,6 +109,14 @@ def test_motion_sensors_fail_while_co2_goes_on_and_their_rebuilt_model_arrives_o
             assert not newcomer.on("corrfl/office/forecast"), "an old forecast must not be served as new"
 
     stop([cluster.services.pop("worker"), cluster.services.pop("trainer")], 10)
+    where = ["--bootstrap", cluster.kafka.bootstrap, "--out", str(tmp_path)]
+    app(["export", "--node", "office_pir1", *where, *LEARNING], standalone_mode=False)
+    node = Node.load(tmp_path / "office" / "office_pir1.safetensors")
+    for message in newcomer.heard + peer.on("corrfl/office/label")[-1:]:
+        node.receive(message.topic, message.payload)
+    node.forecast((START + 584) * 60, {"pir": 1})
+    assert np.array_equal(node.weights, key.packed.numbers() + change.packed.numbers())
+
     events = [(e.kind, e.group, e.time - START) for e in messages(cluster.kafka, topics.EVENTS)]
     assert events == [("group_missing", motion, 520)]
     assert not messages(cluster.kafka, topics.DEAD_LETTERS)

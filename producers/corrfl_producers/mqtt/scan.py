@@ -33,5 +33,5 @@ class Scan:
             f"  {json.dumps(topic, ensure_ascii=False)},  # {', '.join(sorted(channels))}"
             for topic, channels in sorted(self.found.items())
         ]
-        advice = "# Name the room, and make one such list for each room. Each needs a device with co2."
-        return "\n".join([advice, "[sensors]", "room = [", *lines, "]"])
+        advice = "# Put the room's name after the dot, and make one such list for each room."
+        return "\n".join([advice, "sensors.room = [", *lines, "]"])
