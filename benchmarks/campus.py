@@ -1,6 +1,6 @@
 """A thousand rooms of six nodes in real time, from a plain producer.
 
-Their first hours are sent at once, so that every room has its models and its autoencoder. The minutes measured
+Their first hours are sent at once, so that every room has its models and autoencoder. The minutes measured
 then include a dispatch step, when all the rooms train together.
 """
 
@@ -25,7 +25,7 @@ HISTORY_MIN, MINUTES = 236, 8
 
 
 async def drive(cluster):
-    """Seconds from sending each measured minute to the last of its room forecasts, and CPU seconds by process."""
+    """For each minute, the seconds to its last room forecast and their count; and CPU seconds by process."""
     rooms = simulate_rooms(1, ROOMS)
     replayers = [Replayer(rooms, source) for source in sources(rooms)]
     async with (

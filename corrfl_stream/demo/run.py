@@ -44,7 +44,7 @@ class Plan:
 
     def commands(self, bootstrap: str) -> dict[str, list[str]]:
         """Each process's arguments to `corrfl`, whole, so that a user can run one again by hand."""
-        kafka = ["--bootstrap", bootstrap]
+        kafka = ["--bootstrap", bootstrap, "--connect-timeout", "120"]
         data = [*([str(self.data.resolve())] if self.data else []), *flags(self.files)]
         learning, patience = flags(self.learning), flags(self.patience)
         replay = ["replay", *data, *kafka, *flags(self.schedule), *flags(self.pace), "--no-start-clock"]

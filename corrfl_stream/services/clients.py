@@ -9,7 +9,7 @@ import logging
 import ssl
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import lru_cache
 from typing import Any
 
@@ -92,8 +92,10 @@ async def _started(client: Any, stop: Any) -> AsyncIterator[Any]:
         yield client
     finally:
         # A client whose broker is gone would go on trying to flush or to say goodbye.
-        with suppress(*INTERRUPTIONS):
-            await asyncio.wait_for(stop(), 3)
+        # As a task of its own, since it may also end by raising a cancellation that is not ours.
+        stopping = asyncio.ensure_future(stop())
+        await asyncio.wait([stopping], timeout=3)
+        stopping.cancel()
         if inner := getattr(client, "client", None) or getattr(client, "_client", None):
             await inner.close()
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -90,11 +91,17 @@ class Cluster:
         quiet_kafka_logs()
         self.broker.start()
         try:
+            wait_for(self._listening, "the broker")
             asyncio.run(clients.prepare_topics(self.kafka))
         except BaseException:
             self.__exit__()
             raise
         return self
+
+    def _listening(self):
+        assert self.broker.status is None, self.broker.log.read_text()
+        with socket.socket() as probe:
+            return not probe.connect_ex(("127.0.0.1", int(self.kafka.bootstrap.rpartition(":")[2])))
 
     def __exit__(self, *_):
         stop([*self.services.values(), self.broker], 0)
@@ -102,7 +109,14 @@ class Cluster:
     def start(self, name, command, *arguments, program=CORRFL):
         """Run `corrfl COMMAND ARGUMENTS` against this broker, without waiting for it."""
         (self.ports[name],) = free_ports(0)
-        flags = ["--bootstrap", self.kafka.bootstrap, "--http-port", str(self.ports[name])]
+        flags = [
+            "--bootstrap",
+            self.kafka.bootstrap,
+            "--connect-timeout",
+            "240",
+            "--http-port",
+            str(self.ports[name]),
+        ]
         self.services[name] = Child(
             name, [*program, command, *flags, *map(str, arguments)], self.folder / f"{name}.log"
         )
