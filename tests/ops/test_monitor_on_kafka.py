@@ -1,14 +1,19 @@
-"""The Faust monitor against a real broker. The tests share one, and each leaves the monitor running."""
+"""The monitor on a real broker. The tests share one, and all but the last leave the monitor running."""
 
+import asyncio
 import os
 import re
+import threading
 from contextlib import chdir
 
 import psutil
 import pytest
 
 from corrfl_schemas import topics
+from corrfl_stream.demo.processes import stop
 from corrfl_stream.services.clients import partition_of
+from corrfl_stream.services.life import Life
+from corrfl_stream.services.monitor import saving, stream
 from tests.live.stack import Cluster, get, messages, metric, publish, records, wait_for
 from tests.ops.reports import announce, trainer, worker
 
@@ -105,3 +110,31 @@ def test_it_comes_through_the_loss_of_its_broker(cluster):
     cluster.ready()
     report(cluster, 6)
     wait_for(lambda: shown(cluster, 6), "new reports")
+
+
+def test_a_crashed_faust_app_is_replaced(cluster, monkeypatch, caplog):
+    """In this process, as nothing outside it can make the broker fail at just that moment."""
+    stop([cluster.services.pop("monitor")], 30)
+    failures, boards, life = [ConnectionError("lost while resuming")], {}, Life()
+
+    async def resume(*arguments):
+        if failures:
+            raise failures.pop()
+        return await saving.resume(*arguments)
+
+    async def run():
+        following = stream.Stream(cluster.kafka, 2, boards)
+        running = asyncio.create_task(following.run(life))
+        await asyncio.to_thread(wait_for, lambda: following.following, "the second app")
+        await asyncio.to_thread(report, cluster, 7)
+        await asyncio.to_thread(wait_for, lambda: readings() == [7] * len(ROOMS), "new reports")
+        life.stopping.set()
+        await running
+
+    def readings():
+        return [room.workers["m3"].readings for board in boards.values() for room in board.rooms.values()]
+
+    monkeypatch.setattr(stream, "resume", resume)
+    monkeypatch.setattr(threading, "excepthook", threading.excepthook)
+    asyncio.run(run())
+    assert "lost while resuming" in caplog.text

@@ -5,6 +5,7 @@ import json
 import threading
 from contextlib import contextmanager
 from http.client import HTTPConnection
+from urllib.request import urlopen
 
 import pytest
 from aiohttp import web
@@ -14,7 +15,7 @@ from corrfl_stream.demo.processes import free_ports
 from corrfl_stream.services.monitor import site
 from corrfl_stream.services.monitor.board import Board
 from corrfl_stream.settings import Kafka
-from tests.live.stack import get, metric
+from tests.live.stack import metric
 from tests.ops.reports import combiner, feed, service, trainer, whole_room, worker
 from tests.ops.tools import chromium
 
@@ -150,7 +151,8 @@ def test_a_thousand_rooms_are_scraped_and_the_one_in_trouble_is_a_click_away(add
     for number in range(1000):
         feed(board, *whole_room(f"room{number}", 1))
     feed(board, trainer("room777", 2, {"m1": "up", "m3": "missing"}))
-    assert get(f"http://{address}/metrics").count("\ncorrfl_labels_up{") == 1000
+    with urlopen(f"http://{address}/metrics") as scrape:
+        assert scrape.read().count(b"\ncorrfl_labels_up{") == 1000
     page.goto(f"http://{address}/")
     page.get_by_role("link", name="room777 (m3)").click()
     expect(page.locator("#headline")).to_contain_text("m3 is silent")

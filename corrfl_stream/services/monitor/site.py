@@ -2,6 +2,7 @@
 
 import asyncio
 import ipaddress
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import distribution
@@ -25,6 +26,9 @@ from corrfl_stream.settings import Kafka
 PAGE = Path(__file__).with_name("page")
 UNTIL_RESTORED_MIN = 5_000_000
 ORDER_TIMEOUT_S = 30
+ALWAYS_FRESH_ROOMS = 100
+REUSE = 9
+"""With more rooms, a scrape is served for this many times its cost, so scrapes take a tenth of a core."""
 HEADERS = {
     # Plotly styles its charts inline.
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
@@ -48,6 +52,8 @@ class Site:
     kafka: Kafka
     names: Sequence[str]
     _scraping: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _scraped: bytes = b""
+    _good_until_s: float = 0
 
     def routes(self) -> list[web.AbstractRouteDef]:
         plotly = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
@@ -77,8 +83,14 @@ class Site:
 
     async def _metrics(self, _: web.Request) -> web.Response:
         async with self._scraping:
-            text = await asyncio.to_thread(generate_latest, Metrics(self.boards))
-        return web.Response(body=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
+            if time.monotonic() >= self._good_until_s:
+                began_s = time.process_time()
+                self._scraped = await asyncio.to_thread(generate_latest, Metrics(self.boards))
+                many = sum(len(board.rooms) for board in self.boards.values()) > ALWAYS_FRESH_ROOMS
+                self._good_until_s = time.monotonic() + many * REUSE * (time.process_time() - began_s)
+        return web.Response(
+            body=self._scraped, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+        )
 
     async def _status(self, request: web.Request) -> web.Response:
         body = to_json(status(self.boards, request.query.get("room")), inf_nan_mode="null")

@@ -7,12 +7,14 @@ committed. The offsets are saved with the board instead, and Faust commits none.
 import asyncio
 import logging
 import tempfile
+import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import faust
+from faust.app.base import BootStrategy
 from faust.transport.drivers.aiokafka import Consumer
 
 from corrfl_stream.services import clients
@@ -39,11 +41,13 @@ class _Record:
     timestamp: int
 
 
+class _OnlyReading(BootStrategy):
+    enable_web = enable_kafka_producer = False
+
+
 class _App(faust.App):
     logger = logging.getLogger("faust")
-
-    class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc,name-defined]
-        enable_web = enable_kafka_producer = False
+    BootStrategy = _OnlyReading
 
 
 class Stream:
@@ -60,6 +64,7 @@ class Stream:
         """A crashed Faust app cannot be started again, so each attempt has a new one."""
         logging.getLogger("faust").setLevel(logging.CRITICAL)
         logging.getLogger("mode").setLevel(logging.CRITICAL)
+        threading.excepthook = lambda ended: log.warning("Faust's thread ended with %r", ended.exc_value)
         while not life.stopping.is_set():
             with tempfile.TemporaryDirectory(prefix="corrfl-monitor-") as folder:
                 error = await self._attempt(life, folder)
@@ -84,7 +89,7 @@ class Stream:
                 await life.sleep(0.2)
             return None
         finally:
-            self._resumed = False
+            self._resumed = self._resuming = False
             starting.cancel()
             with suppress(*clients.INTERRUPTIONS):
                 await asyncio.wait_for(app.stop(), STOP_S)
@@ -126,17 +131,15 @@ class Stream:
         for partition in self._boards.keys() - mine:
             del self._boards[partition]
         self._resuming = True
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                for first in range(min(len(mine), RESUMED_AT_ONCE)):
-                    tasks.create_task(self._resume(mine[first::RESUMED_AT_ONCE]))
-        except ExceptionGroup as errors:
-            await app.crash(errors.exceptions[0])
+        shares = [mine[first::RESUMED_AT_ONCE] for first in range(min(len(mine), RESUMED_AT_ONCE))]
+        # Also a cancellation, which aiokafka raises when a consumer stops without its broker.
+        outcomes = await asyncio.gather(*map(self._resume, shares), return_exceptions=True)
+        self._resuming = False
+        if error := next(filter(None, outcomes), None):
+            await app.crash(error)
         else:
             self._resumed = True
             log.info("monitor has partitions %s", mine)
-        finally:
-            self._resuming = False
 
     async def _resume(self, partitions: list[int]) -> None:
         async with clients.consumer(self._kafka) as consumer:
