@@ -181,14 +181,13 @@ def _outage(study: Study) -> str:
     if not study.costs:
         return "If sensors fail: there was too little data to try it."
     costs = pd.DataFrame(study.costs).T
-    room, frozen = costs["room_without"] - costs["room_forecast"], costs["frozen"] - costs["connected"]
-    worst, stalest = str(room.idxmax()), str(frozen.idxmax())
-    rebuilt = (costs["published"] - costs["connected"])[stalest]
+    room = costs["room_without"] - costs["room_forecast"]
+    frozen, rebuilt = ((costs[model] - costs["connected"]).mean() for model in ("frozen", "published"))
     return (
-        f"If sensors fail: the room forecast goes on without any one group. Losing {worst} matters most, "
-        f"and changes its error by {room[worst]:+.2f} ppm. On the cut-off nodes themselves, {stalest} has "
-        f"most to lose: {frozen[stalest]:+.2f} ppm with a frozen model, and {rebuilt:+.2f} ppm with the "
-        "rebuilt one."
+        f"If sensors fail: the room forecast goes on without any one group. Losing {room.idxmax()} matters "
+        f"most, and changes its error by {room.max():+z.2f} ppm. On the cut-off nodes themselves the error "
+        f"changes by {frozen:+z.2f} ppm with a frozen model, and by {rebuilt:+z.2f} ppm with the rebuilt "
+        f"one, so rebuilding {'helped' if frozen - rebuilt >= 0.01 else 'did not help'} here."
     )
 
 
@@ -199,9 +198,9 @@ def _costs_table(study: Study) -> pd.DataFrame:
             "group cut off": group,
             "measures": ", ".join(groups[group][0].channels),
             "nodes": ", ".join(node.name for node in groups[group]),
-            "added error, room forecast": f"{cost['room_without'] - cost['room_forecast']:+.2f} ppm",
-            "its nodes, frozen": f"{cost['frozen'] - cost['connected']:+.2f} ppm",
-            "its nodes, rebuilt": f"{cost['published'] - cost['connected']:+.2f} ppm",
+            "added error, room forecast": f"{cost['room_without'] - cost['room_forecast']:+z.2f} ppm",
+            "its nodes, frozen": f"{cost['frozen'] - cost['connected']:+z.2f} ppm",
+            "its nodes, rebuilt": f"{cost['published'] - cost['connected']:+z.2f} ppm",
         }
         for group, cost in study.costs.items()
     )
