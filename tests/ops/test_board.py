@@ -85,7 +85,7 @@ def test_a_year_with_an_outage_every_six_hours_takes_no_more_room_than_its_first
         feed(board, *whole_room("a", minute), outage("a", minute, start=minute), *events)
         if quarter in (730, 1459):
             sizes.append(len(board.rooms["a"].model_dump_json()))
-    assert sizes[1] <= sizes[0] + 20 < 60_000
+    assert sizes[1] <= sizes[0] + 20 < 70_000
 
 
 @pytest.mark.parametrize(

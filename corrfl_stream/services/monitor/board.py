@@ -74,7 +74,7 @@ class RoomBoard(BaseModel):
         held = self.outages.get(group, report)
         if (held.outage.start, held.time) <= (report.outage.start, report.time):
             self.outages[group] = report
-            for model in ("published", "frozen"):
+            for model in ("published", "frozen", "last_value"):
                 self._extend(f"{group}/{model}", report.time, report.forecasts_ppm.get(model))
 
     def _note_event(self, event: Event) -> None:

@@ -43,21 +43,27 @@ function timeline(room, points, title) {
 }
 
 function drawCo2(room) {
-  const { co2 = [], room: forecast = [] } = room.trails;
-  // A report tells of the minute before its time.
-  const ahead = { shift: (room.latest?.horizon_min ?? 0) - 1 };
-  const traces = [
-    line(room.summary.simulated ? "CO₂ (simulated)" : "CO₂", co2, { color: GREY, width: 4 }, { shift: -1 }),
-    line("Room forecast", forecast, { color: BLUE }, ahead),
-  ];
+  const { co2 = [], room: combined = [] } = room.trails;
+  const [start, horizon] = [co2[0]?.[0] ?? 0, room.latest?.horizon_min ?? 0];
+  // In a fast replay, services report on different minutes. A line between them would show a miss that is none.
+  const sampled = co2.length > 1 && (co2.at(-1)[0] - start) / co2.length > 5;
+  const forecast = (name, points, style, marker) => ({
+    // A report tells of the minute before its time.
+    ...line(name, points, style, { shift: horizon - 1 }),
+    ...(sampled && { mode: "markers", marker: { color: style.color, size: 4, ...marker } }),
+  });
+  const [traces, measured] = [[forecast("Room forecast", combined, { color: BLUE })], [...co2]];
   for (const { name } of room.groups) {
-    const [frozen, published] = ["frozen", "published"].map((model) => room.trails[`${name}/${model}`]);
-    if (frozen && published && published.at(-1)[0] > co2[0]?.[0]) {
-      traces.push(line(`${name} frozen`, frozen, { color: ORANGE, dash: "dot" }, ahead));
-      traces.push(line(`${name} rebuilt`, published, { color: PURPLE }, ahead));
+    const [frozen, published, last] = ["frozen", "published", "last_value"].map((model) => room.trails[`${name}/${model}`] ?? []);
+    if (published.at(-1)?.[0] > start) {
+      traces.push(forecast(`${name} frozen`, frozen, { color: ORANGE, dash: "dot" }, { symbol: "circle-open", size: 7 }));
+      traces.push(forecast(`${name} rebuilt`, published, { color: PURPLE }));
+      if (sampled) measured.push(...last.filter(([minute, ppm]) => ppm !== null && minute >= start));
     }
   }
-  draw("co2", room, traces, timeline(room, co2, "ppm"));
+  measured.sort(([a], [b]) => a - b);
+  const truth = line(room.summary.simulated ? "CO₂ (simulated)" : "CO₂", measured, { color: GREY, width: 3 }, { shift: -1 });
+  draw("co2", room, [truth, ...traces], timeline(room, co2, "ppm"));
 }
 
 function bars(name, labels, values, color) {
@@ -69,7 +75,7 @@ function bars(name, labels, values, color) {
 
 function barAxes(values) {
   return {
-    xaxis: { ticksuffix: " ppm", nticks: 5, tickangle: 0, range: [0, 1.2 * Math.max(1, ...values)] },
+    xaxis: { ticksuffix: " ppm", showticksuffix: "last", nticks: 5, tickangle: 0, range: [0, 1.2 * Math.max(1, ...values)] },
     yaxis: { type: "category", autorange: "reversed", ticksuffix: " " },
   };
 }
