@@ -16,7 +16,9 @@ from corrfl_schemas.errors import InputError
 from corrfl_stream.demo.processes import Child
 
 PORT = 19092
-KAFKA = "org.apache.kafka:kafka_2.13:4.3.1"
+# Not 4.3.0 to 4.4.0. On a restart they can drop a transaction's last marker (KAFKA-20734), and every committed
+# reader of that partition then waits for ever.
+KAFKA = "org.apache.kafka:kafka_2.13:4.2.2"
 # Resolved apart: together, log4j's parent POM would pin the Kafka client to an old version.
 LOG4J = "org.apache.logging.log4j:log4j-slf4j-impl:2.25.5+org.apache.logging.log4j:log4j-core:2.25.5"
 _GET_JAVA = (

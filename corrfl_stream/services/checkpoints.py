@@ -8,6 +8,7 @@ the next, so that compaction bounds the topic.
 
 import json
 import struct
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from itertools import count, islice, takewhile
@@ -26,6 +27,7 @@ from corrfl_stream.settings import Kafka
 VERSION = 1
 CHUNK_BYTES = 500_000
 CHUNKS_A_TRANSACTION = 16
+STUCK_S = 60
 _LENGTH = struct.Struct("<I")
 
 Step = tuple[float, bool, dict[str, int]]
@@ -130,13 +132,16 @@ class Checkpoints:
 
     async def _latest(self) -> dict[bytes, bytes]:
         latest: dict[bytes, bytes] = {}
-        prefix, end = self._key(""), None
+        prefix, end, heard_s = self._key(""), None, time.monotonic()
         async with clients.consumer(self.kafka, group_id=self._bookmark) as consumer:
             consumer.assign([self._place])
             # To the high watermark: another service's open transaction may hide our last commit.
             while end is None or await consumer.position(self._place) < end:
                 for records in (await consumer.getmany(timeout_ms=20)).values():
                     latest |= {r.key: r.value for r in records if r.key and r.key.startswith(prefix)}
+                    heard_s = time.monotonic()
+                if time.monotonic() - heard_s > STUCK_S:
+                    raise TimeoutError(f"a transaction hangs on {topics.CHECKPOINTS}; see docs/guarantees.md")
                 end = consumer.highwater(self._place) if end is None else end
         return latest
 

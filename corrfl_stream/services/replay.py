@@ -56,8 +56,9 @@ class Producer:
             except clients.DENIALS as error:
                 raise clients.denied(error) from None
             except clients.INTERRUPTIONS as error:
+                if self._connected:
+                    log.warning("lost the broker, and will send again what it did not acknowledge: %r", error)
                 self._connected = False
-                log.warning("lost the broker, and will send again what it did not acknowledge: %r", error)
                 await life.sleep(0.5)
 
     async def _play(self, life: Life, producer: Any, control: Tail) -> None:
