@@ -28,6 +28,8 @@ class Exchange:
     cycle_steps: int
     downlink: Downlink
     interval_min: int = 1
+    silence_min: int = SILENT_INTERVALS
+    """How long without a reading before the group is silent."""
     present: bool = False
     last_reading: int | None = None
     seq: int = 0
@@ -49,7 +51,7 @@ class Exchange:
 
     @property
     def _silent_at(self) -> int:
-        return (self.last_reading or 0) + SILENT_INTERVALS * self.interval_min + 1
+        return (self.last_reading or 0) + self.silence_min + 1
 
     def receive(self, record: WeightsRecord) -> str | None:
         self.trainer_lost = False

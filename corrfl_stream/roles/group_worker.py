@@ -97,6 +97,9 @@ class GroupWorker:
     def advance(self, moment: Moment, precision: Precision, out: list[Message]) -> None:
         timeouts, before = moment.timeouts, self.merge.frontier
         timeout_s = timeouts.of(self.roster, self.name)
+        # In a building the two clocks agree, so a long timeout also allows a long gap between readings.
+        allowed_min = 0 if self.roster.replay else int(timeout_s / 60)
+        self.exchange.silence_min = max(SILENT_INTERVALS * self.exchange.interval_min, allowed_min)
         self.merge.expire(
             moment, lambda name: timeouts.of(self.roster, None) if name == LABELS else timeout_s
         )

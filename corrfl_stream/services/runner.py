@@ -63,6 +63,7 @@ class Runner:
         self.unwritten: list[Step] = []
         self.running = False
         self._work_s = self._checkpoint_cost_s = self._checkpointed_s = self._swept_s = self._reported_s = 0.0
+        self._checkpointed_rooms = 0
         self._position: int | None = None
 
     @property
@@ -136,7 +137,9 @@ class Runner:
         if urgent or fetched_s - self._reported_s >= REPORT_S:
             await self._report()
         overworked = self._work_s > max(CHECKPOINT_WORK_S, 20 * self._checkpoint_cost_s)
-        if overworked or fetched_s - self._checkpointed_s > CHECKPOINT_EVERY_S:
+        # A new room may have started warm, from a file that a later start might not have.
+        grown = len(self.role.rooms) > self._checkpointed_rooms
+        if overworked or grown or fetched_s - self._checkpointed_s > CHECKPOINT_EVERY_S:
             await self._checkpoint()
         if not self.feed.lag_records:
             await asyncio.sleep(began_s + PACE_S - time.monotonic())
@@ -193,7 +196,7 @@ class Runner:
         )
         async with asyncio.timeout(SEND_TIMEOUT_S + len(self.role.rooms) / 10):
             await self.checkpoints.write(self.transactional, manifest, self.role.save())
-        self.unwritten, self._work_s = [], 0
+        self.unwritten, self._work_s, self._checkpointed_rooms = [], 0, len(self.role.rooms)
         self._checkpointed_s, self._checkpoint_cost_s = began_s, time.thread_time() - began_cpu_s
 
     async def _report(self) -> None:

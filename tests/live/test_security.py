@@ -97,7 +97,7 @@ def test_every_service_works_with_the_documented_rights_and_logs_no_secret(secur
     )
     url = f"{cluster.url('monitor')}/metrics"
     wait_for(lambda: metric(url, "corrfl_mae_ppm", group="m3", model="published"), "a scored outage")
-    assert messages(cluster.kafka, topics.ROOM_FORECASTS)
+    wait_for(lambda: messages(cluster.kafka, topics.ROOM_FORECASTS), "room forecasts", every_s=0.5)
     for service in cluster.services.values():
         assert service.status is None
         assert PASSWORD not in service.log.read_text()

@@ -83,3 +83,9 @@ def test_nodes_and_groups_past_the_limits_are_refused_by_name():
         "a room has at most 64 nodes",
         "a room has at most 8 groups",
     }
+
+
+def test_a_long_timeout_lets_a_group_report_only_on_change():
+    world = send(World([ROOM], replay=False, timeout_s=1800), range(60))
+    assert send(send(world, range(60, 85), nodes="cd"), range(85, 90)).events() == []
+    assert send(world, range(90, 125), nodes="cd").events() == [("group_missing", "m1")]
