@@ -141,11 +141,11 @@ class Experiment:
                 self.server.receive(snapshots)
             scores.append(self._score(epoch, dispatches, frozen))
 
-        began = time.perf_counter()
+        began = time.process_time()
         self._rebuild()
-        rebuilt_at = time.perf_counter()
+        rebuilt_at = time.process_time()
         silent.mae_ppm("test")
-        costs |= {"rebuild_s": rebuilt_at - began, "test_forecasts_s": time.perf_counter() - rebuilt_at}
+        costs |= {"rebuild_s": rebuilt_at - began, "test_forecasts_s": time.process_time() - rebuilt_at}
         return Outcome(scores, cycles, self.server.curves, [costs])
 
     def _cycles(self, rows: int) -> Iterator[Ints]:

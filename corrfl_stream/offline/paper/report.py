@@ -23,8 +23,8 @@ TITLES = {
     "training_megabytes": "training data, MB",
     "node_training_cpu_s": "one node's training, CPU s",
     "corrfl_training_cpu_s": "CorrFL's training, CPU s",
-    "rebuild_s": "one rebuild, s",
-    "test_forecasts_s": "forecasting the test half, s",
+    "rebuild_s": "one rebuild, CPU s",
+    "test_forecasts_s": "forecasting the test half, CPU s",
     "seeds": "seeds in which it held",
 }
 
@@ -103,7 +103,10 @@ class Report:
                 overall[f"{part} {name}"] = [runs[f"{part}_{model}"].agg(measure) for model in MODELS]
         return [
             heading("The paper's claims on this data"),
-            paragraph("A verdict compares means over the seeds, and is no test of significance."),
+            paragraph(
+                "A verdict compares means over the seeds, and is no test of significance. "
+                f"For a claim about one setting, the others stay at {self.d}, {self.ve} and {self.mdf}."
+            ),
             *self._table("claims", self.verdicts),
             heading("Activity"),
             figure(
@@ -112,7 +115,7 @@ class Report:
             self._link("activity", self.r.activity),
             heading("CorrFL against the benchmark"),
             figure(figures.overall(self.r), f"The silent group's models over all {len(runs)} runs."),
-            *self._table("overall", overall),
+            *self._table("overall", overall.round(6)),
             self._link("runs", runs),
         ]
 
