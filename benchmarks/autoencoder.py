@@ -157,10 +157,8 @@ def measure() -> list[dict]:
     title = f"Autoencoder steps, {ROOMS} rooms, GPU"
     if torch.cuda.is_available():
         return [*rows, row(title, loop, many_rooms(gpu=True), reach=20)]
-    return [
-        *rows,
-        row(title, "skipped: torch finds no CUDA device", [np.nan, np.nan], reach=20) | {"holds": None},
-    ]
+    skipped = row(title, "skipped: torch finds no CUDA device", [1, 1], reach=20)
+    return [*rows, skipped | dict.fromkeys(["value", "baseline_value", "ratio", "holds"])]
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from corrfl_stream.learning.tensors import Tensor, device, one_thread, to_device
 
 LATENT = 32
 LOSSES = ("l1", "l2", "l3")
-MAX_CPU_STACK_VALUES = 2**19
+MAX_CPU_STACK_VALUES = 2**18
 """Decoded values in one stack on the CPU. A larger stack falls out of the cache, and is slower."""
 
 

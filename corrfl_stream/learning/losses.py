@@ -12,8 +12,9 @@ Every tensor here has rooms as its first axis, and no room's numbers depend on a
 
 import torch
 from torch import Tensor
+from torch.nn.functional import layer_norm, mse_loss
 
-EPSILON = 1e-8
+EPSILON = 1e-9
 
 
 def errors(views: Tensor, decoded: Tensor, sizes: Tensor) -> Tensor:
@@ -22,21 +23,23 @@ def errors(views: Tensor, decoded: Tensor, sizes: Tensor) -> Tensor:
     views is (rooms, n, batch, width), decoded (rooms, n, n + 1, batch, width), and sizes (rooms, n).
     Past a view's own size, both hold zeros.
     """
-    squares = torch.nn.functional.mse_loss(decoded, views.unsqueeze(2).expand_as(decoded), reduction="none")
-    return (squares.sum((3, 4)) / (sizes.unsqueeze(2) * views.shape[2])).mean(1)
+    squares = mse_loss(decoded, views.unsqueeze(2).expand_as(decoded), reduction="none")
+    _, n, batch, _ = views.shape
+    return (squares.sum((3, 4)) / (n * batch * sizes.unsqueeze(2))).sum(1)
 
 
 def correlations(hidden: Tensor) -> Tensor:
     """(rooms, n, n): c(Hᵢ, Hₖ), from the latents Hᵢ as (rooms, n, batch, dimensions)."""
-    centred = hidden - hidden.mean(2, keepdim=True)
-    unit = (centred * ((centred * centred).sum(2, keepdim=True) + EPSILON).rsqrt()).flatten(2)
-    return unit @ unit.mT / hidden.shape[3]
+    _, _, batch, dimensions = hidden.shape
+    # Each dimension is standardised over the batch, so the mean product of two is their correlation.
+    standard = layer_norm(hidden.mT, [batch], eps=EPSILON).flatten(2)
+    return torch.bmm(standard, standard.mT) / (batch * dimensions)
 
 
 def three_losses(errors: Tensor, correlations: Tensor) -> Tensor:
     """(rooms, 3): L1, L2 and L3."""
     n = correlations.shape[1]
-    l1 = errors[:, 0]
-    l2 = errors[:, 1:].mean(1)
-    l3 = 1 - correlations.triu(1).sum((1, 2)) / (n * (n - 1) / 2)
-    return torch.stack([l1, l2, l3], 1)
+    l1, each_hidden = errors.split([1, n], 1)
+    l2 = each_hidden.mean(1, keepdim=True)
+    l3 = 1 - correlations.triu(1).flatten(1).sum(1, keepdim=True) / (n * (n - 1) / 2)
+    return torch.cat([l1, l2, l3], 1)
