@@ -58,15 +58,15 @@ class PaperForm(Recorder):
 class OwnWeights:
     """A perfect rebuilder, for scale: the group's real weights, from a run without the outage."""
 
-    def __init__(self, undisturbed, steps_ahead=0):
-        self.undisturbed, self.steps_ahead, self.step = undisturbed, steps_ahead, 0
+    def __init__(self, undisturbed):
+        self.undisturbed, self.step = undisturbed, 0
 
     def observe(self, observation):
         self.step = observation.step
 
     def rebuild(self, outage):
         known = [k for k, views in self.undisturbed.items() if outage.group in views]
-        return self.undisturbed[max(k for k in known if k <= self.step + self.steps_ahead)][outage.group]
+        return self.undisturbed[max(k for k in known if k <= self.step)][outage.group]
 
 
 @cache
@@ -81,7 +81,6 @@ def yardsticks(room, seed):
     return {
         "paper's form": partial(PaperForm, seed),
         "own weights": partial(OwnWeights, steps),
-        "own weights, no delay": partial(OwnWeights, steps, 1),
     }
 
 
@@ -110,12 +109,12 @@ def broken(room, group, start, fault, seed):
     return replace(room, nodes=tuple(spoil(n) if n in room.groups[group] else n for n in room.nodes))
 
 
-def outage_mae(room, start, seed=0, missing=("m3",), fault=None, rebuilders=None):
+def outage_mae(room, start, seed=0, missing=("m3",), fault=None, rebuilders=None, mdf=5):
     """The first missing group's MAE by model, and CorrFL's share. `fault` is (kind, the peer that has it)."""
     if fault:
         room = broken(room, fault[1], start, fault[0], seed)
     room = until(room, start + OUTAGE_MIN + 60)
-    run = backtest([room], rebuilders, seed=seed, outage=missing, outage_start=to_iso(start))
+    run = backtest([room], rebuilders, seed=seed, mdf=mdf, outage=missing, outage_start=to_iso(start))
     outages = [o for o in run.summary["rooms"][room.name]["outages"] if o["group"] == missing[0] and o["mae"]]
     (outage,) = outages
     return outage["mae"] | {"share": outage["corrfl_share"]}
@@ -184,6 +183,7 @@ def show(title, frame):
 
 TABLES = {
     "m3": (LONG_ROOMS, {"with_yardsticks": True}),
+    "mdf2": (LONG_ROOMS, {"mdf": 2}),
     "m1": (LONG_ROOMS, {"missing": ("m1",)}),
     "m2": (LONG_ROOMS, {"missing": ("m2",)}),
     "two": (LONG_ROOMS, {"missing": ("m3", "m2")}),

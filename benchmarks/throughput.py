@@ -1,6 +1,7 @@
 """Readings a second through every service, against doing nothing but send and parse them."""
 
 import asyncio
+import gc
 import multiprocessing
 import tempfile
 import time
@@ -19,7 +20,7 @@ from corrfl_stream.demo.processes import stop
 from corrfl_stream.services import clients
 from tests.live.stack import Cluster, records, wait_for
 
-ROOMS, DAYS = 13, 14
+ROOMS, DAYS = 13, 8
 TOPIC = "bare"
 
 
@@ -43,6 +44,8 @@ def bare_producer(bootstrap, go):
         for minute, values in zip(node.minutes.tolist(), node.values.tolist(), strict=True)
     ]
 
+    gc.freeze()
+
     async def produce():
         options = {"acks": "all", "linger_ms": 20, "max_batch_size": clients.BATCH_BYTES}
         async with AIOKafkaProducer(bootstrap_servers=bootstrap, **options) as producer:
@@ -64,6 +67,8 @@ async def bare(kafka, count):
     sender.start()
     async with AIOKafkaConsumer(bootstrap_servers=kafka.bootstrap, auto_offset_reset="earliest") as consumer:
         consumer.assign([TopicPartition(TOPIC, 0)])
+        gc.freeze()
+        gc.set_threshold(100_000)
         go.wait()
         began_s = time.perf_counter()
         while count > 0:

@@ -13,7 +13,7 @@ import numpy as np
 from corrfl_schemas.weights import WeightsRecord
 from corrfl_stream.learning.arrays import Weights
 from corrfl_stream.learning.features import CARRY, NEXT_MINUTE, Features
-from corrfl_stream.roles.links import Link
+from corrfl_stream.roles.links import Link, effective_from
 
 FORMAT, VERSION = "corrfl-node", 1
 LATE_LABEL_MIN = 2
@@ -75,8 +75,7 @@ class Node:
         return None if math.isnan(co2) else round(co2, 2)
 
     def _step(self, minute: int, values: Mapping[str, float], label: float) -> float:
-        # A model made during one dispatch step takes effect at the next.
-        for made_at in sorted(at for at in self._coming if at < minute - minute % self.step_min):
+        for made_at in sorted(at for at in self._coming if effective_from(at, self.step_min) <= minute):
             self.weights, self.made_at = self._coming.pop(made_at), made_at
         reading = np.array([values.get(channel, math.nan) for channel in self.channels], np.float64)
         return self.features.forecast(minute, reading, label, self.weights)

@@ -7,14 +7,12 @@ from itertools import pairwise
 from typing import Literal
 
 import numpy as np
-import torch
 
 from corrfl_stream.learning.arrays import Floats, Weights
 from corrfl_stream.learning.autoencoder import LATENT, LOSSES, Autoencoder, Form, Lesson, learn, seeded
 from corrfl_stream.learning.quorum import Quorum
 from corrfl_stream.learning.rebuilder import UNITS, Observation, Outage
 from corrfl_stream.learning.recipe import Recipe
-from corrfl_stream.learning.tensors import to_host
 
 FORM = Form(rate=1e-3, averaged=False)
 HIDDEN = 128
@@ -107,9 +105,10 @@ def fit(
         for first in range(0, len(order), BATCH):
             learn([Lesson(autoencoder, views[:, order[first : first + BATCH]])])
             assert autoencoder.report is not None
-            reports.append(autoencoder.report)
+            # Thousands of small tensors, kept between large ones, would fragment the heap.
+            reports.append(autoencoder.report.tolist())
     model = PaperModel(*autoencoder.matrices(), scalings)
-    return Fit(model, *autoencoder.name_reports(to_host(torch.stack(reports))))
+    return Fit(model, *autoencoder.name_reports(np.array(reports, np.float32)))
 
 
 def random_start(name: str, size: int, seed: int) -> list[Weights]:

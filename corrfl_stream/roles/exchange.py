@@ -67,7 +67,7 @@ class Exchange:
         if self.averaged and start + length == step_start + step_min:
             if length > 1:
                 length -= self.downlink.time < step_start
-            elif not self._has_models_before(step_start, moment):
+            elif not self._has_models_until(step_start, moment):
                 return 0
         if not self.present:
             if not heard[0]:
@@ -87,7 +87,7 @@ class Exchange:
         self, start: int, step_start: int, cohort: Cohort, moment: Moment, out: list[Message]
     ) -> bool:
         if self.last_reading is not None:
-            if self._silent_at <= step_start and not self._has_models_before(step_start, moment):
+            if self._silent_at <= step_start and not self._has_models_until(step_start, moment):
                 return False
             if (rebuilt := self.downlink.in_effect(start, made_since=self.last_reading + 1)) is not None:
                 cohort.replace(rebuilt)
@@ -97,7 +97,7 @@ class Exchange:
         out.append(self._notice(Kind.BACK, start + 1, since=start))
         return True
 
-    def _has_models_before(self, minute: int, moment: Moment) -> bool:
+    def _has_models_until(self, minute: int, moment: Moment) -> bool:
         """True too once the wait is given up: a trainer that is down must not stop the forecasts."""
         if self.downlink.time < minute and not self.trainer_lost:
             if self.waiting_since_s is None:

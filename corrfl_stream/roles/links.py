@@ -30,6 +30,14 @@ def key_frame(weights: Weights, precision: Precision) -> Packed:
     return Packed.of(weights, _ENCODINGS[precision][0])
 
 
+def effective_from(made: int, step_min: int) -> int:
+    """A rebuilt model holds from its own dispatch step, or from the next if it was made between two.
+
+    It rests only on the minutes before it was made. Waiting a step more would cost much of its gain.
+    """
+    return made + -made % step_min
+
+
 @dataclass
 class Link:
     """One end of one stream of weights."""
@@ -69,13 +77,13 @@ class Link:
 
 @dataclass
 class Downlink:
-    """The models that a group has received. One made at step k takes effect at step k + 1."""
+    """The models that a group has received."""
 
     step_min: int
     size: int
     link: Link = field(default_factory=lambda: Link(uplink=False))
     time: int = 0
-    """Every model made before this minute is here."""
+    """Every model made up to this minute is here."""
     averages: dict[int, Weights] = field(default_factory=dict)
     rebuilt: list[tuple[int, Weights]] = field(default_factory=list)
     """Both by the minute they were made."""
@@ -99,10 +107,14 @@ class Downlink:
         """Drop the models that cannot matter from this minute on."""
         step_start = minute - minute % self.step_min
         self.averages = {made: w for made, w in self.averages.items() if made >= step_start - self.step_min}
-        while len(self.rebuilt) > 1 and self.rebuilt[1][0] < step_start:
+        while len(self.rebuilt) > 1 and self.rebuilt[1][0] <= step_start:
             del self.rebuilt[0]
 
     def in_effect(self, minute: int, made_since: int) -> Weights | None:
         """The rebuilt model that holds at this minute."""
-        step_start = minute - minute % self.step_min
-        return next((w for made, w in reversed(self.rebuilt) if made_since <= made < step_start), None)
+        held = [
+            w
+            for made, w in self.rebuilt
+            if made_since <= made and effective_from(made, self.step_min) <= minute
+        ]
+        return held[-1] if held else None

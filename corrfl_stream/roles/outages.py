@@ -27,12 +27,11 @@ class Outages:
     precision: Precision
     out: list[Message]
 
-    def begin(self, group: str, since: int, minute: int) -> None:
+    def begin(self, group: str, since: int) -> None:
         member = self.members[group]
         member.outage, member.room_bytes_at_outage = Outage(group=group, start=since), self._room_bytes()
         member.downlink.restart()
         self.rebuilding.begin(group)
-        self.rebuild(group, minute)
 
     def rebuild(self, group: str, minute: int) -> None:
         member = self.members[group]

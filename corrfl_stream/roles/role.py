@@ -100,7 +100,15 @@ class Role(ABC, Generic[Room]):
     def _take(self, room: str, message: Message, moment: Moment, out: list[Message]) -> None:
         if isinstance(message, Roster):
             self._enrol(message, moment, out)
-        elif room not in self.rooms or not self.rooms[room].take(message, moment, out):
+            return
+        known = self.rooms.get(room)
+        if known and known.roster.replay and getattr(message, "time", 0) > known.roster.replay.end:
+            out.append(
+                DeadLetter(
+                    topic=topic_of(message), room=room, reason="its time is past the end of the replay"
+                )
+            )
+        elif not known or not known.take(message, moment, out):
             out += self.lobby.hold(room, message, moment.now_s)
 
     def _enrol(self, roster: Roster, moment: Moment, out: list[Message]) -> None:

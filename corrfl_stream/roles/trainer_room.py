@@ -89,20 +89,16 @@ class TrainerRoom:
             on_time = due > self.frontier
             self.merge.frontier = minute = max(due, self.frontier)
             updates = self._gather(minute, out)
-            for kind, name, since in self.liveness.settle(minute):
-                if kind == "group_missing" and name:
-                    outages.begin(name, since, minute)
-                elif kind == "group_back" and name:
-                    outages.end(name, since, minute)
-                out += self.announcer.announce(self._event(kind, since, name))
-            averages = {name: fedavg(sent) for name, sent in updates.items() if self.liveness.groups[name].up}
+            to_rebuild = self._settle(minute, outages, out)
+            averages = {n: fedavg(sent) for n, sent in updates.items() if self.liveness.groups[n].up}
             if averages and on_time:
-                views = {
-                    name: View(self.members[name].columns, weights) for name, weights in averages.items()
-                }
+                views = {n: View(self.members[n].columns, weights) for n, weights in averages.items()}
                 self.rebuilding.observe(minute // self.recipe.step_min, views)
                 yield self.rebuilding
-                self._publish(minute, averages, outages, precision, out)
+                self._send_averages(minute, averages, precision, out)
+                to_rebuild = [name for name, member in self.members.items() if member.outage]
+            for name in to_rebuild:
+                outages.rebuild(name, minute)
         self.merge.frontier = until
         if until > before:
             self._tell_progress(before, outages, out)
@@ -136,21 +132,25 @@ class TrainerRoom:
         self.hearings = [hearing for hearing in self.hearings if hearing[0] > minute]
         return updates
 
-    def _publish(
-        self,
-        minute: int,
-        averages: dict[str, Weights],
-        outages: Outages,
-        precision: Precision,
-        out: list[Message],
+    def _settle(self, minute: int, outages: Outages, out: list[Message]) -> list[str]:
+        """Open and close outages. Returns the groups that have just gone missing."""
+        gone = []
+        for kind, name, since in self.liveness.settle(minute):
+            if kind == "group_missing" and name:
+                outages.begin(name, since)
+                gone.append(name)
+            elif kind == "group_back" and name:
+                outages.end(name, since, minute)
+            out += self.announcer.announce(self._event(kind, since, name))
+        return gone
+
+    def _send_averages(
+        self, minute: int, averages: dict[str, Weights], precision: Precision, out: list[Message]
     ) -> None:
-        for name, member in self.members.items():
-            if name in averages:
-                member.observed = True
-                if minute // self.recipe.step_min % self.recipe.cycle_steps == 0:
-                    out.append(member.send(Kind.AVERAGE, minute, averages[name], precision)[0])
-            elif member.outage:
-                outages.rebuild(name, minute)
+        for name, average in averages.items():
+            self.members[name].observed = True
+            if minute // self.recipe.step_min % self.recipe.cycle_steps == 0:
+                out.append(self.members[name].send(Kind.AVERAGE, minute, average, precision)[0])
 
     def _tell_progress(self, before: int, outages: Outages, out: list[Message]) -> None:
         step_start = self.frontier - self.frontier % self.recipe.step_min

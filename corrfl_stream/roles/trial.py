@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from corrfl_schemas.scores import Brief, Outage, OutageReport, Trace
 from corrfl_stream.learning.arrays import Floats, Weights
+from corrfl_stream.roles.links import effective_from
 from corrfl_stream.roles.scorecard import Scorecard
 
 
@@ -28,7 +29,7 @@ class Trial:
         if models := {name: np.frombuffer(data, "<f4") for name, data in brief.models.items()}:
             # Until a model takes effect, the node can only run what it has.
             self.models = self.models or dict.fromkeys(models, models["frozen"])
-            self.coming.append((brief.time - brief.time % step_min + step_min, models))
+            self.coming.append((effective_from(brief.time, step_min), models))
 
     def covers(self, start: int, stop: int) -> NDArray[np.bool_]:
         minutes = np.arange(start, stop)

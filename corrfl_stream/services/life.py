@@ -1,6 +1,7 @@
 """What every service has: structured logs, health and readiness endpoints, and a drain on SIGTERM."""
 
 import asyncio
+import gc
 import json
 import logging
 import signal
@@ -111,4 +112,8 @@ def serve(
         log.info("stopped")
 
     _log_to_stderr(service, serving.log_format)
+    # A batch makes thousands of short-lived objects. By default each 700 of them start a collection, and some
+    # of those walk all that torch has loaded.
+    gc.freeze()
+    gc.set_threshold(100_000)
     asyncio.run(run())

@@ -29,7 +29,7 @@ class Kind(IntEnum):
     REBUILT = 5
     """Down: weights for a missing group."""
     MARK = 6
-    """Down: every model made before `time` has been sent."""
+    """Down: every model made up to `time` has been sent."""
 
 
 class Encoding(IntEnum):

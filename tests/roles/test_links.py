@@ -31,11 +31,11 @@ def test_what_compaction_keeps_of_the_downlink_is_always_enough_for_the_newest_m
         newcomer = Downlink(step_min=40, size=400)
         for kept in sorted(compacted.values(), key=lambda r: r.seq):
             newcomer.receive(kept)
-        assert np.array_equal(newcomer.in_effect(step * 40 + 40, made_since=0), sent)
+        assert np.array_equal(newcomer.in_effect(step * 40, made_since=0), sent)
     assert member.downlink_bytes < 0.8 * 40 * 400
 
 
-def test_a_model_takes_effect_at_the_next_step():
+def test_a_model_made_between_steps_takes_effect_at_the_next():
     member, downlink = Member("r", "g", (), 400), Downlink(step_min=40, size=400)
     record, sent = member.send(Kind.REBUILT, 85, wandering(1)[0], "exact")
     downlink.receive(record)
