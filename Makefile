@@ -9,7 +9,7 @@ demo: .venv/installed  ## Everything on this machine, with no Docker. ARGS="DATA
 	$(BIN)/corrfl demo $(ARGS)
 
 test: .venv/installed-dev
-	@scripts/system-packages java openssl prometheus mosquitto chromium docker-compose
+	@scripts/system-packages java openssl promtool amtool mosquitto chromium docker-compose
 	$(BIN)/pytest $(ARGS)
 
 lint: .venv/installed-dev

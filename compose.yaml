@@ -77,7 +77,8 @@ x-awaited: &awaited
 services:
   kafka:
     <<: *container
-    image: apache/kafka:4.3.1
+    # Not 4.3.0 to 4.4.0: see docs/guarantees.md.
+    image: apache/kafka:4.2.2
     user: appuser
     ports: ["127.0.0.1:19092:19092"]
     volumes: ["kafka:/var/lib/kafka/data"]

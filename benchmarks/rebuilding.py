@@ -1,6 +1,6 @@
 """The tables of docs/results.md, each from the product's own backtest.
 
-    python benchmarks/rebuilding.py ../shared/data/rooms m3 live --seeds 5
+    python benchmarks/rebuilding.py ROOMS m3 live --seeds 5
 
 A case is a room with one three-day outage. Its MAEs are means over the seeds.
 """

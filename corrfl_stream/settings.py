@@ -40,12 +40,18 @@ def _to_speed(speed: Any) -> Any:
     return speed
 
 
-def _to_seconds_by_group(pairs: Any) -> Any:
-    if not isinstance(pairs, str):
-        return pairs
-    if not all("=" in pair for pair in pairs.split(",")):
-        raise ValueError("write seconds by group, such as m1=600,m2=90")
-    return dict(pair.strip().split("=", 1) for pair in pairs.split(","))
+def pairs(example: str) -> BeforeValidator:
+    """For a setting that is a table in the file, and `a=1,b=2` as a flag."""
+
+    def to_table(text: Any) -> Any:
+        if not isinstance(text, str):
+            return text
+        parts = [pair.partition("=") for pair in text.split(",")]
+        if not all(sign for _, sign, _ in parts):
+            raise ValueError(f"write {example}")
+        return {name.strip(): value.strip() for name, _, value in parts}
+
+    return BeforeValidator(to_table)
 
 
 def _to_names(names: Any) -> Any:
@@ -160,7 +166,7 @@ class Pace(Section):
 class Patience(Section):
     timeout: Seconds | None = None
     """Seconds unheard before a group is missing. By default three intervals ÷ speed, at least 3."""
-    group_timeouts: Annotated[dict[str, Seconds], BeforeValidator(_to_seconds_by_group)] = Field(
+    group_timeouts: Annotated[dict[str, Seconds], pairs("seconds by group, such as m1=600,m2=90")] = Field(
         default_factory=dict
     )
     """Other timeouts for some groups, such as m1=600,m2=90."""

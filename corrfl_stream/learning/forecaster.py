@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Callable
 from inspect import getmembers, isfunction
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
@@ -29,20 +30,26 @@ TINY = np.float32(1e-30)
 BATCHES, FILLED, UNBROKEN_SINCE = range(3)
 
 # Nothing here allocates, so numba need not count references to arrays, which would cost more than the sums.
-OPTIONS = {"error_model": "numpy", "_nrt": False, "forceinline": True}
+Function = TypeVar("Function")
+
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "forceinline": True}
 PLAIN_MODULES = (features, past_median, scaling)
 for _module in PLAIN_MODULES:
     for _, _function in getmembers(_module, isfunction):
         register_jitable(**OPTIONS)(_function)
 
 
-@njit(**OPTIONS)
+def inlined(function: Function) -> Function:
+    return cast(Function, njit(**OPTIONS)(function))
+
+
+@inlined
 def learning_rate(batches: int) -> float:
     """The default's: high while the node knows nothing, then low, but never so low that it stops adapting."""
     return 5e-4 + 8e-3 / (1 + batches / 100)
 
 
-@njit(**OPTIONS)
+@inlined
 def add_rows(total: Weights, factors: Weights, rows: Weights) -> None:
     """total += factors @ rows, four rows at a time: for rows this short, looping costs more than adding."""
     fours = len(factors) // 4 * 4
@@ -56,7 +63,7 @@ def add_rows(total: Weights, factors: Weights, rows: Weights) -> None:
             total[j] += a * rows[i, j]
 
 
-@njit(**OPTIONS)
+@inlined
 def forward(layers: Weights, inputs: Weights, hidden: Weights) -> float:
     """The output before any last activation. Leaves the hidden units in `hidden`."""
     last = len(layers) - 1
@@ -70,7 +77,7 @@ def forward(layers: Weights, inputs: Weights, hidden: Weights) -> float:
     return float(output)
 
 
-@njit(**OPTIONS)
+@inlined
 def add_gradient(layers: Weights, batch: Weights, paper: bool, slopes: Weights, gradient: Weights) -> None:
     """Add the gradient of the batch's mean loss. A sample is its inputs, then its target.
 
@@ -92,7 +99,7 @@ def add_gradient(layers: Weights, batch: Weights, paper: bool, slopes: Weights, 
         add_rows(gradient[i], batch[:BATCH, i], slopes)
 
 
-@njit(**OPTIONS)
+@inlined
 def descend(weights: Weights, gradient: Weights, adam: Weights, batches: int, paper: bool) -> None:
     """Adam's step on flat arrays, for the `batches`th batch. It clears the gradient.
 
@@ -167,7 +174,7 @@ def _compile(checksum: int) -> Callable[..., None]:
             for k in range(len(rivals)):
                 results[2 + k, t] = features.to_ppm(forward(rival_layers[k], inputs, hidden), status)
 
-    return run  # type: ignore[no-any-return]
+    return run
 
 
 CHECKSUM = zlib.crc32(

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from corrfl_schemas.fields import to_iso
 from corrfl_schemas.scores import Errors, GroupReport, OutageReport, RefereeReport, RoomReport, TrainerReport
+from corrfl_stream.roles.liveness import ALONE
 
 Timed = TypeVar("Timed", GroupReport, OutageReport, RefereeReport, RoomReport, TrainerReport)
 
@@ -39,7 +40,7 @@ class RoomLedger:
         roster, statuses = self.trainer.roster, self.trainer.groups
         workers = dict(sorted(self.groups.items()))
         outages = [report for _, report in sorted(self.outages.items())]
-        notes = ["The room has a single group, so nothing can rebuild it."] * (len(roster.groups) == 1)
+        notes = [ALONE] * (len(roster.groups) == 1)
         return {
             "simulated": roster.simulated,
             "groups": {name: list(group.nodes) for name, group in roster.groups.items()},

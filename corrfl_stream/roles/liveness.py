@@ -16,6 +16,8 @@ from dataclasses import dataclass, field
 from corrfl_schemas.liveness import EventKind
 from corrfl_stream.roles.timing import SILENT_INTERVALS
 
+ALONE = "The room has a single group, so nothing can rebuild it."
+
 Change = tuple[EventKind, str | None, int]
 """What happened, to which group, and since when."""
 

@@ -17,14 +17,12 @@ from corrfl_stream.learning.rebuilding import Rebuilding, View, device_name
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.announcer import Announcer
 from corrfl_stream.roles.links import Precision
-from corrfl_stream.roles.liveness import Liveness, Presence
+from corrfl_stream.roles.liveness import ALONE, Liveness, Presence
 from corrfl_stream.roles.member import Member
 from corrfl_stream.roles.merge import Merge
 from corrfl_stream.roles.outages import Outages
 from corrfl_stream.roles.timing import Moment
 from corrfl_stream.roles.warm import claim
-
-ALONE = "The room has a single group, so nothing can rebuild it."
 
 
 @dataclass

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from corrfl_schemas.limits import MAX_NAME_CHARS
-from corrfl_stream.settings import Duration, Names, Section
+from corrfl_stream.settings import Duration, Names, Section, pairs
 
 
 def _to_topics_by_room(text: Any) -> Any:
@@ -38,15 +38,6 @@ def _check_sensors(rooms: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ..
     return rooms
 
 
-def _to_channels(text: Any) -> Any:
-    if not isinstance(text, str):
-        return text
-    if not all("=" in pair for pair in text.split(",")):
-        raise ValueError("write what each name is, such as damper=valve,esp_temperature=")
-    pairs = (pair.partition("=") for pair in text.split(","))
-    return {name.strip(): channel.strip() for name, _, channel in pairs}
-
-
 def _check_prefix(prefix: str) -> str:
     if "+" in prefix or "#" in prefix or not prefix.isprintable():
         raise ValueError("write a topic without + or #")
@@ -61,7 +52,8 @@ class Sensors(Section):
     label: str | None = None
     """The node whose CO₂ is the label, or one a room, separated by commas. By default the first listed."""
     channels: Annotated[
-        dict[str, Annotated[str, Field(max_length=MAX_NAME_CHARS)]], BeforeValidator(_to_channels)
+        dict[str, Annotated[str, Field(max_length=MAX_NAME_CHARS)]],
+        pairs("what each name is, such as damper=valve,esp_temperature="),
     ] = Field(default_factory=dict)
     """Names to use as a channel, or with nothing after = to leave out: damper=valve,esp_temperature=."""
     hold: Duration = Field(90, ge=0)

@@ -34,6 +34,9 @@ def compose_config(*arguments, folder=ROOT, **variables):
     """What compose makes of the files, with only these variables set."""
     found = program("docker-compose", "docker")
     command = [found] if found.endswith("compose") else [found, "compose"]
+    version = subprocess.run([*command, "version", "--short"], capture_output=True, text=True).stdout
+    if not version or version.startswith("1."):
+        pytest.skip("Docker Compose 2 or later is not installed")
     done = subprocess.run(
         [*command, "--env-file", os.devnull, *arguments, "config", "--format", "json"],
         cwd=folder,

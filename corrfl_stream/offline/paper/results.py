@@ -100,4 +100,5 @@ class Results:
         """By pair, over the last tenth of the autoencoder's training."""
         curves = self.select(self.curves)
         late = curves[curves["iteration"] >= 0.9 * curves["iteration"].max()].filter(like="correlation_")
-        return late.mean().rename(lambda name: name.removeprefix("correlation_"))
+        means: pd.Series[float] = late.mean().rename(lambda name: name.removeprefix("correlation_"))
+        return means

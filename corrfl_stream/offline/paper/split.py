@@ -110,7 +110,8 @@ class Split:
                 f"In {room.name}, the rule {busy} {cause}. "
                 f"Name another, such as --busy '{example}'. The channels are {channels}."
             )
-        return cls(room, busy, labels.to_numpy(copy=True), last_value, targets, quiet, validation, test)
+        by_minute = np.array(labels, np.float64), np.array(last_value, np.float64)
+        return cls(room, busy, *by_minute, targets, quiet, validation, test)
 
     @property
     def training(self) -> Ints:
