@@ -33,18 +33,17 @@ ForecastsFile = Annotated[
 
 def read_rooms(data: Path | None, files: Files) -> list[Room]:
     from corrfl_producers.finland import fetched
-
-    options = files.options
-    if data is None:
-        if (data := fetched()) is None:
-            from corrfl_producers.simulator import simulate_rooms
-
-            print("No data was given, so this is a simulated room.", file=sys.stderr)
-            return simulate_rooms(SIMULATED_DAYS)
-        options = replace(options, rooms=options.rooms or ("room00",))
     from corrfl_producers.load import load_rooms
 
-    return load_rooms(data, options)
+    if data:
+        return load_rooms(data, files.options)
+    if finland := fetched():
+        rooms = load_rooms(finland, replace(files.options, rooms=files.room or ("room00",)))
+        return [room.from_first_label() for room in rooms]
+    from corrfl_producers.simulator import simulate_rooms
+
+    print("No data was given, so this is a simulated room.", file=sys.stderr)
+    return simulate_rooms(SIMULATED_DAYS)
 
 
 def check_writable(*paths: Path | None) -> None:

@@ -11,7 +11,6 @@ _MEANINGS = {
     "published": "what the trainer sent",
     "frozen": "the group's last own weights",
     "corrfl": "the autoencoder alone",
-    "peer_delta": "frozen, plus the peers' change",
     "connected": "had it gone on learning",
     "peers": "the other groups' forecasts",
     "last_value": "no model: CO₂ stays as it is",

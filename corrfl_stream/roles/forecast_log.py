@@ -24,8 +24,9 @@ class ForecastLog:
         elif isinstance(message, RoomForecasts):
             self._add(message.room, "", "room", message.minutes, message.co2)
         elif isinstance(message, Trace):
-            for model, values in message.co2.items():
-                self._add(message.room, message.node, model, message.times, values)
+            # Peer delta is only a part of the blend.
+            for model in message.co2.keys() - {"peer_delta"}:
+                self._add(message.room, message.node, model, message.times, message.co2[model])
 
     def _add(self, room: str, node: str, model: str, minutes: Any, co2: Any) -> None:
         self._runs.setdefault((room, node, model), []).append((minutes, co2))

@@ -108,13 +108,16 @@ def _scores(errors: Errors, model: str) -> dict[str, Any]:
 
 def _outage(report: OutageReport) -> dict[str, Any]:
     outage = report.outage
+    mae = {model: _rounded(ppm) for model, ppm in report.errors.mae_ppm.items()}
+    peer_delta = mae.pop("peer_delta", None)
     return {
         "group": outage.group,
         "start": to_iso(outage.start),
         "end": to_iso(outage.end) if outage.end else None,
         "rebuilt_models": outage.rebuilt_models,
         "forecasts": report.errors.forecasts,
-        "mae": {model: _rounded(mae) for model, mae in report.errors.mae_ppm.items()},
+        "mae": mae,
+        "peer_delta_mae": peer_delta,
         "corrfl_share": _rounded(outage.corrfl_share),
         "coverage": _rounded(outage.coverage),
         "improvement_pct": _rounded(report.improvement_pct),

@@ -1,6 +1,6 @@
 """A room's history, in the one form that every reader returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,3 +47,11 @@ class Room:
     def end(self) -> int:
         """The minute after the last reading."""
         return max(int(series.minutes[-1]) for series in (*self.nodes, self.labels)) + 1
+
+    def from_first_label(self) -> "Room":
+        """Without the readings from before the CO₂ sensor was there, on which nothing can be learned."""
+        later = ((node, node.minutes >= self.labels.minutes[0]) for node in self.nodes)
+        nodes = [
+            replace(n, minutes=n.minutes[kept], values=n.values[kept]) for n, kept in later if kept.any()
+        ]
+        return replace(self, nodes=tuple(nodes))

@@ -6,7 +6,10 @@ import sys
 
 import pytest
 
+from corrfl_producers import finland
+from corrfl_producers.simulator import write_simulated
 from corrfl_stream.cli.app import main
+from corrfl_stream.cli.arguments import read_rooms
 from corrfl_stream.demo.processes import free_ports
 from corrfl_stream.settings import Files, Learning, Pace, Patience, Schedule, flags, split
 
@@ -132,3 +135,15 @@ def test_the_demo_hands_its_settings_to_the_services_unchanged(section):
     words = flags(section)
     values = {flag[2:].replace("-", "_"): value for flag, value in zip(words[::2], words[1::2], strict=True)}
     assert split(values, type(section)) == [section]
+
+
+def test_once_fetched_room00_is_the_default_data_from_its_first_label(monkeypatch, tmp_path):
+    monkeypatch.setattr(finland, "fetched", lambda: None)
+    assert [(room.name, room.simulated) for room in read_rooms(None, Files())] == [("room00", True)]
+    write_simulated(tmp_path, 2, 2, 0)
+    (co2_file,) = tmp_path.rglob("room00*CO2*")
+    header, *rows = co2_file.read_text().splitlines()
+    co2_file.write_text("\n".join([header, *rows[1000:]]))
+    monkeypatch.setattr(finland, "fetched", lambda: tmp_path)
+    (room,) = read_rooms(None, Files())
+    assert (room.name, room.start, len(room.nodes)) == ("room00", room.labels.minutes[0], 6)

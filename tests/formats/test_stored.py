@@ -1,6 +1,6 @@
 """What a release stored must open in every later one.
 
-Each `checkpoint-N.zip` holds the parts that every role saved in format N, in the middle of an outage of a made-up
+Each `checkpoint-N.zip` holds the parts that every role saved in format N, during an outage of a made-up
 room. Never replace one. For a new format, add the next: python -m tests.formats.test_stored N
 """
 

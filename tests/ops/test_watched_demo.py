@@ -141,7 +141,7 @@ def test_prometheus_has_the_errors_of_the_summary(run):
     wanted = {}
     for group, scores in (run.summary["live"] | {"room": run.summary["room_forecast"]}).items():
         wanted |= {(group, "live"): scores["mae"], (group, "last_value"): scores["last_value"]}
-    latest = {outage["group"]: outage["mae"] for outage in run.summary["outages"]}
+    latest = {o["group"]: o["mae"] | {"peer_delta": o["peer_delta_mae"]} for o in run.summary["outages"]}
     for group, mae in latest.items():
         wanted |= {
             (group, model.replace("last_value", "outage_last_value")): ppm for model, ppm in mae.items()

@@ -122,7 +122,7 @@ def test_any_of_eight_groups_may_be_missing_two_at_once_and_again():
         ("m1", 200),
         ("m4", 145),
     ]
-    assert all(o["mae"].keys() >= SIX for o in outages)
+    assert all(o["mae"].keys() == SIX for o in outages)
     assert len(run.room_forecasts) == 700
 
 
