@@ -49,6 +49,9 @@ class Screen:
     def update(self, news: list[str]) -> None:
         for line in news:
             self._say(line)
+        # Above the table and unwrapped, so that it can be copied.
+        for name in sorted(self._supervisor.stopped & self._commands.keys()):
+            self._console.print(f"To start {name} again: {self._commands.pop(name)}", soft_wrap=True)
         if time.monotonic() - self._drawn_s < (0.5 if self._console.is_terminal else 10):
             return
         self._drawn_s = time.monotonic()
@@ -68,10 +71,6 @@ class Screen:
         lines = [f"Watch at {self._url}/  Ctrl-C ends the demo."]
         if running := [name for name in producers[:-1] if name not in supervisor.stopped]:
             lines.append(f"To stop {running[-1]}: kill {supervisor.services[running[-1]].pid}")
-        lines += [
-            f"To start {name} again: {self._commands[name]}"
-            for name in sorted(supervisor.stopped - {"broker"})
-        ]
         return Text("\n".join(lines))
 
 

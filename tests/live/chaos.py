@@ -25,7 +25,8 @@ SCHEDULE = Schedule(outage="m3", outage_start="45%", outage_for="20h")
 TIMEOUT = ["--timeout", "90"]
 """Longer than any restart."""
 SPEED = 7200
-KILL_EVERY_S = 3.5
+KILL_EVERY_S = 7
+"""At most, on average. The replay is made long enough for that."""
 CHECKED = (
     topics.LABELS,
     topics.FORECASTS,
@@ -60,7 +61,7 @@ def check(cluster, rooms, orders):
 
 def chaos(folder, kills, seed, broker_down_s):
     dice, data = random.Random(seed), folder / "data"
-    write_simulated(data, math.ceil(kills * KILL_EVERY_S * SPEED / 86_400) + 1, 1, seed)
+    write_simulated(data, math.ceil(kills * KILL_EVERY_S * SPEED / 86_400), 1, seed)
     rooms = load_rooms(data)
     with Cluster(folder) as cluster:
         for group in ("m1", "m2", "m3"):
@@ -74,7 +75,7 @@ def chaos(folder, kills, seed, broker_down_s):
         cluster.ready("replay")
         queue, struck_early = [], set()
         for kill in range(kills):
-            time.sleep(dice.uniform(0, KILL_EVERY_S))
+            time.sleep(dice.uniform(0, 3))
             queue = queue or dice.sample(victims, len(victims))
             name = queue.pop()
             # Now and then in the middle of its recovery, but never so often that it is really down.
@@ -89,6 +90,8 @@ def chaos(folder, kills, seed, broker_down_s):
                 stop([cluster.broker], 0)
                 time.sleep(broker_down_s if kill < 33 else 0)
                 cluster.broker.start()
+        over = "replay_finished" in cluster.services["trainer"].log.read_text()
+        print(f"The last kill came {'after' if over else 'before'} the end of the replay.", file=sys.stderr)
         found, summary, expected = check(cluster, rooms, SCHEDULE.orders(rooms))
         for part in ("live", "room_forecast", "outages", "uplink"):
             if summary["room00"][part] != expected["room00"][part]:

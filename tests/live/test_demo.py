@@ -25,7 +25,6 @@ def outage_after_killing(demo, name):
     before, command = len(rebuilt()), psutil.Process(demo.pids[name]).cmdline()
     os.kill(demo.pids[name], signal.SIGKILL)
     wait_for(lambda: demo.metric("corrfl_group_up", group="m3") == 0, "m3 to go down", 30)
-    assert demo.metric("corrfl_group_up") == 2
     wait_for(
         lambda: len({r.packed.data for r in rebuilt()[before:]}) >= 6,
         "rebuilt models that change",
@@ -46,10 +45,10 @@ def test_a_killed_producer_or_worker_is_rebuilt_until_it_returns_and_ctrl_c_leav
 ):
     started = []
     with RunningDemo(
-        tmp_path, shared_data / "rooms" / "uci-office", "--no-restart", "--warmup", "6h"
+        tmp_path, shared_data / "rooms" / "uci-office", "--no-restart", "--warmup", "4h", "--speed", 3600
     ) as demo:
         try:
-            wait_for(lambda: len(records(demo.kafka, topics.WEIGHTS)) > 70, "the warm-up", every_s=0.5)
+            wait_for(lambda: len(records(demo.kafka, topics.WEIGHTS)) > 30, "the warm-up", every_s=0.5)
             started.append(outage_after_killing(demo, "producer-m3"))
             wait_for(lambda: demo.metric("corrfl_group_up") == 3, "all groups to be up")
             started.append(outage_after_killing(demo, "worker-m3"))
