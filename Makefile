@@ -38,9 +38,9 @@ $(BIN)/uv:
 	@$(BIN)/pip install -q uv >&2
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/uv
-	@$(BIN)/uv pip install --python $(BIN)/python -c constraints.txt -e . >&2
+	@$(BIN)/uv pip install --compile-bytecode --python $(BIN)/python -c constraints.txt -e . >&2
 	@touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
-	@$(BIN)/uv pip install --python $(BIN)/python -c constraints.txt -e '.[dev]' >&2
+	@$(BIN)/uv pip install --compile-bytecode --python $(BIN)/python -c constraints.txt -e '.[dev]' >&2
 	@touch $@ .venv/installed

@@ -93,6 +93,7 @@ def prepare_broker(
         java(),
         "-Xmx768m",
         "-XX:+UseSerialGC",
+        "-XX:TieredStopAtLevel=1",
         "-XX:-UsePerfData",
         "-Dlog4j2.level=WARN",
         "-cp",

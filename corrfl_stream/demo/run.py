@@ -22,6 +22,7 @@ from corrfl_stream.demo.broker import PORT, prepare_broker
 from corrfl_stream.demo.processes import free_ports, lock_folder
 from corrfl_stream.demo.screen import Screen
 from corrfl_stream.demo.supervisor import Supervisor
+from corrfl_stream.learning.learner import warm_up
 from corrfl_stream.roles.forecast_log import ForecastLog
 from corrfl_stream.roles.ledger import Ledger
 from corrfl_stream.services import clients
@@ -142,6 +143,8 @@ class Demo:
     async def _start(self) -> None:
         supervisor, kafka = self._supervisor, self._kafka
         supervisor.broker.start()
+        # Once, while the broker starts, or on a first run each worker would compile the same kernel.
+        await asyncio.to_thread(warm_up)
         preparing = asyncio.create_task(clients.prepare_topics(kafka))
         while not (await asyncio.wait([preparing], timeout=0.2))[0]:
             supervisor.check_alive()
