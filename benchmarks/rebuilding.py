@@ -109,12 +109,12 @@ def broken(room, group, start, fault, seed):
     return replace(room, nodes=tuple(spoil(n) if n in room.groups[group] else n for n in room.nodes))
 
 
-def outage_mae(room, start, seed=0, missing=("m3",), fault=None, rebuilders=None, mdf=5):
+def outage_mae(room, start, seed=0, missing=("m3",), fault=None, rebuilders=None):
     """The first missing group's MAE by model, and CorrFL's share. `fault` is (kind, the peer that has it)."""
     if fault:
         room = broken(room, fault[1], start, fault[0], seed)
     room = until(room, start + OUTAGE_MIN + 60)
-    run = backtest([room], rebuilders, seed=seed, mdf=mdf, outage=missing, outage_start=to_iso(start))
+    run = backtest([room], rebuilders, seed=seed, outage=missing, outage_start=to_iso(start))
     outages = [o for o in run.summary["rooms"][room.name]["outages"] if o["group"] == missing[0] and o["mae"]]
     (outage,) = outages
     return outage["mae"] | {"peer_delta": outage["peer_delta_mae"], "share": outage["corrfl_share"]}
@@ -183,7 +183,6 @@ def show(title, frame):
 
 TABLES = {
     "m3": (LONG_ROOMS, {"with_yardsticks": True}),
-    "mdf2": (LONG_ROOMS, {"mdf": 2}),
     "m1": (LONG_ROOMS, {"missing": ("m1",)}),
     "m2": (LONG_ROOMS, {"missing": ("m2",)}),
     "two": (LONG_ROOMS, {"missing": ("m3", "m2")}),
