@@ -69,16 +69,19 @@ def plot(path):
             mae = {m: sum(o["mae"][m] * o["forecasts"] for o in outages) / total for m in outages[0]["mae"]}
             points.append((room["uplink"]["bytes"] / DAYS / 1000, mae["published"]))
             axes.annotate(str(mdf), points[-1], xytext=(4, 4), textcoords="offset points", fontsize=8)
-            print(encoding, mdf, *points[-1], mae["frozen"], mae["last_value"])
         axes.plot(*zip(*points, strict=True), "o-", label=encoding)
-    for model, style in (("last_value", "-"), ("frozen", "--"), ("connected", ":")):
+    for model, style in (("frozen", "--"), ("connected", ":")):
         axes.axhline(mae[model], color="grey", linestyle=style, label=model)
     axes.set(
         xscale="log",
         xlabel="Uplink of the room, kB a day",
         ylabel="MAE of published during outages of m3, ppm",
     )
-    axes.set_title(f"A simulated room, {DAYS} days. Each point is marked with its MDF.", fontsize=10)
+    title = (
+        f"A simulated room. Each point is marked with its MDF. last_value is at {mae['last_value']:.2f} ppm."
+    )
+    axes.set_title(title, fontsize=10)
+    axes.minorticks_off()
     axes.set_xticks([20, 50, 100, 200, 400], ["20", "50", "100", "200", "400"])
     figure.legend(loc="outside right center", frameon=False)
     figure.savefig(path, dpi=110)
