@@ -6,11 +6,13 @@ dictionary from topic to its committed (key, value) pairs, in order.
 
 import json
 import struct
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, namedtuple
 from datetime import datetime
 from functools import cache
 
 UPDATE, AVERAGE, REBUILT = 1, 4, 5
+HEADER = struct.Struct("<BBBIIIH")
+Record = namedtuple("Record", "room group node kind time seq payload")
 
 
 @cache
@@ -25,27 +27,29 @@ def _json(log, topic):
 def _binary(log, topic):
     for key, value in log.get(f"corrfl.{topic}", ()):
         room, group, last = key.decode().split("/")
-        _, kind, _, time, seq = struct.unpack_from("<BBBII", value)
-        yield room, group, last, kind, time, seq
+        _, kind, encoding, time, seq, _, _ = HEADER.unpack_from(value)
+        yield Record(room, group, last, kind, time, seq, (encoding, value[HEADER.size :]))
 
 
 class Facts:
     def __init__(self, log):
         forecasts, rooms = _json(log, "forecasts"), _json(log, "room-forecasts")
         weights, models = list(_binary(log, "weights")), list(_binary(log, "models"))
-        self.counts = {
-            "forecasts": Counter((f["room"], f["node"], f["time"]) for f in forecasts),
-            "room forecasts": Counter((f["room"], f["time"]) for f in rooms),
-            "dispatches": Counter((r, node, time) for r, _, node, kind, time, _ in weights if kind == UPDATE),
-            "models": Counter(
-                (r, g, kind, time) for r, g, _, kind, time, _ in models if kind in (AVERAGE, REBUILT)
-            ),
-            "events": Counter((e["room"], e["kind"], e["group"], e["time"]) for e in _json(log, "events")),
+        outputs = {
+            "forecasts": [((f["room"], f["node"], f["time"]), f["co2"]) for f in forecasts],
+            "room forecasts": [((f["room"], f["time"]), f["co2"]) for f in rooms],
+            "dispatches": [((r.room, r.node, r.time), r.payload) for r in weights if r.kind == UPDATE],
+            "models": [
+                ((r.room, r.group, r.kind, r.time), r.payload) for r in models if r.kind in (AVERAGE, REBUILT)
+            ],
+            "events": [((e["room"], e["kind"], e["group"], e["time"]), None) for e in _json(log, "events")],
         }
+        self.counts = {what: Counter(name for name, _ in pairs) for what, pairs in outputs.items()}
+        self.contents = {what: dict(pairs) for what, pairs in outputs.items()}
         self.disorder = []
         for name, stream in (("weights", weights), ("models", models)):
             last = {}
-            for room, group, _, _, time, seq in stream:
+            for room, group, _, _, time, seq, _ in stream:
                 last_time, last_seq = last.get((room, group), (0, 0))
                 if time < last_time:
                     self.disorder.append(f"{name} of {room}/{group} went back in time at record {seq}")
@@ -68,11 +72,12 @@ def problems(log, undisturbed):
     facts = Facts(log)
     found = facts.disorder[:3]
     for what, expected in undisturbed.counts.items():
-        seen = facts.counts[what]
+        seen, content, right = facts.counts[what], facts.contents[what], undisturbed.contents[what]
         for fault, items in (
             ("lost", list(expected - seen)),
             ("doubled", [item for item in seen - expected if item in expected]),
             ("unexpected", [item for item in seen if item not in expected]),
+            ("changed", [item for item in seen if item in expected and content[item] != right[item]]),
         ):
             if items:
                 found.append(f"{len(items)} {what} {fault}, such as {items[0]}")

@@ -11,6 +11,9 @@ from corrfl_stream.learning.fedavg import implausible
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.links import Link, Precision
 
+MOST_CHANGE_MIN = 240
+"""An average that comes longer than this after the last weights is too far for a coarse change."""
+
 
 @dataclass
 class NodeRecord:
@@ -32,6 +35,9 @@ class Member:
     downlink: Link = field(default_factory=lambda: Link(uplink=False))
     sent_seq: int = 0
     sent_time: int = 0
+    weights_time: int = 0
+    """Like `sent_time`, but without marks. Those go where batches end, so no result may depend on them."""
+    mark_bytes: int = 0
     outage: Outage | None = None
     room_bytes_at_outage: int = 0
     fallback: str | None = None
@@ -39,6 +45,11 @@ class Member:
     uplink_weights: int = 0
     downlink_bytes: int = 0
     rebuilt_models: int = 0
+
+    @property
+    def exchanged_bytes(self) -> int:
+        """Up and down, without the marks."""
+        return self.uplink_bytes + self.downlink_bytes - self.mark_bytes
 
     def receive(self, record: WeightsRecord, recipe: Recipe) -> Weights | None:
         """A node's weights, or None if newer ones are here. Raises ValueError to refuse them."""
@@ -66,9 +77,9 @@ class Member:
         self, kind: Kind, time: int, weights: Weights, precision: Precision, **rehearsal: float
     ) -> tuple[WeightsRecord, Weights]:
         """The record, and the weights as the group will have them."""
-        # An average comes a cycle after the last one: too far for a coarse change.
-        if kind is Kind.AVERAGE and time - self.sent_time > 240:
+        if kind is Kind.AVERAGE and time - self.weights_time > MOST_CHANGE_MIN:
             self.downlink.restart()
+        self.weights_time = time
         packed, base = self.downlink.pack(weights, precision)
         seq = self.sent_seq + 1
         record = self._count(
@@ -79,7 +90,9 @@ class Member:
         return record, sent
 
     def mark(self, time: int) -> WeightsRecord:
-        return self._count(WeightsRecord(self.room, self.name, Kind.MARK, time, self.sent_seq + 1))
+        record = WeightsRecord(self.room, self.name, Kind.MARK, time, self.sent_seq + 1)
+        self.mark_bytes += record.size_bytes
+        return self._count(record)
 
     def _count(self, record: WeightsRecord) -> WeightsRecord:
         self.sent_seq, self.sent_time = record.seq, record.time

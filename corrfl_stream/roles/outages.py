@@ -84,4 +84,4 @@ class Outages:
             self.out.append(Brief(room=self.roster.room, time=minute, outage=outage, models=packed))
 
     def _room_bytes(self) -> int:
-        return sum(member.uplink_bytes + member.downlink_bytes for member in self.members.values())
+        return sum(member.exchanged_bytes for member in self.members.values())

@@ -8,13 +8,13 @@ import pandas as pd
 import pytest
 
 from corrfl_producers.load import load_rooms
-from corrfl_schemas import topics
 from corrfl_schemas.control import OutageOrder
 from corrfl_schemas.weights import Kind
 from corrfl_stream.offline.backtest import Backtest, backtest
 from corrfl_stream.settings import Learning
+from tests.checker import Facts, problems
 from tests.roles.world import QUICK, World
-from tests.rooms import NODES, START, small_room
+from tests.rooms import NODES, START, logged, small_room
 
 SIX = {"published", "corrfl", "frozen", "connected", "peers", "last_value"}
 
@@ -28,24 +28,36 @@ def results(room):
     return {name: value for name, value in room.items() if name not in ("heartbeats", "downlink")}
 
 
+def differences(room, learning, orders, dice, strides_min=(1, 2, 7, 50)):
+    """How a run whose batches end at random differs from the backtest."""
+    world = World([room], learning, orders, timeout_s=10**6)
+    while any(producer.elapsed_min < producer.length_min for producer in world.producers.values()):
+        producer = dice.choice(list(world.producers.values()))
+        world.publish(producer.play(producer.elapsed_min + dice.choice(strides_min)))
+        for process in dice.choices(list(world.processes.values()), k=dice.choice([1, 3, 6])):
+            process.turn(cut=dice.choice([dice.randint, None]))
+    expected = Backtest([room], learning, orders, keep_forecasts=False)
+    found = problems(world.run(30, tick_s=0.25).log(), Facts(logged(expected)))
+    ours, theirs = results(world.summary()), results(expected.summary["rooms"]["lab"])
+    return found + [
+        f"{part} is {ours[part]}, not {theirs[part]}" for part in theirs if ours[part] != theirs[part]
+    ]
+
+
 @pytest.mark.parametrize(("preset", "seed"), [("default", 0), ("default", 1), ("default", 2), ("paper", 3)])
 def test_results_do_not_depend_on_where_batches_end(preset, seed):
-    rooms = [small_room(700, gaps={"b": [(0, 90)], "c": [(150, 157)], "labels": [(500, 530)]})]
+    room = small_room(700, gaps={"b": [(0, 90)], "c": [(150, 157)], "labels": [(500, 530)]})
     learning, orders = (
         QUICK.model_copy(update={"preset": preset}),
         [order("m3", 203, 450), order("m1", 330, 401)],
     )
-    dice, world = random.Random(seed), World(rooms, learning, orders, timeout_s=10**6)
-    while any(producer.elapsed_min < 700 for producer in world.producers.values()):
-        producer = dice.choice(list(world.producers.values()))
-        world.publish(producer.play(producer.elapsed_min + dice.choice([1, 2, 7, 50])))
-        dice.choice(list(world.processes.values())).turn(cut=dice.randint)
-    expected = Backtest(rooms, learning, orders).run()
-    assert results(world.run(40).summary()) == results(expected.summary["rooms"]["lab"])
-    live = expected.forecasts.query("model == 'live'")
-    assert sorted((f.time, f.node, f.co2) for f in world.messages(topics.FORECASTS)) == sorted(
-        (int(row.made_at.timestamp()) // 60, row.node, row.co2) for row in live.itertuples()
-    )
+    assert differences(room, learning, orders, random.Random(seed)) == []
+
+
+def test_nor_when_a_room_falls_silent_in_an_outage_shortly_before_an_average():
+    """The silence lies within one step, so only small batches make the trainer send marks for it."""
+    room = small_room(800, gaps={name: [(645, 675)] for name in [*NODES, "labels"]})
+    assert differences(room, Learning(warmup=48), [order("m3", 400, 750)], random.Random(0), [2]) == []
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
