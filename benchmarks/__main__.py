@@ -14,7 +14,16 @@ from concurrent.futures import ProcessPoolExecutor
 from rich.console import Console
 from rich.table import Table
 
-USUAL = ["node_training", "autoencoder", "throughput", "bandwidth", "latency", "growth", "paper_time"]
+USUAL = [
+    "node_training",
+    "autoencoder",
+    "throughput",
+    "bandwidth",
+    "detection",
+    "latency",
+    "growth",
+    "paper_time",
+]
 LONG = ["campus", "memory"]
 
 

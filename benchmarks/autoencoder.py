@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from benchmarks.rows import row
 from corrfl_stream.learning import autoencoder, corrfl, paper_corrfl, tensors
 from corrfl_stream.learning.autoencoder import Autoencoder, Lesson, learn
 from corrfl_stream.learning.features import columns
@@ -121,18 +122,10 @@ def best_ms(steps, repeats, gpu=False):
     return np.min([[timed(step) for step in steps] for _ in range(ROUNDS)], axis=0).tolist()
 
 
-def row(measure, baseline, times_ms, reach=None):
+def speed_up(measure, baseline, times_ms, reach=None):
     ours, theirs = times_ms
-    return {
-        "measure": measure,
-        "unit": "ms",
-        "value": ours,
-        "baseline": baseline,
-        "baseline_value": theirs,
-        "ratio": theirs / ours,
-        "reach": f"{reach}×" if reach else "for reference",
-        "holds": theirs / ours >= reach if reach else None,
-    }
+    made = row(measure, ours, "ms", baseline, theirs, f"{reach}×" if reach else "for reference")
+    return made | {"ratio": theirs / ours, "holds": theirs / ours >= reach if reach else None}
 
 
 def one_room(preset):
@@ -150,15 +143,14 @@ def measure() -> list[dict]:
     plain, loop = "plain PyTorch, a pass for each loss term", "our own step, in a loop over the rooms"
     with tensors.one_thread(), on("cpu"):
         rows = [
-            row("Autoencoder step, one room, CPU", plain, one_room("default"), reach=3),
-            row("Autoencoder step, one room, CPU, paper preset", plain, one_room("paper")),
-            row(f"Autoencoder steps, {ROOMS} rooms, CPU", loop, many_rooms(gpu=False)),
+            speed_up("Autoencoder step, one room, CPU", plain, one_room("default"), reach=3),
+            speed_up("Autoencoder step, one room, CPU, paper preset", plain, one_room("paper")),
+            speed_up(f"Autoencoder steps, {ROOMS} rooms, CPU", loop, many_rooms(gpu=False)),
         ]
     title = f"Autoencoder steps, {ROOMS} rooms, GPU"
     if torch.cuda.is_available():
-        return [*rows, row(title, loop, many_rooms(gpu=True), reach=20)]
-    skipped = row(title, "skipped: torch finds no CUDA device", [1, 1], reach=20)
-    return [*rows, skipped | dict.fromkeys(["value", "baseline_value", "ratio", "holds"])]
+        return [*rows, speed_up(title, loop, many_rooms(gpu=True), reach=20)]
+    return [*rows, row(title, None, "ms", "skipped: torch finds no CUDA device", reach="20×")]
 
 
 if __name__ == "__main__":

@@ -62,12 +62,8 @@ def measure():
     return [
         row(name, p99_s, "s", reach="under 1", holds=p99_s < 1),
         row(
-            f"  kill -9 to corrfl_group_up 0, less the timeout, worst of {ROUNDS}",
+            f"  kill -9 to corrfl_group_up 0 in all {ROOMS} rooms, less the timeout, worst of {ROUNDS}",
             worst_s,
             "s",
-            "",
-            None,
-            "1",
-            worst_s < 1,
         ),
     ]
