@@ -3,15 +3,17 @@
 import json
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 from rich.console import Console
 from rich.markup import escape
 from rich.progress import DownloadColumn, Progress
 
-from corrfl_producers.options import ReadOptions
 from corrfl_schemas.errors import InputError
+from corrfl_stream.cli.arguments import Data, Json
+from corrfl_stream.cli.sections import with_settings
+from corrfl_stream.settings import Files
 
 
 class Dataset(StrEnum):
@@ -34,29 +36,21 @@ def simulate(
     typer.echo(f"Wrote {counts} to {folder}", err=True)
 
 
+@with_settings
 def inspect(
-    data: Annotated[Path, typer.Argument(help="A room's folder, a folder of rooms, or one file.")],
-    room: Annotated[list[str] | None, typer.Option(help="Only this room. May be repeated.")] = None,
-    timezone: Annotated[
-        str | None, typer.Option(help="The zone of times that carry none, such as Europe/Helsinki.")
-    ] = None,
-    label: Annotated[str | None, typer.Option(help="The node whose CO₂ is the label.")] = None,
-    date_order: Annotated[
-        Literal["day", "month"] | None, typer.Option(help="What comes first in 01/02/2024.")
-    ] = None,
-    layout: Annotated[
-        Path | None, typer.Option(help="A corrected layout; by default DATA/corrfl.toml.")
-    ] = None,
+    data: Data,
+    *,
+    files: Files,
     write: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write what was understood as TOML, to correct.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one line of JSON.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Show what is understood of some data: rooms, nodes, groups, units, gaps, and what was dropped."""
     from corrfl_producers.survey import survey
     from corrfl_producers.survey_text import print_survey
 
-    found = survey(data, ReadOptions(tuple(room or ()), timezone, label, date_order, layout))
+    found = survey(data, files.options)
     if write:
         found.write_layout(write)
     if as_json:

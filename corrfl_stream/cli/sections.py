@@ -38,7 +38,7 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
             if (value := given.pop(name, None)) is not None or (
                 value := os.environ.get(f"CORRFL_{name.upper()}")
             ):
-                values[name] = value
+                values[name] = ",".join(value) if isinstance(value, list) else value
         command(**given, **dict(zip(sections, split(values, *sections.values()), strict=True)))
 
     own = [p.replace(kind=p.KEYWORD_ONLY) for name, p in parameters.items() if name not in sections]
@@ -64,7 +64,10 @@ def _flag(name: str, section: type[Section], info: FieldInfo) -> inspect.Paramet
         show_default=str(info.default) if shown else False,
         rich_help_panel=section.__name__,
     )
-    return _keyword(name, Annotated[bool | None if info.annotation is bool else str | None, option])
+    # A list or a table may also be given by repeating its flag.
+    several = get_origin(info.annotation) in (tuple, dict)
+    kind = bool if info.annotation is bool else list[str] if several else str
+    return _keyword(name, Annotated[kind | None, option])
 
 
 def _read(config: Path | None) -> dict[str, Any]:

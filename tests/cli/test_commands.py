@@ -1,6 +1,7 @@
 """Bad input gives one message that names the cause and the cure, and exits with 2."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -109,6 +110,18 @@ def test_a_flag_beats_a_variable_which_beats_the_file(corrfl, monkeypatch, tmp_p
     assert scored("--horizon 30m")["forecasts"] == 270
     (tmp_path / "c.toml").write_text("horizn = 10\n")
     assert "Did you mean horizon?" in corrfl("backtest room --config c.toml")[2]
+
+
+@pytest.mark.parametrize("command", ["inspect", "backtest"])
+def test_a_list_is_the_same_with_commas_repeated_or_in_a_variable(corrfl, monkeypatch, tmp_path, command):
+    def rooms(flags=""):
+        return list(json.loads(corrfl(f"{command} building --json {flags}")[1])["rooms"])
+
+    for name in "abc":
+        shutil.copytree(tmp_path / "room", tmp_path / "building" / name)
+    assert rooms("--room a,c") == rooms("--room a --room c") == ["a", "c"]
+    monkeypatch.setenv("CORRFL_ROOM", "b")
+    assert rooms() == ["b"]
 
 
 def test_a_name_that_looks_like_a_formula_stays_text_in_the_forecasts_file(corrfl, tmp_path):
