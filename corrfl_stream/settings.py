@@ -18,6 +18,7 @@ from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.links import Precision
 from corrfl_stream.roles.timing import Timeouts
 
+BROKER_PORT = 19092
 MONITOR_PORT = 9464
 PAPER_CYCLE_MIN = 20_160
 _UNIT_MIN = {"m": 1, "min": 1, "h": 60, "d": 1440, "w": 10_080, "": 1}
@@ -177,7 +178,7 @@ class Patience(Section):
 
 
 class Kafka(Section):
-    bootstrap: str = Field("127.0.0.1:19092", pattern=r"^[^\s,]+:\d{1,5}(,[^\s,]+:\d{1,5})*$")
+    bootstrap: str = Field(f"127.0.0.1:{BROKER_PORT}", pattern=r"^[^\s,]+:\d{1,5}(,[^\s,]+:\d{1,5})*$")
     """Kafka's HOST:PORT, or several, separated by commas."""
     partitions: int = Field(1, ge=1, le=1000)
     """Of each topic, if they have to be created. At most this many copies of a service share the rooms."""

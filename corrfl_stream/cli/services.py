@@ -13,6 +13,7 @@ from corrfl_schemas.fields import to_iso
 from corrfl_stream.cli.arguments import DataOrDefault, read_rooms
 from corrfl_stream.cli.sections import with_settings
 from corrfl_stream.settings import (
+    BROKER_PORT,
     Files,
     Kafka,
     Learning,
@@ -45,7 +46,7 @@ def broker(
     state: Annotated[
         Path | None, typer.Option(help="Kafka's data. By default in your user data folder.")
     ] = None,
-    port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 19092,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = BROKER_PORT,
 ) -> None:
     """Run a single-node Kafka on loopback, with no Docker."""
     import platformdirs

@@ -15,7 +15,6 @@ import platformdirs
 from corrfl_schemas.errors import InputError
 from corrfl_stream.demo.processes import Child
 
-PORT = 19092
 # Not 4.3.0 to 4.4.0. On a restart they can drop a transaction's last marker (KAFKA-20734), and a committed
 # reader of that partition then waits for ever.
 KAFKA = "org.apache.kafka:kafka_2.13:4.2.2"

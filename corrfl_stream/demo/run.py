@@ -18,7 +18,7 @@ from corrfl_schemas import topics
 from corrfl_schemas.control import Clock
 from corrfl_schemas.decode import decode
 from corrfl_schemas.errors import InputError
-from corrfl_stream.demo.broker import PORT, prepare_broker
+from corrfl_stream.demo.broker import prepare_broker
 from corrfl_stream.demo.processes import free_ports, lock_folder
 from corrfl_stream.demo.screen import Screen
 from corrfl_stream.demo.supervisor import Supervisor
@@ -30,7 +30,17 @@ from corrfl_stream.services.life import quiet_kafka_logs
 from corrfl_stream.services.sink import parcel, send
 from corrfl_stream.services.steering import read_steering
 from corrfl_stream.services.tail import tail
-from corrfl_stream.settings import MONITOR_PORT, Files, Kafka, Learning, Pace, Patience, Schedule, flags
+from corrfl_stream.settings import (
+    BROKER_PORT,
+    MONITOR_PORT,
+    Files,
+    Kafka,
+    Learning,
+    Pace,
+    Patience,
+    Schedule,
+    flags,
+)
 
 
 @dataclass(frozen=True)
@@ -84,7 +94,7 @@ class Demo:
             )
             stack.enter_context(lock_folder(folder))
             print("Starting Kafka…", file=sys.stderr)
-            port, controller_port = free_ports(PORT, 0)
+            port, controller_port = free_ports(BROKER_PORT, 0)
             self._kafka = Kafka(
                 bootstrap=f"127.0.0.1:{port}", partitions=self.partitions, connect_timeout=120
             )

@@ -21,6 +21,13 @@ SHARPNESS = 20.0
 ERROR_FLOOR_PPM = 0.01
 
 
+def mean_forecast(forecasts: Floats | list[Floats]) -> Floats:
+    """(m,) from (k, m): the mean of those that were made, and NaN where none was."""
+    count = np.isfinite(forecasts).sum(axis=0)
+    mean: Floats = np.nansum(forecasts, axis=0) / np.where(count, count, np.nan)
+    return mean
+
+
 @dataclass
 class Ensemble:
     groups: list[str]

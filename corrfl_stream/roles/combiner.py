@@ -12,17 +12,15 @@ from corrfl_schemas.liveness import DeadLetter, Event, EventKind, Handover, Hear
 from corrfl_schemas.messages import Message
 from corrfl_schemas.scores import RoomReport
 from corrfl_stream.learning.arrays import Floats
-from corrfl_stream.learning.ensemble import Ensemble
+from corrfl_stream.learning.ensemble import Ensemble, mean_forecast
 from corrfl_stream.learning.features import valid_labels
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.announcer import Announcer
-from corrfl_stream.roles.inbox import Inbox
+from corrfl_stream.roles.inbox import CHUNK_MIN, Inbox
 from corrfl_stream.roles.merge import LABELS, Merge
 from corrfl_stream.roles.role import Role
 from corrfl_stream.roles.scorecard import LiveScorecard
 from corrfl_stream.roles.timing import LATENESS_S, SILENT_INTERVALS, Moment, Timeouts
-
-CHUNK_MIN = 4096
 
 
 @dataclass
@@ -99,9 +97,7 @@ class CombinerRoom:
         means, ages = {}, np.zeros(stop - start)
         for name, group in self.roster.groups.items():
             rows = np.array([self.nodes[node].between(start, stop) for node in group.nodes])
-            made = ~np.isnan(rows[:, :, 0])
-            count = made.sum(axis=0)
-            means[name] = np.where(made, rows[:, :, 0], 0).sum(axis=0) / np.where(count, count, np.nan)
+            means[name] = mean_forecast(rows[:, :, 0])
             ages = np.fmax(ages, np.fmax.reduce(rows[:, :, 1], axis=0))
         co2 = self.ensemble.advance(start, means, labels).round(2)
         self.scorecard.add(start, co2[:, None], self._last_values(labels)[:, None], labels)

@@ -17,13 +17,12 @@ from corrfl_stream.learning.features import valid_labels
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.cohort import Cohort
 from corrfl_stream.roles.exchange import Exchange
-from corrfl_stream.roles.inbox import Inbox
+from corrfl_stream.roles.inbox import CHUNK_MIN, Inbox
 from corrfl_stream.roles.links import Precision
 from corrfl_stream.roles.merge import LABELS, Merge
 from corrfl_stream.roles.scorecard import LiveScorecard
 from corrfl_stream.roles.timing import LATENESS_S, SILENT_INTERVALS, Moment
 
-CHUNK_MIN = 4096
 BEATS_A_TIMEOUT = 6
 
 

@@ -9,6 +9,8 @@ from corrfl_schemas.limits import MAX_WAITING_MIN
 from corrfl_stream.learning.arrays import Floats, Ints
 from corrfl_stream.roles.merge import Input, Merge
 
+CHUNK_MIN = 4096
+"""The most minutes that are laid out and closed at once."""
 JUMP_MIN = 120
 """A stamp this far ahead of its sender's last is believed only once the next one agrees."""
 

@@ -14,7 +14,8 @@ from corrfl_schemas.blocks import Labels, Readings
 from corrfl_schemas.control import Roster
 from corrfl_schemas.messages import Message
 from corrfl_schemas.scores import Brief, RefereeReport
-from corrfl_stream.learning.arrays import Floats, Weights
+from corrfl_stream.learning.arrays import Weights
+from corrfl_stream.learning.ensemble import mean_forecast
 from corrfl_stream.learning.features import valid_labels
 from corrfl_stream.learning.fedavg import fedavg
 from corrfl_stream.learning.learner import Forecasts
@@ -101,11 +102,13 @@ class RefereeRoom:
             }
         if not trials:
             return
-        means = {group: _mean([f.co2 for f in nodes.values()]) for group, nodes in made.items() if nodes}
+        means = {
+            group: mean_forecast([f.co2 for f in nodes.values()]) for group, nodes in made.items() if nodes
+        }
         for trial in trials:
             if trial.outage.group in means:
                 means[trial.outage.group][trial.covers(start, stop)] = np.nan
-        peers = _mean(list(means.values()))
+        peers = mean_forecast(list(means.values()))
         first_rival = dict.fromkeys(made, 0)
         for trial in trials:
             group, names = trial.outage.group, list(trial.in_effect(start))
@@ -130,12 +133,6 @@ class RefereeRoom:
     def reports(self) -> list[Message]:
         progress = RefereeReport(room=self.roster.room, time=self.closed)
         return [*(trial.report(self.closed) for trial in self.trials), progress]
-
-
-def _mean(forecasts: list[Floats]) -> Floats:
-    count = np.isfinite(forecasts).sum(axis=0)
-    mean: Floats = np.nansum(forecasts, axis=0) / np.where(count, count, np.nan)
-    return mean
 
 
 class Referee(Role[RefereeRoom]):
