@@ -67,8 +67,11 @@ class Facts:
         self.mae = {who: sum(sorted(values)) / len(values) for who, values in errors.items()}
 
 
-def problems(log, undisturbed):
-    """`undisturbed` is the `Facts` of the same replay with nothing killed."""
+def problems(log, undisturbed, exact=True):
+    """`undisturbed` is the `Facts` of the same replay with nothing killed.
+
+    Without `exact` the contents may differ, as long as every MAE stays within 1%.
+    """
     facts = Facts(log)
     found = facts.disorder[:3]
     for what, expected in undisturbed.counts.items():
@@ -77,7 +80,7 @@ def problems(log, undisturbed):
             ("lost", list(expected - seen)),
             ("doubled", [item for item in seen - expected if item in expected]),
             ("unexpected", [item for item in seen if item not in expected]),
-            ("changed", [item for item in seen if item in expected and content[item] != right[item]]),
+            ("changed", [item for item in seen if exact and item in right and content[item] != right[item]]),
         ):
             if items:
                 found.append(f"{len(items)} {what} {fault}, such as {items[0]}")

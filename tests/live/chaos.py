@@ -51,11 +51,14 @@ def check(cluster, rooms, orders):
     """Wait for the end of the replay. Returns what the checker finds, the summary, and that of a backtest."""
     undisturbed = Backtest(rooms, Learning(), orders, keep_forecasts=False)
     facts = Facts(logged(undisturbed))
-    ledger = wait_for(lambda: finished(cluster, rooms), "the end of the replay", 240, 2)
+    replay_s = max(room.end - room.start for room in rooms) * 60 / SPEED
+    ledger = wait_for(lambda: finished(cluster, rooms), "the end of the replay", replay_s + 240, 2)
     log = {
         topic: [(record.key, record.value) for record in records(cluster.kafka, topic)] for topic in CHECKED
     }
-    found = problems(log, facts) + [letter.reason for letter in messages(cluster.kafka, topics.DEAD_LETTERS)]
+    # Which rooms share a step of the autoencoder goes with the batches, and that changes its rounding.
+    found = problems(log, facts, exact=len(rooms) == 1)
+    found += [letter.reason for letter in messages(cluster.kafka, topics.DEAD_LETTERS)]
     return found, ledger.summary(0)["rooms"], undisturbed.summary["rooms"]
 
 
