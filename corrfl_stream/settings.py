@@ -1,6 +1,7 @@
 """Every setting, declared once. Each is a flag, a `CORRFL_*` variable and a key of the TOML file."""
 
 import difflib
+import logging
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -17,6 +18,8 @@ from corrfl_schemas.fields import to_iso, to_minute
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.links import Precision
 from corrfl_stream.roles.timing import Timeouts
+
+log = logging.getLogger(__name__)
 
 BROKER_PORT = 19092
 MONITOR_PORT = 9464
@@ -144,7 +147,22 @@ class Schedule(Section):
         if self.outage and not orders:
             span = f"{rooms[0].name} runs from {to_iso(rooms[0].start)} to {to_iso(rooms[0].end)}"
             raise InputError(f"--outage-start lies outside the data: {span}.")
+        _warn_of_empty(orders, {room.name: room for room in rooms})
         return orders
+
+
+def _warn_of_empty(orders: list[OutageOrder], rooms: Mapping[str, Room]) -> None:
+    def withholds(order: OutageOrder) -> bool:
+        nodes = rooms[order.room].groups[order.group]
+        return any(n.minutes.searchsorted(order.start) < n.minutes.searchsorted(order.end) for n in nodes)
+
+    if empty := [order for order in orders if not withholds(order)]:
+        first, more = empty[0], f" So do {len(empty) - 1} more." * (len(empty) > 1)
+        log.warning(
+            "%s: the outage of %s from %s falls in a gap of the data, and has nothing to score.%s "
+            "Choose another --outage-start.",
+            *(first.room, first.group, to_iso(first.start), more),
+        )
 
 
 def _start_in(room: Room, text: str) -> int:

@@ -13,6 +13,7 @@ from corrfl_stream.cli.app import main
 from corrfl_stream.cli.arguments import read_rooms
 from corrfl_stream.demo.processes import free_ports
 from corrfl_stream.settings import Files, Learning, Pace, Patience, Schedule, flags, split
+from tests.rooms import small_room
 
 
 @pytest.fixture
@@ -122,6 +123,15 @@ def test_a_list_is_the_same_with_commas_repeated_or_in_a_variable(corrfl, monkey
     assert rooms("--room a,c") == rooms("--room a --room c") == ["a", "c"]
     monkeypatch.setenv("CORRFL_ROOM", "b")
     assert rooms() == ["b"]
+
+
+def test_an_outage_that_falls_in_a_gap_of_the_data_is_named(caplog):
+    rooms = [small_room(gaps={"d": [(100, 400)]})]
+    Schedule(outage="m3", outage_start="25%", outage_for="5h").orders(rooms)
+    assert not caplog.text
+    Schedule(outage="m1,m3", outage_start="25%", outage_for="4h").orders(rooms)
+    assert "lab: the outage of m3 from 2019-02-13T02:30:00Z falls in a gap of the data" in caplog.text
+    assert "more" not in caplog.text
 
 
 def test_a_name_that_looks_like_a_formula_stays_text_in_the_forecasts_file(corrfl, tmp_path):
