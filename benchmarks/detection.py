@@ -15,9 +15,19 @@ import psutil
 from benchmarks.rows import row
 from corrfl_producers.simulator import write_simulated
 from corrfl_stream.roles.timing import MIN_TIMEOUT_S
-from tests.live.stack import RunningDemo, wait_for
+from tests.live.stack import RunningDemo, metric, wait_for
 
 ROUNDS = {"producer-m3": 8, "worker-m3": 3}
+
+
+def kill_until_noticed_s(process, metrics_url):
+    """Kill one of m3's processes, and time how long it takes until m3 is down in every room."""
+    killed_s = time.monotonic()
+    process.send_signal(signal.SIGKILL)
+    # Scraping sooner would only take processor time from the services.
+    time.sleep(MIN_TIMEOUT_S - 0.5)
+    wait_for(lambda: metric(metrics_url, "corrfl_group_up", group="m3") == 0, "m3 to go down", every_s=0.05)
+    return time.monotonic() - killed_s
 
 
 def _kill_again_and_again(demo, name, started):
@@ -27,11 +37,7 @@ def _kill_again_and_again(demo, name, started):
     for _ in range(ROUNDS[name]):
         wait_for(lambda: demo.metric("corrfl_group_up") == 3, "every group to be up")
         time.sleep(2)
-        killed_s = time.monotonic()
-        victim.send_signal(signal.SIGKILL)
-        time.sleep(MIN_TIMEOUT_S - 0.5)
-        wait_for(lambda: demo.metric("corrfl_group_up", group="m3") == 0, "m3 to go down", every_s=0.05)
-        noticed_s.append(time.monotonic() - killed_s)
+        noticed_s.append(kill_until_noticed_s(victim, demo.up["metrics_url"]))
         started.append(victim := subprocess.Popen(command, stderr=subprocess.DEVNULL))
     return noticed_s
 

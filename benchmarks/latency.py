@@ -1,21 +1,22 @@
 """From a heartbeat timeout to the first rebuilt model, with a producer that is killed again and again."""
 
-import signal
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.detection import kill_until_noticed_s
 from benchmarks.rows import row
 from benchmarks.throughput import start_services
 from corrfl_producers.simulator import write_simulated
 from corrfl_schemas import topics
 from corrfl_schemas.decode import parse
 from corrfl_schemas.weights import Kind
+from corrfl_stream.roles.timing import MIN_TIMEOUT_S
 from tests.live.stack import Cluster, metric, records, wait_for
 
-ROOMS, ROUNDS, TIMEOUT_S = 13, 8, 3
+ROOMS, ROUNDS = 13, 8
 
 
 def measure():
@@ -34,11 +35,8 @@ def measure():
                 every_s=0.5,
             )
             time.sleep(4)
-            producer.process.send_signal(signal.SIGKILL)
             kills_ms.append(time.time() * 1000)
-            time.sleep(TIMEOUT_S - 0.5)
-            wait_for(lambda: metric(url, "corrfl_group_up", group="m3") == 0, "m3 to go down", every_s=0.05)
-            noticed_s.append(time.time() - kills_ms[-1] / 1000)
+            noticed_s.append(kill_until_noticed_s(producer.process, url))
             time.sleep(1)
             producer.start()
         beats, models = (records(cluster.kafka, topic) for topic in (topics.HEARTBEATS, topics.MODELS))
@@ -56,8 +54,8 @@ def measure():
             ]
             # A room whose sensors were in a gap of their own has no first model to time.
             if after := [stamp for stamp in rebuilt if last_ms + 1000 < stamp < killed_ms + 8000]:
-                delays_s.append((after[0] - last_ms) / 1000 - TIMEOUT_S)
-    p99_s, worst_s = float(np.percentile(delays_s, 99)), max(noticed_s) - TIMEOUT_S
+                delays_s.append((after[0] - last_ms) / 1000 - MIN_TIMEOUT_S)
+    p99_s, worst_s = float(np.percentile(delays_s, 99)), max(noticed_s) - MIN_TIMEOUT_S
     name = f"Timeout to first rebuilt model, 99th percentile of {len(delays_s)}"
     return [
         row(name, p99_s, "s", reach="under 1", holds=p99_s < 1),

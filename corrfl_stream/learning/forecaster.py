@@ -29,9 +29,9 @@ TINY = np.float32(1e-30)
 # Entries of `counters`.
 BATCHES, FILLED, UNBROKEN_SINCE = range(3)
 
-# Nothing here allocates, so numba need not count references to arrays, which would cost more than the sums.
 Function = TypeVar("Function")
 
+# Nothing here allocates, so numba need not count references to arrays, which would cost more than the sums.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "forceinline": True}
 PLAIN_MODULES = (features, past_median, scaling)
 for _module in PLAIN_MODULES:

@@ -107,7 +107,7 @@ class Downlink:
         """Drop the models that cannot matter from this minute on."""
         step_start = minute - minute % self.step_min
         self.averages = {made: w for made, w in self.averages.items() if made >= step_start - self.step_min}
-        while len(self.rebuilt) > 1 and self.rebuilt[1][0] <= step_start:
+        while len(self.rebuilt) > 1 and effective_from(self.rebuilt[1][0], self.step_min) <= minute:
             del self.rebuilt[0]
 
     def in_effect(self, minute: int, made_since: int) -> Weights | None:

@@ -11,7 +11,6 @@ export const MODELS = {
   last_value: "Last CO₂ reading",
   connected: "Had it stayed up",
   corrfl: "CorrFL alone",
-  peer_delta: "Peer delta alone",
   peers: "Other groups' mean",
 };
 
