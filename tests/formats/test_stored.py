@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from corrfl_schemas.control import OutageOrder
-from corrfl_stream.services.checkpoints import VERSION
+from corrfl_stream.services.kafka.checkpoints import VERSION
 from tests.roles.world import World
 from tests.rooms import START, small_room
 
