@@ -2,15 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH):/usr/sbin
 
-.PHONY: demo test lint bench bench-long schemas constraints
+.PHONY: demo test test-all lint bench bench-long schemas constraints
 
 demo: .venv/installed  ## Everything on this machine, with no Docker. ARGS="DATA --speed 3600" goes to corrfl demo.
 	@scripts/system-packages java
 	$(BIN)/corrfl demo $(ARGS)
 
-test: .venv/installed-dev
+test: .venv/installed-dev  ## All but the slowest end-to-end tests.
 	@scripts/system-packages java openssl promtool amtool mosquitto chromium docker-compose
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -m "not slow" $(ARGS)
+
+test-all: test  ## Those too.
+	$(BIN)/pytest -m slow $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -15,9 +15,10 @@ import torch
 from torch import nn
 
 from benchmarks.rows import row
-from corrfl_stream.learning import autoencoder, corrfl, paper_corrfl, tensors
-from corrfl_stream.learning.autoencoder import Autoencoder, Lesson, learn
-from corrfl_stream.learning.features import columns
+from corrfl_stream.learning.forecast.features import columns
+from corrfl_stream.learning.paper import corrfl as paper_corrfl
+from corrfl_stream.learning.rebuild import autoencoder, corrfl, tensors
+from corrfl_stream.learning.rebuild.autoencoder import Autoencoder, TrainingBatch, learn
 from corrfl_stream.learning.rebuilder import OUTPUT_ROW, UNITS
 from corrfl_stream.learning.recipe import Recipe
 
@@ -86,7 +87,7 @@ def room(preset, seed=0):
     batch = np.random.default_rng(seed).standard_normal((len(starts), samples, model.width), np.float32)
     for view, size in zip(batch, model.sizes.values(), strict=True):
         view[:, size:] = 0
-    return Lesson(model, batch), starts
+    return TrainingBatch(model, batch), starts
 
 
 def unpadded(lesson):

@@ -15,9 +15,9 @@ from benchmarks.throughput import cpu_s
 from corrfl_producers.replay import Replayer, sources
 from corrfl_producers.simulator import simulate_rooms
 from corrfl_schemas import topics
-from corrfl_stream.services import clients
-from corrfl_stream.services.sink import parcel, send
-from corrfl_stream.services.tail import tail
+from corrfl_stream.services.kafka import clients
+from corrfl_stream.services.kafka.sink import send, to_records
+from corrfl_stream.services.kafka.tail import tail
 from tests.live.stack import Cluster, get, records
 
 ROOMS = 1000
@@ -36,7 +36,7 @@ async def drive(cluster):
         async def play(until_min, patience_s):
             began_s = last_s = time.monotonic()
             for replayer in replayers:
-                await send(producer, parcel(replayer.play(until_min), 1))
+                await send(producer, to_records(replayer.play(until_min), 1))
             count = 0
             while time.monotonic() - (last_s if count else began_s) < (patience_s if count else 120):
                 if batches := await forecasts.some(200):

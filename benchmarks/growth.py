@@ -7,7 +7,7 @@ from statistics import fmean
 from benchmarks.rows import row
 from corrfl_producers.simulator import simulate_rooms
 from corrfl_stream.offline.backtest import Backtest
-from corrfl_stream.settings import Schedule
+from corrfl_stream.settings.replay import Schedule
 
 DAYS, ROUNDS = 14, 2
 

@@ -13,7 +13,7 @@ from corrfl_producers.simulator import write_simulated
 from corrfl_schemas import topics
 from corrfl_schemas.decode import parse
 from corrfl_schemas.weights import Kind
-from corrfl_stream.roles.timing import MIN_TIMEOUT_S
+from corrfl_stream.roles.core.timing import MIN_TIMEOUT_S
 from tests.live.stack import Cluster, metric, records, wait_for
 
 ROOMS, ROUNDS = 13, 8

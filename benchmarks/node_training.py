@@ -12,9 +12,9 @@ import torch
 from river import linear_model
 
 from corrfl_producers.simulator import simulate_rooms
-from corrfl_stream.learning.features import HIDDEN, columns, valid_labels
-from corrfl_stream.learning.forecaster import HUBER_DELTA
-from corrfl_stream.learning.learner import NodeLearner, warm_up
+from corrfl_stream.learning.forecast.features import HIDDEN, columns, valid_labels
+from corrfl_stream.learning.forecast.learner import NodeLearner, warm_up
+from corrfl_stream.learning.forecast.network import HUBER_DELTA
 from corrfl_stream.learning.recipe import BATCH, Recipe
 
 RECIPE = Recipe()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from corrfl_producers.room import Room
 from corrfl_schemas.blocks import Labels, Readings
-from corrfl_stream.roles.referee import History
+from corrfl_stream.roles.referee.role import History
 
 
 def histories(rooms: Sequence[Room]) -> dict[str, History]:

@@ -12,8 +12,8 @@ import numpy as np
 
 from corrfl_schemas.weights import WeightsRecord
 from corrfl_stream.learning.arrays import Weights
-from corrfl_stream.learning.features import CARRY, NEXT_MINUTE, Features
-from corrfl_stream.roles.links import Link, effective_from
+from corrfl_stream.learning.forecast.features import CARRY, NEXT_MINUTE, Features
+from corrfl_stream.roles.core.codec import Link, effective_from
 
 FORMAT, VERSION = "corrfl-node", 1
 LATE_LABEL_MIN = 2

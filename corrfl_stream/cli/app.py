@@ -5,7 +5,7 @@ import sys
 import typer
 
 from corrfl_schemas.errors import InputError
-from corrfl_stream.cli import bridge, compose, data, export, monitor, paper, runs, services
+from corrfl_stream.cli import bridge, broker, compose, data, export, monitor, paper, replay, roles, runs
 
 app = typer.Typer(
     help="Federated CO₂ forecasting that keeps a silent sensor group's model learning.",
@@ -17,17 +17,17 @@ app = typer.Typer(
 app.command(rich_help_panel="Try it")(runs.demo)
 app.command(rich_help_panel="Try it")(runs.backtest)
 app.command(rich_help_panel="Try it")(paper.paper)
-app.command(rich_help_panel="Try it")(services.outage)
+app.command(rich_help_panel="Try it")(replay.outage)
 app.command(rich_help_panel="Data")(data.simulate)
 app.command(rich_help_panel="Data")(data.inspect)
 app.command(rich_help_panel="Data")(data.fetch)
 app.command(rich_help_panel="Data")(export.export)
-app.command(rich_help_panel="Services")(services.broker)
+app.command(rich_help_panel="Services")(broker.broker)
 app.command(rich_help_panel="Services")(bridge.bridge)
-app.command(rich_help_panel="Services")(services.replay)
-app.command(rich_help_panel="Services")(services.worker)
-app.command(rich_help_panel="Services")(services.trainer)
-app.command(rich_help_panel="Services")(services.referee)
+app.command(rich_help_panel="Services")(replay.replay)
+app.command(rich_help_panel="Services")(roles.worker)
+app.command(rich_help_panel="Services")(roles.trainer)
+app.command(rich_help_panel="Services")(roles.referee)
 app.command(rich_help_panel="Services")(monitor.monitor)
 app.command(rich_help_panel="Services")(compose.compose)
 

@@ -9,7 +9,7 @@ import typer
 
 from corrfl_producers.room import Room
 from corrfl_schemas.errors import InputError
-from corrfl_stream.settings import Files
+from corrfl_stream.settings.files import Files
 
 SIMULATED_DAYS = 14
 

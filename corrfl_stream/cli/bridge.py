@@ -8,8 +8,8 @@ import typer
 
 from corrfl_schemas.errors import InputError
 from corrfl_stream.cli.sections import with_settings
-from corrfl_stream.services.bridge_settings import Mqtt, Sensors
-from corrfl_stream.settings import Kafka, Serving
+from corrfl_stream.services.bridge.settings import Mqtt, Sensors
+from corrfl_stream.settings.network import Kafka, Serving
 
 
 @with_settings
@@ -27,7 +27,7 @@ def bridge(
     """Take readings from MQTT into Kafka, and send forecasts, labels and models back."""
     if scan:
         from corrfl_producers.mqtt.scan import Scan
-        from corrfl_stream.services.bridge_client import listen
+        from corrfl_stream.services.bridge.client import listen
 
         print(f"Listening for {scan_seconds:g} s. Walk past the motion sensors.", file=sys.stderr)
         asyncio.run(listen(mqtt, heard := Scan(sensors.channels), scan_seconds))
@@ -35,7 +35,7 @@ def bridge(
             raise InputError("No sensor was heard. Raise --scan-seconds, or check what this user may read.")
         print(heard.toml())
         return
-    from corrfl_stream.services.bridge import Bridge
-    from corrfl_stream.services.life import serve
+    from corrfl_stream.services.bridge.service import Bridge
+    from corrfl_stream.services.lifecycle import serve
 
     serve("bridge", serving, Bridge(sensors, mqtt, kafka).run)

@@ -8,7 +8,8 @@ from typing import Any
 from corrfl_schemas.errors import InputError
 from corrfl_stream.cli.arguments import Data, read_rooms
 from corrfl_stream.cli.sections import with_settings
-from corrfl_stream.settings import Files, flags
+from corrfl_stream.settings.files import Files
+from corrfl_stream.settings.section import flags
 
 BASE, OVERRIDE = Path("compose.yaml"), Path("compose.override.yaml")
 BASE_GROUPS = ("m1", "m2", "m3")

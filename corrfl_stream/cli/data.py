@@ -13,7 +13,7 @@ from rich.progress import DownloadColumn, Progress
 from corrfl_schemas.errors import InputError
 from corrfl_stream.cli.arguments import Data, Json
 from corrfl_stream.cli.sections import with_settings
-from corrfl_stream.settings import Files
+from corrfl_stream.settings.files import Files
 
 
 class Dataset(StrEnum):

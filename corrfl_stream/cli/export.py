@@ -8,7 +8,8 @@ import typer
 
 from corrfl_schemas.errors import InputError
 from corrfl_stream.cli.sections import with_settings
-from corrfl_stream.settings import Kafka, Learning
+from corrfl_stream.settings.learning import Learning
+from corrfl_stream.settings.network import Kafka
 
 
 @with_settings
@@ -28,9 +29,9 @@ def export(
 ) -> None:
     """Write each node's current model, scaling included, as safetensors and ONNX."""
     from corrfl_stream.offline.export import nodes_of, write_node
-    from corrfl_stream.services.life import quiet_kafka_logs
-    from corrfl_stream.services.peek import worker_rooms
-    from corrfl_stream.warm_start import SavedState, seeds_of
+    from corrfl_stream.services.kafka.peek import worker_rooms
+    from corrfl_stream.services.lifecycle import quiet_kafka_logs
+    from corrfl_stream.state.warm_start import SavedState, seeds_of
 
     if from_state:
         saved = SavedState.read(from_state)

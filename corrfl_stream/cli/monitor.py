@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from corrfl_stream.cli.sections import with_settings
-from corrfl_stream.settings import MONITOR_PORT, Kafka, Serving
+from corrfl_stream.settings.network import MONITOR_PORT, Kafka, Serving
 
 
 @with_settings

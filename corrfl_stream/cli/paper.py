@@ -10,7 +10,7 @@ import typer
 from corrfl_schemas.errors import InputError
 from corrfl_stream.cli.arguments import Data, Json, read_rooms
 from corrfl_stream.cli.sections import with_settings
-from corrfl_stream.settings import Files
+from corrfl_stream.settings.files import Files
 
 
 def _list_option(flag: str, meaning: str, default: str) -> object:

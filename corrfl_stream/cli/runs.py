@@ -9,7 +9,9 @@ from corrfl_schemas.fields import to_iso
 from corrfl_stream.cli import summary
 from corrfl_stream.cli.arguments import Data, DataOrDefault, ForecastsFile, Json, check_writable, read_rooms
 from corrfl_stream.cli.sections import with_settings
-from corrfl_stream.settings import Files, Learning, Pace, Patience, Schedule
+from corrfl_stream.settings.files import Files
+from corrfl_stream.settings.learning import Learning, Patience
+from corrfl_stream.settings.replay import Pace, Schedule
 
 SHOWN_OUTAGE_AFTER_MIN = 4 * 1440
 
@@ -74,8 +76,8 @@ def backtest(
     check_writable(forecasts, report, save_state)
     rooms = read_rooms(data, files)
     orders = schedule.orders(rooms)
-    from corrfl_stream import warm_start
     from corrfl_stream.offline.backtest import Backtest
+    from corrfl_stream.state import warm_start
 
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
@@ -83,8 +85,8 @@ def backtest(
         run = Backtest(rooms, learning, orders, keep_forecasts=forecasts is not None)
         run.run(progress=lambda share: progress.update(task, completed=share))
         if report:
-            from corrfl_stream.offline.report import Report
-            from corrfl_stream.offline.report_study import study
+            from corrfl_stream.offline.report.document import Report
+            from corrfl_stream.offline.report.study import study
 
             task = progress.add_task("Cutting off each group", total=1)
             studies = study(rooms, learning, threshold, lambda share: progress.update(task, completed=share))

@@ -12,7 +12,7 @@ import typer
 from pydantic.fields import FieldInfo
 
 from corrfl_schemas.errors import InputError
-from corrfl_stream.settings import Section, split
+from corrfl_stream.settings.section import Section, split
 
 _SECRET = "sasl_password"
 """Never a flag, where any user of the machine could read it."""

@@ -22,25 +22,19 @@ from corrfl_stream.demo.broker import prepare_broker
 from corrfl_stream.demo.processes import free_ports, lock_folder
 from corrfl_stream.demo.screen import Screen
 from corrfl_stream.demo.supervisor import Supervisor
-from corrfl_stream.learning.learner import warm_up
-from corrfl_stream.roles.forecast_log import ForecastLog
-from corrfl_stream.roles.ledger import Ledger
-from corrfl_stream.services import clients
-from corrfl_stream.services.life import quiet_kafka_logs
-from corrfl_stream.services.sink import parcel, send
-from corrfl_stream.services.steering import read_steering
-from corrfl_stream.services.tail import tail
-from corrfl_stream.settings import (
-    BROKER_PORT,
-    MONITOR_PORT,
-    Files,
-    Kafka,
-    Learning,
-    Pace,
-    Patience,
-    Schedule,
-    flags,
-)
+from corrfl_stream.learning.forecast.learner import warm_up
+from corrfl_stream.reporting.forecast_log import ForecastLog
+from corrfl_stream.reporting.ledger import Ledger
+from corrfl_stream.services.kafka import clients
+from corrfl_stream.services.kafka.sink import send, to_records
+from corrfl_stream.services.kafka.tail import tail
+from corrfl_stream.services.lifecycle import quiet_kafka_logs
+from corrfl_stream.services.replay.steering import read_steering
+from corrfl_stream.settings.files import Files
+from corrfl_stream.settings.learning import Learning, Patience
+from corrfl_stream.settings.network import BROKER_PORT, MONITOR_PORT, Kafka
+from corrfl_stream.settings.replay import Pace, Schedule
+from corrfl_stream.settings.section import flags
 
 
 @dataclass(frozen=True)
@@ -165,7 +159,7 @@ class Demo:
 
             async def set_clock(started_at_s: float | None) -> None:
                 clock = Clock(started_at_s=started_at_s, elapsed_min=elapsed_min, speed=speed)
-                await send(producer, parcel([clock], self.partitions))
+                await send(producer, to_records([clock], self.partitions))
 
             await set_clock(None)
             print("Starting the services…", file=sys.stderr)

@@ -13,7 +13,7 @@ from corrfl_schemas.fields import to_iso
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.scores import Errors
 from corrfl_stream.demo.supervisor import Supervisor
-from corrfl_stream.roles.ledger import Ledger, RoomLedger
+from corrfl_stream.reporting.ledger import Ledger, RoomLedger
 
 MOST_ROOMS = 3
 _STYLES = {"up": "green", "missing": "bold red", "waiting": "yellow"}

@@ -1,1 +1,1 @@
-"""The numerics, one algorithm a file."""
+"""The numerics, by purpose, one algorithm a file."""

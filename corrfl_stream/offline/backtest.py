@@ -16,17 +16,20 @@ from corrfl_schemas.control import OutageOrder
 from corrfl_schemas.liveness import DeadLetter, Event
 from corrfl_schemas.messages import Message
 from corrfl_stream.histories import histories
-from corrfl_stream.learning.rebuilding import Rebuilder
+from corrfl_stream.learning.rebuild.rebuilding import Rebuilder
 from corrfl_stream.offline.driver import Driver
-from corrfl_stream.roles.combiner import Combiner
-from corrfl_stream.roles.forecast_log import ForecastLog
-from corrfl_stream.roles.ledger import Ledger
-from corrfl_stream.roles.referee import Referee
-from corrfl_stream.roles.role import Role
-from corrfl_stream.roles.timing import Timeouts
-from corrfl_stream.roles.trainer import Trainer
-from corrfl_stream.roles.worker import Worker
-from corrfl_stream.settings import Files, Learning, Schedule, split
+from corrfl_stream.reporting.forecast_log import ForecastLog
+from corrfl_stream.reporting.ledger import Ledger
+from corrfl_stream.roles.combiner.role import Combiner
+from corrfl_stream.roles.core.role import Role
+from corrfl_stream.roles.core.timing import Timeouts
+from corrfl_stream.roles.referee.role import Referee
+from corrfl_stream.roles.trainer.role import Trainer
+from corrfl_stream.roles.worker.role import Worker
+from corrfl_stream.settings.files import Files
+from corrfl_stream.settings.learning import Learning
+from corrfl_stream.settings.replay import Schedule
+from corrfl_stream.settings.section import split
 
 BATCH_MIN = 1440
 OUR_MODELS = {

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from corrfl_schemas.messages import Message, topic_of
-from corrfl_stream.roles.role import Role
+from corrfl_stream.roles.core.role import Role
 
 
 class Driver:

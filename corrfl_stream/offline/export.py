@@ -7,11 +7,11 @@ from urllib.parse import quote
 
 import onnx
 
-from corrfl_stream.learning.features import HEARD_AT
+from corrfl_stream.learning.forecast.features import HEARD_AT
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.node import Node
 from corrfl_stream.offline.export_onnx import to_onnx
-from corrfl_stream.roles.warm import Seed
+from corrfl_stream.roles.worker.warm import Seed
 
 
 def nodes_of(recipe: Recipe, seeds: Iterable[tuple[str, Sequence[Seed]]]) -> Iterator[Node]:

@@ -9,9 +9,9 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from corrfl_stream.learning import scaling
 from corrfl_stream.learning.arrays import Ints
-from corrfl_stream.learning.features import AIR_PPM, HIDDEN, HIGH, LOW, NEXT_MINUTE, columns
+from corrfl_stream.learning.forecast import scaling
+from corrfl_stream.learning.forecast.features import AIR_PPM, HIDDEN, HIGH, LOW, NEXT_MINUTE, columns
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.node import Node
 

@@ -1,1 +1,1 @@
-"""The roles on Kafka: clients, the run loop, checkpoints and the monitor."""
+"""All that does I/O and keeps running."""

@@ -16,9 +16,9 @@ from corrfl_schemas.weights import Kind, WeightsRecord
 from corrfl_stream.cli.app import app
 from corrfl_stream.demo.processes import stop
 from corrfl_stream.node import Node
-from corrfl_stream.services.bridge import Bridge
-from corrfl_stream.services.bridge_settings import Mqtt, Sensors
-from corrfl_stream.services.life import Life
+from corrfl_stream.services.bridge.service import Bridge
+from corrfl_stream.services.bridge.settings import Mqtt, Sensors
+from corrfl_stream.services.lifecycle import Lifecycle
 from tests.building.mosquitto import Mosquitto, Peer
 from tests.live.stack import CORRFL, Cluster, messages, wait_for
 
@@ -36,18 +36,18 @@ class Building:
     """The real bridge in a thread, on a clock that moves when the sensors have had their say."""
 
     def __init__(self, sensors, broker, cluster):
-        self.minute, self.life = START, Life()
+        self.minute, self.lifecycle = START, Lifecycle()
         settings = Sensors(sensors=sensors), Mqtt(mqtt=broker.address), cluster.kafka
         self.bridge = Bridge(*settings, clock=lambda: self.minute * 60.0)
-        self.thread = threading.Thread(target=lambda: asyncio.run(self.bridge.run(self.life)))
+        self.thread = threading.Thread(target=lambda: asyncio.run(self.bridge.run(self.lifecycle)))
 
     def __enter__(self):
         self.thread.start()
-        wait_for(lambda: self.life.ready, "the bridge")
+        wait_for(lambda: self.lifecycle.ready, "the bridge")
         return self
 
     def __exit__(self, *_):
-        self.life.stopping.set()
+        self.lifecycle.stopping.set()
         self.thread.join()
 
     def pass_minute(self, peer, said):

@@ -16,9 +16,9 @@ from corrfl_schemas.encode import encode
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.liveness import DeadLetter
 from corrfl_schemas.messages import topic_of
-from corrfl_stream.services.bridge import Backlog, wiring_of
-from corrfl_stream.services.bridge_settings import Mqtt, Sensors
-from corrfl_stream.settings import split
+from corrfl_stream.services.bridge.service import Backlog, wiring_of
+from corrfl_stream.services.bridge.settings import Mqtt, Sensors
+from corrfl_stream.settings.section import split
 
 START = 28_000_000
 AIR, SPARE, PIR = "zigbee2mqtt/air", "zigbee2mqtt/spare", "zigbee2mqtt/pir"

@@ -23,8 +23,8 @@ from corrfl_stream.node import Node
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.offline.export import nodes_of, write_node
 from corrfl_stream.offline.export_onnx import to_onnx
-from corrfl_stream.settings import Learning
-from corrfl_stream.warm_start import save_state, seeds_of
+from corrfl_stream.settings.learning import Learning
+from corrfl_stream.state.warm_start import save_state, seeds_of
 from tests.building.rooms import DAY, between, whole_room
 
 EXPORTED_MIN = 2 * DAY

@@ -10,10 +10,10 @@ import pytest
 from corrfl_producers.room import Series
 from corrfl_producers.simulator import write_simulated
 from corrfl_stream.cli.app import app
-from corrfl_stream.offline.report import Report
-from corrfl_stream.offline.report_crossings import judge
-from corrfl_stream.offline.report_study import study
-from corrfl_stream.settings import Learning
+from corrfl_stream.offline.report.crossings import judge
+from corrfl_stream.offline.report.document import Report
+from corrfl_stream.offline.report.study import study
+from corrfl_stream.settings.learning import Learning
 from tests.building.rooms import DAY, between, whole_room
 
 

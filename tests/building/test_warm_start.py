@@ -10,11 +10,11 @@ from corrfl_producers.replay import roster_of
 from corrfl_schemas.control import OutageOrder
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.weights import Kind, WeightsRecord
-from corrfl_stream.cli.services import Start
-from corrfl_stream.learning import scaling
+from corrfl_stream.cli.roles import Start
+from corrfl_stream.learning.forecast import scaling
 from corrfl_stream.offline.backtest import Backtest
-from corrfl_stream.settings import Learning
-from corrfl_stream.warm_start import SavedState, save_state
+from corrfl_stream.settings.learning import Learning
+from corrfl_stream.state.warm_start import SavedState, save_state
 from tests.building.rooms import DAY, between, whole_room
 
 HISTORY_MIN = 7 * DAY

@@ -12,7 +12,10 @@ from corrfl_producers.simulator import write_simulated
 from corrfl_stream.cli.app import main
 from corrfl_stream.cli.arguments import read_rooms
 from corrfl_stream.demo.processes import free_ports
-from corrfl_stream.settings import Files, Learning, Pace, Patience, Schedule, flags, split
+from corrfl_stream.settings.files import Files
+from corrfl_stream.settings.learning import Learning, Patience
+from corrfl_stream.settings.replay import Pace, Schedule
+from corrfl_stream.settings.section import flags, split
 from tests.rooms import small_room
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from corrfl_stream.learning.rebuilding import Rebuilding, View, train
+from corrfl_stream.learning.rebuild.rebuilding import Rebuilding, View, train
 from corrfl_stream.learning.recipe import Recipe
 
 SHARED = ("labels/a", "labels/b", "labels/c")

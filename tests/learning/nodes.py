@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 
 from corrfl_producers.simulator import simulate_rooms
-from corrfl_stream.learning.features import valid_labels
-from corrfl_stream.learning.learner import NodeLearner
+from corrfl_stream.learning.forecast.features import valid_labels
+from corrfl_stream.learning.forecast.learner import NodeLearner
 from corrfl_stream.learning.recipe import Recipe
 
 DEFAULT, PAPER = Recipe(), Recipe(preset="paper")

@@ -8,8 +8,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from benchmarks.autoencoder import Plain, on, room, unpadded
-from corrfl_stream.learning import corrfl, paper_corrfl
-from corrfl_stream.learning.autoencoder import Autoencoder, forward, learn
+from corrfl_stream.learning.paper import corrfl as paper_corrfl
+from corrfl_stream.learning.rebuild import corrfl
+from corrfl_stream.learning.rebuild.autoencoder import Autoencoder, forward, learn
 from corrfl_stream.roles import snapshot
 
 presets = pytest.mark.parametrize("preset", ["default", "paper"])

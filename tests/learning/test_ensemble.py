@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from corrfl_producers.load import load_rooms
-from corrfl_stream.learning.ensemble import Ensemble
+from corrfl_stream.learning.forecast.ensemble import Ensemble
 from corrfl_stream.roles import snapshot
 from tests.learning.nodes import DEFAULT, START, error_ratio, group_forecasts, room_labels, simulated_room
 

@@ -4,9 +4,9 @@ import sys
 import numpy as np
 import pytest
 
-from corrfl_stream.learning import past_median, scaling
-from corrfl_stream.learning.features import AIR_PPM, Features, columns, step, valid_labels
-from corrfl_stream.learning.learner import NodeLearner, start_weights
+from corrfl_stream.learning.forecast import past_median, scaling
+from corrfl_stream.learning.forecast.features import AIR_PPM, Features, columns, step, valid_labels
+from corrfl_stream.learning.forecast.learner import NodeLearner, start_weights
 from tests.learning.nodes import DEFAULT, MOTION, PAPER, START, error_ratio, forecast, motion_node
 
 HUMIDITY, PIR, PRESSURE, TEMPERATURE = range(4)

@@ -3,7 +3,7 @@ import pytest
 
 from corrfl_producers.simulator import simulate_rooms
 from corrfl_stream.learning.fedavg import fedavg, implausible
-from corrfl_stream.learning.learner import NodeLearner
+from corrfl_stream.learning.forecast.learner import NodeLearner
 from corrfl_stream.learning.recipe import Recipe
 
 

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corrfl_producers.load import load_rooms
-from corrfl_stream.learning.features import BASE_PPM, UNIT_PPM, Features, columns, step
-from corrfl_stream.learning.learner import NodeLearner, start_weights
+from corrfl_stream.learning.forecast.features import BASE_PPM, UNIT_PPM, Features, columns, step
+from corrfl_stream.learning.forecast.learner import NodeLearner, start_weights
 from corrfl_stream.roles import snapshot
 from tests.learning.nodes import (
     DEFAULT,

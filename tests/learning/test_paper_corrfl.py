@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from corrfl_stream.learning.paper_corrfl import KEPT_SNAPSHOTS, Kept, Scaling, fit
+from corrfl_stream.learning.paper.corrfl import KEPT_SNAPSHOTS, Kept, Scaling, fit
 
 
 def snapshots(count=200):

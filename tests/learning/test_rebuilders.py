@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from corrfl_stream.learning.autoencoder import learn
-from corrfl_stream.learning.corrfl import CorrFL
-from corrfl_stream.learning.paper_corrfl import PaperCorrFL
-from corrfl_stream.learning.peer_delta import PeerDelta
+from corrfl_stream.learning.paper.corrfl import PaperCorrFL
+from corrfl_stream.learning.rebuild.autoencoder import learn
+from corrfl_stream.learning.rebuild.corrfl import CorrFL
+from corrfl_stream.learning.rebuild.peer_delta import PeerDelta
+from corrfl_stream.learning.rebuild.units import matched
 from corrfl_stream.learning.rebuilder import Observation, Outage, View
 from corrfl_stream.learning.recipe import Recipe
-from corrfl_stream.learning.units import matched
 from corrfl_stream.roles import snapshot
 from tests.learning.groups import Groups
 

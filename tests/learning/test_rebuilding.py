@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from corrfl_stream.learning.fedavg import implausible
-from corrfl_stream.learning.rebuilding import Rebuilding, View, train
+from corrfl_stream.learning.rebuild.rebuilding import Rebuilding, View, train
 from corrfl_stream.roles import snapshot
 from tests.learning.groups import COLUMNS, SHARED, STEP_SIZE, Groups
 

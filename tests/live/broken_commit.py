@@ -5,16 +5,16 @@ import signal
 from pathlib import Path
 
 from corrfl_stream.cli.app import main
-from corrfl_stream.services.runner import Runner
-from corrfl_stream.services.sink import send
+from corrfl_stream.services.kafka.runner import Runner
+from corrfl_stream.services.kafka.sink import send
 
 DIED = Path(os.environ["DIED_FILE"])
 
 
 async def commit_in_two(self, outputs):
-    for parcels in (outputs, self.checkpoints.journal(self.unwritten)):
+    for outgoing in (outputs, self.checkpoints.journal(self.unwritten)):
         async with self.transactional.transaction():
-            await send(self.transactional, parcels)
+            await send(self.transactional, outgoing)
         if not DIED.exists():
             DIED.touch()
             os.kill(os.getpid(), signal.SIGKILL)

@@ -15,8 +15,10 @@ from corrfl_producers.simulator import write_simulated
 from corrfl_schemas import topics
 from corrfl_stream.demo.processes import stop
 from corrfl_stream.offline.backtest import Backtest
-from corrfl_stream.roles.ledger import Ledger
-from corrfl_stream.settings import Learning, Schedule, flags
+from corrfl_stream.reporting.ledger import Ledger
+from corrfl_stream.settings.learning import Learning
+from corrfl_stream.settings.replay import Schedule
+from corrfl_stream.settings.section import flags
 from tests.checker import Facts, problems
 from tests.live.stack import Cluster, get, messages, metric, records, wait_for
 from tests.rooms import logged

@@ -15,11 +15,11 @@ from prometheus_client.parser import text_string_to_metric_families
 from corrfl_schemas.decode import parse
 from corrfl_stream.demo.broker import prepare_broker
 from corrfl_stream.demo.processes import Child, free_ports, stop
-from corrfl_stream.services import clients
-from corrfl_stream.services.life import quiet_kafka_logs
-from corrfl_stream.services.sink import send
-from corrfl_stream.services.tail import tail
-from corrfl_stream.settings import Kafka
+from corrfl_stream.services.kafka import clients
+from corrfl_stream.services.kafka.sink import send
+from corrfl_stream.services.kafka.tail import tail
+from corrfl_stream.services.lifecycle import quiet_kafka_logs
+from corrfl_stream.settings.network import Kafka
 
 CORRFL = [sys.executable, "-m", "corrfl_stream"]
 

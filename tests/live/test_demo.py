@@ -40,6 +40,7 @@ def outage_after_killing(demo, name):
     return again
 
 
+@pytest.mark.slow
 def test_a_killed_producer_or_worker_is_rebuilt_until_it_returns_and_ctrl_c_leaves_nothing(
     tmp_path, shared_data
 ):
@@ -64,6 +65,7 @@ def test_a_killed_producer_or_worker_is_rebuilt_until_it_returns_and_ctrl_c_leav
     assert "To start producer-m3 again: corrfl replay" in demo.stderr.read_text()
 
 
+@pytest.mark.slow
 def test_the_demo_at_full_speed_agrees_with_the_backtest_though_its_trainer_is_killed(tmp_path):
     ours, theirs = tmp_path / "demo.csv", tmp_path / "backtest.csv"
     with RunningDemo(
@@ -90,6 +92,7 @@ def test_the_demo_at_full_speed_agrees_with_the_backtest_though_its_trainer_is_k
     assert "trainer died, and was restarted" in demo.stderr.read_text()
 
 
+@pytest.mark.slow
 def test_a_demo_with_state_resumes_where_it_stopped(tmp_path, tiny_data):
     arguments = [
         tiny_data,

@@ -9,8 +9,8 @@ import pytest
 from corrfl_producers.load import load_rooms
 from corrfl_producers.simulator import write_simulated
 from corrfl_schemas import topics
-from corrfl_stream.services.clients import partition_of
-from corrfl_stream.settings import flags
+from corrfl_stream.services.kafka.clients import partition_of
+from corrfl_stream.settings.section import flags
 from tests.live.chaos import SCHEDULE, check
 from tests.live.stack import Cluster, messages, publish, wait_for
 

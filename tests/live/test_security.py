@@ -9,7 +9,7 @@ from aiokafka.protocol.admin import CreateAclsRequest
 
 from corrfl_schemas import topics
 from corrfl_stream.demo.processes import free_ports
-from corrfl_stream.services import clients
+from corrfl_stream.services.kafka import clients
 from tests.live.stack import CORRFL, Cluster, messages, metric, wait_for
 
 PASSWORD = "correct-horse-battery"

@@ -17,8 +17,8 @@ from corrfl_schemas.scores import (
     ServiceReport,
     TrainerReport,
 )
-from corrfl_stream.services import clients
-from corrfl_stream.services.sink import parcel, send
+from corrfl_stream.services.kafka import clients
+from corrfl_stream.services.kafka.sink import send, to_records
 
 START = 25_800_000
 GROUPS = ("m1", "m2", "m3")
@@ -126,6 +126,6 @@ def feed(board, *messages):
 def announce(kafka, messages):
     async def write():
         async with clients.producer(kafka) as producer:
-            await send(producer, parcel(messages, kafka.partitions))
+            await send(producer, to_records(messages, kafka.partitions))
 
     asyncio.run(write())

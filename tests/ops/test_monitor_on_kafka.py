@@ -11,8 +11,8 @@ import pytest
 
 from corrfl_schemas import topics
 from corrfl_stream.demo.processes import stop
-from corrfl_stream.services.clients import partition_of
-from corrfl_stream.services.life import Life
+from corrfl_stream.services.kafka.clients import partition_of
+from corrfl_stream.services.lifecycle import Lifecycle
 from corrfl_stream.services.monitor import saving, stream
 from tests.live.stack import Cluster, get, messages, metric, publish, records, wait_for
 from tests.ops.reports import announce, trainer, worker
@@ -115,7 +115,7 @@ def test_it_comes_through_the_loss_of_its_broker(cluster):
 def test_a_crashed_faust_app_is_replaced(cluster, monkeypatch, caplog):
     """In this process, as nothing outside it can make the broker fail at just that moment."""
     stop([cluster.services.pop("monitor")], 30)
-    failures, boards, life = [ConnectionError("lost while resuming")], {}, Life()
+    failures, boards, lifecycle = [ConnectionError("lost while resuming")], {}, Lifecycle()
 
     async def resume(*arguments):
         if failures:
@@ -124,11 +124,11 @@ def test_a_crashed_faust_app_is_replaced(cluster, monkeypatch, caplog):
 
     async def run():
         following = stream.Stream(cluster.kafka, 2, boards)
-        running = asyncio.create_task(following.run(life))
+        running = asyncio.create_task(following.run(lifecycle))
         await asyncio.to_thread(wait_for, lambda: following.following, "the second app")
         await asyncio.to_thread(report, cluster, 7)
         await asyncio.to_thread(wait_for, lambda: readings() == [7] * len(ROOMS), "new reports")
-        life.stopping.set()
+        lifecycle.stopping.set()
         await running
 
     def readings():

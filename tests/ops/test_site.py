@@ -12,9 +12,9 @@ from aiohttp import web
 from playwright.sync_api import expect
 
 from corrfl_stream.demo.processes import free_ports
-from corrfl_stream.services.monitor import site
+from corrfl_stream.services.monitor import routes
 from corrfl_stream.services.monitor.board import Board
-from corrfl_stream.settings import Kafka
+from corrfl_stream.settings.network import Kafka
 from tests.live.stack import metric
 from tests.ops.reports import combiner, feed, service, trainer, whole_room, worker
 from tests.ops.tools import chromium
@@ -67,13 +67,13 @@ def orders(monkeypatch):
     async def order_outage(_, *order):
         made.append(order)
 
-    monkeypatch.setattr(site, "order_outage", order_outage)
+    monkeypatch.setattr(routes, "order_outage", order_outage)
     return made
 
 
 @pytest.fixture
 def address(board, orders):
-    with serving(site.Site({0: board}, Kafka(), ["Monitor"]).routes()) as address:
+    with serving(routes.Site({0: board}, Kafka(), ["Monitor"]).routes()) as address:
         yield address
 
 
@@ -92,7 +92,7 @@ def test_only_the_pages_own_request_gives_an_order(address, orders):
     assert answer(address, "GET", "/api/outage") == 405
     assert not orders
     assert answer(address, "POST", "/api/outage", ORDER, Origin=f"http://{address}", **as_json) == 204
-    assert orders == [("m3", "a", site.UNTIL_RESTORED_MIN)]
+    assert orders == [("m3", "a", routes.UNTIL_RESTORED_MIN)]
 
 
 def test_a_name_that_was_pointed_at_the_monitor_gets_nothing(address, orders):

@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 from corrfl_schemas import topics
-from corrfl_stream.roles.ledger import Ledger
+from corrfl_stream.reporting.ledger import Ledger
 from tests.live.stack import CORRFL, RunningDemo, messages, records, wait_for
 from tests.ops.tools import ROOT, alertmanager, ask, chromium, compose_config, program, prometheus
 

@@ -26,7 +26,7 @@ def send(world, minutes, nodes=tuple(NODES), every=1):
                 topics.LABELS, b"lab", json.dumps(stamp | {"co2": ROOM.labels.values[minute, 0]}).encode()
             )
         for process in world.processes.values():
-            process.attention.now_s += 58
+            process.clock.now_s += 58
         world.run(2, tick_s=1)
     return world
 

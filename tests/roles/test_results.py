@@ -11,7 +11,7 @@ from corrfl_producers.load import load_rooms
 from corrfl_schemas.control import OutageOrder
 from corrfl_schemas.weights import Kind
 from corrfl_stream.offline.backtest import Backtest, backtest
-from corrfl_stream.settings import Learning
+from corrfl_stream.settings.learning import Learning
 from tests.checker import Facts, problems
 from tests.roles.world import QUICK, World
 from tests.rooms import NODES, START, logged, small_room

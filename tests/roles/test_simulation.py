@@ -1,7 +1,7 @@
 import pytest
 
-from corrfl_stream.roles.merge import Input
-from corrfl_stream.services import attention
+from corrfl_stream.roles.core.watermarks import Input
+from corrfl_stream.services.kafka import clock
 from tests.roles.simulation import simulate
 
 
@@ -16,7 +16,7 @@ def test_a_seed_replays_byte_for_byte():
 
 
 def test_the_simulation_catches_a_trainer_that_counts_its_own_stall(monkeypatch):
-    monkeypatch.setattr(attention, "LONGEST_TICK_S", 10**7)
+    monkeypatch.setattr(clock, "LONGEST_TICK_S", 10**7)
     assert any("events unexpected" in problem for seed in range(10) for problem in simulate(seed)[1])
 
 

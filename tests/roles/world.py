@@ -11,14 +11,14 @@ from corrfl_schemas.decode import decode, parse
 from corrfl_schemas.encode import encode
 from corrfl_schemas.messages import SignOfLife, topic_of
 from corrfl_stream.histories import histories
-from corrfl_stream.roles.combiner import Combiner
-from corrfl_stream.roles.ledger import Ledger
-from corrfl_stream.roles.referee import Referee
-from corrfl_stream.roles.timing import Timeouts
-from corrfl_stream.roles.trainer import Trainer
-from corrfl_stream.roles.worker import Worker
-from corrfl_stream.services.attention import Attention
-from corrfl_stream.settings import Learning
+from corrfl_stream.reporting.ledger import Ledger
+from corrfl_stream.roles.combiner.role import Combiner
+from corrfl_stream.roles.core.timing import Timeouts
+from corrfl_stream.roles.referee.role import Referee
+from corrfl_stream.roles.trainer.role import Trainer
+from corrfl_stream.roles.worker.role import Worker
+from corrfl_stream.services.kafka.clock import ListeningClock
+from corrfl_stream.settings.learning import Learning
 
 Record = namedtuple("Record", "key value offset timestamp")
 BROKER_CLOCK_MS = 1_700_000_000_000
@@ -30,7 +30,7 @@ class Process:
         self.world, self.make, self.role = world, make, make()
         self.offsets, self.journal = dict.fromkeys(self.role.inputs, 0), []
         self.saved = None
-        self.attention = Attention(0, world.wall_s)
+        self.clock = ListeningClock(0, world.wall_s)
         self.running, self.cut_off_s = True, None
 
     def _step(self, ends, now_s, caught_up):
@@ -45,11 +45,11 @@ class Process:
     def turn(self, cut=None, crash=None):
         """`cut(start, end)` chooses where a topic's batch ends. `crash` is "before" or "after" the commit."""
         if self.cut_off_s is not None:
-            self.attention.tick(self.world.wall_s, self.world.wall_s - self.cut_off_s)
+            self.clock.tick(self.world.wall_s, self.world.wall_s - self.cut_off_s)
             return
         latest = {topic: len(self.world.topics[topic]) for topic in self.offsets}
         ends = {topic: cut(self.offsets[topic], end) for topic, end in latest.items()} if cut else latest
-        step = (ends, self.attention.tick(self.world.wall_s, 0), ends == latest)
+        step = (ends, self.clock.tick(self.world.wall_s, 0), ends == latest)
         out = self._step(*step)
         if crash != "before":
             self.journal.append(step)
@@ -70,10 +70,10 @@ class Process:
             self.role.restore(self.saved[0])
         for step in self.journal:
             self._step(*step)
-        self.attention = Attention(
-            self.journal[-1][1] if self.journal else self.attention.now_s, self.world.wall_s
+        self.clock = ListeningClock(
+            self.journal[-1][1] if self.journal else self.clock.now_s, self.world.wall_s
         )
-        self.attention.pause(self.world.wall_s)
+        self.clock.pause(self.world.wall_s)
         self.world.publish(self.role.reminders())
         self.running = True
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from corrfl_stream.learning import paper_corrfl, rebuilding
 from corrfl_stream.learning.arrays import Ints, Weights
-from corrfl_stream.learning.features import HIDDEN, columns
+from corrfl_stream.learning.forecast.features import HIDDEN, columns
+from corrfl_stream.learning.paper import corrfl as paper_corrfl
+from corrfl_stream.learning.rebuild import rebuilding
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.offline.paper.group import Group
 from corrfl_stream.offline.paper.split import CYCLE_ROWS, NodeRows, Split

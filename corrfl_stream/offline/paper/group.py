@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corrfl_stream.learning import epochs
 from corrfl_stream.learning.arrays import Ints, Weights
 from corrfl_stream.learning.fedavg import fedavg
-from corrfl_stream.learning.learner import start_weights
+from corrfl_stream.learning.forecast.learner import start_weights
+from corrfl_stream.learning.paper import epochs
 from corrfl_stream.learning.recipe import BATCH, Recipe
 from corrfl_stream.offline.paper.split import NodeRows
 

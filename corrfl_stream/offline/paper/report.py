@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from corrfl_stream.learning.tensors import device_name
+from corrfl_stream.learning.rebuild.tensors import device_name
 from corrfl_stream.offline import page
 from corrfl_stream.offline.page import figure, heading, notice, paragraph
 from corrfl_stream.offline.paper import figures

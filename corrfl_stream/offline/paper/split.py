@@ -9,9 +9,9 @@ import pandas as pd
 
 from corrfl_producers.room import Room, Series
 from corrfl_schemas.errors import InputError
-from corrfl_stream.learning import epochs
 from corrfl_stream.learning.arrays import Floats, Ints, Weights
-from corrfl_stream.learning.features import Features, carry_min, columns, valid_labels, valid_range
+from corrfl_stream.learning.forecast.features import Features, carry_min, columns, valid_labels, valid_range
+from corrfl_stream.learning.paper import epochs
 from corrfl_stream.learning.recipe import Recipe
 
 PAPER = Recipe(preset="paper")

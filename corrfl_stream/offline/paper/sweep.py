@@ -10,7 +10,7 @@ from pathlib import Path
 
 from corrfl_schemas.errors import InputError
 from corrfl_stream import learning
-from corrfl_stream.learning.features import HIDDEN, columns
+from corrfl_stream.learning.forecast.features import HIDDEN, columns
 from corrfl_stream.learning.recipe import BATCH, Recipe
 from corrfl_stream.offline.paper.experiment import Experiment, Outcome, Trial
 from corrfl_stream.offline.paper.split import PAPER, NodeRows, Split
@@ -110,7 +110,7 @@ def _fingerprint(split: Split) -> str:
 @cache
 def _source() -> bytes:
     here = Path(__file__).parent
-    numerics = sorted(Path(learning.__file__).parent.glob("*.py"))
+    numerics = sorted(Path(learning.__file__).parent.rglob("*.py"))
     return b"".join(
         file.read_bytes()
         for file in (*numerics, here / "split.py", here / "group.py", here / "experiment.py")

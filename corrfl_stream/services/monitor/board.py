@@ -15,7 +15,7 @@ from corrfl_schemas.decode import FUTURE_MIN, Record, decode
 from corrfl_schemas.limits import MAX_GROUPS, MAX_NAME_CHARS, MAX_ROOMS
 from corrfl_schemas.liveness import DeadLetter, Event
 from corrfl_schemas.scores import GroupReport, OutageReport, RoomReport, ServiceReport, TrainerReport
-from corrfl_stream.services.clients import partition_of
+from corrfl_stream.services.kafka.clients import partition_of
 
 TRAIL_POINTS = 720
 MOST_EVENTS = 50

@@ -15,8 +15,8 @@ from aiokafka import TopicPartition
 from corrfl_schemas import topics
 from corrfl_schemas.fields import Versioned
 from corrfl_schemas.scores import ServiceReport
+from corrfl_stream.services.kafka.sink import send
 from corrfl_stream.services.monitor.board import Board, RoomBoard
-from corrfl_stream.services.sink import send
 
 log = logging.getLogger(__name__)
 

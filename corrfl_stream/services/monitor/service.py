@@ -6,14 +6,14 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from corrfl_stream.services import clients
-from corrfl_stream.services.life import Life, serve
+from corrfl_stream.services.kafka import clients
+from corrfl_stream.services.kafka.sink import send, to_records
+from corrfl_stream.services.lifecycle import Lifecycle, serve
 from corrfl_stream.services.monitor.board import Boards
+from corrfl_stream.services.monitor.routes import Site
 from corrfl_stream.services.monitor.saving import save
-from corrfl_stream.services.monitor.site import Site
 from corrfl_stream.services.monitor.stream import Stream
-from corrfl_stream.services.sink import parcel, send
-from corrfl_stream.settings import Kafka, Serving
+from corrfl_stream.settings.network import Kafka, Serving
 
 log = logging.getLogger(__name__)
 
@@ -31,21 +31,21 @@ class Keeper:
         self._saved_s = time.monotonic()
         self.connected = False
 
-    async def run(self, life: Life) -> None:
-        while not life.stopping.is_set():
+    async def run(self, lifecycle: Lifecycle) -> None:
+        while not lifecycle.stopping.is_set():
             try:
                 async with clients.producer(self._kafka) as producer:
                     self.connected = True
-                    while not life.stopping.is_set():
-                        await life.sleep(1)
-                        await self._write(producer, leaving=life.stopping.is_set())
+                    while not lifecycle.stopping.is_set():
+                        await lifecycle.sleep(1)
+                        await self._write(producer, leaving=lifecycle.stopping.is_set())
             except clients.DENIALS as error:
                 raise clients.denied(error) from None
             except clients.INTERRUPTIONS as error:
                 if self.connected:
                     log.warning("lost the broker, and shows the last reports until it is back: %r", error)
                 self.connected = False
-                await life.sleep(1)
+                await lifecycle.sleep(1)
 
     async def _write(self, producer: Any, leaving: bool) -> None:
         # Faust reconnects in silence, so this is how the monitor learns that it is cut off.
@@ -54,7 +54,7 @@ class Keeper:
         boards = list(self._boards.values())
         for board in boards:
             if letters := [board.letters.popleft() for _ in range(len(board.letters))]:
-                await send(producer, parcel(letters, board.partitions, board.partition))
+                await send(producer, to_records(letters, board.partitions, board.partition))
         every_s = max(SAVE_EVERY_S, sum(len(board.rooms) for board in boards) / SAVED_ROOMS_A_SECOND)
         if leaving or time.monotonic() - self._saved_s > every_s:
             for board in boards:
@@ -66,10 +66,10 @@ def run_monitor(kafka: Kafka, serving: Serving, names: Sequence[str]) -> None:
     """`names` are those that the site answers to, beside `localhost` and any IP address."""
     boards: Boards = {}
 
-    async def main(life: Life) -> None:
+    async def main(lifecycle: Lifecycle) -> None:
         stream = Stream(kafka, await clients.prepare_topics(kafka), boards)
         keeper = Keeper(kafka, boards)
-        life.checks.append(lambda: stream.following and keeper.connected)
-        await asyncio.gather(stream.run(life), keeper.run(life))
+        lifecycle.checks.append(lambda: stream.following and keeper.connected)
+        await asyncio.gather(stream.run(lifecycle), keeper.run(lifecycle))
 
     serve("monitor", serving, main, Site(boards, kafka, names).routes())

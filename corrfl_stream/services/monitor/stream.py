@@ -17,12 +17,12 @@ import faust
 from faust.app.base import BootStrategy
 from faust.transport.drivers.aiokafka import Consumer
 
-from corrfl_stream.services import clients
-from corrfl_stream.services.life import Life
-from corrfl_stream.services.membership import SESSION_TIMEOUT_MS
+from corrfl_stream.services.kafka import clients
+from corrfl_stream.services.kafka.consumer_group import SESSION_TIMEOUT_MS
+from corrfl_stream.services.lifecycle import Lifecycle
 from corrfl_stream.services.monitor.board import Boards
 from corrfl_stream.services.monitor.saving import INPUTS, resume
-from corrfl_stream.settings import Kafka
+from corrfl_stream.settings.network import Kafka
 
 log = logging.getLogger(__name__)
 
@@ -60,33 +60,33 @@ class Stream:
     def following(self) -> bool:
         return self._resumed and not self._app.rebalancing
 
-    async def run(self, life: Life) -> None:
+    async def run(self, lifecycle: Lifecycle) -> None:
         """A crashed Faust app cannot be started again, so each attempt has a new one."""
         logging.getLogger("faust").setLevel(logging.CRITICAL)
         logging.getLogger("mode").setLevel(logging.CRITICAL)
         threading.excepthook = lambda ended: log.warning("Faust's thread ended with %r", ended.exc_value)
-        while not life.stopping.is_set():
+        while not lifecycle.stopping.is_set():
             with tempfile.TemporaryDirectory(prefix="corrfl-monitor-") as folder:
-                error = await self._attempt(life, folder)
+                error = await self._attempt(lifecycle, folder)
             if isinstance(error, clients.DENIALS):
                 raise clients.denied(error)
             if error:
                 log.warning("Faust stopped, and starts again: %r", error)
-                await life.sleep(1)
+                await lifecycle.sleep(1)
 
-    async def _attempt(self, life: Life, folder: str) -> BaseException | None:
+    async def _attempt(self, lifecycle: Lifecycle, folder: str) -> BaseException | None:
         app = self._app = self._new_app(folder)
         starting = asyncio.create_task(app.start())
         joined_s = time.monotonic()
         try:
-            while not life.stopping.is_set():
+            while not lifecycle.stopping.is_set():
                 if self.following or self._resuming:
                     joined_s = time.monotonic()
                 elif time.monotonic() - joined_s > JOIN_S:
                     return TimeoutError(f"cannot join the group {GROUP}; check the broker and its ACLs")
                 if error := app.crash_reason or (starting.done() and starting.exception()):
                     return error
-                await life.sleep(0.2)
+                await lifecycle.sleep(0.2)
             return None
         finally:
             self._resumed = self._resuming = False

@@ -3,7 +3,7 @@
 from typing import Any
 
 from corrfl_schemas.liveness import Event
-from corrfl_stream.roles.ledger import RoomLedger
+from corrfl_stream.reporting.ledger import RoomLedger
 from corrfl_stream.services.monitor.board import POINT, Boards, RoomBoard
 from corrfl_stream.services.monitor.metrics import silent_services
 

@@ -1,0 +1,78 @@
+"""The commands that play a replay's readings, and steer it."""
+
+import asyncio
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from corrfl_schemas.errors import InputError
+from corrfl_schemas.fields import to_iso
+from corrfl_stream.cli.arguments import DataOrDefault, read_rooms
+from corrfl_stream.cli.sections import with_settings
+from corrfl_stream.settings.files import Files
+from corrfl_stream.settings.network import Kafka, Serving
+from corrfl_stream.settings.replay import Pace, Schedule
+from corrfl_stream.settings.section import to_minutes
+
+if TYPE_CHECKING:
+    pass
+
+
+@with_settings
+def replay(
+    data: DataOrDefault = None,
+    *,
+    group: Annotated[str | None, typer.Option(help="A group, or `labels`. By default all of them.")] = None,
+    start_clock: Annotated[
+        bool, typer.Option(help="With the labels, start the replay clock if it stands.")
+    ] = True,
+    files: Files,
+    schedule: Schedule,
+    pace: Pace,
+    kafka: Kafka,
+    serving: Serving,
+) -> None:
+    """Publish a group's readings, or the labels, on the shared replay clock."""
+    from corrfl_producers.replay import sources
+    from corrfl_stream.services.lifecycle import Lifecycle, serve
+    from corrfl_stream.services.replay.producer import Producer
+
+    rooms = read_rooms(data, files)
+    if group and group not in sources(rooms):
+        raise InputError(f"--group {group}: the data has {', '.join(sources(rooms))}.")
+    orders = schedule.orders(rooms)
+
+    async def main(lifecycle: Lifecycle) -> None:
+        names = [group] if group else sources(rooms)
+        await asyncio.gather(
+            *(Producer(rooms, n, kafka, pace.speed, orders, start_clock).run(lifecycle) for n in names)
+        )
+
+    serve(f"producer-{group}" if group else "producer", serving, main)
+
+
+@with_settings
+def outage(
+    group: Annotated[str, typer.Argument(help="Such as m3.", show_default=False)],
+    *,
+    duration: Annotated[str | None, typer.Option("--for", help="In the data's time, such as 6h.")] = None,
+    end: Annotated[bool, typer.Option("--end", help="End the group's outage now.")] = False,
+    room: Annotated[str | None, typer.Option(help="Only in this room. By default in all.")] = None,
+    kafka: Kafka,
+) -> None:
+    """Silence a group in a running replay."""
+    from corrfl_stream.services.lifecycle import quiet_kafka_logs
+    from corrfl_stream.services.replay.steering import order_outage
+
+    if end == (duration is not None):
+        raise InputError("Give either --for, such as --for 6h, or --end.")
+    try:
+        minutes = 0 if end else min(to_minutes(duration), 5_000_000)
+    except ValueError as error:
+        raise InputError(f"--for {duration}: {error}.") from None
+    quiet_kafka_logs()
+    for order in asyncio.run(order_outage(kafka, group, room, minutes)):
+        span = f"reports again from {to_iso(order.end)}"
+        print(
+            f"{order.room}: {group} {span if end else f'is silent from {to_iso(order.start)}, and {span}'}."
+        )

@@ -1,0 +1,93 @@
+"""The commands that run the roles on Kafka."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from corrfl_schemas.errors import InputError
+from corrfl_stream.cli.arguments import DataOrDefault, read_rooms
+from corrfl_stream.cli.sections import with_settings
+from corrfl_stream.settings.files import Files
+from corrfl_stream.settings.learning import Learning, Patience
+from corrfl_stream.settings.network import Kafka, Serving
+from corrfl_stream.settings.section import Section
+
+if TYPE_CHECKING:
+    from corrfl_stream.state.warm_start import SavedState
+
+
+class Start(Section):
+    warm_start: Path | None = None
+    """Start the rooms that have no checkpoint from this file of `backtest --save-state`."""
+
+    def saved(self, learning: Learning) -> "SavedState":
+        from corrfl_stream.services.kafka.checkpoints import check_fit
+        from corrfl_stream.state.warm_start import SavedState
+
+        saved = SavedState.read(self.warm_start) if self.warm_start else SavedState(learning.recipe, {}, {})
+        check_fit(str(self.warm_start), saved.recipe, learning.recipe)
+        return saved
+
+
+@with_settings
+def worker(
+    *,
+    group: Annotated[
+        str | None, typer.Option(help="Only this group's nodes. By default every group's.")
+    ] = None,
+    start: Start,
+    learning: Learning,
+    patience: Patience,
+    kafka: Kafka,
+    serving: Serving,
+) -> None:
+    """Train nodes, forecast every minute, and dispatch weights."""
+    from corrfl_stream.learning.forecast.learner import warm_up
+    from corrfl_stream.roles.worker.role import Worker
+    from corrfl_stream.services.kafka.hosting import host
+
+    if group is not None and not (group.isascii() and group.isalnum()):
+        raise InputError(f"--group {group}: groups are named m1, m2 and so on.")
+    seeds = start.saved(learning).seeds
+
+    def make() -> Worker:
+        role = Worker(learning.recipe, patience.timeouts, group, learning.precision)
+        role.warm = seeds
+        return role
+
+    warm_up()
+    host([make], kafka, serving)
+
+
+@with_settings
+def trainer(*, start: Start, learning: Learning, patience: Patience, kafka: Kafka, serving: Serving) -> None:
+    """Average the groups, train CorrFL, rebuild missing groups, and make the room forecast."""
+    from corrfl_stream.roles.combiner.role import Combiner
+    from corrfl_stream.roles.trainer.role import Trainer
+    from corrfl_stream.services.kafka.hosting import host
+
+    recipe, timeouts = learning.recipe, patience.timeouts
+    rebuildings = start.saved(learning).rebuildings
+
+    def make() -> Trainer:
+        role = Trainer(recipe, timeouts, learning.precision)
+        role.warm = rebuildings
+        return role
+
+    host([make, lambda: Combiner(recipe, timeouts)], kafka, serving)
+
+
+@with_settings
+def referee(
+    data: DataOrDefault = None, *, learning: Learning, files: Files, kafka: Kafka, serving: Serving
+) -> None:
+    """In a replay, score what the silent nodes would have forecast with each model."""
+    from corrfl_stream.histories import histories
+    from corrfl_stream.learning.forecast.learner import warm_up
+    from corrfl_stream.roles.referee.role import Referee
+    from corrfl_stream.services.kafka.hosting import host
+
+    known = histories(read_rooms(data, files))
+    warm_up()
+    host([lambda: Referee(learning.recipe, known)], kafka, serving)

@@ -1,0 +1,114 @@
+"""One node, learning to forecast as its minutes pass."""
+
+import zlib
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from corrfl_stream.learning.arrays import Floats, Ints, Weights
+from corrfl_stream.learning.forecast import network
+from corrfl_stream.learning.forecast.ensemble import Ensemble
+from corrfl_stream.learning.forecast.features import CARRY, HIDDEN, NEVER, NEXT_MINUTE, Features, columns
+from corrfl_stream.learning.recipe import BATCH, Recipe
+
+_NO_RIVALS = np.empty((0, 0), np.float32)
+
+
+def start_weights(recipe: Recipe, channels: tuple[str, ...]) -> Weights:
+    """(columns × 16 + 16,) A row depends only on the seed and its name, so groups share hidden units."""
+    paper = recipe.preset == "paper"
+    rows = [
+        np.random.default_rng([recipe.seed, zlib.crc32(name.encode())]).normal(
+            0, 0.02 if paper else 0.05, HIDDEN
+        )
+        for name in (*columns(recipe, channels), "output")
+    ]
+    if not paper:
+        # Half the units stand for a rise and half for a fall, and all learn at one pace from the start.
+        rows[-1] = np.resize([0.25, -0.25], HIDDEN)
+    return np.concatenate(rows).astype(np.float32)
+
+
+class Forecasts(NamedTuple):
+    co2: Floats
+    """(m,) for one horizon after each minute; NaN where the readings or the labels are too old."""
+    last_value: Floats
+    """(m,) the newest label."""
+    age_min: Ints
+    """(m,) of the older of the newest reading and the newest label."""
+    rivals: Floats
+    """(k, m) what the other weights forecast from the same inputs."""
+
+
+@dataclass
+class NodeLearner:
+    weights: Weights
+    """Flat. Training replaces the array, so one that you keep or assign never changes."""
+    features: Features
+    adam: Weights
+    """(2, weights) Adam's moments."""
+    samples: Weights
+    """(BATCH + horizon, columns + 2): the batch being filled, then the samples that wait for their label."""
+    counters: Ints
+
+    @classmethod
+    def start(
+        cls, recipe: Recipe, channels: tuple[str, ...], interval_min: int = 1, label_interval_min: int = 1
+    ) -> "NodeLearner":
+        weights = start_weights(recipe, channels)
+        rows = len(weights) // HIDDEN
+        return cls(
+            weights=weights,
+            features=Features.start(recipe, channels, interval_min, label_interval_min),
+            adam=np.zeros((2, len(weights)), np.float32),
+            samples=np.zeros((BATCH + recipe.horizon_min, rows + 1), np.float32),
+            counters=np.zeros(3, np.int64),
+        )
+
+    @property
+    def batches(self) -> int:
+        """Batches trained so far."""
+        return int(self.counters[network.BATCHES])
+
+    def advance(self, start: int, values: Floats, labels: Floats, rivals: Weights | None = None) -> Forecasts:
+        """Learn from, and forecast at, each of m minutes from `start`. Minutes skipped count as empty.
+
+        `values` is (m, channels) and `labels` (m,), NaN where nothing came; `rivals` is (k, weights).
+        """
+        state = self.features
+        channels = len(state.signals) - 1
+        expected = state.status.item(NEXT_MINUTE)
+        # The kernel checks no bounds.
+        if values.shape != (len(labels), channels):
+            raise ValueError(
+                f"values of shape {values.shape} for {len(labels)} minutes of {channels} channels"
+            )
+        size = self.adam.size // 2
+        if self.weights.shape != (size,) or (
+            rivals is not None and len(rivals) and rivals.shape[1:] != (size,)
+        ):
+            raise ValueError(f"this node's network has {size} weights")
+        if start < expected:
+            raise ValueError(f"minute {start} has already passed")
+        if start > expected > NEVER:
+            # Carried values still make samples; past the carry, empty minutes change nothing.
+            carried = int(min(start - expected, state.signals[0, CARRY]))
+            self._run(int(expected), np.full((carried, channels), np.nan), np.full(carried, np.nan), None)
+        return self._run(start, values, labels, rivals)
+
+    def _run(self, start: int, values: Floats, labels: Floats, rivals: Weights | None) -> Forecasts:
+        rivals = _NO_RIVALS if rivals is None or not len(rivals) else np.ascontiguousarray(rivals, np.float32)
+        self.weights = self.weights.astype(np.float32)
+        results = np.empty((2 + len(rivals), len(labels)))
+        ages = np.empty(len(labels), np.int64)
+        values, labels = np.ascontiguousarray(values, np.float64), np.ascontiguousarray(labels, np.float64)
+        learning = self.weights, self.adam, self.samples, self.counters
+        network.run(start, values, labels, rivals, self.features.arrays, *learning, results, ages)
+        return Forecasts(results[0], results[1], ages, results[2:])
+
+
+def warm_up() -> None:
+    """Load the kernels, or compile them the first time, so that the first reading does not wait."""
+    Ensemble.start(Recipe()).advance(0, {}, np.full(1, 400.0))
+    NodeLearner.start(Recipe(), ("co2",)).advance(0, np.full((1, 1), 400.0), np.full(1, 400.0))

@@ -1,0 +1,1 @@
+"""How a missing group's weights are rebuilt."""

@@ -1,0 +1,1 @@
+"""The combiner: makes the room forecast."""

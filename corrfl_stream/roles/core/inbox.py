@@ -1,0 +1,110 @@
+"""One input's minutes, waiting to be closed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from corrfl_schemas.fields import to_iso
+from corrfl_schemas.limits import MAX_WAITING_MIN
+from corrfl_stream.learning.arrays import Floats, Ints
+from corrfl_stream.roles.core.watermarks import Input, Merge
+
+CHUNK_MIN = 4096
+"""The most minutes that are laid out and closed at once."""
+JUMP_MIN = 120
+"""A stamp this far ahead of its sender's last is believed only once the next one agrees."""
+
+
+def spread(minutes: Ints, values: Floats, start: int, stop: int) -> Floats:
+    """Sorted rows laid out a minute a row from `start` to `stop`, with NaN where there is none."""
+    first, last = minutes.searchsorted((start, stop))
+    if last - first == stop - start:
+        return values[first:last]
+    dense = np.full((stop - start, *values.shape[1:]), np.nan)
+    dense[minutes[first:last] - start] = values[first:last]
+    return dense
+
+
+@dataclass
+class Inbox:
+    minutes: Ints
+    """Strictly rising."""
+    values: Floats
+    """(minutes, columns)"""
+    doubted: tuple[int, Floats] | None = None
+    taken: int = 0
+    late: int = 0
+
+    @classmethod
+    def empty(cls, columns: int) -> "Inbox":
+        return cls(np.empty(0, np.int64), np.empty((0, columns)))
+
+    def admit(self, minutes: Ints, values: Floats, merge: Merge, source: Input) -> list[str]:
+        """Take rows in the order sent, moving the input's mark. Returns the reason for each refusal."""
+        if len(self.minutes) + len(minutes) > MAX_WAITING_MIN:
+            return [f"over {MAX_WAITING_MIN} minutes of this input already wait for the others"]
+        refusals: list[str] = []
+        passed = max(source.mark, merge.frontier) - 1
+        latest = int(minutes.max())
+        beyond = merge.end is not None and latest >= merge.end
+        if (
+            self.doubted
+            or beyond
+            or (latest > passed + JUMP_MIN and np.diff(minutes, prepend=passed).max() > JUMP_MIN)
+        ):
+            rows = self._screen(list(zip(minutes.tolist(), values, strict=True)), passed, merge.end, refusals)
+            if not rows:
+                return refusals
+            minutes, values = np.array([minute for minute, _ in rows]), np.array([row for _, row in rows])
+            latest = int(minutes.max())
+        source.mark = max(source.mark, latest + 1)
+        self.add(minutes, values, merge.frontier)
+        return refusals
+
+    def _screen(
+        self, rows: list[tuple[int, Floats]], passed: int, end: int | None, refusals: list[str]
+    ) -> list[tuple[int, Floats]]:
+        believed = []
+        for minute, row in rows:
+            if end is not None and minute >= end:
+                refusals.append(f"{to_iso(minute)} is past the end of the replay")
+                continue
+            if self.doubted and minute > passed and minute != self.doubted[0]:
+                if self.doubted[0] - minute <= JUMP_MIN:
+                    believed.append(self.doubted)
+                    passed = max(passed, self.doubted[0])
+                else:
+                    refusals.append(
+                        f"{to_iso(self.doubted[0])} is far ahead of the stamps before and after it"
+                    )
+                self.doubted = None
+            if minute <= passed + JUMP_MIN:
+                believed.append((minute, row))
+                passed = max(passed, minute)
+            elif not self.doubted:
+                self.doubted = (minute, row)
+        return believed
+
+    def add(self, minutes: Ints, values: Floats, frontier: int) -> None:
+        """Keep the first row of each minute that is still open. A row of NaN is only a progress mark."""
+        real = ~np.isnan(values).all(axis=1)
+        fresh = real & (minutes >= frontier)
+        before = len(self.minutes)
+        self.minutes = np.concatenate((self.minutes, minutes[fresh]))
+        self.values = np.concatenate((self.values, values[fresh]))
+        if len(self.minutes) > 1 and (self.minutes[1:] <= self.minutes[:-1]).any():
+            self.minutes, first = np.unique(self.minutes, return_index=True)
+            self.values = self.values[first]
+        added = len(self.minutes) - before
+        self.taken += added
+        self.late += int(np.count_nonzero(real)) - added
+
+    def first(self, otherwise: int) -> int:
+        return min(int(self.minutes[0]), otherwise) if len(self.minutes) else otherwise
+
+    def between(self, start: int, stop: int) -> Floats:
+        return spread(self.minutes, self.values, start, stop)
+
+    def drop_before(self, minute: int) -> None:
+        kept = self.minutes.searchsorted(minute)
+        self.minutes, self.values = self.minutes[kept:], self.values[kept:]

@@ -1,0 +1,172 @@
+"""What the worker, trainer, combiner and referee share: each is a set of independent rooms."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Generic, Protocol, TypeVar
+
+from corrfl_schemas import topics
+from corrfl_schemas.control import FINISHED, Clock, OutageOrder, Position, Roster
+from corrfl_schemas.limits import MAX_ROOMS
+from corrfl_schemas.liveness import DeadLetter, Handover
+from corrfl_schemas.messages import Message, topic_of
+from corrfl_schemas.scores import ServiceReport
+from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.roles import snapshot
+from corrfl_stream.roles.core.codec import Precision
+from corrfl_stream.roles.core.pending import Pending
+from corrfl_stream.roles.core.timing import Moment, Timeouts
+
+
+class RoomState(Protocol):
+    roster: Roster
+
+    @property
+    def frontier(self) -> int:
+        """The first minute that is not closed."""
+
+    def enrol(self, roster: Roster, moment: Moment, out: list[Message]) -> None: ...
+
+    def take(self, message: Message, moment: Moment, out: list[Message]) -> bool:
+        """False if the message is about a node or group that the roster does not have."""
+
+    def reports(self) -> list[Message]: ...
+
+
+Room = TypeVar("Room", bound=RoomState)
+
+
+@dataclass
+class _Common:
+    timeouts: Timeouts
+    precision: Precision
+    lobby: Pending
+
+
+class Role(ABC, Generic[Room]):
+    """The same batches at the same moments always give the same messages. Recovery rests on that."""
+
+    inputs: ClassVar[tuple[str, ...]]
+    room_type: type[Room]
+
+    def __init__(self, name: str, recipe: Recipe, timeouts: Timeouts, precision: Precision = "exact") -> None:
+        self.name = name
+        self.recipe = recipe
+        self.timeouts = timeouts
+        self.precision = precision
+        self.rooms: dict[str, Room] = {}
+        self.lobby = Pending()
+        self._unreported: set[str] = set()
+
+    @abstractmethod
+    def _open(self, roster: Roster) -> Room: ...
+
+    @abstractmethod
+    def _advance(self, rooms: Sequence[Room], moment: Moment, out: list[Message]) -> None:
+        """Close every minute that can be closed."""
+
+    def _excuse(self, handover: Handover, moment: Moment) -> None:
+        """For roles that wait on workers."""
+
+    def wants(self, topic: str, key: bytes | None) -> bool:
+        """False for a record that its key shows to be of no use here, to save decoding it."""
+        return topic != topics.CONTROL or not (key or b"").endswith(b"/position")
+
+    def step(self, messages: Iterable[Message], now_s: float, caught_up: bool) -> list[Message]:
+        moment = Moment(now_s, caught_up, self.timeouts)
+        out: list[Message] = []
+        touched: set[str] = set()
+        for message in messages:
+            if isinstance(message, DeadLetter):
+                out.append(message)
+            elif isinstance(message, Handover):
+                self._excuse(message, moment)
+            elif not isinstance(message, Clock | Position | OutageOrder | ServiceReport):
+                self._take(message.room, message, moment, out)
+                touched.add(message.room)
+        if caught_up:
+            out += self.lobby.expire(now_s)
+        rooms = [
+            self.rooms[name] for name in sorted(self.rooms if caught_up else touched & self.rooms.keys())
+        ]
+        before = [room.frontier for room in rooms]
+        self._advance(rooms, moment, out)
+        self._unreported |= touched | {
+            r.roster.room for r, was in zip(rooms, before, strict=True) if r.frontier != was
+        }
+        self._unreported.update(filter(None, (getattr(message, "room", None) for message in out)))
+        return out
+
+    def _take(self, room: str, message: Message, moment: Moment, out: list[Message]) -> None:
+        if isinstance(message, Roster):
+            self._enrol(message, moment, out)
+            return
+        known = self.rooms.get(room)
+        if known and known.roster.replay and getattr(message, "time", 0) > known.roster.replay.end:
+            out.append(
+                DeadLetter(
+                    topic=topic_of(message), room=room, reason="its time is past the end of the replay"
+                )
+            )
+        elif not known or not known.take(message, moment, out):
+            out += self.lobby.hold(room, message, moment.now_s)
+
+    def _enrol(self, roster: Roster, moment: Moment, out: list[Message]) -> None:
+        known = self.rooms.get(roster.room)
+        if known and roster.revision <= known.roster.revision:
+            return
+        if reason := self._objection(roster):
+            out.append(DeadLetter(topic=topic_of(roster), room=roster.room, reason=reason))
+            return
+        room = self.rooms[roster.room] = known or self._open(roster)
+        room.enrol(roster, moment, out)
+        for message in self.lobby.release(roster.room):
+            self._take(roster.room, message, moment, out)
+
+    def _objection(self, roster: Roster) -> str | None:
+        if roster.room not in self.rooms:
+            full = len(self.rooms) >= MAX_ROOMS
+            return f"a partition holds at most {MAX_ROOMS} rooms; use more partitions" if full else None
+        for name, group in self.rooms[roster.room].roster.groups.items():
+            new = roster.groups.get(name)
+            if new is None or new.channels != group.channels or group.nodes.keys() - new.nodes.keys():
+                return f"a roster may add nodes and groups, but this one changes {name}"
+        return None
+
+    def reports(self) -> list[Message]:
+        """Running totals for the rooms that changed since the last call, or since `restore`."""
+        names, self._unreported = sorted(self._unreported & self.rooms.keys()), set()
+        return [report for name in names for report in self.rooms[name].reports()]
+
+    def greeting(self) -> list[Message]:
+        """What to say before loading state, so that others know to wait."""
+        return []
+
+    def reminders(self) -> list[Message]:
+        """What to say again after a recovery, in case the crash swallowed it."""
+        return []
+
+    def elapsed_min(self) -> int | None:
+        """How far the slowest room is into a replay that runs as fast as its consumers."""
+        return min(
+            (
+                room.frontier - room.roster.start if room.frontier < replay.end else FINISHED
+                for room in self.rooms.values()
+                if (replay := room.roster.replay) and replay.speed is None
+            ),
+            default=None,
+        )
+
+    def save(self) -> Iterator[bytes]:
+        """In parts, so that a thousand rooms are never in memory twice."""
+        yield snapshot.save(_Common(self.timeouts, self.precision, self.lobby))
+        yield from map(snapshot.save, self.rooms.values())
+
+    def restore(self, parts: Iterable[bytes]) -> None:
+        rest = iter(parts)
+        common = snapshot.restore(_Common, next(rest))
+        self.timeouts, self.precision, self.lobby = common.timeouts, common.precision, common.lobby
+        self.rooms = {
+            room.roster.room: room for room in (snapshot.restore(self.room_type, part) for part in rest)
+        }
+        self._unreported = set(self.rooms)

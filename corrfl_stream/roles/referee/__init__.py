@@ -1,0 +1,1 @@
+"""The referee: in a replay, scores what was withheld."""

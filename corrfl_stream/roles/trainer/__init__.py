@@ -1,0 +1,1 @@
+"""The trainer: averages each group, and rebuilds one that is missing."""

@@ -1,0 +1,87 @@
+"""What the trainer does about a missing group: rebuild it, publish, and in a replay brief the referee."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from corrfl_schemas.control import Roster
+from corrfl_schemas.messages import Message
+from corrfl_schemas.scores import Brief, Outage
+from corrfl_schemas.weights import Kind
+from corrfl_stream.learning.arrays import Weights
+from corrfl_stream.learning.forecast.learner import start_weights
+from corrfl_stream.learning.rebuild.rebuilding import Rebuilding
+from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.roles.core.codec import Precision, key_frame
+from corrfl_stream.roles.trainer.member import Member
+
+
+@dataclass(frozen=True)
+class Outages:
+    """Acts on a room's state for one batch, and keeps none of its own."""
+
+    recipe: Recipe
+    roster: Roster
+    members: dict[str, Member]
+    rebuilding: Rebuilding
+    precision: Precision
+    out: list[Message]
+
+    def begin(self, group: str, since: int) -> None:
+        member = self.members[group]
+        member.outage, member.room_bytes_at_outage = Outage(group=group, start=since), self._room_bytes()
+        member.downlink.restart()
+        self.rebuilding.begin(group)
+
+    def rebuild(self, group: str, minute: int) -> None:
+        member = self.members[group]
+        assert member.outage
+        if member.observed:
+            rebuilt = self.rebuilding.rebuild(group)
+            published, candidates = rebuilt.published, rebuilt.candidates
+            share, coverage, member.fallback = rebuilt.share, rebuilt.coverage, rebuilt.fallback
+        else:
+            published = start_weights(self.recipe, self.roster.groups[group].channels)
+            candidates = dict.fromkeys(("frozen", "corrfl"), published)
+            share, coverage, member.fallback = 0.0, 0.0, "the group never dispatched"
+        # Frozen weights are scored as the downlink carries them, so that falling back changes nothing.
+        frozen = key_frame(candidates["frozen"], self.precision).numbers()
+        record, sent = member.send(
+            Kind.REBUILT,
+            minute,
+            frozen if member.fallback else published,
+            self.precision,
+            corrfl_share=share,
+            coverage=coverage,
+        )
+        self.out.append(record)
+        member.rebuilt_models += 1
+        count, so_far = member.outage.rebuilt_models + 1, member.outage.corrfl_share
+        facts = {"rebuilt_models": count, "corrfl_share": so_far + (share - so_far) / count}
+        member.outage = member.outage.model_copy(
+            update=facts | ({"coverage": coverage} if count == 1 else {})
+        )
+        models = {name: sent if np.array_equal(w, published) else w for name, w in candidates.items()}
+        self._brief(member, minute, {"published": sent} | models | {"frozen": frozen})
+
+    def end(self, group: str, since: int, minute: int) -> None:
+        member = self.members[group]
+        self.rebuilding.end(group)
+        self._brief(member, minute, {}, end=since)
+        member.outage = member.fallback = None
+
+    def finish(self, minute: int) -> None:
+        """The end of a replay ends the scoring of its outages. The groups stay missing."""
+        for member in self.members.values():
+            if member.outage:
+                self._brief(member, minute, {}, end=minute)
+
+    def _brief(self, member: Member, minute: int, models: dict[str, Weights], end: int | None = None) -> None:
+        if self.roster.replay and member.outage:
+            so_far = {"end": end, "bytes": self._room_bytes() - member.room_bytes_at_outage}
+            packed = {name: weights.astype("<f4").tobytes() for name, weights in models.items()}
+            outage = member.outage.model_copy(update=so_far)
+            self.out.append(Brief(room=self.roster.room, time=minute, outage=outage, models=packed))
+
+    def _room_bytes(self) -> int:
+        return sum(member.exchanged_bytes for member in self.members.values())

@@ -1,0 +1,199 @@
+"""One room at the trainer: close dispatch steps, average, notice outages, publish."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from corrfl_schemas import topics
+from corrfl_schemas.control import Roster
+from corrfl_schemas.liveness import DeadLetter, Event, EventKind, Heartbeat
+from corrfl_schemas.messages import Message
+from corrfl_schemas.scores import Brief, GroupStatus, TrainerReport
+from corrfl_schemas.weights import Kind, WeightsRecord
+from corrfl_stream.learning.arrays import Weights
+from corrfl_stream.learning.fedavg import fedavg
+from corrfl_stream.learning.forecast.features import columns
+from corrfl_stream.learning.forecast.learner import start_weights
+from corrfl_stream.learning.rebuild.rebuilding import Rebuilding, View, device_name
+from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.roles.core.codec import Precision
+from corrfl_stream.roles.core.timing import Moment
+from corrfl_stream.roles.core.watermarks import Merge
+from corrfl_stream.roles.membership.announcer import Announcer
+from corrfl_stream.roles.membership.liveness import ALONE, Liveness, Presence
+from corrfl_stream.roles.trainer.member import Member
+from corrfl_stream.roles.trainer.outages import Outages
+from corrfl_stream.roles.worker.warm import claim
+
+
+@dataclass
+class TrainerRoom:
+    recipe: Recipe
+    roster: Roster
+    merge: Merge
+    rebuilding: Rebuilding
+    members: dict[str, Member] = field(default_factory=dict)
+    liveness: Liveness = field(default_factory=Liveness)
+    announcer: Announcer = field(default_factory=Announcer)
+    records: list[WeightsRecord] = field(default_factory=list)
+    hearings: list[tuple[int, str, bool]] = field(default_factory=list)
+    """(minute, group, heard): timeouts and their ends, placed in event time. Like `records`, they wait."""
+
+    @property
+    def frontier(self) -> int:
+        return self.merge.frontier
+
+    def enrol(self, roster: Roster, moment: Moment, out: list[Message]) -> None:
+        if not self.members and len(roster.groups) == 1:
+            out.append(Event(kind="single_group", room=roster.room, time=roster.start, detail=ALONE))
+        self.roster = roster
+        self.merge.enrol(roster, roster.groups, moment.now_s)
+        for name, group in roster.groups.items():
+            if name not in self.members:
+                size = len(start_weights(self.recipe, group.channels))
+                self.members[name] = Member(roster.room, name, columns(self.recipe, group.channels), size)
+                self.members[name].observed = claim(self.rebuilding, name, self.members[name].columns)
+            self.liveness.groups.setdefault(name, Presence()).interval_min = group.interval_min
+
+    def take(self, message: Message, moment: Moment, out: list[Message]) -> bool:
+        if not isinstance(message, Heartbeat | WeightsRecord):
+            return True
+        if (source := self.merge.inputs.get(message.group)) is None:
+            return False
+        if isinstance(message, Heartbeat):
+            if message.fresh and source.quiet:
+                next_minute = max(self.frontier, source.told) + 1
+                self.hearings.append((min(next_minute, self.merge.end or next_minute), message.group, True))
+            if message.fresh:
+                self.merge.hear(message.group, moment.now_s)
+            source.promise(message.updates, message.time, moment.now_s)
+        elif message.kind is Kind.UPDATE and message.node not in self.roster.groups[message.group].nodes:
+            return False
+        else:
+            source.received = max(source.received, message.seq)
+            self.records.append(message)
+        return True
+
+    def advance(self, moment: Moment, precision: Precision, out: list[Message]) -> Iterator[Rebuilding]:
+        """Yields whenever there is a step to train on, so that the trainer can train many rooms at once."""
+        for group in self.merge.expire(moment, lambda group: moment.timeouts.of(self.roster, group)):
+            self.hearings.append((max(self.frontier, self.merge.inputs[group].told), group, False))
+        before, until = self.frontier, self.merge.closable(moment)
+        if until == before and not self.records and not self.hearings:
+            return
+        outages = Outages(self.recipe, self.roster, self.members, self.rebuilding, precision, out)
+        # Latest first, so that the next is popped off the end.
+        self.records.sort(key=lambda record: (record.time, record.group, record.seq), reverse=True)
+        while (due := self._next_due()) is not None and due <= until:
+            on_time = due > self.frontier
+            self.merge.frontier = minute = max(due, self.frontier)
+            updates = self._gather(minute, out)
+            to_rebuild = self._settle(minute, outages, out)
+            averages = {n: fedavg(sent) for n, sent in updates.items() if self.liveness.groups[n].up}
+            if averages and on_time:
+                views = {n: View(self.members[n].columns, weights) for n, weights in averages.items()}
+                self.rebuilding.observe(minute // self.recipe.step_min, views)
+                yield self.rebuilding
+                self._send_averages(minute, averages, precision, out)
+                to_rebuild = [name for name, member in self.members.items() if member.outage]
+            for name in to_rebuild:
+                outages.rebuild(name, minute)
+        self.merge.frontier = until
+        if until > before:
+            self._tell_progress(before, outages, out)
+
+    def _next_due(self) -> int | None:
+        times = [minute for minute, _, _ in self.hearings] + self.liveness.deadlines()
+        return min(times + [record.time for record in self.records[-1:]], default=None)
+
+    def _gather(self, minute: int, out: list[Message]) -> dict[str, list[Weights]]:
+        """Note all that is due by this minute, and return the weights sent by each group."""
+        updates: dict[str, list[Weights]] = {}
+        while self.records and self.records[-1].time <= minute:
+            record = self.records.pop()
+            member, presence = self.members[record.group], self.liveness.groups[record.group]
+            member.uplink_bytes += record.size_bytes
+            if record.kind is Kind.UPDATE:
+                try:
+                    if (weights := member.receive(record, self.recipe)) is not None:
+                        updates.setdefault(record.group, []).append(weights)
+                except ValueError as error:
+                    reason = f"{record.group}/{record.node}: {error}"
+                    out.append(DeadLetter(topic=topics.WEIGHTS, room=record.room, reason=reason))
+            elif record.time > member.notice_time:
+                member.notice_time = record.time
+                if presence.reporting is None and record.base > self.roster.start + self.recipe.step_min:
+                    out.append(self._event("group_joined", record.base, record.group))
+                presence.note(min(record.base, record.time), reporting=record.kind is Kind.BACK)
+        for time, name, heard in self.hearings:
+            if time <= minute:
+                self.liveness.groups[name].note(time, heard=heard)
+        self.hearings = [hearing for hearing in self.hearings if hearing[0] > minute]
+        return updates
+
+    def _settle(self, minute: int, outages: Outages, out: list[Message]) -> list[str]:
+        """Open and close outages. Returns the groups that have just gone missing."""
+        gone = []
+        for kind, name, since in self.liveness.settle(minute):
+            if kind == "group_missing" and name:
+                outages.begin(name, since)
+                gone.append(name)
+            elif kind == "group_back" and name:
+                outages.end(name, since, minute)
+            out += self.announcer.announce(self._event(kind, since, name))
+        return gone
+
+    def _send_averages(
+        self, minute: int, averages: dict[str, Weights], precision: Precision, out: list[Message]
+    ) -> None:
+        for name, average in averages.items():
+            self.members[name].observed = True
+            if minute // self.recipe.step_min % self.recipe.cycle_steps == 0:
+                out.append(self.members[name].send(Kind.AVERAGE, minute, average, precision)[0])
+
+    def _tell_progress(self, before: int, outages: Outages, out: list[Message]) -> None:
+        step_start = self.frontier - self.frontier % self.recipe.step_min
+        out += self.announcer.steady(self.frontier - self.recipe.step_min)
+        for name, presence in self.liveness.groups.items():
+            # A worker that comes back waits to learn whether anything was rebuilt for it.
+            if (
+                not presence.up
+                and presence.reporting is not None
+                and self.members[name].sent_time < step_start
+            ):
+                out.append(self.members[name].mark(step_start))
+        finished = self.merge.end is not None and before < self.merge.end <= self.frontier
+        if finished:
+            outages.finish(self.frontier)
+            out.append(self._event("replay_finished", self.frontier))
+        if self.roster.replay and (finished or self.frontier // 60 > before // 60):
+            out.append(Brief(room=self.roster.room, time=self.frontier))
+
+    def _event(self, kind: EventKind, time: int, group: str | None = None) -> Event:
+        detail = ALONE if kind == "room_silent" and len(self.members) == 1 else ""
+        return Event(kind=kind, room=self.roster.room, group=group, time=time, detail=detail)
+
+    def reports(self) -> list[Message]:
+        status = self.rebuilding.status()
+        groups = {}
+        for name, member in self.members.items():
+            presence = self.liveness.groups[name]
+            groups[name] = GroupStatus(
+                state="up" if presence.up else "waiting" if presence.reporting is None else "missing",
+                uplink_bytes=member.uplink_bytes,
+                uplink_weights=member.uplink_weights,
+                downlink_bytes=member.downlink_bytes,
+                rebuilt_models=member.rebuilt_models,
+                coverage=status.coverage.get(name, 0),
+                corrfl_share=status.share.get(name, 0),
+                fallback=member.fallback,
+            )
+        report = TrainerReport(
+            room=self.roster.room,
+            time=self.frontier,
+            roster=self.roster,
+            groups=groups,
+            losses=status.losses,
+            correlations=status.correlations,
+            device=device_name(),
+        )
+        return [report]

@@ -1,0 +1,1 @@
+"""The worker: trains the nodes, forecasts, and dispatches their weights."""

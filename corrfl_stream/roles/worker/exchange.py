@@ -1,0 +1,146 @@
+"""A group's side of the exchange with the trainer.
+
+The worker closes minutes in stretches. Inside one, nothing happens but learning. At their edges the group
+dispatches, takes up a model, falls silent or comes back. Edges depend on event time alone, so results never
+depend on where a batch of messages ends. Where a model is due and has not come, the next stretch waits.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corrfl_schemas.control import Roster
+from corrfl_schemas.messages import Message
+from corrfl_schemas.weights import Kind, WeightsRecord
+from corrfl_stream.learning.arrays import Weights
+from corrfl_stream.learning.forecast.learner import start_weights
+from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.roles.core.codec import Downlink, Link, Precision
+from corrfl_stream.roles.core.timing import PATIENCE_S, SILENT_INTERVALS, Moment
+from corrfl_stream.roles.worker.cohort import Cohort
+
+
+@dataclass
+class Exchange:
+    room: str
+    group: str
+    cycle_steps: int
+    downlink: Downlink
+    interval_min: int = 1
+    silence_min: int = SILENT_INTERVALS
+    """How long without a reading before the group is silent."""
+    present: bool = False
+    last_reading: int | None = None
+    seq: int = 0
+    uplinks: dict[str, Link] = field(default_factory=dict)
+    averaged: dict[str, Weights] = field(default_factory=dict)
+    """What the nodes sent at the last step, if their FedAvg is due at the next."""
+    waiting_since_s: float | None = None
+    trainer_lost: bool = False
+
+    @classmethod
+    def start(cls, recipe: Recipe, roster: Roster, group: str) -> "Exchange":
+        size = len(start_weights(recipe, roster.groups[group].channels))
+        return cls(roster.room, group, recipe.cycle_steps, Downlink(recipe.step_min, size))
+
+    @property
+    def idle(self) -> bool:
+        """Whether empty minutes can be skipped."""
+        return not self.present and not self.averaged
+
+    @property
+    def _silent_at(self) -> int:
+        return (self.last_reading or 0) + self.silence_min + 1
+
+    def receive(self, record: WeightsRecord) -> str | None:
+        self.trainer_lost = False
+        return self.downlink.receive(record)
+
+    def open_stretch(
+        self, start: int, heard: NDArray[np.bool_], cohort: Cohort, moment: Moment, out: list[Message]
+    ) -> int:
+        """The length of the stretch from `start`, given which of the next minutes have a reading. 0: wait."""
+        step_min = self.downlink.step_min
+        step_start = start - start % step_min
+        length = min(len(heard), step_start + step_min - start)
+        if self.averaged and start + length == step_start + step_min:
+            if length > 1:
+                length -= self.downlink.time < step_start
+            elif not self._has_models_until(step_start, moment):
+                return 0
+        if not self.present:
+            if not heard[0]:
+                return int(heard[:length].argmax()) or length
+            if not self._come_back(start, step_start, cohort, moment, out):
+                return 0
+        if heard[:length].all():
+            self.last_reading = start + length - 1
+            return length
+        for minute in (start + np.flatnonzero(heard[:length])).tolist():
+            if minute >= self._silent_at and minute > start:
+                break
+            self.last_reading = minute
+        return max(1, min(length, self._silent_at - start))
+
+    def _come_back(
+        self, start: int, step_start: int, cohort: Cohort, moment: Moment, out: list[Message]
+    ) -> bool:
+        if self.last_reading is not None:
+            if self._silent_at <= step_start and not self._has_models_until(step_start, moment):
+                return False
+            if (rebuilt := self.downlink.in_effect(start, made_since=self.last_reading + 1)) is not None:
+                cohort.replace(rebuilt)
+                for link in self.uplinks.values():
+                    link.restart()
+        self.present, self.last_reading = True, start
+        out.append(self._notice(Kind.BACK, start + 1, since=start))
+        return True
+
+    def _has_models_until(self, minute: int, moment: Moment) -> bool:
+        """True too once the wait is given up: a trainer that is down must not stop the forecasts."""
+        if self.downlink.time < minute and not self.trainer_lost:
+            if self.waiting_since_s is None:
+                self.waiting_since_s = moment.now_s
+            patience_s = max(PATIENCE_S, moment.timeouts.default_s or 0)
+            if not moment.caught_up or moment.now_s - self.waiting_since_s <= patience_s:
+                return False
+            self.trainer_lost = True
+        self.waiting_since_s = None
+        return True
+
+    def close_stretch(self, stop: int, cohort: Cohort, precision: Precision, out: list[Message]) -> None:
+        next_due = (self.last_reading or 0) + self.interval_min
+        if self.present and stop >= self._silent_at:
+            self.present = False
+            out.append(self._notice(Kind.SILENT, stop, since=next_due))
+        step, into_step = divmod(stop, self.downlink.step_min)
+        if into_step:
+            return
+        # Before the dispatch, or with a cycle of one step each difference would be corrected twice.
+        if (average := self.downlink.averages.get(stop - self.downlink.step_min)) is not None:
+            cohort.take_up(average, self.averaged)
+        self.averaged = {}
+        # If a reading is overdue an outage may have begun, and its frozen weights must be older than that.
+        if self.present and stop <= next_due:
+            sent = {node: self._send(node, w, stop, precision, out) for node, w in cohort.dispatch().items()}
+            if len(sent) > 1 and step % self.cycle_steps == 0:
+                self.averaged = sent
+
+    def _send(
+        self, node: str, weights: Weights, time: int, precision: Precision, out: list[Message]
+    ) -> Weights:
+        """Returns the weights as the trainer will have them."""
+        link = self.uplinks.setdefault(node, Link(uplink=True))
+        packed, base = link.pack(weights, precision)
+        self.seq += 1
+        out.append(
+            record := WeightsRecord(self.room, self.group, Kind.UPDATE, time, self.seq, base, packed, node)
+        )
+        sent = link.unpack(record)
+        assert sent is not None
+        return sent
+
+    def _notice(self, kind: Kind, time: int, since: int) -> WeightsRecord:
+        self.seq += 1
+        return WeightsRecord(self.room, self.group, kind, time, self.seq, base=since)

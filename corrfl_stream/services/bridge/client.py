@@ -1,0 +1,74 @@
+"""The connection to the MQTT broker."""
+
+import asyncio
+import logging
+import os
+import ssl
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+import aiomqtt
+
+from corrfl_producers.mqtt.scan import Scan
+from corrfl_schemas.errors import InputError
+from corrfl_stream.services.bridge.settings import Mqtt
+
+MOST_QUEUED = 100_000
+KEEP_ALIVE_S = 20
+
+# It warns of every ten calls in flight. What matters is raised.
+_quiet = logging.getLogger("aiomqtt")
+_quiet.addFilter(lambda record: "pending publish" not in record.getMessage())
+
+
+def client(mqtt: Mqtt, **options: Any) -> aiomqtt.Client:
+    """Use as `async with`."""
+    try:
+        address = urlsplit(mqtt.mqtt if "://" in mqtt.mqtt else f"mqtt://{mqtt.mqtt}")
+        if address.scheme not in ("mqtt", "mqtts") or not address.hostname or "@" in address.netloc:
+            raise ValueError
+        port = address.port
+    except ValueError:
+        raise InputError("--mqtt: write HOST or HOST:PORT, and give a user with --mqtt-username.") from None
+    secure = mqtt.mqtt_tls or bool(mqtt.mqtt_ca_file) or address.scheme == "mqtts"
+    try:
+        context = ssl.create_default_context(cafile=mqtt.mqtt_ca_file) if secure else None
+    except OSError as error:
+        raise InputError(f"--mqtt-ca-file {mqtt.mqtt_ca_file}: {error.strerror}. Give a PEM file.") from None
+    file = mqtt.mqtt_password_file
+    password = file.read_text("utf-8-sig").rstrip("\r\n") if file else os.environ.get("CORRFL_MQTT_PASSWORD")
+    if password and not mqtt.mqtt_username:
+        raise InputError("An MQTT password needs a user too: add --mqtt-username.")
+    return aiomqtt.Client(
+        address.hostname,
+        port or (8883 if secure else 1883),
+        username=mqtt.mqtt_username,
+        password=password,
+        tls_context=context,
+        keepalive=KEEP_ALIVE_S,
+        max_queued_incoming_messages=MOST_QUEUED,
+        logger=_quiet,
+        **options,
+    )
+
+
+def unreachable(mqtt: Mqtt, error: aiomqtt.MqttError) -> InputError:
+    if isinstance(error, aiomqtt.MqttCodeError):
+        cure = "Check --mqtt-username, and --mqtt-password-file or CORRFL_MQTT_PASSWORD"
+    else:
+        cure = "Check --mqtt, and whether it needs --mqtt-tls or --mqtt-ca-file"
+    return InputError(f"Cannot use the MQTT broker at {mqtt.mqtt}: {str(error).rstrip('.')}. {cure}.")
+
+
+async def listen(mqtt: Mqtt, scan: Scan, seconds: float) -> None:
+    try:
+        async with client(mqtt) as connection:
+            await connection.subscribe("#")
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    async for message in connection.messages:
+                        if not message.topic.value.startswith(f"{mqtt.mqtt_prefix}/"):
+                            scan.hear(message.topic.value, message.payload)
+    except aiomqtt.MqttError as error:
+        raise unreachable(mqtt, error) from None

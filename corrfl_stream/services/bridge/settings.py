@@ -1,0 +1,83 @@
+"""The bridge's settings."""
+
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from corrfl_schemas.limits import MAX_NAME_CHARS
+from corrfl_stream.settings.section import Duration, Names, Section, pairs
+
+
+def _to_topics_by_room(text: Any) -> Any:
+    if not isinstance(text, str):
+        return text
+    rooms: dict[str, list[str]] = {}
+    for item in text.split(","):
+        room, named, topic = item.rpartition("=")
+        if not named and not rooms:
+            raise ValueError("write each room, then its devices, such as office=zigbee2mqtt/air,office-pir")
+        if named:
+            topics = rooms.setdefault(room.strip(), [])
+        topics.append(topic.strip())
+    return rooms
+
+
+def _check_sensors(rooms: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+    for room in rooms:
+        if not re.fullmatch(rf"[^/+#]{{1,{MAX_NAME_CHARS}}}", room) or not room.isprintable():
+            raise ValueError(f"a room's name has 1 to {MAX_NAME_CHARS} characters, and none of / + #")
+    rooms = {room: tuple(t.removesuffix("/#").rstrip("/") for t in topics) for room, topics in rooms.items()}
+    for topic, count in Counter(topic for topics in rooms.values() for topic in topics).items():
+        if not re.fullmatch(r"[^+#]{1,200}", topic) or not topic.isprintable():
+            raise ValueError(f"{topic!r} is not a device's topic; use * in place of + and #")
+        if count > 1:
+            raise ValueError(f"{topic} is listed twice")
+    return rooms
+
+
+def _check_prefix(prefix: str) -> str:
+    if "+" in prefix or "#" in prefix or not prefix.isprintable():
+        raise ValueError("write a topic without + or #")
+    return prefix.rstrip("/")
+
+
+class Sensors(Section):
+    sensors: Annotated[
+        dict[str, Names], BeforeValidator(_to_topics_by_room), AfterValidator(_check_sensors)
+    ] = Field(default_factory=dict)
+    """Each room, then its devices' topics: office=zigbee2mqtt/office_*,office-pir,lab=lab-air."""
+    label: str | None = None
+    """The node whose CO₂ is the label, or one a room, separated by commas. By default the first listed."""
+    channels: Annotated[
+        dict[str, Annotated[str, Field(max_length=MAX_NAME_CHARS)]],
+        pairs("what each name is, such as damper=valve,esp_temperature="),
+    ] = Field(default_factory=dict)
+    """Names to use as a channel, or with nothing after = to leave out: damper=valve,esp_temperature=."""
+    hold: Duration = Field(90, ge=0)
+    """Minutes that a silent device's values stand, if it announces no availability."""
+    hold_online: Duration = Field(7 * 1440, ge=0)
+    """Minutes that they stand while it says that it is online."""
+    hold_co2: Duration = Field(30, ge=0)
+    """Minutes that a CO₂ value may stand as the label."""
+    buffer: int = Field(200_000, ge=1)
+    """Records kept while Kafka is away. Past it, the oldest minutes are dropped."""
+
+
+class Mqtt(Section):
+    mqtt: str = "127.0.0.1"
+    """The MQTT broker's HOST or HOST:PORT. The port is 1883 unless set, or 8883 with TLS."""
+    mqtt_username: str | None = None
+    """Log in as this user."""
+    mqtt_password_file: Path | None = None
+    """The file that holds the password. Or set CORRFL_MQTT_PASSWORD."""
+    mqtt_tls: bool = False
+    """Connect with TLS. A CA file or mqtts:// turns it on too."""
+    mqtt_ca_file: Path | None = None
+    """The authority that signed the broker's certificate, if the system does not trust it."""
+    mqtt_prefix: Annotated[str, AfterValidator(_check_prefix)] = Field("corrfl", min_length=1)
+    """The topic under which forecasts, labels and models are published."""
+    discovery_prefix: Annotated[str, AfterValidator(_check_prefix)] = "homeassistant"
+    """Home Assistant's. Empty turns discovery off."""

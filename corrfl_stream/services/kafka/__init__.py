@@ -1,0 +1,1 @@
+"""The roles on Kafka: clients, the run loop and checkpoints."""

@@ -1,0 +1,121 @@
+"""What every service has: structured logs, health and readiness endpoints, and a drain on SIGTERM."""
+
+import asyncio
+import gc
+import json
+import logging
+import signal
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from aiohttp import web
+
+from corrfl_schemas.errors import InputError
+from corrfl_stream.settings.network import Serving
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Lifecycle:
+    stopping: asyncio.Event = field(default_factory=asyncio.Event)
+    checks: list[Callable[[], bool]] = field(default_factory=list)
+    """The service is ready once it has some, and while they all hold."""
+    routes: list[web.AbstractRouteDef] = field(default_factory=list)
+
+    @property
+    def ready(self) -> bool:
+        return bool(self.checks) and all(check() for check in self.checks) and not self.stopping.is_set()
+
+    async def sleep(self, seconds: float) -> None:
+        """Ends early when the service is told to stop."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.stopping.wait(), max(seconds, 0))
+
+
+class _JsonLines(logging.Formatter):
+    def __init__(self, service: str) -> None:
+        super().__init__()
+        self._service = service
+
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "service": self._service,
+            "logger": record.name,
+            "message": record.getMessage(),
+            "event": getattr(record, "event", None),
+            "error": self.formatException(record.exc_info) if record.exc_info else None,
+        }
+        return json.dumps({name: value for name, value in line.items() if value is not None})
+
+
+def quiet_kafka_logs() -> None:
+    """aiokafka logs every retry as an error. What matters is raised, and reported once."""
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    logging.getLogger("asyncio").addFilter(lambda record: "was never retrieved" not in record.getMessage())
+
+
+def _log_to_stderr(service: str, log_format: str) -> None:
+    handler = logging.StreamHandler()
+    text = logging.Formatter("%(asctime)s %(levelname)s %(message)s")
+    handler.setFormatter(_JsonLines(service) if log_format == "json" else text)
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    for package in ("corrfl_stream", "corrfl_producers"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    quiet_kafka_logs()
+
+
+@asynccontextmanager
+async def _http(lifecycle: Lifecycle, host: str, port: int | None) -> AsyncIterator[None]:
+    async def health(_: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def readiness(_: web.Request) -> web.Response:
+        return (
+            web.Response(text="ready\n") if lifecycle.ready else web.Response(status=503, text="not ready\n")
+        )
+
+    app = web.Application(client_max_size=4096)
+    app.add_routes([web.get("/healthz", health), web.get("/readyz", readiness), *lifecycle.routes])
+    server = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await server.setup()
+    try:
+        if port:
+            try:
+                await web.TCPSite(server, host, port).start()
+            except OSError as error:
+                raise InputError(
+                    f"Cannot serve on {host}:{port}: {error.strerror}. Set another --http-port."
+                ) from None
+        yield
+    finally:
+        await server.cleanup()
+
+
+def serve(
+    service: str,
+    serving: Serving,
+    main: Callable[[Lifecycle], Awaitable[None]],
+    routes: list[web.AbstractRouteDef] | None = None,
+) -> None:
+    """Run `main`, which must return soon after `lifecycle.stopping` is set."""
+
+    async def run() -> None:
+        lifecycle = Lifecycle(routes=routes or [])
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, lifecycle.stopping.set)
+        async with _http(lifecycle, serving.http_host, serving.http_port):
+            await main(lifecycle)
+        log.info("stopped")
+
+    _log_to_stderr(service, serving.log_format)
+    # A batch makes thousands of short-lived objects. By default each 700 of them start a collection, and some
+    # of those walk all that torch has loaded.
+    gc.freeze()
+    gc.set_threshold(100_000)
+    asyncio.run(run())

@@ -1,0 +1,145 @@
+"""A producer: plays one group's readings, or the labels, to the shared replay clock."""
+
+import asyncio
+import logging
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from corrfl_producers.replay import LABELS, Replayer, roster_of
+from corrfl_producers.room import Room
+from corrfl_schemas import topics
+from corrfl_schemas.control import Clock, OutageOrder, Position
+from corrfl_schemas.errors import InputError
+from corrfl_schemas.messages import Message
+from corrfl_stream.services.kafka import clients
+from corrfl_stream.services.kafka.sink import Outgoing, send, to_records
+from corrfl_stream.services.kafka.tail import Tail, tail
+from corrfl_stream.services.lifecycle import Lifecycle
+from corrfl_stream.services.replay.steering import PRODUCER, Steering
+from corrfl_stream.settings.network import Kafka
+
+log = logging.getLogger(__name__)
+
+TICK_S = 0.05
+KEEP_ALIVE_S = 0.25
+"""With nothing due, marks are repeated this often, so that a short timeout works at any speed."""
+MOST_ROOM_MINUTES = 4000
+"""In one send."""
+
+
+@dataclass
+class Producer:
+    rooms: list[Room]
+    source: str
+    kafka: Kafka
+    speed: float | None
+    scheduled: list[OutageOrder]
+    starts_clock: bool = True
+    began_s: float = field(default_factory=time.time)
+
+    def __post_init__(self) -> None:
+        self._replayer = Replayer(self.rooms, self.source)
+        self._joined = self._connected = False
+        self._unsent: Outgoing = {}
+
+    async def run(self, lifecycle: Lifecycle) -> None:
+        self._partitions = await clients.prepare_topics(self.kafka)
+        lifecycle.checks.append(lambda: self._connected)
+        while not lifecycle.stopping.is_set():
+            try:
+                async with (
+                    clients.producer(self.kafka) as producer,
+                    tail(self.kafka, self._partitions, [topics.CONTROL]) as control,
+                ):
+                    await self._play(lifecycle, producer, control)
+            except clients.DENIALS as error:
+                raise clients.denied(error) from None
+            except clients.INTERRUPTIONS as error:
+                if self._connected:
+                    log.warning("lost the broker, and will send again what it did not acknowledge: %r", error)
+                self._connected = False
+                await lifecycle.sleep(0.5)
+
+    async def _play(self, lifecycle: Lifecycle, producer: Any, control: Tail) -> None:
+        steering, replayer, sent_s, told_s = Steering(), self._replayer, 0.0, 0.0
+        async for _, records in control.rest():
+            steering.read(records)
+        if self.source == LABELS:
+            await send(producer, to_records(self._opening(steering), self._partitions))
+        self._connected = True
+        stride_min = max(1, MOST_ROOM_MINUTES // len(self.rooms))
+        while not lifecycle.stopping.is_set():
+            if self._unsent:
+                await send(producer, self._unsent)
+                self._unsent, sent_s = {}, time.monotonic()
+                if sent_s - told_s > KEEP_ALIVE_S or replayer.elapsed_min >= replayer.length_min:
+                    position = Position(service=PRODUCER + self.source, elapsed_min=replayer.elapsed_min)
+                    await send(producer, to_records([position], self._partitions))
+                    told_s = sent_s
+            if not self._joined or replayer.elapsed_min >= min(steering.due_min(), replayer.length_min):
+                await asyncio.sleep(TICK_S)
+            for _, records in await control.some(0):
+                steering.read(records)
+            if not self._joined and not self._join(steering):
+                continue
+            until_min = min(steering.due_min(), replayer.elapsed_min + stride_min, replayer.length_min)
+            keep_alive_s = max(KEEP_ALIVE_S, len(self.rooms) / 500)
+            if until_min > replayer.elapsed_min or time.monotonic() - sent_s > keep_alive_s:
+                replayer.orders = steering.with_orders(self.scheduled)
+                self._unsent = to_records(replayer.play(until_min), self._partitions)
+
+    def _opening(self, steering: Steering) -> list[Message]:
+        """The label producer, which every replay has, also says who is in it and starts the clock."""
+        running = steering.clock if steering.clock and steering.clock.started_at_s is not None else None
+        messages: list[Message] = []
+        for room in self.rooms:
+            roster, known = (
+                roster_of(room, running.speed if running else self.speed),
+                steering.rosters.get(room.name),
+            )
+            if not known:
+                messages.append(roster)
+            elif known.replay != roster.replay:
+                self._check(room, steering)
+                messages.append(
+                    known.model_copy(update={"replay": roster.replay, "revision": known.revision + 1})
+                )
+        if self.starts_clock and not running:
+            elapsed_min = min(steering.produced_min.values(), default=0)
+            messages.append(Clock(started_at_s=time.time(), elapsed_min=elapsed_min, speed=self.speed))
+        return messages
+
+    @staticmethod
+    def _check(room: Room, steering: Steering) -> None:
+        known, ours = steering.rosters[room.name], roster_of(room, None)
+        same_span = known.replay and (known.start, known.replay.end) == (room.start, room.end)
+        same_groups = all(
+            (theirs := known.groups.get(name))
+            and theirs.channels == group.channels
+            and group.nodes.keys() <= theirs.nodes.keys()
+            for name, group in ours.groups.items()
+        )
+        if not (same_span and same_groups):
+            raise InputError(
+                f"Kafka already holds a different {room.name}. Give the same data as before, or start on an "
+                "empty broker (a new --state folder, or `docker compose down -v`)."
+            )
+
+    def _join(self, steering: Steering) -> bool:
+        clock = steering.clock
+        if (
+            not clock
+            or clock.started_at_s is None
+            or any(room.name not in steering.rosters for room in self.rooms)
+        ):
+            return False
+        for room in self.rooms:
+            self._check(room, steering)
+        own_min = steering.produced_min.get(self.source)
+        # Like a sensor, one that was off while the clock ran has lost that time.
+        was_off = own_min is not None and clock.started_at_s < self.began_s
+        self._replayer.elapsed_min = max(own_min or 0, steering.now_min() if was_off else 0)
+        self._joined = True
+        log.info("playing %s from minute %d", self.source, self._replayer.elapsed_min)
+        return True

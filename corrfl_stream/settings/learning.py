@@ -1,0 +1,54 @@
+"""How nodes learn, and how long a silent group is waited for."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.roles.core.codec import Precision
+from corrfl_stream.roles.core.timing import Timeouts
+from corrfl_stream.settings.section import Duration, Seconds, Section, pairs
+
+PAPER_CYCLE_MIN = 20_160
+
+
+class Learning(Section):
+    preset: Literal["default", "paper"] = "default"
+    """The forecaster and autoencoder: ours, or those of the paper."""
+    method: Literal["blend", "corrfl"] = "blend"
+    """What is published for a missing group: CorrFL blended with peer delta, or CorrFL alone."""
+    mdf: int = Field(5, ge=1, le=1000)
+    """Batches of 8 minutes between dispatches of weights."""
+    horizon: Duration = Field(5, ge=1, le=240)
+    """How far ahead to forecast, in minutes."""
+    cycle: Annotated[Duration, Field(ge=1)] | None = None
+    """How often nodes take up their group's FedAvg, such as 12h. The preset has a default."""
+    warmup: Annotated[Duration, Field(ge=0)] | None = None
+    """How much data the trainer must see before it publishes anything but frozen weights, such as 1d."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Seeds the first weights."""
+    encoding: Precision | None = None
+    """How weights travel. By default 4bit, and exact with the paper preset."""
+
+    @property
+    def recipe(self) -> Recipe:
+        cycle_min = self.cycle or (PAPER_CYCLE_MIN if self.preset == "paper" else Recipe.cycle_min)
+        warmup_min = Recipe.warmup_min if self.warmup is None else self.warmup
+        return Recipe(self.preset, self.method, self.mdf, self.horizon, cycle_min, warmup_min, self.seed)
+
+    @property
+    def precision(self) -> Precision:
+        return self.encoding or ("exact" if self.preset == "paper" else "4bit")
+
+
+class Patience(Section):
+    timeout: Seconds | None = None
+    """Seconds unheard before a group is missing. By default three intervals ÷ speed, at least 3."""
+    group_timeouts: Annotated[dict[str, Seconds], pairs("seconds by group, such as m1=600,m2=90")] = Field(
+        default_factory=dict
+    )
+    """Other timeouts for some groups, such as m1=600,m2=90."""
+
+    @property
+    def timeouts(self) -> Timeouts:
+        return Timeouts(self.timeout, self.group_timeouts)

@@ -1,0 +1,85 @@
+"""What all settings share: their value types, and the way from values to sections and back."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from corrfl_schemas.errors import InputError
+
+_UNIT_MIN = {"m": 1, "min": 1, "h": 60, "d": 1440, "w": 10_080, "": 1}
+
+
+def to_minutes(duration: Any) -> Any:
+    if not isinstance(duration, str):
+        return duration
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) *(min|[mhdw]?)", duration.strip().lower())
+    if not match:
+        raise ValueError("write a duration such as 30m, 6h or 3d")
+    return round(float(match[1]) * _UNIT_MIN[match[2]])
+
+
+def pairs(example: str) -> BeforeValidator:
+    """For a setting that is a table in the file, and `a=1,b=2` as a flag."""
+
+    def to_table(text: Any) -> Any:
+        if not isinstance(text, str):
+            return text
+        parts = [pair.partition("=") for pair in text.split(",")]
+        if not all(sign for _, sign, _ in parts):
+            raise ValueError(f"write {example}")
+        return {name.strip(): value.strip() for name, _, value in parts}
+
+    return BeforeValidator(to_table)
+
+
+def _to_names(names: Any) -> Any:
+    return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+
+
+Duration = Annotated[int, BeforeValidator(to_minutes), Field(le=5_000_000)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_to_names)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, extra="forbid")
+
+
+def split(values: Mapping[str, Any], *sections: type[Section]) -> list[Any]:
+    """Each section, made of the values that are its own."""
+    known = [name for section in sections for name in section.model_fields]
+    for name in values.keys() - known:
+        close = difflib.get_close_matches(name, known, n=1)
+        raise InputError(f"There is no setting {name}." + (f" Did you mean {close[0]}?" if close else ""))
+    try:
+        return [
+            section(**{k: v for k, v in values.items() if k in section.model_fields}) for section in sections
+        ]
+    except ValidationError as error:
+        first = error.errors()[0]
+        name, reason = str(first["loc"][0]), first["msg"].removeprefix("Value error, ")
+        shown = "" if "password" in name else f" {values[name]}"
+        if first["type"] == "string_pattern_mismatch":
+            reason = "write HOST:PORT, such as 127.0.0.1:19092"
+        raise InputError(f"--{name.replace('_', '-')}{shown}: {reason.rstrip('.')}.") from None
+
+
+def flags(section: Section) -> list[str]:
+    """The command-line flags that make this section again."""
+    made = []
+    for name in (name for name in type(section).model_fields if name in section.model_fields_set):
+        match value := getattr(section, name):
+            case dict():
+                value = ",".join(f"{key}={item}" for key, item in value.items())
+            case tuple():
+                value = ",".join(value)
+            case Path():
+                value = value.resolve()
+            case None:
+                value = "max"
+        made += [f"--{name.replace('_', '-')}", str(value)] if value != "" else []
+    return made

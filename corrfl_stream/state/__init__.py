@@ -1,0 +1,1 @@
+"""What is stored: versioned models, their migrations, and the file of a warm start."""
