@@ -18,6 +18,8 @@ class Readings:
     """(minutes, channels)"""
     group: str | None = None
     """Where the sender knows it. It goes into the key, so that other groups' workers skip the records."""
+    ahead_min: int = 0
+    """How far the sender's clock ran ahead of the broker's. Such rows have the minute of their arrival."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Labels:
     room: str
     minutes: NDArray[np.int64]
     co2: NDArray[np.float64]
+    ahead_min: int = 0
+    """As for readings."""
 
 
 @dataclass(frozen=True)

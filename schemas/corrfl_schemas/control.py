@@ -4,13 +4,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from corrfl_schemas.fields import Minute, Name, Part, Versioned
+from corrfl_schemas.fields import Count, Minute, Minutes, Name, Part, Seconds, Versioned
 from corrfl_schemas.limits import MAX_CHANNELS, MAX_GROUPS, MAX_INTERVAL_MIN, MAX_NODES
 
 FINISHED = 10**9
 """The position of a consumer with nothing left to do."""
 
 Interval = Annotated[int, Field(ge=1, le=MAX_INTERVAL_MIN)]
+Speed = Annotated[float, Field(ge=1e-6, le=1e7)]
 ChannelNames = Annotated[tuple[Name, ...], Field(min_length=1, max_length=MAX_CHANNELS)]
 
 
@@ -18,6 +19,8 @@ class Group(Part):
     channels: ChannelNames
     nodes: dict[Name, Interval] = Field(min_length=1, max_length=MAX_NODES)
     """Each node's usual minutes between readings."""
+    worker: Name | None = None
+    """Where a node left another group to form this one, the `--group` whose worker goes on running it."""
 
     @property
     def interval_min(self) -> int:
@@ -29,32 +32,50 @@ class Replay(Part):
 
     end: Minute
     """The minute after the last reading."""
-    speed: float | None = Field(gt=0)
+    speed: Speed | None
     """Times real time. Null is as fast as the consumers go."""
 
 
 class Roster(Versioned):
-    """A room's groups. Nodes and groups are added, and never renamed or removed."""
+    """A room's groups. Nodes come, move and go, but a group's channels never change."""
 
     kind: Literal["roster"] = "roster"
     room: Name
-    revision: int = 1
+    revision: Count = 1
     start: Minute
     """The room's first minute."""
-    groups: dict[Name, Group] = Field(min_length=1, max_length=MAX_GROUPS)
+    groups: dict[Name, Group] = Field(max_length=MAX_GROUPS)
+    names_used: Count = 0
+    """The highest number that a group's name has had. No name is used again."""
     label_interval_min: Interval = 1
     replay: Replay | None = None
     simulated: bool = False
+    retired: bool = False
+    """The room has been taken out. A later roster of this name is a new room's."""
+
+
+class RetireOrder(Versioned):
+    """Takes a node out, or without one its room. It replaces the order before it."""
+
+    kind: Literal["retire"] = "retire"
+    room: Name
+    node: Name | None = None
+    time: Minute
+    """When it was given."""
+    for_good: bool = True
+    """Whether whatever it goes on sending is ignored. Otherwise it joins again by sending."""
+    undo: bool = False
+    """Takes nothing out, and lets what was retired for good join again."""
 
 
 class Clock(Versioned):
     """The replay clock. Every room is replayed from its own start, so it counts minutes elapsed."""
 
     kind: Literal["clock"] = "clock"
-    started_at_s: float | None
+    started_at_s: Seconds | None
     """Unix time at which it stood at `elapsed_min`. Null while it is stopped."""
-    elapsed_min: int = 0
-    speed: float | None = Field(gt=0)
+    elapsed_min: Minutes = 0
+    speed: Speed | None
 
 
 class Position(Versioned):
@@ -62,8 +83,8 @@ class Position(Versioned):
 
     kind: Literal["position"] = "position"
     service: str
-    partition: int = 0
-    elapsed_min: int
+    partition: Count = 0
+    elapsed_min: Minutes
 
 
 class OutageOrder(Versioned):

@@ -1,9 +1,14 @@
 """What sensors send, and the forecasts made from it."""
 
-from pydantic import ConfigDict, Field, StrictFloat
+from typing import Annotated
 
-from corrfl_schemas.fields import Minute, Name, Versioned
-from corrfl_schemas.limits import MAX_CHANNELS
+from pydantic import ConfigDict, Field, Strict
+
+from corrfl_schemas.fields import Count, Minute, Minutes, Name, Number, Ppm, Versioned
+from corrfl_schemas.limits import MAX_CHANNELS, MAX_GROUPS, MAX_HORIZON_MIN
+
+Measured = Annotated[Number, Strict()]
+Horizon = Annotated[int, Field(ge=1, le=MAX_HORIZON_MIN)]
 
 
 class Reading(Versioned):
@@ -14,7 +19,7 @@ class Reading(Versioned):
     room: Name
     node: Name
     time: Minute
-    values: dict[Name, StrictFloat] = Field(max_length=MAX_CHANNELS)
+    values: dict[Name, Measured] = Field(max_length=MAX_CHANNELS)
     """By channel. Empty in a progress mark, which says that nothing more will come up to this time."""
 
 
@@ -25,7 +30,7 @@ class Label(Versioned):
 
     room: Name
     time: Minute
-    co2: StrictFloat | None
+    co2: Measured | None
     """In ppm. Null in a progress mark."""
 
 
@@ -37,26 +42,26 @@ class Forecast(Versioned):
     node: Name
     time: Minute
     """When it was made."""
-    horizon_min: int
-    co2: float
+    horizon_min: Horizon
+    co2: Ppm
     """In ppm, at `time` plus the horizon."""
-    age_min: int = Field(ge=0, lt=2**31)
+    age_min: Minutes
     """How old the newest reading or label behind it was, whichever is older."""
-    seq: int
+    seq: Count
     """Counts the group's forecasts from 1."""
 
 
 class RoomForecast(Versioned):
-    """The forecasts of the groups that are up, combined. This is what a ventilation controller reads."""
+    """The forecasts of the groups that are up, combined. It rests on a measurement."""
 
     room: Name
     time: Minute
     """When it was made."""
-    horizon_min: int
-    co2: float
+    horizon_min: Horizon
+    co2: Ppm
     """In ppm, at `time` plus the horizon."""
-    sources: tuple[Name, ...]
+    sources: tuple[Name, ...] = Field(max_length=2 * MAX_GROUPS)
     """The groups behind it."""
-    age_min: int
+    age_min: Minutes
     """The greatest age among its sources."""
     simulated: bool = False

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import groupby
 from typing import Annotated, Any, Protocol
 
 import numpy as np
@@ -13,6 +15,7 @@ from corrfl_schemas.data import Forecast, Label, Reading, RoomForecast
 from corrfl_schemas.limits import MAX_CHANNELS, MAX_READING_BYTES, MAX_RECORD_BYTES
 from corrfl_schemas.liveness import DeadLetter, Event, Handover, Heartbeat, Sighting
 from corrfl_schemas.messages import Control, Message, Score
+from corrfl_schemas.outlook import Outlook, Outlooks
 from corrfl_schemas.weights import WeightsRecord
 
 FUTURE_MIN = 10
@@ -36,6 +39,7 @@ JSON_TOPICS: dict[str, TypeAdapter[Any]] = {
     topics.LABELS: TypeAdapter(Label),
     topics.FORECASTS: TypeAdapter(Forecast),
     topics.ROOM_FORECASTS: TypeAdapter(RoomForecast),
+    topics.OUTLOOK: TypeAdapter(Outlook),
     topics.HEARTBEATS: TypeAdapter(_SignOfLife),
     topics.CONTROL: TypeAdapter(Annotated[Control, Field(discriminator="kind")]),
     topics.SCORES: TypeAdapter(Annotated[Score, Field(discriminator="kind")]),
@@ -71,23 +75,41 @@ def parse(topic: str, key: bytes | None, value: bytes | None) -> Any:
 
 
 def decode(topic: str, records: Iterable[Record]) -> list[Message]:
-    """A batch from one topic, with readings, labels and forecasts gathered into blocks."""
+    """A batch from one topic, with the minute-level messages gathered into blocks."""
     messages: list[Any] = []
     refused: list[Message] = []
+    ahead_min: dict[tuple[str, str], int] = {}
     for record in records:
         try:
             message = parse(topic, record.key, record.value)
-            if topic in _TIMED and getattr(message, "time", 0) > record.timestamp // 60_000 + FUTURE_MIN:
-                raise ValueError(
-                    f"its time is over {FUTURE_MIN} minutes in the future; check the sender's clock"
-                )
+            arrival = (record.timestamp + 30_000) // 60_000
+            if topic in _TIMED and (lead_min := getattr(message, "time", 0) - arrival) > 0:
+                if lead_min > FUTURE_MIN:
+                    sender = getattr(message, "node", "") or "the sender"
+                    reason = f"its time is over {FUTURE_MIN} minutes in the future; check {sender}'s clock"
+                    refused.append(_refusal(topic, record, reason, message.room))
+                    continue
+                if isinstance(message, Reading | Label):
+                    # It was not measured after it arrived, and must not close a minute yet to come.
+                    message = message.model_copy(update={"time": arrival})
+                    ahead_min[_sender(message)] = lead_min
             messages.append(message)
         except ValueError as error:
-            excerpt = (record.value or b"")[:200].decode(errors="replace")
-            refused.append(
-                DeadLetter(topic=topic, reason=_reason(error), offset=record.offset, excerpt=excerpt)
-            )
-    return refused + (_GATHER[topic](messages) if topic in _GATHER else messages)
+            refused.append(_refusal(topic, record, _reason(error)))
+    if topic in _GATHER:
+        messages = _GATHER[topic](messages)
+    if ahead_min:
+        messages = [replace(block, ahead_min=ahead_min.get(_sender(block), 0)) for block in messages]
+    return refused + messages
+
+
+def _sender(message: Any) -> tuple[str, str]:
+    return message.room, getattr(message, "node", "")
+
+
+def _refusal(topic: str, record: Record, reason: str, room: str | None = None) -> DeadLetter:
+    excerpt = (record.value or b"")[:200].decode(errors="replace")
+    return DeadLetter(topic=topic, reason=reason, room=room, offset=record.offset, excerpt=excerpt)
 
 
 def _reason(error: ValueError) -> str:
@@ -148,9 +170,15 @@ def _forecasts(forecasts: list[Forecast]) -> list[Message]:
     ]
 
 
+def _outlooks(outlooks: list[Outlook]) -> list[Message]:
+    by_room = sorted(outlooks, key=lambda outlook: outlook.room)
+    return [Outlooks.of(list(run)) for _, run in groupby(by_room, lambda o: (o.room, o.threshold))]
+
+
 _GATHER: dict[str, Callable[[list[Any]], list[Message]]] = {
     topics.READINGS: _readings,
     topics.LABELS: _labels,
     topics.FORECASTS: _forecasts,
+    topics.OUTLOOK: _outlooks,
 }
 _TIMED = {*_GATHER, topics.HEARTBEATS, topics.WEIGHTS, topics.MODELS}

@@ -9,10 +9,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from corrfl_schemas.blocks import Forecasts, Labels, Readings, RoomForecasts
-from corrfl_schemas.control import Clock, OutageOrder, Position
+from corrfl_schemas.control import Clock, OutageOrder, Position, RetireOrder
 from corrfl_schemas.fields import to_iso
 from corrfl_schemas.liveness import DeadLetter, Event, Handover, Heartbeat
 from corrfl_schemas.messages import Block, Message
+from corrfl_schemas.outlook import Outlooks
 from corrfl_schemas.scores import GroupReport, OutageReport, ServiceReport
 from corrfl_schemas.weights import WeightsRecord
 
@@ -34,7 +35,7 @@ def key_of(message: Message) -> str:
     match message:
         case Readings(group=str()) | Forecasts() | Heartbeat():
             return f"{message.room}/{message.group}"
-        case Readings() | Labels() | RoomForecasts() | Event() | DeadLetter() | WeightsRecord():
+        case Readings() | Labels() | RoomForecasts() | Outlooks() | Event() | DeadLetter() | WeightsRecord():
             return message.room or ""
         case Clock() | Handover():
             return f"/{message.kind}"
@@ -42,6 +43,8 @@ def key_of(message: Message) -> str:
             return f"/{message.service}/{message.partition}/{message.kind}"
         case OutageOrder() | GroupReport():
             return f"{message.room}/{message.group}/{message.kind}"
+        case RetireOrder():
+            return f"{message.room}/{message.node or ''}/{message.kind}"
         case OutageReport():
             return f"{message.room}/{message.outage.group}/{message.kind}"
         case _:
@@ -60,6 +63,8 @@ def _rows(block: Block) -> Iterator[str]:
     elif isinstance(block, Labels):
         for time, co2 in zip(times, block.co2.tolist(), strict=True):
             yield f'{room},"time":"{time}","co2":{co2 if co2 - co2 == 0 else "null"}}}'
+    elif isinstance(block, Outlooks):
+        yield from block.rows()
     elif isinstance(block, Forecasts):
         heads = [
             f'{room},"group":{json.dumps(block.group)},"node":{json.dumps(node)}' for node in block.nodes

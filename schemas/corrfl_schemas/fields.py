@@ -4,14 +4,14 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, GetPydanticSchema, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, StringConstraints
 from pydantic_core import core_schema
 
-from corrfl_schemas.limits import MAX_NAME_CHARS, NAME_PATTERN
+from corrfl_schemas.limits import LAST_MINUTE, MAX_COUNT, MAX_NAME_CHARS, MAX_NUMBER, MAX_PPM, NAME_PATTERN
 
 EARLIEST = datetime(1971, 1, 1, tzinfo=UTC)
 """A device that has not set its clock yet says 1970."""
-LATEST = datetime(2200, 1, 1, tzinfo=UTC)
+LATEST = datetime.fromtimestamp(LAST_MINUTE * 60, UTC)
 
 
 def to_minute(time: datetime) -> int:
@@ -37,6 +37,14 @@ Minute = Annotated[int, GetPydanticSchema(_minute_schema)]
 """Event time: minutes since 1970 in Python, an RFC 3339 stamp in JSON."""
 
 Name = Annotated[str, StringConstraints(max_length=MAX_NAME_CHARS, pattern=NAME_PATTERN)]
+
+# Every number in a message has one of these types, or narrower bounds of its own.
+Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
+Minutes = Annotated[int, Field(ge=0, lt=2**31)]
+Seconds = Annotated[float, Field(ge=0, le=1e10)]
+Ppm = Annotated[float, Field(ge=0, le=MAX_PPM)]
+Share = Annotated[float, Field(ge=-1, le=1)]
+Number = Annotated[float, Field(ge=-MAX_NUMBER, le=MAX_NUMBER)]
 
 
 class Part(BaseModel):

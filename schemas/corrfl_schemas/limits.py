@@ -11,6 +11,14 @@ MAX_GROUPS = 8
 MAX_ROOMS = 2000
 """In a partition."""
 MAX_INTERVAL_MIN = 60
+LAST_MINUTE = 120_968_640
+"""2200-01-01"""
+MAX_HORIZON_MIN = 240
+MAX_PPM = 100_000
+"""Of a forecast or an estimate."""
+MAX_COUNT = 2**53
+MAX_NUMBER = 1e39
+"""Either side of zero. It admits the largest float32, with which some sensors say that they have no value."""
 MAX_WAITING_MIN = 600_000
 """Minutes of one input that may wait for the others."""
 MAX_HELD_RECORDS = 1_000_000

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from corrfl_schemas.control import ChannelNames, Interval
-from corrfl_schemas.fields import Minute, Name, Part, Versioned
+from corrfl_schemas.fields import Count, Minute, Name, Part, Versioned
 from corrfl_schemas.limits import MAX_NODES
 
 
@@ -16,9 +16,9 @@ class Heartbeat(Versioned):
     room: Name
     group: Name
     time: Minute
-    updates: int
+    updates: Count
     """Its records on the weights topic so far. `time` holds for a reader once it has that many."""
-    forecasts: int
+    forecasts: Count
     """The same for the forecasts topic."""
     fresh: bool = True
     """False when only `time` has moved, and nothing new came from the nodes."""
@@ -40,14 +40,15 @@ class Newcomer(Part):
 
 
 class Sighting(Versioned):
-    """Nodes that send readings and are not in the roster yet."""
+    """How a room differs from its roster: nodes that are new or have changed, and those that have gone."""
 
     kind: Literal["sighting"] = "sighting"
     room: Name
     start: Minute
-    """Their first reading."""
+    """The first reading of the new ones."""
     nodes: dict[Name, Newcomer] = Field(max_length=MAX_NODES)
     label_interval_min: Interval | None = None
+    gone: tuple[Name, ...] = Field((), max_length=MAX_NODES)
 
 
 EventKind = Literal[
@@ -63,6 +64,18 @@ EventKind = Literal[
     "room_flapping",
     "single_group",
     "replay_finished",
+    "node_changed",
+    "node_retired",
+    "room_retired",
+    "clock_fast",
+    "readings_late",
+    "input_lost",
+    "sensor_stuck",
+    "sensor_mended",
+    "sensor_changed",
+    "sensor_drifting",
+    "sensors_disagree",
+    "sensors_agree",
 ]
 
 
@@ -70,6 +83,8 @@ class Event(Versioned):
     kind: EventKind
     room: Name
     group: Name | None = None
+    node: Name | None = None
+    """The device that it is about, if it is about one."""
     time: Minute
     detail: str = ""
 
@@ -81,6 +96,6 @@ class DeadLetter(Versioned):
     reason: str
     room: Name | None = None
     service: str = ""
-    offset: int | None = None
+    offset: Count | None = None
     """On the same partition of `topic`, where the record could not even be read."""
     excerpt: str = ""

@@ -2,15 +2,16 @@
 
 from corrfl_schemas import topics
 from corrfl_schemas.blocks import Forecasts, Labels, Readings, RoomForecasts
-from corrfl_schemas.control import Clock, OutageOrder, Position, Roster
+from corrfl_schemas.control import Clock, OutageOrder, Position, RetireOrder, Roster
 from corrfl_schemas.liveness import DeadLetter, Event, Handover, Heartbeat, Sighting
+from corrfl_schemas.outlook import Outlooks, OutlookScore
 from corrfl_schemas.scores import Brief, Report, Trace
 from corrfl_schemas.weights import WeightsRecord
 
-Control = Roster | Clock | Position | OutageOrder
+Control = Roster | Clock | Position | OutageOrder | RetireOrder
 SignOfLife = Heartbeat | Handover | Sighting
-Score = Report | Brief | Trace
-Block = Readings | Labels | Forecasts | RoomForecasts
+Score = Report | Brief | Trace | OutlookScore
+Block = Readings | Labels | Forecasts | RoomForecasts | Outlooks
 Message = Block | WeightsRecord | Control | SignOfLife | Score | Event | DeadLetter
 
 _TOPICS = {
@@ -18,6 +19,7 @@ _TOPICS = {
     Labels: topics.LABELS,
     Forecasts: topics.FORECASTS,
     RoomForecasts: topics.ROOM_FORECASTS,
+    Outlooks: topics.OUTLOOK,
     Event: topics.EVENTS,
     DeadLetter: topics.DEAD_LETTERS,
 }

@@ -4,24 +4,35 @@ A report replaces the one before it under the same key unless its `time` is olde
 one changes nothing.
 """
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from corrfl_schemas.control import Roster
-from corrfl_schemas.fields import Minute, Name, Part, Versioned
+from corrfl_schemas.data import Horizon
+from corrfl_schemas.fields import Count, Minute, Minutes, Name, Number, Part, Ppm, Seconds, Share, Versioned
+from corrfl_schemas.limits import MAX_NODES
 
 
 class Errors(Part):
     """Absolute errors, summed over the same scored forecasts."""
 
-    forecasts: int
-    sums_ppm: dict[str, float]
+    forecasts: Count
+    sums_ppm: dict[str, Annotated[Number, Field(ge=0)]]
     """By model. `last_value` is always among them."""
 
     @property
     def mae_ppm(self) -> dict[str, float]:
         return {model: total / self.forecasts for model, total in self.sums_ppm.items() if self.forecasts}
+
+
+class Timing(Part):
+    """What has been wrong with a sender's stamps. It is forgotten after an hour without either fault."""
+
+    ahead_min: Minutes
+    """How far its clock last ran ahead of the broker's."""
+    late: Count
+    """What it has sent for minutes that were already closed, and so was not used."""
 
 
 class GroupReport(Versioned):
@@ -31,14 +42,16 @@ class GroupReport(Versioned):
     room: Name
     group: Name
     time: Minute
-    readings: int
-    late_readings: int
+    readings: Count
+    late_readings: Count
     """Those that came after their minute was closed, or were not its first."""
     errors: Errors
-    forecast_ppm: float | None
+    forecast_ppm: Ppm | None
     """The mean of the nodes' forecasts in the last closed minute."""
-    heartbeats: int
-    heartbeat_bytes: int
+    heartbeats: Count
+    heartbeat_bytes: Count
+    mistimed: dict[Name, Timing] = Field(default_factory=dict, max_length=MAX_NODES)
+    """By node, only those with a fault."""
 
 
 class RoomReport(Versioned):
@@ -47,22 +60,26 @@ class RoomReport(Versioned):
     kind: Literal["room"] = "room"
     room: Name
     time: Minute
-    horizon_min: int
+    horizon_min: Horizon
     errors: Errors
     labels_up: bool
-    co2_ppm: float | None
-    forecast_ppm: float | None
+    co2_ppm: Ppm | None
+    forecast_ppm: Ppm | None
+    late_labels: Count = 0
+    """Those that came after their minute was closed, or were not its first."""
+    mistimed: Timing | None = None
+    """Of the labels, if they have a fault."""
 
 
 class GroupStatus(Part):
     state: Literal["waiting", "up", "missing"]
-    uplink_bytes: int
+    uplink_bytes: Count
     """Keys and values of the records."""
-    uplink_weights: int
-    downlink_bytes: int
-    rebuilt_models: int
-    coverage: float
-    corrfl_share: float
+    uplink_weights: Count
+    downlink_bytes: Count
+    rebuilt_models: Count
+    coverage: Share
+    corrfl_share: Share
     fallback: str | None
     """During an outage, why the frozen weights are published."""
 
@@ -73,8 +90,8 @@ class TrainerReport(Versioned):
     time: Minute
     roster: Roster
     groups: dict[Name, GroupStatus]
-    losses: dict[str, float]
-    correlations: dict[str, float]
+    losses: dict[str, Number]
+    correlations: dict[str, Number]
     device: str
 
 
@@ -83,12 +100,12 @@ class Outage(Part):
     start: Minute
     """The first minute without readings."""
     end: Minute | None = None
-    rebuilt_models: int = 0
-    corrfl_share: float = 0
+    rebuilt_models: Count = 0
+    corrfl_share: Share = 0
     """The mean over its rebuilt models."""
-    coverage: float = 0
+    coverage: Share = 0
     """As rehearsed when it began."""
-    bytes: int = 0
+    bytes: Count = 0
     """All of the room's weights, up and down, while it lasted."""
 
 
@@ -100,7 +117,7 @@ class OutageReport(Versioned):
     time: Minute
     outage: Outage
     errors: Errors
-    forecasts_ppm: dict[str, float]
+    forecasts_ppm: dict[str, Ppm]
     """Each model's newest forecast. Empty once the outage is over."""
 
     @property
@@ -127,15 +144,17 @@ class ServiceReport(Versioned):
 
     kind: Literal["service"] = "service"
     service: str
-    partition: int
-    sent_at_s: float
-    lag_records: int
-    step_s: float
+    partition: Count
+    sent_at_s: Seconds
+    lag_records: Count
+    step_s: Seconds
     """The slowest batch since the last report, from fetched to committed."""
-    delay_s: float
+    delay_s: Seconds
     """The longest time since the last report from a record's arrival at the broker to its commit here."""
-    dead_letters: int
-    rebuild_s: float | None = None
+    dead_letters: Count
+    lost_inputs: Count = 0
+    """How often records that it had yet to read were gone: expired, or deleted with their topic."""
+    rebuild_s: Seconds | None = None
     """From noticing the latest outage to committing its first rebuilt model."""
 
 
@@ -157,7 +176,7 @@ class Trace(Versioned):
     room: Name
     node: Name
     times: list[Minute]
-    co2: dict[str, list[float]]
+    co2: dict[str, list[Ppm]]
 
 
 Report = GroupReport | RoomReport | TrainerReport | OutageReport | RefereeReport | ServiceReport

@@ -4,6 +4,7 @@ READINGS = "corrfl.readings"
 LABELS = "corrfl.labels"
 FORECASTS = "corrfl.forecasts"
 ROOM_FORECASTS = "corrfl.room-forecasts"
+OUTLOOK = "corrfl.outlook"
 HEARTBEATS = "corrfl.heartbeats"
 SCORES = "corrfl.scores"
 CONTROL = "corrfl.control"
@@ -37,6 +38,7 @@ CONFIGS: dict[str, dict[str, str]] = {
     LABELS: _kept(7),
     FORECASTS: _kept(7),
     ROOM_FORECASTS: _kept(30),
+    OUTLOOK: _kept(30),
     HEARTBEATS: _kept(7),
     EVENTS: _kept(365),
     WEIGHTS: _kept(7),
@@ -46,5 +48,5 @@ CONFIGS: dict[str, dict[str, str]] = {
     CONTROL: _compacted(after_days=1),
     SCORES: _compacted(after_days=1),
     CHECKPOINTS: _compacted(after_days=0),
-    MONITOR_STATE: _compacted(after_days=0) | {"segment.ms": "600000", "segment.bytes": str(16 * 2**20)},
+    MONITOR_STATE: _compacted(after_days=0) | {"segment.ms": "600000"},
 }

@@ -9,7 +9,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from corrfl_schemas.limits import MAX_NAME_CHARS, NAME_PATTERN
+from corrfl_schemas.limits import LAST_MINUTE, MAX_NAME_CHARS, NAME_PATTERN
 
 VERSION = 1
 _HEADER = struct.Struct("<BBBIIIH")
@@ -157,6 +157,10 @@ class WeightsRecord:
         packed = Packed(encoding, count, value[start:])
         if not math.isfinite(share + coverage) or (count and not np.isfinite(packed.numbers()).all()):
             raise ValueError("it holds NaN or infinity")
+        if max(abs(share), abs(coverage)) > 1:
+            raise ValueError("its share and coverage must lie between -1 and 1")
+        if time > LAST_MINUTE or (kind in (Kind.SILENT, Kind.BACK) and base > time):
+            raise ValueError("its time is past the year 2200, or it tells of a later minute than its own")
         room, group, node = _names(key, with_node=kind is Kind.UPDATE)
         return cls(room, group, kind, time, seq, base, packed, node, share, coverage)
 

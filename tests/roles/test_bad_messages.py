@@ -63,7 +63,7 @@ def update(weights, node="d", time=NOW + 3):
         (topics.WEIGHTS, b"lab/m3/d", b"\x01\x01", "too few"),
         (*update(np.full(32, np.nan, np.float32)), "NaN or infinity"),
         (*update(np.zeros(32, np.float32)), "wrong shape"),
-        (*update(np.zeros(32, np.float32), time=2**31), "in the future"),
+        (*update(np.zeros(32, np.float32), time=10**8), "in the future"),
         (*update(np.zeros(32, np.float32), time=NOW + 10_000), "past the end of the replay"),
     ],
     ids=lambda part: part[:24] if isinstance(part, str) else "",

@@ -12,11 +12,11 @@ from corrfl_schemas.encode import encode
 from corrfl_schemas.fields import to_iso
 from corrfl_schemas.groups import name_groups
 from corrfl_schemas.json_schema import documents
-from corrfl_schemas.limits import NAME_PATTERN
+from corrfl_schemas.limits import MAX_PPM, NAME_PATTERN
 
 MINUTE = 25_831_404
 names = st.from_regex(NAME_PATTERN, fullmatch=True).filter(lambda name: len(name) <= 64)
-numbers = st.floats(allow_nan=False, allow_infinity=False)
+numbers = st.floats(0, MAX_PPM)
 
 
 def test_the_json_schemas_are_those_of_the_messages():

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Generic, Protocol, TypeVar
 
 from corrfl_schemas import topics
-from corrfl_schemas.control import FINISHED, Clock, OutageOrder, Position, Roster
+from corrfl_schemas.control import FINISHED, Clock, OutageOrder, Position, RetireOrder, Roster
 from corrfl_schemas.limits import MAX_ROOMS
 from corrfl_schemas.liveness import DeadLetter, Handover
 from corrfl_schemas.messages import Message, topic_of
@@ -72,8 +72,10 @@ class Role(ABC, Generic[Room]):
         """False for a record that its key shows to be of no use here, to save decoding it."""
         return topic != topics.CONTROL or not (key or b"").endswith(b"/position")
 
-    def step(self, messages: Iterable[Message], now_s: float, caught_up: bool) -> list[Message]:
-        moment = Moment(now_s, caught_up, self.timeouts)
+    def step(
+        self, messages: Iterable[Message], now_s: float, caught_up: bool, clock_min: int | None = None
+    ) -> list[Message]:
+        moment = Moment(now_s, caught_up, self.timeouts, clock_min)
         out: list[Message] = []
         touched: set[str] = set()
         for message in messages:
@@ -81,7 +83,7 @@ class Role(ABC, Generic[Room]):
                 out.append(message)
             elif isinstance(message, Handover):
                 self._excuse(message, moment)
-            elif not isinstance(message, Clock | Position | OutageOrder | ServiceReport):
+            elif not isinstance(message, Clock | Position | OutageOrder | RetireOrder | ServiceReport):
                 self._take(message.room, message, moment, out)
                 touched.add(message.room)
         if caught_up:

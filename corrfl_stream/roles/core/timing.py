@@ -39,3 +39,5 @@ class Moment:
     caught_up: bool
     """Whether all that was sent has now been read. Only then does silence mean anything."""
     timeouts: Timeouts
+    clock_min: int | None = None
+    """The nearest minute by the wall clock. A backtest has none."""

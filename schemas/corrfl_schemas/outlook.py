@@ -1,0 +1,116 @@
+"""The outlook: what a room's CO₂ is and will be, and whether to ventilate, whatever has failed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from corrfl_schemas.fields import Minute, Minutes, Name, Part, Ppm, Versioned
+
+Basis = Literal["measured", "estimated", "usual", "borrowed", "none"]
+BASES: tuple[Basis, ...] = get_args(Basis)
+AHEAD_MIN = (0, 15, 30, 60)
+
+
+class Ahead(Part):
+    """CO₂ lies between `low` and `high` four times in five."""
+
+    min: Annotated[int, Field(ge=0, le=AHEAD_MIN[-1])]
+    co2: Ppm
+    low: Ppm
+    high: Ppm
+
+
+class Outlook(Versioned):
+    """One a room every minute. This is what a ventilation controller reads."""
+
+    room: Name
+    time: Minute
+    basis: Basis
+    """Only `measured` rests on a CO₂ reading. The others are estimates."""
+    age_min: Minutes | None
+    """Since the last trusted reading that was really taken. Null if there never was one."""
+    ahead: tuple[Ahead, ...] = Field(max_length=len(AHEAD_MIN))
+    threshold: Ppm
+    risk: Annotated[float, Field(ge=0, le=1)] | None
+    """The probability of being at or over `threshold` at some time in the next 30 minutes."""
+    ventilate: bool
+    """True where the risk cannot be told."""
+    simulated: bool = False
+
+
+@dataclass(frozen=True)
+class Outlooks:
+    """A run of one room's outlooks, as arrays."""
+
+    room: str
+    minutes: NDArray[np.int64]
+    basis: NDArray[np.int64]
+    """Places in BASES."""
+    age_min: NDArray[np.float64]
+    """NaN is null."""
+    ahead: NDArray[np.float64]
+    """(minutes, AHEAD_MIN, 3): co2, low and high in whole ppm. A row of NaN is left out."""
+    risk: NDArray[np.float64]
+    """NaN is null."""
+    ventilate: NDArray[np.bool_]
+    threshold: float
+    simulated: bool
+
+    def each(self) -> Iterator[Outlook]:
+        columns = (self.minutes, self.basis, self.age_min, self.ahead, self.risk, self.ventilate)
+        for time, basis, age_min, ahead, risk, ventilate in zip(*(c.tolist() for c in columns), strict=True):
+            yield Outlook(
+                room=self.room,
+                time=time,
+                basis=BASES[basis],
+                age_min=int(age_min) if age_min == age_min else None,
+                ahead=tuple(
+                    Ahead(min=ahead_min, co2=co2, low=low, high=high)
+                    for ahead_min, (co2, low, high) in zip(AHEAD_MIN, ahead, strict=True)
+                    if co2 == co2
+                ),
+                threshold=self.threshold,
+                risk=risk if risk == risk else None,
+                ventilate=ventilate,
+                simulated=self.simulated,
+            )
+
+    def rows(self) -> Iterator[str]:
+        """The JSON of each."""
+        return (outlook.model_dump_json(exclude_defaults=True) for outlook in self.each())
+
+    @classmethod
+    def of(cls, run: Sequence[Outlook]) -> "Outlooks":
+        """From outlooks that share a room and a threshold."""
+        ahead = np.full((len(run), len(AHEAD_MIN), 3), np.nan)
+        for row, outlook in zip(ahead, run, strict=True):
+            for entry in (entry for entry in outlook.ahead if entry.min in AHEAD_MIN):
+                row[AHEAD_MIN.index(entry.min)] = entry.co2, entry.low, entry.high
+        return cls(
+            run[0].room,
+            np.array([outlook.time for outlook in run]),
+            np.array([BASES.index(outlook.basis) for outlook in run]),
+            np.array([outlook.age_min for outlook in run], np.float64),
+            ahead,
+            np.array([outlook.risk for outlook in run], np.float64),
+            np.array([outlook.ventilate for outlook in run]),
+            run[0].threshold,
+            run[0].simulated,
+        )
+
+
+class OutlookReport(Versioned):
+    """From the maker of the outlook, for the monitor."""
+
+    kind: Literal["outlook"] = "outlook"
+    room: Name
+    time: Minute
+    latest: Outlook | None
+
+
+OutlookScore = OutlookReport
+"""What the outlook adds to the scores topic. Each is kept under the key `room/kind`."""
