@@ -69,7 +69,7 @@ def test_plain_python_forecasts_what_the_kernel_does(recipe):
 
 
 def test_features_load_without_numba_or_pydantic():
-    code = "import sys, corrfl_stream.learning.features; assert not {'numba', 'pydantic'} & set(sys.modules)"
+    code = "import sys, corrfl_stream.node; assert not {'numba', 'pydantic'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -44,6 +44,14 @@ class Ensemble:
         horizon = recipe.horizon_min
         return cls([], np.zeros(1), np.full((horizon, 1), np.nan), np.zeros(horizon, np.int64))
 
+    def forget(self, group: str) -> None:
+        """Drop a retired group, if it ever forecast."""
+        if group in self.groups:
+            column = 1 + self.groups.index(group)
+            self.groups = [name for name in self.groups if name != group]
+            self.errors = np.delete(self.errors, column)
+            self.waiting = np.ascontiguousarray(np.delete(self.waiting, column, axis=1))
+
     def advance(self, start: int, forecasts: Mapping[str, Floats], labels: Floats) -> Floats:
         """The room's forecast (m,) at each of m minutes from `start`; NaN where no group is up.
 

@@ -70,6 +70,18 @@ def columns(recipe: Recipe, channels: tuple[str, ...]) -> tuple[str, ...]:
     return (*names, "one")
 
 
+def shared_places(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[list[int], list[int]]:
+    """Where the names that both have stand in each."""
+    shared = [name for name in new if name in old]
+    return [old.index(name) for name in shared], [new.index(name) for name in shared]
+
+
+def _history_min(interval_min: int) -> int:
+    """A power of two, beyond the longest lag from the oldest reading that is still carried."""
+    reach = max(LABEL_LAGS_MIN[-1], len(LABEL_LAGS_MIN) * interval_min) + carry_min(interval_min)
+    return 1 << reach.bit_length()
+
+
 @dataclass
 class Features:
     """All that one node remembers of its readings."""
@@ -91,12 +103,10 @@ class Features:
         paper = recipe.preset == "paper"
         intervals = [*((channel, interval_min) for channel in channels), ("co2", label_interval_min)]
         signals = [(*valid_range(recipe, c), i, carry_min(i), np.nan, NEVER, 0) for c, i in intervals]
-        slowest = max(interval_min, label_interval_min)
-        reach = max(LABEL_LAGS_MIN[-1], len(LABEL_LAGS_MIN) * slowest) + carry_min(slowest)
         return cls(
             status=np.array([paper, recipe.horizon_min, NEVER, NEVER, 0, 1], np.float64),
             signals=np.array(signals, np.float64),
-            history=np.full((1 << reach.bit_length(), len(signals)), np.nan),
+            history=np.full((_history_min(max(interval_min, label_interval_min)), len(signals)), np.nan),
             past=past_median.start(len(signals) if paper else 0),
             moments=_start_scaling(columns(recipe, channels), paper),
         )
@@ -104,6 +114,35 @@ class Features:
     @property
     def arrays(self) -> State:
         return self.status, self.signals, self.history, self.past, self.moments
+
+    @property
+    def intervals_min(self) -> tuple[int, int]:
+        """The node's, and the labels'."""
+        return int(self.signals[0, INTERVAL]), int(self.signals[-1, INTERVAL])
+
+    def set_intervals(self, interval_min: int, label_interval_min: int) -> None:
+        self.signals[:-1, INTERVAL], self.signals[:-1, CARRY] = interval_min, carry_min(interval_min)
+        self.signals[-1, [INTERVAL, CARRY]] = label_interval_min, carry_min(label_interval_min)
+        length = _history_min(max(interval_min, label_interval_min))
+        if length > len(self.history):
+            minutes = int(self.status[NEXT_MINUTE]) + np.arange(-len(self.history), 0)
+            longer = np.full((length, len(self.signals)), np.nan)
+            longer[minutes % length] = self.history[minutes % len(self.history)]
+            self.history = longer
+
+    def with_channels(self, recipe: Recipe, old: tuple[str, ...], new: tuple[str, ...]) -> "Features":
+        """A copy that reads the `new` channels, and remembers all about the labels and those that stay."""
+        made = Features.start(recipe, new, *self.intervals_min)
+        made.status[:] = self.status
+        made.history = np.full((len(self.history), len(made.signals)), np.nan)
+        ours, theirs = shared_places((*old, "/labels"), (*new, "/labels"))
+        made.signals[theirs], made.history[:, theirs] = self.signals[ours], self.history[:, ours]
+        if len(self.past):
+            made.past[theirs] = self.past[ours]
+        scaled = self.moments.shape[1], made.moments.shape[1]
+        ours, theirs = shared_places(columns(recipe, old)[: scaled[0]], columns(recipe, new)[: scaled[1]])
+        made.moments[:, theirs] = self.moments[:, ours]
+        return made
 
     def forecast(self, minute: int, reading: Floats, label: float, weights: Weights) -> float:
         """Take in one minute, later than any before, and forecast with fixed weights; NaN if it cannot."""

@@ -9,7 +9,16 @@ import numpy as np
 from corrfl_stream.learning.arrays import Floats, Ints, Weights
 from corrfl_stream.learning.forecast import network
 from corrfl_stream.learning.forecast.ensemble import Ensemble
-from corrfl_stream.learning.forecast.features import CARRY, HIDDEN, NEVER, NEXT_MINUTE, Features, columns
+from corrfl_stream.learning.forecast.features import (
+    CARRY,
+    HIDDEN,
+    NEVER,
+    NEXT_MINUTE,
+    Features,
+    columns,
+    is_fresh,
+    shared_places,
+)
 from corrfl_stream.learning.recipe import BATCH, Recipe
 
 _NO_RIVALS = np.empty((0, 0), np.float32)
@@ -70,6 +79,41 @@ class NodeLearner:
     def batches(self) -> int:
         """Batches trained so far."""
         return int(self.counters[network.BATCHES])
+
+    def set_intervals(self, interval_min: int, label_interval_min: int) -> None:
+        """From the next minute on, expect the node's readings and the labels this often. Nothing is lost."""
+        state = self.features
+        next_minute = int(state.status[NEXT_MINUTE])
+        # A longer carry must not make a past minute, which left no sample, pass for one that did.
+        if next_minute > NEVER and not is_fresh(next_minute - 1, state.status, state.signals):
+            self.counters[network.UNBROKEN_SINCE] = next_minute
+        state.set_intervals(interval_min, label_interval_min)
+
+    def with_channels(self, recipe: Recipe, old: tuple[str, ...], new: tuple[str, ...]) -> "NodeLearner":
+        """A copy that reads the `new` channels, with all that was learned about the inputs that stay.
+
+        A new input's weights start at zero, so the forecast goes on from where it was.
+        """
+        if len(old) != len(self.features.signals) - 1:
+            raise ValueError(f"this node has {len(self.features.signals) - 1} channels, not {len(old)}")
+        made = NodeLearner.start(recipe, new)
+        made.features = self.features.with_channels(recipe, old, new)
+        made.counters[:] = self.counters
+        ours, theirs = shared_places(columns(recipe, old), columns(recipe, new))
+        made.samples[:, [*theirs, -2, -1]] = self.samples[:, [*ours, -2, -1]]
+        if not ours:
+            # A layer of zeros would never learn, as no gradient passes a ReLU at rest.
+            made.counters[network.BATCHES] = 0
+            return made
+        layers, adam = made.weights.reshape(-1, HIDDEN), made.adam.reshape(2, -1, HIDDEN)
+        old_adam = self.adam.reshape(2, -1, HIDDEN)
+        if self.batches:
+            layers[:] = 0
+            # From a second moment of zero, Adam's first steps would be thirty times their usual size.
+            adam[1] = old_adam[1, ours].max(axis=0)
+        layers[[*theirs, -1]] = self.weights.reshape(-1, HIDDEN)[[*ours, -1]]
+        adam[:, [*theirs, -1]] = old_adam[:, [*ours, -1]]
+        return made
 
     def advance(self, start: int, values: Floats, labels: Floats, rivals: Weights | None = None) -> Forecasts:
         """Learn from, and forecast at, each of m minutes from `start`. Minutes skipped count as empty.

@@ -18,7 +18,7 @@ from corrfl_stream.learning.rebuild.autoencoder import (
     learn,
     seeded,
 )
-from corrfl_stream.learning.rebuild.quorum import Quorum
+from corrfl_stream.learning.rebuild.quorum import Quorum, without
 from corrfl_stream.learning.rebuilder import UNITS, Observation, Outage
 from corrfl_stream.learning.recipe import Recipe
 
@@ -72,6 +72,10 @@ class PaperModel:
     def rebuild(self, outage: Outage) -> Weights:
         peers = {name: view.weights for name, view in outage.peers.items()}
         return self.rebuild_from(outage.group, outage.frozen.weights, peers)
+
+    def without(self, group: str) -> "PaperModel":
+        parts = without(self.encoders, group), without(self.decoders, group), without(self.scalings, group)
+        return PaperModel(*parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,6 +188,12 @@ class PaperCorrFL:
             kept.put(self.snapshots % KEPT_SNAPSHOTS, observation.views[name].weights[:-UNITS])
         self.snapshots += 1
         self.fresh = self.snapshots > 1
+
+    def forget(self, group: str, rows: Mapping[str, int]) -> None:
+        """Drop a retired group."""
+        self.quorum.forget(group)
+        self.autoencoder.forget(group)
+        self.kept, self.fresh = without(self.kept, group), False
 
     def lesson(self) -> TrainingBatch | None:
         """A batch of kept snapshots, if one has arrived since the last."""

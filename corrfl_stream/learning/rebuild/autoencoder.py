@@ -16,6 +16,7 @@ from torch.optim.adam import adam
 
 from corrfl_stream.learning.arrays import Weights
 from corrfl_stream.learning.rebuild import losses
+from corrfl_stream.learning.rebuild.quorum import without
 from corrfl_stream.learning.rebuild.tensors import Tensor, device, one_thread, to_device, to_host
 
 LATENT = 32
@@ -77,6 +78,17 @@ class Autoencoder:
             layers.append(Layer(weights, momentum, variance, weights.new_full((), self.steps)))
         self.sizes, self.layers = {name: len(start[0]) for name, start in starts.items()}, layers
         self.report = None
+
+    def forget(self, view: str) -> None:
+        """Drop a view, if it is held. The rest keep what they learned."""
+        if view not in self.sizes:
+            return
+        starts = {}
+        for name, size in self.sizes.items():
+            shapes = [list(layer.weights.shape[1:]) for layer in self.layers]
+            shapes[0][0] = shapes[-1][1] = size
+            starts[name] = [np.zeros(shape, np.float32) for shape in shapes]
+        self.set_views(without(starts, view))
 
     @one_thread()
     def matrices(self) -> tuple[dict[str, Weights], dict[str, Weights]]:

@@ -6,6 +6,7 @@ drift apart between groups while their sum, which makes the forecast, does not.
 """
 
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from corrfl_stream.learning.arrays import Weights
 from corrfl_stream.learning.rebuild.autoencoder import LATENT, Autoencoder, Form, TrainingBatch, seeded
-from corrfl_stream.learning.rebuild.quorum import Quorum
+from corrfl_stream.learning.rebuild.quorum import Quorum, without
 from corrfl_stream.learning.rebuild.units import pooled
 from corrfl_stream.learning.rebuilder import UNITS, Observation, Outage
 from corrfl_stream.learning.recipe import Recipe
@@ -51,6 +52,9 @@ class ChangeModel:
         codes = [outage.changes[name].reshape(-1, UNITS).T @ self.encoders[name] for name in peers]
         change: Weights = (np.mean(codes, 0) @ self.decoders[outage.group]).T.ravel()
         return outage.frozen.weights + change
+
+    def without(self, group: str) -> "ChangeModel":
+        return ChangeModel(without(self.encoders, group), without(self.decoders, group))
 
 
 @dataclass(eq=False)
@@ -90,6 +94,15 @@ class CorrFL:
         self.fresh = self.steps >= min(self.autoencoder.steps, REFILL_STEPS)
         if self.fresh and tuple(views) != tuple(self.autoencoder.sizes):
             self.autoencoder.set_views({name: tied_start(v.rows, self.seed) for name, v in views.items()})
+
+    def forget(self, group: str, rows: Mapping[str, int]) -> None:
+        """Drop a retired group. `rows` has the number of rows of each that stays."""
+        if group in self.quorum.groups:
+            totals = np.delete(self.totals, self.quorum.groups.index(group), axis=0)
+            self.quorum.forget(group)
+            self.totals = totals[..., : max((rows[name] for name in self.quorum.groups), default=0)].copy()
+        self.autoencoder.forget(group)
+        self.fresh = False
 
     def lesson(self) -> TrainingBatch | None:
         """A batch of changes over random windows of the past, if a step has arrived since the last."""

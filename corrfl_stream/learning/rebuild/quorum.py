@@ -1,9 +1,16 @@
 """Which groups CorrFL trains on."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 LONGEST_WAIT_MIN = 4 * 1440
+
+Value = TypeVar("Value")
+
+
+def without(by_group: Mapping[str, Value], group: str) -> dict[str, Value]:
+    return {name: value for name, value in by_group.items() if name != group}
 
 
 @dataclass
@@ -25,3 +32,7 @@ class Quorum:
         if len(present) > 1 and (present - known or self.waited_min > LONGEST_WAIT_MIN):
             self.groups, self.waited_min = tuple(sorted(present)), 0
         return len(present) > 1 and not self.waited_min
+
+    def forget(self, group: str) -> None:
+        """A retired group is not waited for."""
+        self.groups = tuple(name for name in self.groups if name != group)

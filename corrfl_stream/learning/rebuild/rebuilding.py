@@ -13,6 +13,7 @@ from corrfl_stream.learning.rebuild.autoencoder import learn
 from corrfl_stream.learning.rebuild.blend import Rebuilt, blend, corrfl_alone, share_of
 from corrfl_stream.learning.rebuild.corrfl import CorrFL
 from corrfl_stream.learning.rebuild.peer_delta import PeerDelta
+from corrfl_stream.learning.rebuild.quorum import without
 from corrfl_stream.learning.rebuild.rehearsal import Mark, Rehearsal
 from corrfl_stream.learning.rebuild.tensors import device_name
 from corrfl_stream.learning.rebuild.track import Track, follow
@@ -96,6 +97,14 @@ class Rebuilding:
         """The group is back, with the published model or with its own."""
         if group in self.outages:
             self.returning[group] = self.outages.pop(group)
+
+    def forget(self, group: str) -> None:
+        """The group is retired: nothing of it is kept, and the others go on with what they learned."""
+        self.tracks = without(self.tracks, group)
+        self.outages = {name: mark.without(group) for name, mark in without(self.outages, group).items()}
+        self.returning = {name: mark.without(group) for name, mark in without(self.returning, group).items()}
+        self.rehearsal.forget(group)
+        self.corrfl.forget(group, {name: len(track.view.rows) for name, track in self.tracks.items()})
 
     def rebuild(self, group: str) -> Rebuilt:
         """The model for a missing group, which must have been observed before its outage. Changes nothing."""

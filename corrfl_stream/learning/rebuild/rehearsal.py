@@ -16,6 +16,7 @@ from corrfl_stream.learning.arrays import Floats, Weights
 from corrfl_stream.learning.paper.corrfl import PaperModel
 from corrfl_stream.learning.rebuild.corrfl import ChangeModel
 from corrfl_stream.learning.rebuild.peer_delta import PeerDelta
+from corrfl_stream.learning.rebuild.quorum import without
 from corrfl_stream.learning.rebuild.track import Track
 from corrfl_stream.learning.rebuild.units import matched, pooled
 from corrfl_stream.learning.rebuilder import Outage, View
@@ -89,6 +90,9 @@ class Mark:
     model: Model
     groups: dict[str, Standing]
 
+    def without(self, group: str) -> "Mark":
+        return Mark(self.observed_min, self.model.without(group), without(self.groups, group))
+
     def change(self, group: str, track: Track) -> Weights:
         """What a group has learned since. One that joined later has learned all of it since."""
         before = self.groups[group].learned if group in self.groups else 0
@@ -132,6 +136,11 @@ class Rehearsal:
         """A group that really went missing learned less than its peers, so it sits this rehearsal out."""
         if self.mark is not None:
             self.excused = sorted({*self.excused, group})
+
+    def forget(self, group: str) -> None:
+        self.mark = self.mark.without(group) if self.mark else None
+        self.excused = [name for name in self.excused if name != group]
+        self.records = without(self.records, group)
 
     def advance(self, observed_min: int, up: Mapping[str, Track], model: Callable[[], Model]) -> None:
         """`model` copies the autoencoder from the device, so it is called only to begin a rehearsal."""
