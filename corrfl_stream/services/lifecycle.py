@@ -5,10 +5,11 @@ import gc
 import json
 import logging
 import signal
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import Any
 
 from aiohttp import web
 
@@ -33,6 +34,20 @@ class Lifecycle:
         """Ends early when the service is told to stop."""
         with suppress(TimeoutError):
             await asyncio.wait_for(self.stopping.wait(), max(seconds, 0))
+
+    async def unless_stopped(self, work: Coroutine[Any, Any, object]) -> bool:
+        """Await the work. False if it was cancelled, as the service was told to stop."""
+        tasks = working, _ = asyncio.create_task(work), asyncio.create_task(self.stopping.wait())
+        try:
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+        if working.cancelled():
+            return False
+        working.result()
+        return True
 
 
 class _JsonLines(logging.Formatter):

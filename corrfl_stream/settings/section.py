@@ -2,11 +2,11 @@
 
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
 
 from corrfl_schemas.errors import InputError
 
@@ -68,11 +68,15 @@ def split(values: Mapping[str, Any], *sections: type[Section]) -> list[Any]:
         raise InputError(f"--{name.replace('_', '-')}{shown}: {reason.rstrip('.')}.") from None
 
 
-def flags(section: Section) -> list[str]:
-    """The command-line flags that make this section again."""
-    made = []
-    for name in (name for name in type(section).model_fields if name in section.model_fields_set):
+def flags(section: Section, but: Collection[str] = ()) -> list[str]:
+    """The command-line flags that make this section again, less its secrets."""
+    made, given = [], section.model_fields_set.difference(but)
+    for name in (name for name in type(section).model_fields if name in given):
+        flag = f"--{name.replace('_', '-')}"
         match value := getattr(section, name):
+            case bool() | SecretStr():
+                made += [flag] * (value is True)
+                continue
             case dict():
                 value = ",".join(f"{key}={item}" for key, item in value.items())
             case tuple():
@@ -81,5 +85,5 @@ def flags(section: Section) -> list[str]:
                 value = value.resolve()
             case None:
                 value = "max"
-        made += [f"--{name.replace('_', '-')}", str(value)] if value != "" else []
+        made += [flag, str(value)] if value != "" else []
     return made

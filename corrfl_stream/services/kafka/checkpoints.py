@@ -146,6 +146,14 @@ class Checkpoints:
         return latest
 
 
+async def services_with_state(kafka: Kafka) -> list[str]:
+    """The names of those that have run on these topics, as far as this user may see their groups."""
+    async with clients.admin(kafka) as admin:
+        groups = [group for group, *_ in await admin.list_consumer_groups()]
+    ours = (group.removeprefix("corrfl-") for group in groups if group.startswith("corrfl-"))
+    return sorted({group.removesuffix(".checkpoints") for group in ours})
+
+
 def check_fit(what: str, saved: Recipe, wanted: Recipe) -> None:
     for name, value in asdict(saved).items():
         if (given := getattr(wanted, name)) != value:

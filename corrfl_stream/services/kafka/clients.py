@@ -6,15 +6,15 @@ uncommitted reads.
 
 import asyncio
 import logging
-import ssl
+import math
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import lru_cache
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
 from aiokafka.errors import (
     GroupAuthorizationFailedError,
     KafkaError,
@@ -27,11 +27,16 @@ from aiokafka.partitioner import murmur2
 
 from corrfl_schemas import topics
 from corrfl_schemas.errors import InputError
+from corrfl_stream.services.kafka.login import check_login, login_options, password, ssl_context
+from corrfl_stream.services.kafka.metadata import TopicFacts, describe
+from corrfl_stream.services.reconnect import Connection
 from corrfl_stream.settings.network import Kafka
 
+__all__ = ["password", "ssl_context"]
 log = logging.getLogger(__name__)
 
 BATCH_BYTES = 600_000
+COMMAND_PATIENCE_S = 10
 TRANSACTION_TIMEOUT_MS = 10_000
 """A writer that dies inside a transaction stalls committed readers for this long."""
 INTERRUPTIONS = (KafkaError, OSError)
@@ -45,44 +50,14 @@ def denied(error: Exception) -> InputError:
     )
 
 
-def ssl_context(kafka: Kafka) -> ssl.SSLContext | None:
-    """A login always goes over TLS."""
-    if not (kafka.tls or kafka.tls_ca_file or kafka.sasl_username):
-        return None
-    try:
-        return ssl.create_default_context(cafile=kafka.tls_ca_file)
-    except OSError as error:
-        raise InputError(
-            f"--tls-ca-file {kafka.tls_ca_file}: {error.strerror}. Give a PEM certificate."
-        ) from None
+def connection(name: str) -> Connection:
+    """For work that `with_topics` runs, which explains a denial."""
+    return Connection(name, INTERRUPTIONS, DENIALS)
 
 
-def password(kafka: Kafka) -> str:
-    if kafka.sasl_password_file:
-        return kafka.sasl_password_file.read_text(encoding="utf-8").rstrip("\r\n")
-    if not kafka.sasl_password:
-        raise InputError(
-            "--sasl-username needs a password: give --sasl-password-file or set CORRFL_SASL_PASSWORD."
-        )
-    return kafka.sasl_password.get_secret_value()
-
-
-def _connection(kafka: Kafka) -> dict[str, Any]:
-    options: dict[str, Any] = {
-        "bootstrap_servers": kafka.bootstrap,
-        "client_id": "corrfl",
-        "request_timeout_ms": 15_000,
-    }
-    if context := ssl_context(kafka):
-        options |= {"security_protocol": "SSL", "ssl_context": context}
-    if kafka.sasl_username:
-        options |= {
-            "security_protocol": "SASL_SSL",
-            "sasl_mechanism": kafka.sasl_mechanism,
-            "sasl_plain_username": kafka.sasl_username,
-            "sasl_plain_password": password(kafka),
-        }
-    return options
+def _options(kafka: Kafka) -> dict[str, Any]:
+    common = {"bootstrap_servers": kafka.bootstrap, "client_id": "corrfl", "request_timeout_ms": 15_000}
+    return common | login_options(kafka)
 
 
 @asynccontextmanager
@@ -103,7 +78,7 @@ async def _started(client: Any, stop: Any) -> AsyncIterator[Any]:
 def producer(kafka: Kafka, transactional_id: str | None = None) -> Any:
     """Use as `async with`. Starting with a transactional id fences every earlier holder of it."""
     client = AIOKafkaProducer(
-        **_connection(kafka),
+        **_options(kafka),
         acks="all",
         transactional_id=transactional_id,
         transaction_timeout_ms=TRANSACTION_TIMEOUT_MS,
@@ -113,12 +88,12 @@ def producer(kafka: Kafka, transactional_id: str | None = None) -> Any:
     return _started(client, client.stop)
 
 
-def consumer(kafka: Kafka, **options: Any) -> Any:
+def consumer(kafka: Kafka, reset: str = "earliest", **options: Any) -> Any:
     """Use as `async with`."""
     client = AIOKafkaConsumer(
-        **_connection(kafka),
+        **_options(kafka),
         enable_auto_commit=False,
-        auto_offset_reset="earliest",
+        auto_offset_reset=reset,
         isolation_level="read_committed",
         fetch_max_wait_ms=100,
         **options,
@@ -128,7 +103,7 @@ def consumer(kafka: Kafka, **options: Any) -> Any:
 
 def admin(kafka: Kafka) -> Any:
     """Use as `async with`."""
-    client = AIOKafkaAdminClient(**_connection(kafka))
+    client = AIOKafkaAdminClient(**_options(kafka))
     return _started(client, client.close)
 
 
@@ -138,53 +113,76 @@ def partition_of(room: str, partitions: int) -> int:
     return int(murmur2(room.encode()) & 0x7FFFFFFF) % partitions
 
 
-async def prepare_topics(kafka: Kafka) -> int:
+async def prepare_topics(kafka: Kafka, patient: bool = False) -> int:
     """Wait for the broker, create the topics that it lacks, and return their number of partitions."""
-    deadline_s = time.monotonic() + kafka.connect_timeout
+    facts = await reach_topics(kafka, patient)
+    if trouble := unevenness(facts, kafka):
+        raise InputError(trouble)
+    return facts[topics.CONTROL].partitions
+
+
+async def reach_topics(kafka: Kafka, patient: bool = False) -> dict[str, TopicFacts]:
+    """A service is patient: unless --connect-timeout is set, it waits for as long as it takes."""
+    timeout_s = kafka.connect_timeout or (math.inf if patient else COMMAND_PATIENCE_S)
+    secure = "the TLS and login settings" if ssl_context(kafka) else "whether it needs --tls"
+    cure = f"Start one with `corrfl broker`, or check --bootstrap and {secure}."
+    began_s, say_at_s = time.monotonic(), 2.0
     while True:
         try:
-            async with asyncio.timeout(max(5, kafka.connect_timeout)), admin(kafka) as client:
-                if partitions := await _prepare(client, kafka.partitions):
-                    return partitions
-        except INTERRUPTIONS as error:
-            log.debug("no broker yet: %r", error)
-        if time.monotonic() > deadline_s:
-            secure = (
-                "the user name, the password and --tls-ca-file"
-                if ssl_context(kafka)
-                else "whether it needs --tls"
-            )
-            raise InputError(
-                f"Cannot reach Kafka at {kafka.bootstrap}. Start one with `corrfl broker`, "
-                f"or check --bootstrap and {secure}."
-            )
+            async with asyncio.timeout(min(max(5, timeout_s), 60)), admin(kafka) as client:
+                facts = await describe(client, topics.CONFIGS)
+                if facts.keys() == topics.CONFIGS.keys():
+                    return facts
+                await create_missing(client, facts, kafka.partitions)
+        except INTERRUPTIONS:
+            await check_login(kafka)
+            if patient and say_at_s < time.monotonic() - began_s < timeout_s:
+                log.warning("Waiting for Kafka at %s. %s", kafka.bootstrap, cure)
+                say_at_s += 60
+        if time.monotonic() - began_s > timeout_s:
+            raise InputError(f"Cannot reach Kafka at {kafka.bootstrap}. {cure}")
         await asyncio.sleep(0.2)
 
 
-async def _prepare(client: Any, wanted: int) -> int | None:
-    described = await client.describe_topics()
-    counts = {
-        t["topic"]: len(t["partitions"])
-        for t in described
-        if t["topic"] in topics.CONFIGS and t["partitions"]
-    }
-    if len(set(counts.values())) > 1:
-        listed = ", ".join(f"{topic} has {count}" for topic, count in sorted(counts.items()))
-        raise InputError(
-            f"All corrfl topics need the same number of partitions, but {listed}. Create them again."
-        )
-    partitions = next(iter(counts.values()), wanted)
-    if counts.keys() == topics.CONFIGS.keys():
-        return partitions
+def unevenness(facts: Mapping[str, TopicFacts], kafka: Kafka) -> str | None:
+    """What to tell the user, if the topics differ in their partitions."""
+    fewest, *_, most = sorted(facts, key=lambda topic: facts[topic].partitions)
+    if facts[fewest].partitions == facts[most].partitions:
+        return None
+    return (
+        f"All corrfl topics need the same number of partitions, but {most} has {facts[most].partitions} and "
+        f"{fewest} has {facts[fewest].partitions}. Run `{kafka.command('topics')}` to add the rest. The "
+        "services then move the rooms, and keep what was learned."
+    )
+
+
+async def create_missing(client: Any, facts: Mapping[str, TopicFacts], wanted: int) -> None:
+    """With as many partitions as the others, or if there are none with `wanted`."""
+    partitions = max((topic.partitions for topic in facts.values()), default=wanted)
     replicas = min(3, len((await client.describe_cluster())["brokers"]))
     missing = [
-        NewTopic(t, partitions, replicas, topic_configs=c)
-        for t, c in topics.CONFIGS.items()
-        if t not in counts
+        NewTopic(topic, partitions, replicas, topic_configs=config)
+        for topic, config in topics.CONFIGS.items()
+        if topic not in facts
     ]
-    for topic, code, *_ in (await client.create_topics(missing)).topic_errors:
+    for topic, code, *words in (await client.create_topics(missing)).topic_errors:
         if code and (error := for_code(code)) is not TopicAlreadyExistsError and not error.retriable:
             raise InputError(
-                f"Kafka would not create {topic}: {error.message}. docs/security.md lists the ACLs."
+                f"Kafka would not create {topic}: {(next(iter(words), None) or error.message).rstrip('.')}. "
+                "Run `corrfl topics` as a user who may; docs/security.md lists the ACLs."
             )
-    return None
+
+
+async def even_out(kafka: Kafka) -> int:
+    """Add partitions until every topic has the same number, and return it. Kafka cannot remove any."""
+    facts = await reach_topics(kafka)
+    most = max(kafka.partitions, *(topic.partitions for topic in facts.values()))
+    if short := {name: NewPartitions(most) for name, topic in facts.items() if topic.partitions < most}:
+        try:
+            async with admin(kafka) as client:
+                await client.create_partitions(short)
+        except DENIALS as error:
+            raise denied(error) from None
+        except INTERRUPTIONS as error:
+            raise InputError(f"Kafka would not add partitions: {error!r}. Run this again.") from None
+    return most

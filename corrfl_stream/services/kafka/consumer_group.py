@@ -28,9 +28,10 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         self._job, self._life = job, lifecycle
         self._name = job.make_role().name
         self._stops: dict[int, asyncio.Event] = {}
-        self._runners: dict[int, Runner | None] = {}
+        self._runners: dict[int, Runner] = {}
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._settled = asyncio.Event()
+        self._group = clients.connection(f"The consumer group of {self._name}")
         lifecycle.checks.append(self._ready)
 
     def _ready(self) -> bool:
@@ -38,14 +39,12 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         return self._settled.is_set() and all(runner and runner.ready for runner in runners)
 
     async def run(self) -> None:
-        while not self._life.stopping.is_set():
-            try:
-                await self._belong()
-            except clients.DENIALS as error:
-                raise clients.denied(error) from None
-            except clients.INTERRUPTIONS as error:
-                log.warning("%s lost its consumer group, and joins again: %r", self._name, error)
-                await asyncio.sleep(1)
+        try:
+            await self._group.keep_up(self._belong, self._life.stopping)
+        finally:
+            for task in self._tasks.values():
+                task.cancel()
+            await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
     async def _belong(self) -> None:
         async with clients.consumer(
@@ -57,6 +56,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             rebalance_timeout_ms=DRAIN_S * 1000,
         ) as self._consumer:
             self._consumer.subscribe([topics.CONTROL], listener=self)
+            self._group.connected()
             while not self._life.stopping.is_set():
                 await self._consumer.getmany(timeout_ms=200)
                 for task in self._tasks.values():
@@ -85,23 +85,18 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         self._settled.set()
 
     async def _keep_running(self, partition: int, stop: asyncio.Event) -> None:
-        try:
-            while not stop.is_set():
-                self._runners[partition] = runner = Runner(self._job, partition)
-                try:
-                    await runner.run(stop)
-                except clients.DENIALS as error:
-                    raise clients.denied(error) from None
-                except clients.INTERRUPTIONS as error:
-                    log.warning(
-                        "%s starts partition %d again from its checkpoint: %r", self._name, partition, error
-                    )
-                    self._runners[partition] = None
-                    await asyncio.sleep(1)
-                    await self._settled.wait()
-        finally:
-            if partition not in self._stops:
-                self._runners.pop(partition, None)
+        connection = clients.connection(f"Partition {partition} of {self._name}")
+
+        async def attempt() -> None:
+            await self._settled.wait()
+            self._runners[partition] = runner = Runner(self._job, partition)
+            try:
+                await runner.run(stop, connection.connected)
+            finally:
+                if self._runners.get(partition) is runner:
+                    del self._runners[partition]
+
+        await connection.keep_up(attempt, stop)
 
     async def _drain(self) -> None:
         """Let each partition finish its batch and write a checkpoint, if it can."""

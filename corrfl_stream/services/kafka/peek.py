@@ -4,22 +4,16 @@ from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.worker.role import Worker, WorkerRoom
 from corrfl_stream.services.kafka import clients
-from corrfl_stream.services.kafka.checkpoints import Checkpoints
+from corrfl_stream.services.kafka.checkpoints import Checkpoints, services_with_state
 from corrfl_stream.settings.network import Kafka
 
 
 async def worker_rooms(kafka: Kafka, recipe: Recipe) -> list[WorkerRoom]:
     """A room comes once for each worker that has some of its groups."""
     partitions = await clients.prepare_topics(kafka)
-    async with clients.admin(kafka) as admin:
-        groups = [group for group, *_ in await admin.list_consumer_groups()]
-    names = {
-        g.removeprefix("corrfl-").removesuffix(".checkpoints")
-        for g in groups
-        if g.startswith("corrfl-worker")
-    }
+    names = [name for name in await services_with_state(kafka) if name.startswith("worker")]
     rooms: list[WorkerRoom] = []
-    for name in sorted(names):
+    for name in names:
         for partition in range(partitions):
             if saved := await Checkpoints(kafka, name, partition).read(recipe, partitions):
                 worker = Worker(recipe, Timeouts(), None, "exact")

@@ -70,7 +70,7 @@ class Runner:
     def ready(self) -> bool:
         return self.running and not self.clock.cut_off
 
-    async def run(self, stopping: asyncio.Event) -> None:
+    async def run(self, stopping: asyncio.Event, connected: Callable[[], None]) -> None:
         """Until `stopping` is set. Raises if the broker is lost or another copy takes over."""
         kafka, name = self.job.kafka, self.role.name
         async with AsyncExitStack() as stack:
@@ -82,6 +82,7 @@ class Runner:
                 consumer = await stack.enter_async_context(clients.consumer(kafka))
             await self._recover(consumer)
             self.running = True
+            connected()
             while not stopping.is_set():
                 await self._turn()
             await self._checkpoint()

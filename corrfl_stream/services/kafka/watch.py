@@ -1,0 +1,101 @@
+"""Runs a service on the topics as they are, and starts it again when they change."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+
+from corrfl_schemas import topics
+from corrfl_stream.services.kafka import clients
+from corrfl_stream.services.kafka.metadata import TopicFacts, describe
+from corrfl_stream.services.lifecycle import Lifecycle
+from corrfl_stream.settings.network import Kafka
+
+log = logging.getLogger(__name__)
+
+LOOK_EVERY_S = 0.5
+MAKE_AGAIN_AFTER_S = 5.0
+"""Whoever deleted a topic gets this long to make it again their own way."""
+
+Work = Callable[[Lifecycle, int], Awaitable[None]]
+"""Takes a lifecycle of its own and the number of partitions, and returns soon after it is told to stop."""
+
+
+async def with_topics(kafka: Kafka, lifecycle: Lifecycle, work: Work) -> None:
+    """Wait for the broker, then work until the service stops.
+
+    When a topic is deleted or gains partitions the service is not ready, and the work is stopped and then
+    started again. So no work has to cope with topics that change under it.
+    """
+    watch = _Watch(kafka, work)
+    lifecycle.checks.append(lambda: watch.ready)
+    try:
+        if await lifecycle.unless_stopped(clients.prepare_topics(kafka, patient=True)):
+            await watch.run(lifecycle)
+    except clients.DENIALS as error:
+        raise clients.denied(error) from None
+
+
+class _Watch:
+    def __init__(self, kafka: Kafka, work: Work) -> None:
+        self._kafka, self._work = kafka, work
+        self._facts: dict[str, TopicFacts] = {}
+        """As last seen with nothing wrong."""
+        self._trouble: str | None = None
+        self._working = Lifecycle()
+
+    @property
+    def ready(self) -> bool:
+        return self._working.ready and not self._trouble
+
+    async def run(self, lifecycle: Lifecycle) -> None:
+        connection = clients.connection("The watch on Kafka's topics")
+        looking = asyncio.create_task(
+            connection.keep_up(lambda: self._look(connection.connected), lifecycle.stopping)
+        )
+        stopped = asyncio.create_task(lifecycle.stopping.wait())
+        stopped.add_done_callback(lambda _: self._working.stopping.set())
+        looking.add_done_callback(lambda _: self._working.stopping.set())
+        try:
+            while not lifecycle.stopping.is_set() and not looking.done():
+                if self._facts and not self._trouble:
+                    self._working = Lifecycle()
+                    await self._work(self._working, self._facts[topics.CONTROL].partitions)
+                await lifecycle.sleep(0.02)
+            if looking.done():
+                looking.result()
+        finally:
+            looking.cancel()
+            stopped.cancel()
+            await asyncio.wait([looking])
+
+    async def _look(self, connected: Callable[[], None]) -> None:
+        async with clients.admin(self._kafka) as admin:
+            whole_s = time.monotonic()
+            while True:
+                facts = await describe(admin, topics.CONFIGS)
+                connected()
+                # The work goes on while a topic is missing: it may need that one for its last checkpoint.
+                if missing := sorted(topics.CONFIGS.keys() - facts.keys()):
+                    self._say(f"Kafka no longer has {', '.join(missing)}, which will be made again.")
+                    if time.monotonic() - whole_s > MAKE_AGAIN_AFTER_S:
+                        await clients.create_missing(admin, facts, self._kafka.partitions)
+                else:
+                    whole_s = time.monotonic()
+                    self._take(facts)
+                await asyncio.sleep(LOOK_EVERY_S)
+
+    def _take(self, facts: dict[str, TopicFacts]) -> None:
+        self._say(clients.unevenness(facts, self._kafka))
+        if facts != self._facts and not self._working.stopping.is_set():
+            if self._facts:
+                changed = ", ".join(topic for topic in facts if facts[topic] != self._facts[topic])
+                log.warning("these topics were made again or have new partitions: %s", changed)
+            self._working.stopping.set()
+        if not self._trouble:
+            self._facts = facts
+
+    def _say(self, trouble: str | None) -> None:
+        if trouble and trouble != self._trouble:
+            log.error("%s", trouble)
+        self._trouble = trouble

@@ -1,0 +1,46 @@
+"""The one loop that makes a lost connection again."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+log = logging.getLogger(__name__)
+
+RETRY_S = 1.0
+
+
+@dataclass
+class Connection:
+    name: str
+    """What the log calls it, such as "Kafka's producer"."""
+    interruptions: tuple[type[Exception], ...]
+    """The errors that another attempt may get past."""
+    refusals: tuple[type[Exception], ...] = ()
+    """Those among them that it will not."""
+    up: bool = False
+    _last_error: type[Exception] | None = None
+
+    def connected(self) -> None:
+        """An attempt calls this once it works."""
+        if self._last_error:
+            log.info("%s is back", self.name)
+        self.up, self._last_error = True, None
+
+    async def keep_up(self, attempt: Callable[[], Awaitable[None]], stopping: asyncio.Event) -> None:
+        """Attempt until `stopping` is set. An attempt in hand is not cancelled, so that it can drain."""
+        while not stopping.is_set():
+            try:
+                await attempt()
+                continue
+            except self.refusals:
+                raise
+            except self.interruptions as error:
+                if type(error) is not self._last_error:
+                    log.warning("%s is interrupted, and will try again: %r", self.name, error)
+                self._last_error = type(error)
+            finally:
+                self.up = False
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stopping.wait(), RETRY_S)
