@@ -1,18 +1,114 @@
-"""The parts of a self-contained HTML report. Any plain `str` given to them is text, and is escaped."""
+"""Self-contained HTML pages, from templates that extend templates/base.html. Every value is escaped."""
 
 import base64
 import io
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal, NamedTuple
 
 import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+from matplotlib import figure as drawings
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195", "#8c6d31")
-"""Okabe and Ito's, which the colour-blind can tell apart, and two more."""
-GREY = "#6b7280"
+from corrfl_stream.offline.plot import COLOURS, GREY, NARROW_IN, WIDE_IN, plain, to_svg
+
+__all__ = ["COLOURS", "GREY", "plain"]
+
+PHONE_CHARACTERS, PAPER_CHARACTERS = 40, 92
+"""What a line of a table holds at 390 px, and on A4."""
+LONGEST_WORD = 16
+"""In a table, a longer word may be broken."""
+PROSE_CHARACTERS = 24
+"""The least width at which a column of sentences can still be read."""
+
+
+def render(template: str, **facts: Any) -> str:
+    """`template` is a path from this folder, such as paper/templates/report.html."""
+    return _environment().get_template(template).render(facts)
+
+
+@dataclass(frozen=True)
+class Figure:
+    number: int
+    caption: str
+    narrow: list[str]
+    """Each panel, as a data address."""
+    wide: str | None
+    """A lone panel, at the width of the page."""
+
+
+class Figures(dict[str, Figure]):
+    """A page's figures by name, numbered as they are added. Add them in the order in which they are shown."""
+
+    def add(self, name: str, caption: str, *panels: Axes) -> Figure:
+        narrow = [_data_address("image/svg+xml", to_svg(panel, NARROW_IN)) for panel in panels]
+        wide = _data_address("image/svg+xml", to_svg(panels[0], WIDE_IN)) if len(panels) == 1 else None
+        self[name] = Figure(len(self) + 1, caption, narrow, wide)
+        return self[name]
+
+
+class Cell(NamedTuple):
+    text: str
+    kind: str
+
+
+class Grid(NamedTuple):
+    head: list[Cell]
+    rows: list[list[Cell]]
+    fit: Literal["fits-phone", "fits-paper", "fits-nowhere"]
+
+
+def _grid(frame: pd.DataFrame) -> Grid:
+    kinds = ["number" if pd.api.types.is_numeric_dtype(kind) else "text" for kind in frame.dtypes]
+    head, *rows = [
+        [_cell(value, kind) for value, kind in zip(line, kinds, strict=True)]
+        for line in (frame.columns, *frame.itertuples(index=False))
+    ]
+    width = sum(_least_width(title, cells) + 2 for title, *cells in zip(head, *rows, strict=True))
+    if width > PAPER_CHARACTERS:
+        return Grid(head, rows, "fits-nowhere")
+    return Grid(head, rows, "fits-phone" if width <= PHONE_CHARACTERS else "fits-paper")
+
+
+def _cell(value: Any, kind: str) -> Cell:
+    text = value if isinstance(value, Markup) else _shown(value)
+    return Cell(text, f"{kind} long" if _longest_word(text) > LONGEST_WORD else kind)
+
+
+def _least_width(title: Cell, cells: list[Cell]) -> int:
+    """In characters."""
+    word = min(max(_longest_word(cell.text) for cell in (title, *cells)), LONGEST_WORD)
+    is_prose = any(len(_visible(cell.text)) > 2 * PROSE_CHARACTERS for cell in cells)
+    return PROSE_CHARACTERS if is_prose else word
+
+
+def _visible(text: str) -> str:
+    return text.striptags() if isinstance(text, Markup) else text
+
+
+def _longest_word(text: str) -> int:
+    return max(map(len, _visible(text).split()), default=0)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "grid": _grid,
+        "csv_address": lambda frame: _data_address("text/csv", to_csv(frame)),
+        "number": lambda value, digits=0: f"{value:,.{digits}f}",
+    }
+    return environment
+
 
 _FRAME = Markup("""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
@@ -58,9 +154,11 @@ def notice(text: str) -> Markup:
     return Markup('<p class="notice">{}</p>').format(text)
 
 
-def panels(rows: int = 1, columns: int = 1, height: float = 3.2, **shared: Any) -> tuple[Figure, list[Axes]]:
+def panels(
+    rows: int = 1, columns: int = 1, height: float = 3.2, **shared: Any
+) -> tuple[drawings.Figure, list[Axes]]:
     """A figure as wide as the page, and its axes row by row. `height` is a row's, in inches."""
-    drawing = Figure(figsize=(10, height * rows), layout="constrained")
+    drawing = drawings.Figure(figsize=(10, height * rows), layout="constrained")
     axes = list(drawing.subplots(rows, columns, squeeze=False, **shared).flat)
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)
@@ -69,12 +167,7 @@ def panels(rows: int = 1, columns: int = 1, height: float = 3.2, **shared: Any) 
     return drawing, axes
 
 
-def plain(text: str) -> str:
-    """A user's text for a figure, where matplotlib would read dollar signs as mathematics."""
-    return text.replace("$", r"\$")
-
-
-def figure(drawing: Figure, caption: str) -> Markup:
+def figure(drawing: drawings.Figure, caption: str) -> Markup:
     image = io.BytesIO()
     drawing.savefig(image, format="png", dpi=130, metadata={"Software": None})
     source = _data_address("image/png", image.getvalue())
