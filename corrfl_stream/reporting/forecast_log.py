@@ -8,6 +8,7 @@ import pandas as pd
 
 from corrfl_schemas.blocks import Forecasts, RoomForecasts
 from corrfl_schemas.scores import Trace
+from corrfl_stream.reporting.spreadsheet import to_csv
 
 COLUMNS = ["room", "node", "made_at", "model", "co2"]
 
@@ -48,7 +49,4 @@ class ForecastLog:
     def write(self, path: Path) -> None:
         frame = self.frame()
         frame["made_at"] = np.char.add(np.datetime_as_string(frame["made_at"].to_numpy("datetime64[s]")), "Z")
-        for column in ("room", "node", "model"):
-            # A spreadsheet would run a name that starts like a formula.
-            frame[column] = frame[column].astype(str).str.replace(r"^([=+\-@])", r"'\1", regex=True)
-        frame.to_csv(path, index=False)
+        path.write_bytes(to_csv(frame))
