@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from corrfl_producers.labels import choose_labels
+from corrfl_producers.labels import choose_labels, label_room
 from corrfl_producers.room import Series
 from corrfl_schemas.errors import InputError
 
@@ -15,19 +15,28 @@ def sensor(name, co2):
     return Series(name, ("co2",), MINUTES[taken], co2[taken, None])
 
 
-@pytest.mark.parametrize("failure", [np.nan, 0, 43690])
-def test_second_sensor_takes_over_while_the_first_has_failed(failure):
-    first = np.where((MINUTES >= 100) & (MINUTES < 200), failure, 500.0 + MINUTES % 2)
-    labels = choose_labels("office", [sensor("a", first), sensor("b", np.full(600, 700.0))])
-    assert labels.minutes[labels.values[:, 0] == 700].tolist() == list(range(103, 200))
-    assert sorted(set(MINUTES) - set(labels.minutes)) == [100, 101, 102]
+@pytest.mark.parametrize(("failure", "lost"), [(np.nan, [100, 101]), (0, []), (43690, [])])
+def test_second_sensor_takes_over_while_the_first_has_failed_with_its_offset_allowed_for(failure, lost):
+    co2 = 500.0 + MINUTES
+    first = np.where((MINUTES >= 100) & (MINUTES < 200), failure, co2)
+    labels = choose_labels("office", [sensor("a", first), sensor("b", co2 - 145)])
+    assert sorted(set(MINUTES) - set(labels.minutes)) == lost
+    np.testing.assert_array_equal(labels.values[:, 0], co2[labels.minutes])
 
 
-def test_stuck_sensor_gives_way_only_when_the_other_moves():
+def test_a_spare_waits_for_the_first_sensors_first_reading():
+    first = np.where(MINUTES >= 1, 500.0 + MINUTES, np.nan)
+    assert choose_labels("office", [sensor("a", first), sensor("b", 300.0 + MINUTES)]).values[0, 0] == 501
+
+
+def test_stuck_sensor_gives_way_only_when_the_other_moves_and_is_named():
     stuck = sensor("a", np.full(600, 500.0))
-    labels = choose_labels("office", [stuck, sensor("b", np.where(MINUTES < 300, 520.0, 900))])
-    assert set(labels.values[labels.minutes < 300, 0]) == {500}
-    assert set(labels.values[labels.minutes >= 300, 0]) == {900}
+    labels, remarks = label_room(
+        "office", [stuck, sensor("b", np.where(MINUTES < 300, 520.0, 900 + MINUTES))]
+    )
+    assert set(labels.values[labels.minutes <= 300, 0]) == {500}
+    np.testing.assert_array_equal(labels.values[301:, 0], 900 + MINUTES[301:])
+    assert [(r.node, r.dropped) for r in remarks if "stuck" in r.what] == [("a", 0), ("a", 299)]
 
 
 @given(st.integers(0, 2**32), st.integers(50, 550))

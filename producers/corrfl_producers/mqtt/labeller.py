@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from corrfl_producers.labels import PLAUSIBLE_PPM, SILENT_INTERVALS, STUCK_MIN, STUCK_PPM
 from corrfl_producers.mqtt.device import NEVER
+from corrfl_producers.trust.rules import SILENT_INTERVALS
+from corrfl_producers.trust.sensor import PLAUSIBLE_PPM
 
+STUCK_MIN, STUCK_PPM = 120, 100.0
 UNKNOWN_INTERVAL_MIN = 10
 """Until the roster has the labels' interval. It is learned from the first labels, so few may be repeats."""
 

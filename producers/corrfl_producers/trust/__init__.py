@@ -1,0 +1,1 @@
+"""Which CO₂ reading to trust, for files, MQTT and Kafka alike. Start at `panel.py`."""

@@ -1,0 +1,51 @@
+"""What is found out about a sensor, in words for the person who looks after it."""
+
+from dataclasses import dataclass
+
+from corrfl_producers.trust.rules import Change
+from corrfl_schemas.fields import to_iso
+from corrfl_schemas.liveness import Event, EventKind
+
+EVENT_KINDS: dict[Change, EventKind] = {
+    Change.STUCK: "sensor_stuck",
+    Change.MENDED: "sensor_mended",
+    Change.DISAGREES: "sensors_disagree",
+    Change.AGREES: "sensors_agree",
+    Change.DRIFTS: "sensor_drifting",
+    Change.TAKES_OVER: "sensor_changed",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    change: Change
+    minute: int
+    sensor: str
+    other: str | None
+    """The sensor that it was compared with or took over from. For a stuck relay, its origin."""
+    ppm: float
+    """Its reading, or how much lower than `other` it reads or has drifted."""
+    since: int
+
+    def event(self, room: str, node: str | None) -> Event:
+        return Event(kind=EVENT_KINDS[self.change], room=room, node=node, time=self.minute, detail=str(self))
+
+    def __str__(self) -> str:
+        by = f"{abs(self.ppm):,.0f} ppm {'lower' if self.ppm > 0 else 'higher'}"
+        match self.change:
+            case Change.STUCK:
+                return (
+                    f"{self.sensor} is stuck: it has read {self.ppm:,g} ppm since {to_iso(self.since)}, "
+                    "and is set aside until it moves"
+                )
+            case Change.MENDED:
+                return f"{self.sensor} moves again, and is trusted"
+            case Change.DISAGREES:
+                return f"{self.sensor} reads {by} than {self.other}; check both in outdoor air"
+            case Change.AGREES:
+                return f"{self.sensor} agrees with {self.other} again"
+            case Change.DRIFTS:
+                return f"{self.sensor} has drifted {by} against {self.other}; check both in outdoor air"
+            case Change.TAKES_OVER:
+                offset = f", with {self.ppm:+,.0f} ppm for its offset" if self.ppm else ""
+                return f"the room's CO₂ comes from {self.sensor} in place of {self.other}{offset}"

@@ -1,0 +1,29 @@
+"""Made-up CO₂, and a panel's verdicts on it."""
+
+import numpy as np
+
+from corrfl_producers.trust.panel import Panel
+from corrfl_producers.trust.sensor import Sensor
+
+DAY = 1440
+
+
+def office(days=3, noise_ppm=3.0, seed=0):
+    """430 ppm at night, and 1,130 at one o'clock."""
+    hour = np.arange(days * DAY) % DAY / 60
+    rise = 700 * np.exp(-(((hour - 13) / 2.5) ** 2))
+    return (430 + rise + np.random.default_rng(seed).normal(0, noise_ppm, len(hour))).round()
+
+
+def every(interval_min, co2, phase=0):
+    return np.where(np.arange(len(co2)) % interval_min == phase, co2, np.nan)
+
+
+def judged(*sensors):
+    """The sensors are named a, b, c."""
+    panel = Panel([Sensor(name) for name in "abc"[: len(sensors)]])
+    return panel.judge(np.arange(len(sensors[0])), np.column_stack(sensors).astype(float))
+
+
+def found(result, change):
+    return [(finding.sensor, finding.minute) for finding in result.findings if finding.change == change]

@@ -1,0 +1,80 @@
+"""The outlook's view: labels from any sender, beside the nodes' own CO₂."""
+
+import numpy as np
+import pytest
+
+from corrfl_stream.roles.outlook.sensors import SensorStatus, SensorWatch
+from tests.trust.air import DAY, every, judged, office
+
+START, FAULT = 29_000_000, DAY + 600
+FAULTY = slice(FAULT, FAULT + 400)
+
+
+def watched(labels, block_min=4096, **nodes):
+    watch, events, parts = SensorWatch(), [], []
+    for start in range(0, len(labels), block_min):
+        rows = slice(start, start + block_min)
+        given = {name: (("co2", "pir"), np.column_stack([co2[rows]] * 2)) for name, co2 in nodes.items()}
+        parts.append(watch.advance("office", START + start, labels[rows], given, events))
+    co2, aside = map(np.concatenate, zip(*parts, strict=True))
+    return co2, aside, [(e.kind, e.node, e.time - START) for e in events], watch
+
+
+def stuck(co2):
+    co2[FAULTY] = co2[FAULT - 1] + 0.25
+    return co2
+
+
+def silent(co2):
+    co2[FAULTY] = np.nan
+    return co2
+
+
+@pytest.mark.parametrize("block_min", [1, 7, 4096])
+@pytest.mark.parametrize("sender", ["raw", "screened", "no node"])
+def test_a_stuck_sensor_is_named_once_whoever_sends_the_labels(sender, block_min):
+    air = stuck(office(2))
+    labels = judged(air).co2 if sender == "screened" else air
+    co2, aside, events, _ = watched(labels, block_min, **({} if sender == "no node" else {"air": air}))
+    node = None if sender == "no node" else "air"
+    assert events == [("sensor_stuck", node, FAULT + 30), ("sensor_mended", node, FAULT + 400)]
+    assert np.flatnonzero(aside).tolist() == list(range(FAULT + 30, FAULT + 400))
+    np.testing.assert_array_equal(np.isnan(co2), aside)
+
+
+@pytest.mark.parametrize("spares", [{}, {"a_desk": office(2, seed=1) - 40}])
+def test_labels_that_stop_while_their_sensor_goes_on_are_not_filled_in(spares):
+    co2, aside, events, _ = watched(silent(office(2)), air=office(2), **spares)
+    assert np.isnan(co2[FAULTY]).all()
+    assert not aside.any() and not events
+
+
+@pytest.mark.parametrize("fault", [stuck, silent])
+def test_a_second_sensor_stands_in_with_its_offset_but_only_with_values_that_are_new(fault):
+    air, truth = fault(office(2)), office(2)
+    held = np.repeat(office(2, seed=1)[::10] - 60, 10)
+    co2, aside, events, _ = watched(air, air=air, desk=held)
+    later = slice(FAULT + 40, FAULT + 400)
+    np.testing.assert_array_equal(np.isnan(co2[later]), np.diff(held, prepend=0)[later] == 0)
+    assert np.nanmax(np.abs(co2 - truth)[later]) < 60
+    assert not aside[later].any()
+    assert [node for kind, node, _ in events if kind == "sensor_changed"] == ["desk", "air"]
+
+
+def test_labels_that_stick_while_their_sensor_moves_do_not_blame_it():
+    co2, _, events, _ = watched(stuck(office(2)), air=office(2))
+    assert [(kind, node) for kind, node, _ in events if kind == "sensor_stuck"] == [("sensor_stuck", None)]
+    assert np.nanmax(np.abs(co2 - office(2))[FAULT + 30 :]) < 40
+
+
+def test_statuses_show_what_is_wrong_until_the_node_retires():
+    air, desk = office(2), every(10, office(2, seed=1) - 145)
+    air[FAULT:] = air[FAULT]
+    *_, events, watch = watched(air, air=air, desk=desk)
+    assert ("sensors_disagree", "desk") in [event[:2] for event in events]
+    assert watch.statuses() == [
+        SensorStatus("air", True, False, pytest.approx(0)),
+        SensorStatus("desk", False, True, pytest.approx(145, abs=3)),
+    ]
+    watch.retire("air")
+    assert [status.node for status in watch.statuses()] == ["desk"]
