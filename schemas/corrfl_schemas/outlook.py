@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from corrfl_schemas.fields import Minute, Minutes, Name, Part, Ppm, Versioned
+from corrfl_schemas.fields import Count, Minute, Minutes, Name, Number, Part, Ppm, Versioned
+from corrfl_schemas.limits import MAX_CHANNELS, MAX_NODES
+from corrfl_schemas.scores import Errors
 
 Basis = Literal["measured", "estimated", "usual", "borrowed", "none"]
 BASES: tuple[Basis, ...] = get_args(Basis)
@@ -103,14 +105,55 @@ class Outlooks:
         )
 
 
+class LastReading(Part):
+    time: Minute
+    values: dict[Name, Number] = Field(max_length=MAX_CHANNELS)
+
+
+class SensorStatus(Part):
+    stuck: bool = False
+    disagrees: bool = False
+    drifting: bool = False
+    offset_ppm: Number | None = None
+    """How much higher it reads than the sensor that is followed."""
+
+
 class OutlookReport(Versioned):
     """From the maker of the outlook, for the monitor."""
 
     kind: Literal["outlook"] = "outlook"
     room: Name
     time: Minute
+    """The first minute that has no outlook yet."""
     latest: Outlook | None
+    without_sensor_ppm: Ppm | None = None
+    """As rehearsed, how near the estimate stays, four times in five, over a day without the CO₂ sensor."""
+    cues: tuple[Name, ...] = ()
+    """What an estimate would rest on now, such as motion and light."""
+    timezone: str = "UTC"
+    devices: dict[Name, LastReading] = Field(default_factory=dict, max_length=MAX_NODES)
+    sensors: dict[Name, SensorStatus] = Field(default_factory=dict, max_length=MAX_NODES + 1)
+    """The CO₂ sensors. Labels that match no node's readings are under the name `labels`."""
+    followed: Name | None = None
+    """The sensor that is trusted now."""
 
 
-OutlookScore = OutlookReport
+class EstimateReport(Versioned):
+    """From the referee: the outlook against the readings that were withheld in one loss of the CO₂ sensor."""
+
+    kind: Literal["estimate"] = "estimate"
+    room: Name
+    time: Minute
+    start: Minute
+    end: Minute | None
+    """The first minute with a reading again. Null while the loss lasts."""
+    errors: Errors
+    """Of `estimate`, `hold` and `usual`."""
+    in_band: Count
+    """How many of those readings lay in the outlook's band."""
+    withheld_ppm: Ppm | None
+    """The newest withheld reading. Null once the loss is over."""
+
+
+OutlookScore = OutlookReport | EstimateReport
 """What the outlook adds to the scores topic. Each is kept under the key `room/kind`."""
