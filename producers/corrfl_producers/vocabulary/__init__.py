@@ -1,0 +1,1 @@
+"""What sensors call things. Files and MQTT both read by it, so a device has one set of channels."""

@@ -1,0 +1,122 @@
+"""What one name says: which quantity, in which unit, and whose."""
+
+import re
+import unicodedata
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from corrfl_producers.vocabulary import words
+from corrfl_producers.vocabulary.exclusions import HEAD_COUNT, UNKNOWN, is_look_alike, why_left_out
+from corrfl_producers.vocabulary.profiles import PROFILES
+from corrfl_producers.vocabulary.units import CONVERSIONS, UNIT, fits, spelling
+from corrfl_producers.vocabulary.words import EDGES, find_quantity, slug, without
+
+
+@dataclass(frozen=True)
+class Heading:
+    channel: str
+    """The quantity's own name where it is the room's reading of one, and otherwise the whole name."""
+    unit: str = ""
+    quantity: str = ""
+    """The key in QUANTITIES, which sets the unit's conversion; empty when unknown."""
+    owner: str = ""
+    """The rest of the name, less words such as `raw`. It may name a device."""
+    stem: str = ""
+    """The whole name without its unit, in lower case."""
+    left_out: str = ""
+    """Why it is no channel, unless the user asks for it."""
+
+    @property
+    def is_known(self) -> bool:
+        """Whether it is the room's reading of a known quantity."""
+        return not self.left_out and self.channel == _channel_of(self.quantity)
+
+
+def _channel_of(quantity: str) -> str:
+    return "pir" if quantity == "occupancy" else quantity
+
+
+@lru_cache(maxsize=4096)
+def read_heading(name: str, unit: str = "") -> Heading:
+    """Understand a column's name. `unit` is what is said of it elsewhere, as in a column of units."""
+    stem, written_unit = _split_unit(_respelled(name))
+    unit = spelling(unit) or written_unit
+    stem = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", stem).lower().strip(EDGES)
+    before, quantity, after = find_quantity(stem)
+    if not quantity and unit in ("°C", "°F") and _ends_plainly(stem):
+        before, quantity, after = stem, "temperature", ""
+    if quantity in CONVERSIONS and not unit:
+        unit, after = _leading_unit(quantity, after)
+    if left_out := why_left_out(before, quantity, after, unit):
+        alone = quantity in ("people", "battery", "voltage", "signal", "eco2")
+        owner = "_".join(filter(None, (before, after))) if alone else ""
+        return Heading(quantity if alone else slug(stem), unit, quantity, owner, stem, left_out)
+    if not quantity:
+        return Heading(slug(stem) or slug(name) or "unnamed", unit, stem=stem)
+    if not fits(quantity, unit):
+        return Heading(slug(f"{stem} {unit}"), unit, stem=stem)
+    if is_look_alike(before, quantity, after):
+        return Heading(slug(stem), unit, quantity, stem=stem)
+    owner = without("_".join(filter(None, (before, after))), words.REFINED, words.UNREFINED, words.AVERAGED)
+    return Heading(_channel_of(quantity), unit, quantity, owner, stem)
+
+
+def read_key(name: str, unit: str = "", prefixed: bool = True) -> Heading:
+    """Understand a name that a device gave. Devices say much else, so only known quantities are channels.
+
+    ESPHome's names are `prefixed` at will (office_co2). Where they are not, as in Zigbee2MQTT, an unknown
+    word makes it another thing (motion_state).
+    """
+    heading = read_heading(name, unit)
+    strange = not prefixed and without(heading.owner, words.PLAIN, *words.CHIPS)
+    return (
+        heading
+        if heading.is_known and not strange
+        else replace(heading, left_out=heading.left_out or UNKNOWN)
+    )
+
+
+def given_values(heading: Heading, values: ArrayLike) -> Heading:
+    """Occupancy is a motion sensor's while it is on or off, and otherwise somebody's count."""
+    counted = heading.quantity == "occupancy" and (heading.unit == "p" or (np.asarray(values) > 1).any())
+    return (
+        replace(heading, channel="people", left_out=HEAD_COUNT) if counted and heading.is_known else heading
+    )
+
+
+def _respelled(name: str) -> str:
+    name = re.sub(r"\([^()]*S/N[^()]*\)", "", unicodedata.normalize("NFKC", name)).strip()
+    for profile in PROFILES:
+        for theirs, ours in profile.spellings.items():
+            name = re.sub(theirs, ours, name)
+    return name
+
+
+def _split_unit(name: str) -> tuple[str, str]:
+    if re.fullmatch(r"(?i)[(\[]?(celsius|fahrenheit|°[cf])[)\]]?", name):
+        return "", spelling(name.strip("()[]"))
+    for pattern in (
+        rf"[(\[]\s*({UNIT}|[cfk0-])\s*[)\]]",
+        r"__(\w+)$",
+        rf"(?:[ _,/]|(?<=co2)|(?=[°%]))({UNIT})$",
+    ):
+        match = re.search(pattern, name, re.IGNORECASE)
+        if match and match.start() and re.fullmatch(rf"{UNIT}|[cfk0p-]|bool", match[1], re.IGNORECASE):
+            return name[: match.start()] + name[match.end() :], spelling(match[1])
+    return name, ""
+
+
+def _leading_unit(quantity: str, after: str) -> tuple[str, str]:
+    """The unit between a quantity and a device, as in Temp_C_desk, and what is left."""
+    match = re.match(rf"({UNIT}|[cfk])(?![^\W_])", after)
+    if match and fits(quantity, unit := spelling(match[1])):
+        return unit, after[match.end() :].strip(EDGES)
+    return "", after
+
+
+def _ends_plainly(stem: str) -> bool:
+    """`Room sensor °C` is the room's temperature, and `Radiator °C` is not."""
+    return not stem or bool(words.PLAIN.fullmatch(slug(stem).rpartition("_")[2]))

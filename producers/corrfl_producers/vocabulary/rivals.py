@@ -1,0 +1,79 @@
+"""Which of a device's names for one channel to believe."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from corrfl_producers.vocabulary import words
+from corrfl_producers.vocabulary.headings import Heading
+from corrfl_producers.vocabulary.units import ROOM_RANGES, convert
+
+PLAUSIBLE_PPM = (150.0, 10_000.0)
+_WEATHER_WORD = words.any_word(r"dry[ _-]?bulb")
+_SENSES_MOTION = (words.any_word(r"pir|motion|movement"), words.any_word(r"occupancy"))
+
+
+class Evidence(NamedTuple):
+    """Compared in this order; more is better."""
+
+    plausible: bool
+    """Most of its values are ones that a room can have, or it has none yet."""
+    fit: int
+    """How well what it names suits the quantity."""
+    refinement: int
+    """Corrected, as it comes, averaged, or raw."""
+    unqualified: bool
+    has_unit: bool
+
+
+def evidence(heading: Heading, values: ArrayLike = ()) -> Evidence:
+    """`values` are as the device gave them, before any conversion."""
+    return Evidence(
+        _is_plausible(heading, np.asarray(values, np.float64)),
+        _fit(heading),
+        _refinement(heading.stem),
+        not words.without(heading.owner, words.PLAIN, *words.CHIPS),
+        bool(heading.unit),
+    )
+
+
+def best(rivals: Mapping[Heading, ArrayLike]) -> list[Heading]:
+    """Those with the most evidence. Several mean that nothing tells: part them, or ask the user."""
+    weighed = {heading: evidence(heading, values) for heading, values in rivals.items()}
+    most = max(weighed.values())
+    return [heading for heading, weight in weighed.items() if weight == most]
+
+
+def _is_plausible(heading: Heading, values: np.ndarray) -> bool:
+    values = values[~np.isnan(values)]
+    if heading.quantity == "co2":
+        values, ranges = convert("co2", heading.unit, values), [PLAUSIBLE_PPM]
+    elif heading.quantity in ROOM_RANGES:
+        by_unit = ROOM_RANGES[heading.quantity]
+        ranges = [by_unit[heading.unit]] if heading.unit in by_unit else list(by_unit.values())
+    else:
+        return True
+    return any(2 * ((values > low) & (values <= high)).sum() >= len(values) for low, high in ranges)
+
+
+def _fit(heading: Heading) -> int:
+    stem = heading.stem
+    if heading.channel == "co2":
+        # A bare `co2` may be a gas sensor's estimate under another name.
+        return int(bool(words.CO2_CHIPS.search(stem)))
+    if heading.channel == "pir":
+        return next((-place for place, word in enumerate(_SENSES_MOTION) if word.search(stem)), -2)
+    if heading.channel not in ("temperature", "humidity"):
+        return 0
+    if _WEATHER_WORD.search(stem):
+        return -3
+    # Chips made for something else warm themselves, and the heated ones most.
+    grades = ((words.CLIMATE_CHIPS, 1), (words.CO2_CHIPS, -1), (words.VOC_CHIPS, -2), (words.OTHER_CHIPS, -2))
+    return next((grade for chips, grade in grades if chips.search(stem)), 0)
+
+
+def _refinement(stem: str) -> int:
+    grades = ((words.UNREFINED, -2), (words.AVERAGED, -1), (words.REFINED, 1))
+    return next((grade for word, grade in grades if word.search(stem)), 0)

@@ -1,0 +1,112 @@
+"""Telling a channel's unit from its values, and checking it again at every one."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corrfl_producers.vocabulary.units import ROOM_RANGES, canonical_unit, convert
+
+POWER_ON_C = 85.0
+"""What a DS18B20 reads before it has measured. It passes for a warm day in °F, so it tells nothing."""
+NEAR = {"temperature": 5.0, "humidity": 15.0, "pressure": 30.0}
+"""How far, in the canonical unit, a room moves between two readings."""
+FEW_READINGS = 3
+MANY_READINGS = 15
+
+
+@dataclass
+class UnitGuess:
+    """One channel's unit. The first value that tells one sets it, unless it was stated.
+
+    Values that leap into another unit's range are doubted. That unit takes over after a few of them if it
+    makes the leap vanish. A guess also gives way to many that move, as a stuck or broken sensor's do not.
+    """
+
+    quantity: str
+    stated: str = ""
+    unit: str = ""
+    """In force; empty until it is stated or a value has told it."""
+    support: int = 0
+    """How many values have told it."""
+    last: float = math.nan
+    """The newest that was believed, in the canonical unit."""
+    doubted: list[float] = field(default_factory=list)
+    """The newest values, as they came, if they all tell one other unit."""
+
+    def __post_init__(self) -> None:
+        self.unit = self.unit or self.stated
+
+    def take(self, value: float) -> float:
+        """The value in the canonical unit, or NaN while it is in doubt."""
+        told = self._told(value)
+        self.unit = self.unit or told
+        converted = self._converted(value, self.unit)
+        if not told:
+            if abs(converted - self.last) <= NEAR.get(self.quantity, 0):
+                self.last = converted
+            powering_on = self.quantity == "temperature" and value == POWER_ON_C and self.unit != "°F"
+            return math.nan if powering_on else converted
+        if told != self.unit and abs(converted - self.last) > NEAR[self.quantity]:
+            same = bool(self.doubted) and self._told(self.doubted[0]) == told
+            self.doubted = [*self.doubted[1 - MANY_READINGS :], value] if same else [value]
+            if not self._gives_way(told):
+                return math.nan
+            self.unit, self.support = told, len(self.doubted) - 1
+            converted = self._converted(value, told)
+        self.support, self.last, self.doubted = self.support + 1, converted, []
+        return converted
+
+    def _gives_way(self, told: str) -> bool:
+        if len(self.doubted) < FEW_READINGS:
+            return False
+        if abs(self._converted(self.doubted[0], told) - self.last) <= NEAR[self.quantity]:
+            return True
+        outnumbered = len(self.doubted) >= min(self.support, MANY_READINGS)
+        believable = len(set(self.doubted)) > 1 or told == canonical_unit(self.quantity)
+        return outnumbered and believable and self.unit != self.stated
+
+    def _told(self, value: float) -> str:
+        if self.quantity == "temperature" and value == POWER_ON_C:
+            return ""
+        ranges = ROOM_RANGES.get(self.quantity, {})
+        return next((unit for unit, (low, high) in ranges.items() if low < value <= high), "")
+
+    def _converted(self, value: float, unit: str) -> float:
+        return float(convert(self.quantity, unit, np.array(value)))
+
+
+def find_units(quantity: str, stated: str, values: NDArray[np.float64]) -> dict[int, str]:
+    """A whole history's units, by the place from which each holds. The first holds from 0."""
+    ranges = ROOM_RANGES.get(quantity, {})
+    told = np.zeros(len(values) if ranges else 0, np.int8)
+    for number, (low, high) in enumerate(ranges.values(), 1):
+        told[(values > low) & (values <= high)] = number
+    if quantity == "temperature":
+        told[values == POWER_ON_C] = 0
+    first = list(ranges)[told[told > 0][0] - 1] if told.any() else canonical_unit(quantity)
+    units = {0: stated or first}
+    if not told.any() or told[told > 0].min() == told.max():
+        return units
+    # Within a long run that tells one unit, only the first values and the last can change anything.
+    places = np.flatnonzero(~np.isnan(values))
+    starts = np.flatnonzero(np.diff(told[places], prepend=-1))
+    ends = np.append(starts[1:], len(places))
+    guess = UnitGuess(quantity, stated)
+    for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
+        run, before, support = values[places[start:end]], guess.unit or units[0], guess.support
+        moved = int((run != run[0]).argmax())
+        for at in sorted({*range(min(len(run), MANY_READINGS)), moved, len(run) - 1}):
+            guess.take(float(run[at]))
+        if guess.unit != before:
+            # A guess from a value or two was never the unit.
+            units[0 if support < FEW_READINGS and not stated else int(places[start])] = guess.unit
+    return units
+
+
+def convert_all(quantity: str, units: dict[int, str], values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """`units` are those of `find_units`."""
+    parts = np.split(values, list(units)[1:])
+    converted = [convert(quantity, unit, part) for unit, part in zip(units.values(), parts, strict=True)]
+    return converted[0] if len(converted) == 1 else np.concatenate(converted)

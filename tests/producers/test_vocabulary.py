@@ -1,0 +1,133 @@
+"""Names and units mean the same in a file and in a message."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from corrfl_producers.vocabulary import exclusions
+from corrfl_producers.vocabulary.headings import given_values, read_heading, read_key
+from corrfl_producers.vocabulary.rivals import best
+from corrfl_producers.vocabulary.unit_guess import UnitGuess, convert_all, find_units
+
+
+@pytest.mark.parametrize(
+    "name, channel, unit",
+    [
+        ("CO₂(ppm)", "co2", "ppm"),
+        ("co2__ppm", "co2", "ppm"),
+        ("CO2 Level [ppm]", "co2", "ppm"),
+        ("CO2_ppm_m", "co2", "ppm"),
+        ("SCD30 CarbonDioxide", "co2", ""),
+        ("rco2", "co2", ""),
+        ("scd40_co___", "co2", ""),
+        ("CO (ppm)", "co", "ppm"),
+        ("co__ppm", "co", "ppm"),
+        ("CO2 (mg/m3)", "co2_mg_m3", "mg/m3"),
+        ("co2_max", "co2_max", ""),
+        ("Temperature(°F)", "temperature", "°F"),
+        ("tempF", "temperature", "°F"),
+        ("Temp_C_desk", "temperature", "°C"),
+        ("atmpCompensated", "temperature", ""),
+        ("Room sensor celsius", "temperature", "°C"),
+        ("Fahrenheit", "temperature", "°F"),
+        ("Radiator (°C)", "radiator", "°C"),
+        ("Supply air temp", "supply_air_temp", ""),
+        ("rel_humidity__0", "humidity", "fraction"),
+        ("Atmospheric pressure(mmHg)", "pressure", "mmHg"),
+        ("Sound pressure level (dBA)", "sound", "dBA"),
+        ("pir_cnt", "pir", ""),
+        ("occupancy", "pir", ""),
+        ("occupant_presence", "pir", ""),
+        ("pm02", "pm2_5", ""),
+        ("tvocIndex", "voc", ""),
+        ("Fan speed", "fan_speed", ""),
+    ],
+)
+def test_usual_names_are_recognised_and_look_alikes_are_not(name, channel, unit):
+    heading = read_heading(name)
+    assert (heading.channel, heading.unit, heading.left_out) == (channel, unit, "")
+
+
+LEFT_OUT = {
+    exclusions.DIAGNOSTIC: "co2_meter_battery co2_sensor_uptime linkquality wifi_signal co2_status",
+    exclusions.CHIP_TEMPERATURE: "internal_temperature esp_temperature device_temperature ESP32.Temperature",
+    exclusions.SETTING: "co2_setpoint temperature_calibration occupancy_timeout color_temp TempUnit",
+    exclusions.ESTIMATED_CO2: "eCO2 co2-ccs811 sgp30_co2 bme680_co2_equivalent co2_est eco_",
+    exclusions.GRID_CO2: "electricity_maps_co2_intensity CO2(gCO2eq/kWh) co2_emissions",
+    exclusions.OUTDOOR_AIR: "outdoor_co2 temp_out OutsideHumidity",
+    exclusions.HEAD_COUNT: "subject_count Room_Occupancy_Count number_of_people occupant_count",
+    exclusions.COMPUTED: "S5_CO2_Slope HumidityRatio predicted_co2",
+}
+
+
+@pytest.mark.parametrize("why, name", [(why, n) for why, names in LEFT_OUT.items() for n in names.split()])
+def test_what_is_not_the_rooms_air_is_left_out_with_the_reason(why, name):
+    assert read_heading(name).left_out == read_key(name).left_out == why
+
+
+def test_devices_give_only_known_quantities():
+    assert read_key("fan_speed").left_out == read_key("co2_max").left_out == exclusions.UNKNOWN
+    assert read_key("office_co2").is_known and not read_key("office_co2", prefixed=False).is_known
+    assert read_key("SCD30 CarbonDioxide", prefixed=False).is_known
+
+
+def test_occupancy_over_one_is_a_head_count():
+    assert given_values(read_key("occupancy"), [0, 1]).channel == "pir"
+    assert given_values(read_key("occupancy"), [0, 4]).left_out == exclusions.HEAD_COUNT
+
+
+@pytest.mark.parametrize(
+    "rivals, winners",
+    [
+        ({"a_co2": [2, 3], "z_co2": [700, 710]}, ["z_co2"]),
+        ({"co2": [400], "scd40_co2": [900]}, ["scd40_co2"]),
+        ({"CO2 corrected": [610], "CO2 raw": [600]}, ["CO2 corrected"]),
+        (
+            {"bmp280_temperature": [24], "scd40_temperature": [23], "sht31_temperature": [21]},
+            ["sht31_temperature"],
+        ),
+        ({"dry_bulb_temp": [8], "zone_temp": [21]}, ["zone_temp"]),
+        ({"illuminance": [20000], "illuminance_lux": [100]}, ["illuminance_lux"]),
+        ({"presence": [1], "occupancy": [0]}, ["occupancy"]),
+        ({"door_co2": [700], "window_co2": [600]}, ["door_co2", "window_co2"]),
+    ],
+)
+def test_rivals_are_ranked_by_evidence_in_whichever_order_they_come(rivals, winners):
+    for order in (1, -1):
+        chosen = best({read_key(name): values for name, values in list(rivals.items())[::order]})
+        assert set(chosen) == set(map(read_key, winners))
+
+
+NAN = float("nan")
+
+
+@pytest.mark.parametrize(
+    "quantity, stated, values, live, whole",
+    [
+        ("temperature", "", [85] * 20 + [21.5], [NAN] * 20 + [21.5], [85] * 20 + [21.5]),
+        ("temperature", "", [68, 85, 68], [20, 29.444444, 20], None),
+        ("temperature", "", [20] * 3 + [68] * 4, [20] * 3 + [NAN, NAN, 20, 20], [20] * 7),
+        ("temperature", "°C", [20] * 3 + [68] * 4, [20] * 3 + [NAN, NAN, 20, 20], [20] * 7),
+        ("temperature", "", [104, 20, 21, 22], [40, NAN, NAN, 22], [104, 20, 21, 22]),
+        ("temperature", "", [20, 20, 20, 99, 20], [20, 20, 20, NAN, 20], [20, 20, 20, 99, 20]),
+        ("temperature", "", list(range(40, 60)), list(range(40, 60)), None),
+        ("temperature", "°F", [41] * 4, [5] * 4, None),
+        ("humidity", "", [40] * 3 + [1] * 30, [40] * 3 + [NAN] * 30, [40] * 3 + [1] * 30),
+        ("pressure", "", [101300] * 3 + [1013] * 3, [1013] * 3 + [NAN, NAN, 1013], [1013] * 6),
+        ("co2", "%", [0.1], [1000], None),
+    ],
+)
+def test_a_unit_is_checked_again_at_every_value(quantity, stated, values, live, whole):
+    guess, history = UnitGuess(quantity, stated), np.array(values, float)
+    np.testing.assert_allclose([guess.take(value) for value in values], live)
+    converted = convert_all(quantity, find_units(quantity, stated, history), history)
+    np.testing.assert_allclose(converted, whole or live)
+
+
+def test_vocabulary_needs_no_table_library():
+    names = ("headings", "rivals", "unit_guess", "states")
+    imports = "; ".join(f"import corrfl_producers.vocabulary.{name}" for name in names)
+    check = f"{imports}; import sys; assert not {{'pandas', 'pyarrow'}} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", check], check=True)
