@@ -1,11 +1,14 @@
 """From a folder or a file to rooms."""
 
 import logging
+from collections import Counter
 from pathlib import Path
 
+from corrfl_producers.files.clock import find_zone
 from corrfl_producers.files.gather import Gathered, gather
 from corrfl_producers.files.nodes import build_nodes
 from corrfl_producers.files.notes import Note
+from corrfl_producers.files.tracks import Track
 from corrfl_producers.labels import PLAUSIBLE_PPM, NoLabels, choose_labels
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.room import Room, Series
@@ -42,6 +45,7 @@ def build_rooms(gathered: Gathered, options: ReadOptions) -> list[Room]:
     rooms, unlabelled, sensors = [], [], set()
     for name in sorted(gathered.tracks):
         layout = gathered.room_layout(name)
+        zone, zone_assumed = _zone(gathered.tracks[name])
         nodes = build_nodes(name, gathered.tracks.pop(name), layout, gathered.notes)
         own = [node.name for node in nodes if "co2" in node.channels]
         sensors.update(own)
@@ -55,12 +59,22 @@ def build_rooms(gathered: Gathered, options: ReadOptions) -> list[Room]:
             gathered.notes.append(Note(name, "left out, as it has no CO₂ readings"))
             continue
         gathered.notes.extend(_label_notes(name, nodes, labels, label))
-        rooms.append(Room(name, nodes, labels, name in gathered.simulated))
+        rooms.append(Room(name, nodes, labels, name in gathered.simulated, zone, zone_assumed))
     if unlabelled and (options.rooms or not rooms):
         raise unlabelled[0]
     if options.label and not _named(options.label, sorted(sensors)):
         raise _no_such_label("The data", options.label, sorted(sensors), "--label")
     return rooms
+
+
+def _zone(tracks: list[Track]) -> tuple[str | None, bool]:
+    """The zone named for most tracks, and whether UTC stood in for want of one.
+
+    A logger set to UTC says nothing of where the room is, so any other zone outranks that.
+    """
+    zones = Counter(find_zone(track.rows.zone).key for track in tracks if track.rows.zone)
+    zone = max(zones, key=lambda zone: (zone != "UTC", zones[zone]), default=None)
+    return zone, any(track.rows.zone_assumed for track in tracks)
 
 
 def _named(label: str | None, names: list[str]) -> str | None:

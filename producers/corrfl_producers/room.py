@@ -31,6 +31,10 @@ class Room:
     labels: Series
     """The room's CO₂: one channel, named `co2`."""
     simulated: bool = False
+    timezone: str | None = None
+    """The room's IANA zone, where the user, the layout or a header named one."""
+    zone_assumed: bool = False
+    """Its stamps had no zone and none was given, so `minutes` are its wall clock's, taken as UTC."""
 
     @property
     def groups(self) -> dict[str, tuple[Series, ...]]:

@@ -84,3 +84,22 @@ def test_many_stamps_decades_away_are_refused_until_the_layout_bounds_the_room(r
     with pytest.raises(InputError, match=r"a.csv, line 202: with times on 2000-01-01.*start"):
         read(files)
     assert_same(read(files | {"corrfl.toml": "[rooms.office]\nstart = 2024-01-01"}), read({"a.csv": clean}))
+
+
+def test_room_knows_its_zone_and_whether_utc_stood_in_for_one(read):
+    local, utc = night("2024-06-01")
+    bare = {"a.csv": "time,co2\n" + "".join(local)}
+    rooms = [
+        read(bare),
+        read(bare, timezone="Europe/Helsinki"),
+        read(bare | {"corrfl.toml": '[files."a.csv"]\ntimezone = "Asia/Tokyo"'}),
+        read({"a.csv": utc}),
+        read({"a.csv": utc, "corrfl.toml": 'timezone = "Europe/Helsinki"'}),
+    ]
+    assert [(room.timezone, room.zone_assumed) for room in rooms] == [
+        (None, True),
+        ("Europe/Helsinki", False),
+        ("Asia/Tokyo", False),
+        (None, False),
+        ("Europe/Helsinki", False),
+    ]

@@ -29,6 +29,8 @@ class Rows:
     """Since 1970 in UTC."""
     zone_assumed: bool
     """Neither the file nor the user gave a zone, and UTC stands in."""
+    zone: str | None
+    """The one that the user or the header named."""
 
 
 class TableTimes:
@@ -66,9 +68,8 @@ class TableTimes:
         order = np.arange(len(places))[::step][np.argsort(seconds[::step], kind="stable")]
         order = order[~np.isnan(seconds[order])]
         lines = self.table.lines[places[order]]
-        return Rows(
-            places[order].astype(np.int32), lines, seconds[order].astype(np.int64), local and not self.zone
-        )
+        taken_s = seconds[order].astype(np.int64)
+        return Rows(places[order].astype(np.int32), lines, taken_s, local and not self.zone, self.zone)
 
 
 def _zone_in_header(name: str) -> str | None:
