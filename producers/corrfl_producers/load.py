@@ -9,7 +9,7 @@ from corrfl_producers.files.gather import Gathered, gather
 from corrfl_producers.files.nodes import build_nodes
 from corrfl_producers.files.notes import Note
 from corrfl_producers.files.tracks import Track
-from corrfl_producers.labels import PLAUSIBLE_PPM, NoLabels, choose_labels
+from corrfl_producers.labels import Labelling, NoLabels, label_room
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.room import Room, Series
 from corrfl_schemas.errors import InputError
@@ -53,13 +53,13 @@ def build_rooms(gathered: Gathered, options: ReadOptions) -> list[Room]:
             raise _no_such_label(f"Room {name}", layout.label, own, "label in corrfl.toml")
         label = _named(options.label, own) or _named(layout.label, own)
         try:
-            labels = choose_labels(name, nodes, label)
+            labelling = label_room(name, nodes, label)
         except NoLabels as error:
             unlabelled.append(error)
             gathered.notes.append(Note(name, "left out, as it has no CO₂ readings"))
             continue
-        gathered.notes.extend(_label_notes(name, nodes, labels, label))
-        rooms.append(Room(name, nodes, labels, name in gathered.simulated, zone, zone_assumed))
+        gathered.notes.extend(_label_notes(name, nodes, labelling, label))
+        rooms.append(Room(name, nodes, labelling.labels, name in gathered.simulated, zone, zone_assumed))
     if unlabelled and (options.rooms or not rooms):
         raise unlabelled[0]
     if options.label and not _named(options.label, sorted(sensors)):
@@ -87,17 +87,15 @@ def _no_such_label(where: str, label: str, sensors: list[str], setting: str) -> 
     )
 
 
-def _label_notes(room: str, nodes: tuple[Series, ...], labels: Series, chosen: str | None) -> list[Note]:
-    notes = []
+def _label_notes(
+    room: str, nodes: tuple[Series, ...], labelling: Labelling, chosen: str | None
+) -> list[Note]:
+    labels, notes = labelling.labels, []
     sensors = [node for node in nodes if "co2" in node.channels]
     if spares := ", ".join(node.name for node in sensors if node.name != labels.name):
         what = f"the labels are {labels.name}'s CO₂; where that fails, from {spares}. --label chooses"
         notes.append(Note(room, what, warn=chosen != labels.name))
-    for node in sensors:
-        co2 = node.values[:, node.channels.index("co2")]
-        if count := int(((co2 < PLAUSIBLE_PPM[0]) | (co2 > PLAUSIBLE_PPM[1])).sum()):
-            what = f"CO₂ outside {PLAUSIBLE_PPM[0]:.0f}–{PLAUSIBLE_PPM[1]:,.0f} ppm is no label"
-            notes.append(Note(f"{room}/{node.name}", what, count, warn=count > len(co2) / 100))
+    notes += [Note(f"{room}/{r.node}", r.what, r.dropped, warn=r.warn) for r in labelling.remarks]
     for node in nodes:
         if node.minutes[-1] < labels.minutes[0] or node.minutes[0] > labels.minutes[-1]:
             notes.append(Note(f"{room}/{node.name}", "it shares no time with the CO₂, so it cannot learn"))

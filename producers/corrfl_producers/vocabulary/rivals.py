@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from corrfl_producers.trust.sensor import PLAUSIBLE_PPM
 from corrfl_producers.vocabulary import words
 from corrfl_producers.vocabulary.headings import Heading
 from corrfl_producers.vocabulary.units import ROOM_RANGES, convert
 
-PLAUSIBLE_PPM = (150.0, 10_000.0)
 _WEATHER_WORD = words.any_word(r"dry[ _-]?bulb")
 _SENSES_MOTION = (words.any_word(r"pir|motion|movement"), words.any_word(r"occupancy"))
 
