@@ -24,7 +24,7 @@ def bridge(
     kafka: Kafka,
     serving: Serving,
 ) -> None:
-    """Take readings from MQTT into Kafka, and send forecasts, labels and models back."""
+    """Take readings from MQTT into Kafka, and send outlooks, forecasts, labels and models back."""
     if scan:
         from corrfl_producers.mqtt.scan import Scan
         from corrfl_stream.services.bridge.client import listen

@@ -49,6 +49,17 @@ class Lifecycle:
         working.result()
         return True
 
+    async def together(self, *works: Coroutine[Any, Any, object]) -> None:
+        """Run them side by side. When one fails the rest are told to stop, and then its error is raised."""
+        tasks = [asyncio.create_task(work) for work in works]
+        try:
+            ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
+        finally:
+            self.stopping.set()
+            await asyncio.wait(tasks)
+        for task in (*ended, *tasks):
+            task.result()
+
 
 class _JsonLines(logging.Formatter):
     def __init__(self, service: str) -> None:

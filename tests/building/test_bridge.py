@@ -1,9 +1,7 @@
 """The bridge between real Mosquitto and real Kafka."""
 
-import asyncio
 import json
 import subprocess
-import threading
 import tomllib
 from contextlib import contextmanager
 
@@ -16,13 +14,10 @@ from corrfl_schemas.weights import Kind, WeightsRecord
 from corrfl_stream.cli.app import app
 from corrfl_stream.demo.processes import stop
 from corrfl_stream.node import Node
-from corrfl_stream.services.bridge.service import Bridge
-from corrfl_stream.services.bridge.settings import Mqtt, Sensors
-from corrfl_stream.services.lifecycle import Lifecycle
+from tests.building.bridged import START, Building
 from tests.building.mosquitto import Mosquitto, Peer
 from tests.live.stack import CORRFL, Cluster, messages, wait_for
 
-START = 28_000_000
 LEARNING = ["--mdf", "1", "--warmup", "1h"]
 
 
@@ -30,32 +25,6 @@ LEARNING = ["--mdf", "1", "--warmup", "1h"]
 def cluster(tmp_path_factory):
     with Cluster(tmp_path_factory.mktemp("kafka")) as running:
         yield running
-
-
-class Building:
-    """The real bridge in a thread, on a clock that moves when the sensors have had their say."""
-
-    def __init__(self, sensors, broker, cluster):
-        self.minute, self.lifecycle = START, Lifecycle()
-        settings = Sensors(sensors=sensors), Mqtt(mqtt=broker.address), cluster.kafka
-        self.bridge = Bridge(*settings, clock=lambda: self.minute * 60.0)
-        self.thread = threading.Thread(target=lambda: asyncio.run(self.bridge.run(self.lifecycle)))
-
-    def __enter__(self):
-        self.thread.start()
-        wait_for(lambda: self.lifecycle.ready, "the bridge")
-        return self
-
-    def __exit__(self, *_):
-        self.lifecycle.stopping.set()
-        self.thread.join()
-
-    def pass_minute(self, peer, said):
-        expected = self.bridge.heard + len(said)
-        for topic, payload in said.items():
-            peer.say(topic, payload if isinstance(payload, str) else json.dumps(payload))
-        wait_for(lambda: self.bridge.heard >= expected, "the bridge to hear", every_s=0.001)
-        self.minute += 1
 
 
 def office_at(minute):
@@ -78,7 +47,7 @@ def test_motion_sensors_fail_while_co2_goes_on_and_their_rebuilt_model_arrives_o
     with (
         Mosquitto(tmp_path) as broker,
         Peer(broker) as peer,
-        Building("office=zigbee2mqtt/office_*,climate", broker, cluster) as building,
+        Building("office=zigbee2mqtt/office_*,climate", broker, cluster.kafka, tmp_path) as building,
     ):
         for minute in range(520):
             building.pass_minute(peer, office_at(minute))
@@ -123,7 +92,7 @@ def test_motion_sensors_fail_while_co2_goes_on_and_their_rebuilt_model_arrives_o
 
 
 def test_no_reading_is_lost_when_kafka_and_then_mosquitto_restart(cluster, tmp_path):
-    with Mosquitto(tmp_path) as broker, Building("lab=lab-air", broker, cluster) as building:
+    with Mosquitto(tmp_path) as broker, Building("lab=lab-air", broker, cluster.kafka, tmp_path) as building:
 
         def measure(peer, minutes):
             for minute in minutes:
@@ -131,18 +100,18 @@ def test_no_reading_is_lost_when_kafka_and_then_mosquitto_restart(cluster, tmp_p
 
         with Peer(broker) as peer:
             measure(peer, range(10))
-            wait_for(lambda: not building.bridge.backlog.minutes, "Kafka to take the first minutes")
+            wait_for(lambda: not building.bridge.store.minutes, "Kafka to take the first minutes")
             stop([cluster.broker], 0)
             measure(peer, range(10, 30))
             wait_for(lambda: b"529" in b"".join(m.payload for m in peer.on("corrfl/lab/label")), "the label")
         broker.__exit__()
         broker.__enter__()
         with Peer(broker, "corrfl/status", "homeassistant/#") as peer:
-            wait_for(lambda: len(peer.heard) == 3, "the status and discovery, which Mosquitto forgot")
+            wait_for(lambda: len(peer.heard) == 10, "the status and discovery, which Mosquitto forgot")
             measure(peer, range(30, 40))
-        assert len(building.bridge.backlog.minutes) >= 29
+        assert building.bridge.store.minutes >= 29
         cluster.broker.start()
-        wait_for(lambda: not building.bridge.backlog.minutes, "Kafka to take the rest")
+        wait_for(lambda: not building.bridge.store.minutes, "Kafka to take the rest")
 
     readings = {r.time - START: r.values for r in messages(cluster.kafka, topics.READINGS) if r.room == "lab"}
     assert readings == {minute: {"co2": 500 + minute} for minute in range(2, 40)}
@@ -169,6 +138,7 @@ def test_from_a_scan_to_home_assistant_over_tls_with_a_password(cluster, tmp_pat
         peer.say("hall/binary_sensor/motion/state", "OFF", retain=True)
         access = ["--mqtt", broker.address, "--mqtt-username", "bridge", "--mqtt-ca-file", certificate]
 
+        monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
         monkeypatch.setenv("CORRFL_MQTT_PASSWORD", "open barley")
         refused = corrfl("bridge", "--sensors", "room=hall", "--bootstrap", cluster.kafka.bootstrap, *access)
         assert refused.returncode == 2

@@ -4,7 +4,9 @@ import asyncio
 import logging
 import os
 import ssl
+import time
 from contextlib import suppress
+from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,6 +16,8 @@ from corrfl_producers.mqtt.scan import Scan
 from corrfl_schemas.errors import InputError
 from corrfl_stream.services.bridge.settings import Mqtt
 
+log = logging.getLogger(__name__)
+
 MOST_QUEUED = 100_000
 KEEP_ALIVE_S = 20
 
@@ -22,8 +26,8 @@ _quiet = logging.getLogger("aiomqtt")
 _quiet.addFilter(lambda record: "pending publish" not in record.getMessage())
 
 
-def client(mqtt: Mqtt, **options: Any) -> aiomqtt.Client:
-    """Use as `async with`."""
+def address_of(mqtt: Mqtt) -> tuple[str, int, bool]:
+    """The host, the port, and whether to use TLS."""
     try:
         address = urlsplit(mqtt.mqtt if "://" in mqtt.mqtt else f"mqtt://{mqtt.mqtt}")
         if address.scheme not in ("mqtt", "mqtts") or not address.hostname or "@" in address.netloc:
@@ -32,6 +36,20 @@ def client(mqtt: Mqtt, **options: Any) -> aiomqtt.Client:
     except ValueError:
         raise InputError("--mqtt: write HOST or HOST:PORT, and give a user with --mqtt-username.") from None
     secure = mqtt.mqtt_tls or bool(mqtt.mqtt_ca_file) or address.scheme == "mqtts"
+    return address.hostname, port or (8883 if secure else 1883), secure
+
+
+def _is_loopback(host: str) -> bool:
+    """By its spelling. What another name resolves to may change."""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def client(mqtt: Mqtt, **options: Any) -> aiomqtt.Client:
+    """Use as `async with`."""
+    host, port, secure = address_of(mqtt)
     try:
         context = ssl.create_default_context(cafile=mqtt.mqtt_ca_file) if secure else None
     except OSError as error:
@@ -40,9 +58,14 @@ def client(mqtt: Mqtt, **options: Any) -> aiomqtt.Client:
     password = file.read_text("utf-8-sig").rstrip("\r\n") if file else os.environ.get("CORRFL_MQTT_PASSWORD")
     if password and not mqtt.mqtt_username:
         raise InputError("An MQTT password needs a user too: add --mqtt-username.")
+    if password and not (secure or _is_loopback(host) or mqtt.mqtt_password_in_clear):
+        raise InputError(
+            f"The MQTT password would go to {host} in the clear. Add --mqtt-tls or --mqtt-ca-file, or on a "
+            "network that you trust --mqtt-password-in-clear."
+        )
     return aiomqtt.Client(
-        address.hostname,
-        port or (8883 if secure else 1883),
+        host,
+        port,
         username=mqtt.mqtt_username,
         password=password,
         tls_context=context,
@@ -59,6 +82,24 @@ def unreachable(mqtt: Mqtt, error: aiomqtt.MqttError) -> InputError:
     else:
         cure = "Check --mqtt, and whether it needs --mqtt-tls or --mqtt-ca-file"
     return InputError(f"Cannot use the MQTT broker at {mqtt.mqtt}: {str(error).rstrip('.')}. {cure}.")
+
+
+async def wait_for_broker(mqtt: Mqtt, timeout_s: float | None) -> None:
+    """Raises if the broker refuses us, or if it is still not there after `timeout_s`."""
+    began_s, say_at_s = time.monotonic(), 2.0
+    while True:
+        try:
+            async with client(mqtt):
+                return
+        except aiomqtt.MqttError as error:
+            waited_s = time.monotonic() - began_s
+            refused = isinstance(error, aiomqtt.MqttCodeError) or isinstance(error.__context__, ssl.SSLError)
+            if refused or (timeout_s and waited_s > timeout_s):
+                raise unreachable(mqtt, error) from None
+            if waited_s > say_at_s:
+                log.warning("Waiting for the MQTT broker. %s", unreachable(mqtt, error))
+                say_at_s += 60
+        await asyncio.sleep(0.5)
 
 
 async def listen(mqtt: Mqtt, scan: Scan, seconds: float) -> None:

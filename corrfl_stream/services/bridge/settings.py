@@ -64,6 +64,8 @@ class Sensors(Section):
     """Minutes that a CO₂ value may stand as the label."""
     buffer: int = Field(200_000, ge=1)
     """Records kept while Kafka is away. Past it, the oldest minutes are dropped."""
+    state: Path | None = None
+    """The folder for those records, and for what was listed before. By default in your user state folder."""
 
 
 class Mqtt(Section):
@@ -73,11 +75,13 @@ class Mqtt(Section):
     """Log in as this user."""
     mqtt_password_file: Path | None = None
     """The file that holds the password. Or set CORRFL_MQTT_PASSWORD."""
+    mqtt_password_in_clear: bool = False
+    """Send the password without TLS, though the broker is on another machine."""
     mqtt_tls: bool = False
     """Connect with TLS. A CA file or mqtts:// turns it on too."""
     mqtt_ca_file: Path | None = None
     """The authority that signed the broker's certificate, if the system does not trust it."""
     mqtt_prefix: Annotated[str, AfterValidator(_check_prefix)] = Field("corrfl", min_length=1)
-    """The topic under which forecasts, labels and models are published."""
+    """The topic under which outlooks, forecasts, labels and models are published."""
     discovery_prefix: Annotated[str, AfterValidator(_check_prefix)] = "homeassistant"
     """Home Assistant's. Empty turns discovery off."""

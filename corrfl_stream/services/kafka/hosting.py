@@ -1,6 +1,5 @@
 """Runs roles as a service."""
 
-import asyncio
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,7 +21,8 @@ def host(makers: Sequence[Callable[[], Role[Any]]], kafka: Kafka, serving: Servi
     async def work(lifecycle: Lifecycle, partitions: int) -> None:
         if name.startswith("worker"):
             await _refuse_overlap(name, kafka, lifecycle)
-        await asyncio.gather(*(Membership(Job(kafka, partitions, make), lifecycle).run() for make in makers))
+        jobs = (Job(kafka, partitions, make) for make in makers)
+        await lifecycle.together(*(Membership(job, lifecycle).run() for job in jobs))
 
     serve(name, serving, lambda lifecycle: with_topics(kafka, lifecycle, work))
 

@@ -3,14 +3,67 @@
 import json
 import re
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import quote
 
+from corrfl_schemas.outlook import AHEAD_MIN, BASES
 from corrfl_schemas.weights import WeightsRecord
 
 EXPIRY_S = 240
-"""Home Assistant shows a forecast as unavailable this long after the last one."""
+"""Home Assistant shows a figure that is due every minute as unavailable this long after the last one."""
 LABEL_EXPIRY_S = 1800
+"""Until the sensor's interval is known."""
+
+_MEASURE = {"state_class": "measurement", "suggested_display_precision": 0}
+_PPM = _MEASURE | {"device_class": "carbon_dioxide", "unit_of_measurement": "ppm"}
+
+
+@dataclass(frozen=True)
+class _Entity:
+    title: str
+    source: str
+    """The room's topic that it reads."""
+    value: str
+    """A template. Where one fails, Home Assistant keeps the old value as current, so none may."""
+    options: dict[str, Any] = field(default_factory=dict)
+    component: str = "sensor"
+    attributes: str | None = None
+
+
+def _ahead(title: str, ahead_min: int) -> _Entity:
+    find = f"{{% set at = value_json.ahead | selectattr('min', 'eq', {ahead_min}) | list %}}"
+    band = "{'low': at[0].low, 'high': at[0].high, 'basis': value_json.basis} if at else {}"
+    value = find + "{{ at[0].co2 if at else None }}"
+    return _Entity(title, "outlook", value, _PPM, attributes=f"{find}{{{{ ({band}) | tojson }}}}")
+
+
+_ENTITIES = {
+    "forecast": _Entity("CO₂ forecast", "forecast", "{{ value_json.co2 }}", _PPM),
+    "label": _Entity("CO₂", "label", "{{ value_json.co2 }}", _PPM),
+    "ventilate": _Entity(
+        "Ventilate",
+        "outlook",
+        "{{ 'ON' if value_json.ventilate else 'OFF' }}",
+        {"icon": "mdi:fan"},
+        "binary_sensor",
+    ),
+    "risk": _Entity(
+        "Risk of high CO₂",
+        "outlook",
+        "{{ (value_json.risk * 100) | round(1) if value_json.risk is number else None }}",
+        _MEASURE | {"unit_of_measurement": "%"},
+        attributes="{{ {'threshold': value_json.threshold} | tojson }}",
+    ),
+    "estimate": _ahead("CO₂ estimate", 0),
+    "basis": _Entity(
+        "Basis of the estimate",
+        "outlook",
+        "{{ value_json.basis }}",
+        {"device_class": "enum", "options": BASES},
+    ),
+    **{f"forecast_{n}": _ahead(f"CO₂ forecast in {n} min", n) for n in AHEAD_MIN if n},
+}
 
 
 @dataclass(frozen=True)
@@ -25,31 +78,40 @@ class Outputs:
     def of(self, room: str, what: str) -> str:
         return f"{self.prefix}/{room}/{what}"
 
+    def models(self, room: str, group: str) -> str:
+        """What the topics of a group's models begin with."""
+        return self.of(room, f"models/{quote(group)}/")
+
     def model(self, record: WeightsRecord) -> str:
         """It ends as the Kafka key does, so the broker retains what compaction would keep."""
         return self.of(record.room, "models/" + quote(record.key.decode().partition("/")[2]))
 
-    def discovery(self, room: str) -> dict[str, bytes]:
-        """By topic, the retained messages that make the room a device with two sensors."""
+    def discovery(self, room: str, label_interval_min: int | None = None) -> dict[str, bytes]:
+        """By topic, the retained messages that make the room a device with its entities."""
+        if not self.discovery_prefix:
+            return {}
         # Ids may hold only ASCII, and the checksum keeps apart the rooms that differ in nothing else.
-        name = f"corrfl_{re.sub(r'[^a-zA-Z0-9]+', '_', room)}_{zlib.crc32(self.of(room, '').encode()):08x}"
-        sensors = {"forecast": ("CO₂ forecast", EXPIRY_S), "label": ("CO₂", LABEL_EXPIRY_S)}
-        return {
-            f"{self.discovery_prefix}/sensor/{name}/{what}/config": json.dumps(
-                {
-                    "name": title,
-                    "unique_id": f"{name}_{what}",
-                    "state_topic": self.of(room, what),
-                    "value_template": "{{ value_json.co2 }}",
-                    "device_class": "carbon_dioxide",
-                    "unit_of_measurement": "ppm",
-                    "suggested_display_precision": 0,
-                    "expire_after": expiry_s,
-                    "availability_topic": self.status,
-                    "device": {"identifiers": [name], "name": f"CorrFL {room}", "suggested_area": room},
-                    "origin": {"name": "corrfl-stream"},
-                }
-            ).encode()
-            for what, (title, expiry_s) in sensors.items()
-            if self.discovery_prefix
-        }
+        device = f"corrfl_{re.sub(r'[^a-zA-Z0-9]+', '_', room)}_{zlib.crc32(self.of(room, '').encode()):08x}"
+        # The measured CO₂ goes when its sensor has missed three readings.
+        label_expiry_s = 60 * (3 * label_interval_min + 1) if label_interval_min else LABEL_EXPIRY_S
+        messages = {}
+        for what, entity in _ENTITIES.items():
+            config = entity.options | {
+                "name": entity.title,
+                "unique_id": f"{device}_{what}",
+                "state_topic": self.of(room, entity.source),
+                "value_template": entity.value,
+                "expire_after": label_expiry_s if what == "label" else EXPIRY_S,
+                "availability_topic": self.status,
+                "device": {"identifiers": [device], "name": f"CorrFL {room}", "suggested_area": room},
+                "origin": {"name": "corrfl-stream"},
+            }
+            if entity.source == "outlook":
+                # Home Assistant makes a slug of it. Its own choice would name the room twice.
+                config["default_entity_id"] = f"{entity.component}.corrfl_{room}_{what}"
+            if entity.attributes:
+                config["json_attributes_topic"] = config["state_topic"]
+                config["json_attributes_template"] = entity.attributes
+            topic = f"{self.discovery_prefix}/{entity.component}/{device}/{what}/config"
+            messages[topic] = json.dumps(config).encode()
+        return messages

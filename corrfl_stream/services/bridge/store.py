@@ -1,0 +1,166 @@
+"""What the bridge keeps on disk: the minutes that Kafka has not taken, and its listing.
+
+It is one SQLite file. Readings show when a room is occupied, so only its owner may read it, and what Kafka
+has taken is overwritten.
+"""
+
+import hashlib
+import logging
+import sqlite3
+from collections import deque
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import platformdirs
+from pydantic import TypeAdapter
+
+from corrfl_schemas.encode import encode
+from corrfl_schemas.errors import InputError
+from corrfl_schemas.liveness import DeadLetter
+from corrfl_schemas.messages import Message, topic_of
+from corrfl_stream.services.bridge.client import address_of
+from corrfl_stream.services.bridge.listing import Listing
+from corrfl_stream.services.bridge.settings import Mqtt
+
+log = logging.getLogger(__name__)
+
+VERSION = 1
+FILE = "bridge.sqlite"
+_SETTINGS = """
+    PRAGMA locking_mode = EXCLUSIVE;
+    PRAGMA auto_vacuum = FULL;
+    PRAGMA journal_mode = TRUNCATE;
+    PRAGMA secure_delete = ON;
+    BEGIN EXCLUSIVE;
+    COMMIT;
+"""
+_TABLES = f"""
+    BEGIN;
+    CREATE TABLE minutes (id INTEGER PRIMARY KEY AUTOINCREMENT, count INTEGER, records BLOB);
+    CREATE TABLE listing (json TEXT NOT NULL);
+    INSERT INTO listing VALUES ('{{}}');
+    PRAGMA user_version = {VERSION};
+    COMMIT;
+"""
+
+
+class Unsent(NamedTuple):
+    """A record. Its partition is chosen when it is sent, since their number may change meanwhile."""
+
+    topic: str
+    room: str | None
+    key: str
+    value: str
+
+
+_RECORDS = TypeAdapter(list[Unsent])
+
+
+def default_folder(mqtt: Mqtt) -> Path:
+    """A bridge is known by its MQTT broker and its prefix there, which no two bridges share."""
+    host, port, _ = address_of(mqtt)
+    name = hashlib.sha256(f"{host}:{port}/{mqtt.mqtt_prefix}".encode()).hexdigest()[:16]
+    return platformdirs.user_state_path("corrfl") / f"bridge-{name}"
+
+
+class Store:
+    def __init__(self, folder: Path, most_records: int) -> None:
+        self.path, self._most_records = folder / FILE, most_records
+        self._unwritten: deque[list[Unsent]] = deque()
+        """The newest minutes, while the disk is full."""
+        self._failing = False
+        self._taken_row = 0
+        """Rows up to this one are done with, even if the disk would not let them go."""
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not self.path.exists():
+            self.path.touch(mode=0o600)
+        try:
+            self._db = sqlite3.connect(self.path, timeout=1, isolation_level=None, check_same_thread=False)
+            self._open()
+        except (sqlite3.Error, ValueError) as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+                raise InputError(
+                    f"Another bridge is using {folder}. Stop it, or set another --mqtt-prefix and --state."
+                ) from None
+            reason = str(error).splitlines()[0]
+            raise InputError(f"Cannot use {self.path}: {reason}. Move it away, or set --state.") from None
+
+    def _open(self) -> None:
+        self._db.executescript(_SETTINGS)
+        ((version,),) = self._db.execute("PRAGMA user_version")
+        if not version:
+            self._db.executescript(_TABLES)
+        elif version != VERSION:
+            raise ValueError(f"it has format {version}, and this release reads {VERSION}")
+        ((listing,),) = self._db.execute("SELECT json FROM listing")
+        self.listing, self._saved_listing = (Listing.model_validate_json(listing) for _ in range(2))
+        ((self.minutes, self._records),) = self._db.execute("SELECT count(*), total(count) FROM minutes")
+
+    def close(self) -> None:
+        self._write()
+        self.save_listing()
+        if self._unwritten:
+            log.error("%d minutes could not be written to %s, and are lost", len(self._unwritten), self.path)
+        self._db.close()
+
+    def save_listing(self) -> None:
+        # Not ahead of the orders that a changed list gave, or a restart would not give them again.
+        due = self.listing != self._saved_listing and not self._unwritten
+        if due and self._change("UPDATE listing SET json = ?", self.listing.model_dump_json()):
+            self._saved_listing = self.listing.model_copy(deep=True)
+
+    def receive(self, messages: Sequence[Message]) -> None:
+        records = []
+        for message in messages:
+            key, values = encode(message)
+            room = None if isinstance(message, DeadLetter) else getattr(message, "room", None)
+            records += [Unsent(topic_of(message), room, key.decode(), value.decode()) for value in values]
+        if not records:
+            return
+        self._unwritten.append(records)
+        self.minutes, self._records = self.minutes + 1, self._records + len(records)
+        self._write()
+        while self._records > self._most_records and self.minutes > 1:
+            self.taken(self.oldest())
+            log.error("the buffer is full, so its oldest minute is lost; bring Kafka back, or raise --buffer")
+
+    def _write(self) -> None:
+        insert = "INSERT INTO minutes (count, records) VALUES (?, ?)"
+        while self._unwritten:
+            if not self._change(insert, len(self._unwritten[0]), _RECORDS.dump_json(self._unwritten[0])):
+                return
+            self._unwritten.popleft()
+
+    def _first(self) -> tuple[int | None, list[Unsent]]:
+        query = "SELECT id, records FROM minutes WHERE id > ? ORDER BY id LIMIT 1"
+        row = self._db.execute(query, (self._taken_row,)).fetchone()
+        return (row[0], _RECORDS.validate_json(row[1])) if row else (None, self._unwritten[0])
+
+    def oldest(self) -> list[Unsent]:
+        """The records of the oldest minute."""
+        return self._first()[1]
+
+    def taken(self, records: list[Unsent]) -> None:
+        """Forget the minute that `oldest` gave, unless a full buffer has dropped it since."""
+        row, first = self._first()
+        if first != records:
+            return
+        if row is None:
+            self._unwritten.popleft()
+        else:
+            self._taken_row = row
+            self._change("DELETE FROM minutes WHERE id <= ?", row)
+        self.minutes, self._records = self.minutes - 1, self._records - len(records)
+
+    def _change(self, statement: str, *values: object) -> bool:
+        """A full disk must not stop the readings, which then wait in memory."""
+        try:
+            self._db.execute(statement, values)
+        except sqlite3.OperationalError as error:
+            if not self._failing:
+                log.error("cannot write to %s, so a stop would lose readings: %s", self.path, error)
+            self._failing = True
+        else:
+            self._failing = False
+        return not self._failing
