@@ -5,7 +5,19 @@ import sys
 import typer
 
 from corrfl_schemas.errors import InputError
-from corrfl_stream.cli import bridge, broker, compose, data, export, monitor, paper, replay, roles, runs
+from corrfl_stream.cli import (
+    bridge,
+    broker,
+    compose,
+    data,
+    export,
+    monitor,
+    paper,
+    replay,
+    roles,
+    runs,
+    topics,
+)
 
 app = typer.Typer(
     help="Federated CO₂ forecasting that keeps a silent sensor group's model learning.",
@@ -29,6 +41,7 @@ app.command(rich_help_panel="Services")(roles.worker)
 app.command(rich_help_panel="Services")(roles.trainer)
 app.command(rich_help_panel="Services")(roles.referee)
 app.command(rich_help_panel="Services")(monitor.monitor)
+app.command(rich_help_panel="Services")(topics.topics)
 app.command(rich_help_panel="Services")(compose.compose)
 
 

@@ -1,91 +1,140 @@
 """The file of `backtest --save-state`: all that was learned, for a live system to start from.
 
-It is safetensors. Each room is two tensors of bytes, so that a worker reads its own without torch.
+It is safetensors, with a tensor of bytes for each room and role, so a worker reads its own without torch.
 """
 
 import zlib
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any, Literal
 
 import numpy as np
 import safetensors.numpy
-from pydantic import TypeAdapter
 
 from corrfl_schemas.errors import InputError
-from corrfl_stream.learning.recipe import Recipe
-from corrfl_stream.roles import snapshot
-from corrfl_stream.roles.worker.role import Worker, WorkerRoom
-from corrfl_stream.roles.worker.warm import UNCLAIMED, Seed, renamed
+from corrfl_stream.learning import recipe as working
+from corrfl_stream.state.parts import from_part, to_part
+from corrfl_stream.state.roles import format_of, kind_of
+from corrfl_stream.state.stored import VERSION, Source, Stored
 
-if TYPE_CHECKING:
-    from corrfl_stream.roles.trainer.role import Trainer
-
-FORMAT, VERSION = "corrfl-state", 1
-_RECIPE = TypeAdapter(Recipe)
+FORMAT = "corrfl-state"
+_CURE = "Write it again with `corrfl backtest DATA --save-state FILE`."
+_KINDS_OF_VERSION_1 = {"nodes": "worker", "rebuilding": "trainer"}
 
 
-@dataclass
-class _Seeds:
-    groups: list[Seed]
+class Recipe(Stored, twin=working.Recipe):
+    preset: Literal["default", "paper"]
+    method: Literal["blend", "corrfl"]
+    mdf: int
+    horizon_min: int
+    cycle_min: int
+    warmup_min: int
+    seed: int
 
 
-def seeds_of(room: WorkerRoom) -> list[Seed]:
-    """Each node's current model: its own, or while its group is missing the rebuilt one."""
-    seeds = []
-    for name, group in room.groups.items():
-        exchange, learners = group.exchange, group.cohort.learners
-        if not exchange.present and exchange.last_reading is not None:
-            rebuilt = exchange.downlink.in_effect(group.merge.frontier, exchange.last_reading + 1)
-            if rebuilt is not None:
-                learners = {node: replace(learner, weights=rebuilt) for node, learner in learners.items()}
-        seeds.append(Seed(name, room.roster.groups[name].channels, learners))
-    return seeds
+@dataclass(frozen=True)
+class LearnedRooms(Mapping[str, Any]):
+    """What one role has learned, by room. Each look-up gives a fresh copy."""
 
+    kind: str
+    parts: Mapping[str, bytes]
+    recipe: working.Recipe
 
-def save_state(path: Path, worker: Worker, trainer: "Trainer") -> None:
-    parts = {}
-    for name, room in trainer.rooms.items():
-        rebuilding = snapshot.restore(type(room.rebuilding), snapshot.save(room.rebuilding))
-        for group, track in rebuilding.tracks.items():
-            rebuilding.end(group)
-            track.expect_jump()  # The live group may have other nodes.
-        unclaimed = renamed(rebuilding, {group: UNCLAIMED + group for group in rebuilding.tracks})
-        parts[f"{name}/rebuilding"] = snapshot.save(unclaimed)
-        parts[f"{name}/nodes"] = snapshot.save(_Seeds(seeds_of(worker.rooms[name])))
-    tensors = {name: np.frombuffer(part, np.uint8) for name, part in parts.items()}
-    facts = {"format": FORMAT, "version": str(VERSION), "recipe": _RECIPE.dump_json(worker.recipe).decode()}
-    draft = path.with_name(f"{path.name}.part")
-    draft.write_bytes(safetensors.numpy.save(tensors, facts))
-    draft.replace(path)
+    def __getitem__(self, room: str) -> Any:
+        model = format_of(self.kind).learned
+        assert model
+        return from_part(model, self.parts[room], self.recipe)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.parts)
+
+    def __len__(self) -> int:
+        return len(self.parts)
 
 
 @dataclass(frozen=True)
 class SavedState:
-    recipe: Recipe
-    seeds: Mapping[str, list[Seed]]
-    rebuildings: Mapping[str, bytes]
-    """Both by room."""
+    recipe: working.Recipe
+    parts: Mapping[str, Mapping[str, bytes]]
+    """By the kind of role, and room."""
+    stand_in: Any = None
+
+    @classmethod
+    def of(cls, *roles: Any) -> "SavedState":
+        parts: dict[str, dict[str, bytes]] = defaultdict(dict)
+        for role in roles:
+            stored = format_of(kind_of(role))
+            for name, room in role.rooms.items() if stored.learned else ():
+                assert stored.learned
+                parts[kind_of(role)][name] = to_part(stored.learned, stored.learned_of(room))
+        return cls(roles[0].recipe, parts)
+
+    def learned(self, kind: str, under: working.Recipe | None = None) -> LearnedRooms:
+        """To run `under` other settings than it was learned with, as long as the models' shapes stay."""
+        return LearnedRooms(kind, self.parts.get(kind, {}), under or self.recipe)
+
+    @property
+    def seeds(self) -> Any:
+        return _Seeds(self.learned("worker"))
+
+    @property
+    def rebuildings(self) -> Any:
+        return self.learned("trainer")
+
+    def warm(self, role: Any) -> None:
+        """Have the role start its new rooms from this."""
+        role.warm = self.learned(kind_of(role), role.recipe)
+
+    def write(self, path: Path) -> None:
+        tensors = {
+            f"{room}/{kind}": np.frombuffer(part, np.uint8)
+            for kind, rooms in self.parts.items()
+            for room, part in rooms.items()
+        }
+        facts = {
+            "format": FORMAT,
+            "version": str(VERSION),
+            "recipe": Recipe.of(self.recipe).model_dump_json(),
+        }
+        draft = path.with_name(f"{path.name}.part")
+        draft.write_bytes(safetensors.numpy.save(tensors, facts))
+        draft.replace(path)
 
     @classmethod
     def read(cls, path: Path) -> "SavedState":
-        cure = "Write it again with `corrfl backtest DATA --save-state FILE`."
+        parts: dict[str, dict[str, bytes]] = defaultdict(dict)
         try:
             with safetensors.safe_open(path, "numpy") as file:
                 facts = file.metadata() or {}
                 if facts.get("format") != FORMAT:
-                    raise InputError(f"{path} is not a saved state. {cure}")
-                if (version := facts.get("version")) != str(VERSION):
-                    raise InputError(f"{path} has format {version}, and this release reads {VERSION}. {cure}")
-                parts = {name: file.get_tensor(name).tobytes() for name in file.keys()}  # noqa: SIM118
-            rooms = [name.removesuffix("/nodes") for name in parts if name.endswith("/nodes")]
-            return cls(
-                _RECIPE.validate_json(facts["recipe"]),
-                {room: snapshot.restore(_Seeds, parts[f"{room}/nodes"]).groups for room in rooms},
-                {room: parts[f"{room}/rebuilding"] for room in rooms},
-            )
+                    raise InputError(f"{path} is not a saved state. {_CURE}")
+                if (version := int(facts["version"])) > VERSION:
+                    raise InputError(
+                        f"{path} has format {version}, and this release reads up to {VERSION}. {_CURE}"
+                    )
+                for name in file.keys():  # noqa: SIM118
+                    room, kind = name.split("/")
+                    parts[_KINDS_OF_VERSION_1.get(kind, kind)][room] = file.get_tensor(name).tobytes()
+            saved = cls(Recipe.from_json(facts["recipe"], Source(version, {})).working({}), parts)
+            # Damage shows now, and not when a room first speaks. The others' parts would load torch.
+            list(saved.learned("worker").values())
+            return saved
         except OSError:
-            raise InputError(f"Cannot read the file {path}. {cure}") from None
+            raise InputError(f"Cannot read the file {path}. {_CURE}") from None
         except (safetensors.SafetensorError, ValueError, KeyError, zlib.error):
-            raise InputError(f"{path} is damaged, or not a saved state. {cure}") from None
+            raise InputError(f"{path} is damaged, or not a saved state. {_CURE}") from None
+
+
+class _Seeds(dict[str, Any]):
+    def items(self) -> Any:
+        return [(room, learned.groups) for room, learned in super().items()]
+
+
+def seeds_of(room: Any) -> Any:
+    return room.current_models().groups
+
+
+def save_state(path: Path, *roles: Any) -> None:
+    SavedState.of(*roles).write(path)

@@ -14,6 +14,7 @@ from corrfl_schemas.fields import to_iso
 from corrfl_schemas.liveness import DeadLetter, Event, Handover, Heartbeat
 from corrfl_schemas.messages import Block, Message
 from corrfl_schemas.outlook import Outlooks
+from corrfl_schemas.replay import ProducerReport
 from corrfl_schemas.scores import GroupReport, OutageReport, ServiceReport
 from corrfl_schemas.weights import WeightsRecord
 
@@ -43,6 +44,8 @@ def key_of(message: Message) -> str:
             return f"/{message.service}/{message.partition}/{message.kind}"
         case OutageOrder() | GroupReport():
             return f"{message.room}/{message.group}/{message.kind}"
+        case ProducerReport():
+            return f"{message.room}/{message.source}/{message.kind}"
         case RetireOrder():
             return f"{message.room}/{message.node or ''}/{message.kind}"
         case OutageReport():

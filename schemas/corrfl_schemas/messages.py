@@ -5,12 +5,13 @@ from corrfl_schemas.blocks import Forecasts, Labels, Readings, RoomForecasts
 from corrfl_schemas.control import Clock, OutageOrder, Position, RetireOrder, Roster
 from corrfl_schemas.liveness import DeadLetter, Event, Handover, Heartbeat, Sighting
 from corrfl_schemas.outlook import Outlooks, OutlookScore
+from corrfl_schemas.replay import ProducerReport
 from corrfl_schemas.scores import Brief, Report, Trace
 from corrfl_schemas.weights import WeightsRecord
 
 Control = Roster | Clock | Position | OutageOrder | RetireOrder
 SignOfLife = Heartbeat | Handover | Sighting
-Score = Report | Brief | Trace | OutlookScore
+Score = Report | Brief | Trace | OutlookScore | ProducerReport
 Block = Readings | Labels | Forecasts | RoomForecasts | Outlooks
 Message = Block | WeightsRecord | Control | SignOfLife | Score | Event | DeadLetter
 

@@ -71,6 +71,22 @@ class RoomReport(Versioned):
     """Of the labels, if they have a fault."""
 
 
+class Outage(Part):
+    group: Name
+    start: Minute
+    """The first minute without readings."""
+    end: Minute | None = None
+    rebuilt_models: Count = 0
+    frozen_models: Count = 0
+    """Those of them that were only the frozen weights."""
+    corrfl_share: Share = 0
+    """The mean over its rebuilt models."""
+    coverage: Share = 0
+    """As rehearsed when it began."""
+    bytes: Count = 0
+    """All of the room's weights, up and down, while it lasted."""
+
+
 class GroupStatus(Part):
     state: Literal["waiting", "up", "missing"]
     uplink_bytes: Count
@@ -82,6 +98,8 @@ class GroupStatus(Part):
     corrfl_share: Share
     fallback: str | None
     """During an outage, why the frozen weights are published."""
+    outage: Outage | None = None
+    """The one under way."""
 
 
 class TrainerReport(Versioned):
@@ -93,20 +111,7 @@ class TrainerReport(Versioned):
     losses: dict[str, Number]
     correlations: dict[str, Number]
     device: str
-
-
-class Outage(Part):
-    group: Name
-    start: Minute
-    """The first minute without readings."""
-    end: Minute | None = None
-    rebuilt_models: Count = 0
-    corrfl_share: Share = 0
-    """The mean over its rebuilt models."""
-    coverage: Share = 0
-    """As rehearsed when it began."""
-    bytes: Count = 0
-    """All of the room's weights, up and down, while it lasted."""
+    warmup_left_min: Minutes = 0
 
 
 class OutageReport(Versioned):

@@ -14,7 +14,8 @@ from corrfl_stream.cli.roles import Start
 from corrfl_stream.learning.forecast import scaling
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.settings.learning import Learning
-from corrfl_stream.state.warm_start import SavedState, save_state
+from corrfl_stream.state.roles import restore, save
+from corrfl_stream.state.warm_start import SavedState
 from tests.building.rooms import DAY, between, whole_room
 
 HISTORY_MIN = 7 * DAY
@@ -23,7 +24,7 @@ HISTORY_MIN = 7 * DAY
 @pytest.fixture(scope="module")
 def state_file(tmp_path_factory):
     run = Backtest([between(whole_room(), 0, HISTORY_MIN)], keep_forecasts=False).run()
-    save_state(path := tmp_path_factory.mktemp("warm") / "office.state", run.worker, run.trainer)
+    SavedState.of(run.worker, run.trainer).write(path := tmp_path_factory.mktemp("warm") / "office.state")
     return path
 
 
@@ -42,7 +43,8 @@ def as_it_is_live(room):
 def system(room, saved=None, orders=()):
     run = Backtest([room], orders=orders, keep_forecasts=False)
     if saved:
-        run.worker.warm, run.trainer.warm = saved.seeds, saved.rebuildings
+        saved.warm(run.worker)
+        saved.warm(run.trainer)
     return run
 
 
@@ -82,7 +84,8 @@ def test_a_known_node_gets_its_own_model_and_an_unknown_one_its_groups(saved):
     known, unknown = room.groups["m1"][:2]
     live = replace(room, nodes=(known, replace(unknown, name="new")))
     enrol(worker := system(live, saved).worker, live)
-    learners, seed = worker.rooms[room.name].groups["m1"].cohort.learners, saved.seeds[room.name][0]
+    learners = worker.rooms[room.name].groups["m1"].cohort.learners
+    seed = saved.learned("worker")[room.name].groups[0]
     assert np.array_equal(learners[known.name].weights, seed.learners[known.name].weights)
     assert np.array_equal(learners[known.name].features.moments, seed.learners[known.name].features.moments)
     kin = seed.learners.values()
@@ -118,7 +121,7 @@ def test_a_checkpoint_wins_over_the_file(saved):
     room = between(whole_room(), HISTORY_MIN, HISTORY_MIN + 120)
     cold, warm = system(room).run(), system(room, saved)
     for before, after in ((cold.worker, warm.worker), (cold.trainer, warm.trainer)):
-        after.restore(before.save())
+        restore(after, save(before))
         enrol(after, room, revision=2)
     assert all(x.batches < 20 for x in warm.worker.rooms[room.name].groups["m1"].cohort.learners.values())
     assert warm.trainer.rooms[room.name].rebuilding.observed_min <= 120
@@ -139,7 +142,7 @@ def test_a_file_made_with_other_settings_is_refused_by_the_flags_name(state_file
 
 def test_a_missing_damaged_or_newer_file_is_refused(state_file, tmp_path):
     (tmp_path / "cut").write_bytes(state_file.read_bytes()[:-100])
-    safetensors.numpy.save_file({}, tmp_path / "newer", {"format": "corrfl-state", "version": "2"})
-    for name, cause in {"missing": "Cannot read", "cut": "damaged", "newer": "has format 2"}.items():
+    safetensors.numpy.save_file({}, tmp_path / "newer", {"format": "corrfl-state", "version": "99"})
+    for name, cause in {"missing": "Cannot read", "cut": "damaged", "newer": "has format 99"}.items():
         with pytest.raises(InputError, match=cause):
             SavedState.read(tmp_path / name)

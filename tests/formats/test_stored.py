@@ -1,22 +1,54 @@
-"""What a release stored must open in every later one.
+"""What a release stored opens in every later one. `write_samples.py` made the samples, which never change.
 
-Each `checkpoint-N.zip` holds the parts that every role saved in format N, during an outage of a made-up
-room. Never replace one. For a new format, add the next: python -m tests.formats.test_stored N
+`roles.zip` holds the parts that every role saved at minute 320 of `new_world`. `live-roles.zip` holds those
+of a live room at minute 120, when c had been silent for 20 minutes, and e had sent its first two readings.
 """
 
-import sys
+import base64
+import json
+import tarfile
 import zipfile
 from pathlib import Path
 
 import pytest
 
+from corrfl_producers.load import load_rooms
+from corrfl_schemas import topics
 from corrfl_schemas.control import OutageOrder
-from corrfl_stream.services.kafka.checkpoints import VERSION
+from corrfl_schemas.decode import parse
+from corrfl_schemas.weights import WeightsRecord
+from corrfl_stream.offline.backtest import Backtest
+from corrfl_stream.settings.learning import Learning
+from corrfl_stream.state.roles import restore, save
+from corrfl_stream.state.warm_start import SavedState
+from tests.formats.describe import RELEASED
+from tests.live.stack import RunningDemo, messages, wait_for
+from tests.roles.test_plain_producer import live, send
 from tests.roles.world import World
 from tests.rooms import START, small_room
 
-FOLDER = Path(__file__).parent
 SAVED_AT_MIN = 320
+OUTAGE = ["--outage", "m3", "--outage-start", "20%", "--outage-for", "1d", "--warmup", "4h"]
+
+
+@pytest.fixture(params=RELEASED.values())
+def samples(request):
+    return Path(__file__).with_name("released") / request.param
+
+
+def unpacked(archive, folder):
+    with tarfile.open(archive) as tar:
+        tar.extractall(folder, filter="data")
+    return folder
+
+
+def holds(now, then):
+    """Whether all that a release wrote is still there, with the same values."""
+    if isinstance(then, dict):
+        return all(name in now and holds(now[name], value) for name, value in then.items())
+    if isinstance(then, list):
+        return len(now) == len(then) and all(map(holds, now, then))
+    return now == (pytest.approx(then, rel=1e-4) if isinstance(then, float) else then)
 
 
 def new_world():
@@ -25,18 +57,29 @@ def new_world():
     )
 
 
-def test_there_is_a_sample_of_the_current_format():
-    assert (FOLDER / f"checkpoint-{VERSION}.zip").exists()
+def resume(world, archive):
+    with zipfile.ZipFile(archive) as stored:
+        for name in {part.partition("/")[0] for part in stored.namelist()}:
+            role = world.processes[name].role
+            restore(role, (stored.read(part) for part in stored.namelist() if part.startswith(f"{name}/")))
+            restore(role, list(save(role)))
+    return world
 
 
-@pytest.mark.parametrize("path", sorted(FOLDER.glob("checkpoint-*.zip")), ids=lambda path: path.stem)
-def test_every_role_goes_on_from_a_stored_checkpoint(path):
-    world = new_world()
-    with zipfile.ZipFile(path) as stored:
-        for name, process in world.processes.items():
-            process.role.restore(
-                stored.read(part) for part in stored.namelist() if part.startswith(f"{name}/")
-            )
+def test_a_live_room_goes_on_with_its_outage_and_its_half_discovered_node(samples):
+    world = resume(live(), samples / "live-roles.zip")
+    for process in world.processes.values():
+        process.clock.now_s = 120 * 60
+    send(world, [120], nodes="abde")
+    assert world.summary()["groups"]["m4"] == ["e"]
+    send(world, range(121, 130), nodes="abcde")
+    assert world.events() == [("group_joined", "m4"), ("group_back", "m2")]
+    assert [f.time - START for f in world.messages(topics.ROOM_FORECASTS)] == list(range(120, 130))
+    assert world.reasons() == []
+
+
+def test_every_role_goes_on_from_its_stored_parts(samples):
+    world = resume(new_world(), samples / "roles.zip")
     for producer in world.producers.values():
         producer.elapsed_min = world.elapsed_min = SAVED_AT_MIN
     summary = world.finish().summary()
@@ -44,15 +87,58 @@ def test_every_role_goes_on_from_a_stored_checkpoint(path):
     assert world.reasons() == []
     (outage,) = summary["outages"]
     assert (outage["forecasts"], outage["rebuilt_models"]) == (200, 26)
-    assert summary["room_forecast"]["forecasts"] == 595
-    assert summary["room_forecast"]["mae"] == pytest.approx(
-        new_world().finish().summary()["room_forecast"]["mae"], rel=0.05
+    assert summary["room_forecast"] == pytest.approx(
+        new_world().finish().summary()["room_forecast"], rel=1e-4
     )
 
 
-if __name__ == "__main__":
-    world = new_world().run(SAVED_AT_MIN / 8).run(1, minutes_a_second=0)
-    with zipfile.ZipFile(FOLDER / f"checkpoint-{sys.argv[1]}.zip", "x", zipfile.ZIP_DEFLATED) as stored:
-        for name, process in world.processes.items():
-            for number, part in enumerate(process.role.save()):
-                stored.writestr(f"{name}/{number}", part)
+def test_every_kind_of_message_reads_back_whole(samples):
+    stored = [
+        m for m in json.loads((samples / "messages.json").read_text()) if m["topic"] != topics.MONITOR_STATE
+    ]
+    assert len(stored) > 20
+    for record in stored:
+        value = base64.b64decode(record["value"])
+        message = parse(record["topic"], record["key"].encode(), value)
+        if isinstance(message, WeightsRecord):
+            assert message.value == value
+        else:
+            assert holds(json.loads(message.model_dump_json()), json.loads(value))
+
+
+def test_a_saved_state_starts_a_room_warm(samples, tmp_path):
+    (room,) = load_rooms(unpacked(samples / "demo.tar.xz", tmp_path) / "data")
+    saved, run = SavedState.read(samples / "default.state"), Backtest([room], Learning(warmup="4h"))
+    cold = Backtest([room], Learning(warmup="4h")).run()
+    for role in (run.worker, run.trainer):
+        saved.warm(role)
+    assert (run.run().live["mae"] < cold.live["mae"]).all()
+    assert run.trainer.rooms["room00"].rebuilding.observed_min > 1.9 * 2880
+
+
+def test_a_saved_state_of_the_papers_preset_opens_whole(samples, tmp_path):
+    saved = SavedState.read(unpacked(samples / "paper.state.tar.xz", tmp_path) / "paper.state")
+    assert saved.recipe == Learning(preset="paper").recipe
+    assert [group.channels for group in saved.learned("worker")["room"].groups] == [
+        ("temperature",),
+        ("co2",),
+    ]
+    assert saved.learned("trainer")["room"].corrfl.autoencoder.steps == 9
+
+
+@pytest.mark.slow
+def test_a_demo_that_was_killed_midway_resumes_and_ends_with_nothing_lost(samples, tmp_path):
+    folder = unpacked(samples / "demo.tar.xz", tmp_path)
+    arguments = [folder / "data", *OUTAGE, "--state", folder / "state", "--speed", "max"]
+    with RunningDemo(tmp_path, *arguments, "--timeout", 30) as demo:
+        wait_for(lambda: "the replay is over" in demo.stderr.read_text(), "the end", 180)
+        made = [(f.node, f.time) for f in messages(demo.kafka, topics.FORECASTS)]
+        events = [event.kind for event in messages(demo.kafka, topics.EVENTS)]
+        summary = demo.summary(interrupt=True)
+    undisturbed = json.loads((samples / "summary.json").read_text())
+    assert summary["readings"] == undisturbed["readings"]
+    for part in ("live", "room_forecast", "outages", "uplink"):
+        assert holds(summary["rooms"]["room00"][part], undisturbed["rooms"]["room00"][part]), part
+    assert len(made) == len(set(made))
+    assert events.count("group_missing") == events.count("group_back") == 1
+    assert "after 0 journalled" not in (folder / "state" / "worker-m1.log").read_text()

@@ -11,6 +11,7 @@ import pytest
 from corrfl_schemas import topics
 from corrfl_schemas.fields import to_iso
 from corrfl_schemas.weights import Encoding, Kind, Packed, WeightsRecord
+from corrfl_stream.offline.backtest import Backtest
 from tests.checker import Facts, problems
 from tests.roles.world import World
 from tests.rooms import START, small_room
@@ -113,6 +114,18 @@ def test_one_nodes_exploding_weights_spoil_neither_the_average_nor_the_autoencod
     assert all(150 <= forecast.co2 <= 10_000 for forecast in world.messages(topics.FORECASTS))
     scores = world.summary()["room_forecast"]
     assert scores["mae"] < 1.5 * scores["last_value"]
+
+
+def test_a_group_whose_every_update_is_refused_is_not_left_waiting_for_its_average():
+    run = Backtest([small_room(3000)])
+
+    def explode(share):
+        for learner in run.worker.rooms["lab"].groups["m1"].cohort.learners.values():
+            learner.weights = np.sign(learner.weights) * np.float32(1e3)
+
+    run.run(progress=explode)
+    assert {letter.reason.split(": ")[0] for letter in run.dead_letters} == {"m1/a", "m1/b"}
+    assert len(run.room_forecasts) == 3000
 
 
 def test_a_lost_record_heals_at_the_next_key_frame():

@@ -19,6 +19,7 @@ from corrfl_stream.roles.trainer.role import Trainer
 from corrfl_stream.roles.worker.role import Worker
 from corrfl_stream.services.kafka.clock import ListeningClock
 from corrfl_stream.settings.learning import Learning
+from corrfl_stream.state.roles import restore, save
 
 Record = namedtuple("Record", "key value offset timestamp")
 BROKER_CLOCK_MS = 1_700_000_000_000
@@ -60,14 +61,14 @@ class Process:
             self.world.publish(message for message in out if isinstance(message, SignOfLife))
 
     def checkpoint(self):
-        self.saved, self.journal = (list(self.role.save()), self.offsets), []
+        self.saved, self.journal = (list(save(self.role)), self.offsets), []
 
     def restart(self):
         self.role = self.make()
         self.world.publish(self.role.greeting())
         self.offsets = self.saved[1] if self.saved else dict.fromkeys(self.role.inputs, 0)
         if self.saved:
-            self.role.restore(self.saved[0])
+            restore(self.role, self.saved[0])
         for step in self.journal:
             self._step(*step)
         self.clock = ListeningClock(

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from corrfl_schemas.limits import LAST_MINUTE
 from corrfl_schemas.weights import Encoding, Kind, Packed, WeightsRecord
 
 weights = arrays(np.float32, st.integers(1, 20).map(lambda n: 2 * n), elements=st.floats(-100, 100, width=32))
@@ -19,9 +20,9 @@ def records(draw):
     if kind in (Kind.UPDATE, Kind.AVERAGE, Kind.REBUILT):
         packed = Packed.of(draw(weights), draw(st.sampled_from(list(Encoding)[1:])))
     node, share = "nöde" * (kind is Kind.UPDATE), 0.25 * (kind is Kind.REBUILT)
-    return WeightsRecord(
-        "room", "m1", kind, draw(words), draw(words), draw(words), packed, node, share, -share
-    )
+    time = draw(st.integers(0, LAST_MINUTE))
+    base = draw(st.integers(0, time) if kind in (Kind.SILENT, Kind.BACK) else words)
+    return WeightsRecord("room", "m1", kind, time, draw(words), base, packed, node, share, -share)
 
 
 def check_refused_or_sound(key, value):

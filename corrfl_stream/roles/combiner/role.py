@@ -8,7 +8,7 @@ import numpy as np
 from corrfl_schemas import topics
 from corrfl_schemas.blocks import Forecasts, Labels, RoomForecasts
 from corrfl_schemas.control import Roster
-from corrfl_schemas.liveness import DeadLetter, Event, EventKind, Handover, Heartbeat, Sighting
+from corrfl_schemas.liveness import DeadLetter, Event, EventKind, Heartbeat, Sighting
 from corrfl_schemas.messages import Message
 from corrfl_schemas.scores import RoomReport
 from corrfl_stream.learning.arrays import Floats
@@ -16,10 +16,10 @@ from corrfl_stream.learning.forecast.ensemble import Ensemble, mean_forecast
 from corrfl_stream.learning.forecast.features import valid_labels
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.inbox import CHUNK_MIN, Inbox
-from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.core.scorecard import LiveScorecard
+from corrfl_stream.roles.core.server import Server
 from corrfl_stream.roles.core.timing import LATENESS_S, SILENT_INTERVALS, Moment, Timeouts
-from corrfl_stream.roles.core.watermarks import LABELS, Merge
+from corrfl_stream.roles.core.watermarks import LABELS, Watermarks
 from corrfl_stream.roles.membership.announcer import Announcer
 
 
@@ -27,7 +27,7 @@ from corrfl_stream.roles.membership.announcer import Announcer
 class CombinerRoom:
     recipe: Recipe
     roster: Roster
-    merge: Merge
+    watermarks: Watermarks
     ensemble: Ensemble
     scorecard: LiveScorecard
     labels: Inbox = field(default_factory=lambda: Inbox.empty(1))
@@ -40,28 +40,28 @@ class CombinerRoom:
 
     @property
     def frontier(self) -> int:
-        return self.merge.frontier
+        return self.watermarks.frontier
 
     def enrol(self, roster: Roster, moment: Moment, out: list[Message]) -> None:
         self.roster = roster
-        self.merge.enrol(roster, [LABELS, *roster.groups], moment.now_s)
+        self.watermarks.enrol(roster, [LABELS, *roster.groups], moment.now_s)
         for group in roster.groups.values():
             self.nodes |= {node: Inbox.empty(2) for node in group.nodes if node not in self.nodes}
 
     def take(self, message: Message, moment: Moment, out: list[Message]) -> bool:
         if isinstance(message, Labels):
-            source = self.merge.hear(LABELS, moment.now_s)
+            source = self.watermarks.hear(LABELS, moment.now_s)
             # The workers read the same labels, and report those that are refused.
             self.labels.admit(
-                message.minutes, valid_labels(self.recipe, message.co2)[:, None], self.merge, source
+                message.minutes, valid_labels(self.recipe, message.co2)[:, None], self.watermarks, source
             )
         elif isinstance(message, Heartbeat | Forecasts):
             if message.group not in self.roster.groups:
                 return False
-            source = self.merge.inputs[message.group]
+            source = self.watermarks.inputs[message.group]
             if isinstance(message, Heartbeat):
                 if message.fresh:
-                    self.merge.hear(message.group, moment.now_s)
+                    self.watermarks.hear(message.group, moment.now_s)
                 source.promise(message.forecasts, message.time, moment.now_s)
                 return True
             if not self.nodes.keys() >= set(message.nodes):
@@ -79,15 +79,15 @@ class CombinerRoom:
         return True
 
     def advance(self, moment: Moment, out: list[Message]) -> None:
-        self.merge.expire(
+        self.watermarks.expire(
             moment, lambda name: moment.timeouts.of(self.roster, None if name == LABELS else name)
         )
         # Twice a worker's lateness, so that a group which waited for one of its nodes is not left out.
-        until = self.merge.closable(moment, 2 * LATENESS_S)
+        until = self.watermarks.closable(moment, 2 * LATENESS_S)
         while self.frontier < until:
             inboxes = [self.labels, *self.nodes.values()]
             start = min(until - 1, *(inbox.first(until) for inbox in inboxes))
-            self.merge.frontier = stop = min(until, start + CHUNK_MIN)
+            self.watermarks.frontier = stop = min(until, start + CHUNK_MIN)
             self._close(start, stop, out)
             for inbox in inboxes:
                 inbox.drop_before(stop)
@@ -151,24 +151,21 @@ class CombinerRoom:
         return [report]
 
 
-class Combiner(Role[CombinerRoom]):
+class Combiner(Server[CombinerRoom]):
     inputs = (topics.CONTROL, topics.LABELS, topics.FORECASTS, topics.HEARTBEATS)
-    room_type = CombinerRoom
 
     def __init__(self, recipe: Recipe, timeouts: Timeouts) -> None:
         super().__init__("combiner", recipe, timeouts)
 
     def _open(self, roster: Roster) -> CombinerRoom:
         scorecard = LiveScorecard("room", self.recipe.horizon_min)
-        return CombinerRoom(self.recipe, roster, Merge(roster.start), Ensemble.start(self.recipe), scorecard)
+        return CombinerRoom(
+            self.recipe, roster, Watermarks(roster.start), Ensemble.start(self.recipe), scorecard
+        )
 
     def _take(self, room: str, message: Message, moment: Moment, out: list[Message]) -> None:
         if not isinstance(message, Sighting):
             super()._take(room, message, moment, out)
-
-    def _excuse(self, handover: Handover, moment: Moment) -> None:
-        for room in self.rooms.values():
-            room.merge.excuse(handover, moment.now_s)
 
     def _advance(self, rooms: Sequence[CombinerRoom], moment: Moment, out: list[Message]) -> None:
         for room in rooms:

@@ -7,7 +7,7 @@ import numpy as np
 from corrfl_schemas.fields import to_iso
 from corrfl_schemas.limits import MAX_WAITING_MIN
 from corrfl_stream.learning.arrays import Floats, Ints
-from corrfl_stream.roles.core.watermarks import Input, Merge
+from corrfl_stream.roles.core.watermarks import Input, Watermarks
 
 CHUNK_MIN = 4096
 """The most minutes that are laid out and closed at once."""
@@ -39,26 +39,28 @@ class Inbox:
     def empty(cls, columns: int) -> "Inbox":
         return cls(np.empty(0, np.int64), np.empty((0, columns)))
 
-    def admit(self, minutes: Ints, values: Floats, merge: Merge, source: Input) -> list[str]:
-        """Take rows in the order sent, moving the input's mark. Returns the reason for each refusal."""
+    def admit(self, minutes: Ints, values: Floats, watermarks: Watermarks, source: Input) -> list[str]:
+        """Take rows in the order sent, moving the input's watermark. Returns the reason for each refusal."""
         if len(self.minutes) + len(minutes) > MAX_WAITING_MIN:
             return [f"over {MAX_WAITING_MIN} minutes of this input already wait for the others"]
         refusals: list[str] = []
-        passed = max(source.mark, merge.frontier) - 1
+        passed = max(source.watermark, watermarks.frontier) - 1
         latest = int(minutes.max())
-        beyond = merge.end is not None and latest >= merge.end
+        beyond = watermarks.end is not None and latest >= watermarks.end
         if (
             self.doubted
             or beyond
             or (latest > passed + JUMP_MIN and np.diff(minutes, prepend=passed).max() > JUMP_MIN)
         ):
-            rows = self._screen(list(zip(minutes.tolist(), values, strict=True)), passed, merge.end, refusals)
+            rows = self._screen(
+                list(zip(minutes.tolist(), values, strict=True)), passed, watermarks.end, refusals
+            )
             if not rows:
                 return refusals
             minutes, values = np.array([minute for minute, _ in rows]), np.array([row for _, row in rows])
             latest = int(minutes.max())
-        source.mark = max(source.mark, latest + 1)
-        self.add(minutes, values, merge.frontier)
+        source.watermark = max(source.watermark, latest + 1)
+        self.add(minutes, values, watermarks.frontier)
         return refusals
 
     def _screen(

@@ -20,7 +20,7 @@ class _Record(NamedTuple):
 
 
 @dataclass
-class Held:
+class PendingRecords:
     """In their wire form, which can be saved."""
 
     topic: str
@@ -30,7 +30,7 @@ class Held:
 
 @dataclass
 class Pending:
-    rooms: dict[str, list[Held]] = field(default_factory=dict)
+    rooms: dict[str, list[PendingRecords]] = field(default_factory=dict)
     since_s: dict[str, float] = field(default_factory=dict)
     records: int = 0
 
@@ -40,7 +40,7 @@ class Pending:
             reason = f"over {MAX_HELD_RECORDS} records wait for a roster; is the trainer running?"
             return [DeadLetter(topic=topic_of(message), room=room, reason=reason)]
         self.records += len(values)
-        self.rooms.setdefault(room, []).append(Held(topic_of(message), key, values))
+        self.rooms.setdefault(room, []).append(PendingRecords(topic_of(message), key, values))
         self.since_s.setdefault(room, now_s)
         return []
 
@@ -61,7 +61,7 @@ class Pending:
             letters.append(DeadLetter(topic=held[0].topic, room=room, reason=reason))
         return letters
 
-    def _remove(self, room: str) -> list[Held]:
+    def _remove(self, room: str) -> list[PendingRecords]:
         held = self.rooms.pop(room, [])
         self.since_s.pop(room, None)
         self.records -= sum(len(h.values) for h in held)

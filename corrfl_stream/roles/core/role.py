@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import ClassVar, Generic, Protocol, TypeVar
 
 from corrfl_schemas import topics
@@ -12,9 +11,9 @@ from corrfl_schemas.liveness import DeadLetter, Handover
 from corrfl_schemas.messages import Message, topic_of
 from corrfl_schemas.scores import ServiceReport
 from corrfl_stream.learning.recipe import Recipe
-from corrfl_stream.roles import snapshot
 from corrfl_stream.roles.core.codec import Precision
 from corrfl_stream.roles.core.pending import Pending
+from corrfl_stream.roles.core.retired import Retired
 from corrfl_stream.roles.core.timing import Moment, Timeouts
 
 
@@ -36,18 +35,10 @@ class RoomState(Protocol):
 Room = TypeVar("Room", bound=RoomState)
 
 
-@dataclass
-class _Common:
-    timeouts: Timeouts
-    precision: Precision
-    lobby: Pending
-
-
 class Role(ABC, Generic[Room]):
     """The same batches at the same moments always give the same messages. Recovery rests on that."""
 
     inputs: ClassVar[tuple[str, ...]]
-    room_type: type[Room]
 
     def __init__(self, name: str, recipe: Recipe, timeouts: Timeouts, precision: Precision = "exact") -> None:
         self.name = name
@@ -55,7 +46,8 @@ class Role(ABC, Generic[Room]):
         self.timeouts = timeouts
         self.precision = precision
         self.rooms: dict[str, Room] = {}
-        self.lobby = Pending()
+        self.pending = Pending()
+        self.retired = Retired()
         self._unreported: set[str] = set()
 
     @abstractmethod
@@ -87,7 +79,7 @@ class Role(ABC, Generic[Room]):
                 self._take(message.room, message, moment, out)
                 touched.add(message.room)
         if caught_up:
-            out += self.lobby.expire(now_s)
+            out += self.pending.expire(now_s)
         rooms = [
             self.rooms[name] for name in sorted(self.rooms if caught_up else touched & self.rooms.keys())
         ]
@@ -111,7 +103,7 @@ class Role(ABC, Generic[Room]):
                 )
             )
         elif not known or not known.take(message, moment, out):
-            out += self.lobby.hold(room, message, moment.now_s)
+            out += self.pending.hold(room, message, moment.now_s)
 
     def _enrol(self, roster: Roster, moment: Moment, out: list[Message]) -> None:
         known = self.rooms.get(roster.room)
@@ -122,7 +114,7 @@ class Role(ABC, Generic[Room]):
             return
         room = self.rooms[roster.room] = known or self._open(roster)
         room.enrol(roster, moment, out)
-        for message in self.lobby.release(roster.room):
+        for message in self.pending.release(roster.room):
             self._take(roster.room, message, moment, out)
 
     def _objection(self, roster: Roster) -> str | None:
@@ -136,7 +128,7 @@ class Role(ABC, Generic[Room]):
         return None
 
     def reports(self) -> list[Message]:
-        """Running totals for the rooms that changed since the last call, or since `restore`."""
+        """Running totals for the rooms that changed since the last call, or since `resume`."""
         names, self._unreported = sorted(self._unreported & self.rooms.keys()), set()
         return [report for name in names for report in self.rooms[name].reports()]
 
@@ -159,16 +151,17 @@ class Role(ABC, Generic[Room]):
             default=None,
         )
 
+    def resume(self, rooms: Iterable[Room]) -> None:
+        """Go on with rooms that were stored."""
+        self.rooms = {room.roster.room: room for room in rooms}
+        self._unreported = set(self.rooms)
+
     def save(self) -> Iterator[bytes]:
-        """In parts, so that a thousand rooms are never in memory twice."""
-        yield snapshot.save(_Common(self.timeouts, self.precision, self.lobby))
-        yield from map(snapshot.save, self.rooms.values())
+        from corrfl_stream.state.roles import save
+
+        return save(self)
 
     def restore(self, parts: Iterable[bytes]) -> None:
-        rest = iter(parts)
-        common = snapshot.restore(_Common, next(rest))
-        self.timeouts, self.precision, self.lobby = common.timeouts, common.precision, common.lobby
-        self.rooms = {
-            room.roster.room: room for room in (snapshot.restore(self.room_type, part) for part in rest)
-        }
-        self._unreported = set(self.rooms)
+        from corrfl_stream.state.roles import restore
+
+        restore(self, parts)

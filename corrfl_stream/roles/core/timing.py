@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from corrfl_schemas.control import Roster
+from corrfl_stream.learning.recipe import Recipe
 
 SILENT_INTERVALS = 3
 """A group is missing after this many of its intervals without a reading."""
@@ -41,3 +42,8 @@ class Moment:
     timeouts: Timeouts
     clock_min: int | None = None
     """The nearest minute by the wall clock. A backtest has none."""
+
+
+def is_cycle_step(recipe: Recipe, minute: int) -> bool:
+    """Whether the weights dispatched at this minute are averaged for their group."""
+    return minute // recipe.step_min % recipe.cycle_steps == 0

@@ -1,6 +1,6 @@
-"""The event-time merge: which minutes may be closed.
+"""Which minutes may be closed.
 
-Each input has a mark, the first minute it has not passed. The frontier moves to the lowest mark among the
+Each input has a watermark, the first minute it has not passed. The frontier moves to the lowest among the
 inputs that are waited on. An input that is not heard for its timeout goes quiet, and is not waited on until
 it is heard again.
 """
@@ -19,7 +19,7 @@ HANDOVER_S = 15.0
 
 @dataclass
 class Input:
-    mark: int
+    watermark: int
     heard_s: float
     quiet: bool
     expected: bool = False
@@ -27,38 +27,38 @@ class Input:
     excused: bool = False
     received: int = 0
     promises: list[tuple[int, int, float]] = field(default_factory=list)
-    """(seq, mark, when): marks from heartbeats that hold once the records up to seq are here."""
+    """(seq, watermark, when): watermarks from heartbeats that hold once the records up to seq are here."""
 
     @property
     def awaited(self) -> bool:
         return self.expected or not self.quiet
 
     @property
-    def told(self) -> int:
-        return self.promises[-1][1] if self.promises else self.mark
+    def promised(self) -> int:
+        return self.promises[-1][1] if self.promises else self.watermark
 
-    def promise(self, seq: int, mark: int, now_s: float) -> None:
-        if mark > self.told:
-            self.promises.append((seq, mark, now_s))
+    def promise(self, seq: int, watermark: int, now_s: float) -> None:
+        if watermark > self.promised:
+            self.promises.append((seq, watermark, now_s))
 
     def keep_promises(self, moment: Moment) -> None:
         while self.promises:
-            seq, mark, made_s = self.promises[0]
+            seq, watermark, made_s = self.promises[0]
             lost = moment.caught_up and moment.now_s - made_s > PATIENCE_S
             if seq > self.received and not lost:
                 return
-            self.mark, self.received = mark, max(seq, self.received)
+            self.watermark, self.received = watermark, max(seq, self.received)
             del self.promises[0]
 
 
 @dataclass
-class Merge:
+class Watermarks:
     frontier: int
     end: int | None = None
     """Of a replay. An input that has reached it never times out."""
     inputs: dict[str, Input] = field(default_factory=dict)
     leads: list[tuple[float, int]] = field(default_factory=list)
-    """When the foremost input reached each mark."""
+    """When the foremost input reached each watermark."""
     overdue: int = 0
     """Minutes before this one have waited long enough for the rest."""
 
@@ -90,7 +90,7 @@ class Merge:
             return []
         expired = []
         for name, source in self.inputs.items():
-            ended = self.end is not None and source.told >= self.end
+            ended = self.end is not None and source.promised >= self.end
             if source.awaited and not ended and moment.now_s - source.heard_s > timeout_s(name):
                 expired += [] if source.quiet else [name]
                 source.quiet, source.expected = True, False
@@ -100,8 +100,8 @@ class Merge:
         """How far the frontier may move. Outside replays, `lateness_s` bounds the wait for any one minute."""
         for source in self.inputs.values():
             source.keep_promises(moment)
-        lead = max(source.mark for source in self.inputs.values())
-        until = min((source.mark for source in self.inputs.values() if source.awaited), default=lead)
+        lead = max(source.watermark for source in self.inputs.values())
+        until = min((source.watermark for source in self.inputs.values() if source.awaited), default=lead)
         if lateness_s is not None and self.end is None:
             if lead > (self.leads[-1][1] if self.leads else until):
                 self.leads.append((moment.now_s, lead))

@@ -1,36 +1,73 @@
 """Who is up, in event time.
 
-A group is up while its worker reports readings and its heartbeats arrive. What its being down means
-depends on the rest of the room:
+A group is *up* while its worker reports readings and its heartbeats arrive. What its being down means depends
+on the rest of the room. Down alone, it is missing, and is rebuilt. Down with all the others, the room is
+silent, and there is nothing to rebuild from. When a silent room comes back, its other groups are excused for
+three intervals, in which to follow.
 
-    the group   another group is up   the group is
-    up          -                     present; an open outage ends
-    down        yes                   missing; an outage opens, and it is rebuilt
-    down        no                    in a silent room; nothing opens, and nothing is rebuilt
-
-When a silent room comes back, its other groups get three intervals to follow before they are missing.
+Each minute in which something happened, every group is in one `Condition`, and TRANSITIONS gives its next
+`State` and the event that says so. A pair that is not in the table changes nothing.
 """
 
 from dataclasses import dataclass, field
+from enum import Enum, StrEnum, auto
+from typing import NamedTuple
 
 from corrfl_schemas.liveness import EventKind
 from corrfl_stream.roles.core.timing import SILENT_INTERVALS
 
 ALONE = "The room has a single group, so nothing can rebuild it."
 
-Change = tuple[EventKind, str | None, int]
-"""What happened, to which group, and since when."""
+
+class State(StrEnum):
+    WAITING = "waiting"
+    PRESENT = "present"
+    SILENT = "silent"
+    EXCUSED = "excused"
+    MISSING = "missing"
+    RETIRED = "retired"
+
+
+class Condition(Enum):
+    NEVER_REPORTED = auto()
+    UP = auto()
+    DOWN_WITH_ALL = auto()
+    DOWN_ALONE = auto()
+    DOWN_WITH_EXCUSE = auto()
+    UNLISTED = auto()
+
+
+TRANSITIONS: dict[tuple[State, Condition], tuple[State, EventKind | None]] = {
+    (State.WAITING, Condition.UP): (State.PRESENT, None),
+    (State.WAITING, Condition.DOWN_WITH_ALL): (State.SILENT, None),
+    (State.WAITING, Condition.DOWN_ALONE): (State.MISSING, "group_missing"),
+    (State.PRESENT, Condition.DOWN_WITH_ALL): (State.SILENT, None),
+    (State.PRESENT, Condition.DOWN_ALONE): (State.MISSING, "group_missing"),
+    (State.SILENT, Condition.UP): (State.PRESENT, None),
+    (State.SILENT, Condition.DOWN_ALONE): (State.EXCUSED, None),
+    (State.EXCUSED, Condition.UP): (State.PRESENT, None),
+    (State.EXCUSED, Condition.DOWN_WITH_ALL): (State.SILENT, None),
+    (State.EXCUSED, Condition.DOWN_ALONE): (State.MISSING, "group_missing"),
+    (State.MISSING, Condition.UP): (State.PRESENT, "group_back"),
+    **{(state, Condition.UNLISTED): (State.RETIRED, None) for state in State},
+}
+
+
+class Change(NamedTuple):
+    kind: EventKind
+    group: str | None
+    since: int
 
 
 @dataclass
 class Presence:
+    state: State = State.WAITING
     interval_min: int = 1
     reporting: bool | None = None
     """None before its first reading."""
     heard: bool = True
     since: int = 0
     """When it last went up or down."""
-    missing: bool = False
     excused_until: int | None = None
 
     @property
@@ -44,42 +81,59 @@ class Presence:
         if self.up != was_up:
             self.since, self.excused_until = max(since, self.since), None
 
+    def condition(self, minute: int, room_up: bool) -> Condition:
+        if self.reporting is None:
+            return Condition.NEVER_REPORTED
+        if self.up:
+            return Condition.UP
+        if not room_up:
+            return Condition.DOWN_WITH_ALL
+        excused = self.excused_until is not None and minute < self.excused_until
+        return Condition.DOWN_WITH_EXCUSE if excused else Condition.DOWN_ALONE
+
+    def move(self, condition: Condition) -> EventKind | None:
+        self.state, event = TRANSITIONS.get((self.state, condition), (self.state, None))
+        return event
+
 
 @dataclass
 class Liveness:
     groups: dict[str, Presence] = field(default_factory=dict)
     silent: bool = False
+    back_at: int = 0
+    """When the room last came back. No outage starts earlier, since a silent room has none."""
+
+    def follow(self, intervals_min: dict[str, int]) -> None:
+        """Take a roster's groups. Nothing is kept of one that is retired."""
+        for name, interval_min in intervals_min.items():
+            self.groups.setdefault(name, Presence()).interval_min = interval_min
+        for name in self.groups.keys() - intervals_min.keys():
+            self.groups[name].move(Condition.UNLISTED)
+        self.groups = {name: group for name, group in self.groups.items() if group.state != State.RETIRED}
 
     def deadlines(self) -> list[int]:
         return [group.excused_until for group in self.groups.values() if group.excused_until is not None]
 
     def settle(self, minute: int) -> list[Change]:
         """Call when everything that happened at this minute has been noted."""
-        up = {name: group for name, group in self.groups.items() if group.up}
-        down = {
-            n: g for n, g in self.groups.items() if not g.up and g.reporting is not None and not g.missing
-        }
-        changes: list[Change] = []
-        if not up:
-            for group in down.values():
+        up_since = min((group.since for group in self.groups.values() if group.up), default=None)
+        changes = []
+        for name, group in self.groups.items():
+            was = group.state
+            if kind := group.move(group.condition(minute, room_up=up_since is not None)):
+                changes.append(Change(kind, name, group.since))
+            if group.state != State.EXCUSED:
                 group.excused_until = None
-            if down and not self.silent:
-                self.silent = True
-                changes.append(("room_silent", None, max(group.since for group in down.values())))
-            return changes
-        if self.silent:
-            self.silent = False
-            back = min(group.since for group in up.values())
-            changes.append(("room_back", None, back))
-            for group in down.values():
-                group.since = max(group.since, back)
+            elif was != State.EXCUSED:
                 group.excused_until = minute + SILENT_INTERVALS * group.interval_min
-        for name, group in up.items():
-            if group.missing:
-                group.missing = False
-                changes.append(("group_back", name, group.since))
-        for name, group in down.items():
-            if group.excused_until is None or group.excused_until <= minute:
-                group.missing, group.excused_until = True, None
-                changes.append(("group_missing", name, group.since))
-        return changes
+        return self._settle_room(up_since) + sorted(changes, key=lambda change: change.kind != "group_back")
+
+    def _settle_room(self, up_since: int | None) -> list[Change]:
+        silent_since = [group.since for group in self.groups.values() if group.state == State.SILENT]
+        if silent_since and not self.silent:
+            self.silent = True
+            return [Change("room_silent", None, max(silent_since))]
+        if up_since is not None and self.silent:
+            self.silent, self.back_at = False, up_since
+            return [Change("room_back", None, up_since)]
+        return []

@@ -16,7 +16,7 @@ MOST_CHANGE_MIN = 240
 
 
 @dataclass
-class NodeRecord:
+class NodeUplink:
     link: Link = field(default_factory=lambda: Link(uplink=True))
     time: int = 0
     accepted: Weights | None = None
@@ -29,7 +29,7 @@ class Member:
     name: str
     columns: tuple[str, ...]
     size: int
-    nodes: dict[str, NodeRecord] = field(default_factory=dict)
+    nodes: dict[str, NodeUplink] = field(default_factory=dict)
     notice_time: int = 0
     observed: bool = False
     downlink: Link = field(default_factory=lambda: Link(uplink=False))
@@ -57,9 +57,7 @@ class Member:
             raise ValueError(
                 f"wrong shape: {record.packed.count} weights, not {self.size}; do the presets agree?"
             )
-        if record.time % recipe.step_min:
-            raise ValueError(f"not at a dispatch step of {recipe.step_min} minutes; do the MDFs agree?")
-        node = self.nodes.setdefault(record.node, NodeRecord())
+        node = self.nodes.setdefault(record.node, NodeUplink())
         if record.time <= node.time:
             return None
         node.time = record.time
@@ -67,6 +65,9 @@ class Member:
         weights = node.link.unpack(record)
         if weights is None:
             raise ValueError(f"a change from record {record.base}, which never came; waiting for a key frame")
+        # Only now, so that the records after a change of MDF find the base that they are added to.
+        if record.time % recipe.step_min:
+            raise ValueError(f"not at a dispatch step of {recipe.step_min} minutes; do the MDFs agree?")
         steps = (record.time - node.accepted_time) // recipe.step_min
         if reason := implausible(recipe, weights, node.accepted, steps):
             raise ValueError(reason)

@@ -57,7 +57,11 @@ class Outages:
         self.out.append(record)
         member.rebuilt_models += 1
         count, so_far = member.outage.rebuilt_models + 1, member.outage.corrfl_share
-        facts = {"rebuilt_models": count, "corrfl_share": so_far + (share - so_far) / count}
+        facts = {
+            "rebuilt_models": count,
+            "frozen_models": member.outage.frozen_models + bool(member.fallback),
+            "corrfl_share": so_far + (share - so_far) / count,
+        }
         member.outage = member.outage.model_copy(
             update=facts | ({"coverage": coverage} if count == 1 else {})
         )

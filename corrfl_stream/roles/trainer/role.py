@@ -4,35 +4,32 @@ from collections.abc import Callable, Mapping, Sequence
 
 from corrfl_schemas import topics
 from corrfl_schemas.control import Roster
-from corrfl_schemas.liveness import Handover, Sighting
+from corrfl_schemas.liveness import Sighting
 from corrfl_schemas.messages import Message
 from corrfl_stream.learning.rebuild.rebuilding import Rebuilder, Rebuilding, train
 from corrfl_stream.learning.recipe import Recipe
-from corrfl_stream.roles import snapshot
 from corrfl_stream.roles.core.codec import Precision
-from corrfl_stream.roles.core.role import Role
+from corrfl_stream.roles.core.server import Server
 from corrfl_stream.roles.core.timing import Moment, Timeouts
-from corrfl_stream.roles.core.watermarks import Merge
+from corrfl_stream.roles.core.watermarks import Watermarks
 from corrfl_stream.roles.membership.discovery import revise
 from corrfl_stream.roles.trainer.room import TrainerRoom
 
 
-class Trainer(Role[TrainerRoom]):
+class Trainer(Server[TrainerRoom]):
     inputs = (topics.CONTROL, topics.WEIGHTS, topics.HEARTBEATS)
-    room_type = TrainerRoom
 
     def __init__(self, recipe: Recipe, timeouts: Timeouts, precision: Precision) -> None:
         super().__init__("trainer", recipe, timeouts, precision)
         self.extra: Mapping[str, Callable[[], Rebuilder]] = {}
         """Makers of more rebuilders, to be scored beside ours. Each room gets its own."""
-        self.warm: Mapping[str, bytes] = {}
-        """By room, the saved `Rebuilding` to start from."""
+        self.warm: Mapping[str, Rebuilding] = {}
+        """By room, what to start from."""
 
     def _open(self, roster: Roster) -> TrainerRoom:
-        saved = self.warm.get(roster.room)
-        rebuilding = snapshot.restore(Rebuilding, saved) if saved else Rebuilding.start(self.recipe)
+        rebuilding = self.warm.get(roster.room) or Rebuilding.start(self.recipe)
         rebuilding.extra = {name: make() for name, make in self.extra.items()}
-        return TrainerRoom(self.recipe, roster, Merge(roster.start), rebuilding)
+        return TrainerRoom(self.recipe, roster, Watermarks(roster.start), rebuilding)
 
     def _take(self, room: str, message: Message, moment: Moment, out: list[Message]) -> None:
         if not isinstance(message, Sighting):
@@ -41,10 +38,6 @@ class Trainer(Role[TrainerRoom]):
             self._enrol(roster, moment, out)
             if room in self.rooms:
                 out.append(roster)
-
-    def _excuse(self, handover: Handover, moment: Moment) -> None:
-        for room in self.rooms.values():
-            room.merge.excuse(handover, moment.now_s)
 
     def _advance(self, rooms: Sequence[TrainerRoom], moment: Moment, out: list[Message]) -> None:
         running = [room.advance(moment, self.precision, out) for room in rooms]

@@ -1,6 +1,6 @@
 """One room at the trainer: close dispatch steps, average, notice outages, publish."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from corrfl_schemas import topics
@@ -16,20 +16,20 @@ from corrfl_stream.learning.forecast.learner import start_weights
 from corrfl_stream.learning.rebuild.rebuilding import Rebuilding, View, device_name
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision
-from corrfl_stream.roles.core.timing import Moment
-from corrfl_stream.roles.core.watermarks import Merge
+from corrfl_stream.roles.core.timing import Moment, is_cycle_step
+from corrfl_stream.roles.core.watermarks import Watermarks
 from corrfl_stream.roles.membership.announcer import Announcer
-from corrfl_stream.roles.membership.liveness import ALONE, Liveness, Presence
+from corrfl_stream.roles.membership.liveness import ALONE, Liveness
 from corrfl_stream.roles.trainer.member import Member
 from corrfl_stream.roles.trainer.outages import Outages
-from corrfl_stream.roles.worker.warm import claim
+from corrfl_stream.roles.trainer.warm import claim
 
 
 @dataclass
 class TrainerRoom:
     recipe: Recipe
     roster: Roster
-    merge: Merge
+    watermarks: Watermarks
     rebuilding: Rebuilding
     members: dict[str, Member] = field(default_factory=dict)
     liveness: Liveness = field(default_factory=Liveness)
@@ -40,31 +40,33 @@ class TrainerRoom:
 
     @property
     def frontier(self) -> int:
-        return self.merge.frontier
+        return self.watermarks.frontier
 
     def enrol(self, roster: Roster, moment: Moment, out: list[Message]) -> None:
         if not self.members and len(roster.groups) == 1:
             out.append(Event(kind="single_group", room=roster.room, time=roster.start, detail=ALONE))
         self.roster = roster
-        self.merge.enrol(roster, roster.groups, moment.now_s)
+        self.watermarks.enrol(roster, roster.groups, moment.now_s)
         for name, group in roster.groups.items():
             if name not in self.members:
                 size = len(start_weights(self.recipe, group.channels))
                 self.members[name] = Member(roster.room, name, columns(self.recipe, group.channels), size)
                 self.members[name].observed = claim(self.rebuilding, name, self.members[name].columns)
-            self.liveness.groups.setdefault(name, Presence()).interval_min = group.interval_min
+        self.liveness.follow({name: group.interval_min for name, group in roster.groups.items()})
 
     def take(self, message: Message, moment: Moment, out: list[Message]) -> bool:
         if not isinstance(message, Heartbeat | WeightsRecord):
             return True
-        if (source := self.merge.inputs.get(message.group)) is None:
+        if (source := self.watermarks.inputs.get(message.group)) is None:
             return False
         if isinstance(message, Heartbeat):
             if message.fresh and source.quiet:
-                next_minute = max(self.frontier, source.told) + 1
-                self.hearings.append((min(next_minute, self.merge.end or next_minute), message.group, True))
+                next_minute = max(self.frontier, source.promised) + 1
+                self.hearings.append(
+                    (min(next_minute, self.watermarks.end or next_minute), message.group, True)
+                )
             if message.fresh:
-                self.merge.hear(message.group, moment.now_s)
+                self.watermarks.hear(message.group, moment.now_s)
             source.promise(message.updates, message.time, moment.now_s)
         elif message.kind is Kind.UPDATE and message.node not in self.roster.groups[message.group].nodes:
             return False
@@ -75,9 +77,9 @@ class TrainerRoom:
 
     def advance(self, moment: Moment, precision: Precision, out: list[Message]) -> Iterator[Rebuilding]:
         """Yields whenever there is a step to train on, so that the trainer can train many rooms at once."""
-        for group in self.merge.expire(moment, lambda group: moment.timeouts.of(self.roster, group)):
-            self.hearings.append((max(self.frontier, self.merge.inputs[group].told), group, False))
-        before, until = self.frontier, self.merge.closable(moment)
+        for group in self.watermarks.expire(moment, lambda group: moment.timeouts.of(self.roster, group)):
+            self.hearings.append((max(self.frontier, self.watermarks.inputs[group].promised), group, False))
+        before, until = self.frontier, self.watermarks.closable(moment)
         if until == before and not self.records and not self.hearings:
             return
         outages = Outages(self.recipe, self.roster, self.members, self.rebuilding, precision, out)
@@ -85,19 +87,20 @@ class TrainerRoom:
         self.records.sort(key=lambda record: (record.time, record.group, record.seq), reverse=True)
         while (due := self._next_due()) is not None and due <= until:
             on_time = due > self.frontier
-            self.merge.frontier = minute = max(due, self.frontier)
+            self.watermarks.frontier = minute = max(due, self.frontier)
             updates = self._gather(minute, out)
             to_rebuild = self._settle(minute, outages, out)
-            averages = {n: fedavg(sent) for n, sent in updates.items() if self.liveness.groups[n].up}
+            averages = {n: fedavg(w) for n, w in updates.items() if w and self.liveness.groups[n].up}
             if averages and on_time:
                 views = {n: View(self.members[n].columns, weights) for n, weights in averages.items()}
                 self.rebuilding.observe(minute // self.recipe.step_min, views)
                 yield self.rebuilding
                 self._send_averages(minute, averages, precision, out)
                 to_rebuild = [name for name, member in self.members.items() if member.outage]
+            self._release_workers(minute, updates, out)
             for name in to_rebuild:
                 outages.rebuild(name, minute)
-        self.merge.frontier = until
+        self.watermarks.frontier = until
         if until > before:
             self._tell_progress(before, outages, out)
 
@@ -106,16 +109,17 @@ class TrainerRoom:
         return min(times + [record.time for record in self.records[-1:]], default=None)
 
     def _gather(self, minute: int, out: list[Message]) -> dict[str, list[Weights]]:
-        """Note all that is due by this minute, and return the weights sent by each group."""
+        """Note all that is due by this minute. Returns what was accepted of each group that sent weights."""
         updates: dict[str, list[Weights]] = {}
         while self.records and self.records[-1].time <= minute:
             record = self.records.pop()
             member, presence = self.members[record.group], self.liveness.groups[record.group]
             member.uplink_bytes += record.size_bytes
             if record.kind is Kind.UPDATE:
+                accepted = updates.setdefault(record.group, [])
                 try:
                     if (weights := member.receive(record, self.recipe)) is not None:
-                        updates.setdefault(record.group, []).append(weights)
+                        accepted.append(weights)
                 except ValueError as error:
                     reason = f"{record.group}/{record.node}: {error}"
                     out.append(DeadLetter(topic=topics.WEIGHTS, room=record.room, reason=reason))
@@ -135,7 +139,7 @@ class TrainerRoom:
         gone = []
         for kind, name, since in self.liveness.settle(minute):
             if kind == "group_missing" and name:
-                outages.begin(name, since)
+                outages.begin(name, max(since, self.liveness.back_at))
                 gone.append(name)
             elif kind == "group_back" and name:
                 outages.end(name, since, minute)
@@ -147,8 +151,15 @@ class TrainerRoom:
     ) -> None:
         for name, average in averages.items():
             self.members[name].observed = True
-            if minute // self.recipe.step_min % self.recipe.cycle_steps == 0:
+            if is_cycle_step(self.recipe, minute):
                 out.append(self.members[name].send(Kind.AVERAGE, minute, average, precision)[0])
+
+    def _release_workers(self, minute: int, groups: Iterable[str], out: list[Message]) -> None:
+        """A worker waits for its average. If its weights were refused or late, it is told that none comes."""
+        step_start = minute - minute % self.recipe.step_min
+        for name in groups if is_cycle_step(self.recipe, minute) else ():
+            if self.liveness.groups[name].up and self.members[name].sent_time < step_start:
+                out.append(self.members[name].mark(step_start))
 
     def _tell_progress(self, before: int, outages: Outages, out: list[Message]) -> None:
         step_start = self.frontier - self.frontier % self.recipe.step_min
@@ -161,7 +172,7 @@ class TrainerRoom:
                 and self.members[name].sent_time < step_start
             ):
                 out.append(self.members[name].mark(step_start))
-        finished = self.merge.end is not None and before < self.merge.end <= self.frontier
+        finished = self.watermarks.end is not None and before < self.watermarks.end <= self.frontier
         if finished:
             outages.finish(self.frontier)
             out.append(self._event("replay_finished", self.frontier))
@@ -186,6 +197,7 @@ class TrainerRoom:
                 coverage=status.coverage.get(name, 0),
                 corrfl_share=status.share.get(name, 0),
                 fallback=member.fallback,
+                outage=member.outage,
             )
         report = TrainerReport(
             room=self.roster.room,
@@ -195,5 +207,6 @@ class TrainerRoom:
             losses=status.losses,
             correlations=status.correlations,
             device=device_name(),
+            warmup_left_min=max(0, self.recipe.warmup_min - self.rebuilding.observed_min),
         )
         return [report]

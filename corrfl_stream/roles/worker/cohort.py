@@ -1,6 +1,6 @@
 """The learners of one group's nodes. A worker runs the real ones, and the referee their shadows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from corrfl_schemas.control import Roster
@@ -8,21 +8,45 @@ from corrfl_stream.learning.arrays import Weights
 from corrfl_stream.learning.fedavg import fedavg
 from corrfl_stream.learning.forecast.learner import NodeLearner
 from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.roles.core.timing import is_cycle_step
+from corrfl_stream.roles.worker.learned import LearnedGroup
 
 
 @dataclass
 class Cohort:
     learners: dict[str, NodeLearner] = field(default_factory=dict)
     dispatched_batches: dict[str, int] = field(default_factory=dict)
+    averaged: dict[str, Weights] = field(default_factory=dict)
+    """What the nodes sent at the last step, if their FedAvg is due at the next."""
 
-    def enrol(self, recipe: Recipe, roster: Roster, group: str) -> None:
-        members = roster.groups[group]
+    def enrol(self, recipe: Recipe, roster: Roster, group: str, spare: LearnedGroup | None = None) -> None:
+        members, running = roster.groups[group], [learner.weights for learner in self.learners.values()]
         for node, interval_min in members.nodes.items():
             if node not in self.learners:
-                self.learners[node] = NodeLearner.start(
-                    recipe, members.channels, interval_min, roster.label_interval_min
-                )
+                learner = NodeLearner.start(recipe, members.channels, interval_min, roster.label_interval_min)
+                if spare:
+                    spare.teach(node, learner)
+                    # A group that is already running knows more.
+                    learner.weights = fedavg(running) if running else learner.weights
+                self.learners[node], self.dispatched_batches[node] = learner, learner.batches
         self._share_with_newcomers()
+
+    def close_step(
+        self,
+        recipe: Recipe,
+        minute: int,
+        average: Weights | None,
+        send: Callable[[str, Weights], Weights] | None,
+    ) -> None:
+        """The FedAvg schedule: take up the `average` of the last step's weights, and then dispatch.
+
+        `send` takes a node's weights, and returns them as they will be averaged. Without it, none go.
+        """
+        # Before the dispatch, or with a cycle of one step each difference would be corrected twice.
+        if average is not None:
+            self.take_up(average, self.averaged)
+        sent = {node: send(node, weights) for node, weights in self.dispatch().items()} if send else {}
+        self.averaged = sent if len(sent) > 1 and is_cycle_step(recipe, minute) else {}
 
     def dispatch(self) -> dict[str, Weights]:
         """The weights of the nodes that have learned since their last dispatch."""

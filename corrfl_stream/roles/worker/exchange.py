@@ -6,6 +6,7 @@ depend on where a batch of messages ends. Where a model is due and has not come,
 """
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,9 +24,9 @@ from corrfl_stream.roles.worker.cohort import Cohort
 
 @dataclass
 class Exchange:
+    recipe: Recipe
     room: str
     group: str
-    cycle_steps: int
     downlink: Downlink
     interval_min: int = 1
     silence_min: int = SILENT_INTERVALS
@@ -34,20 +35,13 @@ class Exchange:
     last_reading: int | None = None
     seq: int = 0
     uplinks: dict[str, Link] = field(default_factory=dict)
-    averaged: dict[str, Weights] = field(default_factory=dict)
-    """What the nodes sent at the last step, if their FedAvg is due at the next."""
     waiting_since_s: float | None = None
     trainer_lost: bool = False
 
     @classmethod
     def start(cls, recipe: Recipe, roster: Roster, group: str) -> "Exchange":
         size = len(start_weights(recipe, roster.groups[group].channels))
-        return cls(roster.room, group, recipe.cycle_steps, Downlink(recipe.step_min, size))
-
-    @property
-    def idle(self) -> bool:
-        """Whether empty minutes can be skipped."""
-        return not self.present and not self.averaged
+        return cls(recipe, roster.room, group, Downlink(recipe.step_min, size))
 
     @property
     def _silent_at(self) -> int:
@@ -61,10 +55,10 @@ class Exchange:
         self, start: int, heard: NDArray[np.bool_], cohort: Cohort, moment: Moment, out: list[Message]
     ) -> int:
         """The length of the stretch from `start`, given which of the next minutes have a reading. 0: wait."""
-        step_min = self.downlink.step_min
+        step_min = self.recipe.step_min
         step_start = start - start % step_min
         length = min(len(heard), step_start + step_min - start)
-        if self.averaged and start + length == step_start + step_min:
+        if cohort.averaged and start + length == step_start + step_min:
             if length > 1:
                 length -= self.downlink.time < step_start
             elif not self._has_models_until(step_start, moment):
@@ -114,21 +108,15 @@ class Exchange:
         if self.present and stop >= self._silent_at:
             self.present = False
             out.append(self._notice(Kind.SILENT, stop, since=next_due))
-        step, into_step = divmod(stop, self.downlink.step_min)
-        if into_step:
+        if stop % self.recipe.step_min:
             return
-        # Before the dispatch, or with a cycle of one step each difference would be corrected twice.
-        if (average := self.downlink.averages.get(stop - self.downlink.step_min)) is not None:
-            cohort.take_up(average, self.averaged)
-        self.averaged = {}
         # If a reading is overdue an outage may have begun, and its frozen weights must be older than that.
-        if self.present and stop <= next_due:
-            sent = {node: self._send(node, w, stop, precision, out) for node, w in cohort.dispatch().items()}
-            if len(sent) > 1 and step % self.cycle_steps == 0:
-                self.averaged = sent
+        sending = self.present and stop <= next_due
+        send = partial(self._send, stop, precision, out) if sending else None
+        cohort.close_step(self.recipe, stop, self.downlink.averages.get(stop - self.recipe.step_min), send)
 
     def _send(
-        self, node: str, weights: Weights, time: int, precision: Precision, out: list[Message]
+        self, time: int, precision: Precision, out: list[Message], node: str, weights: Weights
     ) -> Weights:
         """Returns the weights as the trainer will have them."""
         link = self.uplinks.setdefault(node, Link(uplink=True))

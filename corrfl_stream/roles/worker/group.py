@@ -12,16 +12,17 @@ from corrfl_schemas.liveness import DeadLetter, Heartbeat
 from corrfl_schemas.messages import Message
 from corrfl_schemas.scores import GroupReport
 from corrfl_schemas.weights import WeightsRecord
-from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.learning.arrays import Floats, Weights
 from corrfl_stream.learning.forecast.features import valid_labels
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision
 from corrfl_stream.roles.core.inbox import CHUNK_MIN, Inbox
 from corrfl_stream.roles.core.scorecard import LiveScorecard
 from corrfl_stream.roles.core.timing import LATENESS_S, SILENT_INTERVALS, Moment
-from corrfl_stream.roles.core.watermarks import LABELS, Merge
+from corrfl_stream.roles.core.watermarks import LABELS, Watermarks
 from corrfl_stream.roles.worker.cohort import Cohort
 from corrfl_stream.roles.worker.exchange import Exchange
+from corrfl_stream.roles.worker.learned import LearnedGroup
 
 BEATS_A_TIMEOUT = 6
 
@@ -31,7 +32,7 @@ class GroupWorker:
     name: str
     recipe: Recipe
     roster: Roster
-    merge: Merge
+    watermarks: Watermarks
     exchange: Exchange
     scorecard: LiveScorecard
     cohort: Cohort = field(default_factory=Cohort)
@@ -48,14 +49,16 @@ class GroupWorker:
     @classmethod
     def start(cls, name: str, recipe: Recipe, roster: Roster) -> "GroupWorker":
         scorecard = LiveScorecard("live", recipe.horizon_min)
-        return cls(name, recipe, roster, Merge(roster.start), Exchange.start(recipe, roster, name), scorecard)
+        return cls(
+            name, recipe, roster, Watermarks(roster.start), Exchange.start(recipe, roster, name), scorecard
+        )
 
-    def enrol(self, roster: Roster, now_s: float) -> None:
+    def enrol(self, roster: Roster, spare: LearnedGroup | None, now_s: float) -> None:
         self.roster = roster
         group = roster.groups[self.name]
         self.exchange.interval_min = group.interval_min
-        self.merge.enrol(roster, [LABELS, *group.nodes], now_s)
-        self.cohort.enrol(self.recipe, roster, self.name)
+        self.watermarks.enrol(roster, [LABELS, *group.nodes], now_s)
+        self.cohort.enrol(self.recipe, roster, self.name, spare)
         for node in group.nodes:
             self.inboxes.setdefault(node, Inbox.empty(len(group.channels)))
 
@@ -68,8 +71,8 @@ class GroupWorker:
             else:
                 topic, name, values = topics.READINGS, message.node, self._in_our_order(message)
                 self.heard = True
-            source = self.merge.hear(name, now_s)
-            refusals = self.inboxes[name].admit(message.minutes, values, self.merge, source)
+            source = self.watermarks.hear(name, now_s)
+            refusals = self.inboxes[name].admit(message.minutes, values, self.watermarks, source)
             reasons = [f"{name.lstrip('/')}: {reason}" for reason in refusals]
             if isinstance(message, Readings) and (unknown := self._unknown_channels(message, values)):
                 reasons.append(f"{name}: wrong shape: {unknown} is not among the channels of {self.name}")
@@ -94,20 +97,20 @@ class GroupWorker:
         return ", ".join(channel for channel, there in zip(readings.channels, reported, strict=True) if there)
 
     def advance(self, moment: Moment, precision: Precision, out: list[Message]) -> None:
-        timeouts, before = moment.timeouts, self.merge.frontier
+        timeouts, before = moment.timeouts, self.watermarks.frontier
         timeout_s = timeouts.of(self.roster, self.name)
         # In a building the two clocks agree, so a long timeout also allows a long gap between readings.
         allowed_min = 0 if self.roster.replay else int(timeout_s / 60)
         self.exchange.silence_min = max(SILENT_INTERVALS * self.exchange.interval_min, allowed_min)
-        self.merge.expire(
+        self.watermarks.expire(
             moment, lambda name: timeouts.of(self.roster, None) if name == LABELS else timeout_s
         )
-        until = self.merge.closable(moment, LATENESS_S)
-        while self.merge.frontier < until and self._close(until, moment, precision, out):
+        until = self.watermarks.closable(moment, LATENESS_S)
+        while self.watermarks.frontier < until and self._close(until, moment, precision, out):
             pass
-        moved = self.merge.frontier > before
+        moved = self.watermarks.frontier > before
         if moved:
-            self.exchange.downlink.forget(self.merge.frontier)
+            self.exchange.downlink.forget(self.watermarks.frontier)
         due = self.beat_s is None or moment.now_s - self.beat_s >= timeout_s / BEATS_A_TIMEOUT
         if (self.heard and due) or (moved and self._has_live_node()):
             beat = self.heartbeat(fresh=self.heard)
@@ -118,13 +121,13 @@ class GroupWorker:
         self.heard = False
 
     def _has_live_node(self) -> bool:
-        return any(not self.merge.inputs[node].quiet for node in self.cohort.learners)
+        return any(not self.watermarks.inputs[node].quiet for node in self.cohort.learners)
 
     def _close(self, until: int, moment: Moment, precision: Precision, out: list[Message]) -> bool:
         """Close one chunk of minutes. False if none could be, as the downlink is awaited."""
-        if self.exchange.idle:
-            self.merge.frontier = min(inbox.first(until) for inbox in self.inboxes.values())
-        start = self.merge.frontier
+        if not self.exchange.present and not self.cohort.averaged:
+            self.watermarks.frontier = min(inbox.first(until) for inbox in self.inboxes.values())
+        start = self.watermarks.frontier
         stop = min(until, start + CHUNK_MIN)
         learners = self.cohort.learners
         labels = self.inboxes[LABELS].between(start, stop)[:, 0]
@@ -147,7 +150,7 @@ class GroupWorker:
             self.exchange.close_stretch(start + done, self.cohort, precision, out)
         if not done:
             return False
-        self.merge.frontier = start + done
+        self.watermarks.frontier = start + done
         for inbox in self.inboxes.values():
             inbox.drop_before(start + done)
         if len(labelled := np.flatnonzero(~np.isnan(labels[:done]))):
@@ -163,12 +166,19 @@ class GroupWorker:
             out.append(Forecasts(self.roster.room, self.name, *block))
         return True
 
+    def rebuilt_model(self) -> Weights | None:
+        """The one that holds, while the group is silent."""
+        exchange = self.exchange
+        if exchange.present or exchange.last_reading is None:
+            return None
+        return exchange.downlink.in_effect(self.watermarks.frontier, exchange.last_reading + 1)
+
     def heartbeat(self, fresh: bool) -> Heartbeat:
-        label_age_min = self.merge.frontier - 1 - max(self.last_label, self.roster.start)
+        label_age_min = self.watermarks.frontier - 1 - max(self.last_label, self.roster.start)
         return Heartbeat(
             room=self.roster.room,
             group=self.name,
-            time=self.merge.frontier,
+            time=self.watermarks.frontier,
             updates=self.exchange.seq,
             forecasts=self.forecasts,
             fresh=fresh,
@@ -180,7 +190,7 @@ class GroupWorker:
         return GroupReport(
             room=self.roster.room,
             group=self.name,
-            time=self.merge.frontier,
+            time=self.watermarks.frontier,
             readings=sum(inbox.taken for inbox in inboxes),
             late_readings=sum(inbox.late for inbox in inboxes),
             errors=self.scorecard.card.errors,

@@ -1,7 +1,7 @@
 """The worker: trains the nodes of one group, or of all, in every room of a partition."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+import logging
+from collections.abc import Mapping, Sequence
 
 from corrfl_schemas import topics
 from corrfl_schemas.blocks import Labels, Readings
@@ -9,73 +9,25 @@ from corrfl_schemas.control import Roster
 from corrfl_schemas.limits import MAX_ROOMS
 from corrfl_schemas.liveness import DeadLetter, Handover
 from corrfl_schemas.messages import Message, topic_of
-from corrfl_schemas.weights import WeightsRecord
 from corrfl_stream.learning.recipe import Recipe
-from corrfl_stream.roles import snapshot
 from corrfl_stream.roles.core.codec import Precision
 from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.core.timing import Moment, Timeouts
 from corrfl_stream.roles.membership.discovery import Discovery
-from corrfl_stream.roles.worker.group import GroupWorker
-from corrfl_stream.roles.worker.warm import Seed, sow
+from corrfl_stream.roles.worker.learned import Learned
+from corrfl_stream.roles.worker.room import WorkerRoom as WorkerRoom
 
-
-@dataclass
-class WorkerRoom:
-    recipe: Recipe
-    roster: Roster
-    only: str | None
-    groups: dict[str, GroupWorker] = field(default_factory=dict)
-    seeds: list[Seed] | None = None
-    """After a warm start. They are kept for the nodes that join later."""
-
-    @property
-    def frontier(self) -> int:
-        nothing_to_do = self.roster.replay.end if self.roster.replay else self.roster.start
-        return min((group.merge.frontier for group in self.groups.values()), default=nothing_to_do)
-
-    def enrol(self, roster: Roster, moment: Moment, out: list[Message]) -> None:
-        self.roster = roster
-        for name in roster.groups:
-            if self.only in (None, name):
-                if name not in self.groups:
-                    self.groups[name] = GroupWorker.start(name, self.recipe, roster)
-                if self.seeds is not None:
-                    sow(self.seeds, self.groups[name].cohort, self.recipe, roster, name)
-                self.groups[name].enrol(roster, moment.now_s)
-
-    def group_of(self, node: str) -> str | None:
-        return next((name for name, group in self.roster.groups.items() if node in group.nodes), None)
-
-    def take(self, message: Message, moment: Moment, out: list[Message]) -> bool:
-        if isinstance(message, Labels):
-            for group in self.groups.values():
-                group.take(message, moment.now_s, out)
-        elif isinstance(message, Readings | WeightsRecord):
-            name = self.group_of(message.node) if isinstance(message, Readings) else message.group
-            if name in self.groups:
-                self.groups[name].take(message, moment.now_s, out)
-            return name in self.roster.groups
-        return True
-
-    def reports(self) -> list[Message]:
-        return [group.report() for group in self.groups.values()]
-
-
-@dataclass
-class _Front:
-    strangers: dict[str, Discovery] = field(default_factory=dict)
+log = logging.getLogger(__name__)
 
 
 class Worker(Role[WorkerRoom]):
     inputs = (topics.CONTROL, topics.MODELS, topics.LABELS, topics.READINGS)
-    room_type = WorkerRoom
 
     def __init__(self, recipe: Recipe, timeouts: Timeouts, group: str | None, precision: Precision) -> None:
         super().__init__(f"worker-{group}" if group else "worker", recipe, timeouts, precision)
         self.group = group
-        self.front = _Front()
-        self.warm: Mapping[str, list[Seed]] = {}
+        self.discoveries: dict[str, Discovery] = {}
+        self.warm: Mapping[str, Learned] = {}
         """By room, what to start from."""
 
     def wants(self, topic: str, key: bytes | None) -> bool:
@@ -85,11 +37,19 @@ class Worker(Role[WorkerRoom]):
         return group == self.group or room not in self.rooms or group not in self.rooms[room].roster.groups
 
     def _open(self, roster: Roster) -> WorkerRoom:
-        seeds = self.warm.get(roster.room, []) if self.warm else None
-        return WorkerRoom(self.recipe, roster, self.group, seeds=seeds)
+        saved = self.warm.get(roster.room) or Learned()
+        learned = Learned(spares=saved.groups + saved.spares)
+        for name, group in roster.groups.items() if self.warm else ():
+            if self.group in (None, name) and not learned.spare(group.channels):
+                has = (
+                    "; ".join(", ".join(spare.channels) for spare in learned.spares) or "no room of that name"
+                )
+                channels = ", ".join(group.channels)
+                log.warning("%s: %s (%s) starts cold: the file has %s", roster.room, name, channels, has)
+        return WorkerRoom(self.recipe, roster, self.group, learned)
 
     def _take(self, room: str, message: Message, moment: Moment, out: list[Message]) -> None:
-        known, strangers = self.rooms.get(room), self.front.strangers
+        known, strangers = self.rooms.get(room), self.discoveries
         if isinstance(message, Roster):
             strangers.pop(room, None)  # Those it does not name are met again as the lobby empties.
         elif isinstance(message, Readings | Labels) and (
@@ -114,11 +74,8 @@ class Worker(Role[WorkerRoom]):
             for group in room.groups.values():
                 group.advance(moment, self.precision, out)
         if moment.caught_up:
-            strangers = {
-                room: seen for room, seen in self.front.strangers.items() if room in self.lobby.rooms
-            }
-            out += filter(None, (seen.sighting(room, moment.now_s) for room, seen in strangers.items()))
-            self.front.strangers = strangers
+            self.discoveries = {r: seen for r, seen in self.discoveries.items() if r in self.pending.rooms}
+            out += filter(None, (seen.sighting(r, moment.now_s) for r, seen in self.discoveries.items()))
 
     def greeting(self) -> list[Message]:
         return [Handover(group=self.group)]
@@ -127,12 +84,3 @@ class Worker(Role[WorkerRoom]):
         return [
             group.heartbeat(fresh=False) for room in self.rooms.values() for group in room.groups.values()
         ]
-
-    def save(self) -> Iterator[bytes]:
-        yield snapshot.save(self.front)
-        yield from super().save()
-
-    def restore(self, parts: Iterable[bytes]) -> None:
-        rest = iter(parts)
-        self.front = snapshot.restore(_Front, next(rest))
-        super().restore(rest)

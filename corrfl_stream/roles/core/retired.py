@@ -1,0 +1,55 @@
+"""Rooms and nodes that have been retired, so that what they go on sending does not bring them back."""
+
+from dataclasses import dataclass, field
+
+from corrfl_schemas.control import RetireOrder
+from corrfl_schemas.limits import MAX_NODES, MAX_ROOMS
+
+FOR_GOOD_S = 30 * 86_400.0
+"""One that is retired for good is forgotten once it has sent nothing for this long."""
+IN_FLIGHT_S = 60.0
+"""Any other is ignored only while what it sent before may still be on its way."""
+WHOLE_ROOM = ""
+
+
+@dataclass
+class Retiree:
+    for_good: bool
+    heard_s: float
+    announced: bool = False
+    """Whether it has been said that it still sends."""
+
+    def lasts(self, now_s: float) -> bool:
+        return now_s - self.heard_s <= (FOR_GOOD_S if self.for_good else IN_FLIGHT_S)
+
+
+@dataclass
+class Retired:
+    rooms: dict[str, dict[str, Retiree]] = field(default_factory=dict)
+    """By room and node, the newest last."""
+
+    def note(self, order: RetireOrder, now_s: float) -> None:
+        own = self.rooms.pop(order.room, {})
+        own.pop(order.node or WHOLE_ROOM, None)
+        if not order.undo:
+            own[order.node or WHOLE_ROOM] = Retiree(order.for_good, now_s)
+        if own:
+            self.rooms[order.room] = dict(list(own.items())[-MAX_NODES:])
+        if len(self.rooms) > MAX_ROOMS:
+            del self.rooms[next(iter(self.rooms))]
+
+    def ignores(self, room: str, node: str | None, now_s: float) -> Retiree | None:
+        """Ask for each sender heard, with None for what is not a node's."""
+        if own := self.rooms.get(room):
+            for retiree in filter(None, (own.get(WHOLE_ROOM), own.get(node or WHOLE_ROOM))):
+                if retiree.lasts(now_s):
+                    retiree.heard_s = now_s if retiree.for_good else retiree.heard_s
+                    return retiree
+        return None
+
+    def expire(self, now_s: float) -> None:
+        lasting = {
+            room: {node: retiree for node, retiree in own.items() if retiree.lasts(now_s)}
+            for room, own in self.rooms.items()
+        }
+        self.rooms = {room: own for room, own in lasting.items() if own}

@@ -1,0 +1,46 @@
+"""Starting a room's rebuilding from a saved one. Groups are matched by their channels, never by name."""
+
+from collections.abc import Mapping
+from dataclasses import is_dataclass
+from typing import Any, TypeVar
+
+from corrfl_stream.learning.rebuild.rebuilding import Rebuilding
+
+UNCLAIMED = "saved/"
+"""Before the name of a saved group that no live group has matched yet. No live name has a slash."""
+
+State = TypeVar("State")
+
+
+def unclaimed(rebuilding: Rebuilding) -> Rebuilding:
+    """Make it ready for another room's groups to claim. It changes in place."""
+    for group, track in rebuilding.tracks.items():
+        rebuilding.end(group)
+        track.expect_jump()  # The live group may have other nodes.
+    names = {group: UNCLAIMED + group for group in rebuilding.tracks if not group.startswith(UNCLAIMED)}
+    for taken in rebuilding.tracks.keys() & names.values():
+        rebuilding.forget(taken)
+    return _renamed(rebuilding, names)
+
+
+def claim(rebuilding: Rebuilding, group: str, columns: tuple[str, ...]) -> bool:
+    """Give a live group's name to the saved group with the same inputs, if there is one."""
+    for name, track in rebuilding.tracks.items():
+        if name.startswith(UNCLAIMED) and track.view.columns == columns:
+            _renamed(rebuilding, {name: group})
+            return True
+    return False
+
+
+def _renamed(state: State, names: Mapping[str, str]) -> State:
+    """The state with its groups renamed, wherever a name is a key or a value. Dataclasses change in place."""
+    value: Any = state
+    if isinstance(value, str):
+        value = names.get(value, value)
+    elif isinstance(value, dict):
+        value = {_renamed(key, names): _renamed(item, names) for key, item in value.items()}
+    elif type(value) in (list, tuple):
+        value = type(value)(_renamed(item, names) for item in value)
+    elif is_dataclass(value):
+        vars(value).update({field: _renamed(item, names) for field, item in vars(value).items()})
+    return value  # type: ignore[no-any-return]

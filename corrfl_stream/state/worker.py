@@ -1,0 +1,131 @@
+"""What is stored of a worker."""
+
+from corrfl_schemas.control import Roster
+from corrfl_stream.roles.core import codec
+from corrfl_stream.roles.membership import discovery
+from corrfl_stream.roles.worker import cohort, exchange, group, learned, room
+from corrfl_stream.state.arrays import Weights
+from corrfl_stream.state.core import Common, Inbox, Link, LiveScorecard, Watermarks
+from corrfl_stream.state.forecast import NodeLearner
+from corrfl_stream.state.roles import RoleFormat
+from corrfl_stream.state.stored import Json, Stored, renamed, without
+
+
+class LearnedGroup(Stored, twin=learned.LearnedGroup):
+    group: str
+    channels: tuple[str, ...]
+    learners: dict[str, NodeLearner]
+
+
+class Learned(Stored, twin=learned.Learned):
+    groups: list[LearnedGroup]
+    spares: list[LearnedGroup]
+
+    @staticmethod
+    def from_version_1(old: Json) -> Json:
+        return {"spares": []} | old
+
+
+class Cohort(Stored, twin=cohort.Cohort, not_stored=("learners",)):
+    """Its learners are stored with what the room has learned."""
+
+    dispatched_batches: dict[str, int]
+    averaged: dict[str, Weights]
+
+
+class Downlink(Stored, twin=codec.Downlink, not_stored=("step_min",)):
+    size: int
+    link: Link
+    time: int
+    averages: dict[int, Weights]
+    rebuilt: list[tuple[int, Weights]]
+
+    @staticmethod
+    def from_version_1(old: Json) -> Json:
+        return without(old, "step_min")
+
+
+class Exchange(Stored, twin=exchange.Exchange, not_stored=("recipe",)):
+    room: str
+    group: str
+    downlink: Downlink
+    interval_min: int
+    silence_min: int
+    present: bool
+    last_reading: int | None
+    seq: int
+    uplinks: dict[str, Link]
+    waiting_since_s: float | None
+    trainer_lost: bool
+
+    @staticmethod
+    def from_version_1(old: Json) -> Json:
+        return without(old, "cycle_steps", "averaged")
+
+
+class GroupWorker(Stored, twin=group.GroupWorker, not_stored=("recipe",)):
+    name: str
+    roster: Roster
+    watermarks: Watermarks
+    exchange: Exchange
+    scorecard: LiveScorecard
+    cohort: Cohort
+    inboxes: dict[str, Inbox]
+    last_label: int
+    forecasts: int
+    newest_ppm: float | None
+    heard: bool
+    beat_s: float | None
+    beats: int
+    beat_bytes: int
+
+    @staticmethod
+    def from_version_1(old: Json) -> Json:
+        in_flight = without(old["cohort"], "learners") | {"averaged": old["exchange"]["averaged"]}
+        return renamed(without(old, "recipe"), merge="watermarks") | {"cohort": in_flight}
+
+
+class WorkerRoom(Stored, twin=room.WorkerRoom, not_stored=("recipe",)):
+    learned: Learned
+    roster: Roster
+    only: str | None
+    groups: dict[str, GroupWorker]
+
+    @staticmethod
+    def from_version_1(old: Json) -> Json:
+        channels = {name: listed["channels"] for name, listed in old["roster"]["groups"].items()}
+        groups = [
+            {"group": name, "channels": channels[name], "learners": running["cohort"]["learners"]}
+            for name, running in old["groups"].items()
+        ]
+        return without(old, "recipe", "seeds") | {"learned": {"groups": groups, "spares": old["seeds"] or []}}
+
+
+class FirstReadings(Stored, twin=discovery.FirstReadings):
+    minutes: list[int]
+    channels: list[str]
+
+
+class Discovery(Stored, twin=discovery.Discovery):
+    nodes: dict[str, FirstReadings]
+    labels: FirstReadings
+    told_s: float | None
+
+
+class WorkerCommon(Common):
+    discoveries: dict[str, Discovery]
+
+    @staticmethod
+    def from_version_1(old: Json) -> Json:
+        return Common.from_version_1(old) | {"discoveries": {}}
+
+
+class Discoveries(Stored):
+    discoveries: dict[str, Discovery]
+
+    @staticmethod
+    def from_version_1(old: Json) -> Json:
+        return renamed(old, strangers="discoveries")
+
+
+FORMAT = RoleFormat(WorkerCommon, WorkerRoom, Learned, room.WorkerRoom.current_models, Discoveries)
