@@ -1,13 +1,20 @@
-"""One room's warnings, minute by minute: a random walk as wide as the room's steps have been."""
+"""One room's warnings: its CO₂ 15, 30 and 60 minutes ahead with bands, the risk, and whether to ventilate.
 
-from dataclasses import dataclass
+A forecast of the median is late for a rise that is merely likely. So the spread is forecast too, and the risk
+comes from both. docs/ventilation.md has the method.
+"""
+
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Floats, Ints
+from corrfl_stream.learning.arrays import Floats, Ints, Weights
+from corrfl_stream.learning.warning import course, inputs, kernel, regression, risk, timetable
 from corrfl_stream.learning.warning.policy import Bools, Policy, Switch
 
-AHEAD_MIN = (15, 30, 60)
+AHEAD_MIN = kernel.AHEAD_MIN
+FIRST_FLOOR_PPM = 450.0
+FIRST_EDGES = (1.5, 1.9)
 
 
 @dataclass(frozen=True)
@@ -38,13 +45,39 @@ class Warnings:
 
 @dataclass
 class Learned:
-    step_ppm: float = 10.0
+    """It holds no time but that of the week, so it can go from a backtest to a live room."""
+
+    change: Floats
+    spread: Floats
+    odds: Floats
+    """Three regressions: of the change in ppm, of the logarithm of its spread, and of the risk's log odds."""
+    edges: Floats
+    """(3, 2) for each of AHEAD_MIN, how many spreads the band reaches under and over the forecast."""
+    timetable: Weights
+    floor: Floats
+    """(1,) the CO₂ of the empty room, in ppm."""
+
+    @classmethod
+    def start(cls) -> "Learned":
+        return cls(
+            regression.start(inputs.first_change_weights(), kernel.CHANGE_VARIANCE),
+            regression.start(inputs.first_spread_weights(), kernel.SPREAD_VARIANCE),
+            risk.start(),
+            np.tile(FIRST_EDGES, (len(AHEAD_MIN), 1)),
+            timetable.start(),
+            np.array([FIRST_FLOOR_PPM]),
+        )
 
 
 @dataclass
 class Flight:
-    switch: Switch
-    last_ppm: float = 0.0
+    readings: Floats = field(default_factory=course.start)
+    estimates: Floats = field(default_factory=course.start)
+    """The course of each."""
+    samples: Floats = field(default_factory=lambda: np.zeros((kernel.SAMPLES, kernel.SAMPLE_SIZE)))
+    made_at: Ints = field(default_factory=lambda: np.full(kernel.SAMPLES, kernel.NEVER))
+    """A ring by five minutes, of the forecasts whose hour has not yet passed."""
+    switch: Switch = field(default_factory=Switch)
 
 
 @dataclass
@@ -54,20 +87,22 @@ class Warner:
 
     @classmethod
     def start(cls, learned: Learned | None = None) -> "Warner":
-        return cls(learned or Learned(), Flight(Switch()))
+        return cls(learned or Learned.start(), Flight())
 
     def advance(self, present: Present, policy: Policy) -> Warnings:
-        step_ppm = np.empty(len(present.co2))
-        for t, ppm in enumerate(present.reading.tolist()):
-            if ppm > 0:
-                step = abs(ppm - (self.flight.last_ppm or ppm))
-                self.learned.step_ppm += (step - self.learned.step_ppm) / 20
-                self.flight.last_ppm = ppm
-            step_ppm[t] = self.learned.step_ppm + 1
-        spread = step_ppm[:, None] * np.sqrt(AHEAD_MIN)
-        co2 = np.repeat(present.co2[:, None], len(AHEAD_MIN), axis=1)
-        low = np.minimum(co2, np.maximum(co2 - np.hypot(spread, co2 - present.low[:, None]), 250))
-        high = co2 + np.hypot(spread, present.high[:, None] - co2)
-        risk = 0.5 + 0.5 * np.tanh((present.co2 - policy.threshold_ppm) / (high[:, 1] - present.co2))
-        ventilate = self.flight.switch.advance(present.start, present.co2, risk, policy)
-        return Warnings(co2, low, high, risk, ventilate)
+        """Minutes that are skipped between two calls count as unknown."""
+        learned, flight, count = self.learned, self.flight, len(present.co2)
+        ahead, risks = np.full((3, count, len(AHEAD_MIN)), np.nan), np.full(count, np.nan)
+        kernel.run(
+            (learned.change, learned.spread, learned.odds, learned.edges, learned.timetable, learned.floor),
+            (flight.readings, flight.estimates, flight.samples, flight.made_at),
+            int(present.start),
+            np.array(present.week_min, np.int64),
+            np.array((present.reading, present.co2, present.low, present.high), np.float64),
+            np.array(present.measured, np.bool_),
+            float(policy.threshold_ppm),
+            ahead,
+            risks,
+        )
+        ventilate = flight.switch.advance(int(present.start), present.co2, risks, policy)
+        return Warnings(ahead[0], ahead[1], ahead[2], risks, ventilate)

@@ -1,0 +1,144 @@
+"""What the change in CO₂ and its spread are told from, and the first guess at their weights.
+
+Both have four outputs: the change after 15, 30 and 60 minutes, and the highest rise within 30.
+"""
+
+import math
+
+import numpy as np
+
+from corrfl_stream.learning.arrays import Floats, Weights
+from corrfl_stream.learning.compiled import compiled
+from corrfl_stream.learning.warning.course import (
+    PPM,
+    RESTLESS,
+    SMOOTHED,
+    STEP_MIN,
+    before,
+    usual_step_ppm,
+)
+from corrfl_stream.learning.warning.timetable import LEVEL, PEAK, RISE, SHARE, usual
+
+OUTPUTS = 4
+CHANGE_INPUTS, SPREAD_INPUTS = 26, 7
+
+
+def first_change_weights() -> Floats:
+    """For the first five inputs of `describe`. The others begin at zero."""
+    weights = np.zeros((CHANGE_INPUTS, OUTPUTS))
+    weights[:5] = (
+        (-0.6, -0.6, -0.6, -0.6),  # In a quiet room a trend is noise, and comes back.
+        (1.2, 1.5, 1.7, 1.7),  # In a restless one it goes on, at about half its pace.
+        (0.0, 0.0, 0.0, 0.6),  # Noise alone makes a highest rise.
+        (0.25, 0.5, 0.8, 0.4),  # What usually happens at this time partly happens again.
+        (0.2, 0.4, 0.6, 0.2),
+    )
+    return weights.T
+
+
+def first_spread_weights() -> Floats:
+    """The spread grows with restlessness and with the time ahead."""
+    weights = np.zeros((SPREAD_INPUTS, OUTPUTS))
+    weights[0], weights[1], weights[2], weights[3] = (0.85, 1.0, 1.15, 0.9), 0.4, 0.3, 0.2
+    return weights.T
+
+
+@compiled
+def describe(
+    course: Floats, floor_ppm: float, table: Weights, week_min: int, change: Floats, spread: Floats
+) -> None:
+    """Fill `change` with inputs in ppm, and `spread` with those of its logarithm.
+
+    A room acts otherwise when it is in use, and when it is stuffy and windows are opened. So most inputs are
+    a trend or the excess over the floor, times a gate from 0 to 1 for such a state.
+    """
+    ppm, step = course[PPM], usual_step_ppm(course)
+    trend_2, trend_5 = ppm - course[SMOOTHED], ppm - course[SMOOTHED + 1]
+    trend_15, trend_45 = ppm - course[SMOOTHED + 2], (ppm - course[SMOOTHED + 3]) / 2
+    rising_5, rising_15 = max(trend_5, 0.0), max(trend_15, 0.0)
+    excess_ppm = max(ppm - floor_ppm, 0.0)
+    # A fifth of it is about as large as the trends, so that all weights are equally uncertain.
+    excess = excess_ppm / 5
+    active, stuffy, level = in_use(step), is_stuffy(excess_ppm), log_level(excess_ppm)
+    busy = math.tanh(usual(table, PEAK, week_min, False))
+    share = usual(table, SHARE, week_min)
+    for i, value in enumerate(
+        (
+            trend_15,
+            trend_15 * active,
+            course[RESTLESS + 1],
+            step * usual(table, RISE, week_min),
+            excess_ppm * share,
+            5.0,
+            trend_2,
+            trend_2 * active,
+            trend_5,
+            trend_5 * active,
+            rising_5,
+            (ppm - before(course, STEP_MIN)) * active,
+            trend_15 * stuffy,
+            trend_15 * busy,
+            trend_15 * _gate(step, 50.0),
+            rising_15 * share * 4,
+            trend_45,
+            trend_45 * active,
+            excess,
+            excess * active,
+            excess * busy,
+            excess * _gate(excess_ppm, 1000.0),
+            excess * math.tanh(trend_5 / step),
+            excess * math.tanh(trend_15 / step / 2),
+            (excess + 4) * math.tanh(usual(table, LEVEL, week_min + 30) - level),
+            step * usual(table, RISE, week_min - 30),
+        )
+    ):
+        change[i] = value
+    for i, value in enumerate(
+        (
+            3.0,
+            math.log(course[RESTLESS] + 1) - 2,
+            math.log(course[RESTLESS + 1] + 1) - 2,
+            math.log(1 + rising_15 / 10),
+            math.log(1 + rising_5 / 10),
+            level,
+            usual(table, PEAK, week_min + 30),
+        )
+    ):
+        spread[i] = value
+
+
+@compiled
+def for_timetable(
+    step_ppm: float, excess_ppm: float, change_ppm: float, peak_ppm: float
+) -> tuple[float, ...]:
+    """A sample for each column. Days when the room stood empty, such as holidays, hardly count in two."""
+    active, stuffy = 2 * in_use(step_ppm), 2 * is_stuffy(excess_ppm)
+    return (
+        active * math.asinh(change_ppm / step_ppm),
+        stuffy * min(max(change_ppm / (excess_ppm + 50), -0.6), 0.6),
+        math.log(3 + max(peak_ppm, 0.0)) - 2,
+        log_level(excess_ppm),
+        active,
+        stuffy,
+        1.0,
+    )
+
+
+@compiled
+def in_use(step_ppm: float) -> float:
+    return _gate(step_ppm, 12.0)
+
+
+@compiled
+def is_stuffy(excess_ppm: float) -> float:
+    return _gate(excess_ppm, 300.0)
+
+
+@compiled
+def log_level(excess_ppm: float) -> float:
+    return math.log(excess_ppm + 20) - 4
+
+
+@compiled
+def _gate(value: float, half_way: float) -> float:
+    return value * value / (value * value + half_way * half_way)

@@ -1,0 +1,204 @@
+"""The loop over minutes: follow the readings, learn from the forecast of an hour ago, and look ahead.
+
+Every five minutes a *sample* is kept: the inputs and what was forecast from them. An hour later the readings
+show what happened, and it is learned from. Estimates have a course of their own, which no sample comes from.
+"""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from corrfl_stream.learning.arrays import Floats, Ints, Weights
+from corrfl_stream.learning.compiled import checksum, compiled
+from corrfl_stream.learning.warning import course, inputs, regression, risk, timetable
+from corrfl_stream.learning.warning.course import GAP_MIN, MINUTE, PPM, SMOOTHED, STEP_MIN
+from corrfl_stream.learning.warning.inputs import CHANGE_INPUTS, OUTPUTS, SPREAD_INPUTS
+
+AHEAD_MIN = (15, 30, 60)
+RISK_MIN = 30
+HALF_HOUR, PEAK = 1, 3
+"""Among the outputs."""
+CHANGE_VARIANCE, SPREAD_VARIANCE = 0.015, 0.005
+OUTSIDE_SHARE = 0.1
+"""Of readings, on each side of the band."""
+EDGE_RATE = 0.01
+FLOOR_PPM_PER_MIN = 0.01
+"""The floor falls at once, and rises this slowly, to follow a sensor that drifts."""
+LEAST_GAP_MIN, MOST_GAP_MIN = 15, 130
+"""Readings are joined across three times the previous gap, within these bounds. Else the course restarts."""
+MOST_PPM = 10_000.0
+
+# Entries of a sample, after the inputs of the change.
+SPREAD_FROM = CHANGE_INPUTS
+CHANGES = SPREAD_FROM + SPREAD_INPUTS
+SPREADS = CHANGES + OUTPUTS
+WEEK_MIN, STEP_PPM, EXCESS_PPM = range(SPREADS + OUTPUTS, SPREADS + OUTPUTS + 3)
+SAMPLE_SIZE = EXCESS_PPM + 1
+SAMPLES = AHEAD_MIN[-1] // STEP_MIN + 1
+NEVER = -(2**40)
+
+Model = tuple[Floats, Floats, Floats, Floats, Weights, Floats]
+"""The arrays of `Learned`, in its order."""
+
+
+@compiled
+def _forecast(model: Model, path: Floats, week_min: int, sample: Floats) -> None:
+    change, spread, _, _, table, floor = model
+    of_change, of_spread = sample[:SPREAD_FROM], sample[SPREAD_FROM:CHANGES]
+    inputs.describe(path, floor[0], table, week_min, of_change, of_spread)
+    for output in range(OUTPUTS):
+        sample[CHANGES + output] = regression.predict(change, output, of_change)
+        sample[SPREADS + output] = math.exp(min(max(regression.predict(spread, output, of_spread), 0.0), 7.5))
+    sample[WEEK_MIN], sample[STEP_PPM] = week_min, course.usual_step_ppm(path)
+    sample[EXCESS_PPM] = max(path[PPM] - floor[0], 0.0)
+
+
+@compiled
+def _outcome(path: Floats, output: int) -> float:
+    """What followed the minute an hour before the end of the course."""
+    hour = AHEAD_MIN[-1]
+    if output != PEAK:
+        return course.before(path, hour - AHEAD_MIN[output]) - course.before(path, hour)
+    # Every fifth minute will do: a blip between two of them is no reason to ventilate.
+    highest = -math.inf
+    for ahead_min in range(STEP_MIN, RISK_MIN + 1, STEP_MIN):
+        highest = max(highest, course.before(path, hour - ahead_min))
+    return highest - course.before(path, hour)
+
+
+@compiled
+def _learn(model: Model, path: Floats, sample: Floats, gain: Floats) -> None:
+    change, spread, odds, edges, table, _ = model
+    of_change, of_spread = sample[:SPREAD_FROM], sample[SPREAD_FROM:CHANGES]
+
+    # Toward the median: only the sign of a large error counts, and its curvature is one over the spread.
+    regression.observe(change, of_change, 10 * sample[SPREADS + HALF_HOUR], CHANGE_VARIANCE, gain)
+    for output in range(OUTPUTS):
+        error = _outcome(path, output) - regression.predict(change, output, of_change)
+        bound = 1.2 * sample[SPREADS + output]
+        regression.correct(change, output, min(max(2.4 * error, -bound), bound), gain)
+
+    # The spread is the mean size of the errors of the forecasts as they were made. Each counts as at least
+    # the sensor's last digit, or one that rests on its floor would drive the logarithm down without end.
+    regression.observe(spread, of_spread, 1.0, SPREAD_VARIANCE, gain)
+    for output in range(OUTPUTS):
+        error = _outcome(path, output) - sample[CHANGES + output]
+        spreads = max(abs(error), 1.0) / math.exp(regression.predict(spread, output, of_spread))
+        regression.correct(spread, output, min(spreads, 4.0) - 1, gain)
+        if output != PEAK:
+            # An edge moves out when it is passed, and else in a little, so it settles at its quantile.
+            for side in range(2):
+                passed = (error if side else -error) > edges[output, side] * sample[SPREADS + output]
+                edges[output, side] *= 1 + EDGE_RATE * (passed - OUTSIDE_SHARE)
+                edges[output, side] = min(max(edges[output, side], 0.5), 5.0)
+
+    rose_ppm = _outcome(path, PEAK)
+    risk.learn(odds, sample[EXCESS_PPM], sample[CHANGES + PEAK], sample[SPREADS + PEAK], rose_ppm, gain)
+    sums = inputs.for_timetable(sample[STEP_PPM], sample[EXCESS_PPM], _outcome(path, HALF_HOUR), rose_ppm)
+    timetable.note(table, int(sample[WEEK_MIN]), sums)
+
+
+@compiled
+def _read(
+    model: Model, path: Floats, samples: Floats, made_at: Ints, minute: int, ppm: float, gain: Floats
+) -> None:
+    """Draw a straight line to this reading, and learn from each sample whose hour that completes."""
+    floor = model[5]
+    gap_min, last_ppm = minute - int(path[MINUTE]), path[PPM]
+    if 0 < gap_min <= min(max(3 * path[GAP_MIN], LEAST_GAP_MIN), MOST_GAP_MIN):
+        for left_min in range(gap_min - 1, -1, -1):
+            course.extend(path, ppm + (last_ppm - ppm) * left_min / gap_min)
+            floor[0] = min(floor[0] + FLOOR_PPM_PER_MIN, path[SMOOTHED + 3])
+            due = minute - left_min - AHEAD_MIN[-1]
+            if made_at[due // STEP_MIN % SAMPLES] == due:
+                _learn(model, path, samples[due // STEP_MIN % SAMPLES], gain)
+    else:
+        course.restart(path, minute, ppm)
+        for slot in range(SAMPLES):
+            made_at[slot] = NEVER
+    path[GAP_MIN] = abs(gap_min)
+
+
+@compiled
+def _estimate(path: Floats, of_readings: Floats, minute: int, ppm: float) -> None:
+    if path[MINUTE] == minute - 1:
+        course.extend(path, ppm)
+    elif 0 <= minute - of_readings[MINUTE] <= RISK_MIN:
+        course.branch(path, of_readings, minute, ppm)
+    else:
+        course.restart(path, minute, ppm)
+
+
+@compiled
+def _band(
+    model: Model, sample: Floats, age_min: int, now: tuple[float, float, float], output: int
+) -> tuple[float, float, float]:
+    """The CO₂, low and high of one horizon. From a reading `age_min` old, it lies that much further."""
+    edges, floor = model[3], model[5]
+    co2, low, high = now
+    ahead_min, change_ppm = AHEAD_MIN[output], sample[CHANGES + output]
+    if output + 1 < len(AHEAD_MIN):
+        onward = min(age_min / (AHEAD_MIN[output + 1] - ahead_min), 1.0)
+        change_ppm += onward * (sample[CHANGES + output + 1] - change_ppm)
+    spread_ppm = sample[SPREADS + output] * math.sqrt(1 + age_min / ahead_min)
+    # Air gets no fresher than the floor, which is smoothed: single readings scatter under it.
+    least_ppm = 0.9 * min(floor[0], low)
+    ahead = min(max(co2 + change_ppm, least_ppm), max(MOST_PPM, co2))
+    under = math.sqrt((edges[output, 0] * spread_ppm) ** 2 + (co2 - low) ** 2)
+    over = math.sqrt((edges[output, 1] * spread_ppm) ** 2 + (high - co2) ** 2)
+    return ahead, max(ahead - under, least_ppm), min(ahead + over, max(MOST_PPM, co2, high))
+
+
+def _compile(sources: int) -> Callable[..., None]:
+    @njit(cache=True, error_model="numpy")
+    def run(
+        model: Model,
+        flight: tuple[Floats, Floats, Floats, Ints],
+        start: int,
+        week_min: Ints,
+        present: Floats,
+        measured: NDArray[np.bool_],
+        threshold_ppm: float,
+        ahead: Floats,
+        risks: Floats,
+    ) -> None:
+        """`present` is (4, m): reading, co2, low, high. Fills `ahead`, (3, m, 3): co2, low, high."""
+        _ = sources
+        of_readings, of_estimates, samples, made_at = flight
+        sample, scratch = np.empty(SAMPLE_SIZE), np.empty(CHANGE_INPUTS)
+        for t in range(len(risks)):
+            minute, now = start + t, (present[1, t], present[2, t], present[3, t])
+            if present[0, t] > 0:
+                _read(model, of_readings, samples, made_at, minute, present[0, t], scratch)
+                slot = minute // STEP_MIN % SAMPLES
+                if made_at[slot] // STEP_MIN != minute // STEP_MIN:
+                    made_at[slot] = minute
+                    _forecast(model, of_readings, week_min[t], samples[slot])
+            if math.isnan(now[0] + now[1] + now[2]):
+                continue
+
+            age_min = minute - int(of_readings[MINUTE])
+            if measured[t] and 0 <= age_min <= MOST_GAP_MIN:
+                _forecast(model, of_readings, week_min[t], sample)
+            else:
+                age_min = 0
+                _estimate(of_estimates, of_readings, minute, now[0])
+                _forecast(model, of_estimates, week_min[t], sample)
+            for output in range(len(AHEAD_MIN)):
+                band = _band(model, sample, age_min, now, output)
+                ahead[0, t, output], ahead[1, t, output], ahead[2, t, output] = band
+            longer = 1 + age_min / RISK_MIN
+            peak_ppm, spread_ppm = sample[CHANGES + PEAK], sample[SPREADS + PEAK] * math.sqrt(longer)
+            below = (threshold_ppm - now[0], threshold_ppm - now[1], threshold_ppm - now[2])
+            risks[t] = risk.of_threshold(
+                model[2], below, max(peak_ppm, longer * peak_ppm), spread_ppm, scratch
+            )
+
+    return run
+
+
+run = _compile(checksum(Path(__file__).parent.glob("*.py")))

@@ -1,0 +1,45 @@
+"""Made-up rooms for the warner, which needs only a series of readings."""
+
+import numpy as np
+import pandas as pd
+
+from corrfl_stream.learning.warning.policy import Policy
+from corrfl_stream.learning.warning.warner import Present, Warner
+
+DAY = 1440
+MONDAY = 28_401_120
+"""2024-01-01 00:00 UTC"""
+
+
+def classroom(days, seed=0, ppm_per_min=14.0):
+    """CO₂ by the minute from a Monday. A lesson fills the room from 09:00 to 10:30 on most working days."""
+    rng = np.random.default_rng(seed)
+    minute = np.arange(days * DAY)
+    size = np.repeat(rng.uniform(0.6, 1.4, days), DAY)
+    lesson = (minute % DAY >= 540) & (minute % DAY < 630) & (minute // DAY % 7 < 5)
+    source = pd.Series(lesson * size * ppm_per_min * 60)
+    return 420 + source.ewm(alpha=1 / 60, adjust=False).mean().to_numpy() + rng.normal(0, 4, len(minute))
+
+
+def measured(co2, interval_min=1):
+    reading = np.where(np.arange(len(co2)) % interval_min == 0, co2, np.nan)
+    held = pd.Series(reading).ffill(limit=3 * interval_min).to_numpy()
+    week_min = np.arange(len(co2)) % (7 * DAY)
+    return Present(MONDAY, week_min, reading, held, held, held, np.isfinite(held))
+
+
+def estimated(present, first, end, co2, band_ppm):
+    """With the sensor gone in those minutes, and this estimate in its place."""
+    gone = (np.arange(len(present.co2)) >= first) & (np.arange(len(present.co2)) < end)
+    now = (np.where(gone, co2 + side * band_ppm, present.co2) for side in (0, -1, 1))
+    reading = np.where(gone, np.nan, present.reading)
+    return Present(present.start, present.week_min, reading, *now, present.measured & ~gone)
+
+
+def part(present, first, end):
+    arrays = (present.week_min, present.reading, present.co2, present.low, present.high, present.measured)
+    return Present(present.start + first, *(array[first:end] for array in arrays))
+
+
+def warn(present, **policy):
+    return Warner.start().advance(present, Policy(**policy))

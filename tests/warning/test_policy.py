@@ -1,0 +1,33 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from corrfl_stream.learning.warning.policy import Policy, Switch
+
+POLICY = Policy(threshold_ppm=1000, ventilate_risk=0.2, least_on_min=4, least_off_min=3)
+
+
+def signal(risks, co2=800.0):
+    risk = np.array(risks, float)
+    on = Switch().advance(0, np.broadcast_to(np.array(co2, float), risk.shape), risk, POLICY)
+    return "".join("#" if minute else "." for minute in on)
+
+
+def test_it_goes_on_at_the_setting_and_off_only_at_half_of_it():
+    assert signal([0.19, 0.2, 0.15, 0.15, 0.15, 0.15, 0.1, 0.09, 0.15, 0.15, 0.15, 0.15]) == ".######....."
+
+
+def test_it_stays_on_and_off_for_the_least_times():
+    assert signal([0.9, 0, 0, 0, 0, 0.9, 0.9, 0.9, 0.9]) == "####...##"
+
+
+def test_the_least_time_off_yields_to_the_threshold_and_to_an_unknown_risk():
+    assert signal([0.9, 0, 0, 0, 0, 0], co2=[800] * 5 + [1000]) == "####.#"
+    assert signal([0.9, 0, 0, 0, 0, np.nan]) == "####.#"
+
+
+@given(st.lists(st.floats(0, 1), min_size=1, max_size=200))
+def test_no_risks_make_it_chatter(risks):
+    text = signal(risks)
+    assert all(len(run) >= 4 for run in text.rstrip("#").split(".") if run)
+    assert all(len(run) >= 3 for run in text.strip(".").split("#") if run)
