@@ -25,6 +25,9 @@ def bridge(
     serving: Serving,
 ) -> None:
     """Take readings from MQTT into Kafka, and send outlooks, forecasts, labels and models back."""
+    from corrfl_stream.services.lifecycle import refuse_windows, serve
+
+    refuse_windows()
     if scan:
         from corrfl_producers.mqtt.scan import Scan
         from corrfl_stream.services.bridge.client import listen
@@ -36,6 +39,5 @@ def bridge(
         print(heard.toml())
         return
     from corrfl_stream.services.bridge.service import Bridge
-    from corrfl_stream.services.lifecycle import serve
 
     serve("bridge", serving, Bridge(sensors, mqtt, kafka).run)

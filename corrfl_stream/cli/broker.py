@@ -3,15 +3,12 @@
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from corrfl_schemas.errors import InputError
 from corrfl_stream.settings.network import BROKER_PORT
-
-if TYPE_CHECKING:
-    pass
 
 
 def broker(
@@ -25,7 +22,9 @@ def broker(
 
     from corrfl_stream.demo.broker import prepare_broker
     from corrfl_stream.demo.processes import free_ports
+    from corrfl_stream.services.lifecycle import refuse_windows
 
+    refuse_windows()
     free, controller_port = free_ports(port, 0)
     if free != port:
         raise InputError(f"Port {port} is in use. Stop what uses it, or set another --port.")

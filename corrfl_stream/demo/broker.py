@@ -5,21 +5,14 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import platformdirs
-
 from corrfl_schemas.errors import InputError
+from corrfl_stream.demo.jars import classpath
 from corrfl_stream.demo.processes import Child
 
-# Not 4.3.0 to 4.4.0. On a restart they can drop a transaction's last marker (KAFKA-20734), and a committed
-# reader of that partition then waits for ever.
-KAFKA = "org.apache.kafka:kafka_2.13:4.2.2"
-# Resolved apart: together, log4j's parent POM would pin the Kafka client to an old version.
-LOG4J = "org.apache.logging.log4j:log4j-slf4j-impl:2.25.5+org.apache.logging.log4j:log4j-core:2.25.5"
 _GET_JAVA = (
     "Install Java 17 or later (on Debian or Ubuntu: apt install default-jre-headless), or set JAVA_HOME."
 )
@@ -58,26 +51,6 @@ def java() -> str:
             f"Kafka cannot run on {program}, which says: {said.partition(chr(10))[0]}. {_GET_JAVA}"
         )
     return program
-
-
-def classpath() -> str:
-    """Downloads the jars the first time."""
-    cache = platformdirs.user_cache_path("corrfl") / "kafka"
-    listing = cache / f"classpath-{KAFKA.rpartition(':')[2]}"
-    if not (listing.exists() and all(Path(jar).exists() for jar in listing.read_text().split(os.pathsep))):
-        import jgo
-
-        print("Downloading Apache Kafka (about 60 MB, once)…", file=sys.stderr)
-        try:
-            jars = [
-                jar for endpoint in (LOG4J, KAFKA) for jar in jgo.build(endpoint, cache_dir=cache).all_jars
-            ]
-        except (OSError, RuntimeError) as error:
-            raise InputError(
-                f"Could not download {KAFKA} with Maven's coordinates: {error}. Check the network."
-            ) from None
-        listing.write_text(os.pathsep.join(map(str, jars)))
-    return listing.read_text()
 
 
 def prepare_broker(

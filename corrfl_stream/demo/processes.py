@@ -1,7 +1,6 @@
 """Child processes that never outlive this one."""
 
 import ctypes
-import fcntl
 import os
 import signal
 import socket
@@ -14,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from corrfl_schemas.errors import InputError
+from corrfl_stream.services.lifecycle import refuse_windows
 
 _PR_SET_PDEATHSIG = 1
 
@@ -83,12 +83,15 @@ def stop(children: Iterable[Child], patience_s: float) -> None:
 
 
 @contextmanager
-def lock_folder(folder: Path) -> Iterator[None]:
-    """Two brokers must not share their data."""
+def lock_folder(folder: Path, wait: bool = False) -> Iterator[None]:
+    """Keeps other processes out, as two brokers must not share their data."""
+    refuse_windows()
+    import fcntl
+
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         except BlockingIOError:
             raise InputError(
                 f"Another corrfl is using {folder}. Stop it, or choose another --state."

@@ -5,6 +5,7 @@ import gc
 import json
 import logging
 import signal
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -79,6 +80,15 @@ class _JsonLines(logging.Formatter):
         return json.dumps({name: value for name, value in line.items() if value is not None})
 
 
+def refuse_windows() -> None:
+    """It lacks the signals that stop a service in good order, and the locks and sockets used here."""
+    if sys.platform == "win32":
+        raise InputError(
+            "This command does not run on native Windows. Run it in WSL 2, or use `docker compose up`. "
+            "`corrfl backtest` and the commands for data need neither."
+        )
+
+
 def quiet_kafka_logs() -> None:
     """aiokafka logs every retry as an error. What matters is raised, and reported once."""
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
@@ -139,6 +149,7 @@ def serve(
             await main(lifecycle)
         log.info("stopped")
 
+    refuse_windows()
     _log_to_stderr(service, serving.log_format)
     # A batch makes thousands of short-lived objects. By default each 700 of them start a collection, and some
     # of those walk all that torch has loaded.

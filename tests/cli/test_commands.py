@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,11 +12,13 @@ from corrfl_producers import finland
 from corrfl_producers.simulator import write_simulated
 from corrfl_stream.cli.app import main
 from corrfl_stream.cli.arguments import read_rooms
-from corrfl_stream.demo.processes import free_ports
+from corrfl_stream.demo.processes import Child, free_ports, stop
+from corrfl_stream.services import lifecycle
 from corrfl_stream.settings.files import Files
 from corrfl_stream.settings.learning import Learning, Patience
 from corrfl_stream.settings.replay import Pace, Schedule
 from corrfl_stream.settings.section import flags, split
+from tests.live.stack import CORRFL, get, wait_for
 from tests.rooms import small_room
 
 
@@ -59,6 +62,8 @@ def corrfl(monkeypatch, capsys, tmp_path):
         ("worker --group-timeouts m1", "m1=600"),
         ("replay room --group m7", "m1, m2, labels"),
         ("outage m3", "--for"),
+        ("topics --tls-key-file key.pem", "--tls-cert-file"),
+        ("topics --tls-cert-file nowhere.pem", "Give a PEM certificate"),
         ("outage m3 --for 1h --sasl-username me", "CORRFL_SASL_PASSWORD"),
     ],
 )
@@ -81,6 +86,33 @@ def test_no_java(corrfl, monkeypatch):
     code, _, err = corrfl("demo room")
     assert code == 2
     assert "Install Java 17" in err
+
+
+@pytest.mark.parametrize("line", ["demo room", "broker", "worker", "monitor", "bridge --scan", "replay room"])
+def test_what_cannot_run_on_native_windows_says_so(corrfl, monkeypatch, line):
+    monkeypatch.setattr(lifecycle, "sys", SimpleNamespace(platform="win32"))
+    code, _, err = corrfl(line)
+    assert code == 2
+    assert "does not run on native Windows" in err
+
+
+def test_the_command_line_loads_without_the_modules_that_only_unix_has():
+    check = "import sys; sys.modules['fcntl'] = None; import corrfl_stream.cli.app, corrfl_stream.demo.run"
+    subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_a_service_waits_for_the_broker_says_so_and_stops_when_told(tmp_path):
+    port, http_port = free_ports(0, 0)
+    flags = ["--bootstrap", f"127.0.0.1:{port}", "--http-port", str(http_port)]
+    (service := Child("worker", [*CORRFL, "worker", *flags], tmp_path / "log")).start()
+    try:
+        wait_for(lambda: f"Waiting for Kafka at 127.0.0.1:{port}" in service.log.read_text(), "its word")
+        assert get(f"http://127.0.0.1:{http_port}/healthz") and not get(
+            f"http://127.0.0.1:{http_port}/readyz"
+        )
+    finally:
+        stop([service], 10)
+    assert service.status == 0
 
 
 def test_a_broker_out_of_reach():
