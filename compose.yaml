@@ -1,10 +1,10 @@
 # docker compose up, then open Grafana at http://127.0.0.1:3000 or the status page at http://127.0.0.1:9464.
+# For real sensors in place of the replay: CORRFL_BUILDING=./building.toml docker compose up bridge
 # docs/operations.md lists the variables. None has to be set.
 name: corrfl
 
 x-environment: &environment
   CORRFL_BOOTSTRAP: kafka:9092
-  CORRFL_CONNECT_TIMEOUT: "120"
   CORRFL_HTTP_PORT: "9464"
   # A day takes three minutes, so the simulated room lasts 42.
   CORRFL_SPEED: ${CORRFL_SPEED:-480}
@@ -69,6 +69,13 @@ x-data-reader: &data-reader
       read_only: true
       bind: {create_host_path: false}
 
+x-building: &building
+  type: bind
+  source: ${CORRFL_BUILDING:-/dev/null}
+  target: /run/building.toml
+  read_only: true
+  bind: {create_host_path: false}
+
 x-awaited: &awaited
   condition: service_healthy
   # An override turns off the groups that its data lacks.
@@ -131,6 +138,10 @@ services:
     build: {context: ., dockerfile: ops/Dockerfile}
     pull_policy: build
     command: [trainer]
+    environment: &configured
+      <<: *environment
+      CORRFL_CONFIG: ${CORRFL_BUILDING:+/run/building.toml}
+    volumes: [*building]
 
   referee: {<<: *data-reader, command: [referee]}
 
@@ -142,6 +153,28 @@ services:
       <<: *environment
       CORRFL_HTTP_HOST: 0.0.0.0
       CORRFL_HTTP_NAME: monitor ${CORRFL_HTTP_NAME:-}
+
+  # A building's groups are not known beforehand, so one worker runs them all.
+  worker:
+    <<: *service
+    profiles: [bridge]
+    command: [worker]
+    environment: *configured
+    volumes: [*building]
+
+  bridge:
+    <<: *service
+    profiles: [bridge]
+    command: [bridge]
+    environment:
+      <<: *configured
+      CORRFL_STATE: /state
+      CORRFL_MQTT:
+      CORRFL_MQTT_PASSWORD:
+    volumes: [*building, "bridge:/state"]
+    extra_hosts: ["host.docker.internal:host-gateway"]
+    # Naming it starts all that a building needs, and none of the replay.
+    depends_on: [worker, trainer, monitor, grafana]
 
   prometheus:
     <<: *container
@@ -174,6 +207,8 @@ services:
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/overview.json
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
+      GF_PLUGINS_PREINSTALL_AUTO_UPDATE: "false"
     depends_on: [prometheus]
     healthcheck:
       <<: *checks
@@ -224,6 +259,7 @@ configs:
 
 volumes:
   kafka:
+  bridge:
   prometheus:
   grafana:
   alertmanager:

@@ -10,7 +10,8 @@ RUN python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))
 COPY . .
 RUN pip install --no-cache-dir -c constraints.txt . \
     && useradd --uid 10001 --home-dir /tmp corrfl \
-    && mkdir /data
+    && mkdir /data \
+    && install -d -o corrfl -m 700 /state
 
 USER 10001
 WORKDIR /tmp

@@ -20,11 +20,11 @@ OURS = GROUPED | {"producer-labels", "trainer", "referee", "monitor"}
 
 @pytest.fixture(scope="module")
 def services():
-    return compose_config(BASE, "--profile=alerts")["services"]
+    return compose_config(BASE, "--profile=alerts", "--profile=bridge")["services"]
 
 
 def test_every_container_is_pinned_checked_restarted_unprivileged_and_on_loopback(services):
-    assert services.keys() == OURS | {"kafka", "prometheus", "grafana", "alertmanager"}
+    assert services.keys() == OURS | {"bridge", "worker", "kafka", "prometheus", "grafana", "alertmanager"}
     for service in services.values():
         assert re.search(r":v?\d+\.\d+\.\d+$", service["image"])
         assert service["healthcheck"]["test"] and service["restart"] == "unless-stopped"
@@ -33,6 +33,23 @@ def test_every_container_is_pinned_checked_restarted_unprivileged_and_on_loopbac
         assert "deploy" not in service
     assert services["grafana"]["environment"]["GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION"] == "true"
     assert services["grafana"]["environment"]["GF_AUTH_ANONYMOUS_ORG_ROLE"] == "Viewer"
+    assert services["grafana"]["environment"]["GF_PLUGINS_PREINSTALL_AUTO_UPDATE"] == "false"
+
+
+def test_the_bridge_brings_up_a_building_with_one_file_of_settings_and_no_replay(tmp_path):
+    assert not {"bridge", "worker"} & compose_config(BASE)["services"].keys()
+    (file := tmp_path / "building.toml").touch()
+    services = compose_config(BASE, "--profile=bridge", CORRFL_BUILDING=str(file))["services"]
+
+    def needs(name):
+        return {name}.union(*map(needs, services[name].get("depends_on", ())))
+
+    assert needs("bridge") == {"bridge", "worker", "trainer", "monitor", "kafka", "prometheus", "grafana"}
+    for name in ("bridge", "worker", "trainer"):
+        sources = {mount["target"]: mount["source"] for mount in services[name]["volumes"]}
+        assert sources[services[name]["environment"]["CORRFL_CONFIG"]] == str(file)
+    kept = [mount["target"] for mount in services["bridge"]["volumes"] if mount["type"] == "volume"]
+    assert kept == [services["bridge"]["environment"]["CORRFL_STATE"]]
 
 
 def test_every_file_that_is_bound_or_built_from_exists(services):
@@ -107,6 +124,7 @@ def test_an_override_of_the_users_own_is_not_overwritten(tmp_path):
     assert "Move it away" in done.stderr
 
 
+@pytest.mark.slow
 def test_our_services_run_on_their_own_commands_and_stopping_a_producer_is_an_outage(services, tmp_path):
     with Cluster(tmp_path) as cluster:
         cluster.ports = dict(zip(OURS, free_ports(*[0] * len(OURS)), strict=True))
