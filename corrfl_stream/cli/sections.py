@@ -2,20 +2,17 @@
 
 import functools
 import inspect
-import os
-import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
+from pydantic import SecretStr
 from pydantic.fields import FieldInfo
 
-from corrfl_schemas.errors import InputError
 from corrfl_stream.settings.section import Section, split
+from corrfl_stream.settings.sources import gather
 
-_SECRET = "sasl_password"
-"""Never a flag, where any user of the machine could read it."""
 _CONFIG = typer.Option(
     "--config", envvar="CORRFL_CONFIG", help="A TOML file of settings, named as the flags are."
 )
@@ -33,16 +30,20 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def wrapper(config: Path | None, **given: Any) -> None:
-        values = {name: value for name, value in _read(config).items() if name in fields}
-        for name in fields:
-            if (value := given.pop(name, None)) is not None or (
-                value := os.environ.get(f"CORRFL_{name.upper()}")
-            ):
-                values[name] = ",".join(value) if isinstance(value, list) else value
+        typed = {name: value for name in fields if (value := given.pop(name, None)) is not None}
+        joined = {
+            name: ",".join(value) if isinstance(value, list) else value for name, value in typed.items()
+        }
+        values = gather(fields, joined, config)
         command(**given, **dict(zip(sections, split(values, *sections.values()), strict=True)))
 
     own = [p.replace(kind=p.KEYWORD_ONLY) for name, p in parameters.items() if name not in sections]
-    flags = [_flag(name, kind, info) for name, (kind, info) in fields.items() if name != _SECRET]
+    # A secret is never a flag, where any user of the machine could read it.
+    flags = [
+        _flag(n, kind, info)
+        for n, (kind, info) in fields.items()
+        if SecretStr not in get_args(info.annotation)
+    ]
     signature = inspect.Signature([*own, _keyword("config", Annotated[Path | None, _CONFIG]), *flags])
     wrapper.__signature__ = signature  # type: ignore[attr-defined]
     wrapper.__annotations__ = {name: parameter.annotation for name, parameter in signature.parameters.items()}
@@ -68,18 +69,3 @@ def _flag(name: str, section: type[Section], info: FieldInfo) -> inspect.Paramet
     several = get_origin(info.annotation) in (tuple, dict)
     kind = bool if info.annotation is bool else list[str] if several else str
     return _keyword(name, Annotated[kind | None, option])
-
-
-def _read(config: Path | None) -> dict[str, Any]:
-    """One file serves every command, so it may hold the settings of any."""
-    if config is None:
-        return {}
-    try:
-        values = {
-            key.replace("-", "_"): value
-            for key, value in tomllib.loads(config.read_text("utf-8-sig")).items()
-        }
-    except ValueError as error:
-        raise InputError(f"{config} is not TOML: {error}.") from None
-    split(values, *Section.__subclasses__())
-    return values

@@ -49,6 +49,13 @@ class Section(BaseModel):
     model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, extra="forbid")
 
 
+def read_secret(file: Path | None, value: SecretStr | None) -> str | None:
+    """The file counts, if both are given."""
+    if file:
+        return file.read_text("utf-8-sig").rstrip("\r\n")
+    return value.get_secret_value() if value else None
+
+
 def split(values: Mapping[str, Any], *sections: type[Section]) -> list[Any]:
     """Each section, made of the values that are its own."""
     known = [name for section in sections for name in section.model_fields]

@@ -189,15 +189,14 @@ def test_only_what_this_bridge_listed_or_matched_retires():
         ({"mqtt": "[::1]:1883"}, False),
     ],
 )
-def test_a_password_leaves_the_machine_in_the_clear_only_if_the_user_says_so(monkeypatch, settings, refused):
+def test_a_password_leaves_the_machine_in_the_clear_only_if_the_user_says_so(settings, refused):
     async def make_without_connecting():
         try:
-            client(Mqtt(mqtt_username="bridge", **settings))
+            client(Mqtt(mqtt_username="bridge", mqtt_password="open sesame", **settings))
         except InputError as error:
             return str(error)
         return ""
 
-    monkeypatch.setenv("CORRFL_MQTT_PASSWORD", "open sesame")
     said = asyncio.run(make_without_connecting())
     assert ("--mqtt-password-in-clear" in said, bool(said)) == (refused, refused)
     assert "sesame" not in said

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import ssl
 import time
 from contextlib import suppress
@@ -15,6 +14,7 @@ import aiomqtt
 from corrfl_producers.mqtt.scan import Scan
 from corrfl_schemas.errors import InputError
 from corrfl_stream.services.bridge.settings import Mqtt
+from corrfl_stream.settings.section import read_secret
 
 log = logging.getLogger(__name__)
 
@@ -54,8 +54,7 @@ def client(mqtt: Mqtt, **options: Any) -> aiomqtt.Client:
         context = ssl.create_default_context(cafile=mqtt.mqtt_ca_file) if secure else None
     except OSError as error:
         raise InputError(f"--mqtt-ca-file {mqtt.mqtt_ca_file}: {error.strerror}. Give a PEM file.") from None
-    file = mqtt.mqtt_password_file
-    password = file.read_text("utf-8-sig").rstrip("\r\n") if file else os.environ.get("CORRFL_MQTT_PASSWORD")
+    password = read_secret(mqtt.mqtt_password_file, mqtt.mqtt_password)
     if password and not mqtt.mqtt_username:
         raise InputError("An MQTT password needs a user too: add --mqtt-username.")
     if password and not (secure or _is_loopback(host) or mqtt.mqtt_password_in_clear):

@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
 from corrfl_schemas.limits import MAX_NAME_CHARS
 from corrfl_stream.settings.section import Duration, Names, Section, pairs
@@ -75,6 +75,7 @@ class Mqtt(Section):
     """Log in as this user."""
     mqtt_password_file: Path | None = None
     """The file that holds the password. Or set CORRFL_MQTT_PASSWORD."""
+    mqtt_password: SecretStr | None = None
     mqtt_password_in_clear: bool = False
     """Send the password without TLS, though the broker is on another machine."""
     mqtt_tls: bool = False

@@ -8,6 +8,7 @@ from aiokafka.errors import KafkaError, SaslAuthenticationFailed, UnsupportedSas
 
 from corrfl_schemas.errors import InputError
 from corrfl_stream.settings.network import Kafka
+from corrfl_stream.settings.section import read_secret
 
 
 def ssl_context(kafka: Kafka) -> ssl.SSLContext | None:
@@ -35,13 +36,11 @@ def ssl_context(kafka: Kafka) -> ssl.SSLContext | None:
 
 
 def password(kafka: Kafka) -> str:
-    if kafka.sasl_password_file:
-        return kafka.sasl_password_file.read_text(encoding="utf-8-sig").rstrip("\r\n")
-    if not kafka.sasl_password:
+    if not (secret := read_secret(kafka.sasl_password_file, kafka.sasl_password)):
         raise InputError(
             "--sasl-username needs a password: give --sasl-password-file or set CORRFL_SASL_PASSWORD."
         )
-    return kafka.sasl_password.get_secret_value()
+    return secret
 
 
 def login_options(kafka: Kafka) -> dict[str, Any]:
