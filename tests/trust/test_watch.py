@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 
+from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.outlook.sensors import SensorStatus, SensorWatch
+from corrfl_stream.state import trust
+from corrfl_stream.state.parts import from_part, to_part
 from tests.trust.air import DAY, every, judged, office
 
 START, FAULT = 29_000_000, DAY + 600
@@ -78,3 +81,10 @@ def test_statuses_show_what_is_wrong_until_the_node_retires():
     ]
     watch.retire("air")
     assert [status.node for status in watch.statuses()] == ["desk"]
+
+
+def test_a_watch_that_is_stored_while_a_sensor_is_stuck_comes_back_whole():
+    air = stuck(office(2))[: FAULT + 100]
+    *_, watch = watched(air, air=air, desk=every(10, office(2, seed=1))[: FAULT + 100])
+    assert watch.panel.sensors[0].stuck
+    assert from_part(trust.SensorWatch, to_part(trust.SensorWatch, watch), Recipe()) == watch
