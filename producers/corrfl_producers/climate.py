@@ -14,6 +14,10 @@ ZONES = 4
 EXHALED_M3_PER_MIN = 0.0003
 """CO₂ from one seated adult: 5 mL a second."""
 
+IDLE_CHANGES_PER_H = 1.0
+SENSOR_LAG_MIN = 3
+"""How long the air takes to reach the sensor on the wall."""
+
 Floats = NDArray[np.float64]
 
 
@@ -55,7 +59,7 @@ def simulate_climate(days: int, rng: np.random.Generator) -> Climate:
     volume_m3 = rng.uniform(55, 65)
     # The mass balance gives the well-mixed excess over outdoor air, which takes minutes to reach the wall.
     mixed_ppm = relax(air_changes, present * EXHALED_M3_PER_MIN / volume_m3 * 1e6)
-    excess_ppm = relax(1 / 3, mixed_ppm * (1 - np.exp(-1 / 3)))
+    excess_ppm = relax(1 / SENSOR_LAG_MIN, mixed_ppm * (1 - np.exp(-1 / SENSOR_LAG_MIN)))
     summer = -np.cos(2 * np.pi * (t / DAY_MIN - 20) / 365)
     afternoon = np.cos(2 * np.pi * (t - 780) / DAY_MIN)
     warmth_c = relax(1 / 45, present * 0.005)
@@ -66,6 +70,40 @@ def simulate_climate(days: int, rng: np.random.Generator) -> Climate:
         humidity_pct=29 + 13 * summer + 3 * drift(rng, minutes, 2500) + 0.006 * excess_ppm - warmth_c,
         pressure_hpa=1008 + 9 * drift(rng, minutes, 3000),
     )
+
+
+class FannedRoom:
+    """The same meeting room with no schedule for its fan: it runs as it is told, FAN_LAG_MIN later.
+
+    It is several copies of one room, with the same people and noise, so that controllers can be compared.
+    """
+
+    VOLUME_M3, OUTDOOR_PPM, NOISE_PPM = 60.0, 415.0, 3.5
+    FAN_CHANGES_PER_H = 5.5
+    """At full speed, on top of the idle room's."""
+    FAN_LAG_MIN = 10
+
+    def __init__(self, days: int, copies: int, rng: np.random.Generator) -> None:
+        self._inflow_ppm = _meetings(days, rng).sum(axis=0) * EXHALED_M3_PER_MIN / self.VOLUME_M3 * 1e6
+        self._noise_ppm = self.NOISE_PPM * rng.standard_normal(days * DAY_MIN)
+        self._mixed_ppm, self._excess_ppm = np.zeros((2, copies))
+        self._minute = 0
+
+    def advance(self, fan: Floats) -> tuple[Floats, Floats]:
+        """The true CO₂ and the readings of the next FAN_LAG_MIN minutes, from the orders of the last ones.
+
+        Each is (FAN_LAG_MIN, copies), and an order is a speed from 0 to 1.
+        """
+        minutes = slice(self._minute, self._minute + self.FAN_LAG_MIN)
+        kept = np.exp(-(IDLE_CHANGES_PER_H + self.FAN_CHANGES_PER_H * fan) / 60)
+        reached = -np.expm1(-1 / SENSOR_LAG_MIN)
+        co2_ppm = np.empty_like(kept)
+        for t, inflow_ppm in enumerate(self._inflow_ppm[minutes]):
+            self._mixed_ppm = kept[t] * self._mixed_ppm + inflow_ppm
+            self._excess_ppm += reached * (self._mixed_ppm - self._excess_ppm)
+            co2_ppm[t] = self.OUTDOOR_PPM + self._excess_ppm
+        self._minute = minutes.stop
+        return co2_ppm, np.round(co2_ppm + self._noise_ppm[minutes, None])
 
 
 def _meetings(days: int, rng: np.random.Generator) -> Floats:
@@ -91,4 +129,4 @@ def _air_changes_per_min(days: int, rng: np.random.Generator) -> Floats:
     by_day = rng.uniform(5.5, 7.5, days)
     by_day[(rng.random(days) < 0.025) & (np.arange(days) >= 30)] = 0.7
     clock = np.arange(DAY_MIN)
-    return np.where((clock >= 240) & (clock < 1020), by_day[:, None], 1.0).ravel() / 60
+    return np.where((clock >= 240) & (clock < 1020), by_day[:, None], IDLE_CHANGES_PER_H).ravel() / 60

@@ -6,8 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from corrfl_producers.load import load_rooms
 from corrfl_stream.learning.warning.policy import Policy
 from corrfl_stream.learning.warning.warner import AHEAD_MIN, Warner
+from corrfl_stream.state import warning as stored
+from corrfl_stream.state.parts import read_part, to_part
 from tests.warning.rooms import DAY, classroom, estimated, measured, part, warn
 
 WEEK = 7 * DAY
@@ -84,13 +87,15 @@ def test_forecasts_beat_the_last_value_and_bands_hold_four_readings_in_five(inte
         assert 0.75 < np.mean((ahead.low[made, column] <= truth) & (truth <= ahead.high[made, column])) < 0.85
 
 
-@pytest.mark.parametrize("threshold_ppm", [1000, 1100])
-def test_a_risk_comes_true_about_as_often_as_it_says(threshold_ppm):
-    co2 = classroom(84)
-    risk = warn(measured(co2), threshold_ppm=threshold_ppm).risk
-    made = np.flatnonzero((risk >= 0.2) & (co2 < threshold_ppm))
-    came = co2[made[:, None] + np.arange(5, 31, 5)].max(axis=1) >= threshold_ppm
-    assert len(made) > 500 and abs(risk[made].mean() - came.mean()) < 0.1
+@pytest.mark.parametrize("threshold_ppm", [800, 1000])
+def test_a_risk_comes_true_about_as_often_as_it_says_in_real_classrooms(shared_data, threshold_ppm):
+    for room in load_rooms(shared_data / "classrooms"):
+        co2 = np.full(room.end - room.start + 30, np.nan)
+        co2[room.labels.minutes - room.start] = room.labels.values[:, 0]
+        risk = warn(measured(co2, 5), threshold_ppm=threshold_ppm).risk
+        made = np.flatnonzero((risk >= 0.2) & (co2 < threshold_ppm))
+        came = (co2[made[:, None] + np.arange(5, 31, 5)] >= threshold_ppm).any(axis=1)
+        assert len(made) > 200 and abs(risk[made].mean() - came.mean()) < 0.1
 
 
 def test_a_young_room_warns_of_its_first_rise_and_not_of_its_first_quiet_hours():
@@ -157,3 +162,12 @@ def test_what_was_learned_carries_over_to_another_time():
     warm = Warner.start(taught.learned).advance(replace(monday, start=monday.start - 100 * WEEK), Policy())
     warm_ppm, cold_ppm = (np.abs(a.co2[:-30, 1] - monday.co2[30:]).mean() for a in (warm, warn(monday)))
     assert warm_ppm < 0.7 * cold_ppm
+
+
+@pytest.mark.parametrize("stop", [0, 572, DAY + 650])
+def test_a_stored_warner_goes_on_as_if_it_had_not_stopped(stop):
+    present, warner = troubled(), Warner.start()
+    warner.advance(part(present, 0, stop), Policy())
+    restored = read_part(stored.Warner, to_part(stored.Warner, warner)).working({})
+    after = restored.advance(part(present, stop, 3 * DAY), Policy())
+    np.testing.assert_equal(list(astuple(after)), [array[stop:] for array in astuple(warn(present))])

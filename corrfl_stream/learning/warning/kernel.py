@@ -58,6 +58,17 @@ def _forecast(model: Model, path: Floats, week_min: int, sample: Floats) -> None
 
 
 @compiled
+def _peak(sample: Floats, age_min: int) -> risk.Peak:
+    """From a reading `age_min` old, CO₂ has that much longer to rise."""
+    median_ppm, longer = sample[CHANGES + PEAK], 1 + age_min / RISK_MIN
+    return (
+        sample[EXCESS_PPM],
+        max(median_ppm, longer * median_ppm),
+        sample[SPREADS + PEAK] * math.sqrt(longer),
+    )
+
+
+@compiled
 def _outcome(path: Floats, output: int) -> float:
     """What followed the minute an hour before the end of the course."""
     hour = AHEAD_MIN[-1]
@@ -97,7 +108,7 @@ def _learn(model: Model, path: Floats, sample: Floats, gain: Floats) -> None:
                 edges[output, side] = min(max(edges[output, side], 0.5), 5.0)
 
     rose_ppm = _outcome(path, PEAK)
-    risk.learn(odds, sample[EXCESS_PPM], sample[CHANGES + PEAK], sample[SPREADS + PEAK], rose_ppm, gain)
+    risk.learn(odds, _peak(sample, 0), rose_ppm, gain)
     sums = inputs.for_timetable(sample[STEP_PPM], sample[EXCESS_PPM], _outcome(path, HALF_HOUR), rose_ppm)
     timetable.note(table, int(sample[WEEK_MIN]), sums)
 
@@ -191,12 +202,8 @@ def _compile(sources: int) -> Callable[..., None]:
             for output in range(len(AHEAD_MIN)):
                 band = _band(model, sample, age_min, now, output)
                 ahead[0, t, output], ahead[1, t, output], ahead[2, t, output] = band
-            longer = 1 + age_min / RISK_MIN
-            peak_ppm, spread_ppm = sample[CHANGES + PEAK], sample[SPREADS + PEAK] * math.sqrt(longer)
             below = (threshold_ppm - now[0], threshold_ppm - now[1], threshold_ppm - now[2])
-            risks[t] = risk.of_threshold(
-                model[2], below, max(peak_ppm, longer * peak_ppm), spread_ppm, scratch
-            )
+            risks[t] = risk.of_threshold(model[2], below, _peak(sample, age_min), scratch)
 
     return run
 

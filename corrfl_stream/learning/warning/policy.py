@@ -19,7 +19,7 @@ class Policy:
     threshold_ppm: float = 1000.0
     ventilate_risk: float = 0.2
     """The risk that turns the signal on. Lower warns earlier, and is wrong more often."""
-    least_on_min: int = 15
+    least_on_min: int = 10
     least_off_min: int = 5
     """It yields to CO₂ at or over the threshold, and to a risk that cannot be told."""
 

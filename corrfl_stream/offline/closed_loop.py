@@ -1,0 +1,88 @@
+"""A simulated room whose fan follows a controller, so that acting on a warning changes what is learned."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from corrfl_producers.climate import DAY_MIN, START_WEEKDAY, FannedRoom
+from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.learning.warning.policy import Policy, Switch
+from corrfl_stream.learning.warning.warner import Present, Warner
+
+WEEK_MIN = 7 * DAY_MIN
+
+
+class Controller(Protocol):
+    def steer(self, start: int, readings: Floats) -> Floats:
+        """The fan's speed from 0 to 1 at each minute from `start`, each from the readings up to it."""
+        ...
+
+
+@dataclass
+class OnWarning:
+    """The fan is wired to `ventilate`."""
+
+    policy: Policy = field(default_factory=Policy)
+    warner: Warner = field(default_factory=Warner.start)
+
+    def steer(self, start: int, readings: Floats) -> Floats:
+        week_min = (START_WEEKDAY * DAY_MIN + start + np.arange(len(readings))) % WEEK_MIN
+        present = Present(start, week_min, readings, readings, readings, readings, readings > 0)
+        return self.warner.advance(present, self.policy).ventilate.astype(np.float64)
+
+
+@dataclass
+class OnThreshold:
+    """On at a level, and off once CO₂ is `hysteresis_ppm` under it, with the least times of `ventilate`."""
+
+    level_ppm: float
+    hysteresis_ppm: float
+    switch: Switch = field(default_factory=Switch)
+
+    def steer(self, start: int, readings: Floats) -> Floats:
+        high, released = readings >= self.level_ppm, readings < self.level_ppm - self.hysteresis_ppm
+        return self.switch.follow(start, high, high, released, Policy()).astype(np.float64)
+
+
+@dataclass
+class Proportional:
+    """Full speed at a level, and less in proportion over the `band_ppm` under it. It needs a variable fan."""
+
+    level_ppm: float
+    band_ppm: float
+
+    def steer(self, start: int, readings: Floats) -> Floats:
+        return np.minimum(np.maximum(1 + (readings - self.level_ppm) / self.band_ppm, 0.0), 1.0)
+
+
+@dataclass(frozen=True)
+class LoopWeeks:
+    """Each is (weeks, controllers)."""
+
+    over_min: Floats
+    """With the true CO₂ at or over the threshold."""
+    air_m3: Floats
+    """What the fan moved."""
+    starts: Floats
+
+
+def close_loop(controllers: Sequence[Controller], weeks: int, threshold_ppm: float, seed: int) -> LoopWeeks:
+    """Give each controller its own copy of one simulated room."""
+    room = FannedRoom(7 * weeks, len(controllers), np.random.default_rng(seed))
+    lag_min = room.FAN_LAG_MIN
+    co2 = np.empty((weeks * WEEK_MIN, len(controllers)))
+    # A row is what the fan does in that minute. No order shows before the lag is over, so that is the stride.
+    fan = np.zeros((len(co2) + lag_min, len(controllers)))
+    for start in range(0, len(co2), lag_min):
+        co2[start : start + lag_min], readings = room.advance(fan[start : start + lag_min])
+        for copy, controller in enumerate(controllers):
+            fan[start + lag_min : start + 2 * lag_min, copy] = controller.steer(start, readings[:, copy])
+    fan = fan[: len(co2)]
+    by_minute = (
+        co2 >= threshold_ppm,
+        fan * room.FAN_CHANGES_PER_H * room.VOLUME_M3 / 60,
+        np.diff(np.ceil(fan), axis=0, prepend=0) > 0,
+    )
+    return LoopWeeks(*(a.reshape(weeks, WEEK_MIN, -1).sum(axis=1, dtype=np.float64) for a in by_minute))

@@ -1,0 +1,40 @@
+"""What is stored of a room's warnings."""
+
+from typing import Annotated
+
+from corrfl_stream.learning.warning import policy, warner
+from corrfl_stream.state.arrays import Array, Layout
+from corrfl_stream.state.stored import Stored
+
+COURSE = "minute, ppm, gap, 4 smoothed levels, 2 mean steps, then a ring of 64 minutes"
+SAMPLE = "26 and 7 inputs, 4 changes, 4 spreads, minute of the week, step and excess"
+TIMETABLE = ("rise", "share", "peak", "level", "weight of rise", "weight of share", "weight of the others")
+
+
+class Learned(Stored, twin=warner.Learned):
+    """A regression has the rows of its inputs' covariance, then a row of weights for each output."""
+
+    change: Annotated[Array, Layout("float64", 26 + 4, 26)]
+    spread: Annotated[Array, Layout("float64", 7 + 4, 7)]
+    odds: Annotated[Array, Layout("float64", 5 + 1, 5)]
+    edges: Annotated[Array, Layout("float64", ("15", "30", "60"), ("under", "over"))]
+    timetable: Annotated[Array, Layout("float32", (7 + 2) * 48, TIMETABLE)]
+    floor: Annotated[Array, Layout("float64", ("ppm",))]
+
+
+class Switch(Stored, twin=policy.Switch):
+    on: bool
+    since: int
+
+
+class Flight(Stored, twin=warner.Flight):
+    readings: Annotated[Array, Layout("float64", COURSE)]
+    estimates: Annotated[Array, Layout("float64", COURSE)]
+    samples: Annotated[Array, Layout("float64", 13, SAMPLE)]
+    made_at: Annotated[Array, Layout("int64", 13)]
+    switch: Switch
+
+
+class Warner(Stored, twin=warner.Warner):
+    learned: Learned
+    flight: Flight
