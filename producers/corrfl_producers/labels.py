@@ -37,6 +37,7 @@ class Labelling(NamedTuple):
     labels: Series
     remarks: list[Remark]
     """What was left out or looks wrong."""
+    findings: list[Finding]
 
 
 def choose_labels(room: str, nodes: Sequence[Series], label: str | None = None) -> Series:
@@ -73,9 +74,8 @@ def label_room(room: str, nodes: Sequence[Series], label: str | None = None) -> 
     kept, first = judged.sources >= 0, sensors[0]
     if not kept.any():
         raise NoLabels(f"Room {room} has no co2 reading that can be trusted: {remarks[-1].what}.")
-    return Labelling(
-        Series(first.name, ("co2",), minutes[kept], judged.co2[kept, None], first.interval_min), remarks
-    )
+    labels = Series(first.name, ("co2",), minutes[kept], judged.co2[kept, None], first.interval_min)
+    return Labelling(labels, remarks, judged.findings)
 
 
 def _in_order_of_preference(room: str, nodes: Sequence[Series], label: str | None) -> list[Series]:

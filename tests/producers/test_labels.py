@@ -31,7 +31,7 @@ def test_a_spare_waits_for_the_first_sensors_first_reading():
 
 def test_stuck_sensor_gives_way_only_when_the_other_moves_and_is_named():
     stuck = sensor("a", np.full(600, 500.0))
-    labels, remarks = label_room(
+    labels, remarks, _ = label_room(
         "office", [stuck, sensor("b", np.where(MINUTES < 300, 520.0, 900 + MINUTES))]
     )
     assert set(labels.values[labels.minutes <= 300, 0]) == {500}

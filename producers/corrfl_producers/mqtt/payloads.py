@@ -1,52 +1,62 @@
-"""What a device's MQTT message says, in the forms of Zigbee2MQTT and ESPHome."""
+"""What one message under a device's topic says."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic import AwareDatetime, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
-from corrfl_producers.files.channels import Heading, read_heading
-from corrfl_producers.files.numbers import ABSENT, STATES
-from corrfl_schemas.limits import MAX_NAME_CHARS
+from corrfl_producers.mqtt.documents import Value, read_document
+from corrfl_producers.mqtt.topics import CONTROLS, Subject, subject_of
+from corrfl_producers.vocabulary.exclusions import DIAGNOSTIC, NOT_A_SENSOR
+from corrfl_producers.vocabulary.states import ABSENT, STATES
+from corrfl_schemas.limits import MAX_NUMBER
 
 MAX_PAYLOAD_BYTES = 16_384
-AVAILABILITY = ("availability", "status")
-COMPONENTS = ("sensor", "binary_sensor")
-"""ESPHome's kinds of entity that measure something."""
-HOUSEKEEPING = ("battery", "voltage", "signal")
-_STAMP = TypeAdapter(AwareDatetime)
+ANOTHER_DEVICE = "it is JSON under the device's own topic; if it is another device, list its topic"
+NOT_READ = "no reading is expected on this topic; if it is a device's, list that device's own topic"
 
 
 @dataclass(frozen=True)
-class Report:
-    values: dict[Heading, float] = field(default_factory=dict)
-    """NaN where the device says that it has none."""
+class Statement:
+    subject: Subject
+    values: list[Value] = field(default_factory=list)
     online: bool | None = None
-    seen_s: float | None = None
-    """Zigbee2MQTT's `last_seen`, as Unix time."""
 
 
-def read_report(below: Sequence[str], payload: bytes, channels: Mapping[str, str]) -> Report | None:
-    """`below` is the topic's levels under the device's own. None if it is not about a reading.
+def read_statement(below: Sequence[str], payload: bytes) -> Statement:
+    """`below` is the topic's levels under the device's own. Raises ValueError, with the reason."""
+    subject = subject_of(below)
+    if subject is Subject.COMMAND:
+        return Statement(subject)
+    if subject is Subject.OTHER:
+        return Statement(
+            subject, [Value(("/".join(below),), left_out=NOT_A_SENSOR if below[0] in CONTROLS else NOT_READ)]
+        )
+    if subject is Subject.AVAILABILITY:
+        return Statement(subject, online=read_availability(payload))
+    if not (text := _text(payload)):
+        return Statement(subject)  # This is how a retained message is deleted.
+    if subject is Subject.STATE:
+        if not text.startswith(("{", "[")):
+            if below:
+                return Statement(subject, [Value(("/".join(below),), left_out=NOT_READ)])
+            raise ValueError(
+                "not a JSON object; for one value a topic, list the topic above it as the device"
+            )
+        return Statement(subject, read_document(text))
+    name = below[0] if subject is Subject.VALUE else below[1]
+    if not text.startswith("{"):
+        return Statement(subject, [Value((name,), text)])
+    own = [value for value in read_document(text, (name,)) if value.path == (name,)]
+    return Statement(subject, own or [Value((name,), left_out=_why_not_json(name))])
 
-    `channels` is what the user says that some names are. Raises ValueError, with the reason.
-    """
-    match below:
-        case []:
-            return _read_state(payload, channels)
-        case [name] if name in AVAILABILITY:
-            online = read_availability(payload)
-            return None if online is None else Report(online=online)
-        case [name]:
-            heading = _heading(name, channels, prefixed=False)
-        case [component, name, "state"] if component in COMPONENTS:
-            heading = _heading(name, channels, prefixed=True)
-        case _:
-            return None
-    return Report({heading: _number(name, _text(payload))}) if heading else None
+
+def _why_not_json(name: str) -> str:
+    """Tasmota's STATE and INFO1 are its own."""
+    return DIAGNOSTIC if re.fullmatch(r"STATE|RESULT|INFO\d", name) else ANOTHER_DEVICE
 
 
 def read_availability(payload: bytes) -> bool | None:
@@ -61,42 +71,15 @@ def _text(payload: bytes) -> str:
     return payload.decode().strip()
 
 
-def _read_state(payload: bytes, channels: Mapping[str, str]) -> Report | None:
-    if not (text := _text(payload)):
-        return None  # This is how a retained message is deleted.
-    if not text.startswith("{"):
-        raise ValueError("not a JSON object; for one value a topic, list the topic above it as the device")
-    state = from_json(text)
-    headings = {name: _heading(name, channels, prefixed=False) for name in state}
-    values = {heading: _number(name, state[name]) for name, heading in headings.items() if heading}
-    try:
-        return Report(values, seen_s=_STAMP.validate_python(state.get("last_seen")).timestamp())
-    except ValidationError:
-        return Report(values)
-
-
-def _heading(name: str, channels: Mapping[str, str], prefixed: bool) -> Heading | None:
-    """ESPHome's names are `prefixed` at will (scd40_co2). Zigbee2MQTT's color_temp is no temperature."""
-    if name in channels:
-        return replace(read_heading(channels[name]), stem=name) if channels[name] else None
-    if len(name) > MAX_NAME_CHARS:
-        return None
-    heading = read_heading(name)
-    if heading.channel != heading.quantity or heading.quantity in HOUSEKEEPING:
-        return None
-    if not prefixed and heading.owner:
-        return None
-    return replace(heading, channel="pir") if heading.channel == "occupancy" else heading
-
-
-def _number(name: str, value: Any) -> float:
-    text = str(value).strip().lower()
+def read_number(raw: Any, switch: bool) -> float:
+    """NaN where the device says that it has none. Only a `switch` may say a word, such as ON."""
+    text = str(raw).strip().lower()
     if text in ABSENT:
         return math.nan
     try:
-        number = STATES[text] if text in STATES else float(text)
+        number = STATES[text] if switch and text in STATES else float(text)
     except ValueError:
-        raise ValueError(f"{name} is not a number") from None
-    if not math.isfinite(number):
-        raise ValueError(f"{name} is not finite")
+        raise ValueError(f"is not a number: {str(raw)[:40]!r}") from None
+    if not abs(number) <= MAX_NUMBER:
+        raise ValueError(f"is not finite, or is beyond {MAX_NUMBER:g}")
     return number

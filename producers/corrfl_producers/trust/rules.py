@@ -215,7 +215,7 @@ def witness(sensors: Sequence[Sensor], place: int, minute: int) -> None:
 def compare(sensors: Sequence[Sensor], place: int, minute: int, origin: int, noted: list[Noted]) -> None:
     """Learn a sensor's offset from the first one before it that works."""
     sensor = sensors[place]
-    if sensor.trusted_at != minute or sensor.stuck:
+    if not is_working(sensor, minute):
         return
     for ahead in range(place):
         leader = sensors[ahead]
@@ -225,14 +225,15 @@ def compare(sensors: Sequence[Sensor], place: int, minute: int, origin: int, not
             continue
         # While one stands still and the other moves, one of them may be stuck.
         in_doubt = max(abs(leader.witnessed_ppm), abs(sensor.witnessed_ppm)) > 2 * SMALL_STEP_PPM
-        if not in_doubt and minute - leader.trusted_at < leader.interval_min:
-            learn_offset(sensor, minute, corrected_ppm(leader, minute) - sensor.trusted_ppm)
+        earlier, later = min(leader.trusted_at, sensor.trusted_at), max(leader.trusted_at, sensor.trusted_at)
+        if not in_doubt and later == minute < earlier + min(leader.interval_min, sensor.interval_min):
+            weight_min = min(minute - sensor.paired_at, max(leader.interval_min, sensor.interval_min))
+            learn_offset(sensor, minute, corrected_ppm(leader, minute) - sensor.trusted_ppm, weight_min)
             mind_offset(sensor, minute, place, named(ahead, place, origin), noted)
         return
 
 
-def learn_offset(sensor: Sensor, minute: int, offset_ppm: float) -> None:
-    weight_min = sensor.interval_min
+def learn_offset(sensor: Sensor, minute: int, offset_ppm: float, weight_min: int) -> None:
     sensor.paired_min += weight_min
     sensor.offset_ppm += (offset_ppm - sensor.offset_ppm) * weight_min / min(sensor.paired_min, DAY_MIN)
     gap_min = minute - sensor.paired_at

@@ -1,65 +1,22 @@
-"""The bridge's core, on a clock that the test turns."""
+"""The bridge's core: devices, holds and refusals."""
 
 import json
 
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from corrfl_producers.mqtt.gateway import Gateway
-from corrfl_schemas import topics
-from corrfl_schemas.blocks import Labels, Readings
-from corrfl_schemas.control import Group, Roster
+from corrfl_schemas.blocks import Readings
+from corrfl_schemas.control import RetireOrder
 from corrfl_schemas.decode import parse
 from corrfl_schemas.encode import encode
 from corrfl_schemas.errors import InputError
-from corrfl_schemas.liveness import DeadLetter
+from corrfl_schemas.limits import MAX_NODES
 from corrfl_schemas.messages import topic_of
-from corrfl_stream.services.bridge.service import Backlog, wiring_of
+from corrfl_stream.services.bridge.mqtt_side import wiring_of
 from corrfl_stream.services.bridge.settings import Mqtt, Sensors
 from corrfl_stream.settings.section import split
-
-START = 28_000_000
-AIR, SPARE, PIR = "zigbee2mqtt/air", "zigbee2mqtt/spare", "zigbee2mqtt/pir"
-
-
-class Office:
-    def __init__(self, devices=f"{AIR},{SPARE},{PIR},esp", label_interval_min=1, **settings):
-        """With a label interval, the system already has the room's roster."""
-        self.gateway = Gateway(
-            wiring_of(Sensors(sensors=f"office={devices}", **settings), Mqtt()), START * 60
-        )
-        self.sent = []
-        if label_interval_min:
-            group = Group(channels=("co2",), nodes=dict.fromkeys(("air", "spare", "pir", "esp"), 1))
-            roster = Roster(
-                room="office", start=START, groups={"m1": group}, label_interval_min=label_interval_min
-            )
-            self.gateway.enrol(roster)
-
-    def say(self, topic, payload, retained=False):
-        text = payload if isinstance(payload, str | bytes) else json.dumps(payload)
-        self.gateway.hear(topic, text if isinstance(text, bytes) else text.encode(), retained)
-
-    def wait(self, minutes=1):
-        for _ in range(minutes):
-            (messages,) = self.gateway.close((self.gateway.minute + 1) * 60)
-            self.sent += messages
-
-    def readings(self, node):
-        """As a worker would parse them."""
-        blocks = [m for m in self.sent if isinstance(m, Readings) and m.node == node]
-        return [parse(topics.READINGS, None, encode(block)[1][0]).values for block in blocks]
-
-    @property
-    def labels(self):
-        blocks = [m for m in self.sent if isinstance(m, Labels) and not np.isnan(m.co2[0])]
-        return {int(m.minutes[0]) - START: float(m.co2[0]) for m in blocks}
-
-    @property
-    def reasons(self):
-        return [m.reason for m in self.sent if isinstance(m, DeadLetter)]
+from tests.mqtt.office import AIR, PIR, SPARE, START, Office
 
 
 def test_zigbee2mqtt_state_gives_the_rooms_quantities_and_none_of_the_devices_own():
@@ -74,7 +31,7 @@ def test_zigbee2mqtt_state_gives_the_rooms_quantities_and_none_of_the_devices_ow
 
 
 def test_one_value_a_topic_becomes_one_reading_with_every_channel_even_the_slow_one():
-    office = Office(label_interval_min=None)
+    office = Office("esp")
     for minute in range(6):
         office.say("esp/sensor/scd40_co2/state", str(600 + minute))
         office.say("esp/sensor/wifi_signal/state", "-60")
@@ -83,7 +40,9 @@ def test_one_value_a_topic_becomes_one_reading_with_every_channel_even_the_slow_
             office.say("esp/sensor/office_temperature/state", "68.0")
             office.say("esp/binary_sensor/motion/state", "OFF")
         office.wait()
-    assert office.readings("esp") == [{"co2": co2, "pir": 0, "temperature": 20} for co2 in (603, 604, 605)]
+    assert office.readings("esp") == [{"co2": 600}] + [
+        {"co2": 600 + n, "pir": 0, "temperature": 20} for n in range(1, 6)
+    ]
     assert office.labels == {minute: 600 + minute for minute in range(6)}
 
 
@@ -162,47 +121,6 @@ def test_a_retained_value_stands_only_for_a_device_known_to_be_alive_and_is_neve
     assert not office.labels
 
 
-def test_a_five_minute_sensor_is_a_label_only_when_it_really_measured():
-    office = Office(label_interval_min=5)
-    for minute in range(0, 40, 5):
-        if minute != 20:
-            office.say(AIR, {"co2": 500 + minute})
-        office.wait(5)
-    assert list(office.labels) == [0, 5, 10, 15, 25, 30, 35]
-
-
-def test_unchanged_co2_keeps_the_labels_going_up_to_its_limit():
-    office = Office(hold_co2=20)
-    office.say(AIR, {"co2": 420})
-    office.wait(40)
-    assert list(office.labels) == [0, *range(3, 21)]
-
-
-@pytest.mark.parametrize(
-    ("failure", "delay_min"),
-    [(None, 3), ((f"{SPARE}/availability", "offline"), 0), ((SPARE, {"co2": 43690}), 0)],
-)
-def test_the_other_co2_sensor_takes_over_from_the_chosen_one_and_hands_back(failure, delay_min):
-    office = Office(label="spare")
-    for minute in range(30):
-        office.say(AIR, {"co2": 500})
-        if not 10 <= minute < 20:
-            office.say(SPARE, {"co2": 600 + minute})
-        elif failure:
-            office.say(*failure)
-        office.wait()
-    assert [minute for minute, co2 in office.labels.items() if co2 == 500] == list(range(10 + delay_min, 20))
-
-
-def test_a_stuck_co2_sensor_gives_way():
-    office = Office()
-    for minute in range(130):
-        office.say(AIR, {"co2": 400})
-        office.say(SPARE, {"co2": 500 + minute})
-        office.wait()
-    assert (office.labels[119], office.labels[120]) == (400, 620)
-
-
 @pytest.mark.parametrize(
     ("topic", "payload", "reason"),
     [
@@ -228,12 +146,18 @@ def test_a_bad_payload_is_refused_once_a_minute_and_stops_nothing(topic, payload
     assert office.labels == {0: 612}
 
 
-NAMES = st.sampled_from(["co2", "temperature", "occupancy", "last_seen", "state", "status", "sensor"])
-VALUES = st.recursive(st.none() | st.booleans() | st.floats() | st.integers() | st.text(), st.lists)
+NAMES = st.sampled_from(
+    ["co2", "temperature", "occupancy", "last_seen", "state", "status", "sensor", "value", "id", "n", "unit"]
+)
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.floats() | st.integers() | st.text() | NAMES,
+    lambda inner: st.lists(inner) | st.dictionaries(NAMES, inner),
+    max_leaves=5,
+)
 PAYLOADS = st.binary() | (st.dictionaries(NAMES, VALUES) | VALUES).map(json.dumps)
 
 
-@given(st.lists(st.tuples(st.lists(NAMES | st.text(), max_size=4), PAYLOADS)))
+@given(st.lists(st.tuples(st.lists(NAMES | st.text(), max_size=4), PAYLOADS), max_size=4))
 def test_whatever_is_said_only_valid_records_come_out(said):
     office = Office("zigbee2mqtt/*")
     for levels, payload in said:
@@ -245,7 +169,7 @@ def test_whatever_is_said_only_valid_records_come_out(said):
 
 
 def test_a_star_finds_devices_but_never_the_bridges_own_output():
-    office = Office("*/office*", label_interval_min=None)
+    office = Office("*/office*")
     for _ in range(4):
         office.say("corrfl/office/co2", "2000")
         office.say("zigbee2mqtt/office_lamp", {"state": "ON", "color_temp": 300})
@@ -263,7 +187,7 @@ def test_a_jump_of_the_clock_is_not_filled_with_readings(jump_min):
 
 
 def test_a_mistyped_topic_or_label_is_pointed_out():
-    office = Office("zigbee2mqtt/ari", label_interval_min=None, label="aire")
+    office = Office("zigbee2mqtt/ari", label="aire")
     said = " ".join(office.gateway.complaints())
     assert all(words in said for words in ("from zigbee2mqtt/ari", "no CO₂ has come", "--label aire"))
 
@@ -284,10 +208,72 @@ def test_a_wrong_list_of_sensors_is_refused_with_the_cure(sensors, cause):
         wiring_of(*split({"sensors": sensors}, Sensors, Mqtt))
 
 
-def test_a_full_buffer_drops_its_oldest_minutes():
-    backlog = Backlog(most_records=4)
-    minutes = [{("readings", 0): [(b"", bytes([minute]))] * 2} for minute in range(5)]
-    for minute in minutes:
-        backlog.add(minute)
-    backlog.remove(minutes[0])  # Acknowledged after it was dropped.
-    assert list(backlog.minutes) == minutes[3:]
+def test_a_room_without_co2_sends_its_readings_and_its_first_label_with_its_first_co2():
+    office = Office(f"{AIR},{SPARE},{PIR}")
+    office.wait()
+    assert not office.sent
+    office.say(PIR, {"occupancy": True})
+    office.wait()
+    office.say(SPARE, {"co2": 700})
+    office.wait()
+    assert office.readings("pir") == [{"pir": 1}] * 2
+    assert office.labels == {2: 700}
+
+
+@pytest.mark.parametrize(("bare", "lapse_min"), [(False, 15), (True, 90)])
+def test_a_device_gains_a_channel_and_loses_one(bare, lapse_min):
+    office = Office("esp")
+    for minute in range(130):
+        values = {"co2": 600 + minute} | ({"humidity": 40} if minute < 20 else {"temperature": 21})
+        for topic, payload in [(f"esp/{n}", v) for n, v in values.items()] if bare else [("esp", values)]:
+            office.say(topic, payload)
+        office.wait()
+    channels = [" ".join(reading) for reading in office.readings("esp")]
+    both = ["co2 humidity temperature"] * lapse_min
+    assert channels == ["co2 humidity"] * 20 + both + ["co2 temperature"] * (110 - lapse_min)
+
+
+def test_a_quiet_motion_sensor_is_not_lost_beside_a_busy_co2_sensor():
+    office = Office("esp")
+    for minute in range(200):
+        office.say("esp/sensor/co2/state", 600 + minute)
+        if minute < 10:
+            office.say("esp/binary_sensor/motion/state", "ON" if minute % 2 == 0 else "OFF")
+        office.wait()
+    assert office.nodes == {"esp": {"co2": 799, "pir": 0}}
+
+
+def test_a_node_that_has_left_the_roster_gets_no_marks_and_rejoins_by_speaking():
+    office = Office(hold=0)
+    office.say(PIR, {"occupancy": False})
+    office.wait(2)
+    office.enrol("air")
+    office.wait(5)
+    office.say(PIR, {"occupancy": True})
+    office.wait()
+    assert office.readings("pir") == [{"pir": 0}, {}, {"pir": 1}]
+
+
+def test_devices_that_are_replaced_under_a_star_never_reach_the_limits():
+    office, present = Office("zigbee2mqtt/*", hold=1), set()
+    for generation in range(60):
+        for n in range(6):
+            office.say(f"zigbee2mqtt/lamp{generation}_{n}", {"state": "ON"})
+            office.say(f"zigbee2mqtt/air{generation}_{n}", {"co2": 600 + generation})
+        office.sent = []
+        office.wait(2)
+        present -= {m.node for m in office.sent if isinstance(m, RetireOrder)}
+        present |= {m.node for m in office.sent if isinstance(m, Readings)}
+        assert len(present) <= MAX_NODES
+        assert {f"air{generation}_{n}" for n in range(6)} <= present
+        assert not office.reasons
+    assert len(office.gateway.rooms["office"].members) <= 256
+
+
+def test_two_devices_of_one_name_are_not_taken_for_one():
+    office = Office("upstairs/air,downstairs/air")
+    office.say("upstairs/air", {"co2": 500})
+    office.say("downstairs/air", {"co2": 900})
+    office.wait()
+    assert office.nodes == {"air": {"co2": 500}}
+    assert office.reasons == ["upstairs/air already is the room's node air; rename one"]

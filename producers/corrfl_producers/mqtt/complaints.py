@@ -1,0 +1,65 @@
+"""What looks wrong with a room's wiring, by its true cause."""
+
+from corrfl_producers.mqtt.device import Device
+from corrfl_producers.mqtt.documents import UNDECODED
+from corrfl_producers.mqtt.room import RoomDevices
+from corrfl_producers.trust.sensor import NEVER, PLAUSIBLE_PPM
+from corrfl_producers.vocabulary.headings import read_heading
+
+MAX_SHOWN = 4
+
+
+def complaints(room: RoomDevices) -> list[str]:
+    said = []
+    for place, topic in enumerate(room.wiring.sensors[room.name]):
+        devices = [member.device for member in room.members.values() if member.place == place]
+        if not any(device.chosen for device in devices):
+            said.append(f"no reading has come from {topic}{_why_nothing(devices)}")
+    faults = [f"{m.device.node}: {fault}" for m in room.members.values() if (fault := co2_fault(m.device))]
+    if not room.labelled and not faults:
+        faults = ["no CO₂ has come yet, so nothing is forecast for it"]
+    return [f"{room.name}: {complaint}" for complaint in (*said, *faults)]
+
+
+def _why_nothing(devices: list[Device]) -> str:
+    left_out = {name: why for device in devices for name, why in device.left_out.items()}
+    if UNDECODED in left_out.values() and not any("decoded" in n or "object" in n for n in left_out):
+        return f", as {UNDECODED}"
+    if left_out:
+        likeliest = sorted(left_out.items(), key=lambda item: not read_heading(item[0]).quantity)[:MAX_SHOWN]
+        listed = "; ".join(f"{name}: {why}" for name, why in likeliest)
+        return f", though it speaks ({listed}). `channels` can name a value; `--scan` lists all"
+    if any(device.online is False for device in devices):
+        return ", which says that it is offline"
+    return "; check it with `corrfl bridge --scan`"
+
+
+def co2_fault(device: Device) -> str:
+    """Why a device that seems to measure CO₂ gives no label, or has a second CO₂ that is not used."""
+    source = device.chosen.get("co2")
+    unused = {name: why for name, why in device.left_out.items() if "co2" in read_heading(name).quantity}
+    if source is None:
+        return "; ".join(f"{name} is left out: {why}" for name, why in list(unused.items())[:1])
+    if not _is_plausible(source.value):
+        return (
+            f"CO₂ reads {source.value:g}, but air has {PLAUSIBLE_PPM[0]:.0f} to {PLAUSIBLE_PPM[1]:,.0f} ppm. "
+            'If another of its values is the CO₂, say so: channels = { NAME = "co2" }. If it is in another '
+            f'unit: channels = {{ "{source.name}" = "co2 %" }}'
+        )
+    if source.freshness.taken_at == NEVER:
+        return "its CO₂ has only come retained or with an old stamp, so it may be of any age"
+    spares = [name for name in unused if name in device.sources and _is_second_sensor(device, name)]
+    return "" if source.wished else "".join(f"{name} is left out: {unused[name]}" for name in spares[:1])
+
+
+def _is_plausible(ppm: float) -> bool:
+    return not (ppm < PLAUSIBLE_PPM[0] or ppm > PLAUSIBLE_PPM[1])
+
+
+def _is_second_sensor(device: Device, name: str) -> bool:
+    source, used = device.sources[name], device.chosen["co2"]
+    return (
+        _is_plausible(source.value)
+        and source.value != used.value
+        and source.heading.owner != used.heading.owner
+    )

@@ -1,0 +1,71 @@
+"""Noticing that two sensors send under one name."""
+
+import math
+from dataclasses import dataclass, field
+
+from corrfl_producers.trust.rules import WARM_UP_PPM
+from corrfl_producers.trust.sensor import NEVER, PLAUSIBLE_PPM
+
+LEAPS = {"co2": 100.0, "temperature": 1.0, "humidity": 5.0}
+"""More than a room's air goes back and forth by."""
+RETURNS = 8
+"""Leaps back to the level before, in a row. One within the same minute counts for three."""
+FORGET_MIN = 180
+MAX_SENDERS = 16
+
+
+@dataclass
+class Mixing:
+    quantity: str
+    senders: dict[tuple[str, ...], int] = field(default_factory=dict)
+    """When each was last heard, the latest last."""
+    last: float = math.nan
+    last_at: int = NEVER
+    left: float = math.nan
+    """The level from which the last leap began."""
+    leapt_at: int = NEVER
+    returns: int = 0
+    evidence: str = ""
+    evident_at: int = NEVER
+
+    def why(self, minute: int) -> str:
+        """Nothing while the values pass for one sensor's."""
+        return self.evidence if minute - self.evident_at <= FORGET_MIN else ""
+
+    def take(self, minute: int, value: float, sender: tuple[str, ...]) -> None:
+        self._follow_levels(minute, value)
+        # A counter never comes back, and nor does a device that was replaced.
+        latest = next(reversed(self.senders), sender)
+        if sender != latest and minute - self.senders.get(sender, NEVER) <= FORGET_MIN:
+            self.evident_at = minute
+            self.evidence = (
+                f"comes by turns from {_apart(sender, latest)} and {_apart(latest, sender)}. Give each its "
+                f'own topic, or leave one out: channels = {{ "{_apart(latest, sender)}" = "" }}'
+            )
+        self.senders.pop(sender, None)
+        self.senders[sender] = minute
+        if len(self.senders) > MAX_SENDERS:
+            del self.senders[next(iter(self.senders))]
+
+    def _follow_levels(self, minute: int, value: float) -> None:
+        faulty = self.quantity == "co2" and (
+            value in WARM_UP_PPM or not PLAUSIBLE_PPM[0] <= value <= PLAUSIBLE_PPM[1]
+        )
+        if faulty or math.isnan(value) or self.quantity not in LEAPS:
+            return
+        leap = abs(value - self.last)
+        if leap > LEAPS[self.quantity]:
+            back = abs(value - self.left) < leap / 4 and minute - self.leapt_at <= 15
+            self.returns = self.returns + (3 if minute == self.last_at else 1) if back else 0
+            if self.returns >= RETURNS and len(self.senders) < 2:
+                self.evident_at = minute
+                self.evidence = (
+                    f"goes back and forth between {self.last:g} and {value:g}, as when two devices publish "
+                    "on one topic. Give each its own topic"
+                )
+            self.left, self.leapt_at = self.last, minute
+        self.last, self.last_at = value, minute
+
+
+def _apart(sender: tuple[str, ...], other: tuple[str, ...]) -> str:
+    return next((part for part in sender if part not in other), "a sender with no name")

@@ -1,0 +1,84 @@
+"""Which channel a value is: as the user's `channels` says, or else as its name does."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
+
+from corrfl_producers.mqtt.documents import Path, Value
+from corrfl_producers.vocabulary.exclusions import UNKNOWN
+from corrfl_producers.vocabulary.headings import Heading, read_heading, read_key
+from corrfl_schemas.limits import MAX_NAME_CHARS
+
+BY_THE_USER = "`channels` leaves it out"
+ENVELOPES = re.compile(
+    r"(?i)uplink_message|decoded_payload|object(json)?|sensor_?data|data|payload|values?|readings?"
+    r"|measurements?|messages|params|state|status(sns)?|zbreceived"
+)
+"""Keys that hold readings and say nothing about them."""
+
+
+class Naming:
+    def __init__(self, channels: Mapping[str, str]) -> None:
+        longest_first = sorted(channels.items(), key=lambda item: -len(_steps(item[0])))
+        self._wishes = [(_steps(path), channel) for path, channel in longest_first if _steps(path)]
+
+    def heading(self, node: str, value: Value, free_names: bool) -> tuple[Heading, bool]:
+        """And whether the user gave it."""
+        wish = self._wish(node, value) if self._wishes else None
+        if wish == "":
+            return Heading("", left_out=BY_THE_USER), True
+        if value.left_out:
+            return Heading("", left_out=value.left_out), False
+        keys = tuple(step for step in value.path if isinstance(step, str))
+        heading = read_heading(wish) if wish else _heading(keys, free_names, "")
+        if not heading.unit and (unit := value.units.get("") or value.units.get(heading.quantity)):
+            heading = read_heading(wish, unit) if wish else _heading(keys, free_names, unit)
+        return (replace(heading, left_out=""), True) if wish else (heading, False)
+
+    def _wish(self, node: str, value: Value) -> str | None:
+        """A path may be given by its end, after the node's or the sender's name, with or without places."""
+        keys = tuple(step for step in value.path if isinstance(step, str))
+        forms = [
+            (_steps(owner), _steps(dotted(path)))
+            for owner in (node, *value.sender)
+            for path in (value.path, keys)
+        ]
+        for wished, channel in self._wishes:
+            for owner, steps in forms:
+                # Leaving out an object leaves out all that is in it.
+                ends = [len(steps)] if channel else range(1, len(steps) + 1)
+                if any(_ends_with(owner + steps[:end], wished) for end in ends):
+                    return channel
+                if _ends_with((*owner, *steps, "value"), wished) and len(wished) > 1:
+                    return channel
+            if not channel and wished in map(_steps, value.sender):
+                return channel
+        return None
+
+
+def dotted(path: Path) -> str:
+    return ".".join(map(str, path))
+
+
+@lru_cache(maxsize=4096)
+def _steps(path: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"[^./\[\]$]+", path))
+
+
+def _ends_with(steps: tuple[str, ...], end: tuple[str, ...]) -> bool:
+    return steps[-len(end) :] == end
+
+
+def _heading(keys: tuple[str, ...], free_names: bool, unit: str) -> Heading:
+    """The last key must name the quantity. Those before it may rule it out, as CCS811 and outdoor do."""
+    if not keys or max(map(len, keys)) > MAX_NAME_CHARS:
+        return Heading("", left_out=UNKNOWN)
+    return _read(keys, free_names or len(keys) > 1, unit)
+
+
+@lru_cache(maxsize=4096)
+def _read(keys: tuple[str, ...], prefixed: bool, unit: str) -> Heading:
+    own = read_key(keys[-1], unit, prefixed)
+    holders = [key for key in keys[:-1] if not ENVELOPES.fullmatch(key)]
+    return own if own.left_out or not holders else read_key(" ".join([*holders, keys[-1]]), unit)

@@ -1,0 +1,183 @@
+"""One room's devices, and the messages that a closed minute makes of them."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corrfl_producers.mqtt.device import Device
+from corrfl_producers.mqtt.wiring import Wiring
+from corrfl_producers.trust.panel import Panel
+from corrfl_producers.trust.rules import Change
+from corrfl_producers.trust.sensor import NEVER, PLAUSIBLE_PPM, Verdict
+from corrfl_schemas.blocks import Labels, Readings
+from corrfl_schemas.control import RetireOrder, Roster
+from corrfl_schemas.limits import MAX_NAME_CHARS, MAX_NODES
+from corrfl_schemas.liveness import DeadLetter, Event
+from corrfl_schemas.messages import Message
+
+log = logging.getLogger(__name__)
+
+MAX_DEVICES = 4 * MAX_NODES
+"""With the lamps and plugs that a `*` also matches."""
+FORGET_MIN = 30 * 1440
+REMIND_MIN = 60
+"""A fault that lasts is reported this often."""
+UNTRUSTED = {
+    Verdict.IMPLAUSIBLE: f"which is outside {PLAUSIBLE_PPM[0]:.0f} to {PLAUSIBLE_PPM[1]:,.0f} ppm",
+    Verdict.RESTART: "as a sensor does while it restarts",
+}
+
+
+@dataclass
+class Member:
+    device: Device
+    place: int
+    """In the user's list."""
+    found: bool
+    """By a `*`."""
+    seen_at: int
+    channels: tuple[str, ...] = ()
+    """Of its last reading that had any."""
+    sent_at: int = NEVER
+    reported: dict[str, int] = field(default_factory=dict)
+    """When each of its faults was."""
+
+
+class RoomDevices:
+    def __init__(self, name: str, wiring: Wiring) -> None:
+        self.name, self.wiring = name, wiring
+        self.members: dict[str, Member] = {}
+        """By topic, in the order in which their CO₂ is preferred."""
+        self.panel = Panel()
+        self.labelled = False
+        self._enrolled: frozenset[str] = frozenset()
+        self._out: list[Message] = []
+
+    def enrol(self, roster: Roster) -> None:
+        groups = () if roster.retired else roster.groups.values()
+        before, self._enrolled = self._enrolled, frozenset(node for group in groups for node in group.nodes)
+        for member in self.members.values():
+            if member.device.node in before - self._enrolled:
+                member.channels = ()
+
+    def add(self, topic: str, place: int, found: bool, minute: int) -> Member:
+        """Raises ValueError, with the reason."""
+        device = Device(topic)
+        if not 0 < len(device.node) <= MAX_NAME_CHARS or not device.node.isprintable():
+            raise ValueError(
+                f"a node's name has 1 to {MAX_NAME_CHARS} printable characters; rename the device"
+            )
+        for other in self.members.values():
+            if other.device.node == device.node:
+                raise ValueError(f"{other.device.topic} already is the room's node {device.node}; rename one")
+        if len(self.members) >= MAX_DEVICES:
+            idle = [m for m in self.members.values() if not m.device.sources or self._is_gone(m, minute)]
+            if not (oldest := min((m for m in idle if m.found), key=_seen_at, default=None)):
+                raise ValueError(f"a room has at most {MAX_DEVICES} devices; list them instead of using *")
+            self._forget(oldest, minute)
+        members = [*self.members.values(), Member(device, place, found, minute)]
+        members.sort(key=lambda m: (m.device.node not in self.wiring.labels, m.place, m.device.node))
+        self.members = {member.device.topic: member for member in members}
+        return self.members[topic]
+
+    def _is_gone(self, member: Member, minute: int) -> bool:
+        unheard_min = minute - member.seen_at
+        return unheard_min > (0 if member.sent_at < minute - 1 else self.wiring.holds.silent_min)
+
+    def _forget(self, member: Member, minute: int) -> None:
+        del self.members[member.device.topic]
+        if member.channels:
+            log.warning("%s: %s has long been silent, so it retires", self.name, member.device.topic)
+            self._out.append(
+                RetireOrder(room=self.name, node=member.device.node, time=minute, for_good=False)
+            )
+
+    def close(self, minute: int, reaches: Callable[[str], bool]) -> list[Message]:
+        """`reaches` tells whether a device's messages could have come through."""
+        holds = self.wiring.holds
+        values = {t: m.device.close(minute, holds, reaches(t)) for t, m in self.members.items()}
+        co2 = self._label(minute, reaches)
+        stamp, readings = np.array([minute]), []
+        for topic, member in self.members.items():
+            if own := values[topic]:
+                self._note_channels(member, tuple(own))
+                member.sent_at = minute
+            if member.channels or member.device.node in self._enrolled:
+                row = np.array([list(own.values())], np.float64)
+                readings.append(Readings(self.name, member.device.node, tuple(own), stamp, row))
+            self._report(member, minute)
+        self._make_way(minute)
+        out, self._out = self._out, []
+        labels = [Labels(self.name, stamp, co2)] if readings or self._enrolled else []
+        retired = {order.node for order in out if isinstance(order, RetireOrder)}
+        return [*out, *labels, *(block for block in readings if block.node not in retired)]
+
+    def _label(self, minute: int, reaches: Callable[[str], bool]) -> NDArray[np.float64]:
+        seated = {sensor.name for sensor in self.panel.sensors}
+        devices = [
+            m.device for m in self.members.values() if "co2" in m.device.chosen or m.device.node in seated
+        ]
+        self.panel.seat([device.node for device in devices])
+        readings = np.full((1, len(devices)), np.nan)
+        for place, device in enumerate(devices):
+            source = device.chosen.get("co2")
+            if source and source.freshness.taken_at == minute:
+                readings[0, place] = source.value
+            elif not source or device.online is False or not reaches(device.topic):
+                self.panel.lose(device.node)
+        judged = self.panel.judge(np.array([minute]), readings)
+        for device, ppm, verdict in zip(devices, readings[0], judged.verdicts[0], strict=True):
+            if why := UNTRUSTED.get(Verdict(verdict)):
+                device.refusals["CO₂"] = f"CO₂ reads {ppm:g}, {why}, so it is no label"
+        for finding in judged.findings:
+            log.warning("%s: %s", self.name, finding)
+            # The outlook announces the rest, for senders of every kind. This it cannot see.
+            if finding.change == Change.TAKES_OVER:
+                self._out.append(finding.event(self.name, finding.sensor))
+        if judged.sources[0] >= 0 and not self.labelled:
+            self.labelled = True
+            log.info("%s: the labels come from %s", self.name, devices[judged.sources[0]].node)
+        return judged.co2
+
+    def _note_channels(self, member: Member, channels: tuple[str, ...]) -> None:
+        device = member.device
+        if channels != member.channels:
+            log.info("%s: %s is node %s, with %s", self.name, device.topic, device.node, ", ".join(channels))
+        member.channels = channels
+
+    def _report(self, member: Member, minute: int) -> None:
+        device = member.device
+        member.reported = {fault: at for fault, at in member.reported.items() if minute - at < REMIND_MIN}
+        refusals = {name: why for name, why in device.refusals.items() if name not in member.reported}
+        if refusals and len(member.reported) < MAX_DEVICES:
+            reason = f"{device.node}: {'; '.join(refusals.values())}"[:600]
+            self._out.append(
+                DeadLetter(topic=device.topic[:200], reason=reason, room=self.name, service="bridge")
+            )
+            member.reported |= dict.fromkeys(refusals, minute)
+        for change in [change for change in device.changes if change not in member.reported][:1]:
+            log.warning("%s: %s: %s", self.name, device.node, change)
+            detail = f"{device.node}: {change}"
+            self._out.append(
+                Event(kind="node_changed", room=self.name, node=device.node, time=minute, detail=detail)
+            )
+            member.reported[change] = minute
+        device.refusals, device.changes = {}, []
+
+    def _make_way(self, minute: int) -> None:
+        """Devices that a `*` once found are dropped when they are long gone, or their places are needed."""
+        gone = sorted(
+            (m for m in self.members.values() if m.found and self._is_gone(m, minute)), key=_seen_at
+        )
+        excess = sum(bool(member.channels) for member in self.members.values()) - MAX_NODES
+        for member in gone:
+            if minute - member.seen_at > FORGET_MIN or (excess > 0 and member.channels):
+                excess -= bool(member.channels)
+                self._forget(member, minute)
+
+
+def _seen_at(member: Member) -> int:
+    return member.seen_at
