@@ -4,14 +4,16 @@ from collections.abc import Sequence
 
 from corrfl_producers.room import Room
 from corrfl_schemas.blocks import Labels, Readings
-from corrfl_stream.roles.referee.role import History
+from corrfl_stream.roles.outlook.choices import Choices
+from corrfl_stream.roles.referee.history import History
 
 
-def histories(rooms: Sequence[Room]) -> dict[str, History]:
+def histories(rooms: Sequence[Room], choices: Choices | None = None) -> dict[str, History]:
     return {
         room.name: History(
             {n.name: Readings(room.name, n.name, n.channels, n.minutes, n.values) for n in room.nodes},
             Labels(room.name, room.labels.minutes, room.labels.values[:, 0]),
+            (choices.of(room.name).zone if choices else room.timezone) or "UTC",
         )
         for room in rooms
     }

@@ -1,10 +1,12 @@
 """The commands that play a replay's readings, and steer it."""
 
 import asyncio
-from typing import TYPE_CHECKING, Annotated
+from functools import partial
+from typing import Annotated
 
 import typer
 
+from corrfl_producers.replay import CO2_SENSOR, sources
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.fields import to_iso
 from corrfl_stream.cli.arguments import DataOrDefault, read_rooms
@@ -13,9 +15,6 @@ from corrfl_stream.settings.files import Files
 from corrfl_stream.settings.network import Kafka, Serving
 from corrfl_stream.settings.replay import Pace, Schedule
 from corrfl_stream.settings.section import to_minutes
-
-if TYPE_CHECKING:
-    pass
 
 
 @with_settings
@@ -33,7 +32,7 @@ def replay(
     serving: Serving,
 ) -> None:
     """Publish a group's readings, or the labels, on the shared replay clock."""
-    from corrfl_producers.replay import sources
+    from corrfl_stream.services.kafka.watch import with_topics
     from corrfl_stream.services.lifecycle import Lifecycle, serve
     from corrfl_stream.services.replay.producer import Producer
 
@@ -42,25 +41,24 @@ def replay(
         raise InputError(f"--group {group}: the data has {', '.join(sources(rooms))}.")
     orders = schedule.orders(rooms)
 
-    async def main(lifecycle: Lifecycle) -> None:
+    async def play(lifecycle: Lifecycle, partitions: int) -> None:
         names = [group] if group else sources(rooms)
-        await asyncio.gather(
-            *(Producer(rooms, n, kafka, pace.speed, orders, start_clock).run(lifecycle) for n in names)
-        )
+        producers = [Producer(rooms, name, kafka, pace.speed, orders, start_clock) for name in names]
+        await asyncio.gather(*(producer.run(lifecycle, partitions) for producer in producers))
 
-    serve(f"producer-{group}" if group else "producer", serving, main)
+    serve(f"producer-{group}" if group else "producer", serving, partial(with_topics, kafka, work=play))
 
 
 @with_settings
 def outage(
-    group: Annotated[str, typer.Argument(help="Such as m3.", show_default=False)],
+    group: Annotated[str, typer.Argument(help="Such as m3, or co2 for the CO₂ sensor.", show_default=False)],
     *,
     duration: Annotated[str | None, typer.Option("--for", help="In the data's time, such as 6h.")] = None,
-    end: Annotated[bool, typer.Option("--end", help="End the group's outage now.")] = False,
+    end: Annotated[bool, typer.Option("--end", help="End its outage now.")] = False,
     room: Annotated[str | None, typer.Option(help="Only in this room. By default in all.")] = None,
     kafka: Kafka,
 ) -> None:
-    """Silence a group in a running replay."""
+    """Silence a group, or the CO₂ sensor, in a running replay."""
     from corrfl_stream.services.lifecycle import quiet_kafka_logs
     from corrfl_stream.services.replay.steering import order_outage
 
@@ -73,6 +71,5 @@ def outage(
     quiet_kafka_logs()
     for order in asyncio.run(order_outage(kafka, group, room, minutes)):
         span = f"reports again from {to_iso(order.end)}"
-        print(
-            f"{order.room}: {group} {span if end else f'is silent from {to_iso(order.start)}, and {span}'}."
-        )
+        name = "the CO₂ sensor" if group == CO2_SENSOR else group
+        print(f"{order.room}: {name} {span if end else f'is silent from {to_iso(order.start)}, and {span}'}.")

@@ -1,5 +1,6 @@
 """The commands that run the roles on Kafka."""
 
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,10 +12,13 @@ from corrfl_stream.cli.sections import with_settings
 from corrfl_stream.settings.files import Files
 from corrfl_stream.settings.learning import Learning, Patience
 from corrfl_stream.settings.network import Kafka, Serving
+from corrfl_stream.settings.outlook import Ventilation
 from corrfl_stream.settings.section import Section
 
 if TYPE_CHECKING:
     from corrfl_stream.state.warm_start import SavedState
+
+log = logging.getLogger(__name__)
 
 
 class Start(Section):
@@ -25,7 +29,7 @@ class Start(Section):
         from corrfl_stream.services.kafka.checkpoints import check_fit
         from corrfl_stream.state.warm_start import SavedState
 
-        saved = SavedState.read(self.warm_start) if self.warm_start else SavedState(learning.recipe, {}, {})
+        saved = SavedState.read(self.warm_start) if self.warm_start else SavedState(learning.recipe, {})
         check_fit(str(self.warm_start), saved.recipe, learning.recipe)
         return saved
 
@@ -49,11 +53,11 @@ def worker(
 
     if group is not None and not (group.isascii() and group.isalnum()):
         raise InputError(f"--group {group}: groups are named m1, m2 and so on.")
-    seeds = start.saved(learning).seeds
+    saved = start.saved(learning)
 
     def make() -> Worker:
         role = Worker(learning.recipe, patience.timeouts, group, learning.precision)
-        role.warm = seeds
+        saved.warm(role)
         return role
 
     warm_up()
@@ -61,28 +65,48 @@ def worker(
 
 
 @with_settings
-def trainer(*, start: Start, learning: Learning, patience: Patience, kafka: Kafka, serving: Serving) -> None:
-    """Average the groups, train CorrFL, rebuild missing groups, and make the room forecast."""
+def trainer(
+    *,
+    start: Start,
+    learning: Learning,
+    patience: Patience,
+    ventilation: Ventilation,
+    kafka: Kafka,
+    serving: Serving,
+) -> None:
+    """Average the groups, train CorrFL, rebuild missing groups, and make the room forecast and outlook."""
     from corrfl_stream.roles.combiner.role import Combiner
+    from corrfl_stream.roles.outlook.role import OutlookMaker, warm_up
     from corrfl_stream.roles.trainer.role import Trainer
     from corrfl_stream.services.kafka.hosting import host
 
     recipe, timeouts = learning.recipe, patience.timeouts
-    rebuildings = start.saved(learning).rebuildings
+    saved, choices = start.saved(learning), ventilation.choices()
+    for room, learned in saved.learned("outlook").items():
+        if learned.clock.zone_assumed and not choices.of(room).zone:
+            log.warning(
+                "%s learned its week from stamps in no known zone. Give --timezone to carry the week over; "
+                "a live room otherwise learns it afresh.",
+                room,
+            )
 
-    def make() -> Trainer:
-        role = Trainer(recipe, timeouts, learning.precision)
-        role.warm = rebuildings
+    def make_trainer() -> Trainer:
+        saved.warm(role := Trainer(recipe, timeouts, learning.precision))
         return role
 
-    host([make, lambda: Combiner(recipe, timeouts)], kafka, serving)
+    def make_outlook() -> OutlookMaker:
+        saved.warm(role := OutlookMaker(recipe, timeouts, choices))
+        return role
+
+    warm_up()
+    host([make_trainer, lambda: Combiner(recipe, timeouts), make_outlook], kafka, serving)
 
 
 @with_settings
 def referee(
     data: DataOrDefault = None, *, learning: Learning, files: Files, kafka: Kafka, serving: Serving
 ) -> None:
-    """In a replay, score what the silent nodes would have forecast with each model."""
+    """In a replay, score what silent nodes would have forecast, and the estimate of a lost CO₂ sensor."""
     from corrfl_stream.histories import histories
     from corrfl_stream.learning.forecast.learner import warm_up
     from corrfl_stream.roles.referee.role import Referee

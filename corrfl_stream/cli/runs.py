@@ -5,15 +5,21 @@ from typing import Annotated
 
 import typer
 
+from corrfl_producers.replay import CO2_SENSOR
+from corrfl_schemas.control import OutageOrder
 from corrfl_schemas.fields import to_iso
 from corrfl_stream.cli import summary
 from corrfl_stream.cli.arguments import Data, DataOrDefault, ForecastsFile, Json, check_writable, read_rooms
 from corrfl_stream.cli.sections import with_settings
 from corrfl_stream.settings.files import Files
 from corrfl_stream.settings.learning import Learning, Patience
+from corrfl_stream.settings.outlook import Ventilation
 from corrfl_stream.settings.replay import Pace, Schedule
 
 SHOWN_OUTAGE_AFTER_MIN = 4 * 1440
+SHOWN_SENSOR_LOSS_MIN = (8 * 1440, 9 * 1440)
+
+OutlookFile = Annotated[Path | None, typer.Option("--outlook", help="Write every outlook to this CSV file.")]
 
 
 @with_settings
@@ -25,6 +31,7 @@ def demo(
     schedule: Schedule,
     pace: Pace,
     patience: Patience,
+    ventilation: Ventilation,
     state: Annotated[
         Path | None, typer.Option(help="Keep Kafka's data and the logs here, and resume from it.")
     ] = None,
@@ -34,19 +41,24 @@ def demo(
         bool, typer.Option("--exit-when-done", help="Stop when the replay ends.")
     ] = False,
     forecasts: ForecastsFile = None,
+    outlook: OutlookFile = None,
     as_json: Json = False,
 ) -> None:
     """Start Kafka and every service, replay the data, and show what happens."""
     from corrfl_stream.demo.run import Demo, Plan
 
-    check_writable(forecasts)
+    check_writable(forecasts, outlook)
     rooms = read_rooms(data, files)
+    shown = []
     if data is None and not schedule.model_fields_set and "m3" in rooms[0].groups:
-        start = int(rooms[0].labels.minutes[0]) + SHOWN_OUTAGE_AFTER_MIN
-        schedule = Schedule(outage=("m3",), outage_start=(to_iso(start),))
+        first = int(rooms[0].labels.minutes[0])
+        schedule = Schedule(outage=("m3",), outage_start=(to_iso(first + SHOWN_OUTAGE_AFTER_MIN),))
+        start, end = (first + after_min for after_min in SHOWN_SENSOR_LOSS_MIN)
+        shown = [OutageOrder(room=room.name, group=CO2_SENSOR, start=start, end=end) for room in rooms]
     schedule.orders(rooms)
-    plan = Plan(data, rooms, learning, files, schedule, pace, patience)
-    if result := Demo(plan, state, partitions, not no_restart, exit_when_done, as_json, forecasts).run():
+    plan = Plan(data, rooms, learning, files, schedule, pace, patience, ventilation.for_rooms(rooms), shown)
+    run = Demo(plan, state, partitions, not no_restart, exit_when_done, as_json, forecasts, outlook)
+    if result := run.run():
         summary.show(result, as_json)
 
 
@@ -57,13 +69,12 @@ def backtest(
     learning: Learning,
     files: Files,
     schedule: Schedule,
+    ventilation: Ventilation,
     forecasts: ForecastsFile = None,
+    outlook: OutlookFile = None,
     report: Annotated[
         Path | None, typer.Option(help="Write an HTML page that says whether this would help in these rooms.")
     ] = None,
-    threshold: Annotated[
-        int, typer.Option(min=400, max=10_000, help="The CO₂ in ppm whose crossings the report looks at.")
-    ] = 1000,
     save_state: Annotated[
         Path | None, typer.Option(help="Save all that was learned, for --warm-start and `corrfl export`.")
     ] = None,
@@ -73,16 +84,16 @@ def backtest(
     from rich.console import Console
     from rich.progress import Progress
 
-    check_writable(forecasts, report, save_state)
+    check_writable(forecasts, outlook, report, save_state)
     rooms = read_rooms(data, files)
-    orders = schedule.orders(rooms)
+    orders, threshold = schedule.orders(rooms), ventilation.threshold
     from corrfl_stream.offline.backtest import Backtest
-    from corrfl_stream.state import warm_start
+    from corrfl_stream.state.warm_start import SavedState
 
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("Replaying", total=1)
-        run = Backtest(rooms, learning, orders, keep_forecasts=forecasts is not None)
+        run = Backtest(rooms, learning, orders, {}, forecasts is not None, ventilation, outlook is not None)
         run.run(progress=lambda share: progress.update(task, completed=share))
         if report:
             from corrfl_stream.offline.report.document import Report
@@ -93,6 +104,8 @@ def backtest(
             report.write_text(Report(studies, learning.horizon, threshold).html(), encoding="utf-8")
     if forecasts:
         run.log.write(forecasts)
+    if outlook:
+        run.outlook_log.write(outlook)
     if save_state:
-        warm_start.save_state(save_state, run.worker, run.trainer)
+        SavedState.of(run.worker, run.trainer, run.outlook).write(save_state)
     summary.show(run.summary, as_json)

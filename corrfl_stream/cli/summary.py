@@ -7,13 +7,19 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from corrfl_stream.reporting.ending import refusal_lines
+
 _MEANINGS = {
     "published": "what the trainer sent",
     "frozen": "the group's last own weights",
     "corrfl": "the autoencoder alone",
+    "peer_delta": "frozen, moved as the other groups' weights moved",
     "connected": "had it gone on learning",
     "peers": "the other groups' forecasts",
     "last_value": "no model: CO₂ stays as it is",
+    "estimate": "the outlook, from the other sensors and the usual week",
+    "hold": "no model: the last reading",
+    "usual": "the past median for the hour",
 }
 
 
@@ -22,6 +28,9 @@ def show(summary: dict[str, Any], as_json: bool) -> None:
         print(json.dumps(summary), flush=True)
         return
     console = Console(highlight=False, markup=False)
+    unfinished = "NOT FINISHED: the replay was stopped before the end of the data. These figures are partial."
+    if not summary["finished"]:
+        console.print(f"\n{unfinished}", style="bold red")
     for name, room in summary["rooms"].items():
         console.print(f"\n{name}{' (simulated)' * room['simulated']}", style="bold")
         table = Table("group", "nodes", box=None)
@@ -35,9 +44,14 @@ def show(summary: dict[str, Any], as_json: bool) -> None:
         console.print(f"Weights sent: {up_mb:.2f} MB up, {down_mb:.2f} MB down.")
         for outage in room["outages"]:
             _show_outage(console, outage)
+        _show_outlook(console, room)
         for note in room["notes"]:
             console.print(note)
-    console.print(f"\n{summary['readings']:,} readings in {summary['seconds']:.1f} s.")
+    console.print()
+    for line in refusal_lines(summary):
+        console.print(line, style="yellow")
+    stopped = "" if summary["finished"] else " Not finished."
+    console.print(f"{summary['readings']:,} readings in {summary['seconds']:.1f} s.{stopped}")
 
 
 def _figures(scores: dict[str, Any] | None) -> list[str]:
@@ -47,16 +61,43 @@ def _figures(scores: dict[str, Any] | None) -> list[str]:
     return [f"{scores['forecasts']:,}", f"{scores['mae']:.2f}", f"{scores['last_value']:.2f}", ratio]
 
 
+def _models(mae: dict[str, float], decimals: int) -> Table:
+    table = Table("model", "MAE ppm", "", box=None)
+    table.columns[1].justify = "right"
+    for model, ppm in mae.items():
+        table.add_row(Text(model), f"{ppm:.{decimals}f}", _MEANINGS.get(model, ""))
+    return table
+
+
+def _show_outlook(console: Console, room: dict[str, Any]) -> None:
+    for loss in room.get("sensor_outages", ()):
+        until = loss["end"] or "the end"
+        console.print(
+            f"\nCO₂ sensor lost, {loss['start']} to {until}: {loss['minutes']:,} readings withheld."
+        )
+        console.print(_models(loss["mae"], decimals=1))
+        console.print(f"The estimate's band held {loss['in_band']:.0%} of them, and aims at 80%.")
+    if outlook := room.get("outlook"):
+        console.print(f"\n{without_sensor(outlook['without_sensor_ppm'])}")
+
+
+def without_sensor(known_to_ppm: float | None) -> str:
+    if known_to_ppm is None:
+        return "It takes two days of readings to tell how well this room is known without its CO₂ sensor."
+    return (
+        f"Without its CO₂ sensor this room is known to ±{known_to_ppm:.0f} ppm (an estimate, as rehearsed)."
+    )
+
+
 def _show_outage(console: Console, outage: dict[str, Any]) -> None:
     console.print(
         f"\nOutage of {outage['group']}, {outage['start']} to {outage['end'] or 'now'}: "
         f"{outage['rebuilt_models']} rebuilt models, {outage['corrfl_share']:.0%} CorrFL."
     )
-    table = Table("model", "MAE ppm", "", box=None)
-    table.columns[1].justify = "right"
-    for model, mae in outage["mae"].items():
-        table.add_row(Text(model), f"{mae:.3f}", _MEANINGS.get(model, ""))
-    console.print(table)
+    mae = {model: ppm for model, ppm in outage["mae"].items() if model in ("published", "frozen", "corrfl")}
+    if outage["peer_delta_mae"] is not None:
+        mae["peer_delta"] = outage["peer_delta_mae"]
+    console.print(_models(mae | outage["mae"], decimals=3))
     if outage["improvement_pct"] is not None:
         gain_ppm = outage["mae"]["frozen"] - outage["mae"]["published"]
         console.print(

@@ -7,24 +7,30 @@ import signal
 import sys
 import tempfile
 import time
+from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from corrfl_producers.replay import LABELS, sources
 from corrfl_producers.room import Room
 from corrfl_schemas import topics
-from corrfl_schemas.control import Clock
+from corrfl_schemas.control import Clock, OutageOrder
 from corrfl_schemas.decode import decode
-from corrfl_schemas.errors import InputError
+from corrfl_schemas.fields import to_iso
+from corrfl_schemas.liveness import DeadLetter
+from corrfl_schemas.messages import Message
 from corrfl_stream.demo.broker import prepare_broker
 from corrfl_stream.demo.processes import free_ports, lock_folder
 from corrfl_stream.demo.screen import Screen
 from corrfl_stream.demo.supervisor import Supervisor
 from corrfl_stream.learning.forecast.learner import warm_up
+from corrfl_stream.reporting.ending import Unfinished, ending
 from corrfl_stream.reporting.forecast_log import ForecastLog
 from corrfl_stream.reporting.ledger import Ledger
+from corrfl_stream.reporting.outlook_log import OutlookLog
+from corrfl_stream.roles.outlook import role as outlook_role
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.sink import send, to_records
 from corrfl_stream.services.kafka.tail import tail
@@ -33,8 +39,12 @@ from corrfl_stream.services.replay.steering import read_steering
 from corrfl_stream.settings.files import Files
 from corrfl_stream.settings.learning import Learning, Patience
 from corrfl_stream.settings.network import BROKER_PORT, MONITOR_PORT, Kafka
+from corrfl_stream.settings.outlook import Ventilation
 from corrfl_stream.settings.replay import Pace, Schedule
 from corrfl_stream.settings.section import flags
+
+STALLED_S = 120.0
+"""With nothing moving for this long, and for three hours of the replay, it will not finish."""
 
 
 @dataclass(frozen=True)
@@ -46,16 +56,19 @@ class Plan:
     schedule: Schedule
     pace: Pace
     patience: Patience
+    ventilation: Ventilation = field(default_factory=Ventilation)
+    orders: Sequence[OutageOrder] = ()
+    """Given as the replay begins, as `corrfl outage` would give them later."""
 
     def commands(self, bootstrap: str) -> dict[str, list[str]]:
         """Each process's arguments to `corrfl`, whole, so that a user can run one again by hand."""
-        kafka = ["--bootstrap", bootstrap, "--connect-timeout", "120"]
+        kafka = ["--bootstrap", bootstrap]
         data = [*([str(self.data.resolve())] if self.data else []), *flags(self.files)]
         learning, patience = flags(self.learning), flags(self.patience)
         replay = ["replay", *data, *kafka, *flags(self.schedule), *flags(self.pace), "--no-start-clock"]
         groups = [source for source in sources(self.rooms) if source != LABELS]
         return {
-            "trainer": ["trainer", *kafka, *learning, *patience],
+            "trainer": ["trainer", *kafka, *learning, *patience, *flags(self.ventilation)],
             "monitor": ["monitor", *kafka],
             "referee": ["referee", *data, *kafka, *learning],
             **{
@@ -74,10 +87,13 @@ class Demo:
     exit_when_done: bool = False
     as_json: bool = False
     forecasts: Path | None = None
+    outlook: Path | None = None
 
     def __post_init__(self) -> None:
         self._ledger, self._log = Ledger(), ForecastLog()
         self._began_s: float | None = None
+        self._progress = (0, 0.0)
+        """The sum of the reports' times, and when it last changed."""
 
     def run(self) -> dict[str, Any] | None:
         """The summary, or None if it was stopped before the replay began."""
@@ -110,12 +126,30 @@ class Demo:
             return None
         summary = self._ledger.summary(time.monotonic() - self._began_s)
         if self.forecasts:
-            async with tail(self._kafka, self.partitions, [topics.FORECASTS]) as forecasts:
-                async for topic, records in forecasts.rest():
-                    for message in decode(topic, records):
-                        self._log.note(message)
+            async for message in self._read(topics.FORECASTS):
+                self._log.note(message)
             self._log.write(self.forecasts)
-        return summary
+        if self.outlook:
+            outlooks = OutlookLog()
+            async for message in self._read(topics.OUTLOOK):
+                outlooks.note(message)
+            outlooks.write(self.outlook)
+        return summary | ending(self._finished, await self._dead_letters())
+
+    async def _read(self, topic: str) -> AsyncIterator[Message]:
+        async with tail(self._kafka, self.partitions, [topic]) as whole:
+            async for _, records in whole.rest():
+                for message in decode(topic, records):
+                    yield message
+
+    async def _dead_letters(self) -> list[DeadLetter]:
+        """Those that can be read in a moment: the broker may be what has failed."""
+        letters = []
+        with suppress(TimeoutError, *clients.INTERRUPTIONS):
+            async with asyncio.timeout(5):
+                async for message in self._read(topics.DEAD_LETTERS):
+                    letters += [message] if isinstance(message, DeadLetter) else []
+        return letters
 
     async def _show(self) -> None:
         supervisor = self._supervisor
@@ -134,7 +168,7 @@ class Demo:
                         "metrics_url": f"{url}/metrics",
                     }
                     print(json.dumps(up | {"pids": pids}), flush=True)
-                while not (self.exit_when_done and self._finished()):
+                while not (self.exit_when_done and await self._is_over()):
                     for topic, records in await reports.some(0):
                         for message in decode(topic, records):
                             self._ledger.note(message)
@@ -148,7 +182,7 @@ class Demo:
         supervisor, kafka = self._supervisor, self._kafka
         supervisor.broker.start()
         # Once, while the broker starts, or on a first run each worker would compile the same kernel.
-        await asyncio.to_thread(warm_up)
+        await asyncio.gather(asyncio.to_thread(warm_up), asyncio.to_thread(outlook_role.warm_up))
         preparing = asyncio.create_task(clients.prepare_topics(kafka))
         while not (await asyncio.wait([preparing], timeout=0.2))[0]:
             supervisor.check_alive()
@@ -162,18 +196,43 @@ class Demo:
                 await send(producer, to_records([clock], self.partitions))
 
             await set_clock(None)
+            if not elapsed_min:
+                await send(producer, to_records(self.plan.orders, self.partitions))
             print("Starting the services…", file=sys.stderr)
             supervisor.add(self.plan.commands(kafka.bootstrap), MONITOR_PORT)
             await supervisor.start()
             await set_clock(time.time())
         self._began_s = time.monotonic()
 
+    @property
     def _finished(self) -> bool:
-        if all(self._ledger.rooms[room.name].finished for room in self.plan.rooms):
+        return all(self._ledger.rooms[room.name].finished for room in self.plan.rooms)
+
+    async def _is_over(self) -> bool:
+        """Raises if it never will be."""
+        if self._finished:
             return True
-        stopped = self._supervisor.stopped
-        if lost := stopped & {"broker", "trainer", "referee"}:
-            raise InputError(
+        if lost := self._supervisor.stopped & {"broker", "trainer", "referee"}:
+            raise Unfinished(
                 f"The replay cannot finish without the {min(lost)}. Run it without --no-restart."
+            )
+        times = [
+            (report.time, room.name)
+            for room in self.plan.rooms
+            if not (held := self._ledger.rooms[room.name]).finished
+            for report in (held.trainer, held.combiner, held.referee, *held.groups.values())
+            if report
+        ]
+        total, now_s = sum(minute for minute, _ in times), time.monotonic()
+        if total != self._progress[0] or not times:
+            self._progress = (total, now_s)
+        elif (stalled_s := now_s - self._progress[1]) > max(
+            STALLED_S, 3 * 3600 / (self.plan.pace.speed or 1e7)
+        ):
+            minute, room_name = min(times)
+            raise Unfinished(
+                f"The replay did not finish: {room_name} stopped at {to_iso(minute)}, and nothing has "
+                f"moved for {stalled_s:.0f} s.",
+                await self._dead_letters(),
             )
         return False

@@ -13,21 +13,26 @@ from corrfl_producers.load import load_rooms
 from corrfl_producers.replay import Replayer, roster_of, sources
 from corrfl_producers.room import Room
 from corrfl_schemas.control import OutageOrder
+from corrfl_schemas.fields import to_iso
 from corrfl_schemas.liveness import DeadLetter, Event
 from corrfl_schemas.messages import Message
 from corrfl_stream.histories import histories
 from corrfl_stream.learning.rebuild.rebuilding import Rebuilder
 from corrfl_stream.offline.driver import Driver
+from corrfl_stream.reporting.ending import Unfinished, ending
 from corrfl_stream.reporting.forecast_log import ForecastLog
 from corrfl_stream.reporting.ledger import Ledger
+from corrfl_stream.reporting.outlook_log import OutlookLog
 from corrfl_stream.roles.combiner.role import Combiner
 from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.core.timing import Timeouts
+from corrfl_stream.roles.outlook.role import OutlookMaker
 from corrfl_stream.roles.referee.role import Referee
 from corrfl_stream.roles.trainer.role import Trainer
 from corrfl_stream.roles.worker.role import Worker
 from corrfl_stream.settings.files import Files
 from corrfl_stream.settings.learning import Learning
+from corrfl_stream.settings.outlook import Ventilation
 from corrfl_stream.settings.replay import Schedule
 from corrfl_stream.settings.section import split
 
@@ -54,6 +59,8 @@ class Backtest:
     orders: Sequence[OutageOrder] = ()
     rebuilders: Mapping[str, Callable[[], Rebuilder]] = field(default_factory=dict)
     keep_forecasts: bool = True
+    ventilation: Ventilation = field(default_factory=Ventilation)
+    keep_outlooks: bool = True
 
     def __post_init__(self) -> None:
         if taken := OUR_MODELS & self.rebuilders.keys():
@@ -62,7 +69,11 @@ class Backtest:
         self.worker = Worker(recipe, Timeouts(), None, precision)
         self.trainer = Trainer(recipe, Timeouts(), precision)
         self.trainer.extra = self.rebuilders
-        self.log, self._ledger = ForecastLog(), Ledger()
+        self.combiner = Combiner(recipe, Timeouts())
+        self.outlook = OutlookMaker(
+            recipe, Timeouts(), self.ventilation.for_rooms(self.rooms).choices(self.rooms)
+        )
+        self.log, self.outlook_log, self._ledger = ForecastLog(), OutlookLog(), Ledger()
         self._events: list[Event] = []
         self.dead_letters: list[DeadLetter] = []
         self.summary: dict[str, Any] = {}
@@ -75,9 +86,9 @@ class Backtest:
         """`listen` is given every message, and `progress` the share that is done."""
         began_s = time.perf_counter()
         recipe = self.learning.recipe
-        roles: list[Role[Any]] = [self.worker, self.trainer, Combiner(recipe, Timeouts())]
+        roles: list[Role[Any]] = [self.worker, self.trainer, self.combiner, self.outlook]
         # The referee scores only withheld readings. Without any, its shadows would be work for nothing.
-        roles += [Referee(recipe, histories(self.rooms))] * bool(self.orders)
+        roles += [Referee(recipe, histories(self.rooms, self.outlook.choices))] * bool(self.orders)
 
         def note(message: Message) -> None:
             self._note(message)
@@ -92,14 +103,30 @@ class Backtest:
                 driver.publish(replayer.play(until_min))
             driver.settle()
             progress(min(1, until_min / length_min))
+        self._check_finished(roles)
         driver.report()
-        self.summary = self._ledger.summary(time.perf_counter() - began_s)
+        self.summary = self._ledger.summary(time.perf_counter() - began_s) | ending(True, self.dead_letters)
         return self
+
+    def _check_finished(self, roles: Sequence[Role[Any]]) -> None:
+        for room in self.rooms:
+            minute, name = min(
+                (role.rooms[room.name].frontier if room.name in role.rooms else room.start, role.name)
+                for role in roles
+            )
+            if minute < room.end:
+                raise Unfinished(
+                    f"The backtest did not finish: in {room.name}, the {name} stopped at {to_iso(minute)}, "
+                    f"and the data goes on to {to_iso(room.end)}.",
+                    self.dead_letters,
+                )
 
     def _note(self, message: Message) -> None:
         self._ledger.note(message)
         if self.keep_forecasts:
             self.log.note(message)
+        if self.keep_outlooks:
+            self.outlook_log.note(message)
         if isinstance(message, Event):
             self._events.append(message)
         elif isinstance(message, DeadLetter):
@@ -114,6 +141,11 @@ class Backtest:
     def room_forecasts(self) -> pd.DataFrame:
         """room, made_at, co2"""
         return self.log.frame(of_rooms=True)[["room", "made_at", "co2"]]
+
+    @property
+    def outlooks(self) -> pd.DataFrame:
+        """room, made_at, basis, ahead_min, co2, low, high, risk, ventilate"""
+        return self.outlook_log.frame()
 
     @property
     def live(self) -> pd.DataFrame:
@@ -154,6 +186,6 @@ def backtest(
 
     `rebuilders` maps a name to a maker of your own `Rebuilder`, which is scored beside the others.
     """
-    learning, files, schedule = split(settings, Learning, Files, Schedule)
+    learning, files, schedule, ventilation = split(settings, Learning, Files, Schedule, Ventilation)
     rooms = load_rooms(Path(data), files.options) if isinstance(data, str | os.PathLike) else list(data)
-    return Backtest(rooms, learning, schedule.orders(rooms), rebuilders or {}).run()
+    return Backtest(rooms, learning, schedule.orders(rooms), rebuilders or {}, ventilation=ventilation).run()

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from corrfl_producers.replay import CO2_SENSOR
 from corrfl_producers.room import Room
 from corrfl_schemas.control import OutageOrder
 from corrfl_schemas.errors import InputError
@@ -27,7 +28,8 @@ def _to_speed(speed: Any) -> Any:
 
 class Schedule(Section):
     outage: Names = ()
-    """Withhold this group's readings for a while, or those of several, separated by commas."""
+    """Withhold this group's readings for a while, or those of several, separated by commas.
+    With co2 the CO₂ sensor dies."""
     outage_start: Names = ("25%",)
     """When, as a share of the room's history or a time in UTC. Several, separated by commas, repeat it."""
     outage_for: Duration = Field(3 * 1440, ge=1)
@@ -37,14 +39,14 @@ class Schedule(Section):
         if not self.outage and self.model_fields_set:
             raise InputError("--outage-start and --outage-for need the group too: add --outage m3.")
         groups = sorted({name for room in rooms for name in room.groups})
-        if unknown := [name for name in self.outage if name not in groups]:
-            raise InputError(f"--outage: there is no group {unknown[0]}. The groups are {', '.join(groups)}.")
+        if unknown := [name for name in self.outage if name not in (*groups, CO2_SENSOR)]:
+            raise InputError(f"--outage: there is no group {unknown[0]}. {known_groups(groups)}")
         orders = [
             OutageOrder(room=room.name, group=name, start=start, end=start + self.outage_for)
             for room in rooms
             for start in (_start_in(room, text) for text in self.outage_start)
             for name in self.outage
-            if name in room.groups and room.start - self.outage_for < start < room.end
+            if name in (*room.groups, CO2_SENSOR) and room.start - self.outage_for < start < room.end
         ]
         if self.outage and not orders:
             span = f"{rooms[0].name} runs from {to_iso(rooms[0].start)} to {to_iso(rooms[0].end)}"
@@ -53,9 +55,13 @@ class Schedule(Section):
         return orders
 
 
+def known_groups(groups: list[str]) -> str:
+    return f"The groups are {', '.join(groups)}. {CO2_SENSOR} stands for the CO₂ sensor."
+
+
 def _warn_of_empty(orders: list[OutageOrder], rooms: Mapping[str, Room]) -> None:
     def withholds(order: OutageOrder) -> bool:
-        nodes = rooms[order.room].groups[order.group]
+        nodes = rooms[order.room].groups.get(order.group, [rooms[order.room].labels])
         return any(n.minutes.searchsorted(order.start) < n.minutes.searchsorted(order.end) for n in nodes)
 
     if empty := [order for order in orders if not withholds(order)]:

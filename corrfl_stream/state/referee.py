@@ -1,14 +1,17 @@
 """What is stored of the referee."""
 
+from typing import Annotated
+
 from corrfl_schemas.control import Roster
 from corrfl_schemas.scores import Outage
-from corrfl_stream.roles.referee import outage_score, role
+from corrfl_stream.learning.estimate import baselines
+from corrfl_stream.roles.referee import estimate_score, outage_score, role
 from corrfl_stream.roles.worker import cohort
-from corrfl_stream.state.arrays import Weights
+from corrfl_stream.state.arrays import Array, Layout, Weights
 from corrfl_stream.state.core import Common, Scorecard
 from corrfl_stream.state.forecast import NodeLearner
 from corrfl_stream.state.roles import RoleFormat
-from corrfl_stream.state.stored import Json, Stored, without
+from corrfl_stream.state.stored import Json, Stored, renamed, without
 
 
 class Shadow(Stored, twin=cohort.Cohort):
@@ -17,7 +20,7 @@ class Shadow(Stored, twin=cohort.Cohort):
     averaged: dict[str, Weights]
 
 
-class Trial(Stored, twin=outage_score.Trial):
+class OutageScore(Stored, twin=outage_score.OutageScore):
     room: str
     outage: Outage
     models: dict[str, Weights]
@@ -26,18 +29,41 @@ class Trial(Stored, twin=outage_score.Trial):
     newest_ppm: dict[str, float]
 
 
+class Baselines(Stored, twin=baselines.Baselines):
+    zone: str
+    last_minute: int
+    last_ppm: float
+    medians: list[float]
+
+
+class SensorLoss(Stored, twin=estimate_score.SensorLoss):
+    start: int
+    baselines: Baselines | None
+    unscored: Annotated[Array, Layout("float64", "readings", ("minute", "reading", "co2", "low", "high"))]
+    card: Scorecard
+    in_band: int
+    withheld_ppm: float | None
+
+
+class EstimateScore(Stored, twin=estimate_score.EstimateScore):
+    seen: int | None
+    loss: SensorLoss | None
+    ended: list[tuple[int, int]]
+
+
 class RefereeRoom(Stored, twin=role.RefereeRoom, not_stored=("recipe",)):
     roster: Roster
     closed: int
     told: int
     shadows: dict[str, Shadow]
-    averaged: dict[str, dict[str, Weights]]
-    trials: list[Trial]
+    outages: list[OutageScore]
+    estimates: EstimateScore
 
     @staticmethod
     def from_version_1(old: Json) -> Json:
         shadows = {g: s | {"averaged": old["averaged"].get(g, {})} for g, s in old["shadows"].items()}
-        return without(old, "recipe") | {"shadows": shadows}
+        added = {"shadows": shadows, "estimates": {"seen": None, "loss": None, "ended": []}}
+        return renamed(without(old, "recipe", "averaged"), trials="outages") | added
 
 
 FORMAT = RoleFormat(Common, RefereeRoom)

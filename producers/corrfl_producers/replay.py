@@ -12,6 +12,8 @@ from corrfl_schemas.control import Group, OutageOrder, Replay, Roster
 
 LABELS = "labels"
 """The producer that is not a group's."""
+CO2_SENSOR = "co2"
+"""In an order, in place of a group: the labels stop, and so does every node that measures CO₂."""
 MARK_EVERY_MIN = 60
 """Through a gap. Consumers doubt a stamp that jumps much further."""
 
@@ -72,13 +74,18 @@ class Replayer:
                 continue
             if stop == end:
                 self._ended.add(room)
-            orders = [order for order in self.orders if (order.room, order.group) == (room, self.source)]
+            own = [order for order in self.orders if order.room == room]
             for series in nodes:
+                orders = [order for order in own if withholds(order, self.source, series)]
                 minutes, values = _between(series, start, stop, orders)
                 if self.source == LABELS:
                     yield Labels(room, minutes, values[:, 0])
                 else:
                     yield Readings(room, series.name, series.channels, minutes, values, self.source)
+
+
+def withholds(order: OutageOrder, source: str, series: Series) -> bool:
+    return order.group == source or (order.group == CO2_SENSOR and "co2" in series.channels)
 
 
 def _between(

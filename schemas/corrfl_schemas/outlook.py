@@ -1,20 +1,22 @@
 """The outlook: what a room's CO₂ is and will be, and whether to ventilate, whatever has failed."""
 
+import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Annotated, Literal, get_args
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from corrfl_schemas.fields import Count, Minute, Minutes, Name, Number, Part, Ppm, Versioned
+from corrfl_schemas.fields import Count, Minute, Minutes, Name, Number, Part, Ppm, Versioned, to_iso
 from corrfl_schemas.limits import MAX_CHANNELS, MAX_NODES
 from corrfl_schemas.scores import Errors
 
 Basis = Literal["measured", "estimated", "usual", "borrowed", "none"]
 BASES: tuple[Basis, ...] = get_args(Basis)
 AHEAD_MIN = (0, 15, 30, 60)
+_ARRAYS = ("minutes", "basis", "age_min", "ahead", "risk", "ventilate")
 
 
 class Ahead(Part):
@@ -63,8 +65,7 @@ class Outlooks:
     simulated: bool
 
     def each(self) -> Iterator[Outlook]:
-        columns = (self.minutes, self.basis, self.age_min, self.ahead, self.risk, self.ventilate)
-        for time, basis, age_min, ahead, risk, ventilate in zip(*(c.tolist() for c in columns), strict=True):
+        for time, basis, age_min, ahead, risk, ventilate in self._columns():
             yield Outlook(
                 room=self.room,
                 time=time,
@@ -82,8 +83,34 @@ class Outlooks:
             )
 
     def rows(self) -> Iterator[str]:
-        """The JSON of each."""
-        return (outlook.model_dump_json(exclude_defaults=True) for outlook in self.each())
+        """The JSON of each, written directly, as for the other blocks."""
+        room, threshold = json.dumps(self.room), f"{self.threshold:g}"
+        tail = ',"simulated":true}' if self.simulated else "}"
+        for time, basis, age_min, ahead, risk, ventilate in self._columns():
+            entries = ",".join(
+                f'{{"min":{ahead_min},"co2":{co2:g},"low":{low:g},"high":{high:g}}}'
+                for ahead_min, (co2, low, high) in zip(AHEAD_MIN, ahead, strict=True)
+                if co2 == co2
+            )
+            yield (
+                f'{{"room":{room},"time":"{to_iso(time)}","basis":"{BASES[basis]}",'
+                f'"age_min":{int(age_min) if age_min == age_min else "null"},"ahead":[{entries}],'
+                f'"threshold":{threshold},"risk":{risk if risk == risk else "null"},'
+                f'"ventilate":{"true" if ventilate else "false"}{tail}'
+            )
+
+    def _columns(self) -> Iterator[tuple[Any, ...]]:
+        return zip(*(vars(self)[name].tolist() for name in _ARRAYS), strict=True)
+
+    def part(self, rows: slice) -> "Outlooks":
+        arrays: dict[str, Any] = {name: vars(self)[name][rows] for name in _ARRAYS}
+        return replace(self, **arrays)
+
+    @classmethod
+    def joined(cls, runs: Sequence["Outlooks"]) -> "Outlooks":
+        """Runs of one room, one after the other."""
+        arrays: dict[str, Any] = {name: np.concatenate([vars(run)[name] for run in runs]) for name in _ARRAYS}
+        return replace(runs[0], **arrays)
 
     @classmethod
     def of(cls, run: Sequence[Outlook]) -> "Outlooks":

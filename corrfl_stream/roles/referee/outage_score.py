@@ -1,4 +1,4 @@
-"""The scoring of one outage."""
+"""The scoring of one group's outage."""
 
 from dataclasses import dataclass, field
 
@@ -12,7 +12,7 @@ from corrfl_stream.roles.core.scorecard import Scorecard
 
 
 @dataclass
-class Trial:
+class OutageScore:
     room: str
     outage: Outage
     models: dict[str, Weights] = field(default_factory=dict)
@@ -40,11 +40,11 @@ class Trial:
             self.models |= self.coming.pop(0)[1]
         return self.models
 
-    def score(
-        self, node: str, start: int, since: int, forecasts: dict[str, Floats], truth: Floats
+    def add(
+        self, node: str, start: int, wanted: NDArray[np.bool_], forecasts: dict[str, Floats], truth: Floats
     ) -> list[Trace]:
         made = self.covers(start, start + len(truth)) & np.isfinite(list(forecasts.values())).all(axis=0)
-        made[: max(0, since - start)] = False
+        made &= wanted
         if not made.any():
             return []
         kept = {

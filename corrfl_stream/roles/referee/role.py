@@ -1,7 +1,7 @@
 """The referee: in a replay, stands in for the silent nodes and scores what they could have run.
 
 It cannot foresee an outage, so it runs a shadow of every group from the files all along, a little behind the
-trainer. Nothing that it knows goes back to the trainer or the workers.
+trainer. It also scores the outlook while the CO₂ sensor is lost. Nothing that it knows goes back to any role.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,11 +10,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from corrfl_schemas import topics
-from corrfl_schemas.blocks import Labels, Readings
 from corrfl_schemas.control import Roster
 from corrfl_schemas.messages import Message
+from corrfl_schemas.outlook import Outlooks
 from corrfl_schemas.scores import Brief, RefereeReport
-from corrfl_stream.learning.arrays import Weights
 from corrfl_stream.learning.fedavg import fedavg
 from corrfl_stream.learning.forecast.ensemble import mean_forecast
 from corrfl_stream.learning.forecast.features import valid_labels
@@ -23,16 +22,10 @@ from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.inbox import spread
 from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.core.timing import SILENT_INTERVALS, Moment, Timeouts
-from corrfl_stream.roles.referee.outage_score import Trial
+from corrfl_stream.roles.referee.estimate_score import EstimateScore
+from corrfl_stream.roles.referee.history import History
+from corrfl_stream.roles.referee.outage_score import OutageScore
 from corrfl_stream.roles.worker.cohort import Cohort
-
-
-@dataclass(frozen=True)
-class History:
-    """All of a room's readings and labels, in order of time, including those that are withheld."""
-
-    nodes: Mapping[str, Readings]
-    labels: Labels
 
 
 @dataclass
@@ -42,8 +35,8 @@ class RefereeRoom:
     closed: int
     told: int
     shadows: dict[str, Cohort] = field(default_factory=dict)
-    averaged: dict[str, dict[str, Weights]] = field(default_factory=dict)
-    trials: list[Trial] = field(default_factory=list)
+    outages: list[OutageScore] = field(default_factory=list)
+    estimates: EstimateScore = field(default_factory=EstimateScore)
 
     @property
     def frontier(self) -> int:
@@ -58,11 +51,11 @@ class RefereeRoom:
         if isinstance(message, Brief):
             self.told = max(self.told, message.time)
             if outage := message.outage:
-                trial = next((t for t in self.trials if t.is_about(outage)), None)
-                if trial is None and "frozen" in message.models:
-                    self.trials.append(trial := Trial(self.roster.room, outage))
-                if trial:
-                    trial.brief(message, self.recipe.step_min)
+                score = next((t for t in self.outages if t.is_about(outage)), None)
+                if score is None and "frozen" in message.models:
+                    self.outages.append(score := OutageScore(self.roster.room, outage))
+                if score:
+                    score.brief(message, self.recipe.step_min)
         return True
 
     def advance(self, history: History, out: list[Message]) -> None:
@@ -70,26 +63,29 @@ class RefereeRoom:
         # An outage is noticed some intervals after its start.
         lag_min = SILENT_INTERVALS * max(group.interval_min for group in self.roster.groups.values()) + 2
         until = self.told if self.told >= self.roster.replay.end else self.told - lag_min
+        until = min(until, self.estimates.seen or until)
         step_min = self.recipe.step_min
         while self.closed < until:
             start = self.closed
             self.closed = stop = min(until, start - start % step_min + step_min)
             self._run(history, start, stop, out)
             if stop % step_min == 0:
-                self._average(stop // step_min)
-        for trial in [t for t in self.trials if t.outage.end is not None and t.outage.end <= self.closed]:
-            self.trials.remove(trial)
-            out.append(trial.report(self.closed))
+                self._average(stop)
+        for score in [t for t in self.outages if t.outage.end is not None and t.outage.end <= self.closed]:
+            self.outages.remove(score)
+            out.append(score.report(self.closed))
 
     def _run(self, history: History, start: int, stop: int, out: list[Message]) -> None:
         horizon_min = self.recipe.horizon_min
         labels = valid_labels(
             self.recipe, spread(history.labels.minutes, history.labels.co2, start, stop + horizon_min)
         )
-        trials = [trial for trial in self.trials if trial.covers(start, stop).any()]
+        scores = [score for score in self.outages if score.covers(start, stop).any()]
+        # Without labels no node forecasts, whatever its weights.
+        labelled = ~self.estimates.covers(start, stop)
         made: dict[str, dict[str, Forecasts]] = {}
         for group, cohort in self.shadows.items():
-            rivals = [w for t in trials if t.outage.group == group for w in t.in_effect(start).values()]
+            rivals = [w for s in scores if s.outage.group == group for w in s.in_effect(start).values()]
             made[group] = {
                 node: learner.advance(
                     start,
@@ -100,43 +96,46 @@ class RefereeRoom:
                 for node, learner in cohort.learners.items()
                 if node in history.nodes
             }
-        if not trials:
+        if not scores:
             return
         means = {
             group: mean_forecast([f.co2 for f in nodes.values()]) for group, nodes in made.items() if nodes
         }
-        for trial in trials:
-            if trial.outage.group in means:
-                means[trial.outage.group][trial.covers(start, stop)] = np.nan
+        for score in scores:
+            if score.outage.group in means:
+                means[score.outage.group][score.covers(start, stop)] = np.nan
         peers = mean_forecast(list(means.values()))
         first_rival = dict.fromkeys(made, 0)
-        for trial in trials:
-            group, names = trial.outage.group, list(trial.in_effect(start))
+        for score in scores:
+            group, names = score.outage.group, list(score.in_effect(start))
             for node, own in made[group].items():
                 models = dict(zip(names, own.rivals[first_rival[group] :], strict=False))
                 models |= {"connected": own.co2, "peers": peers, "last_value": own.last_value}
                 # A gap in the files themselves withholds nothing, and leaves nothing to score.
                 minutes = history.nodes[node].minutes
-                withheld = minutes[minutes.searchsorted(trial.outage.start) :]
+                withheld = minutes[minutes.searchsorted(score.outage.start) :]
                 if len(withheld):
-                    out += trial.score(node, start, int(withheld[0]), models, truth=labels[horizon_min:])
+                    wanted = labelled & (np.arange(start, stop) >= withheld[0])
+                    out += score.add(node, start, wanted, models, truth=labels[horizon_min:])
             first_rival[group] += len(names)
 
-    def _average(self, step: int) -> None:
+    def _average(self, minute: int) -> None:
         """What the trainer and the workers do together, without the quantiser between them."""
-        for group, cohort in self.shadows.items():
-            if earlier := self.averaged.pop(group, None):
-                cohort.take_up(fedavg(list(earlier.values())), earlier)
-            if len(sent := cohort.dispatch()) > 1 and step % self.recipe.cycle_steps == 0:
-                self.averaged[group] = sent
+        for cohort in self.shadows.values():
+            average = fedavg(list(cohort.averaged.values())) if cohort.averaged else None
+            cohort.close_step(self.recipe, minute, average, lambda node, weights: weights)
 
     def reports(self) -> list[Message]:
         progress = RefereeReport(room=self.roster.room, time=self.closed)
-        return [*(trial.report(self.closed) for trial in self.trials), progress]
+        return [
+            *(score.report(self.closed) for score in self.outages),
+            *self.estimates.reports(progress.room),
+            progress,
+        ]
 
 
 class Referee(Role[RefereeRoom]):
-    inputs = (topics.CONTROL, topics.SCORES)
+    inputs = (topics.CONTROL, topics.OUTLOOK, topics.SCORES)
     room_type = RefereeRoom
 
     def __init__(self, recipe: Recipe, histories: Mapping[str, History]) -> None:
@@ -150,9 +149,11 @@ class Referee(Role[RefereeRoom]):
         return RefereeRoom(self.recipe, roster, closed=roster.start, told=roster.start)
 
     def _take(self, room: str, message: Message, moment: Moment, out: list[Message]) -> None:
-        if room in self.histories and (
-            isinstance(message, Brief) or (isinstance(message, Roster) and message.replay)
-        ):
+        if room not in self.histories:
+            return
+        if isinstance(message, Outlooks) and room in self.rooms:
+            self.rooms[room].estimates.take(message, self.histories[room], out)
+        elif isinstance(message, Brief | Outlooks) or (isinstance(message, Roster) and message.replay):
             super()._take(room, message, moment, out)
 
     def _advance(self, rooms: Sequence[RefereeRoom], moment: Moment, out: list[Message]) -> None:

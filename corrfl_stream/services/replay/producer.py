@@ -40,26 +40,22 @@ class Producer:
 
     def __post_init__(self) -> None:
         self._replayer = Replayer(self.rooms, self.source)
-        self._joined = self._connected = False
+        self._joined = False
+        self._connection = clients.connection(f"The producer of {self.source}")
         self._unsent: Outgoing = {}
 
-    async def run(self, lifecycle: Lifecycle) -> None:
-        self._partitions = await clients.prepare_topics(self.kafka)
-        lifecycle.checks.append(lambda: self._connected)
-        while not lifecycle.stopping.is_set():
-            try:
-                async with (
-                    clients.producer(self.kafka) as producer,
-                    tail(self.kafka, self._partitions, [topics.CONTROL]) as control,
-                ):
-                    await self._play(lifecycle, producer, control)
-            except clients.DENIALS as error:
-                raise clients.denied(error) from None
-            except clients.INTERRUPTIONS as error:
-                if self._connected:
-                    log.warning("lost the broker, and will send again what it did not acknowledge: %r", error)
-                self._connected = False
-                await lifecycle.sleep(0.5)
+    async def run(self, lifecycle: Lifecycle, partitions: int) -> None:
+        self._partitions = partitions
+        lifecycle.checks.append(lambda: self._connection.up)
+
+        async def attempt() -> None:
+            async with (
+                clients.producer(self.kafka) as producer,
+                tail(self.kafka, partitions, [topics.CONTROL]) as control,
+            ):
+                await self._play(lifecycle, producer, control)
+
+        await self._connection.keep_up(attempt, lifecycle.stopping)
 
     async def _play(self, lifecycle: Lifecycle, producer: Any, control: Tail) -> None:
         steering, replayer, sent_s, told_s = Steering(), self._replayer, 0.0, 0.0
@@ -67,7 +63,7 @@ class Producer:
             steering.read(records)
         if self.source == LABELS:
             await send(producer, to_records(self._opening(steering), self._partitions))
-        self._connected = True
+        self._connection.connected()
         stride_min = max(1, MOST_ROOM_MINUTES // len(self.rooms))
         while not lifecycle.stopping.is_set():
             if self._unsent:

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
+from corrfl_producers.replay import CO2_SENSOR
 from corrfl_schemas import topics
 from corrfl_schemas.control import Clock, OutageOrder, Position, Roster
 from corrfl_schemas.decode import decode
@@ -12,6 +13,7 @@ from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.sink import send, to_records
 from corrfl_stream.services.kafka.tail import tail
 from corrfl_stream.settings.network import Kafka
+from corrfl_stream.settings.replay import known_groups
 
 LEAD_MIN = 1440
 """At full speed, how far producers may be ahead of the slowest live consumer."""
@@ -81,12 +83,12 @@ class Steering:
             raise InputError(f"The replay has no room {room}. It has {', '.join(sorted(replayed)[:20])}.")
         chosen = [replayed[room]] if room else list(replayed.values())
         groups = sorted({name for roster in chosen for name in roster.groups})
-        if group not in groups:
-            raise InputError(f"There is no group {group}. The groups are {', '.join(groups)}.")
+        if group not in (*groups, CO2_SENSOR):
+            raise InputError(f"There is no group {group}. {known_groups(groups)}")
         orders = [
             OutageOrder(room=roster.room, group=group, start=start, end=start + minutes)
             for roster in chosen
-            if group in roster.groups
+            if group in (*roster.groups, CO2_SENSOR)
             and roster.replay
             and (start := roster.start + self.now_min()) < roster.replay.end
         ]

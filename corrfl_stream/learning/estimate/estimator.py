@@ -1,0 +1,175 @@
+"""One room's present CO₂, minute by minute: its reading while there is one, and else an estimate."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corrfl_stream.learning.arrays import Floats, Ints
+from corrfl_stream.learning.estimate import kernel, regression, rehearsal, week
+from corrfl_stream.learning.estimate.cues import CUES, Cues
+from corrfl_stream.learning.estimate.kernel import FITTED_CUES, IN_USE, LEARNED_MIN, REVIEW_AT
+from corrfl_stream.learning.estimate.regression import INPUTS, TRACES
+from corrfl_stream.learning.estimate.rehearsal import BINS, CASES, GUESSES, LAGS, WITH_SENSORS, WITHOUT
+from corrfl_stream.learning.estimate.week import DAY_MIN, HOURS
+
+HALF_LIFE_MIN = 14 * DAY_MIN
+"""Of samples and rehearsals. It counts only minutes with readings, so that a gap erases nothing."""
+WEEK_HALF_LIFE_MIN = 28 * DAY_MIN
+"""Each hour of the week comes round only once in seven days."""
+RECENT_MIN = 360
+"""A cue that was there this lately is rehearsed with."""
+FIRST_STEP_PPM = 10.0
+
+
+@dataclass
+class Learned:
+    """It names no minute and no device, so it can start a room at any other time."""
+
+    totals: Floats = field(default_factory=lambda: np.array([0, FIRST_STEP_PPM]))
+    """The minutes learned from, and how far CO₂ moves in one."""
+    sums: Floats = field(default_factory=lambda: np.zeros(regression.SUMS))
+    ranges: Floats = field(default_factory=lambda: np.zeros((2, INPUTS)))
+    hours: Floats = field(default_factory=lambda: np.zeros((2, HOURS)))
+    lows: Floats = field(default_factory=lambda: np.full(week.FLOOR_BLOCKS, np.inf))
+    errors: Floats = field(default_factory=lambda: np.zeros((CASES, LAGS, 2, GUESSES + 1)))
+    misses: Floats = field(default_factory=lambda: np.zeros((CASES, LAGS, BINS)))
+    misses_ppm: Floats = field(default_factory=lambda: np.zeros((CASES, BINS)))
+
+    def without_week(self) -> "Learned":
+        """For clocks that cannot be matched with those it learned by. The rehearsals rested on the week."""
+        sums = regression.without_times(self.sums)
+        return replace(Learned(), totals=self.totals, sums=sums, ranges=self.ranges, lows=self.lows)
+
+
+@dataclass
+class Flight:
+    status: Floats
+    gaps: Floats = field(default_factory=lambda: np.zeros(6))
+    """The minutes between the last readings."""
+    traces: Floats = field(default_factory=lambda: np.zeros((len(CUES), 2, TRACES)))
+    heard_at: Floats = field(default_factory=lambda: np.full((2, len(CUES)), -np.inf))
+    """When each cue was last there: at all, and on a node that does not measure CO₂."""
+    anchors: Floats = field(default_factory=lambda: np.zeros((2, INPUTS + 4)))
+    """The newest reading with its inputs, and the newest that differed from the one before."""
+    past: Floats = field(default_factory=rehearsal.no_past)
+    models: Floats = field(default_factory=lambda: np.zeros((CASES + 1, 5, INPUTS)))
+    rises: Floats = field(default_factory=lambda: np.zeros((2, HOURS)))
+    """The usual week as it is rehearsed, and as it is in use."""
+    reviewed_min: float = 0
+    unexplained: tuple[float, float] = (0, 0)
+    """The variance that each case's model leaves."""
+    apart: bool = False
+    """Whether the rehearsed cues would outlive the CO₂ sensor's device."""
+
+
+class Estimates(NamedTuple):
+    basis: Ints
+    """(m,) MEASURED, ESTIMATED, USUAL or NOTHING of `kernel`."""
+    age_min: Floats
+    """(m,) of the last reading, or NaN."""
+    ppm: Floats
+    """(m, 3) CO₂, and the low and high ends of its band. NaN where nothing is known."""
+
+
+@dataclass
+class Estimator:
+    learned: Learned
+    flight: Flight
+
+    @classmethod
+    def start(cls, learned: Learned | None = None) -> "Estimator":
+        learned = learned or Learned()
+        learned_min = float(learned.totals[LEARNED_MIN])
+        flight = Flight(np.zeros(8), reviewed_min=learned_min)
+        flight.status[[FITTED_CUES, kernel.INTERVAL_MIN]] = -1, kernel.FIRST_INTERVAL_MIN
+        flight.status[kernel.FLOOR_PPM] = week.floor_ppm(learned.lows, learned_min)
+        flight.status[kernel.READ_AT] = flight.anchors[:, kernel.AT] = -np.inf
+        return cls(learned, flight)
+
+    def advance(
+        self,
+        start: int,
+        labels: Floats,
+        cues: Cues,
+        week_min: Ints,
+        set_aside: NDArray[np.bool_] | None = None,
+        late_min: Floats | None = None,
+    ) -> Estimates:
+        """Learn from, and tell CO₂ at, each of m minutes from `start`. Minutes skipped count as empty.
+
+        `labels` are the trusted readings, NaN where none came, and `late_min` is how late each came.
+        Where the sensor is `set_aside`, its last reading is taken to be the last that was not a repeat.
+        """
+        minutes, known, flight = len(labels), self.learned, self.flight
+        set_aside = np.zeros(minutes, np.bool_) if set_aside is None else set_aside
+        late_min = np.zeros(minutes) if late_min is None else late_min
+        given = [np.ascontiguousarray(x) for x in (labels, late_min, set_aside, week_min)]
+        if any(len(x) != minutes for x in (*given, *cues)):  # The kernel checks no bounds.
+            raise ValueError(f"every input needs a row for each of the {minutes} minutes")
+        learned_arrays = (known.totals, known.sums, known.ranges, known.hours, known.lows, *self._scores)
+        flight_arrays = (flight.status, flight.gaps, flight.traces, flight.heard_at, flight.anchors)
+        arrays = (tuple(cues), learned_arrays, (*flight_arrays, flight.past, flight.models, flight.rises))
+        results, row = np.empty((minutes, 5)), 0
+        while (row := kernel.run(row, start, *given, *arrays, results)) < minutes:
+            there = cues.signals[row] > 0
+            if np.isnan(labels[row]):
+                self._fit_for_loss(_bits(there))
+            else:
+                self._review(start + row, there, cues.apart[row] > 0)
+        return Estimates(results[:, 0].astype(np.int64), results[:, 1], results[:, 2:])
+
+    @property
+    def _scores(self) -> tuple[Floats, Floats, Floats]:
+        return self.learned.errors, self.learned.misses, self.learned.misses_ppm
+
+    def _review(self, minute: int, there: NDArray[np.bool_], there_apart: NDArray[np.bool_]) -> None:
+        """Forget a little, and fit the models to rehearse with: daily, or more often in a young room."""
+        known, flight = self.learned, self.flight
+        learned_min = float(known.totals[LEARNED_MIN])
+        passed_min, flight.reviewed_min = learned_min - flight.reviewed_min, learned_min
+        for sums in (known.sums, *self._scores):
+            sums *= 0.5 ** (passed_min / HALF_LIFE_MIN)
+        known.hours *= 0.5 ** (passed_min / WEEK_HALF_LIFE_MIN)
+
+        lately, apart = (minute - flight.heard_at < RECENT_MIN) | [there, there_apart]
+        flight.apart = bool(apart.any())
+        cues = _bits(apart if flight.apart else lately)
+        flight.models[WITH_SENSORS], with_sensors = regression.fit(known.sums, known.ranges, cues)
+        flight.models[WITHOUT], without = regression.fit(known.sums, known.ranges, 0)
+        flight.unexplained = (with_sensors, without)
+        flight.rises[0] = week.usual_rises(known.hours)
+        flight.status[REVIEW_AT] = learned_min + min(DAY_MIN, max(60, learned_min / 3))
+
+    def _fit_for_loss(self, cues: int) -> None:
+        """With some of the rehearsed cues, the mix and the band lie between those of the two cases."""
+        known, flight = self.learned, self.flight
+        flight.models[IN_USE], unexplained = regression.fit(known.sums, known.ranges, cues)
+        flight.rises[1] = week.usual_rises(known.hours)
+        without = regression.fit(known.sums, known.ranges, 0)[1]
+        gain, rehearsed_gain = without - unexplained, flight.unexplained[1] - flight.unexplained[0]
+        share = min(max(gain / rehearsed_gain, 0), 1) if rehearsed_gain > 0 else gain > 0
+        flight.status[[FITTED_CUES, kernel.SENSOR_SHARE]] = cues, share
+        flight.status[kernel.KNOWN_CUES] = regression.known_cues(known.sums)
+
+    @property
+    def known_to_ppm(self) -> float | None:
+        """How near the estimate stays, four times in five, over a day without the CO₂ sensor's device.
+
+        None until a whole day's loss has been rehearsed for some hours.
+        """
+        case = WITH_SENSORS if self.flight.apart else WITHOUT
+        if self.learned.misses[case, -1].sum() < rehearsal.EVIDENCE:
+            return None
+        return rehearsal.covering(self.learned.misses_ppm[case], rehearsal.LEAST_MISS_PPM)
+
+    def cues_at(self, minute: int) -> tuple[str, ...]:
+        """The cues that an estimate for the minute just closed rests on."""
+        known = regression.known_cues(self.learned.sums)
+        heard_at = self.flight.heard_at[0].tolist()
+        return tuple(name for cue, name in enumerate(CUES) if heard_at[cue] == minute and known >> cue & 1)
+
+
+def _bits(flags: NDArray[np.bool_]) -> int:
+    return sum(1 << place for place in np.flatnonzero(flags).tolist())

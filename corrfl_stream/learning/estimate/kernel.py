@@ -1,0 +1,193 @@
+"""The estimator's work at every minute, compiled by numba. `estimator.py` describes the arrays."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+from corrfl_stream.learning.arrays import Floats, Ints
+from corrfl_stream.learning.compiled import checksum
+from corrfl_stream.learning.estimate import regression, rehearsal, week
+from corrfl_stream.learning.estimate.regression import CUE_COUNT, INPUTS
+from corrfl_stream.learning.estimate.rehearsal import CASES, GUESSES, HOLD, WITH_SENSORS
+from corrfl_stream.learning.estimate.week import DAY_MIN
+
+MEASURED, ESTIMATED, USUAL, NOTHING = range(4)
+LEARN_EVERY_MIN = 5
+LEAST_PPM, MOST_PPM = 100.0, 40_000.0
+FIRST_INTERVAL_MIN, LONGEST_INTERVAL_MIN = 5, 60
+
+# Entries of `totals`.
+LEARNED_MIN, STEP_PPM = range(2)
+# Entries of `status`.
+REVIEW_AT, FITTED_CUES, KNOWN_CUES, SENSOR_SHARE, INTERVAL_MIN, SMOOTH_PPM, FLOOR_PPM, READ_AT = range(8)
+# Columns of `anchors`, after the inputs.
+AT, LATE_MIN, PPM, WEEK_MIN = range(INPUTS, INPUTS + 4)
+NEWEST, CHANGED = range(2)
+IN_USE = CASES
+"""The model of a real loss, after those that are rehearsed."""
+
+
+@register_jitable
+def _follow_interval(gaps: Floats, gap_min: float) -> float:
+    """The second longest of the last gaps, so that one lost reading changes nothing. Zero is no gap."""
+    longest, second = gap_min, 0.0
+    for i in range(len(gaps) - 1, 0, -1):
+        gaps[i] = gaps[i - 1]
+        longest, second = max(longest, gaps[i]), max(second, min(longest, gaps[i]))
+    gaps[0] = gap_min
+    return second or longest
+
+
+@register_jitable
+def _fill_levels(
+    model: Floats, rises: Floats, inputs: Floats, week_min: int, floor_ppm: float, levels: Floats
+) -> float:
+    """Each guess without its offset. Returns what the cues add."""
+    linear, root, lift_ppm = regression.predict(model, inputs)
+    levels[HOLD] = floor_ppm
+    levels[rehearsal.USUAL] = floor_ppm + week.usual_rise(rises, week_min)
+    levels[rehearsal.LINEAR], levels[rehearsal.ROOT] = floor_ppm + linear, floor_ppm + root
+    return lift_ppm
+
+
+@register_jitable
+def _learn(learned: Any, flight: Any, minute: int, since_min: float) -> None:
+    """From the newest reading, if it is the first of its five minutes."""
+    totals, sums, ranges, hours, lows, errors, misses, misses_ppm = learned
+    status, _, _, _, anchors, past, models, rises = flight
+    inputs, ppm, week_min = anchors[NEWEST], anchors[NEWEST, PPM], int(anchors[NEWEST, WEEK_MIN])
+    weight_min = max(LEARN_EVERY_MIN, min(since_min, status[INTERVAL_MIN]))
+
+    status[SMOOTH_PPM] += (ppm - status[SMOOTH_PPM]) * (min(weight_min / 20, 1) if since_min < 120 else 1)
+    was, totals[LEARNED_MIN] = totals[LEARNED_MIN], totals[LEARNED_MIN] + weight_min
+    block = int(totals[LEARNED_MIN] // week.BLOCK_MIN)
+    low = lows[block % len(lows)] if block == was // week.BLOCK_MIN else math.inf
+    lows[block % len(lows)] = min(low, status[SMOOTH_PPM])
+    status[FLOOR_PPM] = floor_ppm = week.floor_ppm(lows, totals[LEARNED_MIN])
+
+    if since_min > minute % rehearsal.EVERY_MIN:
+        for case in range(CASES):
+            entry = past[minute // rehearsal.EVERY_MIN % rehearsal.SLOTS, case]
+            lift_ppm = _fill_levels(models[case], rises[0], inputs, week_min, floor_ppm, entry)
+            entry[GUESSES], entry[GUESSES + 1] = minute, ppm
+            rehearsal.rehearse(past, (errors, misses, misses_ppm), case, minute, lift_ppm, floor_ppm)
+    regression.learn(sums, ranges, inputs, ppm - floor_ppm, weight_min)
+    week.learn(hours, week_min, ppm - floor_ppm, weight_min)
+    status[FITTED_CUES] = -1
+
+
+@register_jitable
+def _estimate(learned: Any, flight: Any, minute: int, cues: int, week_min: int, result: Floats) -> None:
+    """Write CO₂ and its band."""
+    _, _, _, _, _, errors, misses, _ = learned
+    status, _, traces, _, anchors, _, models, rises = flight
+    floor_ppm, anchor = status[FLOOR_PPM], anchors[NEWEST]
+    inputs, now, then, guesses = np.empty(INPUTS), np.empty(GUESSES), np.empty(GUESSES), np.empty(GUESSES)
+    regression.write_inputs(traces, cues, week_min, inputs)
+    busy = rehearsal.busy_share(_fill_levels(models[IN_USE], rises[1], inputs, week_min, floor_ppm, now))
+    _fill_levels(models[IN_USE], rises[1], anchor, int(anchor[WEEK_MIN]), floor_ppm, then)
+    lag_min = min(max(minute - anchor[AT], 1), 30.0 * DAY_MIN)
+    rehearsal.fill_guesses(now, then, anchor[PPM], lag_min, guesses)
+
+    below, way = rehearsal.between_lags(lag_min)
+    shares, ratio = np.zeros(GUESSES), 0.0
+    for case in range(CASES):
+        for lag in range(below, below + 2):
+            part = status[SENSOR_SHARE] if case == WITH_SENSORS else 1 - status[SENSOR_SHARE]
+            part *= way if lag > below else 1 - way
+            if part > 0:
+                rehearsal.add_shares(errors, case, lag, busy, part, shares)
+                ratio += part * rehearsal.band_ratio(misses, case, lag)
+    # Outside what is rehearsed: sooner, less has changed; later, the last reading tells nothing.
+    if lag_min < rehearsal.EVERY_MIN:
+        ratio *= math.sqrt(lag_min / rehearsal.EVERY_MIN)
+    elif lag_min > DAY_MIN:
+        shares[HOLD] *= math.exp(1 - lag_min / DAY_MIN)
+        ratio *= (lag_min / DAY_MIN) ** 0.1
+    ppm = min(max(rehearsal.mixed(guesses, shares), LEAST_PPM), MOST_PPM)
+    level = rehearsal.band_level(ppm, floor_ppm)
+    result[0] = ppm
+    result[1] = max(ppm - level * (1 - math.exp(-ratio)), LEAST_PPM)
+    result[2] = min(ppm + level * (math.exp(ratio) - 1), MOST_PPM)
+
+
+def _compile(sources: int) -> Callable[..., int]:
+    """`sources` is the checksum of the files that it is made from."""
+
+    @njit(cache=True, error_model="numpy")
+    def run(
+        first: int,
+        start: int,
+        labels: Floats,
+        late_min: Floats,
+        set_aside: NDArray[np.bool_],
+        week_min: Ints,
+        cue_arrays: tuple[Floats, Floats, Floats],
+        learned: Any,
+        flight: Any,
+        results: Floats,
+    ) -> int:
+        """Go on from row `first`. Stops before a row that needs a model fitted, and returns that row."""
+        assert sources >= 0
+        total, signals, apart = cue_arrays
+        totals = learned[0]
+        status, gaps, traces, heard_at, anchors = flight[:5]
+        for t in range(first, len(labels)):
+            minute, ppm, cues = start + t, labels[t], 0
+            for cue in range(CUE_COUNT):
+                cues |= (signals[t, cue] > 0) << cue
+            read = not math.isnan(ppm)
+            if set_aside[t] and not read:
+                for i in range(anchors.shape[1]):
+                    anchors[NEWEST, i] = anchors[CHANGED, i]
+            interval_min = status[INTERVAL_MIN]
+            stands = minute - anchors[NEWEST, AT] <= min(3 * interval_min, interval_min + 20)
+            measured = read or (stands and not set_aside[t])
+            if read and totals[LEARNED_MIN] >= status[REVIEW_AT]:
+                return t
+            if not measured and totals[LEARNED_MIN] and status[FITTED_CUES] != cues:
+                return t
+
+            for cue in range(CUE_COUNT):
+                if signals[t, cue] > 0:
+                    value = total[t, cue] / signals[t, cue]
+                    regression.integrate(traces, cue, value, minute - heard_at[0, cue])
+                    heard_at[0, cue] = minute
+                    if apart[t, cue] > 0:
+                        heard_at[1, cue] = minute
+            if read:
+                since_min, status[READ_AT] = minute - status[READ_AT], minute
+                step_ppm = abs(ppm - anchors[NEWEST, PPM])
+                if since_min <= LONGEST_INTERVAL_MIN:
+                    status[INTERVAL_MIN] = _follow_interval(gaps, since_min)
+                    totals[STEP_PPM] += (step_ppm / math.sqrt(since_min) - totals[STEP_PPM]) / 30
+                for row in range(2 if step_ppm else 1):
+                    regression.write_inputs(traces, cues, week_min[t], anchors[row])
+                    anchors[row, AT], anchors[row, LATE_MIN] = minute, late_min[t]
+                    anchors[row, PPM], anchors[row, WEEK_MIN] = ppm, week_min[t]
+                if since_min > minute % LEARN_EVERY_MIN:
+                    _learn(learned, flight, minute, since_min)
+
+            age_min = minute - anchors[NEWEST, AT] + anchors[NEWEST, LATE_MIN]
+            results[t, 1] = age_min if age_min < math.inf else math.nan
+            if measured:
+                ppm, reach_ppm = anchors[NEWEST, PPM], 1.6 * totals[STEP_PPM] * math.sqrt(age_min)
+                results[t, 0], results[t, 2] = MEASURED, ppm
+                results[t, 3], results[t, 4] = max(ppm - reach_ppm, min(ppm, LEAST_PPM)), ppm + reach_ppm
+            elif totals[LEARNED_MIN]:
+                results[t, 0] = ESTIMATED if cues & int(status[KNOWN_CUES]) else USUAL
+                _estimate(learned, flight, minute, cues, week_min[t], results[t, 2:])
+            else:
+                results[t, 0], results[t, 2:] = NOTHING, math.nan
+        return len(labels)
+
+    return run
+
+
+run = _compile(checksum(Path(__file__).parent.glob("*.py")))

@@ -1,0 +1,158 @@
+"""A ridge regression from the cues and the time of day to CO₂ above the room's floor.
+
+Only running sums of products are kept. Any subset of the cues can be solved for afterwards, so a missing
+sensor needs no model of its own, and rooms' sums or weights can be added.
+
+The inputs are a constant; for each cue, whether it is there, and its leaky integrals, since a room's air
+integrates its sources; and a knot every two hours of a weekday and of a weekend day.
+"""
+
+import math
+
+import numpy as np
+from numba.extending import register_jitable
+
+from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.learning.estimate.cues import CUES
+from corrfl_stream.learning.estimate.week import DAY_MIN, WEEKEND_MIN
+
+HALF_LIVES_MIN = np.array([5.0, 20.0, 60.0, 180.0])
+_KEPT = 0.5 ** (1 / HALF_LIVES_MIN)
+TRACES = len(HALF_LIVES_MIN)
+KNOTS = 12
+CUE_COUNT = len(CUES)
+FIRST_KNOT = 1 + CUE_COUNT * (1 + TRACES)
+INPUTS = FIRST_KNOT + 2 * KNOTS
+COLUMNS = INPUTS + 2
+"""The inputs, then the two targets: the rise, and its square root."""
+SUMS = COLUMNS * (COLUMNS + 1) // 2
+_LOWER = np.tril_indices(COLUMNS)
+
+# Rows of a fitted model.
+LINEAR, ROOT, MEAN, LEAST, MOST = range(5)
+
+CUE_PENALTY, KNOT_PENALTY = 0.02, 0.001
+YOUNG_MIN = 60
+"""The cues' penalty is this many minutes' worth greater, which tames a fit to the first hours."""
+
+
+@register_jitable
+def presence_column(cue: int) -> int:
+    """Its integrals follow it."""
+    return 1 + cue * (1 + TRACES)
+
+
+@register_jitable
+def integrate(traces: Floats, cue: int, value: float, elapsed_min: float) -> None:
+    """`traces` is (CUES, 2, TRACES): each integral and its weight, which lets it start without a ramp."""
+    for k in range(TRACES):
+        kept = _KEPT[k] if elapsed_min == 1 else _KEPT[k] ** elapsed_min
+        weight = traces[cue, 1, k] * kept + 1
+        traces[cue, 0, k] += (value - traces[cue, 0, k]) / weight
+        traces[cue, 1, k] = weight
+
+
+@register_jitable
+def write_inputs(traces: Floats, cues: int, week_min: int, inputs: Floats) -> None:
+    """`cues` has a bit for each cue that is there."""
+    inputs[:] = 0
+    inputs[0] = 1
+    for cue in range(CUE_COUNT):
+        if cues >> cue & 1:
+            column = presence_column(cue)
+            inputs[column] = 1
+            for k in range(TRACES):
+                inputs[column + 1 + k] = traces[cue, 0, k]
+    knot, past_min = divmod(week_min % DAY_MIN, DAY_MIN // KNOTS)
+    first = FIRST_KNOT + KNOTS * (week_min >= WEEKEND_MIN)
+    inputs[first + (knot + 1) % KNOTS] = past_min * KNOTS / DAY_MIN
+    inputs[first + knot] = 1 - past_min * KNOTS / DAY_MIN
+
+
+@register_jitable
+def learn(sums: Floats, ranges: Floats, inputs: Floats, rise_ppm: float, weight_min: float) -> None:
+    """`sums` is the lower triangle of the columns' products, and `ranges` the inputs' least and most."""
+    row = np.empty(COLUMNS)
+    for i in range(INPUTS):
+        row[i] = inputs[i]
+        ranges[0, i], ranges[1, i] = min(ranges[0, i], inputs[i]), max(ranges[1, i], inputs[i])
+    row[INPUTS], row[INPUTS + 1] = rise_ppm, math.sqrt(max(rise_ppm, 0))
+    for i in range(COLUMNS):
+        if row[i] != 0:
+            weighted, first = weight_min * row[i], i * (i + 1) // 2
+            for j in range(i + 1):
+                sums[first + j] += weighted * row[j]
+
+
+@register_jitable
+def predict(model: Floats, inputs: Floats) -> tuple[float, float, float]:
+    """The rise by each target, and how much of the first is due to cues above their mean, in ppm.
+
+    A cue that the model has and the inputs lack counts as its mean.
+    """
+    linear, root, lift = model[LINEAR, 0], model[ROOT, 0], 0.0
+    for cue in range(CUE_COUNT):
+        first = presence_column(cue)
+        for i in range(first + 1, first + 1 + TRACES if inputs[first] else 0):
+            excess = min(max(inputs[i], model[LEAST, i]), model[MOST, i]) - model[MEAN, i]
+            lift += model[LINEAR, i] * excess
+            root += model[ROOT, i] * excess
+    for i in range(FIRST_KNOT, INPUTS):
+        linear += model[LINEAR, i] * inputs[i]
+        root += model[ROOT, i] * inputs[i]
+    return max(linear + lift, 0), max(root, 0) ** 2, lift
+
+
+def known_cues(sums: Floats) -> int:
+    """A bit for each cue that has been seen beside the CO₂, and has not faded from the sums since."""
+    columns = map(presence_column, range(CUE_COUNT))
+    return sum(1 << cue for cue, i in enumerate(columns) if sums[i * (i + 1) // 2] >= 1)
+
+
+def without_times(sums: Floats) -> Floats:
+    """As if the time of day had never been an input."""
+    timed = [(index >= FIRST_KNOT) & (index < INPUTS) for index in _LOWER]
+    return np.where(timed[0] | timed[1], 0, sums)
+
+
+def fit(sums: Floats, ranges: Floats, cues: int) -> tuple[Floats, float]:
+    """The model (5, INPUTS) for these cues, and the variance of the rise that it leaves unexplained."""
+    model = np.zeros((5, INPUTS))
+    if not (seen_min := sums[0]):
+        return model, 0.0
+    products = np.zeros((COLUMNS, COLUMNS))
+    products[_LOWER] = products.T[_LOWER] = sums / seen_min
+    cues &= known_cues(sums)
+    present = np.array([presence_column(cue) for cue in range(CUE_COUNT) if cues >> cue & 1], np.int64)
+    traces = (present[:, None] + 1 + np.arange(TRACES)).ravel()
+    owners = present.repeat(TRACES)
+    means = products[0, traces] / products[0, owners]
+
+    # Less its mean where it was there, and zero where it was not, a cue's gaps teach nothing.
+    centring = np.eye(COLUMNS)[[*traces, 0, *range(FIRST_KNOT, COLUMNS)]]
+    centring[np.arange(len(traces)), owners] = -means
+    products = centring @ products @ centring.T
+    gram, targets = products[:-2, :-2], products[:-2, -2:]
+    cue_penalties = (CUE_PENALTY + YOUNG_MIN / seen_min) * gram.diagonal()[: len(traces)] + 1e-6
+    penalised = gram + np.diag([*cue_penalties, 0, *[KNOT_PENALTY] * (2 * KNOTS)])
+    weights = [_solve(penalised, target, len(traces)) for target in targets.T]
+
+    model[np.ix_([LINEAR, ROOT], [*traces, 0, *range(FIRST_KNOT, INPUTS)])] = weights
+    model[MEAN, traces] = means
+    reach = (ranges[1] - ranges[0]) / 2
+    model[LEAST], model[MOST] = ranges[0] - reach, ranges[1] + reach
+    return model, float(products[-2, -2] - weights[0] @ (2 * targets[:, 0] - gram @ weights[0]))
+
+
+def _solve(gram: Floats, target: Floats, traces: int) -> Floats:
+    """People only ever add CO₂, so a trace whose weight would be negative is left out."""
+    kept = np.arange(len(target))
+    while True:
+        solved = np.linalg.solve(gram[kept[:, None], kept], target[kept])
+        scaled = (solved * np.sqrt(gram.diagonal()[kept]))[kept < traces]
+        if not (scaled < 0).any():
+            weights = np.zeros(len(target))
+            weights[kept] = solved
+            return weights
+        # Only the worst go at once: without them, a neighbour's weight often turns positive.
+        kept = np.delete(kept, np.flatnonzero(scaled <= scaled.min() / 2))

@@ -1,0 +1,162 @@
+"""Rehearsal: every quarter of an hour, what the estimate would be had the sensor died some time ago.
+
+Four *guesses* are scored, with models that were fitted up to a day earlier. Their errors set the mix, and the
+mix's errors set the band. Both are kept for two *cases*, with the other sensors and without any, and for
+several times since the loss.
+"""
+
+import math
+
+import numpy as np
+from numba.extending import register_jitable
+
+from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.learning.estimate.week import DAY_MIN
+
+HOLD, USUAL, LINEAR, ROOT = range(4)
+GUESSES = 4
+FADE_MIN = np.array([np.inf, 90.0, 360.0, 360.0])
+"""Each guess starts from the last reading, and its offset from that fades with this time constant."""
+WITH_SENSORS, WITHOUT = range(2)
+CASES = 2
+
+EVERY_MIN = 15
+SLOTS = DAY_MIN // EVERY_MIN
+LAGS_MIN = np.array([15, 45, 120, 300, 720, 1380])
+LAGS = len(LAGS_MIN)
+_SPANS = np.diff(np.array([0, 30, 80, 210, 510, 1050, DAY_MIN])) / DAY_MIN
+"""The share of a day's outage that each lag stands for."""
+
+BUSY_PPM = 50.0
+"""A room is busy once its cues add this much. Other guesses win then than in an empty room."""
+FIRST_MIX = np.array([[[0.1, 0.4, 0.25, 0.25], [0.1, 0.05, 0.65, 0.2]], [[0.1, 0.7, 0.1, 0.1]] * 2])
+"""(CASES, quiet and busy, GUESSES), before any rehearsal."""
+SHARPNESS = 4.0
+"""A guess's share falls with this power of its error."""
+EVIDENCE = 24.0
+"""With this many rehearsals, half of that sharpness applies."""
+
+BAND_PPM = 60.0
+"""The band is a ratio of the rise plus this, so it is narrow in an empty room and wide in a full one."""
+BINS, LEAST_MISS, BINS_AN_OCTAVE = 24, 0.01, 3
+LEAST_MISS_PPM = 4.0
+FIRST_MISSES = np.array([0.3, 0.55, 0.8, 1.0, 1.1, 1.2])
+"""By lag, the log of that ratio before any rehearsal."""
+FIRST_WEIGHT = 8.0
+COVERAGE = 0.8
+
+
+@register_jitable
+def fill_guesses(now: Floats, then: Floats, reading_ppm: float, lag_min: float, guesses: Floats) -> None:
+    """From each guess's level now, and when the last reading was taken."""
+    for k in range(GUESSES):
+        guesses[k] = now[k] + (reading_ppm - then[k]) * math.exp(-lag_min / FADE_MIN[k])
+
+
+@register_jitable
+def busy_share(lift_ppm: float) -> float:
+    return min(max(lift_ppm / BUSY_PPM, 0.0), 1.0)
+
+
+@register_jitable
+def add_shares(errors: Floats, case: int, lag: int, busy: float, part: float, shares: Floats) -> None:
+    """Add `part` of the mix. `errors` is (CASES, LAGS, quiet and busy, GUESSES + 1): sums, then the count."""
+    odds = np.empty(GUESSES)
+    for state in range(2):
+        weight = part * (busy if state else 1 - busy)
+        if weight > 0:
+            count = errors[case, lag, state, GUESSES]
+            for k in range(GUESSES):
+                error_ppm = (errors[case, lag, state, k] + 1) / (count + 1)
+                odds[k] = FIRST_MIX[case, state, k] * error_ppm ** (-SHARPNESS * count / (count + EVIDENCE))
+            weight /= odds.sum()
+            for k in range(GUESSES):
+                shares[k] += weight * odds[k]
+
+
+@register_jitable
+def mixed(guesses: Floats, shares: Floats) -> float:
+    total = 0.0
+    for k in range(GUESSES):
+        total += guesses[k] * shares[k]
+    return float(total / shares.sum())
+
+
+@register_jitable
+def band_level(ppm: float, floor_ppm: float) -> float:
+    return max(ppm - floor_ppm, -BAND_PPM / 2) + BAND_PPM
+
+
+@register_jitable
+def _count(counts: Floats, miss: float, least: float, weight: float) -> None:
+    counts[min(int(math.log2(max(miss / least, 1)) * BINS_AN_OCTAVE), BINS - 1)] += weight
+
+
+@register_jitable
+def covering(counts: Floats, least: float) -> float:
+    """The miss that four in five stay under."""
+    left = COVERAGE * counts.sum()
+    for place in range(BINS):
+        if 0 < left <= counts[place]:
+            return float(least * 2 ** ((place + left / counts[place]) / BINS_AN_OCTAVE))
+        left -= counts[place]
+    return 0.0
+
+
+@register_jitable
+def band_ratio(misses: Floats, case: int, lag: int) -> float:
+    """The log of the ratio. `misses` is (CASES, LAGS, BINS)."""
+    count = misses[case, lag].sum()
+    known = covering(misses[case, lag], LEAST_MISS)
+    return float((known * count + FIRST_MISSES[lag] * FIRST_WEIGHT) / (count + FIRST_WEIGHT))
+
+
+@register_jitable
+def between_lags(lag_min: float) -> tuple[int, float]:
+    """The rehearsed lag below, and how far this one is on the way to the next."""
+    lag = 0
+    while lag < LAGS - 2 and lag_min > LAGS_MIN[lag + 1]:
+        lag += 1
+    way = math.log(lag_min / LAGS_MIN[lag]) / math.log(LAGS_MIN[lag + 1] / LAGS_MIN[lag])
+    return lag, min(max(way, 0.0), 1.0)
+
+
+def no_past() -> Floats:
+    """(SLOTS, CASES, GUESSES + 2): each guess's level, then the minute and the reading."""
+    return np.full((SLOTS, CASES, GUESSES + 2), -np.inf)
+
+
+@register_jitable
+def rehearse(
+    past: Floats,
+    scores: tuple[Floats, Floats, Floats],
+    case: int,
+    minute: int,
+    lift_ppm: float,
+    floor_ppm: float,
+) -> None:
+    """Score the newest entry of `past` as if the sensor had died at each of several earlier ones."""
+    errors, misses, misses_ppm = scores
+    now = past[minute // EVERY_MIN % SLOTS, case]
+    reading_ppm, busy = now[GUESSES + 1], busy_share(lift_ppm)
+    guesses, shares = np.empty(GUESSES), np.empty(GUESSES)
+    for lag in range(LAGS):
+        # A slow sensor leaves slots empty, so look up to an hour further back.
+        for further in range(4):
+            slot = (minute - LAGS_MIN[lag]) // EVERY_MIN - further
+            then = past[slot % SLOTS, case]
+            if then[GUESSES] < slot * EVERY_MIN or then[GUESSES] == minute:
+                continue
+            fill_guesses(now, then, then[GUESSES + 1], minute - then[GUESSES], guesses)
+            shares[:] = 0
+            add_shares(errors, case, lag, busy, 1.0, shares)
+            estimate_ppm = mixed(guesses, shares)
+            ratio = band_level(reading_ppm, floor_ppm) / band_level(estimate_ppm, floor_ppm)
+            _count(misses[case, lag], abs(math.log(ratio)), LEAST_MISS, 1.0)
+            _count(misses_ppm[case], abs(reading_ppm - estimate_ppm), LEAST_MISS_PPM, _SPANS[lag])
+            for state in range(2):
+                weight = busy if state else 1 - busy
+                errors[case, lag, state, GUESSES] += weight
+                for k in range(GUESSES):
+                    errors[case, lag, state, k] += weight * abs(guesses[k] - reading_ppm)
+            break

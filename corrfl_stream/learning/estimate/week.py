@@ -1,0 +1,79 @@
+"""The usual week: how far CO₂ tends to lie above the room's floor at each hour of the local week."""
+
+import math
+from datetime import datetime
+from functools import lru_cache
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from numba.extending import register_jitable
+
+from corrfl_stream.learning.arrays import Floats, Ints
+
+DAY_MIN, WEEK_MIN, HOURS = 1440, 10_080, 168
+WEEKEND_MIN = 5 * DAY_MIN
+_THURSDAY_MIN = 3 * DAY_MIN
+"""The first of January 1970."""
+
+SOFT_PPM = 40.0
+"""Rises are averaged as log(rise + this), which is near their median: one crowded day counts for little."""
+OUTDOOR_PPM = 450.0
+FLOOR_BLOCKS, BLOCK_MIN = 28, 360
+
+
+@lru_cache(maxsize=1024)
+def offset_min(zone: str, minute: int) -> int:
+    """How far the zone's clocks are ahead of UTC."""
+    offset = datetime.fromtimestamp(minute * 60, ZoneInfo(zone)).utcoffset()
+    return int(offset.total_seconds()) // 60 if offset else 0
+
+
+def week_minutes(zone: str, start: int, stop: int) -> Ints:
+    """The local minute of the week, from Monday 00:00, of each minute from `start` to `stop`."""
+    minutes = np.arange(start + _THURSDAY_MIN, stop + _THURSDAY_MIN)
+    for day in range(start - start % DAY_MIN, stop, DAY_MIN):
+        first, last = max(day, start), min(day + DAY_MIN, stop)
+        if offset_min(zone, day) == offset_min(zone, day + DAY_MIN):
+            minutes[first - start : last - start] += offset_min(zone, day)
+        else:
+            minutes[first - start : last - start] += [offset_min(zone, m) for m in range(first, last)]
+    return minutes % WEEK_MIN
+
+
+@register_jitable
+def floor_ppm(lows: Floats, learned_min: float) -> float:
+    """The level of the empty room: the second lowest of a week's six-hour lows.
+
+    Sensors differ by hundreds of ppm here. One that has not seen a night yet may not have seen its floor.
+    """
+    lowest = second = math.inf
+    for low in lows:
+        lowest, second = min(lowest, low), min(second, max(lowest, low))
+    return second if learned_min > DAY_MIN else min(lowest, OUTDOOR_PPM)
+
+
+@register_jitable
+def learn(hours: Floats, week_min: int, rise_ppm: float, weight_min: float) -> None:
+    """`hours` is (2, HOURS): the minutes seen, and the sum over them."""
+    hours[0, week_min // 60] += weight_min
+    hours[1, week_min // 60] += weight_min * math.log(max(rise_ppm, 0) + SOFT_PPM)
+
+
+def usual_rises(hours: Floats) -> Floats:
+    """(HOURS,) in ppm. Until an hour has come round often, it leans on that hour of the days like it."""
+    seen, total = hours.reshape(2, 7, 24) / 60
+    if not seen.any():
+        return np.zeros(HOURS)
+    any_day = (total.sum(axis=0) + 0.1 * total.sum() / seen.sum()) / (seen.sum(axis=0) + 0.1)
+    logs = np.empty((7, 24))
+    for days in (slice(0, 5), slice(5, 7)):
+        like_days = (total[days].sum(axis=0) + 0.3 * any_day) / (seen[days].sum(axis=0) + 0.3)
+        logs[days] = (total[days] + 2 * like_days) / (seen[days] + 2)
+    return np.exp(logs.ravel()) - SOFT_PPM
+
+
+@register_jitable
+def usual_rise(rises: Floats, week_min: int) -> float:
+    """Between the middles of two hours."""
+    hour, past_min = divmod(week_min + WEEK_MIN - 30, 60)
+    return float(rises[hour % HOURS] * (60 - past_min) + rises[(hour + 1) % HOURS] * past_min) / 60

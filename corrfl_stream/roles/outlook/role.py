@@ -1,0 +1,63 @@
+"""The maker of the outlook. It reads the readings themselves, so it needs no other role to be up."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from corrfl_schemas import topics
+from corrfl_schemas.blocks import Labels, Readings
+from corrfl_schemas.control import Roster
+from corrfl_schemas.limits import MAX_ROOMS
+from corrfl_schemas.liveness import DeadLetter
+from corrfl_schemas.messages import Message
+from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.roles.core.role import Role
+from corrfl_stream.roles.core.timing import Moment, Timeouts
+from corrfl_stream.roles.outlook.choices import Choices
+from corrfl_stream.roles.outlook.learned import LearnedOutlook
+from corrfl_stream.roles.outlook.room import OPENING_S, OutlookRoom
+
+
+class OutlookMaker(Role[OutlookRoom]):
+    inputs = (topics.CONTROL, topics.LABELS, topics.READINGS)
+
+    def __init__(self, recipe: Recipe, timeouts: Timeouts, choices: Choices | None = None) -> None:
+        super().__init__("outlook", recipe, timeouts)
+        self.choices = choices or Choices()
+        self.warm: Mapping[str, LearnedOutlook] = {}
+        """By room, what to start from."""
+
+    def step(
+        self, messages: Iterable[Message], now_s: float, caught_up: bool, clock_min: int | None = None
+    ) -> list[Message]:
+        # The workers read the same records, and report those that are refused.
+        readable = (message for message in messages if not isinstance(message, DeadLetter))
+        return super().step(readable, now_s, caught_up, clock_min)
+
+    def _open(self, roster: Roster) -> OutlookRoom:
+        choices, warm = self.choices.of(roster.room), self.warm.get(roster.room)
+        learned = warm.for_room(choices, bool(roster.replay)) if warm else LearnedOutlook.nothing(choices)
+        return OutlookRoom.start(roster, learned)
+
+    def _take(self, room: str, message: Message, moment: Moment, out: list[Message]) -> None:
+        if isinstance(message, Labels | Readings) and room not in self.rooms:
+            if len(self.rooms) >= MAX_ROOMS:
+                return
+            self.rooms[room] = self._open(
+                Roster(room=room, revision=0, start=int(message.minutes.min()), groups={})
+            )
+            self.rooms[room].opened_s = moment.now_s
+        super()._take(room, message, moment, out)
+
+    def _advance(self, rooms: Sequence[OutlookRoom], moment: Moment, out: list[Message]) -> None:
+        for room in rooms:
+            room.advance(moment, self.choices.of(room.roster.room), out)
+
+
+def warm_up() -> None:
+    """Load the kernels, or compile them the first time, so that the first reading does not wait."""
+    role, minutes = OutlookMaker(Recipe(), Timeouts()), np.arange(60)
+    co2 = np.linspace(400, 500, len(minutes))
+    readings = Readings("room", "node", ("co2",), minutes, co2[:, None])
+    role.step([readings, Labels("room", minutes, co2)], now_s=0, caught_up=True)
+    role.step([], now_s=OPENING_S, caught_up=True)
