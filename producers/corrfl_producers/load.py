@@ -8,7 +8,7 @@ from corrfl_producers.files.clock import find_zone
 from corrfl_producers.files.gather import Gathered, gather
 from corrfl_producers.files.nodes import build_nodes
 from corrfl_producers.files.notes import Note
-from corrfl_producers.files.tracks import Track
+from corrfl_producers.files.tracks import FileTrack, Meaning
 from corrfl_producers.labels import Labelling, NoLabels, label_room
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.room import Room, Series
@@ -42,6 +42,8 @@ def build_rooms(gathered: Gathered, options: ReadOptions) -> list[Room]:
         raise InputError(
             f"The data has {len(gathered.tracks):,} rooms; the limit is {MAX_ROOMS:,}. Choose with --room."
         )
+    if not gathered.tracks:
+        raise InputError(f"The data has no co2 column, nor any other readings.{_left_out(gathered.meanings)}")
     rooms, unlabelled, sensors = [], [], set()
     for name in sorted(gathered.tracks):
         layout = gathered.room_layout(name)
@@ -55,19 +57,29 @@ def build_rooms(gathered: Gathered, options: ReadOptions) -> list[Room]:
         try:
             labelling = label_room(name, nodes, label)
         except NoLabels as error:
-            unlabelled.append(error)
+            unlabelled.append((name, error))
             gathered.notes.append(Note(name, "left out, as it has no CO₂ readings"))
             continue
         gathered.notes.extend(_label_notes(name, nodes, labelling, label))
         rooms.append(Room(name, nodes, labelling.labels, name in gathered.simulated, zone, zone_assumed))
     if unlabelled and (options.rooms or not rooms):
-        raise unlabelled[0]
+        name, first = unlabelled[0]
+        raise NoLabels(f"{first}{_left_out([m for m in gathered.meanings if m.room == name])}")
     if options.label and not _named(options.label, sorted(sensors)):
         raise _no_such_label("The data", options.label, sorted(sensors), "--label")
     return rooms
 
 
-def _zone(tracks: list[Track]) -> tuple[str | None, bool]:
+def _left_out(meanings: list[Meaning]) -> str:
+    """What might have been taken for CO₂, and why it was not."""
+    left_out = sorted((m for m in meanings if m.left_out), key=lambda m: "co2" not in m.channel)
+    why = "".join(f" {meaning.key!r} is left out: {meaning.left_out}." for meaning in left_out[:3])
+    return (
+        why and f'{why} To forecast one all the same, set its channel = "co2" and use = true in corrfl.toml.'
+    )
+
+
+def _zone(tracks: list[FileTrack]) -> tuple[str | None, bool]:
     """The zone named for most tracks, and whether UTC stood in for want of one.
 
     A logger set to UTC says nothing of where the room is, so any other zone outranks that.
@@ -94,6 +106,7 @@ def _label_notes(
     sensors = [node for node in nodes if "co2" in node.channels]
     if spares := ", ".join(node.name for node in sensors if node.name != labels.name):
         what = f"the labels are {labels.name}'s CO₂; where that fails, from {spares}. --label chooses"
+        what += ", and room in corrfl.toml parts sensors that are in different rooms"
         notes.append(Note(room, what, warn=chosen != labels.name))
     notes += [Note(f"{room}/{r.node}", r.what, r.dropped, warn=r.warn) for r in labelling.remarks]
     for node in nodes:

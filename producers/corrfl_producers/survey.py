@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import tomli_w
 
-from corrfl_producers.files.channels import read_heading
 from corrfl_producers.files.gather import Gathered, gather
 from corrfl_producers.files.layout import FileLayout, Layout, RoomLayout, SeriesLayout
 from corrfl_producers.files.tracks import Meaning
-from corrfl_producers.files.units import canonical_unit
 from corrfl_producers.load import build_rooms
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.room import Room, Series
+from corrfl_producers.vocabulary.headings import read_heading
+from corrfl_producers.vocabulary.units import canonical_unit
 from corrfl_schemas.errors import InputError
 
 CARRIED_MIN = 5
@@ -24,7 +24,8 @@ PREFACE = """\
 #
 #   at the top     timezone = "Europe/Helsinki", date_order = "day" or "month"
 #   for a room     label = "NODE", start = 2024-01-01, end = 2024-07-01
-#   for a file     use, time = "COLUMN", timezone, date_order, decimal = ",", on_change, room, node
+#   for a file     use, room, node, time = "COLUMN", timezone, date_order, first_date, decimal = ",",
+#                  on_change, one_sensor
 #   for a series   use, room, node, channel, unit (the one that the file has)
 
 """
@@ -75,7 +76,7 @@ class Survey:
                 file.series[m.key] = SeriesLayout(
                     room=None if file.room else m.room,
                     node=None if file.node else m.node,
-                    channel=m.channel,
+                    channel=file.series.get(m.key, SeriesLayout()).channel if m.left_out else m.channel,
                     unit=m.unit or None,
                     use=False if m.left_out else file.series.get(m.key, SeriesLayout()).use,
                 )

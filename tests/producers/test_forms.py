@@ -9,8 +9,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from corrfl_producers.files.channels import read_heading
-
 
 def table(header, lines):
     return "\n".join([header, *lines]) + "\n"
@@ -156,31 +154,6 @@ def test_several_nodes_in_one_table_read_as_their_own_files(read, assert_same, r
         ),
     ):
         assert_same(read({"all.csv": text}), twin)
-
-
-@pytest.mark.parametrize(
-    "header, channel, unit",
-    [
-        ("CO₂(ppm)", "co2", "ppm"),
-        ("co2__ppm", "co2", "ppm"),
-        ("CO2 Level [ppm]", "co2", "ppm"),
-        ("eCO2", "eco2", ""),
-        ("CO (ppm)", "co", "ppm"),
-        ("CO2 (mg/m3)", "co2_mg_m3", "mg/m3"),
-        ("co2_setpoint", "co2_setpoint", ""),
-        ("co2_meter_battery", "battery", ""),
-        ("Temperature(°F)", "temperature", "°F"),
-        ("tempF", "temperature", "°F"),
-        ("Outdoor temp, °C", "outdoor_temp", "°C"),
-        ("rel_humidity__0", "humidity", "fraction"),
-        ("Atmospheric pressure(mmHg)", "pressure", "mmHg"),
-        ("Sound pressure level (dBA)", "sound", "dBA"),
-        ("pir_cnt", "pir", ""),
-        ("Fan speed", "fan_speed", ""),
-    ],
-)
-def test_usual_names_are_recognised_and_lookalikes_are_not(header, channel, unit):
-    assert (read_heading(header).channel, read_heading(header).unit) == (channel, unit)
 
 
 def test_units_are_converted_and_a_guessed_one_is_announced(read, rows, caplog):

@@ -35,6 +35,12 @@ def distinct(text: pa.StringArray) -> tuple[list[str], NDArray[np.int32]]:
     return encoded.dictionary.to_pylist(), np.asarray(encoded.indices)
 
 
+def rough_numbers(text: pa.StringArray) -> NDArray[np.float64]:
+    """The number that each cell starts with, or NaN. Enough to judge a column by, not to read it."""
+    found = pc.extract_regex(text, r"^(?P<number>-?\d{1,18}(?:[.,]\d{1,18})?)(?:$|[^-\d:/.,])")
+    return np.asarray(pc.replace_substring(pc.struct_field(found, "number"), ",", ".").cast(pa.float64()))
+
+
 def one_spelling(names: pa.StringArray) -> pa.StringArray:
     """Names that differ only in case, Unicode form or a full stop, all in their commonest spelling."""
     spellings, places = distinct(names)

@@ -69,11 +69,18 @@ def _offsets_s(wall_s: NDArray[np.float64], zone: ZoneInfo) -> NDArray[np.float6
 
 def _refuse_clock_change(cells: Cells, wall_s: NDArray[np.float64], direction: int) -> None:
     """Times that start an hour again on an autumn Sunday night are not UTC."""
+    if len(wall_s) < 2:
+        return
     steps_s = np.diff(wall_s) * direction
     months = wall_s[1:].astype("datetime64[s]").astype("datetime64[M]").astype(np.int64) % 12 + 1
     hours = wall_s // 3600
     sunday_night = ((hours[1:] // 24) % 7 == 3) & (hours[1:] % 24 <= 3) & np.isin(months, (4, 10, 11))
     again = sunday_night & (steps_s <= -1500) & (hours[1:] == hours[:-1])
-    if again.any() and (steps_s < 0).mean() < 0.2:
+    # An hourly or a sorted file never steps back: it has those times twice, and no others.
+    twice = steps_s == 0
+    again = again if (steps_s < 0).mean() < 0.2 else np.zeros_like(again)
+    if not again.any() and sunday_night[twice].all():
+        again = twice
+    if again.any():
         problem = "goes back an hour, as local time does in autumn. Give --timezone, such as Europe/Helsinki."
         raise cells.refusal(np.append(False, again), problem)

@@ -1,143 +1,152 @@
-"""What each column of a table is for: the time, the room, the device, or readings."""
+"""What each column of a table, besides the time, is for: the room, the device, or readings."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from corrfl_producers.files.cells import Cells
-from corrfl_producers.files.channels import read_heading, slug
-from corrfl_producers.files.dates import DATE, SERIAL
-from corrfl_producers.files.stamps import TIME_NAME, looks_like_time
-from corrfl_producers.files.tables import NotATable, Table
-from corrfl_producers.files.units import CONVERSIONS
-from corrfl_schemas.errors import InputError
+from corrfl_producers.files.cells import rough_numbers
+from corrfl_producers.files.dividers import ROOM_NAME, find_dividers
+from corrfl_producers.files.tables import Table
+from corrfl_producers.vocabulary.headings import read_heading
+from corrfl_producers.vocabulary.profiles import Export
+from corrfl_producers.vocabulary.units import CONVERSIONS
+from corrfl_producers.vocabulary.words import slug
 
 # Each list is in order of preference, without case or separators.
-TIMES = ["devicetimestamp", "lastchanged", "timestamp", "time", "datetime"]
-ROOMS = ["room", "roomid", "roomname", "space"]
-SERIALS = ["node", "nodeid", "device", "deviceid", "devicename", "sensorid", "friendlyname", "serial"]
-SERIALS += ["serialnumber", "mac", "deveui"]
-DEVICES = [*SERIALS, "sensor", "sensorname", "source", "name", "location", "id"]
-QUANTITIES = ["entityid", "quantity", "property", "field", "metric", "variable", "parameter", "channel"]
-QUANTITIES += ["measurement", "measure", "sensortype", "type", "kind", "key", "point", "tag", "topic"]
-VALUES = ["value", "state", "reading", "val", "measurement"]
-UNITS = ["unit", "units", "uom", "unitofmeasurement"]
+ROOMS = ("room", "roomid", "roomname", "space")
+SERIALS = (
+    *("node", "nodeid", "device", "deviceid", "devicename", "sensorid", "friendlyname", "serial"),
+    *("serialnumber", "mac", "deveui"),
+)
+VAGUE_DEVICES = ("sensor", "sensorname", "source", "name", "location", "id")
+"""`sensor` may be a model's name, the same in each node's file. These count if they tell some rows apart."""
+QUANTITIES = (
+    *("entityid", "quantity", "property", "field", "metric", "variable", "parameter", "channel"),
+    *("measurement", "measure", "sensortype", "type", "kind", "key", "point", "tag", "topic"),
+)
+VALUES = ("value", "state", "reading", "val", "measurement")
+UNITS = ("unit", "units", "uom", "unitofmeasurement")
 COUNTERS = re.compile(r"|unnamed\d*|index|idx|(row|entry|record)(id)?|no|nr|seq|sequence|indexlevel\d")
+TIME_WORDS = {"time", "date", "datetime", "timestamp", "epoch", "unix", "ts", "uptime", "utc"}
 
 
 @dataclass(frozen=True)
 class Columns:
     """Places in the table."""
 
-    time: list[int]
-    """One, or a date and a time of day."""
-    room: int | None
-    device: int | None
-    quantity: int | None
-    """Set in a long table, whose one column of readings it explains."""
-    unit: int | None
     readings: list[int]
-    on_change: bool
-    """Home Assistant's history."""
+    room: int | None = None
+    device: int | None = None
+    dividers: tuple[int, ...] = ()
+    """Further columns that tell one device's rows from another's."""
+    quantity: int | None = None
+    """Set in a long table, whose one column of readings it explains."""
+    unit: int | None = None
 
 
-def find_columns(table: Table, time_name: str | None) -> Columns:
-    time = _named_time(table, time_name) if time_name else _find_time(table)
-    free = {at: _key(name) for at, name in enumerate(table.names) if at not in time}
-    free = {at: name for at, name in free.items() if not _is_bookkeeping(table, at, name)}
+class _Unclaimed:
+    """The columns that have no part yet."""
 
-    def claim(names: list[str]) -> int | None:
-        at = next((at for wanted in names for at, name in free.items() if name == wanted), None)
-        if at is not None:
-            del free[at]
-        return at
+    def __init__(self, table: Table, places: list[int]) -> None:
+        self.table, self.places = table, places
 
-    on_change = {"entityid", "state"} <= set(free.values())
-    measured = any(read_heading(table.names[at]).quantity in CONVERSIONS for at in free) and not on_change
-    value = None if measured else claim(VALUES)
-    quantity, unit = (claim(QUANTITIES), claim(UNITS)) if value is not None else (None, None)
-    room, device = claim(ROOMS), claim(DEVICES)
-    if room is None and device is not None and table.names[device].lower() == "source":
-        # Twomes' research data: the building or room is `id`, and the device `source`.
-        room = claim(["id"])
-    if value is not None and quantity is None and device is not None:
-        quantity = claim(["name", "sensor"])
-        # Point names such as office_co2 say both the device and the quantity.
-        names = table.columns[device].unique()[:100].to_pylist()
-        if quantity is None and any(read_heading(name).quantity for name in names):
-            quantity, device = device, None
-    # `sensor` may be a model's name, the same in each node's file. It counts if it tells some apart.
-    vague = device is not None and quantity is None and _key(table.names[device]) not in SERIALS
-    if device is not None and vague and len(set(table.columns[device].unique().to_pylist()) - {""}) < 2:
-        device = None
-    readings = [value] if value is not None else [at for at, name in free.items() if name not in DEVICES]
-    return Columns(time, room, device, quantity, unit, readings, on_change)
+    def named(self, *keys: str) -> list[int]:
+        return [at for key in dict.fromkeys(keys) for at in self.places if self.table.keys[at] == key]
+
+    def claim(self, places: list[int]) -> int | None:
+        if places:
+            self.places.remove(places[0])
+        return next(iter(places), None)
+
+    def varying(self, places: list[int]) -> list[int]:
+        return [at for at in places if len(set(self.table.columns[at].unique()[:3].to_pylist()) - {""}) > 1]
+
+    def naming_quantities(self, places: list[int]) -> list[int]:
+        names = {at: self.table.columns[at].unique()[:100].to_pylist() for at in places}
+        return [at for at in places if any(read_heading(name[:200]).quantity for name in names[at])]
+
+    def numeric(self) -> list[int]:
+        return [at for at in self.places if np.isfinite(rough_numbers(self.table.columns[at][:100])).any()]
 
 
-def time_cells(table: Table, columns: Columns) -> Cells:
-    if len(columns.time) == 1:
-        return table.cells(columns.time[0])
-    date, clock = (table.cells(at) for at in columns.time)
-    # A spreadsheet may give the date a midnight of its own. A date with no time of day is no time.
-    day = pc.replace_substring_regex(date.text, r"[T ]0?0:00(:00)?(\.0+)?$", "")
-    text = pc.if_else(pc.equal(clock.text, ""), "", pc.binary_join_element_wise(day, clock.text, " "))
-    return Cells(table.file, f"{date.name} {clock.name}", text, table.lines)
+def find_columns(
+    table: Table, export: Export, time: list[int], seconds: NDArray[np.float64] | None
+) -> Columns:
+    """Given the rows' `seconds`, columns of any name are tried for whether they divide the rows."""
+    spoken_for = (*export.ignored, *export.placement, *export.only)
+    places = [at for at, key in enumerate(table.keys) if at not in time and key not in spoken_for]
+    free = _Unclaimed(table, [at for at in places if not _is_bookkeeping(table, at)])
+    value = _value(free, export)
+    quantity = None if value is None else _quantity(free, export)
+    unit = None if value is None else free.claim(free.named(*export.unit, *UNITS))
+    serials = free.named(*SERIALS)
+    # A vendor's column of rooms counts only beside that vendor's column of devices.
+    its_own = not serials or table.keys[serials[0]] in export.device
+    room = free.claim(free.named(*ROOMS, *(export.room if its_own else ())))
+    device = free.claim(serials or free.varying(free.named(*VAGUE_DEVICES)))
+    readings = [at for at in free.places if table.keys[at] not in (*SERIALS, *VAGUE_DEVICES)]
+    columns = Columns(readings if value is None else [value], room, device, (), quantity, unit)
+    if seconds is not None and columns.readings:
+        columns = _divided(table, columns, free.places, export, seconds)
+    if columns.device is None and not columns.dividers:
+        columns = replace(columns, device=free.claim(free.named(*export.device)))
+    return replace(columns, readings=[at for at in columns.readings if at != columns.device])
 
 
-def _key(name: str) -> str:
-    return slug(name).replace("_", "")
-
-
-def _named_time(table: Table, name: str) -> list[int]:
-    if name not in table.names:
-        raise InputError(
-            f"{table.file} has no column {name!r}. Set time to one of {table.names} in corrfl.toml."
-        )
-    return [table.names.index(name)]
-
-
-def _find_time(table: Table) -> list[int]:
-    samples = [[cell for cell in column[:30].to_pylist() if cell] for column in table.columns]
-
-    def mostly(pattern: str) -> list[int]:
-        fits = re.compile(pattern, re.IGNORECASE).fullmatch
-        return [at for at, cells in enumerate(samples) if 2 * sum(map(bool, map(fits, cells))) > len(cells)]
-
-    def preference(at: int) -> tuple[int, bool]:
-        name = _key(table.names[at])
-        return TIMES.index(name) if name in TIMES else len(TIMES), not TIME_NAME.search(table.names[at])
-
-    timed = [at for at, cells in enumerate(samples) if 2 * sum(map(looks_like_time, cells)) > len(cells)]
-    dates = mostly(rf"(?:{DATE})([t ]0?0:00(:00)?(\.0+)?)?")
-    dates += [at for at in mostly(SERIAL) if TIME_NAME.search(table.names[at])]
-    clocks = mostly(r"\d\d?:\d\d.*") or [
-        at for at in mostly(r"\d\d?\.\d\d(\.\d\d)?") if not preference(at)[1] and at not in dates
-    ]
-    # Any counter can pass for Unix time, so a number needs a time's name or the first place.
-    counted = mostly(r"[\d.,e+]+")
-    whole = [
-        at for at in timed if at not in dates and (at not in counted or at == 0 or not preference(at)[1])
-    ]
-    if dates and clocks and not any(preference(at)[0] < len(TIMES) for at in whole):
-        return [dates[0], clocks[0]]
-    if whole:
-        return [min(whole, key=preference)]
-    if dates:
-        problem = "is a date with no time of day. Export the file with times to the minute."
-        raise table.cells(dates[0]).refusal(table.cells(dates[0]).matching(r"\d"), problem)
-    raise NotATable(
-        f"{table.file} has no column of times among {table.names}. Set time for it in corrfl.toml."
+def _value(free: _Unclaimed, export: Export) -> int | None:
+    """The one column of readings in a long table."""
+    if export.value:
+        return free.claim(free.named(*export.value))
+    if any(read_heading(free.table.names[at]).quantity in CONVERSIONS for at in free.places):
+        return None
+    if named := free.named(*VALUES):
+        return free.claim(named)
+    numeric = [at for at in free.numeric() if at not in free.named(*ROOMS, *SERIALS, *VAGUE_DEVICES)]
+    if len(numeric) != 1 or read_heading(free.table.names[numeric[0]]).quantity:
+        return None
+    return (
+        free.claim(numeric)
+        if free.naming_quantities([at for at in free.places if at not in numeric])
+        else None
     )
 
 
-def _is_bookkeeping(table: Table, at: int, name: str) -> bool:
+def _quantity(free: _Unclaimed, export: Export) -> int | None:
+    if export.quantity:
+        return free.claim(free.named(*export.quantity))
+    usual = free.named(*QUANTITIES)
+    if len(devices := free.named(*SERIALS, *VAGUE_DEVICES)) > 1:
+        usual += [at for at in free.named("name", "sensor") if at != devices[0]]
+    # Point names such as office_co2 say both the device and the quantity.
+    others = [at for at in devices + free.places if at not in free.named(*ROOMS, *UNITS)]
+    return free.claim(free.naming_quantities(list(dict.fromkeys(usual + others))) or usual)
+
+
+def _divided(
+    table: Table, columns: Columns, unclaimed: list[int], export: Export, seconds: NDArray[np.float64]
+) -> Columns:
+    keys = [at for at in (columns.room, columns.device, columns.quantity) if at is not None]
+    headings = {at: read_heading(table.names[at]) for at in (*columns.readings, *unclaimed)}
+    lead = min(columns.readings, key=lambda at: (headings[at].channel != "co2", not headings[at].is_known))
+    candidates = [at for at in unclaimed if at != lead and not headings[at].quantity]
+    are_tags = export.tagged and lead not in unclaimed
+    dividers = find_dividers(table, keys, candidates, lead, seconds, are_tags)
+    rooms = [at for at in dividers if ROOM_NAME.search(slug(table.names[at])) and columns.room is None][:1]
+    return replace(
+        columns,
+        readings=[at for at in columns.readings if at not in dividers],
+        room=rooms[0] if rooms else columns.room,
+        dividers=tuple(at for at in dividers if at not in rooms),
+    )
+
+
+def _is_bookkeeping(table: Table, at: int) -> bool:
     """Row numbers and further times, which would be perfect but meaningless features."""
-    if COUNTERS.fullmatch(name) or name in ("year", "month", "day", "hour", "minute", "second"):
+    key, name = table.keys[at], table.names[at]
+    if COUNTERS.fullmatch(key) or key in ("year", "month", "day", "hour", "minute", "second"):
         return True
-    if name == "id":
+    if key == "id":
         return len(table.columns[at].unique()) > max(1, len(table.lines) / 4)
-    words = slug(table.names[at]).split("_")
-    timely = np.isin(words, ["time", "date", "datetime", "timestamp", "epoch", "unix", "ts", "uptime"]).any()
-    return bool(timely) and not read_heading(table.names[at]).quantity
+    return bool(TIME_WORDS & set(slug(name).split("_"))) and not read_heading(name).quantity

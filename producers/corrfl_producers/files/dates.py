@@ -22,10 +22,13 @@ DATE = (
 SERIAL = r"[3-6]\d{4}"
 """A spreadsheet's count of days."""
 SPREADSHEET_DAY_OF_1970 = 25569
+MIDNIGHT_GAP_S = 2 * 3600
 _EPOCH = date(1970, 1, 1).toordinal()
 
 
-def read_dates(cells: Cells, dates: pa.StringArray, order: DateOrder | None) -> NDArray[np.float64]:
+def read_dates(
+    cells: Cells, dates: pa.StringArray, clock_s: NDArray[np.float64], order: DateOrder | None
+) -> NDArray[np.float64]:
     """Days since 1970, or NaN. `order` counts only where the dates themselves allow both."""
     texts, places = distinct(dates)
     day_first = np.array([_day(text.lower(), "day") for text in texts])[places]
@@ -40,11 +43,21 @@ def read_dates(cells: Cells, dates: pa.StringArray, order: DateOrder | None) -> 
     if only_day.any() or only_month.any():
         return day_first if only_day.any() else month_first
     differ = (day_first != month_first) & ~np.isnan(day_first)
+    if differ.any() and order is None:
+        by_day, by_month = (_runs_through_midnight(days, clock_s) for days in (day_first, month_first))
+        order = None if by_day == by_month else "day" if by_day else "month"
     # No country that writes dates with points puts the month first.
     if differ.any() and order is None and "." not in texts[places[differ.argmax()]]:
         problem = "could have the day or the month first. Give --date-order day or --date-order month."
         raise cells.refusal(differ, problem)
     return month_first if order == "month" else day_first
+
+
+def _runs_through_midnight(days: NDArray[np.float64], clock_s: NDArray[np.float64]) -> bool:
+    """Whether the readings go on from some day into the next. The wrong order puts a month between them."""
+    seconds = np.unique((days * 86400 + clock_s)[~np.isnan(days + clock_s)])
+    steps_s = np.diff(seconds)
+    return bool(((np.diff(seconds // 86400) == 1) & (steps_s <= MIDNIGHT_GAP_S)).any())
 
 
 def order_in_header(name: str) -> DateOrder | None:

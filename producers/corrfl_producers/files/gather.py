@@ -4,16 +4,28 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from corrfl_producers.files.choice import settle_rivals
 from corrfl_producers.files.clock import find_zone
 from corrfl_producers.files.layout import LAYOUT_NAME, FileLayout, Layout, RoomLayout, read_layout
 from corrfl_producers.files.notes import Note, Notes
+from corrfl_producers.files.reader import TableReader
+from corrfl_producers.files.room_names import named_rooms
 from corrfl_producers.files.sources import Source, find_sources
 from corrfl_producers.files.tables import NotATable, read_table
-from corrfl_producers.files.tracks import Meaning, Track, TrackReader
+from corrfl_producers.files.tracks import FileTrack, Meaning
 from corrfl_producers.options import ReadOptions
+from corrfl_producers.vocabulary import exclusions
 from corrfl_schemas.errors import InputError
 
 FORECAST_COLUMNS = ["room", "node", "made_at", "model", "co2"]
+OUTLOOK_COLUMNS = ["room", "made_at", "basis", "ahead_min"]
+SURPRISING = (
+    exclusions.HEAD_COUNT,
+    exclusions.ESTIMATED_CO2,
+    exclusions.OUTDOOR_AIR,
+    exclusions.CHIP_TEMPERATURE,
+)
+"""Every command says when a series is left out for one of these. `corrfl inspect` says the rest."""
 
 
 @dataclass
@@ -21,7 +33,7 @@ class Gathered:
     layout: Layout
     layout_file: Path | None
     notes: Notes
-    tracks: dict[str, list[Track]] = field(default_factory=lambda: defaultdict(list))
+    tracks: dict[str, list[FileTrack]] = field(default_factory=lambda: defaultdict(list))
     """Those in use, by room."""
     meanings: list[Meaning] = field(default_factory=list)
     """Of every series, in use or not."""
@@ -50,26 +62,25 @@ def gather(path: Path, options: ReadOptions) -> Gathered:
     if path.is_dir():
         absent = set(layout.files) - {source.name for source in sources}
         notes += [Note(LAYOUT_NAME, f"there is no file {name!r}") for name in sorted(absent)]
-    skipped = []
+    skipped, tracks = [], []
     for source in _wanted(sources, layout, options.rooms):
         try:
-            _add(gathered, source, options)
+            tracks += _read(source, layout.files.get(source.name, FileLayout()), options, notes)
         except NotATable as error:
             # Data folders come with a README.txt; a CSV that is no table is a mistake.
             if not source.name.lower().endswith(".txt"):
                 raise
             skipped.append(error)
             notes.append(Note(source.name, "not read: it is not a table with times"))
+    tracks = _in_named_rooms(tracks, sources, notes)
+    _add(gathered, [t for t in tracks if not options.rooms or t.meaning.room in options.rooms], sources)
     if missing := [room for room in options.rooms if room not in gathered.tracks]:
-        known = sorted({meaning.room for meaning in gathered.meanings} or {source.room for source in sources})
+        known = sorted({track.meaning.room for track in tracks} or {source.room for source in sources})
         raise InputError(f"{path} has no room {missing[0]!r}. Give --room one of: {', '.join(known[:20])}.")
     if skipped and not gathered.meanings:
         raise skipped[0]
-    if not gathered.tracks:
-        why = "".join(f" {m.key!r} is left out: {m.left_out}." for m in gathered.meanings[:3])
-        raise InputError(
-            f"{path} has no co2 column, nor any other readings.{why} Give files with CO₂ in ppm."
-        )
+    if not gathered.meanings:
+        raise InputError(f"{path} has no co2 column, nor any other readings. Give files with CO₂ in ppm.")
     return gathered
 
 
@@ -101,46 +112,55 @@ def _wanted(sources: list[Source], layout: Layout, rooms: tuple[str, ...]) -> li
         file = files[source.name]
         return {file.room or source.room, *(series.room for series in file.series.values())} & set(rooms)
 
-    # A room that no folder names can still be named by the rows of a table at the top.
+    # A room that no folder names can still be named by a table at the top, or be part of a folder.
     unplaced = set(rooms).difference(*map(placed, sources))
-    return [s for s in sources if placed(s) or (unplaced and not s.finland and not s.folder.parts)]
+
+    def may_name(source: Source) -> bool:
+        return not source.finland and any(room.startswith(_prefix(source)) for room in unplaced)
+
+    return [source for source in sources if placed(source) or may_name(source)]
 
 
-def _add(gathered: Gathered, source: Source, options: ReadOptions) -> None:
-    notes, layout = gathered.notes, gathered.layout.files.get(source.name, FileLayout())
+def _prefix(source: Source) -> str:
+    """What the names of rooms start with that are found within its folder."""
+    return f"{source.room}-" if source.folder.parts else ""
+
+
+def _read(source: Source, layout: FileLayout, options: ReadOptions, notes: Notes) -> list[FileTrack]:
     table = read_table(source.name, source.read(), notes)
-    if table.names == FORECAST_COLUMNS:
+    if table.names == FORECAST_COLUMNS or table.names[:4] == OUTLOOK_COLUMNS:
         notes.append(Note(source.name, "not read: it holds forecasts, not readings"))
-        return
-    keys: dict[tuple[str, str, str], Track] = {}
-    unseen = set(layout.series)
-    for track in TrackReader(source, table, layout, options, notes).tracks():
+        return []
+    tracks = settle_rivals(TableReader(source, table, layout, options, notes).tracks(), notes)
+    unseen = set(layout.series) - {track.meaning.key for track in tracks}
+    notes += [Note(LAYOUT_NAME, f"{source.name} has no series {key!r}") for key in sorted(unseen)]
+    return tracks
+
+
+def _in_named_rooms(tracks: list[FileTrack], sources: list[Source], notes: Notes) -> list[FileTrack]:
+    by_room, moves = defaultdict(list), {}
+    for track in tracks:
+        by_room[track.meaning.room].append(track)
+    for room, prefix in {source.room: _prefix(source) for source in sources}.items():
+        if rooms := named_rooms(by_room[room], prefix):
+            names = ", ".join(sorted(set(rooms.values()))[:20])
+            what = f"its CO₂ is named for different rooms: {names}. Set room in corrfl.toml to join them"
+            notes.append(Note(room, what))
+            moves |= rooms
+    return [t.taken_as(room=moves[t.meaning]) if t.meaning in moves else t for t in tracks]
+
+
+def _add(gathered: Gathered, tracks: list[FileTrack], sources: list[Source]) -> None:
+    simulated = {source.name for source in sources if source.simulated}
+    for track in tracks:
         meaning = track.meaning
-        unseen.discard(meaning.key)
-        if options.rooms and meaning.room not in options.rooms:
-            continue
-        first = (
-            track
-            if meaning.left_out
-            else keys.setdefault((meaning.room, meaning.node, meaning.channel), track)
-        )
-        if first is not track and first.rows is track.rows:
-            meaning = replace(
-                meaning, left_out=f"{first.meaning.key!r} is already this node's {meaning.channel}"
-            )
         gathered.meanings.append(meaning)
         if meaning.left_out:
-            surprising = meaning.channel in ("co2", "people") or first is not track
-            asked = meaning.key in layout.series
-            notes.append(
-                Note(
-                    source.name,
-                    f"{meaning.key!r} is left out: {meaning.left_out}",
-                    warn=surprising and not asked,
-                )
-            )
+            asked = meaning.key in gathered.layout.files.get(meaning.file, FileLayout()).series
+            surprising = meaning.channel == "co2" or meaning.left_out in SURPRISING
+            what = f"{meaning.key!r} is left out: {meaning.left_out}"
+            gathered.notes.append(Note(meaning.file, what, warn=surprising and not asked))
             continue
         gathered.tracks[meaning.room].append(track)
-        if source.simulated:
+        if meaning.file in simulated:
             gathered.simulated.add(meaning.room)
-    notes += [Note(LAYOUT_NAME, f"{source.name} has no series {key!r}") for key in sorted(unseen)]

@@ -4,9 +4,9 @@ import csv
 import re
 from dataclasses import dataclass
 
-from corrfl_producers.files.channels import read_heading
 from corrfl_producers.files.stamps import TIME_NAME, looks_like_time
-from corrfl_producers.files.units import UNIT
+from corrfl_producers.vocabulary.headings import read_heading
+from corrfl_producers.vocabulary.units import UNIT
 
 SEPARATORS = ",;\t|"
 SEARCHED_LINES = 100

@@ -34,8 +34,12 @@ class FileLayout(_Section):
     """The column."""
     timezone: str | None = None
     date_order: DateOrder | None = None
+    first_date: date | None = None
+    """Of the first row, where the file has only times of day."""
     decimal: Literal[".", ","] | None = None
     on_change: bool | None = None
+    one_sensor: bool = False
+    """Each series is one sensor's, though it has different values at one time."""
     room: str | None = None
     node: str | None = None
     series: dict[str, SeriesLayout] = {}

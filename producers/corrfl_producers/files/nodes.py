@@ -2,24 +2,27 @@
 
 import re
 from collections import defaultdict
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
+from corrfl_producers.files.clashes import check_one_node, check_one_sensor
 from corrfl_producers.files.holding import LONG_HOLD_H, hold, leading_hourly_means, longest_hold_s
 from corrfl_producers.files.layout import RoomLayout
 from corrfl_producers.files.limits import MAX_CELLS
 from corrfl_producers.files.notes import Note, Notes
 from corrfl_producers.files.span import find_span
-from corrfl_producers.files.tracks import Track
+from corrfl_producers.files.tracks import FileTrack
 from corrfl_producers.minutes import Readings, first_of_each_minute, join_channels, usual_interval_min
 from corrfl_producers.room import Series
 from corrfl_schemas import limits
 from corrfl_schemas.errors import InputError
 
 
-def build_nodes(room: str, tracks: list[Track], layout: RoomLayout, notes: Notes) -> tuple[Series, ...]:
-    by_node: dict[str, dict[str, list[Track]]] = defaultdict(lambda: defaultdict(list))
+def build_nodes(room: str, tracks: list[FileTrack], layout: RoomLayout, notes: Notes) -> tuple[Series, ...]:
+    tracks = _with_means_in_the_past(tracks, notes)
+    by_node: dict[str, dict[str, list[FileTrack]]] = defaultdict(lambda: defaultdict(list))
     for track in tracks:
         by_node[track.meaning.node][track.meaning.channel].append(track)
     _check_limits(room, by_node)
@@ -46,10 +49,27 @@ def build_nodes(room: str, tracks: list[Track], layout: RoomLayout, notes: Notes
     return tuple(nodes)
 
 
-def _merged(tracks: list[Track], span_s: tuple[int, int], notes: Notes) -> Readings:
+def _with_means_in_the_past(tracks: list[FileTrack], notes: Notes) -> list[FileTrack]:
+    """Beside true readings, a mean that is stamped with the start of its period would know the future."""
+    read = {(track.meaning.node, track.meaning.channel) for track in tracks if not track.means}
+    kept = [track for track in tracks if not (track.means and read)]
+    for track in (track for track in tracks if track.means and read):
+        meaning, rows = track.meaning, track.rows
+        if (meaning.node, meaning.channel) in read:
+            notes.dropped(
+                meaning.file, f"{meaning.key!r} holds means of readings that are here too", rows.lines
+            )
+        else:
+            period_s = 60 * usual_interval_min(rows.seconds // 60)
+            kept.append(replace(track, rows=replace(rows, seconds=rows.seconds + period_s)))
+    return kept
+
+
+def _merged(tracks: list[FileTrack], span_s: tuple[int, int], notes: Notes) -> Readings:
     """One channel's readings from all the files that hold some, in the order of time."""
     parts = []
     for track in tracks:
+        check_one_sensor(track, span_s, notes)
         inside = slice(*track.rows.seconds.searchsorted(span_s))
         part = Readings(track.rows.seconds[inside], track.values[inside])
         if track.on_change and len(part.seconds) and (means := leading_hourly_means(part)):
@@ -59,6 +79,7 @@ def _merged(tracks: list[Track], span_s: tuple[int, int], notes: Notes) -> Readi
         parts.append(part)
     if len(parts) == 1:
         return parts[0]
+    check_one_node(list(zip(tracks, parts, strict=True)), notes)
     seconds, values = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     order = np.argsort(seconds, kind="stable")
     return Readings(seconds[order], values[order])
@@ -79,7 +100,7 @@ def _node(where: str, name: str, readings: dict[str, Readings], notes: Notes) ->
     return join_channels(name, channels) if channels else None
 
 
-def _check_limits(room: str, by_node: dict[str, dict[str, list[Track]]]) -> None:
+def _check_limits(room: str, by_node: dict[str, dict[str, list[FileTrack]]]) -> None:
     cure = "in corrfl.toml, which `corrfl inspect --write` starts"
     if len(by_node) > limits.MAX_NODES:
         raise InputError(
@@ -104,7 +125,7 @@ def _check_limits(room: str, by_node: dict[str, dict[str, list[Track]]]) -> None
                 )
 
 
-def _check_zones(tracks: list[Track]) -> None:
+def _check_zones(tracks: list[FileTrack]) -> None:
     """Local time beside UTC would show one sensor the other's future."""
     bare = next((track for track in tracks if track.rows.zone_assumed), None)
     zoned = next((track for track in tracks if not track.rows.zone_assumed), None)

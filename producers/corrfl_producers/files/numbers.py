@@ -11,11 +11,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from corrfl_producers.files.cells import Cells, Mask, distinct
-from corrfl_producers.files.units import UNIT, spelling
-
-STATES = dict.fromkeys(["on", "true", "yes", "open", "detected", "occupied", "active"], 1.0)
-STATES |= dict.fromkeys(["off", "false", "no", "closed", "clear", "unoccupied", "inactive"], 0.0)
-ABSENT = {"", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "unavailable", "unknown"}
+from corrfl_producers.vocabulary.states import ABSENT, STATES
+from corrfl_producers.vocabulary.units import UNIT, spelling
 
 _NUMBER = re.compile(rf"=?\"?([-+]?[\d.,]*\d[.,]?(?:e[-+]?\d+)?) ?({UNIT})?", re.IGNORECASE)
 _GROUP_GAP = re.compile(r"(?<=\d)[ '\u2019](?=\d{3})")
@@ -54,6 +51,8 @@ def read_numbers(cells: Cells, file_mark: Callable[[], str | None], quantity: st
         return Numbers(np.where(np.isfinite(plain), plain, np.nan), np.isinf(plain))
     texts, places = distinct(cells.text)
     texts = [unicodedata.normalize("NFKC", text).replace("−", "-") for text in texts]
+    if quantity == "temperature":
+        texts = [re.sub(r"(?<=\d) ?K$", " kelvin", text) for text in texts]
     matches = [_NUMBER.fullmatch(_GROUP_GAP.sub("", text)) for text in texts]
     digits = [match[1] if match else "" for match in matches]
     either_way = np.array([bool(_EITHER_WAY.fullmatch(number)) for number in digits])
@@ -81,6 +80,16 @@ def read_numbers(cells: Cells, file_mark: Callable[[], str | None], quantity: st
             cells.matching(r"\d"), f"starts a column that mixes {' and '.join(sorted(units))}. Use one unit."
         )
     return Numbers(np.where(np.isfinite(values), values, np.nan)[places], unreadable[places], "".join(units))
+
+
+def refuse_shortened(cells: Cells, garbled: Mask) -> None:
+    """Dropping these as garbled would drop exactly the peaks."""
+    if (shortened := garbled & cells.matching(rf"^-?[\d.,]+ ?(K|k|Mil|Bil) ?(?i:{UNIT})?$")).any():
+        raise cells.refusal(
+            shortened,
+            f"under {cells.name!r} was rounded for display. Export the numbers unformatted: in Grafana, turn "
+            "off Formatted data under Inspect, Data.",
+        )
 
 
 def _plain_numbers(text: pa.StringArray) -> NDArray[np.float64] | None:

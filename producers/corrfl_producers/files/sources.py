@@ -15,12 +15,17 @@ from typing import IO
 from corrfl_producers.files import limits
 from corrfl_producers.files.notes import Note, Notes
 from corrfl_producers.simulator import MARKER
+from corrfl_producers.vocabulary.profiles import PROFILES
 from corrfl_schemas.errors import InputError
 
 TABLES = {".csv", ".tsv", ".txt", ".dat", ".parquet", ".pq"}
 SPREADSHEETS = {".xlsx", ".xls", ".ods", ".numbers"}
 FINLAND_NAME = re.compile(r"(?P<room>room\d+)_[A-Z][A-Z0-9-]*_(?P<node>[^_]+)_\d.*")
-ARANET_EXPORT_TIME = re.compile(r"_\d{4}-\d\d-\d\dT\d\d_\d\d_\d\d[-+]\d{4}$")
+EXPORT_SUFFIX = re.compile("|".join(f"{p.file_suffix}$" for p in PROFILES if p.file_suffix))
+DATE_IN_NAME = re.compile(
+    r"[ _-]*(?<!\d)20\d\d(?:[-_.][01]\d(?:[-_.][0-3]\d)?|[01]\d[0-3]\d)"
+    r"(?:[T_ -]\d\d(?:[-_:.]?\d\d){1,2}Z?)?(?!\d)"
+)
 UNREADABLE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, RuntimeError)
 
 Opener = Callable[[], IO[bytes]]
@@ -37,6 +42,8 @@ class Source:
     open: Opener
     simulated: bool = False
     room: str = ""
+    node: str = ""
+    """Both as its place and its name give them."""
 
     @cached_property
     def stem(self) -> str:
@@ -47,8 +54,9 @@ class Source:
         return FINLAND_NAME.fullmatch(self.stem)
 
     @property
-    def node(self) -> str:
-        return self.finland["node"] if self.finland else ARANET_EXPORT_TIME.sub("", self.stem)
+    def title(self) -> str:
+        """The stem without what a vendor adds to each export."""
+        return self.finland["node"] if self.finland else EXPORT_SUFFIX.sub("", self.stem)
 
     def read(self) -> bytes:
         try:
@@ -80,7 +88,19 @@ def find_sources(path: Path, notes: Notes) -> list[Source]:
             Note(name, "not read: it lies outside the Finland dataset's rooms") for name in sorted(beside)
         ]
         sources = [source for source in sources if source.name not in beside]
-    return _with_rooms(sources, path.resolve().name if path.is_dir() else sources[0].node)
+    return _with_nodes(_with_rooms(sources, path.resolve().name if path.is_dir() else sources[0].title))
+
+
+def _with_nodes(sources: list[Source]) -> list[Source]:
+    """A file names its node. Files of a room whose names differ only in a date are one logger's."""
+    undated = [(source.room, DATE_IN_NAME.sub("", source.title).strip(" _-")) for source in sources]
+    titles = defaultdict(set)
+    for source, key in zip(sources, undated, strict=True):
+        titles[key].add(source.title)
+    return [
+        replace(source, node=(name or room) if len(titles[room, name]) > 1 else source.title)
+        for source, (room, name) in zip(sources, undated, strict=True)
+    ]
 
 
 def _with_rooms(sources: list[Source], top: str) -> list[Source]:

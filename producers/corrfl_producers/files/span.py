@@ -7,14 +7,14 @@ import numpy as np
 from corrfl_producers.files.layout import RoomLayout
 from corrfl_producers.files.limits import MAX_SPAN_DAYS
 from corrfl_producers.files.notes import Notes
-from corrfl_producers.files.tracks import Track
+from corrfl_producers.files.tracks import FileTrack
 from corrfl_schemas.errors import InputError
 
 STRAY_GAP_DAYS = 90
 DAY_S = 86400
 
 
-def find_span(room: str, tracks: list[Track], layout: RoomLayout, notes: Notes) -> tuple[int, int]:
+def find_span(room: str, tracks: list[FileTrack], layout: RoomLayout, notes: Notes) -> tuple[int, int]:
     """The seconds [start, end) to keep: within the layout's bounds, and without stray stamps."""
     start_s, end_s = _seconds(layout.start, -(2**62)), _seconds(layout.end, 2**62)
     all_rows = {id(track.rows): (track.meaning.file, track.rows) for track in tracks}.values()

@@ -13,7 +13,8 @@ from corrfl_producers.files.dates import DATE, SERIAL, SPREADSHEET_DAY_OF_1970, 
 from corrfl_producers.options import DateOrder
 
 TIME_NAME = re.compile(
-    r"time|date|stamp|epoch|unix|recorded|last_(changed|updated|seen)|_at$|^ts?$|zeit|datum|aika|tijd|fecha",
+    r"time|date|stamp|epoch|unix|recorded|last_(changed|updated|seen)|_at$|^(ts?|utc)$"
+    r"|zeit|datum|aika|tijd|fecha",
     re.IGNORECASE,
 )
 CLOCK = (
@@ -103,12 +104,12 @@ def _written(cells: Cells, date_order: DateOrder | None) -> Stamps:
         texts, places = distinct(pc.utf8_lower(part(name)))
         return np.array([meaning[text[:1]] if meaning else float(text or 0) for text in texts])[places]
 
-    days = read_dates(cells, part("date"), date_order)
     hour, minute, second = each("hour"), each("minute"), each("second")
     half = each("half", {"": -1, "a": 0, "p": 12})
     hour = np.where((half >= 0) & (hour <= 12), hour % 12 + half, hour)
     clock_s = hour * 3600 + minute * 60 + second
     clock_s[(clock_s > 86400) | (minute > 59) | (second > 60)] = np.nan
+    days = read_dates(cells, part("date"), clock_s, date_order)
     zones, places = distinct(part("zone"))
     offsets_s = np.array([zone_offset_s(zone) for zone in zones])[places]
     if np.isnan(offsets_s).any():

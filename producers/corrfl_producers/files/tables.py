@@ -1,8 +1,10 @@
 """From a file's bytes to columns of text, with the line of each row."""
 
 import io
+import re
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import cached_property
+from itertools import islice, pairwise
 from typing import Self
 
 import numpy as np
@@ -16,11 +18,14 @@ from numpy.typing import NDArray
 from corrfl_producers.files import limits
 from corrfl_producers.files.cells import Cells
 from corrfl_producers.files.header import PADDING, SEARCHED_LINES, Header, find_header, split_line
-from corrfl_producers.files.notes import Notes, is_few
+from corrfl_producers.files.notes import Note, Notes, is_few
+from corrfl_producers.vocabulary.profiles import PROFILES
+from corrfl_producers.vocabulary.words import slug
 from corrfl_schemas.errors import InputError
 
 ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 """Tried in this order where no byte-order mark says UTF-16 or UTF-32."""
+SNIFFED_CHARS = 16_384
 
 
 class NotATable(InputError):
@@ -36,6 +41,13 @@ class Table:
     lines: NDArray[np.int32]
     separator: str = ","
 
+    @cached_property
+    def keys(self) -> list[str]:
+        return [column_key(name) for name in self.names]
+
+    def find(self, *keys: str) -> int | None:
+        return next((self.keys.index(key) for key in keys if key in self.keys), None)
+
     def cells(self, column: int) -> Cells:
         return Cells(self.file, self.names[column], self.columns[column], self.lines)
 
@@ -43,18 +55,55 @@ class Table:
         return replace(self, columns=[column.take(rows) for column in self.columns], lines=self.lines[rows])
 
 
+def column_key(name: str) -> str:
+    """A name without case or separators."""
+    return slug(name).replace("_", "")
+
+
 def read_table(file: str, data: bytes, notes: Notes) -> Table:
     if data.startswith(b"PAR1"):
         return _read_parquet(file, data)
     decoded = UnicodeDammit(data, user_encodings=ENCODINGS).unicode_markup or ""
     text = decoded.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
-    first_lines = list(islice(io.StringIO(text[: limits.MIB]), SEARCHED_LINES))
-    header = find_header(first_lines)
-    if header is None:
-        raise NotATable(_why_no_table(file, first_lines, data))
-    body = text[sum(map(len, first_lines[: header.lines])) :].encode()
-    del text, decoded
-    return _read_rows(file, header, body, notes)
+    del decoded
+    text, starts = _sections(text)
+    tables, lines_above = [], 0
+    for start, end in pairwise([*starts, len(text)]):
+        first_lines = list(islice(io.StringIO(text[start : min(end, start + limits.MIB)]), SEARCHED_LINES))
+        if header := find_header(first_lines):
+            body = text[start + sum(map(len, first_lines[: header.lines])) : end].encode()
+            tables.append(_read_rows(file, replace(header, lines=lines_above + header.lines), body, notes))
+        elif end == len(text) and not tables:
+            raise NotATable(_why_no_table(file, first_lines, data))
+        else:
+            notes.append(Note(file, "a table here has no rows with times", line=lines_above + 1))
+        lines_above += text.count("\n", start, end)
+    return tables[0] if len(tables) == 1 else _stacked(tables)
+
+
+def _sections(text: str) -> tuple[str, list[int]]:
+    """The text with its annotations blanked, and where each table with a new header starts."""
+    for profile in PROFILES:
+        if profile.annotation and re.search(rf"(?m)^{profile.annotation}", text[:SNIFFED_CHARS]):
+            text = re.sub(rf"(?m)^{profile.annotation}.*", "", text)
+        if profile.header and re.search(rf"(?m)^{profile.header}", text[:SNIFFED_CHARS]):
+            headers = re.finditer(rf"(?m)^{profile.header}.*", text)
+            return text, [0, *(new.start() for old, new in pairwise(headers) if new[0] != old[0])]
+    return text, [0]
+
+
+def _stacked(tables: list[Table]) -> Table:
+    """One table under all their names, blank where one lacks a column."""
+    names = list(dict.fromkeys(name for table in tables for name in table.names))
+    lines = np.concatenate([table.lines for table in tables])
+    check_shape(tables[0].file, len(lines), len(names))
+    by_name = [dict(zip(table.names, table.columns, strict=True)) for table in tables]
+    blanks = [pa.repeat("", len(table.lines)) for table in tables]
+    columns = [
+        pa.concat_arrays([own.get(name, blank) for own, blank in zip(by_name, blanks, strict=True)])
+        for name in names
+    ]
+    return replace(tables[0], names=names, columns=columns, lines=lines)
 
 
 def _why_no_table(file: str, lines: list[str], data: bytes) -> str:
@@ -72,7 +121,7 @@ def _why_no_table(file: str, lines: list[str], data: bytes) -> str:
     )
 
 
-def _check_shape(file: str, rows: int, columns: int) -> None:
+def check_shape(file: str, rows: int, columns: int) -> None:
     if columns > limits.MAX_COLUMNS or rows * columns > limits.MAX_CELLS:
         raise InputError(
             f"{file} has {rows:,} rows of {columns:,} columns; the limits are {limits.MAX_COLUMNS:,} columns "
@@ -82,7 +131,7 @@ def _check_shape(file: str, rows: int, columns: int) -> None:
 
 def _read_rows(file: str, header: Header, body: bytes, notes: Notes) -> Table:
     width, line_count = len(header.names), body.count(b"\n") + (not body.endswith(b"\n"))
-    _check_shape(file, line_count, width)
+    check_shape(file, line_count, width)
     ragged: dict[int, str] = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -144,7 +193,7 @@ def _read_parquet(file: str, data: bytes) -> Table:
     """As text too, so that both formats are understood by the same rules. Rows stand in for lines."""
     try:
         parquet = pyarrow.parquet.ParquetFile(pa.BufferReader(data))
-        _check_shape(file, parquet.metadata.num_rows, parquet.metadata.num_columns)
+        check_shape(file, parquet.metadata.num_rows, parquet.metadata.num_columns)
         names = [field.name for field in parquet.schema_arrow if not pa.types.is_nested(field.type)]
         groups = (parquet.metadata.row_group(at) for at in range(parquet.num_row_groups))
         size_bytes, batches = sum(group.total_byte_size for group in groups), []

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from corrfl_producers.files.cells import Cells, Mask
 from corrfl_producers.files.clock import to_utc
-from corrfl_producers.files.columns import Columns, time_cells
 from corrfl_producers.files.dates import order_in_header
 from corrfl_producers.files.layout import FileLayout
 from corrfl_producers.files.notes import Notes, is_few
 from corrfl_producers.files.stamps import Stamps, read_stamps, zone_offset_s
 from corrfl_producers.files.tables import Table
+from corrfl_producers.files.time_columns import UTC_NAME, time_cells
 from corrfl_producers.options import ReadOptions
 from corrfl_schemas.errors import InputError
 
@@ -36,11 +36,9 @@ class Rows:
 class TableTimes:
     """A table without the rows that have no time, and the times of the others."""
 
-    def __init__(
-        self, table: Table, columns: Columns, layout: FileLayout, options: ReadOptions, notes: Notes
-    ):
-        cells = time_cells(table, columns)
-        self.notes, self.zone = notes, layout.timezone or _zone_in_header(cells.name) or options.timezone
+    def __init__(self, table: Table, time: list[int], layout: FileLayout, options: ReadOptions, notes: Notes):
+        cells = time_cells(table, time, layout.first_date)
+        self.notes, self.zone = notes, layout.timezone or _zone_in_table(table, cells) or options.timezone
         stamps = read_stamps(cells, layout.date_order or order_in_header(cells.name) or options.date_order)
         if not layout.timezone and (offset_s := _offset_in_header_s(cells.name)) is not None:
             stamps = Stamps(stamps.seconds - offset_s * stamps.local, np.zeros_like(stamps.local))
@@ -72,15 +70,19 @@ class TableTimes:
         return Rows(places[order].astype(np.int32), lines, taken_s, local and not self.zone, self.zone)
 
 
-def _zone_in_header(name: str) -> str | None:
-    zone = re.search(r"(Africa|America|Asia|Atlantic|Australia|Europe|Pacific)/[\w/-]+", name)
+def _zone_in_table(table: Table, times: Cells) -> str | None:
+    """The zone in the times' header, or in a column of zones that has only one."""
+    at = table.find("timezone", "tz")
+    zones = [] if at is None else [zone for zone in table.columns[at].unique()[:3].to_pylist() if zone]
+    named = " ".join([times.name, *zones] if len(zones) == 1 else [times.name])
+    zone = re.search(r"(Africa|America|Asia|Atlantic|Australia|Europe|Pacific)/[\w/-]+", named)
     return zone[0] if zone else None
 
 
 def _offset_in_header_s(name: str) -> float | None:
     if name.lower() == "devicetimestamp":
         return 0
-    zone = re.search(r"(?i)(?<![a-z])(utc|gmt)( ?[-+]\d\d?(:?\d\d)?)?(?![a-z])", name)
+    zone = UTC_NAME.search(name)
     return zone_offset_s(zone[0]) if zone else None
 
 

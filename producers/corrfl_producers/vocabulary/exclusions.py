@@ -52,7 +52,7 @@ _RULES = (
     _Rule(ESTIMATED_CO2, ("eco2",)),
     _Rule(ESTIMATED_CO2, ("co2",), VOC_CHIPS.pattern, VOC_CHIPS.pattern),
     _Rule(DIAGNOSTIC, None, after=rf"{_HEALTH}|errors?|fault|accuracy|connected|identify|serial|led"),
-    _Rule(DIAGNOSTIC, ("co2",), r"status", r"status|state|age|runtime"),
+    _Rule(DIAGNOSTIC, ("co2",), r"status", r"status|age|runtime"),
     _Rule(
         SETTING, None, rf"{_SET_POINTS}|limit|alarm|desired", rf"{_SET_POINTS}|{_OPTIONS}|limit|alarm|sp|set"
     ),

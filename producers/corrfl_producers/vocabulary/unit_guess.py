@@ -1,6 +1,7 @@
 """Telling a channel's unit from its values, and checking it again at every one."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,6 +15,7 @@ NEAR = {"temperature": 5.0, "humidity": 15.0, "pressure": 30.0}
 """How far, in the canonical unit, a room moves between two readings."""
 FEW_READINGS = 3
 MANY_READINGS = 15
+EARLY_READINGS = 201
 
 
 @dataclass
@@ -29,7 +31,7 @@ class UnitGuess:
     unit: str = ""
     """In force; empty until it is stated or a value has told it."""
     support: int = 0
-    """How many values have told it."""
+    """How many values have told it, less those that have told another without a leap."""
     last: float = math.nan
     """The newest that was believed, in the canonical unit."""
     doubted: list[float] = field(default_factory=list)
@@ -55,7 +57,11 @@ class UnitGuess:
                 return math.nan
             self.unit, self.support = told, len(self.doubted) - 1
             converted = self._converted(value, told)
-        self.support, self.last, self.doubted = self.support + 1, converted, []
+        self.support += 1 if told == self.unit else -1
+        if self.support < -MANY_READINGS and self.unit != self.stated:
+            # It crept out of its range, as on a cold morning in °F, and has stayed out for longer.
+            self.unit, self.support, converted = told, 0, self._converted(value, told)
+        self.last, self.doubted = converted, []
         return converted
 
     def _gives_way(self, told: str) -> bool:
@@ -85,9 +91,10 @@ def find_units(quantity: str, stated: str, values: NDArray[np.float64]) -> dict[
         told[(values > low) & (values <= high)] = number
     if quantity == "temperature":
         told[values == POWER_ON_C] = 0
-    first = list(ranges)[told[told > 0][0] - 1] if told.any() else canonical_unit(quantity)
-    units = {0: stated or first}
-    if not told.any() or told[told > 0].min() == told.max():
+    if not told.any():
+        return {0: stated or canonical_unit(quantity)}
+    units = {0: stated or list(ranges)[told[told > 0][0] - 1]}
+    if told[told > 0].min() == told.max():
         return units
     # Within a long run that tells one unit, only the first values and the last can change anything.
     places = np.flatnonzero(~np.isnan(values))
@@ -102,6 +109,11 @@ def find_units(quantity: str, stated: str, values: NDArray[np.float64]) -> dict[
         if guess.unit != before:
             # A guess from a value or two was never the unit.
             units[0 if support < FEW_READINGS and not stated else int(places[start])] = guess.unit
+    if len(units) == 1 and not stated:
+        # A cold morning in °F creeps from one range into the other, with no leap to doubt.
+        early = np.flatnonzero(told)[:EARLY_READINGS]
+        different = early[np.sort(np.unique(values[early], return_index=True)[1])]
+        units[0] = list(ranges)[Counter(told[different].tolist()).most_common(1)[0][0] - 1]
     return units
 
 

@@ -1,0 +1,89 @@
+"""Which of a table's names belong to which node."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+from corrfl_producers.vocabulary import words
+from corrfl_producers.vocabulary.headings import Heading, read_heading
+from corrfl_producers.vocabulary.rivals import evidence
+from corrfl_producers.vocabulary.words import EDGES, slug, without
+from corrfl_schemas.limits import MAX_NAME_CHARS
+
+
+def read_headings(names: list[tuple[str, str]], entities: bool, one_device: bool) -> list[Heading]:
+    """Understand (name, unit) pairs together. Each heading's owner is its node, or empty for the table's own.
+
+    `S1_Temp, S2_Temp` are two nodes; `temp, scd30_co2` are one. The names of `entities` always start with
+    their device's. Where they are `one_device`'s, as the table says, its chips are no devices either.
+    """
+    headings = [read_heading(*name) for name in names]
+    if entities or one_device:
+        headings = [_without_chip(heading, entities) for heading in headings]
+    if not entities:
+        headings = _without_plain_owners(headings)
+    headings = _without_plain_endings(headings)
+    known = [heading for heading in headings if heading.is_known]
+    leading = {h.owner for h in known if h.owner and h.stem.startswith(h.owner)}
+    headings = [_with_owner(heading, leading) for heading in headings]
+    if entities or _names_several(headings, leading):
+        return headings
+    return [
+        replace(owned if owned.is_known else read_heading(*name), owner="")
+        for owned, name in zip(headings, names, strict=True)
+    ]
+
+
+def _is_plain(owner: str) -> bool:
+    return not without(owner, words.PLAIN)
+
+
+def _without_chip(heading: Heading, needs_owner: bool) -> Heading:
+    owner = without(heading.owner, *words.CHIPS)
+    return replace(heading, owner=owner) if owner or not needs_owner else heading
+
+
+def _without_plain_owners(headings: list[Heading]) -> list[Heading]:
+    """`indoor_co2` and `air_temperature` are one device's, unless that would leave equal rivals."""
+    plain = [heading for heading in headings if heading.is_known and _is_plain(heading.owner)]
+    equals = defaultdict(set)
+    for heading in plain:
+        equals[heading.channel, heading.channel == "co2" or evidence(heading)[:3]].add(heading.owner)
+    if len({heading.owner for heading in plain}) < 2 or max(map(len, equals.values())) > 1:
+        return headings
+    return [replace(h, owner="") if h.is_known and _is_plain(h.owner) else h for h in headings]
+
+
+def _without_plain_endings(headings: list[Heading]) -> list[Heading]:
+    """`desk_air_temperature` is `desk`'s, if there is one, and `desk_air` shows no CO₂ of its own."""
+    channels = defaultdict(set)
+    for heading in headings:
+        if heading.is_known:
+            channels[heading.owner].add(heading.channel)
+    shorter = {}
+    for owner, own in channels.items():
+        ending = max((m.start() for m in words.PLAIN.finditer(owner) if m.end() == len(owner)), default=0)
+        device = owner[:ending].strip(EDGES)
+        if device and device in channels and "co2" not in own and not own & channels[device]:
+            shorter[owner] = device
+    return [replace(heading, owner=shorter.get(heading.owner, heading.owner)) for heading in headings]
+
+
+def _names_several(headings: list[Heading], leading: set[str]) -> bool:
+    known = {(heading.owner, heading.channel) for heading in headings if heading.is_known}
+    owners = {owner for owner, _ in known}
+    if any(count > 1 for count in Counter(channel for _, channel in known).values()):
+        return True
+    # Without a quantity that comes twice, only a name in front of every column shows several nodes.
+    return len(owners) > 1 and owners == leading and not any(map(_is_plain, owners - {"air"}))
+
+
+def _with_owner(heading: Heading, owners: set[str]) -> Heading:
+    """Give a name that is no plain quantity to the node whose name it starts with, and read the rest anew."""
+    if heading.is_known:
+        return heading
+    for cut in reversed(range(min(len(heading.stem), MAX_NAME_CHARS + 1))):
+        if heading.stem[cut] in EDGES and (owner := heading.stem[:cut]) in owners:
+            own = read_heading(heading.stem[cut:], heading.unit)
+            channel = slug(own.stem) if own.owner and not own.left_out else own.channel
+            return replace(own, channel=channel, owner=owner)
+    return heading

@@ -1,0 +1,197 @@
+"""Understanding one table: from its series to tracks, by the vocabulary and the layout."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from corrfl_producers.files.cells import Cells
+from corrfl_producers.files.columns import find_columns
+from corrfl_producers.files.layout import FileLayout, SeriesLayout
+from corrfl_producers.files.notes import Note, Notes, is_few
+from corrfl_producers.files.numbers import Numbers, read_numbers, refuse_shortened, shown_mark
+from corrfl_producers.files.owners import read_headings
+from corrfl_producers.files.series import TableSeries, find_series
+from corrfl_producers.files.sources import Source
+from corrfl_producers.files.tables import Table
+from corrfl_producers.files.tags import with_tag_columns
+from corrfl_producers.files.time_columns import find_time
+from corrfl_producers.files.timing import TableTimes
+from corrfl_producers.files.tracks import FileTrack, Meaning
+from corrfl_producers.options import ReadOptions
+from corrfl_producers.vocabulary import exclusions, units
+from corrfl_producers.vocabulary.headings import Heading, given_values, read_heading
+from corrfl_producers.vocabulary.profiles import Export, find_export
+from corrfl_producers.vocabulary.rivals import evidence
+from corrfl_producers.vocabulary.unit_guess import convert_all, find_units
+from corrfl_producers.vocabulary.words import OUTDOORS, slug
+from corrfl_schemas.errors import InputError
+
+FLATTERING = (exclusions.HEAD_COUNT, exclusions.COMPUTED)
+"""It takes `use = true` to bring these back. For the rest, naming a channel is enough."""
+MIN_COUNTED_ROWS = 8
+
+
+class TableReader:
+    def __init__(self, source: Source, table: Table, layout: FileLayout, options: ReadOptions, notes: Notes):
+        self.source, self.layout, self.notes = source, layout, notes
+        table = with_tag_columns(table)
+        self.export = find_export(table.keys)
+        table = _only_readings(table, self.export, notes)
+        time = find_time(table, self.export, layout)
+        self.times = TableTimes(table, time, layout, options, notes)
+        self.table = self.times.table
+        # A Finland file's name says which node it is, even where its `nodeid` changes.
+        self.one_sensor = layout.one_sensor or bool(source.finland)
+        seconds = None if self.one_sensor else self.times.stamps.seconds
+        self.columns = find_columns(self.table, self.export, time, seconds)
+        if source.finland:
+            self.columns = replace(self.columns, device=None)
+
+    def tracks(self) -> list[FileTrack]:
+        devices = defaultdict(list)
+        for series in find_series(self.source, self.times, self.columns, self.export, self.notes):
+            devices[series.room, series.device].append(series)
+        tracks = []
+        for (_, device), its_series in devices.items():
+            names = [(series.name, series.unit) for series in its_series]
+            headings = read_headings(names, self.export.entities, one_device=bool(device))
+            tracks += map(self._track, its_series, headings)
+        return tracks
+
+    def _track(self, series: TableSeries, heading: Heading) -> FileTrack:
+        said = self.layout.series.get(series.key, SeriesLayout())
+        room, node = self._place(series, heading, said)
+        heading = self._as_said(heading, said, series.left_out, node)
+        meaning = Meaning(
+            self.source.name, series.key, room, node, heading.channel, heading.unit, heading.left_out
+        )
+        if heading.left_out:
+            return FileTrack(meaning, series.rows, np.empty(0), evidence(heading))
+        text = self.table.columns[series.column].take(series.rows.places)
+        cells = Cells(meaning.file, meaning.key, text, series.rows.lines)
+        telling = heading.quantity if heading.unit in ("", "ppm") or heading.quantity != "co2" else ""
+        numbers = read_numbers(cells, lambda: self._decimal_mark, "" if self.layout.decimal else telling)
+        if not said.channel:
+            heading = given_values(heading, numbers.values)
+        heading = replace(heading, unit=heading.unit or numbers.unit)
+        left_out = "" if said.use else heading.left_out
+        left_out = left_out or self._why_no_readings(heading, cells, numbers, said)
+        unit, values = (
+            (heading.unit, numbers.values) if left_out else self._converted(heading, cells, numbers)
+        )
+        on_change = self.export.on_change if self.layout.on_change is None else self.layout.on_change
+        if on_change and self.columns.quantity is None:
+            # In a wide table, a blank is another column's change.
+            values = values[np.maximum.accumulate(np.where(cells.matching("."), np.arange(len(values)), 0))]
+        return FileTrack(
+            replace(meaning, channel=heading.channel, unit=unit, left_out=left_out),
+            series.rows,
+            values,
+            evidence(heading, numbers.values[:: len(values) // 1000 + 1]),
+            qualifier=slug(read_heading(series.name).owner).removeprefix(slug(node)).strip("_"),
+            asked_for=bool(said.use),
+            placed=bool(said.room or self.layout.room or series.room or self.source.finland),
+            one_sensor=self.one_sensor,
+            on_change=on_change,
+            means=self.export.means,
+        )
+
+    def _place(self, series: TableSeries, heading: Heading, said: SeriesLayout) -> tuple[str, str]:
+        # A bare number, as in co2_2, is no name by itself.
+        base = series.device or (self.source.node if heading.owner.isdigit() else "")
+        named = "_".join(part for part in (base, heading.owner) if part)
+        room = said.room or self.layout.room or series.room or self.source.room
+        node = said.node or self.layout.node or named or self.source.node
+        return re.sub(r"[/\x00-\x1f\x7f]", "-", room), re.sub(r"[/\x00-\x1f\x7f]", "-", node)
+
+    def _as_said(self, heading: Heading, said: SeriesLayout, ruled_out: str, node: str) -> Heading:
+        """The heading as the table's form and the layout correct it."""
+        why = ruled_out or heading.left_out
+        if not why and OUTDOORS.search(node.lower()):
+            why = exclusions.OUTDOOR_AIR
+        if not why and self.export.from_devices and not heading.is_known:
+            why = exclusions.UNKNOWN
+        if why == exclusions.HEAD_COUNT:
+            heading = replace(heading, channel="people")
+        if said.channel and said.channel.lower() != heading.channel:
+            named = read_heading(said.channel)
+            heading, why = (
+                replace(heading, channel=said.channel.lower(), quantity=named.quantity),
+                named.left_out,
+            )
+        if said.use or (said.channel and why not in FLATTERING):
+            why = ""
+        unit = units.spelling(said.unit or "") or heading.unit
+        return replace(heading, unit=unit, left_out="corrfl.toml says so" if said.use is False else why)
+
+    def _why_no_readings(self, heading: Heading, cells: Cells, numbers: Numbers, said: SeriesLayout) -> str:
+        good, bad = int((~np.isnan(numbers.values)).sum()), int(numbers.unreadable.sum())
+        garbled = numbers.unreadable & cells.matching(r"\d") if bad else numbers.unreadable
+        if bad and (good or heading.is_known):
+            refuse_shortened(cells, garbled)
+        if (said.use or heading.channel in units.CONVERSIONS) and not is_few(int(garbled.sum()), good + bad):
+            raise cells.refusal(
+                garbled,
+                f"under {cells.name!r} is not a number. Correct it, or set use = false for that series in "
+                f'corrfl.toml: [files."{cells.file}".series."{cells.name}"].',
+            )
+        if good == 0 or (bad > good and not heading.quantity):
+            return "it holds no numbers"
+        if not (heading.quantity or said.use or said.channel) and _counts_rows(numbers.values, cells.lines):
+            return "it counts the rows"
+        self.notes.dropped(cells.file, f"{cells.name!r} is not a number", cells.lines[numbers.unreadable])
+        return ""
+
+    def _converted(self, heading: Heading, cells: Cells, numbers: Numbers) -> tuple[str, NDArray[np.float64]]:
+        """The file's unit, and the values in the canonical one."""
+        quantity, stated, values = heading.quantity, heading.unit, numbers.values
+        if not units.fits(quantity, stated):
+            known = ", ".join(units.CONVERSIONS[quantity])
+            raise InputError(
+                f"{cells.file}: {cells.name!r} is in {stated}. Set its unit to one of {known}, or "
+                f'use = false, in corrfl.toml: [files."{cells.file}".series."{cells.name}"].'
+            )
+        if heading.channel == "pir" and np.nanmin(values) == -1 and np.nanmax(values) <= 0:
+            # Building systems written in Visual Basic say True as -1.
+            return stated, np.abs(values)
+        if heading.channel != quantity:
+            return stated, units.convert(quantity, stated, values)
+        found = find_units(quantity, stated, values)
+        if not stated and found[0] != units.canonical_unit(quantity):
+            self.notes.append(Note(cells.file, f"{cells.name!r} has no unit; its values say {found[0]}"))
+        for place, unit in list(found.items())[1:4]:
+            what = f"{cells.name!r} changes its unit; from here its values say {unit}"
+            self.notes.append(Note(cells.file, what, line=int(cells.lines[place])))
+        return found[0] if len(found) == 1 else stated, convert_all(quantity, found, values)
+
+    @cached_property
+    def _decimal_mark(self) -> str | None:
+        shown = self.layout.decimal or shown_mark([self.table.columns[at] for at in self.columns.readings])
+        has_commas = any(self.table.cells(at).matching(r"^[-+]?\d+,\d").any() for at in self.columns.readings)
+        return shown or (None if has_commas or self.table.separator == ";" else ".")
+
+
+def _only_readings(table: Table, export: Export, notes: Notes) -> Table:
+    for key, wanted in export.only.items():
+        if (at := table.find(key)) is not None and (
+            kept := np.asarray(pc.equal(table.columns[at], wanted))
+        ).any():
+            notes.dropped(
+                table.file, f"{table.names[at]!r} is not {wanted!r}", table.lines[~kept], warn=False
+            )
+            table = table.take(np.flatnonzero(kept))
+    return table
+
+
+def _counts_rows(values: NDArray[np.float64], lines: NDArray[np.int32]) -> bool:
+    """Whether it goes up by one with each row of its series, or of the file, under whatever name."""
+    order = np.argsort(lines)
+    steps = np.diff(values[order])
+    counted = (np.abs(steps) == 1) | (np.abs(steps) == np.diff(lines[order]))
+    one_way = max((steps > 0).sum(), (steps < 0).sum()) >= 0.98 * len(steps)
+    return bool(len(values) >= MIN_COUNTED_ROWS and one_way and counted.mean() >= 0.9)

@@ -1,0 +1,153 @@
+"""Which of a table's columns say when its rows were taken."""
+
+import re
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from corrfl_producers.files.cells import Cells, distinct, rough_numbers
+from corrfl_producers.files.dates import DATE, SERIAL
+from corrfl_producers.files.layout import FileLayout
+from corrfl_producers.files.stamps import TIME_NAME, Stamps, looks_like_time, read_stamps
+from corrfl_producers.files.tables import NotATable, Table
+from corrfl_producers.vocabulary.profiles import Export
+from corrfl_schemas.errors import InputError
+
+TIMES = ("devicetimestamp", "lastchanged", "timestamp", "time", "datetime")
+SAMPLED_ROWS = 30
+UTC_NAME = re.compile(r"(?i)(?<![a-z])(utc|gmt)( ?[-+]\d\d?(:?\d\d)?)?(?![a-z])|(?<=[a-z])(?-i:UTC|Utc)$")
+_DAY_ONLY = rf"(?:{DATE})([t ]0?0:00(:00)?(\.0+)?)?"
+_CLOCK_ONLY = r"\d\d?:\d\d.*"
+
+
+def find_time(table: Table, export: Export, layout: FileLayout) -> list[int]:
+    """One column; or a date and a time of day; or a year, a month, a day and a time of day."""
+    if layout.time and layout.time not in table.names:
+        raise InputError(
+            f"{table.file} has no column {layout.time!r}. Set time to one of {table.names} in corrfl.toml."
+        )
+    dates = _mostly(table, _DAY_ONLY) + [at for at in _mostly(table, SERIAL) if _is_timely(table, at)]
+    clocks = _mostly(table, _CLOCK_ONLY) or [
+        at for at in _mostly(table, r"\d\d?\.\d\d(\.\d\d)?") if _is_timely(table, at) and at not in dates
+    ]
+    if layout.time:
+        named = table.names.index(layout.time)
+        return _with_date(table, named, dates) if named in clocks else [named]
+    whole = _whole_times(table, dates, (*export.time, *TIMES))
+    if dates and clocks and not any(table.keys[at] in TIMES for at in whole):
+        usual = [dates[0], clocks[0]]
+    elif whole:
+        usual = whole[:1]
+    elif clocks:
+        return _with_date(table, clocks[0], dates)
+    elif dates:
+        problem = "is a date with no time of day. Export the file with times to the minute."
+        raise table.cells(dates[0]).refusal(table.cells(dates[0]).matching(r"\d"), problem)
+    else:
+        raise NotATable(
+            f"{table.file} has no column of times among {table.names}. Set time for it in corrfl.toml."
+        )
+    in_utc = [[at for at in places if UTC_NAME.search(table.names[at])][:1] for places in (dates, clocks)]
+    pairs = [in_utc[0] + in_utc[1]] if all(in_utc) else []
+    return _zoned_twin(table, usual, [*([at] for at in whole), *pairs])
+
+
+def time_cells(table: Table, time: list[int], first_date: date | None = None) -> Cells:
+    *parts, clock = (table.cells(at) for at in time)
+    if parts:
+        day = pc.binary_join_element_wise(*(part.text for part in parts), "-")
+        # A spreadsheet may give the date a midnight of its own.
+        day = pc.replace_substring_regex(day, r"[T ]0?0:00(:00)?(\.0+)?$", "")
+    elif time[0] in _mostly(table, _CLOCK_ONLY):
+        day = _counted_days(table, clock, first_date)
+    else:
+        return clock
+    # A date with no time of day is no time.
+    text = pc.if_else(pc.equal(clock.text, ""), "", pc.binary_join_element_wise(day, clock.text, " "))
+    return Cells(table.file, " ".join(cells.name for cells in (*parts, clock)), text, table.lines)
+
+
+def _samples(table: Table) -> list[list[str]]:
+    return [[cell for cell in column[:SAMPLED_ROWS].to_pylist() if cell] for column in table.columns]
+
+
+def _mostly(table: Table, pattern: str) -> list[int]:
+    fits = re.compile(pattern, re.IGNORECASE).fullmatch
+    return [
+        at for at, cells in enumerate(_samples(table)) if 2 * sum(map(bool, map(fits, cells))) > len(cells)
+    ]
+
+
+def _is_timely(table: Table, at: int) -> bool:
+    return bool(TIME_NAME.search(table.names[at]))
+
+
+def _whole_times(table: Table, dates: list[int], preferred: tuple[str, ...]) -> list[int]:
+    """The columns with both a date and a time of day, the likeliest first."""
+
+    def preference(at: int) -> tuple[int, bool]:
+        key = table.keys[at]
+        return preferred.index(key) if key in preferred else len(preferred), not _is_timely(table, at)
+
+    timed = [
+        at for at, cells in enumerate(_samples(table)) if 2 * sum(map(looks_like_time, cells)) > len(cells)
+    ]
+    # Any counter can pass for Unix time, so a number needs a time's name or the first place.
+    counters = [at for at in _mostly(table, r"[\d.,e+]+") if at and preference(at) == (len(preferred), True)]
+    return sorted((at for at in timed if at not in dates + counters), key=preference)
+
+
+def _with_date(table: Table, clock: int, dates: list[int]) -> list[int]:
+    parts = [at for key in ("year", "month", "day") if (at := table.find(key)) is not None]
+    return [*(dates[:1] or (parts if len(parts) == 3 else [])), clock]
+
+
+def _zoned_twin(table: Table, usual: list[int], others: list[list[int]]) -> list[int]:
+    """A column that gives the same moments with their zone outranks one in local time."""
+    others = [other for other in others if other != usual]
+    head = table.take(np.arange(min(SAMPLED_ROWS, len(table.lines))))
+    local = _sampled_stamps(head, usual) if others else None
+    if local is None or not local.local.any():
+        return usual
+    for other in others:
+        if (zoned := _sampled_stamps(head, other)) is not None and not zoned.local.any():
+            # Zones differ by quarters of an hour. Times of arrival or of the export do not keep step.
+            apart_s = (zoned.seconds - local.seconds)[~np.isnan(zoned.seconds - local.seconds)]
+            in_step = np.abs(np.diff(apart_s)) <= 60
+            if len(in_step) and in_step.mean() > 0.8 and np.nanstd(zoned.seconds) > 0:
+                return other if np.median(np.abs((apart_s + 450) % 900 - 450)) <= 60 else usual
+    return usual
+
+
+def _sampled_stamps(head: Table, time: list[int]) -> Stamps | None:
+    cells = time_cells(head, time)
+    try:
+        stamps = read_stamps(cells, "day")
+    except InputError:
+        return None
+    local = stamps.local & ~np.isnan(stamps.seconds) & (not UTC_NAME.search(cells.name))
+    return Stamps(stamps.seconds, local)
+
+
+def _counted_days(table: Table, clock: Cells, first_date: date | None) -> pa.StringArray:
+    """Dates for times of day: by a column of day numbers, or else one more at each midnight."""
+    if first_date is None:
+        raise clock.refusal(
+            clock.matching(r"\d"),
+            "is a time of day, and the date is missing. Add a column of dates, or give the first row's: "
+            f'first_date = 2024-03-01 under [files."{table.file}"] in corrfl.toml.',
+        )
+    if (numbered := table.find("day", "daynumber", "dayno")) is not None:
+        numbers = rough_numbers(table.columns[numbered])
+        days = numbers - numbers[np.isfinite(numbers).argmax()]
+    else:
+        dated = pc.binary_join_element_wise("1970-01-01", clock.text, " ")
+        seconds = read_stamps(Cells(clock.file, clock.name, dated, clock.lines), None).seconds
+        timed, days = ~np.isnan(seconds), np.zeros(len(seconds))
+        days[timed] = np.cumsum(np.diff(seconds[timed], prepend=0) < -2 * 3600)
+    known = np.abs(days) < 100_000
+    counts, places = distinct(pa.array(np.where(known, days, 0).astype(np.int64)))
+    spelled = pa.array([str(np.datetime64(first_date) + int(count)) for count in counts], pa.string())
+    return pc.if_else(known, spelled.take(places), "?")
