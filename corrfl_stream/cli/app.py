@@ -13,6 +13,7 @@ from corrfl_stream.cli import (
     export,
     monitor,
     paper,
+    relearn,
     replay,
     roles,
     runs,
@@ -42,6 +43,7 @@ app.command(rich_help_panel="Services")(roles.trainer)
 app.command(rich_help_panel="Services")(roles.referee)
 app.command(rich_help_panel="Services")(monitor.monitor)
 app.command(rich_help_panel="Services")(topics.topics)
+app.command(rich_help_panel="Services")(relearn.relearn)
 app.command(rich_help_panel="Services")(compose.compose)
 
 

@@ -40,6 +40,7 @@ def office_at(minute):
     return said
 
 
+@pytest.mark.slow
 def test_motion_sensors_fail_while_co2_goes_on_and_their_rebuilt_model_arrives_over_mqtt(cluster, tmp_path):
     cluster.start("worker", "worker", *LEARNING)
     cluster.start("trainer", "trainer", *LEARNING)
@@ -91,6 +92,7 @@ def test_motion_sensors_fail_while_co2_goes_on_and_their_rebuilt_model_arrives_o
     assert not messages(cluster.kafka, topics.DEAD_LETTERS)
 
 
+@pytest.mark.slow
 def test_no_reading_is_lost_when_kafka_and_then_mosquitto_restart(cluster, tmp_path):
     with Mosquitto(tmp_path) as broker, Building("lab=lab-air", broker, cluster.kafka, tmp_path) as building:
 
@@ -128,6 +130,7 @@ def guarded_mosquitto(folder):
         yield broker, peer, certificate
 
 
+@pytest.mark.slow
 def test_from_a_scan_to_home_assistant_over_tls_with_a_password(cluster, tmp_path, monkeypatch):
     def corrfl(*arguments):
         return subprocess.run([*CORRFL, *map(str, arguments)], capture_output=True, text=True, timeout=60)

@@ -1,15 +1,19 @@
 import sys
 from pathlib import Path
 
+import pytest
+
 from corrfl_producers.load import load_rooms
 from tests.live.chaos import TIMEOUT, chaos, check
 from tests.live.stack import Cluster, wait_for
 
 
+@pytest.mark.slow
 def test_killing_every_service_and_the_broker_loses_and_doubles_nothing(tmp_path):
     assert chaos(tmp_path, kills=6, seed=0, broker_down_s=0) == []
 
 
+@pytest.mark.slow
 def test_the_checker_fails_when_outputs_commit_before_the_journal(tmp_path, tiny_data, monkeypatch):
     monkeypatch.setenv("DIED_FILE", str(tmp_path / "died"))
     broken = [sys.executable, str(Path(__file__).with_name("broken_commit.py"))]

@@ -54,7 +54,3 @@ def test_readings_and_labels_alone_are_enough_and_junk_among_them_stops_nothing(
 
         assert "Drop --group" in refused("worker", "--group", "m1")
         assert "No replay runs" in refused("outage", "m3", "--for", "1h")
-        cluster.services["worker"].process.terminate()
-        assert "--mdf 10 does not fit the checkpoint of worker, which has 1" in refused(
-            "worker", "--mdf", "10"
-        )

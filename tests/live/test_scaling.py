@@ -21,6 +21,7 @@ def owned(cluster, name):
     return json.loads(said[-1].partition("partitions")[2]) if said else None
 
 
+@pytest.mark.slow
 def test_adding_and_removing_workers_and_trainers_mid_run_loses_nothing(tmp_path):
     write_simulated(data := tmp_path / "data", 2, 4, 0)
     rooms = load_rooms(data)

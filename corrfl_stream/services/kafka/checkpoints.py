@@ -6,48 +6,29 @@ what the clock said; the records themselves are still on the input topics. Keys 
 the next, so that compaction bounds the topic.
 """
 
-import json
 import struct
 import time
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import count, islice, takewhile
 from typing import Any
 
 from aiokafka import TopicPartition
-from pydantic import BaseModel
 
 from corrfl_schemas import topics
-from corrfl_schemas.errors import InputError
-from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.sink import Outgoing, send
 from corrfl_stream.settings.network import Kafka
+from corrfl_stream.state.checkpoint import JournalEntry, Manifest, Shape, Step
+from corrfl_stream.state.checkpoint import check_fit as check_fit
+from corrfl_stream.state.stored import VERSION
 
-VERSION = 1
 CHUNK_BYTES = 500_000
 CHUNKS_A_TRANSACTION = 16
 STUCK_S = 60
 _LENGTH = struct.Struct("<I")
-
-Step = tuple[float, bool, dict[str, int]]
-"""The clock, whether the role was told that it had caught up, and the next offset of each topic read."""
-
-
-class Manifest(BaseModel):
-    version: int = VERSION
-    generation: int = 0
-    chunks: int = 0
-    recipe: Recipe
-    partitions: int
-    offsets: dict[str, int]
-    now_s: float = 0
-    dead_letters: int = 0
-
-
-class _Entry(BaseModel):
-    generation: int
-    steps: list[Step]
+_SHAPE_KEY = b"/shape"
+"""On partition 0: the shape for which `corrfl relearn` has allowed services to drop what they learned."""
 
 
 @dataclass
@@ -64,86 +45,105 @@ class Checkpoints:
     partition: int
     generation: int = 0
     entries: int = 0
-    _place: Any = field(init=False)
-
-    def __post_init__(self) -> None:
-        self._place = TopicPartition(topics.CHECKPOINTS, self.partition)
 
     @property
-    def _bookmark(self) -> str:
+    def place(self) -> Any:
+        return TopicPartition(topics.CHECKPOINTS, self.partition)
+
+    @property
+    def bookmark(self) -> str:
         """The consumer group whose offset says where the current checkpoint starts."""
         return f"corrfl-{self.service}.checkpoints"
 
-    def _key(self, *names: object) -> bytes:
-        return "/".join(map(str, (self.service, self.partition, *names))).encode()
+    @property
+    def fence(self) -> str:
+        """The transactional id of whoever writes them."""
+        return f"corrfl-{self.service}.{self.partition}"
 
-    def _to_records(self, records: list[tuple[bytes, bytes]]) -> Outgoing:
-        return {(topics.CHECKPOINTS, self.partition): records}
+    def key(self, *names: object) -> bytes:
+        return "/".join(map(str, (self.service, self.partition, *names))).encode()
 
     def journal(self, steps: list[Step]) -> Outgoing:
         """The next entry, to commit together with the outputs of its steps."""
         self.entries += 1
-        entry = _Entry(generation=self.generation, steps=steps)
-        return self._to_records([(self._key("journal", self.entries), entry.model_dump_json().encode())])
+        entry = JournalEntry(version=VERSION, generation=self.generation, steps=list(steps))
+        return {self.place: [(self.key("journal", self.entries), entry.model_dump_json().encode())]}
 
-    async def write(self, producer: Any, manifest: Manifest, parts: Iterable[bytes]) -> None:
-        generation, first_offset, written = self.generation + 1, None, 0
-        records = ((self._key("state", generation % 2, i), chunk) for i, chunk in enumerate(_chunks(parts)))
+    async def stage(self, producer: Any, manifest: Manifest, parts: Iterable[bytes]) -> "Staged":
+        """Write the state to the slot that is not in use."""
+        generation, offsets, written = self.generation + 1, [], 0
+        records = ((self.key("state", generation % 2, i), chunk) for i, chunk in enumerate(_chunks(parts)))
         while some := list(islice(records, CHUNKS_A_TRANSACTION)):
             await producer.begin_transaction()
-            landed = await send(producer, self._to_records(some))
+            offsets.append((await send(producer, {self.place: some}))[0].offset)
             await producer.commit_transaction()
-            first_offset, written = (
-                landed[0].offset if first_offset is None else first_offset,
-                written + len(some),
-            )
-        value = manifest.model_copy(update={"generation": generation, "chunks": written}).model_dump_json()
-        await producer.begin_transaction()
-        await send(producer, self._to_records([(self._key("manifest"), value.encode())]))
-        await producer.send_offsets_to_transaction({self._place: first_offset}, self._bookmark)
-        await producer.commit_transaction()
-        self.generation, self.entries = generation, 0
-
-    async def read(self, recipe: Recipe, partitions: int) -> Saved | None:
-        """Call after fencing the previous writer."""
-        latest = await self._latest()
-        if (value := latest.get(self._key("manifest"))) is None:
-            return None
-        if (version := json.loads(value).get("version")) != VERSION:
-            raise InputError(
-                f"The checkpoint of {self.service} has format {version}, and this release reads {VERSION}. "
-                "Upgrade corrfl-stream."
-            )
-        manifest = Manifest.model_validate_json(value)
-        check_fit(f"the checkpoint of {self.service}", manifest.recipe, recipe)
-        if manifest.partitions != partitions:
-            raise InputError(
-                f"The checkpoint of {self.service} is for {manifest.partitions} partitions, and there are "
-                f"{partitions}, which moves rooms away from their state. Start on new topics."
-            )
-        self.generation = manifest.generation
-        values = takewhile(bool, (latest.get(self._key("journal", i), b"") for i in count(1)))
-        entries = list(
-            takewhile(lambda e: e.generation == self.generation, map(_Entry.model_validate_json, values))
+            written += len(some)
+        return Staged(
+            self, manifest.model_copy(update={"generation": generation, "chunks": written}), offsets[0]
         )
-        self.entries = len(entries)
-        chunks = (latest.pop(self._key("state", self.generation % 2, i)) for i in range(manifest.chunks))
-        return Saved(manifest, _parts(chunks), [step for entry in entries for step in entry.steps])
 
-    async def _latest(self) -> dict[bytes, bytes]:
-        latest: dict[bytes, bytes] = {}
-        prefix, end, heard_s = self._key(""), None, time.monotonic()
-        async with clients.consumer(self.kafka, group_id=self._bookmark) as consumer:
-            consumer.assign([self._place])
-            # To the high watermark: another service's open transaction may hide our last commit.
-            while end is None or await consumer.position(self._place) < end:
-                for records in (await consumer.getmany(timeout_ms=20)).values():
-                    latest |= {r.key: r.value for r in records if r.key and r.key.startswith(prefix)}
-                    heard_s = time.monotonic()
-                if time.monotonic() - heard_s > STUCK_S:
-                    raise TimeoutError(f"a transaction hangs on {topics.CHECKPOINTS}; see docs/guarantees.md")
-                end = consumer.highwater(self._place) if end is None else end
-        return latest
+    async def read(self) -> Saved | None:
+        """To go on from it, call after fencing the previous writer."""
+        latest = await _latest(self.kafka, self.place, self.key(""), self.bookmark)
+        if (value := latest.get(self.key("manifest"))) is None:
+            return None
+        what = f"The checkpoint of {self.service}"
+        manifest = Manifest.read(value, what)
+        self.generation = manifest.generation
+        values = takewhile(bool, (latest.get(self.key("journal", i), b"") for i in count(1)))
+        journal = (JournalEntry.read(value, what) for value in values)
+        entries = list(takewhile(lambda entry: entry.generation == self.generation, journal))
+        self.entries = len(entries)
+        chunks = (latest.pop(self.key("state", manifest.generation % 2, i)) for i in range(manifest.chunks))
+        return Saved(manifest, _parts(chunks), [Step(*step) for entry in entries for step in entry.steps])
+
+
+@dataclass(frozen=True)
+class Staged:
+    checkpoints: Checkpoints
+    manifest: Manifest
+    first_offset: int
+
+
+async def make_current(producer: Any, staged: Sequence[Staged], outputs: Outgoing) -> None:
+    """One service's staged checkpoints, all or none, together with the outputs."""
+    manifests: Outgoing = {
+        s.checkpoints.place: [(s.checkpoints.key("manifest"), s.manifest.model_dump_json().encode())]
+        for s in staged
+    }
+    await producer.begin_transaction()
+    await send(producer, outputs | manifests)
+    starts = {each.checkpoints.place: each.first_offset for each in staged}
+    await producer.send_offsets_to_transaction(starts, staged[0].checkpoints.bookmark)
+    await producer.commit_transaction()
+    for each in staged:
+        each.checkpoints.generation, each.checkpoints.entries = each.manifest.generation, 0
+
+
+async def allow_shape(kafka: Kafka, shape: Shape) -> None:
+    async with clients.producer(kafka) as producer:
+        await send(producer, {(topics.CHECKPOINTS, 0): [(_SHAPE_KEY, shape.model_dump_json().encode())]})
+
+
+async def allowed_shape(kafka: Kafka) -> Shape | None:
+    value = (await _latest(kafka, TopicPartition(topics.CHECKPOINTS, 0), _SHAPE_KEY)).get(_SHAPE_KEY)
+    return Shape.read(value, "The order of `corrfl relearn`") if value else None
+
+
+async def _latest(kafka: Kafka, place: Any, prefix: bytes, bookmark: str | None = None) -> dict[bytes, bytes]:
+    latest: dict[bytes, bytes] = {}
+    end, heard_s = None, time.monotonic()
+    async with clients.consumer(kafka, group_id=bookmark) as consumer:
+        consumer.assign([place])
+        # To the high watermark: another service's open transaction may hide our last commit.
+        while end is None or await consumer.position(place) < end:
+            for records in (await consumer.getmany(timeout_ms=20)).values():
+                latest |= {r.key: r.value for r in records if r.key and r.key.startswith(prefix)}
+                heard_s = time.monotonic()
+            if time.monotonic() - heard_s > STUCK_S:
+                raise TimeoutError(f"a transaction hangs on {topics.CHECKPOINTS}; see docs/guarantees.md")
+            end = consumer.highwater(place) if end is None else end
+    return latest
 
 
 async def services_with_state(kafka: Kafka) -> list[str]:
@@ -152,15 +152,6 @@ async def services_with_state(kafka: Kafka) -> list[str]:
         groups = [group for group, *_ in await admin.list_consumer_groups()]
     ours = (group.removeprefix("corrfl-") for group in groups if group.startswith("corrfl-"))
     return sorted({group.removesuffix(".checkpoints") for group in ours})
-
-
-def check_fit(what: str, saved: Recipe, wanted: Recipe) -> None:
-    for name, value in asdict(saved).items():
-        if (given := getattr(wanted, name)) != value:
-            flag = "--" + name.removesuffix("_min")
-            raise InputError(
-                f"{flag} {given} does not fit {what}, which has {value}. Use that, or start afresh."
-            )
 
 
 def _chunks(parts: Iterable[bytes]) -> Iterator[bytes]:

@@ -13,7 +13,8 @@ from aiokafka.coordinator.assignors.range import RangePartitionAssignor
 
 from corrfl_schemas import topics
 from corrfl_stream.services.kafka import clients
-from corrfl_stream.services.kafka.runner import Job, Runner
+from corrfl_stream.services.kafka.recovery import Job
+from corrfl_stream.services.kafka.runner import Runner
 from corrfl_stream.services.lifecycle import Lifecycle
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from corrfl_stream.roles.core.role import Role
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.checkpoints import services_with_state
 from corrfl_stream.services.kafka.consumer_group import Membership
-from corrfl_stream.services.kafka.runner import Job
+from corrfl_stream.services.kafka.recovery import Job
 from corrfl_stream.services.kafka.watch import with_topics
 from corrfl_stream.services.lifecycle import Lifecycle, serve
 from corrfl_stream.settings.network import Kafka, Serving

@@ -15,7 +15,6 @@ EVERY_S = 2.0
 class Meter:
     service: str
     partition: int
-    dead_letters: int = 0
     step_s: float = 0
     delay_s: float = 0
     rebuild_s: float | None = None
@@ -29,7 +28,7 @@ class Meter:
         if any(event.kind == "group_missing" for event in events):
             self.rebuild_s = step_s
 
-    def reports(self, lag_records: int) -> list[Message]:
+    def reports(self, lag_records: int, dead_letters: int, lost_inputs: int) -> list[Message]:
         if time.monotonic() - self.reported_s < EVERY_S:
             return []
         report = ServiceReport(
@@ -39,7 +38,8 @@ class Meter:
             lag_records=lag_records,
             step_s=self.step_s,
             delay_s=self.delay_s,
-            dead_letters=self.dead_letters,
+            dead_letters=dead_letters,
+            lost_inputs=lost_inputs,
             rebuild_s=self.rebuild_s,
         )
         self.reported_s, self.step_s, self.delay_s = time.monotonic(), 0, 0

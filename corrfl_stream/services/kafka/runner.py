@@ -2,7 +2,7 @@
 
 For every batch:
 
-1. Step the role, and add the batch's offsets and clock to the journal in memory.
+1. Step the role, and add the batch's offsets and clocks to the journal in memory.
 2. In one transaction, write the role's outputs and the journal. Either both count or neither does.
 3. Only then send heartbeats and running totals, outside the transaction. They may be lost or repeated.
 
@@ -17,22 +17,23 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from contextlib import AsyncExitStack, suppress
 from typing import Any
 
-from corrfl_schemas.control import FINISHED, Clock, Position
-from corrfl_schemas.decode import decode
-from corrfl_schemas.liveness import DeadLetter, Event
-from corrfl_schemas.messages import Message, SignOfLife, topic_of
-from corrfl_stream.roles.core.role import Role
+from aiokafka.errors import OffsetOutOfRangeError
+
+from corrfl_schemas.control import FINISHED, Clock, Position, Roster
+from corrfl_schemas.liveness import Event
+from corrfl_schemas.messages import Message, SignOfLife
 from corrfl_stream.services.kafka import clients
-from corrfl_stream.services.kafka.checkpoints import Checkpoints, Manifest, Step
+from corrfl_stream.services.kafka.checkpoints import Checkpoints, make_current
 from corrfl_stream.services.kafka.clock import HELD_REPLAY_S, ListeningClock
 from corrfl_stream.services.kafka.feed import Batch, Feed
 from corrfl_stream.services.kafka.meter import Meter
+from corrfl_stream.services.kafka.moving import OTHER_LANES_S, read_after_move
+from corrfl_stream.services.kafka.recovery import Job, recover
 from corrfl_stream.services.kafka.sink import SEND_TIMEOUT_S, Outgoing, send, to_records
-from corrfl_stream.settings.network import Kafka
+from corrfl_stream.state.checkpoint import Step
 
 log = logging.getLogger(__name__)
 
@@ -45,13 +46,6 @@ CHECKPOINT_EVERY_S = 3600.0
 """A checkpoint is written once replaying the journal would take that work, or after this time."""
 
 
-@dataclass(frozen=True)
-class Job:
-    kafka: Kafka
-    partitions: int
-    make_role: Callable[[], Role[Any]]
-
-
 class Runner:
     def __init__(self, job: Job, partition: int) -> None:
         self.job, self.partition = job, partition
@@ -59,11 +53,11 @@ class Runner:
         self.checkpoints = Checkpoints(job.kafka, self.role.name, partition)
         self.meter = Meter(self.role.name, partition)
         self.clock = ListeningClock(0, time.monotonic())
-        self.offsets: dict[str, int] = {}
         self.unwritten: list[Step] = []
         self.running = False
         self._work_s = self._checkpoint_cost_s = self._checkpointed_s = self._swept_s = self._reported_s = 0.0
         self._checkpointed_rooms = 0
+        self._rosters_changed = False
         self._position: int | None = None
 
     @property
@@ -71,46 +65,42 @@ class Runner:
         return self.running and not self.clock.cut_off
 
     async def run(self, stopping: asyncio.Event, connected: Callable[[], None]) -> None:
-        """Until `stopping` is set. Raises if the broker is lost or another copy takes over."""
-        kafka, name = self.job.kafka, self.role.name
+        """Until `stopping` is set, or it has to recover. Raises if it is cut off or fenced."""
+        kafka = self.job.kafka
         async with AsyncExitStack() as stack:
             async with asyncio.timeout(SEND_TIMEOUT_S):
                 self.plain = await stack.enter_async_context(clients.producer(kafka))
                 await self._say(self.role.greeting())
-                fence = f"corrfl-{name}.{self.partition}"
-                self.transactional = await stack.enter_async_context(clients.producer(kafka, fence))
-                consumer = await stack.enter_async_context(clients.consumer(kafka))
+                fenced = clients.producer(kafka, self.checkpoints.fence)
+                self.transactional = await stack.enter_async_context(fenced)
+                consumer = await stack.enter_async_context(clients.consumer(kafka, reset="none"))
             await self._recover(consumer)
             self.running = True
             connected()
-            while not stopping.is_set():
-                await self._turn()
+            # Records have gone from under it. Recovering from a fresh checkpoint will tell which.
+            with suppress(OffsetOutOfRangeError):
+                while not stopping.is_set() and not self._leaves_other_lanes():
+                    await self._turn()
             await self._checkpoint()
             await self._report()
 
     async def _recover(self, consumer: Any) -> None:
-        role = self.role
-        saved = await self.checkpoints.read(role.recipe, self.job.partitions)
-        self.offsets = dict(saved.manifest.offsets) if saved else {}
-        self.feed = Feed(consumer, role.inputs, self.partition, self.offsets)
-        if saved:
-            timeouts, precision = role.timeouts, role.precision
-            await asyncio.to_thread(role.restore, saved.parts)
-            self.meter.dead_letters, self.clock.now_s = saved.manifest.dead_letters, saved.manifest.now_s
-            for step in saved.steps:
-                await asyncio.to_thread(self._step, await self.feed.again(step[2]), step)
-                self.clock.now_s = step[0]
-            role.timeouts, role.precision = timeouts, precision
-            log.info(
-                "%s resumed partition %d after %d journalled batches",
-                role.name,
-                self.partition,
-                len(saved.steps),
-            )
+        saved = await read_after_move(self.job, self.checkpoints, self.transactional, consumer)
+        self.progress = progress = await recover(self.job, self.checkpoints, saved, consumer)
+        self.role, self.clock.now_s = progress.role, progress.now_s
+        self.feed = Feed(consumer, self.partition, progress.offsets)
         await self._checkpoint()
-        await self._say(role.reminders())
-        if role.rooms:
+        await self._say(self.role.reminders())
+        if self.role.rooms:
             self.clock.pause(time.monotonic())
+
+    def _leaves_other_lanes(self) -> bool:
+        progress = self.progress
+        if progress.moved_at_s and time.time() - progress.moved_at_s > OTHER_LANES_S and self.feed.caught_up:
+            progress.offsets = {topic: progress.offsets[topic] for topic in self.role.inputs}
+            progress.moved_at_s = None
+            return True
+        return False
 
     async def _turn(self) -> None:
         began_s = time.monotonic()
@@ -122,7 +112,8 @@ class Runner:
         urgent = False
         if batch or sweep:
             self._swept_s = fetched_s if sweep else self._swept_s
-            step = (now_s, sweep, {topic: records[-1].offset + 1 for topic, records in batch.items()})
+            moved = dict(sorted((await self.feed.offsets()).items() - self.progress.offsets.items()))
+            step = Step(now_s, sweep, moved, int(time.time() + 30) // 60)
             outputs, signs, events = await asyncio.to_thread(self._work, batch, step)
             self.unwritten.append(step)
             if outputs or len(self.unwritten) > MOST_UNWRITTEN_STEPS:
@@ -138,38 +129,22 @@ class Runner:
         if urgent or fetched_s - self._reported_s >= REPORT_S:
             await self._report()
         overworked = self._work_s > max(CHECKPOINT_WORK_S, 20 * self._checkpoint_cost_s)
-        # A new room may have started warm, from a file that a later start might not have.
-        grown = len(self.role.rooms) > self._checkpointed_rooms
-        if overworked or grown or fetched_s - self._checkpointed_s > CHECKPOINT_EVERY_S:
+        # A new room may have started warm, from a file that a later start might not have. And `corrfl export`
+        # reads checkpoints, where it must not find what has retired.
+        changed = self._rosters_changed or len(self.role.rooms) != self._checkpointed_rooms
+        if overworked or changed or fetched_s - self._checkpointed_s > CHECKPOINT_EVERY_S:
             await self._checkpoint()
         if not self.feed.lag_records:
             await asyncio.sleep(began_s + PACE_S - time.monotonic())
 
-    def _step(self, batch: Batch, step: Step) -> list[Message]:
-        now_s, sweep, offsets = step
-        role, messages = self.role, []
-        for topic in role.inputs:
-            wanted = {key: role.wants(topic, key) for key in {record.key for record in batch.get(topic, ())}}
-            messages += decode(topic, [record for record in batch.get(topic, ()) if wanted[record.key]])
-        for clock in (message for message in messages if isinstance(message, Clock)):
-            self.clock.pause(time.monotonic(), 0 if clock.started_at_s else HELD_REPLAY_S)
-        out = role.step(map(self._if_ours, messages), now_s, sweep)
-        self.offsets |= offsets
-        self.meter.dead_letters += sum(isinstance(message, DeadLetter) for message in out)
-        return [m.model_copy(update={"service": role.name}) if isinstance(m, DeadLetter) else m for m in out]
-
-    def _if_ours(self, message: Message) -> Message:
-        room = getattr(message, "room", None)
-        if not room or (right := clients.partition_of(room, self.job.partitions)) == self.partition:
-            return message
-        reason = (
-            f"on partition {self.partition}, not {right}: use the room as key, and the murmur2 partitioner"
-        )
-        return DeadLetter(topic=topic_of(message), room=room, reason=reason)
-
     def _work(self, batch: Batch, step: Step) -> tuple[Outgoing, Outgoing, list[Event]]:
         began_s = time.thread_time()
-        out = self._step(batch, step)
+        messages = self.progress.decode(batch)
+        for message in messages:
+            if isinstance(message, Clock):
+                self.clock.pause(time.monotonic(), 0 if message.started_at_s else HELD_REPLAY_S)
+            self._rosters_changed |= isinstance(message, Roster) and self.role.name.startswith("worker")
+        out = self.progress.step(messages, step)
         self._work_s += time.thread_time() - began_s + 0.0002
         signs: list[Message] = [message for message in out if isinstance(message, SignOfLife)]
         outputs: list[Message] = [message for message in out if not isinstance(message, SignOfLife)]
@@ -188,21 +163,17 @@ class Runner:
 
     async def _checkpoint(self) -> None:
         began_s, began_cpu_s = time.monotonic(), time.thread_time()
-        manifest = Manifest(
-            recipe=self.role.recipe,
-            partitions=self.job.partitions,
-            offsets=self.offsets,
-            now_s=self.clock.now_s,
-            dead_letters=self.meter.dead_letters,
-        )
         async with asyncio.timeout(SEND_TIMEOUT_S + len(self.role.rooms) / 10):
-            await self.checkpoints.write(self.transactional, manifest, self.role.save())
-        self.unwritten, self._work_s, self._checkpointed_rooms = [], 0, len(self.role.rooms)
+            staged = await self.progress.stage(self.transactional)
+            await make_current(self.transactional, [staged], self._to_records(self.progress.news))
+        self.unwritten, self.progress.news, self._work_s = [], [], 0
+        self._checkpointed_rooms, self._rosters_changed = len(self.role.rooms), False
         self._checkpointed_s, self._checkpoint_cost_s = began_s, time.thread_time() - began_cpu_s
 
     async def _report(self) -> None:
-        self._reported_s = time.monotonic()
-        messages = self.role.reports() + self.meter.reports(self.feed.lag_records)
+        self._reported_s, progress = time.monotonic(), self.progress
+        messages = self.role.reports()
+        messages += self.meter.reports(self.feed.lag_records, progress.dead_letters, progress.lost_inputs)
         elapsed_min = self.role.elapsed_min()
         if elapsed_min is not None and not elapsed_min == self._position == FINISHED:
             messages.append(

@@ -1,0 +1,27 @@
+"""The command that lets the services start learning afresh."""
+
+import asyncio
+
+from corrfl_stream.cli.sections import with_settings
+from corrfl_stream.settings.learning import Learning
+from corrfl_stream.settings.network import Kafka
+
+
+@with_settings
+def relearn(*, learning: Learning, kafka: Kafka) -> None:
+    """Let the services drop their models for another --preset or --horizon. All other data stays."""
+    from corrfl_stream.services.kafka.checkpoints import allow_shape
+    from corrfl_stream.services.kafka.clients import DENIALS, denied, prepare_topics
+    from corrfl_stream.services.lifecycle import quiet_kafka_logs
+    from corrfl_stream.state.checkpoint import Shape
+
+    quiet_kafka_logs()
+    asyncio.run(prepare_topics(kafka))
+    try:
+        asyncio.run(allow_shape(kafka, shape := Shape.under(learning.recipe)))
+    except DENIALS as error:
+        raise denied(error) from None
+    print(
+        f"Now start the workers and the trainer with {' '.join(shape.flags)}. "
+        "Each that has learned under other values starts afresh."
+    )

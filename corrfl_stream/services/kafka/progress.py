@@ -1,0 +1,90 @@
+"""A role on one partition, and how far it has read: all that a checkpoint holds."""
+
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import Any
+
+from corrfl_schemas.decode import decode
+from corrfl_schemas.liveness import DeadLetter
+from corrfl_schemas.messages import Message, topic_of
+from corrfl_stream.roles.core.role import Role
+from corrfl_stream.services.kafka.checkpoints import Checkpoints, Staged
+from corrfl_stream.services.kafka.clients import partition_of
+from corrfl_stream.services.kafka.feed import Batch
+from corrfl_stream.state.checkpoint import Manifest, Step
+from corrfl_stream.state.roles import save
+from corrfl_stream.state.stored import VERSION
+from corrfl_stream.state.warm_start import Recipe
+
+
+@dataclass
+class Progress:
+    """Its fields are those of the `Manifest`."""
+
+    role: Role[Any]
+    checkpoints: Checkpoints
+    partitions: int
+    offsets: dict[str, int] = field(default_factory=dict)
+    topic_ids: dict[str, str] = field(default_factory=dict)
+    moved_at_s: float | None = None
+    now_s: float = 0
+    dead_letters: int = 0
+    lost_inputs: int = 0
+    news: list[Message] = field(default_factory=list)
+    """What recovering had to say, to commit with the next checkpoint."""
+
+    @property
+    def partition(self) -> int:
+        return self.checkpoints.partition
+
+    def decode(self, batch: Batch) -> list[Message]:
+        messages: list[Message] = []
+        for topic in self.role.inputs:
+            records = self._records(topic, batch)
+            wanted = {key: self.role.wants(topic, key) for key in {record.key for record in records}}
+            messages += decode(topic, [record for record in records if wanted[record.key]])
+        return messages
+
+    def _records(self, topic: str, batch: Batch) -> list[Any]:
+        if self.moved_at_s is None:
+            return batch.get(topic, [])
+        # A room's records may lie on any partition for now. The others' are left to their new owners.
+        records = [r for lane, some in batch.items() if lane.partition("@")[0] == topic for r in some]
+        return sorted(filter(self._is_ours, records), key=attrgetter("timestamp"))
+
+    def _is_ours(self, record: Any) -> bool:
+        room = (record.key or b"").partition(b"/")[0].decode(errors="replace")
+        return bool((partition_of(room, self.partitions) if room else record.partition) == self.partition)
+
+    def step(self, messages: list[Message], step: Step) -> list[Message]:
+        role = self.role
+        out = role.step(map(self._if_ours, messages), step.now_s, step.caught_up, step.clock_min)
+        self.offsets |= step.offsets
+        self.now_s = step.now_s
+        self.dead_letters += sum(isinstance(message, DeadLetter) for message in out)
+        return [m.model_copy(update={"service": role.name}) if isinstance(m, DeadLetter) else m for m in out]
+
+    def _if_ours(self, message: Message) -> Message:
+        room = getattr(message, "room", None)
+        if not room or (right := partition_of(room, self.partitions)) == self.partition:
+            return message
+        reason = (
+            f"on partition {self.partition}, not {right}: use the room as key, and the murmur2 partitioner"
+        )
+        return DeadLetter(topic=topic_of(message), room=room, reason=reason)
+
+    async def stage(self, producer: Any) -> Staged:
+        manifest = Manifest(
+            version=VERSION,
+            generation=0,
+            chunks=0,
+            recipe=Recipe.of(self.role.recipe),
+            partitions=self.partitions,
+            offsets=self.offsets,
+            topic_ids=self.topic_ids,
+            moved_at_s=self.moved_at_s,
+            now_s=self.now_s,
+            dead_letters=self.dead_letters,
+            lost_inputs=self.lost_inputs,
+        )
+        return await self.checkpoints.stage(producer, manifest, save(self.role))

@@ -1,0 +1,123 @@
+"""From a checkpoint and its journal back to a running role, whatever has become of its input and settings."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from corrfl_schemas.errors import InputError
+from corrfl_schemas.liveness import Event
+from corrfl_stream.roles.afresh import UNSHAPED, start_afresh
+from corrfl_stream.roles.core.role import Role
+from corrfl_stream.services.kafka.checkpoints import Checkpoints, Saved, allowed_shape
+from corrfl_stream.services.kafka.feed import Feed, place_of
+from corrfl_stream.services.kafka.metadata import describe
+from corrfl_stream.services.kafka.progress import Progress
+from corrfl_stream.settings.network import Kafka
+from corrfl_stream.state.checkpoint import Shape, misfit
+from corrfl_stream.state.roles import carry_over, restore
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Job:
+    kafka: Kafka
+    partitions: int
+    make_role: Callable[[], Role[Any]]
+
+
+async def topic_ids(job: Job, consumer: Any, inputs: Iterable[str]) -> dict[str, str]:
+    """Call after fencing. It raises if the job is out of date, which then must not write a checkpoint."""
+    facts = await describe(consumer, names := list(inputs))
+    if any(name not in facts or facts[name].partitions != job.partitions for name in names):
+        raise ConnectionError("its topics are changing")
+    return {name: topic.id for name, topic in facts.items() if topic.id}
+
+
+async def recover(job: Job, checkpoints: Checkpoints, saved: Saved | None, consumer: Any) -> Progress:
+    role = job.make_role()
+    ids = await topic_ids(job, consumer, role.inputs)
+    if not saved:
+        starts = await _bounds(consumer.beginning_offsets, role.inputs, checkpoints.partition)
+        return Progress(role, checkpoints, job.partitions, starts, ids)
+    manifest, old = saved.manifest, job.make_role()
+    old.recipe = manifest.recipe.working({})
+    if afresh := await _starts_afresh(job.kafka, old, role):
+        vars(old)["warm"] = {}
+    await asyncio.to_thread(restore, old, saved.parts)
+    kept = manifest.model_dump(exclude={"version", "generation", "chunks", "recipe"})
+    progress = Progress(old, checkpoints, **kept)
+    losses = await _replay(progress, saved, ids, consumer)
+    if afresh:
+        log.warning("%s starts learning afresh on partition %d", role.name, progress.partition)
+        await asyncio.to_thread(start_afresh, old, role, progress.now_s)
+    else:
+        await asyncio.to_thread(carry_over, old, role)
+    progress.role, progress.topic_ids = role, ids
+    if losses:
+        _tell_losses(progress, losses)
+    log.info(
+        "%s resumed partition %d after %d journalled batches", role.name, progress.partition, len(saved.steps)
+    )
+    return progress
+
+
+async def _starts_afresh(kafka: Kafka, old: Role[Any], new: Role[Any]) -> bool:
+    """Raises if what was learned does not fit, and the user has not said to drop it."""
+    if new.name in UNSHAPED or not (
+        reason := misfit(f"the checkpoint of {new.name}", old.recipe, new.recipe)
+    ):
+        return False
+    wanted, allowed = Shape.under(new.recipe), await allowed_shape(kafka)
+    if not allowed or allowed.flags != wanted.flags:
+        raise InputError(
+            f"{reason} Use that, or start learning afresh, which keeps all other data: run "
+            f"`{kafka.command('relearn', *wanted.flags)}`, and start this again."
+        )
+    return True
+
+
+async def _bounds(ask: Any, lanes: Iterable[str], partition: int) -> dict[str, int]:
+    places = {lane: place_of(lane, partition) for lane in lanes}
+    answer = await ask(list(places.values()))
+    return {lane: answer[place] for lane, place in places.items()}
+
+
+async def _replay(progress: Progress, saved: Saved, ids: dict[str, str], consumer: Any) -> dict[str, str]:
+    """Step through the journal with the records that are still there. Returns, by lane, what was lost."""
+    lanes = list(dict.fromkeys([*progress.role.inputs, *progress.offsets]))
+    starts = await _bounds(consumer.beginning_offsets, lanes, progress.partition)
+    ends = await _bounds(consumer.end_offsets, lanes, progress.partition)
+    first = starts | progress.offsets
+    last = first | {lane: offset for step in saved.steps for lane, offset in step.offsets.items()}
+    losses, new = {}, set()
+    for lane in lanes:
+        topic = lane.partition("@")[0]
+        # Without ids, a new topic shows only while it is shorter than the old one was.
+        ids_differ = len({ids.get(topic), progress.topic_ids.get(topic)} - {None}) > 1
+        if ids_differ or ends[lane] < last[lane]:
+            new.add(lane)
+            losses[lane] = f"{topic} was deleted and made again"
+        elif starts[lane] > first[lane]:
+            losses[lane] = f"{starts[lane] - first[lane]} records of {topic} expired or were deleted"
+    progress.offsets = {lane: starts[lane] if lane in losses else first[lane] for lane in lanes}
+    feed = Feed(consumer, progress.partition, progress.offsets)
+    for step in saved.steps:
+        left = {lane: at for lane, at in step.offsets.items() if lane not in new and at > starts[lane]}
+        messages = progress.decode(await feed.again(left))
+        await asyncio.to_thread(progress.step, messages, step._replace(offsets=left))
+    return losses
+
+
+def _tell_losses(progress: Progress, losses: dict[str, str]) -> None:
+    role, what = progress.role, "; ".join(dict.fromkeys(losses.values()))
+    detail = f"Input of the {role.name} is lost: {what}. It goes on with what it had learned."
+    log.error("Partition %d: %s", progress.partition, detail)
+    progress.lost_inputs += 1
+    progress.news += [
+        Event(kind="input_lost", room=name, time=room.frontier, detail=detail)
+        for name, room in role.rooms.items()
+    ]
+    role.lose_input({lane.partition("@")[0] for lane in losses})

@@ -1,0 +1,232 @@
+"""What happens to topics, partitions and settings over a building's years.
+
+The tests share one broker, and each leaves the services running for the next.
+"""
+
+import asyncio
+import json
+import re
+import shlex
+import subprocess
+
+import numpy as np
+import pytest
+from aiokafka import TopicPartition
+from aiokafka.admin import NewPartitions, NewTopic, RecordsToDelete
+
+from corrfl_schemas import topics
+from corrfl_schemas.fields import to_iso
+from corrfl_stream.demo.processes import stop
+from corrfl_stream.services.kafka import clients
+from corrfl_stream.services.kafka.metadata import describe
+from corrfl_stream.services.kafka.peek import worker_rooms
+from corrfl_stream.services.kafka.sink import send
+from tests.live.stack import CORRFL, Cluster, get, messages, wait_for
+from tests.rooms import START, small_room
+
+pytestmark = pytest.mark.slow
+
+DATA = small_room(1500)
+ROOMS = ("lab", "shop")
+"""Twins, which get the same readings."""
+BLAME = {"room_silent", "group_missing", "labels_missing"}
+
+
+class Twins:
+    def __init__(self, cluster):
+        self.cluster, self.kafka, self.minute, self.partitions = cluster, cluster.kafka, 0, 1
+        self.settings = ["--mdf", 1, "--warmup", "1h"]
+
+    def start(self, *names):
+        for name in names:
+            self.cluster.start(name, name, *self.settings)
+        self.cluster.ready(*names)
+
+    def stop(self, *names, patience_s=20):
+        stop([self.cluster.services[name] for name in names], patience_s)
+
+    def log(self, name):
+        return self.cluster.services[name].log.read_text()
+
+    def send(self, count):
+        """The next minutes, keyed by room as any producer would. Returns them."""
+        minutes, outgoing = range(self.minute, self.minute + count), {}
+        self.minute += count
+        for room in ROOMS:
+            partition, readings, labels = clients.partition_of(room, self.partitions), [], []
+            for minute in minutes:
+                stamp = {"room": room, "time": to_iso(START + minute)}
+                labels.append(stamp | {"co2": DATA.labels.values[minute, 0]})
+                for node in DATA.nodes:
+                    values = dict(zip(node.channels, node.values[minute].tolist(), strict=True))
+                    readings.append(stamp | {"node": node.name, "values": values})
+            for topic, some in ((topics.READINGS, readings), (topics.LABELS, labels)):
+                records = [(room.encode(), json.dumps(message).encode()) for message in some]
+                outgoing.setdefault((topic, partition), []).extend(records)
+
+        async def write():
+            async with clients.producer(self.kafka) as producer:
+                await send(producer, outgoing)
+
+        asyncio.run(write())
+        return minutes
+
+    def forecasts(self, minutes):
+        """Waits for each room's forecast of each of the minutes, once."""
+
+        def made():
+            found = [f for f in messages(self.kafka, topics.ROOM_FORECASTS) if f.time - START in minutes]
+            return found if sum(f.time - START == minutes[-1] for f in found) == len(ROOMS) else None
+
+        found = sorted(wait_for(made, f"the forecasts of {minutes}", 60, 0.3), key=lambda f: (f.room, f.time))
+        assert [(f.room, f.time - START) for f in found] == [(r, m) for r in sorted(ROOMS) for m in minutes]
+        return found
+
+    def weights(self):
+        """As the worker's checkpoint has them."""
+        rooms = sorted(asyncio.run(worker_rooms(self.kafka)), key=lambda room: room.roster.room)
+        groups = [group for room in rooms for group in room.current_models().groups]
+        return np.concatenate([node.weights for group in groups for node in group.learners.values()])
+
+    def events(self, minutes):
+        return [event for event in messages(self.kafka, topics.EVENTS) if event.time - START >= minutes[0]]
+
+    def admin(self, act):
+        async def run():
+            async with clients.admin(self.kafka) as admin:
+                await act(admin)
+
+        asyncio.run(run())
+
+    def make_again(self, topic):
+        async def act(admin):
+            await admin.delete_topics([topic])
+            while topic in await describe(admin, [topic]):
+                await asyncio.sleep(0.05)
+            await admin.create_topics([NewTopic(topic, self.partitions, 1)])
+
+        self.admin(act)
+
+
+@pytest.fixture(scope="module")
+def twins(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("kafka")) as cluster:
+        twins = Twins(cluster)
+        first = twins.send(60)
+        twins.start("worker", "trainer")
+        twins.forecasts(first)
+        yield twins
+
+
+def advice(text):
+    """Runs the one command that the text names."""
+    (command,) = re.findall(r"`corrfl ([^`]+)`", text)
+    subprocess.run([*CORRFL, *shlex.split(command)], check=True, timeout=60)
+
+
+@pytest.mark.parametrize("grown", [False, True])
+def test_a_killed_worker_says_that_its_topic_is_new_and_goes_on_with_what_it_learned(twins, grown):
+    twins.stop("worker")
+    twins.start("worker")
+    learned = twins.weights()
+    twins.forecasts(journalled := twins.send(10))
+    twins.stop("worker", patience_s=0)
+    twins.make_again(topics.READINGS)
+    said = twins.log("worker").count("corrfl.readings was deleted and made again")
+    if grown:
+        waiting = twins.send(120)
+    twins.start("worker")
+    assert twins.log("worker").count("corrfl.readings was deleted and made again") == said + 1
+    if not grown:
+        assert np.array_equal(twins.weights(), learned)
+        waiting = twins.send(20)
+    twins.forecasts(waiting)
+    events = twins.events(range(journalled[0] - 1, 0))
+    assert {event.room for event in events if "Input of the worker" in event.detail} == set(ROOMS)
+    assert not BLAME & {event.kind for event in events}
+    assert not messages(twins.kafka, topics.DEAD_LETTERS)
+
+
+@pytest.mark.parametrize("topic", [topics.LABELS, topics.CHECKPOINTS])
+def test_a_topic_that_is_deleted_under_running_services_costs_nothing_learned(twins, topic):
+    def resumed():
+        return [twins.log(name).count(f"{name} resumed partition") for name in ("worker", "trainer")]
+
+    twins.forecasts(before := twins.send(10))
+    restarts, old = resumed(), messages(twins.kafka, topics.FORECASTS)[-1]
+    twins.admin(lambda admin: admin.delete_topics([topic]))
+    wait_for(lambda: not get(f"{twins.cluster.url('worker')}/readyz"), "the worker to notice", 5)
+    wait_for(lambda: all(np.greater(resumed(), restarts)), "the topic to be made again")
+    twins.cluster.ready()
+    twins.forecasts(twins.send(10))
+    new = [f for f in messages(twins.kafka, topics.FORECASTS) if (f.room, f.node) == (old.room, old.node)]
+    assert new[-1].seq > old.seq
+    assert not BLAME & {event.kind for event in twins.events(before)}
+
+
+def test_input_that_expired_unread_is_announced_and_not_blamed_on_the_room(twins):
+    def count():
+        reports = [r for r in messages(twins.kafka, topics.SCORES) if getattr(r, "service", "") == "worker"]
+        return reports[-1].lost_inputs
+
+    twins.stop("worker", "trainer")
+    before, lost = count(), twins.send(100)
+    expired = {TopicPartition(topic, 0): RecordsToDelete(-1) for topic in (topics.READINGS, topics.LABELS)}
+    twins.admin(lambda admin: admin.delete_records(expired))
+    kept = twins.send(20)
+    twins.start("worker", "trainer")
+    twins.forecasts(kept)
+    events = twins.events(lost)
+    assert not BLAME & {event.kind for event in events}
+    says = f"{100 * len(ROOMS) * len(DATA.nodes)} records of corrfl.readings expired"
+    told = [e.room for e in events if e.kind == "input_lost" and "worker" in e.detail and says in e.detail]
+    assert sorted(told) == sorted(ROOMS)
+    wait_for(lambda: count() == before + 1, "the loss to be counted")
+
+
+def test_settings_change_at_a_restart_and_for_another_shape_the_refusal_says_how(twins):
+    twins.forecasts(twins.send(10))
+    twins.stop("worker", "trainer", patience_s=0)
+    twins.settings = ["--mdf", 2, "--warmup", "2h", "--method", "corrfl", "--cycle", "1h", "--seed", 7]
+    twins.start("worker", "trainer")
+    twins.forecasts(steady := twins.send(40))
+
+    twins.stop("worker")
+    learned, kept = twins.weights(), len(messages(twins.kafka, topics.ROOM_FORECASTS))
+    twins.settings += ["--horizon", 10]
+    refused = twins.cluster.start("worker", "worker", *twins.settings)
+    assert wait_for(lambda: refused.status, "the refusal") == 2
+    assert "--horizon 10 does not fit the checkpoint of worker, which has 5" in refused.last_words()
+    assert np.array_equal(twins.weights(), learned)
+    advice(refused.last_words())
+    twins.stop("trainer")
+    twins.start("worker", "trainer")
+    assert not np.array_equal(twins.weights(), learned)
+    assert {f.horizon_min for f in twins.forecasts(twins.send(40))} == {10}
+    assert len(messages(twins.kafka, topics.ROOM_FORECASTS)) == kept + 40 * len(ROOMS)
+    assert not twins.events(steady)
+
+
+@pytest.mark.parametrize(("partitions", "on_all"), [(2, False), (3, True)])
+def test_added_partitions_are_noticed_and_a_room_that_moves_goes_on_as_its_twin(twins, partitions, on_all):
+    def moves(room):
+        return clients.partition_of(room, twins.partitions) != clients.partition_of(room, partitions)
+
+    assert sum(map(moves, ROOMS)) == 1
+    first, letters = twins.minute, len(messages(twins.kafka, topics.DEAD_LETTERS))
+    twins.forecasts(twins.send(10))
+    grown = topics.CONFIGS if on_all else (topics.READINGS, topics.LABELS)
+    twins.admin(lambda admin: admin.create_partitions({topic: NewPartitions(partitions) for topic in grown}))
+    for name in ("worker", "trainer"):
+        wait_for(lambda n=name: not get(f"{twins.cluster.url(n)}/readyz"), f"{name} to notice", 5, 0.02)
+    twins.send(10)  # From a producer that has not noticed yet.
+    twins.partitions = partitions
+    twins.send(10)
+    if not on_all:
+        advice(next(line for line in twins.log("worker").splitlines() if "same number" in line))
+    twins.cluster.ready()
+    twins.send(30)
+    ppm = [forecast.co2 for forecast in twins.forecasts(range(first, twins.minute))]
+    assert ppm[: len(ppm) // 2] == ppm[len(ppm) // 2 :]
+    assert not twins.events([first])
+    assert len(messages(twins.kafka, topics.DEAD_LETTERS)) == letters
