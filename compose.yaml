@@ -140,6 +140,9 @@ services:
     command: [trainer]
     environment: &configured
       <<: *environment
+      CORRFL_THRESHOLD:
+      CORRFL_VENTILATE_RISK:
+      CORRFL_TIMEZONE:
       CORRFL_CONFIG: ${CORRFL_BUILDING:+/run/building.toml}
     volumes: [*building]
 

@@ -116,7 +116,7 @@ def test_no_reading_is_lost_when_kafka_and_then_mosquitto_restart(cluster, tmp_p
         wait_for(lambda: not building.bridge.store.minutes, "Kafka to take the rest")
 
     readings = {r.time - START: r.values for r in messages(cluster.kafka, topics.READINGS) if r.room == "lab"}
-    assert readings == {minute: {"co2": 500 + minute} for minute in range(2, 40)}
+    assert readings == {minute: {"co2": 500 + minute} for minute in range(40)}
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from corrfl_producers.mqtt.device import Device
+from corrfl_producers.mqtt.topics import node_name
 from corrfl_schemas.control import RetireOrder
 from corrfl_schemas.limits import MAX_NAME_CHARS
 
@@ -27,7 +27,7 @@ class Listing(BaseModel):
         gone: list[tuple[str, str | None]] = [(room, None) for room in self.nodes if room not in sensors]
         before, self.nodes = self.nodes, {}
         for room, topics in sensors.items():
-            names = [Device(topic).node for topic in topics]
+            names = [node_name(topic) for topic in topics]
             listed = re.compile("|".join(".*".join(map(re.escape, name.split("*"))) for name in names))
             kept = set(filter(listed.fullmatch, before.get(room, ())))
             gone += [(room, node) for node in sorted(before.get(room, set()) - kept)]

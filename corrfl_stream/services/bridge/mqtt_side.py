@@ -11,12 +11,12 @@ from typing import Protocol
 import aiomqtt
 import numpy as np
 
-from corrfl_producers.mqtt.device import Holds
-from corrfl_producers.mqtt.gateway import Gateway, Wiring
+from corrfl_producers.mqtt.gateway import Gateway
 from corrfl_producers.mqtt.outputs import Outputs
+from corrfl_producers.mqtt.wiring import Holds, Wiring
 from corrfl_schemas import topics
 from corrfl_schemas.blocks import Labels, Readings
-from corrfl_schemas.control import Roster
+from corrfl_schemas.control import RetireOrder, Roster
 from corrfl_schemas.data import RoomForecast
 from corrfl_schemas.decode import parse
 from corrfl_schemas.encode import encode
@@ -130,9 +130,11 @@ class MqttSide:
         for messages in self.gateway.close(self._clock()):
             for message in messages:
                 if isinstance(message, DeadLetter):
-                    log.warning("refused a message on %s: %s", message.topic, message.reason)
+                    log.warning("dropped on %s: %s", message.topic, message.reason)
                 elif isinstance(message, Readings):
                     self._receiver.listing.nodes[message.room].add(message.node)
+                elif isinstance(message, RetireOrder):
+                    self._receiver.listing.nodes[message.room] -= {message.node}
                 elif isinstance(message, Labels) and not np.isnan(message.co2[0]):
                     payload = encode(message)[1][0]
                     self._outbox.add_figure(message.room, "label", payload, int(message.minutes[0]))

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
+from corrfl_producers.mqtt.topics import device_topic
 from corrfl_schemas.limits import MAX_NAME_CHARS
 from corrfl_stream.settings.section import Duration, Names, Section, pairs
 
@@ -30,7 +31,7 @@ def _check_sensors(rooms: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ..
         if not re.fullmatch(rf"[^/+#]{{1,{MAX_NAME_CHARS}}}", room) or not room.isprintable():
             raise ValueError(f"a room's name has 1 to {MAX_NAME_CHARS} characters, and none of / + #")
     rooms = {room: tuple(t.removesuffix("/#").rstrip("/") for t in topics) for room, topics in rooms.items()}
-    for topic, count in Counter(topic for topics in rooms.values() for topic in topics).items():
+    for topic, count in Counter(device_topic(topic) for topics in rooms.values() for topic in topics).items():
         if not re.fullmatch(r"[^+#]{1,200}", topic) or not topic.isprintable():
             raise ValueError(f"{topic!r} is not a device's topic; use * in place of + and #")
         if count > 1:
@@ -55,13 +56,13 @@ class Sensors(Section):
         dict[str, Annotated[str, Field(max_length=MAX_NAME_CHARS)]],
         pairs("what each name is, such as damper=valve,esp_temperature="),
     ] = Field(default_factory=dict)
-    """Names to use as a channel, or with nothing after = to leave out: damper=valve,esp_temperature=."""
+    """Names or paths to use as a channel, or with nothing after = to leave out: damper=valve,SHT3X.Temp=."""
     hold: Duration = Field(90, ge=0)
     """Minutes that a silent device's values stand, if it announces no availability."""
     hold_online: Duration = Field(7 * 1440, ge=0)
     """Minutes that they stand while it says that it is online."""
     hold_co2: Duration = Field(30, ge=0)
-    """Minutes that a CO₂ value may stand as the label."""
+    """The most minutes that a CO₂ value stands in its node's readings. A label is never repeated."""
     buffer: int = Field(200_000, ge=1)
     """Records kept while Kafka is away. Past it, the oldest minutes are dropped."""
     state: Path | None = None
