@@ -11,6 +11,7 @@ class Sensor(Stored, twin=sensor.Sensor):
     last_gap_min: int
     gap_before_min: int
     changes: int
+    grain_ppm: float
     floor_ppm: float
     low_pause_min: float
     high_pause_min: float

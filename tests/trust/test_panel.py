@@ -1,6 +1,7 @@
 """Which reading is trusted, fault by fault."""
 
 import doctest
+from itertools import accumulate
 
 import numpy as np
 import pytest
@@ -80,6 +81,14 @@ def test_a_sensor_that_rests_on_its_floor_for_nights_and_a_weekend_is_not_stuck(
 def test_a_coarse_sensor_is_not_stuck(step_ppm):
     co2 = (office(days=5, noise_ppm=1) / step_ppm).round() * step_ppm
     assert not judged(co2).findings
+
+
+@pytest.mark.parametrize("band_ppm", [20, 50])
+def test_a_value_that_is_held_until_it_has_changed_by_a_dead_band_is_not_stuck(band_ppm):
+    co2 = office(days=8)
+    co2[4 * DAY : 6 * DAY] = 430
+    held = np.array(list(accumulate(co2, lambda old, new: new if abs(new - old) >= band_ppm else old)))
+    assert not judged(held).findings
 
 
 def test_one_that_rests_at_night_is_still_found_stuck_by_day():

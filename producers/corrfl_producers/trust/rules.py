@@ -28,6 +28,9 @@ STUCK_MIN = 30
 STUCK_READINGS = 6
 STUCK_PAUSES = 6
 """A pause is a fault once it is this many times the sensor's longest sound one."""
+MIN_A_PPM_OF_GRAIN = 6
+"""A sensor that reports only steps of 20 ppm may pause for two hours, though it never has."""
+COARSE_PPM = 15.0
 KNOWN_CHANGES = 30
 """Until it has changed this often, a sensor's pauses are not known."""
 UNKNOWN_MIN = 6 * 60
@@ -143,14 +146,16 @@ def follow_interval(sensor: Sensor, minute: int) -> int:
 
 def end_pause(sensor: Sensor, next_ppm: float) -> None:
     # A sensor that leaves a long pause by a small step was right, and is given more time from then on.
-    sound = not sensor.stuck or abs(next_ppm - sensor.pause_ppm) <= SMALL_STEP_PPM
+    step_ppm = abs(next_ppm - sensor.pause_ppm)
+    sound = not sensor.stuck or step_ppm <= SMALL_STEP_PPM + (sensor.grain_ppm if sensor.changes else 0.0)
     if sound and sensor.trusted_ppm == sensor.pause_ppm:
         pause_min = min(float(sensor.pause_min), patience_min(sensor))
         sensor.floor_ppm = min(sensor.floor_ppm, sensor.pause_ppm)
-        if sensor.pause_ppm <= sensor.floor_ppm + NEAR_FLOOR_PPM:
+        if is_near_floor(sensor):
             sensor.low_pause_min = max(sensor.low_pause_min, pause_min)
         else:
             sensor.high_pause_min = max(sensor.high_pause_min, pause_min)
+    sensor.grain_ppm = min(sensor.grain_ppm, step_ppm) if sensor.changes else step_ppm
     sensor.changes = min(sensor.changes + 1, KNOWN_CHANGES)
 
 
@@ -164,7 +169,8 @@ def begin_pause(sensor: Sensor, minute: int, ppm: float) -> None:
     # Air slows down as it nears its floor, so a new low that comes with a jolt is no floor.
     gently = step_ppm <= max(ON_FLOOR_PPM, 1.5 * sensor.arrival_ppm)
     lowest = sensor.changes > 0 and ppm <= min(sensor.floor_ppm, EMPTY_ROOM_PPM)
-    sensor.resting = lowest and (gently or ppm >= sensor.floor_ppm - ON_FLOOR_PPM)
+    could_be_limit = ppm % 1 == 0 or sensor.low_pause_min >= WARM_UP_MIN
+    sensor.resting = lowest and could_be_limit and (gently or ppm >= sensor.floor_ppm - ON_FLOOR_PPM)
     sensor.pause_ppm, sensor.pause_since, sensor.pause_min = ppm, minute, 0
     sensor.arrival_ppm, sensor.witnessed_ppm, sensor.stuck = step_ppm, 0.0, False
 
@@ -173,13 +179,18 @@ def patience_min(sensor: Sensor) -> float:
     """How long its present pause may last, on its own evidence."""
     if sensor.leapt:
         return WARM_UP_MIN
-    if sensor.resting:
+    low = is_near_floor(sensor)
+    if sensor.resting or (low and sensor.grain_ppm >= COARSE_PPM and sensor.pause_ppm <= EMPTY_ROOM_PPM):
         return REST_MIN
     if sensor.changes < KNOWN_CHANGES:
         return NIGHT_MIN if sensor.pause_ppm <= EMPTY_ROOM_PPM else UNKNOWN_MIN
-    low = sensor.pause_ppm <= sensor.floor_ppm + NEAR_FLOOR_PPM
     longest_min = max(sensor.high_pause_min, sensor.low_pause_min if low else 0.0)
-    return min(max(STUCK_MIN, STUCK_READINGS * sensor.interval_min, STUCK_PAUSES * longest_min), NIGHT_MIN)
+    least_min = max(STUCK_MIN, STUCK_READINGS * sensor.interval_min, MIN_A_PPM_OF_GRAIN * sensor.grain_ppm)
+    return min(max(least_min, STUCK_PAUSES * longest_min), NIGHT_MIN)
+
+
+def is_near_floor(sensor: Sensor) -> bool:
+    return sensor.pause_ppm <= sensor.floor_ppm + NEAR_FLOOR_PPM + sensor.grain_ppm
 
 
 def is_found_out(sensor: Sensor) -> bool:

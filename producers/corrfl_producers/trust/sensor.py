@@ -30,6 +30,8 @@ class Sensor:
     last_gap_min: int = 0
     gap_before_min: int = 0
     changes: int = 0
+    grain_ppm: float = 0.0
+    """Its smallest step."""
     floor_ppm: float = PLAUSIBLE_PPM[1]
     low_pause_min: float = 0.0
     """Its longest sound pause of late near its floor, where an empty room's air really stands still."""
