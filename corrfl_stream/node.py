@@ -12,7 +12,8 @@ import numpy as np
 
 from corrfl_schemas.weights import WeightsRecord
 from corrfl_stream.learning.arrays import Weights
-from corrfl_stream.learning.forecast.features import CARRY, NEXT_MINUTE, Features
+from corrfl_stream.learning.forecast.features import Features
+from corrfl_stream.learning.forecast.signals import CARRY, NEXT_MINUTE
 from corrfl_stream.roles.core.codec import Link, effective_from
 
 FORMAT, VERSION = "corrfl-node", 1

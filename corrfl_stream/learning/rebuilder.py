@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from corrfl_stream.learning.arrays import Weights
+from corrfl_stream.learning.recipe import UNITS
 
-UNITS = 16
-"""Hidden units of the forecaster: the width of a row of weights."""
+__all__ = ["OUTPUT_ROW", "UNITS", "Observation", "Outage", "Rebuilder", "View"]
+
 OUTPUT_ROW = "/output"
 """The name of the last row. No input column has it, since no channel's name holds a slash."""
 

@@ -5,11 +5,15 @@ from typing import Literal
 
 BATCH = 8
 """Samples a training batch."""
+UNITS = 16
+"""Hidden units of the forecaster: the width of a row of weights."""
+
+PresetName = Literal["default", "paper"]
 
 
 @dataclass(frozen=True)
 class Recipe:
-    preset: Literal["default", "paper"] = "default"
+    preset: PresetName = "default"
     method: Literal["blend", "corrfl"] = "blend"
     mdf: int = 5
     horizon_min: int = 5

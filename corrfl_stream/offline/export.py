@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import onnx
 
-from corrfl_stream.learning.forecast.features import HEARD_AT
+from corrfl_stream.learning.forecast.signals import HEARD_AT
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.node import Node
 from corrfl_stream.offline.export_onnx import to_onnx

@@ -2,17 +2,20 @@
 
 import json
 import math
+from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from corrfl_stream.learning.arrays import Ints
+from corrfl_stream.learning.arrays import Floats, Ints
 from corrfl_stream.learning.forecast import scaling
-from corrfl_stream.learning.forecast.features import AIR_PPM, HIDDEN, HIGH, LOW, NEXT_MINUTE, columns
-from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.learning.forecast.features import columns
+from corrfl_stream.learning.forecast.signals import AIR_PPM, HIGH, LOW, NEXT_MINUTE
+from corrfl_stream.learning.recipe import UNITS, Recipe
 from corrfl_stream.node import Node
 
 VERSION = 1
@@ -38,6 +41,38 @@ class _Graph:
         return name
 
 
+def _default_network(
+    op: _Graph, node: Node, away: str, newest_label: Callable[[], str]
+) -> tuple[str, list[str]]:
+    variance, layers = _variance(node), node.weights.reshape(-1, UNITS)
+    softened = op("Add", variance, op("Mul", op("Abs", away), np.sqrt(variance) / scaling.SOFTEN))
+    scaled = op("Clip", op("Div", away, op("Sqrt", softened)), -scaling.CLIP, scaling.CLIP)
+    inputs = op("Mul", scaled, node.features.moments[scaling.GAIN])
+    # The last input is always one.
+    sums = op("Add", op("MatMul", inputs, layers[:-2]), layers[-2])
+    horizon = float(node.horizon_min)
+    stretch = op("Sqrt", op("Div", op("Add", "label_age_min", horizon), horizon))
+    unit_ppm = op("Mul", stretch, 10 * math.sqrt(math.sqrt(horizon / 5)))
+    change = op("Mul", op("MatMul", op("Relu", sums), layers[-1]), unit_ppm)
+    return op("Add", newest_label(), change), ["label_age_min"]
+
+
+def _paper_network(
+    op: _Graph, node: Node, away: str, _newest_label: Callable[[], str]
+) -> tuple[str, list[str]]:
+    layers = node.weights.reshape(-1, UNITS)
+    hidden = op("Relu", op("MatMul", op("Div", away, np.sqrt(_variance(node))), layers[:-1]))
+    return op("MatMul", hidden, layers[-1]), []
+
+
+NETWORKS = {"default": _default_network, "paper": _paper_network}
+"""By preset: from the centred values to ppm. Each returns its output, and the inputs that it adds."""
+
+
+def _variance(node: Node) -> Floats:
+    return np.asarray(np.maximum(node.features.moments[scaling.VARIANCE], scaling.VARIANCE_FLOOR))
+
+
 def to_onnx(node: Node, recipe: Recipe) -> onnx.ModelProto:
     signals = [*node.channels, "labels/co2"]
     names = [name for name in columns(recipe, node.channels) if name != "one"]
@@ -50,25 +85,12 @@ def to_onnx(node: Node, recipe: Recipe) -> onnx.ModelProto:
     flat = op("Flatten", "window")
     earlier = op("Gather", flat, newest - lags_min * len(signals), axis=1)
     values = op("Where", is_change, op("Sub", op("Gather", flat, newest, axis=1), earlier), earlier)
-    moments, layers = node.features.moments, node.weights.reshape(-1, HIDDEN)
-    away = op("Sub", values, moments[scaling.MEAN])
+    away = op("Sub", values, node.features.moments[scaling.MEAN])
     away = op("Where", op("IsNaN", away), 0.0, away)
-    variance = np.maximum(moments[scaling.VARIANCE], scaling.VARIANCE_FLOOR)
-    if recipe.preset == "paper":
-        hidden = op("Relu", op("MatMul", op("Div", away, np.sqrt(variance)), layers[:-1]))
-        co2, floor_ppm, inputs = op("MatMul", hidden, layers[-1]), 0.0, []
-    else:
-        softened = op("Add", variance, op("Mul", op("Abs", away), np.sqrt(variance) / scaling.SOFTEN))
-        scaled = op("Clip", op("Div", away, op("Sqrt", softened)), -scaling.CLIP, scaling.CLIP)
-        # The last input is always one.
-        sums = op("Add", op("MatMul", op("Mul", scaled, moments[scaling.GAIN]), layers[:-2]), layers[-2])
-        horizon = float(node.horizon_min)
-        stretch = op("Sqrt", op("Div", op("Add", "label_age_min", horizon), horizon))
-        unit_ppm = op("Mul", stretch, 10 * math.sqrt(math.sqrt(horizon / 5)))
-        change = op("Mul", op("MatMul", op("Relu", sums), layers[-1]), unit_ppm)
-        co2, floor_ppm = op("Add", op("Gather", flat, rows * len(signals) - 1, axis=1), change), AIR_PPM[0]
-        inputs = [helper.make_tensor_value_info("label_age_min", TensorProto.FLOAT, ["batch"])]
-    op("Clip", co2, floor_ppm, AIR_PPM[1], name="co2_ppm")
+    newest_label = partial(op, "Gather", flat, rows * len(signals) - 1, axis=1)
+    co2, more_inputs = NETWORKS[recipe.preset](op, node, away, newest_label)
+    op("Clip", co2, node.features.forecaster.floor_ppm, AIR_PPM[1], name="co2_ppm")
+    inputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch"]) for name in more_inputs]
 
     window = helper.make_tensor_value_info("window", TensorProto.FLOAT, ["batch", rows, len(signals)])
     output = helper.make_tensor_value_info("co2_ppm", TensorProto.FLOAT, ["batch"])

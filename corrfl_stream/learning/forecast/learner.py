@@ -1,42 +1,24 @@
 """One node, learning to forecast as its minutes pass."""
 
-import zlib
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 
 from corrfl_stream.learning.arrays import Floats, Ints, Weights
 from corrfl_stream.learning.forecast import network
 from corrfl_stream.learning.forecast.ensemble import Ensemble
-from corrfl_stream.learning.forecast.features import (
-    CARRY,
-    HIDDEN,
-    NEVER,
-    NEXT_MINUTE,
-    Features,
-    columns,
-    is_fresh,
-    shared_places,
-)
-from corrfl_stream.learning.recipe import BATCH, Recipe
+from corrfl_stream.learning.forecast.features import Features, columns, shared_places
+from corrfl_stream.learning.forecast.signals import CARRY, NEVER, NEXT_MINUTE, is_fresh
+from corrfl_stream.learning.presets import forecaster_of
+from corrfl_stream.learning.recipe import BATCH, UNITS, PresetName, Recipe
 
 _NO_RIVALS = np.empty((0, 0), np.float32)
 
 
 def start_weights(recipe: Recipe, channels: tuple[str, ...]) -> Weights:
     """(columns × 16 + 16,) A row depends only on the seed and its name, so groups share hidden units."""
-    paper = recipe.preset == "paper"
-    rows = [
-        np.random.default_rng([recipe.seed, zlib.crc32(name.encode())]).normal(
-            0, 0.02 if paper else 0.05, HIDDEN
-        )
-        for name in (*columns(recipe, channels), "output")
-    ]
-    if not paper:
-        # Half the units stand for a rise and half for a fall, and all learn at one pace from the start.
-        rows[-1] = np.resize([0.25, -0.25], HIDDEN)
-    return np.concatenate(rows).astype(np.float32)
+    return forecaster_of(recipe).start_weights(recipe.seed, columns(recipe, channels)).ravel()
 
 
 class Forecasts(NamedTuple):
@@ -66,7 +48,7 @@ class NodeLearner:
         cls, recipe: Recipe, channels: tuple[str, ...], interval_min: int = 1, label_interval_min: int = 1
     ) -> "NodeLearner":
         weights = start_weights(recipe, channels)
-        rows = len(weights) // HIDDEN
+        rows = len(weights) // UNITS
         return cls(
             weights=weights,
             features=Features.start(recipe, channels, interval_min, label_interval_min),
@@ -105,13 +87,13 @@ class NodeLearner:
             # A layer of zeros would never learn, as no gradient passes a ReLU at rest.
             made.counters[network.BATCHES] = 0
             return made
-        layers, adam = made.weights.reshape(-1, HIDDEN), made.adam.reshape(2, -1, HIDDEN)
-        old_adam = self.adam.reshape(2, -1, HIDDEN)
+        layers, adam = made.weights.reshape(-1, UNITS), made.adam.reshape(2, -1, UNITS)
+        old_adam = self.adam.reshape(2, -1, UNITS)
         if self.batches:
             layers[:] = 0
             # From a second moment of zero, Adam's first steps would be thirty times their usual size.
             adam[1] = old_adam[1, ours].max(axis=0)
-        layers[[*theirs, -1]] = self.weights.reshape(-1, HIDDEN)[[*ours, -1]]
+        layers[[*theirs, -1]] = self.weights.reshape(-1, UNITS)[[*ours, -1]]
         adam[:, [*theirs, -1]] = old_adam[:, [*ours, -1]]
         return made
 
@@ -148,11 +130,13 @@ class NodeLearner:
         ages = np.empty(len(labels), np.int64)
         values, labels = np.ascontiguousarray(values, np.float64), np.ascontiguousarray(labels, np.float64)
         learning = self.weights, self.adam, self.samples, self.counters
-        network.run(start, values, labels, rivals, self.features.arrays, *learning, results, ages)
+        run = network.kernel(self.features.forecaster)
+        run(start, values, labels, rivals, self.features.arrays, *learning, results, ages)
         return Forecasts(results[0], results[1], ages, results[2:])
 
 
 def warm_up() -> None:
     """Load the kernels, or compile them the first time, so that the first reading does not wait."""
     Ensemble.start(Recipe()).advance(0, {}, np.full(1, 400.0))
-    NodeLearner.start(Recipe(), ("co2",)).advance(0, np.full((1, 1), 400.0), np.full(1, 400.0))
+    for preset in get_args(PresetName):
+        NodeLearner.start(Recipe(preset), ("co2",)).advance(0, np.full((1, 1), 400.0), np.full(1, 400.0))

@@ -49,14 +49,3 @@ def scale(moments: Floats, inputs: Weights) -> None:
         away -= moved
         scaled = away / math.sqrt(variance + abs(away) * math.sqrt(variance) / SOFTEN)
         inputs[c] = moments[GAIN, c] * min(max(scaled, -CLIP), CLIP)
-
-
-def standardise(moments: Floats, inputs: Weights) -> None:
-    """The paper's plain form: by the mean and deviation of the whole past, with no guard."""
-    for c in range(moments.shape[1]):
-        moments[COUNT, c] += 1
-        away = moments[VALUE, c] - moments[MEAN, c]
-        moved = away / moments[COUNT, c]
-        moments[MEAN, c] += moved
-        moments[VARIANCE, c] += (away * (away - moved) - moments[VARIANCE, c]) / moments[COUNT, c]
-        inputs[c] = (away - moved) / math.sqrt(max(moments[VARIANCE, c], VARIANCE_FLOOR))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from corrfl_stream.learning.arrays import Weights
 from corrfl_stream.learning.fedavg import implausible
+from corrfl_stream.learning.presets import PRESETS
 from corrfl_stream.learning.rebuild.rehearsal import Record
 from corrfl_stream.learning.recipe import Recipe
 
@@ -24,7 +25,7 @@ class Rebuilt:
 
 
 def corrfl_alone(recipe: Recipe) -> bool:
-    return recipe.method == "corrfl" or recipe.preset == "paper"
+    return recipe.method == "corrfl" or not PRESETS[recipe.preset].blends
 
 
 def share_of(recipe: Recipe, record: Record) -> float:

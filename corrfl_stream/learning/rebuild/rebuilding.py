@@ -22,6 +22,7 @@ from corrfl_stream.learning.recipe import Recipe
 
 __all__ = ["Rebuilder", "Rebuilding", "Rebuilt", "Status", "View", "device_name", "train"]
 
+CORRFL_OF_PRESET: dict[str, type[CorrFL | PaperCorrFL]] = {"default": CorrFL, "paper": PaperCorrFL}
 PATIENCE_MIN = 240
 """How long a group may send nothing, outside an outage, and still count as up."""
 
@@ -53,7 +54,7 @@ class Rebuilding:
 
     @classmethod
     def start(cls, recipe: Recipe) -> "Rebuilding":
-        return cls(recipe, (PaperCorrFL if recipe.preset == "paper" else CorrFL).start(recipe))
+        return cls(recipe, CORRFL_OF_PRESET[recipe.preset].start(recipe))
 
     def observe(self, step: int, views: Mapping[str, View]) -> None:
         """Take the FedAvg of each group that really dispatched at this step."""

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from corrfl_stream.learning.arrays import Ints, Weights
-from corrfl_stream.learning.forecast.features import HIDDEN, columns
+from corrfl_stream.learning.forecast.features import columns
 from corrfl_stream.learning.paper import corrfl as paper_corrfl
 from corrfl_stream.learning.rebuild import rebuilding
-from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.learning.recipe import UNITS, Recipe
 from corrfl_stream.offline.paper.group import Group
 from corrfl_stream.offline.paper.split import CYCLE_ROWS, NodeRows, Split
 
@@ -57,14 +57,20 @@ class Outcome:
     """One row."""
 
 
-class PaperServer:
+class PaperMethod:
     """Collects every snapshot of the training phase, and then trains the paper's autoencoder on them."""
 
-    def __init__(self, trial: Trial) -> None:
-        self.trial = trial
+    rows = staticmethod(Split.paper_rows)
+    scores_cycles = True
+
+    def __init__(self, trial: Trial, _split: Split) -> None:
+        self.trial, self.random = trial, np.random.default_rng(trial.recipe.seed)
         self.snapshots: dict[str, list[Weights]] = {}
         self.frozen: Weights | None = None
         self.curves: list[Row] = []
+
+    def order(self, cycle: Ints) -> Ints:
+        return self.random.permutation(cycle)
 
     def receive(self, snapshots: Mapping[str, Weights]) -> None:
         if self.frozen is None:
@@ -89,14 +95,21 @@ class PaperServer:
         return {"corrfl": self.model.rebuild_from(group, self.frozen, peers)}
 
 
-class DefaultServer:
+class DefaultMethod:
     """The live trainer's rebuilding, which learns and rehearses snapshot by snapshot."""
+
+    rows = staticmethod(Split.default_rows)
+    scores_cycles = False
+    """Its cycles are hours long, so there are thousands."""
 
     def __init__(self, trial: Trial, split: Split) -> None:
         self.room = rebuilding.Rebuilding.start(trial.recipe)
         self.columns = {name: columns(trial.recipe, ns[0].channels) for name, ns in split.room.groups.items()}
         self.step = 0
         self.curves: list[Row] = []
+
+    def order(self, cycle: Ints) -> Ints:
+        return cycle
 
     def receive(self, snapshots: Mapping[str, Weights]) -> None:
         for models in zip(*snapshots.values(), strict=True):
@@ -113,16 +126,24 @@ class DefaultServer:
         return {"corrfl": rebuilt.candidates["corrfl"], "published": rebuilt.published}
 
 
+METHODS: dict[str, type[PaperMethod | DefaultMethod]] = {"paper": PaperMethod, "default": DefaultMethod}
+
+
+def rows_of(split: Split, preset: str) -> dict[str, list[NodeRows]]:
+    """By group, each node's."""
+    groups = split.room.groups.items()
+    return {name: [METHODS[preset].rows(split, node) for node in nodes] for name, nodes in groups}
+
+
 class Experiment:
     def __init__(self, split: Split, rows: Mapping[str, list[NodeRows]], trial: Trial) -> None:
-        self.split, self.trial, self.paper = split, trial, trial.recipe.preset == "paper"
+        self.split, self.trial = split, trial
         self.groups = {
             name: Group.start(trial.recipe, nodes[0].channels, rows[name])
             for name, nodes in split.room.groups.items()
         }
-        self.server = PaperServer(trial) if self.paper else DefaultServer(trial, split)
-        self.random = np.random.default_rng(trial.recipe.seed)
-        self.view_sizes = [len(group.weights) - HIDDEN for group in self.groups.values()]
+        self.method = METHODS[trial.recipe.preset](trial, split)
+        self.view_sizes = [len(group.weights) - UNITS for group in self.groups.values()]
         self.bytes_per_snapshot = BYTES_PER_WEIGHT * sum(self.view_sizes)
 
     def run(self, validation_epochs: int) -> Outcome:
@@ -130,7 +151,7 @@ class Experiment:
         silent = self.groups[self.split.silent]
         frozen = silent.weights
         began = time.process_time()
-        self.server.begin_outage(self.split.silent, frozen)
+        self.method.begin_outage(self.split.silent, frozen)
         costs["corrfl_training_cpu_s"] += time.process_time() - began
 
         # The silent group goes on learning unheard, which gives `connected`.
@@ -139,7 +160,7 @@ class Experiment:
             for order in self._cycles(len(self.split.validation)):
                 snapshots = {name: g.train_cycle("validation", order) for name, g in self.groups.items()}
                 dispatches += len(snapshots.pop(self.split.silent))
-                self.server.receive(snapshots)
+                self.method.receive(snapshots)
             scores.append(self._score(epoch, dispatches, frozen))
 
         began = time.process_time()
@@ -147,26 +168,26 @@ class Experiment:
         rebuilt_at = time.process_time()
         silent.mae_ppm("test")
         costs |= {"rebuild_s": rebuilt_at - began, "test_forecasts_s": time.process_time() - rebuilt_at}
-        return Outcome(scores, cycles, self.server.curves, [costs])
+        return Outcome(scores, cycles, self.method.curves, [costs])
 
     def _cycles(self, rows: int) -> Iterator[Ints]:
-        """An epoch's rows, a cycle at a time: shuffled within it for the paper, in time order otherwise."""
+        """An epoch's rows, a cycle at a time."""
         for order in np.split(
             np.arange(rows), range(self.trial.recipe.cycle_min, rows, self.trial.recipe.cycle_min)
         ):
-            yield self.random.permutation(order) if self.paper else order
+            yield self.method.order(order)
 
     def _train(self) -> tuple[list[Row], Row]:
         cycles: list[Row] = []
-        counts, server_cpu_s = [], 0.0
+        counts, corrfl_cpu_s = [], 0.0
         for _ in range(self.trial.d):
             for order in self._cycles(len(self.split.training)):
                 snapshots = {name: g.train_cycle("training", order) for name, g in self.groups.items()}
                 counts.append(len(snapshots[self.split.silent]))
                 began = time.process_time()
-                self.server.receive(snapshots)
-                server_cpu_s += time.process_time() - began
-                if self.paper:
+                self.method.receive(snapshots)
+                corrfl_cpu_s += time.process_time() - began
+                if self.method.scores_cycles:
                     cycles += [
                         {"cycle": len(counts), "group": name}
                         | {"training_mae": g.mae_ppm("training", rows=order), "test_mae": g.mae_ppm("test")}
@@ -180,12 +201,12 @@ class Experiment:
             "snapshots": sum(counts),
             "training_megabytes": sum(counts) * self.bytes_per_snapshot / 1e6,
             "node_training_cpu_s": float(np.mean(node_cpu_s)),
-            "corrfl_training_cpu_s": server_cpu_s,
+            "corrfl_training_cpu_s": corrfl_cpu_s,
         }
 
     def _rebuild(self) -> dict[str, Weights]:
         peers = {name: group.weights for name, group in self.groups.items() if name != self.split.silent}
-        return self.server.rebuild(self.split.silent, peers)
+        return self.method.rebuild(self.split.silent, peers)
 
     def _score(self, epoch: int, dispatches: int, frozen: Weights) -> Row:
         silent = self.groups[self.split.silent]

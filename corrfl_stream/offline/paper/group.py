@@ -9,6 +9,7 @@ from corrfl_stream.learning.arrays import Ints, Weights
 from corrfl_stream.learning.fedavg import fedavg
 from corrfl_stream.learning.forecast.learner import start_weights
 from corrfl_stream.learning.paper import epochs
+from corrfl_stream.learning.presets import forecaster_of
 from corrfl_stream.learning.recipe import BATCH, Recipe
 from corrfl_stream.offline.paper.split import NodeRows
 
@@ -36,19 +37,22 @@ class Group:
 
     def train_cycle(self, part: str, order: Ints) -> Weights:
         """Train on these rows of one part of the split. Returns the FedAvg at each dispatch."""
-        mdf, paper, batches = self.recipe.mdf, self.recipe.preset == "paper", len(order) // BATCH
+        train = epochs.training(forecaster_of(self.recipe))
+        mdf, batches = self.recipe.mdf, len(order) // BATCH
         sums = np.zeros(
             ((self.batches + batches) // mdf - self.batches // mdf, len(self.weights)), np.float32
         )
         trained = [self.weights.copy() for _ in self.nodes]
         began = time.process_time()
         for node, weights, adam in zip(self.nodes, trained, self.adams, strict=True):
-            epochs.train(weights, adam, getattr(node, part)[order], self.batches, mdf, paper, sums)
+            train(weights, adam, getattr(node, part)[order], self.batches, mdf, sums)
         self.node_cpu_s += (time.process_time() - began) / len(self.nodes)
         self.weights, self.batches = fedavg(trained), self.batches + batches
         return sums / np.float32(len(self.nodes))
 
     def mae_ppm(self, part: str, weights: Weights | None = None, rows: Ints | slice = slice(None)) -> float:
         """Of the group's own weights or of others, as the mean over its nodes."""
-        weights, paper = self.weights if weights is None else weights, self.recipe.preset == "paper"
-        return float(np.mean([epochs.mae_ppm(weights, getattr(n, part)[rows], paper) for n in self.nodes]))
+        weights, forecaster = self.weights if weights is None else weights, forecaster_of(self.recipe)
+        return float(
+            np.mean([epochs.mae_ppm(forecaster, weights, getattr(n, part)[rows]) for n in self.nodes])
+        )

@@ -10,12 +10,14 @@ import pandas as pd
 from corrfl_producers.room import Room, Series
 from corrfl_schemas.errors import InputError
 from corrfl_stream.learning.arrays import Floats, Ints, Weights
-from corrfl_stream.learning.forecast.features import Features, carry_min, columns, valid_labels, valid_range
+from corrfl_stream.learning.forecast.features import Features, columns, valid_labels
+from corrfl_stream.learning.forecast.signals import carry_min
 from corrfl_stream.learning.paper import epochs
+from corrfl_stream.learning.presets import PRESETS, forecaster_of
 from corrfl_stream.learning.recipe import Recipe
 
 PAPER = Recipe(preset="paper")
-CYCLE_ROWS = 20_160
+CYCLE_ROWS = PRESETS[PAPER.preset].cycle_min
 EPOCH_ROWS = 15 * CYCLE_ROWS
 MAX_DAYS = 3660
 COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
@@ -126,26 +128,35 @@ class Split:
     def last_value_mae_ppm(self, minutes: Ints) -> float:
         return float(np.abs(self.last_value[minutes] - self.targets[minutes]).mean())
 
-    def rows(self, recipe: Recipe, node: Series) -> NodeRows:
-        """Every node has the same minutes. What it missed is its median, or for the default, unknown."""
-        paper = recipe.preset == "paper"
-        if paper:
-            held = pd.DataFrame(_held(node, self.room))
-            values = held.fillna(held.iloc[self.training].median()).fillna(0).to_numpy()
-        else:
-            # Out of range, and not NaN, so that a node in a gap of its own still has inputs from the labels.
-            values = np.nan_to_num(_by_minute(node, self.room), nan=np.inf)
+    def paper_rows(self, node: Series) -> NodeRows:
+        """What the node missed is its median, and inputs are standardised: both over the training rows."""
+        held = pd.DataFrame(_held(node, self.room))
+        values = held.fillna(held.iloc[self.training].median()).fillna(0).to_numpy()
+        rows = self._tabulate(PAPER, node, values, scaled=False)
+        inputs, seen = rows[:, : epochs.TARGET], rows[: len(self.training), : epochs.TARGET]
+        mean, deviation = seen.mean(0, dtype=np.float64), seen.std(0, dtype=np.float64)
+        inputs -= mean
+        inputs /= np.where(deviation > 1e-6, deviation, 1)
+        return self._parts(rows)
+
+    def default_rows(self, node: Series) -> NodeRows:
+        """The inputs that a live node has. What it missed is unknown."""
+        # Out of range, and not NaN, so that a node in a gap of its own still has inputs from the labels.
+        values = np.nan_to_num(_by_minute(node, self.room), nan=np.inf)
+        return self._parts(self._tabulate(Recipe(), node, values, scaled=True))
+
+    def _tabulate(self, recipe: Recipe, node: Series, values: Floats, scaled: bool) -> Weights:
+        """Every node has the same minutes."""
         minutes = np.concatenate([self.training, self.validation, self.test])
         row_of = np.full(len(self.labels), -1)
         row_of[minutes] = np.arange(len(minutes))
         rows = np.empty((len(minutes), len(columns(recipe, node.channels)) - epochs.TARGET), np.float32)
         state = Features.start(recipe, node.channels, node.interval_min, self.room.labels.interval_min)
-        epochs.tabulate(np.array(values, order="C"), self.labels, self.targets, row_of, state.arrays, rows)
-        if paper:
-            inputs, seen = rows[:, : epochs.TARGET], rows[: len(self.training), : epochs.TARGET]
-            mean, deviation = seen.mean(0, dtype=np.float64), seen.std(0, dtype=np.float64)
-            inputs -= mean
-            inputs /= np.where(deviation > 1e-6, deviation, 1)
+        tabulate = epochs.tabulating(state.forecaster)
+        tabulate(np.array(values, order="C"), self.labels, self.targets, row_of, state.arrays, scaled, rows)
+        return rows
+
+    def _parts(self, rows: Weights) -> NodeRows:
         return NodeRows(*np.split(rows, [len(self.training), len(self.training) + len(self.validation)]))
 
 
@@ -158,7 +169,7 @@ def _by_minute(series: Series, room: Room) -> Floats:
 def _held(node: Series, room: Room) -> Floats:
     """The readings in the paper's ranges, each standing until the next is due."""
     values = _by_minute(node, room)
-    low, high = np.transpose([valid_range(PAPER, channel) for channel in node.channels])
+    low, high = np.transpose([forecaster_of(PAPER).valid_range(channel) for channel in node.channels])
     values[(values < low) | (values > high)] = np.nan
     if node.interval_min == 1:
         return values

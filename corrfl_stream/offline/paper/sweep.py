@@ -4,16 +4,16 @@ import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import product
 from pathlib import Path
 
 from corrfl_schemas.errors import InputError
 from corrfl_stream import learning
-from corrfl_stream.learning.forecast.features import HIDDEN, columns
-from corrfl_stream.learning.recipe import BATCH, Recipe
-from corrfl_stream.offline.paper.experiment import Experiment, Outcome, Trial
-from corrfl_stream.offline.paper.split import PAPER, NodeRows, Split
+from corrfl_stream.learning.forecast.features import columns
+from corrfl_stream.learning.recipe import BATCH, UNITS, Recipe
+from corrfl_stream.offline.paper.experiment import Experiment, Outcome, Trial, rows_of
+from corrfl_stream.offline.paper.split import PAPER, Split
 
 FORMAT_VERSION = 1
 ABLATIONS = ("L1+L2", "L1+L3", "L1")
@@ -47,7 +47,7 @@ class Sweep:
         return trials
 
     def check_size(self, split: Split) -> None:
-        size = sum(len(columns(PAPER, nodes[0].channels)) * HIDDEN for nodes in split.room.groups.values())
+        size = sum(len(columns(PAPER, nodes[0].channels)) * UNITS for nodes in split.room.groups.values())
         weights = size * snapshots(split, self.d[-1], self.mdf[0])
         if weights > MAX_SNAPSHOT_WEIGHTS:
             raise InputError(
@@ -65,11 +65,7 @@ def run_sweep(
     split: Split, sweep: Sweep, folder: Path, on_done: Callable[[Trial, bool], None]
 ) -> dict[Trial, Outcome]:
     """`on_done` hears of each trial, and whether it was read back from `folder`."""
-
-    @lru_cache(maxsize=1)
-    def rows(recipe: Recipe) -> dict[str, list[NodeRows]]:
-        return {name: [split.rows(recipe, n) for n in nodes] for name, nodes in split.room.groups.items()}
-
+    rows = lru_cache(maxsize=1)(partial(rows_of, split))
     folder.mkdir(parents=True, exist_ok=True)
     fingerprint, outcomes = _fingerprint(split), {}
     for trial in sweep.trials:
@@ -77,9 +73,7 @@ def run_sweep(
             "{preset}_{losses}_d{d}_mdf{mdf}_seed{seed}_".format(**trial.key) + f"{fingerprint}.json"
         )
         saved = _read(file, sweep.ve[-1])
-        outcomes[trial] = saved or Experiment(split, rows(Recipe(trial.recipe.preset)), trial).run(
-            sweep.ve[-1]
-        )
+        outcomes[trial] = saved or Experiment(split, rows(trial.recipe.preset), trial).run(sweep.ve[-1])
         if saved is None:
             file.write_text(json.dumps({"version": FORMAT_VERSION, "outcome": asdict(outcomes[trial])}))
         on_done(trial, saved is not None)

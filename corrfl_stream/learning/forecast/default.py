@@ -1,0 +1,120 @@
+"""The default forecaster: from levels and changes of the channels and the labels, to the change in CO₂."""
+
+import math
+
+import numpy as np
+
+from corrfl_stream.learning.arrays import Floats, Weights
+from corrfl_stream.learning.forecast import scaling
+from corrfl_stream.learning.forecast.forecaster import Forecaster, Size, random_layers
+from corrfl_stream.learning.forecast.signals import (
+    AIR_PPM,
+    BASE_PPM,
+    CARRY,
+    HORIZON,
+    INTERVAL,
+    NEWEST,
+    NEWEST_AT,
+    READINGS,
+    UNIT_PPM,
+    State,
+    take_minute,
+)
+from corrfl_stream.learning.recipe import UNITS
+
+CHANNEL_LAGS_MIN = (2, 8, 30)
+LABEL_LAGS_MIN = (1, 2, 3, 4, 7, 10, 15, 30, 60)
+CHANNEL_GAIN = 0.6
+"""Most of what can be forecast is in the labels, so a channel starts with a softer voice."""
+HUBER_DELTA = 0.05
+
+
+def columns(channels: tuple[str, ...]) -> tuple[str, ...]:
+    """No channel's name has a slash."""
+    names = []
+    for signal, lags in [*((c, CHANNEL_LAGS_MIN) for c in channels), ("labels/co2", LABEL_LAGS_MIN)]:
+        names += [f"{signal}/level", *(f"{signal}/change{lag}" for lag in lags)]
+    return (*names, "one")
+
+
+def start_weights(seed: int, names: tuple[str, ...]) -> Weights:
+    layers = random_layers(seed, names, deviation=0.05)
+    # Half the units stand for a rise and half for a fall, and all learn at one pace from the start.
+    layers[-1] = np.resize([0.25, -0.25], UNITS)
+    return layers
+
+
+def start_moments(names: tuple[str, ...]) -> Floats:
+    measured = names[:-1]
+    gains = [1.0 if name.startswith("labels/co2/") else CHANNEL_GAIN for name in measured]
+    return scaling.start([name.endswith("/level") for name in measured], gains)
+
+
+def step(minute: int, reading: Floats, label: float, state: State, inputs: Weights) -> bool:
+    status, signals, history, _, moments = state
+    if not take_minute(minute, reading, label, state, _is_awake, _carried):
+        return False
+    _write_values(minute, signals, history, moments[scaling.VALUE])
+    scaling.scale(moments, inputs)
+    inputs[-1] = 1
+    horizon, label_age = status[HORIZON], minute - signals[-1, NEWEST_AT]
+    status[BASE_PPM] = signals[-1, NEWEST]
+    # CO₂ moves further over a longer horizon, and from an older label.
+    status[UNIT_PPM] = 10 * math.sqrt(math.sqrt(horizon / 5) * (horizon + label_age) / horizon)
+    return True
+
+
+def _is_awake(s: int, value: float, state: State) -> bool:
+    """A channel that has only ever read zero may be warming up, and has told nothing either way."""
+    return bool(value != 0 or state[1][s, READINGS] != 0)
+
+
+def _carried(minute: int, s: int, state: State) -> float:
+    signals = state[1]
+    return float(signals[s, NEWEST]) if minute - signals[s, NEWEST_AT] <= signals[s, CARRY] else math.nan
+
+
+def _write_values(minute: int, signals: Floats, history: Floats, values: Floats) -> None:
+    ring = len(history) - 1
+    column = 0
+    for s in range(len(signals)):
+        is_label = s == len(signals) - 1
+        now = history[minute & ring, s]
+        values[column] = now
+        column += 1
+        # Lags count back from the newest reading, so a slow sensor's inputs hold still between readings.
+        at, interval = int(signals[s, NEWEST_AT]), int(signals[s, INTERVAL])
+        for k in range(len(LABEL_LAGS_MIN) if is_label else len(CHANNEL_LAGS_MIN)):
+            lag = LABEL_LAGS_MIN[k] if is_label else CHANNEL_LAGS_MIN[k]
+            # Each lag reaches at least one reading further back, and lands between two, clear of jitter.
+            lag = max(lag, (k + 1) * interval - interval // 2)
+            values[column] = now - history[(at - lag) & ring, s]
+            column += 1
+
+
+def huber_slope(output: float, target: float) -> float:
+    return min(max(output - target, -HUBER_DELTA), HUBER_DELTA)
+
+
+def falling_rate(batches: int) -> float:
+    """High while the node knows nothing, then low, but never so low that it stops adapting."""
+    return 5e-4 + 8e-3 / (1 + batches / 100)
+
+
+FORECASTER = Forecaster(
+    code=0,
+    ranges={"co2": AIR_PPM, "temperature": (-40.0, 80.0), "humidity": (0.01, 100.0), "pressure": (1.0, 1e6)},
+    columns=columns,
+    start_weights=start_weights,
+    start_moments=start_moments,
+    start_past=lambda _signals: np.zeros((0, 256)),
+    step=step,
+    floor_ppm=AIR_PPM[0],
+    slope=huber_slope,
+    rate=falling_rate,
+    # Consecutive batches are alike, so momentum would push on after the error is gone.
+    momentum=0.0,
+    # Over a simulated year, weights move from their start by (1.2, 0.21).
+    most_weights=Size(15, 2),
+    most_jump=Size(4, 0.5),
+)

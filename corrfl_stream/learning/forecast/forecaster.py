@@ -1,0 +1,76 @@
+"""What a forecaster is. Every one is a network of inputs → 16 hidden units → 1 output, trained by Adam.
+
+All in which they differ is in a `Forecaster`. The state, the training loop and the network are shared, and
+tests/learning/test_forecasters.py holds each to one contract.
+"""
+
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from corrfl_stream.learning.arrays import Floats, Weights
+from corrfl_stream.learning.forecast.signals import State
+from corrfl_stream.learning.recipe import UNITS
+
+ANY_RANGE = (-1e9, 1e9)
+
+
+class Size(NamedTuple):
+    """Of a vector of weights."""
+
+    largest: float
+    rms: float
+
+    @classmethod
+    def of(cls, weights: Weights) -> "Size":
+        wide = weights.astype(np.float64)
+        return cls(float(np.abs(wide).max()), float(wide @ wide / wide.size) ** 0.5)
+
+    def exceeds(self, limit: "Size", times: float = 1) -> bool:
+        return self.largest > limit.largest * times or self.rms > limit.rms * times
+
+
+@dataclass(frozen=True, eq=False)
+class Forecaster:
+    """`step`, `slope` and `rate` keep to what numba compiles, and need only numpy.
+
+    So a worker runs them as machine code, and a node on site runs the very same lines as plain Python.
+    """
+
+    code: int
+    """Stands for it in stored state, and never changes."""
+    ranges: Mapping[str, tuple[float, float]]
+    """By channel, the readings that can be real. Those of `co2` hold for the labels too."""
+    columns: Callable[[tuple[str, ...]], tuple[str, ...]]
+    """The names of the inputs, from the channels. A name means the same in every group."""
+    start_weights: Callable[[int, tuple[str, ...]], Weights]
+    """(columns + 1, 16), from the seed and the columns."""
+    start_moments: Callable[[tuple[str, ...]], Floats]
+    """Those of `scaling`, from the columns. Columns that are not scaled come last."""
+    start_past: Callable[[int], Floats]
+    """What it keeps of each signal's whole past, from the number of signals: a row each, or no rows."""
+    step: Callable[[int, Floats, float, State, Weights], bool]
+    """Takes in a minute's reading and label, and writes the inputs. False if either is too old to use."""
+    floor_ppm: float
+    """The least that it forecasts."""
+    slope: Callable[[float, float], float]
+    """Of the loss, at an output and its target."""
+    rate: Callable[[int], float]
+    """Adam's, for the nth batch."""
+    momentum: float
+    """Adam's β₁."""
+    most_weights: Size
+    most_jump: Size
+    """Past these, weights have exploded. The largest honest jump is a new node's, to an old group's mean."""
+
+    def valid_range(self, channel: str) -> tuple[float, float]:
+        return self.ranges.get(channel, ANY_RANGE)
+
+
+def random_layers(seed: int, columns: tuple[str, ...], deviation: float) -> Weights:
+    """(columns + 1, 16). A row depends only on the seed and its name, so groups share hidden units."""
+    generators = (np.random.default_rng([seed, zlib.crc32(name.encode())]) for name in (*columns, "output"))
+    return np.array([random.normal(0, deviation, UNITS) for random in generators], np.float32)

@@ -1,0 +1,30 @@
+"""What `--preset` chooses. Each preset's autoencoder needs torch, so rebuild/rebuilding.py lists those."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from corrfl_stream.learning.forecast import default
+from corrfl_stream.learning.forecast.forecaster import Forecaster
+from corrfl_stream.learning.paper import forecaster as paper
+from corrfl_stream.learning.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Preset:
+    forecaster: Forecaster
+    blends: bool
+    """Whether its CorrFL can be blended with peer delta."""
+    cycle_min: int
+    encoding: Literal["4bit", "exact"]
+    """Both unless they are set."""
+
+
+PRESETS = {
+    "default": Preset(default.FORECASTER, blends=True, cycle_min=Recipe.cycle_min, encoding="4bit"),
+    "paper": Preset(paper.FORECASTER, blends=False, cycle_min=20_160, encoding="exact"),
+}
+FORECASTERS = {preset.forecaster.code: preset.forecaster for preset in PRESETS.values()}
+
+
+def forecaster_of(recipe: Recipe) -> Forecaster:
+    return PRESETS[recipe.preset].forecaster
