@@ -74,7 +74,7 @@ class Plain:
 
 
 def room(preset, seed=0):
-    """A lesson shaped like those of a room with the paper's three groups, and the layers it starts from."""
+    """A batch shaped like those of a room with the paper's three groups, and the layers it starts from."""
     names = {group: columns(Recipe(preset), channels) for group, channels in CHANNELS.items()}
     if preset == "paper":
         form, samples = paper_corrfl.FORM, paper_corrfl.BATCH
@@ -90,9 +90,9 @@ def room(preset, seed=0):
     return TrainingBatch(model, batch), starts
 
 
-def unpadded(lesson):
-    sizes = lesson.autoencoder.sizes.values()
-    return [torch.tensor(view[:, :size]) for view, size in zip(lesson.batch, sizes, strict=True)]
+def unpadded(batch):
+    sizes = batch.autoencoder.sizes.values()
+    return [torch.tensor(view[:, :size]) for view, size in zip(batch.views, sizes, strict=True)]
 
 
 @contextmanager
@@ -130,14 +130,14 @@ def speed_up(measure, baseline, times_ms, reach=None):
 
 
 def one_room(preset):
-    lesson, starts = room(preset)
-    plain, views = Plain(lesson.autoencoder.form, starts), unpadded(lesson)
-    return best_ms([lambda: learn([lesson]), lambda: plain.step(views)], repeats=40)
+    batch, starts = room(preset)
+    plain, views = Plain(batch.autoencoder.form, starts), unpadded(batch)
+    return best_ms([lambda: learn([batch]), lambda: plain.step(views)], repeats=40)
 
 
 def many_rooms(gpu):
-    lessons = [room("default", seed)[0] for seed in range(ROOMS)]
-    return best_ms([lambda: learn(lessons), lambda: [learn([lesson]) for lesson in lessons]], 2, gpu)
+    batches = [room("default", seed)[0] for seed in range(ROOMS)]
+    return best_ms([lambda: learn(batches), lambda: [learn([batch]) for batch in batches]], 2, gpu)
 
 
 def measure() -> list[dict]:

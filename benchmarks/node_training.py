@@ -12,10 +12,10 @@ import torch
 from river import linear_model
 
 from corrfl_producers.simulator import simulate_rooms
-from corrfl_stream.learning.forecast.features import HIDDEN, columns, valid_labels
+from corrfl_stream.learning.forecast.default import HUBER_DELTA
+from corrfl_stream.learning.forecast.features import columns, valid_labels
 from corrfl_stream.learning.forecast.learner import NodeLearner, warm_up
-from corrfl_stream.learning.forecast.network import HUBER_DELTA
-from corrfl_stream.learning.recipe import BATCH, Recipe
+from corrfl_stream.learning.recipe import BATCH, UNITS, Recipe
 
 RECIPE = Recipe()
 ROUNDS = 5
@@ -38,9 +38,9 @@ def kernel_rate(channels, values, labels):
 
 def torch_rate(inputs, targets):
     network = torch.nn.Sequential(
-        torch.nn.Linear(inputs.shape[1], HIDDEN, bias=False),
+        torch.nn.Linear(inputs.shape[1], UNITS, bias=False),
         torch.nn.ReLU(),
-        torch.nn.Linear(HIDDEN, 1, bias=False),
+        torch.nn.Linear(UNITS, 1, bias=False),
     )
     optimiser = torch.optim.Adam(network.parameters(), lr=1e-3, betas=(0.0, 0.999))
     batches = zip(torch.tensor(inputs).split(BATCH), torch.tensor(targets).split(BATCH), strict=True)

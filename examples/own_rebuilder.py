@@ -20,7 +20,8 @@ class OutputDelta:
         return weights
 
 
-data = sys.argv[1] if len(sys.argv) > 1 else simulate_rooms(days=7)
-run = backtest(data, rebuilders={"output_delta": OutputDelta}, outage="m3", outage_for="2d")
-print("MAE in ppm while m3 is silent" + ("" if len(sys.argv) > 1 else ", in a simulated room"))
-print(run.outages.pivot_table(index="model", columns="room", values="mae").round(2))
+if __name__ == "__main__":
+    data = sys.argv[1] if len(sys.argv) > 1 else simulate_rooms(days=7)
+    run = backtest(data, rebuilders={"output_delta": OutputDelta}, outage="m3", outage_for="2d")
+    print("MAE in ppm while m3 is silent" + ("" if len(sys.argv) > 1 else ", in a simulated room"))
+    print(run.outages.pivot_table(index="model", columns="room", values="mae").round(2))

@@ -7,7 +7,7 @@ from typing import Protocol
 from corrfl_stream.learning.arrays import Weights
 from corrfl_stream.learning.recipe import UNITS
 
-__all__ = ["OUTPUT_ROW", "UNITS", "Observation", "Outage", "Rebuilder", "View"]
+__all__ = ["OUTPUT_ROW", "UNITS", "Observation", "OutageSoFar", "Rebuilder", "View"]
 
 OUTPUT_ROW = "/output"
 """The name of the last row. No input column has it, since no channel's name holds a slash."""
@@ -38,7 +38,7 @@ class Observation:
 
 
 @dataclass(frozen=True, eq=False)
-class Outage:
+class OutageSoFar:
     """All that is known when a group has to be rebuilt."""
 
     group: str
@@ -56,5 +56,5 @@ class Rebuilder(Protocol):
     def observe(self, observation: Observation) -> None:
         """Called at every dispatch step, in order."""
 
-    def rebuild(self, outage: Outage) -> Weights:
+    def rebuild(self, outage: OutageSoFar) -> Weights:
         """Weights shaped like `outage.frozen.weights`. Called at every step of an outage."""

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from corrfl_stream.learning import rebuilder
 from corrfl_stream.learning.paper import corrfl as paper
-from corrfl_stream.learning.rebuild import autoencoder, corrfl, quorum, rebuilding, rehearsal, track
+from corrfl_stream.learning.rebuild import autoencoder, corrfl, progress, quorum, rebuilding, rehearsal
 from corrfl_stream.learning.rebuild.tensors import to_device, to_host
 from corrfl_stream.state.arrays import Array, Layout, Weights
 from corrfl_stream.state.stored import Json, Stored, without
@@ -25,6 +25,7 @@ class TensorLayout(Layout):
 LayerTensor = Annotated[Array, TensorLayout("float32", "views", "inputs", "outputs")]
 Coder = Annotated[Array, Layout("float32", "inputs", "outputs")]
 FirstLayer = Annotated[Array, Layout("float32", "first-layer weights")]
+SnapshotsByStep = Annotated[Array, Layout("float32", "a ring by snapshot", "first-layer weights")]
 Change = Annotated[Array, Layout("float64", "weights")]
 
 
@@ -68,7 +69,7 @@ class CorrFL(Stored, twin=corrfl.CorrFL):
         | Annotated[Array, Layout("float32", 0)]
     )
     steps: int
-    fresh: bool
+    fresh: bool = Field(validation_alias="batch_due")
 
 
 class ChangeModel(Stored, twin=corrfl.ChangeModel):
@@ -77,8 +78,8 @@ class ChangeModel(Stored, twin=corrfl.ChangeModel):
     decoders: dict[str, Coder]
 
 
-class Kept(Stored, twin=paper.Kept):
-    ring: Annotated[Array, Layout("float32", "a ring by snapshot", "first-layer weights")]
+class SnapshotRing(Stored, twin=paper.SnapshotRing):
+    ring: SnapshotsByStep = Field(validation_alias="snapshots")
     sums: Annotated[Array, Layout("float64", ("weights", "squares"), "first-layer weights")]
 
 
@@ -87,9 +88,9 @@ class PaperCorrFL(Stored, twin=paper.PaperCorrFL):
     seed: int
     autoencoder: Autoencoder
     quorum: Quorum
-    kept: dict[str, Kept]
+    kept: dict[str, SnapshotRing] = Field(validation_alias="rings")
     snapshots: int
-    fresh: bool
+    fresh: bool = Field(validation_alias="batch_due")
 
 
 class Scaling(Stored, twin=paper.Scaling):
@@ -109,7 +110,7 @@ class View(Stored, twin=rebuilder.View):
     weights: Weights
 
 
-class Track(Stored, twin=track.Track):
+class Progress(Stored, twin=progress.Progress):
     view: View
     learned: Change
     dispatches: int
@@ -118,36 +119,36 @@ class Track(Stored, twin=track.Track):
     silent_steps: int
 
 
-class Record(Stored, twin=rehearsal.Record):
+class RehearsalScore(Stored, twin=rehearsal.RehearsalScore):
     products: Annotated[Array, Layout("float64", *[("real", "corrfl", "peer_delta")] * 2)]
     reach: float
 
 
-class Standing(Stored, twin=rehearsal.Standing):
+class GroupAtStart(Stored, twin=rehearsal.GroupAtStart):
     view: View
     learned: Change
     dispatches: int
-    record: Record
+    record: RehearsalScore = Field(validation_alias="score")
 
 
-class Mark(Stored, twin=rehearsal.Mark):
+class OutageStart(Stored, twin=rehearsal.OutageStart):
     observed_min: int
     model: ChangeModel | PaperModel = Field(discriminator="kind")
-    groups: dict[str, Standing]
+    groups: dict[str, GroupAtStart]
 
 
 class Rehearsal(Stored, twin=rehearsal.Rehearsal):
-    mark: Mark | None
+    mark: OutageStart | None = Field(validation_alias="start")
     checked_min: int
     excused: list[str]
-    records: dict[str, Record]
+    records: dict[str, RehearsalScore] = Field(validation_alias="scores")
 
 
 class Rebuilding(Stored, twin=rebuilding.Rebuilding, not_stored=("recipe", "extra")):
     corrfl: CorrFL | PaperCorrFL = Field(discriminator="kind")
-    tracks: dict[str, Track]
-    outages: dict[str, Mark]
-    returning: dict[str, Mark]
+    tracks: dict[str, Progress] = Field(validation_alias="progress")
+    outages: dict[str, OutageStart]
+    returning: dict[str, OutageStart]
     rehearsal: Rehearsal
     observed_min: int
 

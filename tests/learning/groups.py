@@ -4,6 +4,8 @@ import numpy as np
 
 from corrfl_stream.learning.rebuild.rebuilding import Rebuilding, View, train
 from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.state import rebuild as stored
+from corrfl_stream.state.parts import from_part, to_part
 
 SHARED = ("labels/a", "labels/b", "labels/c")
 COLUMNS = {"m1": ("pir", *SHARED), "m2": SHARED, "m3": ("co2", "damp", *SHARED)}
@@ -26,6 +28,12 @@ class Groups:
             for group, names in columns.items()
         }
         self.room = Rebuilding.start(Recipe(seed=seed, **recipe))
+
+    def saved(self):
+        return to_part(stored.Rebuilding, self.room)
+
+    def restored(self):
+        return from_part(stored.Rebuilding, self.saved(), self.room.recipe)
 
     def weights(self, group):
         return self.layers[group].astype(np.float32).ravel()

@@ -3,13 +3,16 @@
 from functools import cache
 
 import numpy as np
+import pytest
 
 from corrfl_producers.simulator import simulate_rooms
 from corrfl_stream.learning.forecast.features import valid_labels
 from corrfl_stream.learning.forecast.learner import NodeLearner
+from corrfl_stream.learning.presets import PRESETS
 from corrfl_stream.learning.recipe import Recipe
 
 DEFAULT, PAPER = Recipe(), Recipe(preset="paper")
+every_preset = pytest.mark.parametrize("recipe", [Recipe(name) for name in PRESETS], ids=list(PRESETS))
 START = 25_000_000
 MOTION = ("humidity", "pir", "pressure", "temperature")
 
@@ -53,3 +56,9 @@ def group_forecasts(room, recipe):
         made = [forecast(by_minute(node, room), labels, recipe, node.channels) for node in nodes]
         groups[name] = np.ma.masked_invalid([each.co2 for each in made]).mean(0).filled(np.nan)
     return groups, made[0].last_value
+
+
+def gapless(minutes=None):
+    values, labels = motion_node()
+    whole = np.isfinite(values).all(1) & np.isfinite(labels)
+    return values[whole][:minutes], labels[whole][:minutes]

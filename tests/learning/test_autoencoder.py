@@ -10,15 +10,17 @@ from torch.utils._pytree import tree_leaves
 from benchmarks.autoencoder import Plain, on, room, unpadded
 from corrfl_stream.learning.paper import corrfl as paper_corrfl
 from corrfl_stream.learning.rebuild import corrfl
-from corrfl_stream.learning.rebuild.autoencoder import Autoencoder, forward, learn
-from corrfl_stream.roles import snapshot
+from corrfl_stream.learning.rebuild.autoencoder import forward, learn
+from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.state import rebuild as stored
+from corrfl_stream.state.parts import from_part, to_part
 
 presets = pytest.mark.parametrize("preset", ["default", "paper"])
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no CUDA device")
 
 
-def parameters(lesson):
-    return np.concatenate([layer.weights.cpu().numpy().ravel() for layer in lesson.autoencoder.layers])
+def parameters(batch):
+    return np.concatenate([layer.weights.cpu().numpy().ravel() for layer in batch.autoencoder.layers])
 
 
 def assert_close(ours, theirs):
@@ -28,14 +30,14 @@ def assert_close(ours, theirs):
 
 @presets
 def test_one_pass_gives_the_losses_and_steps_of_a_pass_for_each_term(preset):
-    lesson, starts = room(preset)
-    plain = Plain(lesson.autoencoder.form, starts)
+    batch, starts = room(preset)
+    plain = Plain(batch.autoencoder.form, starts)
     for _ in range(5):
-        expected = [term.item() for term in plain.step(unpadded(lesson))]
-        learn([lesson])
-        assert list(lesson.autoencoder.last_step()[0].values()) == pytest.approx(expected, rel=1e-3)
+        expected = [term.item() for term in plain.step(unpadded(batch))]
+        learn([batch])
+        assert list(batch.autoencoder.last_step()[0].values()) == pytest.approx(expected, rel=1e-3)
     m2_first_layer = plain.encoders[1][0].weight.detach().numpy().T
-    assert_close(lesson.autoencoder.layers[0].weights[1, : len(m2_first_layer)].cpu().numpy(), m2_first_layer)
+    assert_close(batch.autoencoder.layers[0].weights[1, : len(m2_first_layer)].cpu().numpy(), m2_first_layer)
 
 
 @presets
@@ -79,14 +81,14 @@ def test_the_papers_autoencoder_has_its_size():
 
 def test_stacked_rooms_of_any_age_and_shape_learn_as_each_does_alone():
     rooms = [room("default", seed)[0] for seed in range(5)] + [room("paper", seed)[0] for seed in range(2)]
-    for age, lesson in enumerate(rooms):
+    for age, batch in enumerate(rooms):
         for _ in range(3 * age):
-            learn([lesson])
+            learn([batch])
     alone = copy.deepcopy(rooms)
     for _ in range(5):
         learn(rooms)
-        for lesson in alone:
-            learn([lesson])
+        for batch in alone:
+            learn([batch])
     for ours, theirs in zip(rooms, alone, strict=True):
         assert_close(parameters(ours), parameters(theirs))
         assert ours.autoencoder.last_step()[1] == pytest.approx(theirs.autoencoder.last_step()[1], abs=1e-4)
@@ -95,19 +97,19 @@ def test_stacked_rooms_of_any_age_and_shape_learn_as_each_does_alone():
 def test_a_room_that_is_not_finite_spoils_no_other_in_its_stack():
     sound, spoiled = room("default", 0)[0], room("default", 1)[0]
     alone = copy.deepcopy(sound)
-    spoiled.batch[:] = np.nan
+    spoiled.views[:] = np.nan
     learn([spoiled, sound])
     learn([alone])
     assert_close(parameters(sound), parameters(alone))
 
 
 def test_a_wider_view_joins_and_the_others_keep_what_they_learned():
-    lesson, starts = room("default")
-    learn([lesson])
-    before = lesson.autoencoder.matrices()
+    batch, starts = room("default")
+    learn([batch])
+    before = batch.autoencoder.matrices()
     wide = corrfl.tied_start(tuple(map(str, range(50))), seed=0)
-    lesson.autoencoder.set_views({"m0": wide, "m2": starts["m2"], "m3": starts["m3"]})
-    for old, new in zip(before, lesson.autoencoder.matrices(), strict=True):
+    batch.autoencoder.set_views({"m0": wide, "m2": starts["m2"], "m3": starts["m3"]})
+    for old, new in zip(before, batch.autoencoder.matrices(), strict=True):
         assert list(new) == ["m0", "m2", "m3"]
         assert np.array_equal(old["m2"], new["m2"]) and np.array_equal(old["m3"], new["m3"])
 
@@ -132,14 +134,14 @@ class OneDevice(TorchDispatchMode):
 def test_a_step_on_another_device_mixes_in_no_host_tensor_and_reads_nothing_back(preset):
     """The meta device holds no values, so reading one raises."""
     with on("cpu"):
-        saved = snapshot.save(room(preset)[0].autoencoder)
+        saved = to_part(stored.Autoencoder, room(preset)[0].autoencoder)
     with on("meta"):
-        lessons = [room(preset, seed)[0] for seed in range(3)]
-        lessons[0] = lessons[0]._replace(autoencoder=snapshot.restore(Autoencoder, saved))
+        batches = [room(preset, seed)[0] for seed in range(3)]
+        batches[0] = batches[0]._replace(autoencoder=from_part(stored.Autoencoder, saved, Recipe()))
         with OneDevice():
-            learn(lessons)
-            learn(lessons[:1])
-    assert [lesson.autoencoder.report.device.type for lesson in lessons] == ["meta"] * 3
+            learn(batches)
+            learn(batches[:1])
+    assert [batch.autoencoder.report.device.type for batch in batches] == ["meta"] * 3
 
 
 @needs_gpu
@@ -149,13 +151,13 @@ def test_a_gpu_gives_the_cpus_numbers_and_never_waits_for_the_host(preset):
         expected = [room(preset, seed)[0] for seed in range(3)]
         learn(expected)
         learn(expected)
-    lessons = [room(preset, seed)[0] for seed in range(3)]
-    learn(lessons)
+    batches = [room(preset, seed)[0] for seed in range(3)]
+    learn(batches)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        learn(lessons)
+        learn(batches)
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    for ours, theirs in zip(lessons, expected, strict=True):
+    for ours, theirs in zip(batches, expected, strict=True):
         assert ours.autoencoder.report.is_cuda
         assert_close(parameters(ours), parameters(theirs))

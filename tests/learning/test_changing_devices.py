@@ -7,17 +7,10 @@ import pytest
 
 from corrfl_stream.learning.forecast.ensemble import Ensemble
 from corrfl_stream.learning.forecast.learner import NodeLearner
-from tests.learning.nodes import DEFAULT, MOTION, PAPER, START, error_ratio, motion_node
+from tests.learning.nodes import DEFAULT, MOTION, START, error_ratio, every_preset, gapless
 
-both_presets = pytest.mark.parametrize("recipe", [DEFAULT, PAPER], ids=["default", "paper"])
 CLIMATE, IN_MOTION = ("humidity", "pressure", "temperature"), [0, 2, 3]
 CUT = 3 * 1440 + 603
-
-
-def gapless():
-    values, labels = motion_node()
-    whole = np.isfinite(values).all(1) & np.isfinite(labels)
-    return values[whole], labels[whole]
 
 
 def taught(recipe, channels, values, labels, minutes=CUT):
@@ -26,7 +19,7 @@ def taught(recipe, channels, values, labels, minutes=CUT):
     return learner
 
 
-@both_presets
+@every_preset
 def test_a_new_channel_does_not_jolt_the_forecast_and_is_then_learned(recipe):
     values, labels = gapless()
     unchanged = taught(recipe, CLIMATE, values[:, IN_MOTION], labels)
@@ -51,7 +44,7 @@ def test_a_node_that_loses_a_channel_forecasts_as_if_it_had_long_been_silent():
     assert made.co2 == pytest.approx(unchanged.advance(START + CUT, values[rest], labels[rest]).co2, abs=0.05)
 
 
-@both_presets
+@every_preset
 def test_what_was_learned_follows_a_channels_name_and_not_its_place(recipe):
     values, labels = gapless()
     unchanged = taught(recipe, MOTION, values, labels)
@@ -62,7 +55,7 @@ def test_what_was_learned_follows_a_channels_name_and_not_its_place(recipe):
     np.testing.assert_array_equal(there_and_back.advance(*rest).co2, unchanged.advance(*rest).co2)
 
 
-@both_presets
+@every_preset
 def test_a_node_whose_every_channel_is_replaced_forecasts_at_once_and_goes_on_learning(recipe):
     values, labels = gapless()
     changed = taught(recipe, ("pir",), values[:, [1]], labels).with_channels(recipe, ("pir",), CLIMATE)
@@ -71,7 +64,7 @@ def test_a_node_whose_every_channel_is_replaced_forecasts_at_once_and_goes_on_le
     assert np.mean(changed.weights != before) > 0.5
 
 
-@both_presets
+@every_preset
 @pytest.mark.parametrize("interval", [10, 60])
 def test_a_node_follows_labels_that_slow_down(recipe, interval):
     values, labels = gapless()
@@ -83,7 +76,7 @@ def test_a_node_follows_labels_that_slow_down(recipe, interval):
     assert learner.batches > batches
 
 
-@both_presets
+@every_preset
 def test_a_longer_history_holds_all_that_the_shorter_did(recipe):
     values, labels = gapless()
     unchanged = taught(recipe, MOTION, values, labels)

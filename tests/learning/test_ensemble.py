@@ -6,7 +6,8 @@ import pytest
 
 from corrfl_producers.load import load_rooms
 from corrfl_stream.learning.forecast.ensemble import Ensemble
-from corrfl_stream.roles import snapshot
+from corrfl_stream.state import forecast as stored
+from corrfl_stream.state.parts import from_part, to_part
 from tests.learning.nodes import DEFAULT, START, error_ratio, group_forecasts, room_labels, simulated_room
 
 
@@ -48,7 +49,7 @@ def test_cutting_skipping_restoring_and_leaving_out_a_down_group_change_no_bit(r
     whole, ensemble = combine(groups, labels), Ensemble.start(DEFAULT)
     for a, b in pairwise([0, 1, 1000, 2000, 2003, 3000, 3100, 5000]):
         if up := {name: co2[a:b] for name, co2 in reversed(groups.items()) if np.isfinite(co2[a:b]).any()}:
-            ensemble = snapshot.restore(Ensemble, snapshot.save(ensemble))
+            ensemble = from_part(stored.Ensemble, to_part(stored.Ensemble, ensemble), DEFAULT)
             np.testing.assert_array_equal(ensemble.advance(START + a, up, labels[a:b]), whole[a:b])
 
 

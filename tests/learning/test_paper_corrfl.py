@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from corrfl_stream.learning.paper.corrfl import KEPT_SNAPSHOTS, Kept, Scaling, fit
+from corrfl_stream.learning.paper.corrfl import KEPT_SNAPSHOTS, Scaling, SnapshotRing, fit
 
 
 def snapshots(count=200):
@@ -60,7 +60,7 @@ def test_a_fit_that_cannot_work_is_refused(views, options):
 
 
 def test_a_stream_is_scaled_by_the_snapshots_that_it_still_keeps():
-    layers, kept = snapshots(KEPT_SNAPSHOTS + 300)["m2"], Kept.start(48)
+    layers, kept = snapshots(KEPT_SNAPSHOTS + 300)["m2"], SnapshotRing.start(48)
     layers[:300] += 7
     for index, layer in enumerate(layers):
         kept.put(index % KEPT_SNAPSHOTS, layer)

@@ -1,77 +1,86 @@
-"""What every rebuilder must do. Add your own to `MAKERS` to hold it to the same."""
+"""What every way of rebuilding must do, through the calls that the trainer makes.
+
+Add a rebuilder of your own to `YOURS` to hold it to the same.
+"""
+
+import copy
 
 import numpy as np
 import pytest
 
-from corrfl_stream.learning.paper.corrfl import PaperCorrFL
-from corrfl_stream.learning.rebuild.autoencoder import learn
-from corrfl_stream.learning.rebuild.corrfl import CorrFL
-from corrfl_stream.learning.rebuild.peer_delta import PeerDelta
+from corrfl_stream.learning.rebuild.peer_delta import peer_delta
 from corrfl_stream.learning.rebuild.units import matched
-from corrfl_stream.learning.rebuilder import Observation, Outage, View
-from corrfl_stream.learning.recipe import Recipe
-from corrfl_stream.roles import snapshot
+from corrfl_stream.learning.rebuilder import OutageSoFar, View
+from examples.own_rebuilder import OutputDelta
 from tests.learning.groups import Groups
 
-MAKERS = {"corrfl": CorrFL.start, "paper": PaperCorrFL.start, "peer_delta": lambda _: PeerDelta()}
+YOURS = {"example": OutputDelta}
+WAYS = [
+    *((preset, model) for preset in ("default", "paper") for model in ("corrfl", "published")),
+    *(("default", model) for model in ("peer_delta", *YOURS)),
+]
 
 
-@pytest.fixture(params=MAKERS)
-def rebuilder(request):
-    return MAKERS[request.param](Recipe())
+class Way:
+    """One model of one preset, in a room of its own."""
+
+    def __init__(self, preset, model):
+        self.model, self.groups = model, Groups(preset=preset, warmup_min=0)
+        self.groups.room.extra = {name: make() for name, make in YOURS.items()}
+
+    def rebuild(self, group):
+        """The rebuilt weights, and the frozen ones."""
+        rebuilt = self.groups.room.rebuild(group)
+        models = rebuilt.candidates | {"published": rebuilt.published}
+        return models[self.model], models["frozen"]
 
 
-def wander(groups, steps=1):
-    """Views and changes that raise if anything writes to them."""
-    before = {name: groups.weights(name) for name in groups.layers}
-    views = [groups.wander() for _ in range(steps)][-1]
-    changes = {name: view.weights - before[name] for name, view in views.items()}
-    for name in views:
-        views[name].weights.flags.writeable = changes[name].flags.writeable = False
-    return views, changes
+@pytest.fixture(params=WAYS, ids="-".join)
+def way(request):
+    return Way(*request.param)
 
 
-def teach(rebuilders, groups, steps):
-    for _ in range(steps):
-        observation = Observation(groups.step, *wander(groups))
-        for rebuilder in rebuilders:
-            rebuilder.observe(observation)
-            if hasattr(rebuilder, "lesson") and (lesson := rebuilder.lesson()):
-                learn([lesson])
-
-
-def outage_of(groups, group, peers):
-    frozen = wander(groups)[0][group]
-    views, changes = wander(groups, steps=10)
-    return Outage(group, frozen, {p: views[p] for p in peers}, {p: changes[p] for p in peers})
-
-
-@pytest.mark.parametrize("steps", [0, 1, 20])
-@pytest.mark.parametrize(("group", "peers"), [("m3", ["m1", "m2"]), ("m2", ["m1", "m3"]), ("m1", ["m2"])])
-def test_a_rebuilt_model_is_finite_and_shaped_like_the_frozen_one(rebuilder, steps, group, peers):
-    groups = Groups()
-    teach([rebuilder], groups, steps)
-    outage = outage_of(groups, group, peers)
-    weights = rebuilder.rebuild(outage)
-    assert (weights.shape, weights.dtype) == (outage.frozen.weights.shape, np.float32)
+@pytest.mark.parametrize("steps", [1, 2, 20])
+@pytest.mark.parametrize("missing", [["m3"], ["m2"], ["m1", "m3"]], ids="+".join)
+def test_a_rebuilt_model_is_finite_and_shaped_like_the_frozen_one(way, steps, missing):
+    way.groups.run(steps).outage(3, *missing)
+    weights, frozen = way.rebuild(missing[0])
+    assert (weights.shape, weights.dtype) == (frozen.shape, np.float32)
     assert np.isfinite(weights).all()
 
 
-def test_with_no_peer_the_frozen_weights_come_back(rebuilder):
-    groups = Groups()
-    teach([rebuilder], groups, 20)
-    outage = outage_of(groups, "m3", [])
-    assert np.array_equal(rebuilder.rebuild(outage), outage.frozen.weights)
+def test_with_no_peer_the_frozen_weights_come_back(way):
+    last_sent = way.groups.run(20).weights("m3")
+    way.groups.outage(3, "m3", "m1", "m2")
+    np.testing.assert_array_max_ulp(way.rebuild("m3")[0], last_sent, maxulp=2)
 
 
-def test_saving_and_restoring_changes_nothing_then_or_later(rebuilder):
-    groups = Groups()
-    teach([rebuilder], groups, 20)
-    restored = snapshot.restore(type(rebuilder), snapshot.save(rebuilder))
-    teach([rebuilder, restored], groups, 5)
-    outage = outage_of(groups, "m3", ["m1", "m2"])
-    assert np.array_equal(restored.rebuild(outage), rebuilder.rebuild(outage))
-    assert not np.array_equal(rebuilder.rebuild(outage), outage.frozen.weights)
+def test_it_follows_the_peers_and_owes_nothing_to_what_the_missing_group_goes_on_learning(way):
+    way.groups.run(20).outage(1, "m3")
+    first, other = way.rebuild("m3")[0], copy.deepcopy(way)
+    other.groups.layers["m3"] += 0.01
+    for each in way, other:
+        each.groups.run(5)
+    assert np.array_equal(way.rebuild("m3")[0], other.rebuild("m3")[0])
+    assert not np.array_equal(way.rebuild("m3")[0], first)
+
+
+def test_rebuilding_changes_nothing(way):
+    way.groups.run(20).room.begin("m3")
+    before = way.groups.run(3, without=["m3"]).saved()
+    assert np.array_equal(way.rebuild("m3")[0], way.rebuild("m3")[0])
+    assert way.groups.saved() == before
+
+
+def test_saving_and_restoring_changes_nothing_then_or_later(way):
+    way.groups.run(20)
+    other = copy.deepcopy(way)
+    extra, other.groups.room = other.groups.room.extra, way.groups.restored()
+    other.groups.room.extra = extra
+    for each in way, other:
+        each.groups.run(5).outage(5, "m3")
+    assert np.array_equal(other.rebuild("m3")[0], way.rebuild("m3")[0])
+    assert not np.array_equal(*way.rebuild("m3"))
 
 
 def test_peer_delta_averages_each_row_over_the_peers_that_have_it():
@@ -80,8 +89,8 @@ def test_peer_delta_averages_each_row_over_the_peers_that_have_it():
 
     peers = {"m1": View(("a", "b"), rows(0, 0, 0)), "m2": View(("x", "a"), rows(0, 0, 0))}
     changes = {"m1": rows(1, 5, 2), "m2": rows(100, 3, 4)}
-    outage = Outage("m3", View(("b", "own", "a"), rows(10, 20, 30, 40)), peers, changes)
-    assert np.array_equal(PeerDelta().rebuild(outage), rows(15, 20, 32, 43))
+    outage = OutageSoFar("m3", View(("b", "own", "a"), rows(10, 20, 30, 40)), peers, changes)
+    assert np.array_equal(peer_delta(outage), rows(15, 20, 32, 43))
 
 
 def test_a_peers_change_finds_its_unit_when_the_units_have_changed_places():

@@ -7,8 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from corrfl_stream.learning.fedavg import implausible
-from corrfl_stream.learning.rebuild.rebuilding import Rebuilding, View, train
-from corrfl_stream.roles import snapshot
+from corrfl_stream.learning.rebuild.rebuilding import View, train
 from tests.learning.groups import COLUMNS, SHARED, STEP_SIZE, Groups
 
 
@@ -112,7 +111,7 @@ def test_a_returning_groups_jump_is_neither_learned_nor_passed_on(delay):
         groups.run(delay, without=["m2"]).layers["m1"][0] += jump
         rebuilt = groups.run(40, without=["m2"]).room.rebuild("m2")
         groups.room.end("m2")
-        rooms.append((rebuilt.candidates["corrfl"], groups.room.tracks["m1"].learned))
+        rooms.append((rebuilt.candidates["corrfl"], groups.room.progress["m1"].learned))
     assert rooms[0][0] == pytest.approx(rooms[1][0], abs=1e-6)
     assert rooms[0][1] == pytest.approx(rooms[1][1], abs=1e-6)
 
@@ -166,11 +165,13 @@ def test_a_new_group_joins_without_the_others_losing_what_they_learned():
 
 def test_training_waits_for_a_missing_group_but_not_for_ever():
     groups = taught()
-    steps = groups.room.status().steps
+    steps = groups.room.corrfl.autoencoder.steps
     groups.outage(100, "m1")
-    assert groups.room.status().steps == steps
+    assert groups.room.corrfl.autoencoder.steps == steps
     rebuilt = groups.outage(100, "m1")
-    assert groups.room.status().steps > steps and list(groups.room.status().correlations) == ["m2-m3"]
+    assert groups.room.corrfl.autoencoder.steps > steps and list(groups.room.status().correlations) == [
+        "m2-m3"
+    ]
     assert groups.miss("m1", rebuilt) < 0.5
 
 
@@ -197,13 +198,13 @@ def test_an_extra_rebuilder_sees_every_step_and_is_scored_but_neither_published_
     rebuilt = groups.run(2).outage(1, "m3")
     assert [sorted(seen.views) for seen in zeros] == [["m1", "m2", "m3"]] * 2 + [["m1", "m2"]]
     assert not rebuilt.candidates["zeros"].any() and rebuilt.published.all()
-    assert snapshot.restore(Rebuilding, snapshot.save(groups.room)).extra == {}
+    assert groups.restored().extra == {}
 
 
 def test_a_rooms_state_is_small_and_does_not_grow():
     groups = Groups({f"m{i}": tuple(map(str, range(30 - i))) for i in range(3)})
-    early = len(snapshot.save(groups.run(20).room))
-    assert len(snapshot.save(groups.run(300).room)) < 1.01 * early < 400_000
+    early = len(groups.run(20).saved())
+    assert len(groups.run(300).saved()) < 1.01 * early < 400_000
 
 
 def test_rooms_trained_together_rebuild_as_each_does_alone():
@@ -230,7 +231,7 @@ def test_whatever_happens_a_restored_room_agrees_and_all_is_finite(preset, moves
     for move, names in moves:
         for groups in (kept, restored):
             groups.run(4, without=names) if move == "run" else getattr(groups.room, move)(names)
-        restored.room = snapshot.restore(Rebuilding, snapshot.save(restored.room))
+        restored.room = restored.restored()
         # Only the kept room is asked, so asking must change nothing either.
         status = kept.room.status()
         figures = [status.losses, status.correlations, status.coverage, status.share]
@@ -238,4 +239,4 @@ def test_whatever_happens_a_restored_room_agrees_and_all_is_finite(preset, moves
         for group in kept.room.outages:
             rebuilt = kept.room.rebuild(group)
             assert not implausible(kept.room.recipe, rebuilt.published, rebuilt.candidates["frozen"], 1)
-        assert snapshot.save(kept.room) == snapshot.save(restored.room)
+        assert kept.saved() == restored.saved()

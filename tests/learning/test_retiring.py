@@ -53,6 +53,7 @@ def test_a_room_left_with_fewer_than_two_groups_learns_again_when_more_come(pres
     for name in leaving:
         retire(groups, name)
     assert groups.run(5).room.status().losses == {}
+    groups.room = groups.restored()
     join(groups, "m4", "m1")
     join(groups, "m5", "m3")
     assert "m4-m5" in groups.run(15).room.status().correlations
@@ -70,5 +71,5 @@ def test_a_rooms_state_keeps_its_size_when_groups_are_replaced_a_hundred_times(p
         join(groups, f"g{number:03}", f"m{number % 3 + 1}")
         groups.run(3)
         if number in (9, 99):
-            sizes.append(len(pickle.dumps(groups.room)))
+            sizes.append(len(groups.saved()))
     assert sizes[1] < 1.02 * sizes[0]

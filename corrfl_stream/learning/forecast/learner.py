@@ -1,18 +1,22 @@
 """One node, learning to forecast as its minutes pass."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, get_args
 
 import numpy as np
 
 from corrfl_stream.learning.arrays import Floats, Ints, Weights
-from corrfl_stream.learning.forecast import network
+from corrfl_stream.learning.fedavg import fedavg
+from corrfl_stream.learning.forecast import network, scaling
 from corrfl_stream.learning.forecast.ensemble import Ensemble
 from corrfl_stream.learning.forecast.features import Features, columns, shared_places
-from corrfl_stream.learning.forecast.signals import CARRY, NEVER, NEXT_MINUTE, is_fresh
+from corrfl_stream.learning.forecast.signals import CARRY, NEVER, NEXT_MINUTE, READINGS, is_fresh
 from corrfl_stream.learning.presets import forecaster_of
 from corrfl_stream.learning.recipe import BATCH, UNITS, PresetName, Recipe
 
+BORROWED_VALUES = 1440
+"""A borrowed scaling counts as a day's values, so that the node's own soon outweigh it."""
 _NO_RIVALS = np.empty((0, 0), np.float32)
 
 
@@ -21,7 +25,7 @@ def start_weights(recipe: Recipe, channels: tuple[str, ...]) -> Weights:
     return forecaster_of(recipe).start_weights(recipe.seed, columns(recipe, channels)).ravel()
 
 
-class Forecasts(NamedTuple):
+class NodeForecasts(NamedTuple):
     co2: Floats
     """(m,) for one horizon after each minute; NaN where the readings or the labels are too old."""
     last_value: Floats
@@ -30,6 +34,9 @@ class Forecasts(NamedTuple):
     """(m,) of the older of the newest reading and the newest label."""
     rivals: Floats
     """(k, m) what the other weights forecast from the same inputs."""
+
+
+Forecasts = NodeForecasts
 
 
 @dataclass
@@ -61,6 +68,18 @@ class NodeLearner:
     def batches(self) -> int:
         """Batches trained so far."""
         return int(self.counters[network.BATCHES])
+
+    def learn_from(self, kin: Sequence["NodeLearner"], same_node: bool) -> None:
+        """Start from what others with these channels have learned, but from none of their old readings.
+
+        `same_node` says that the one given was this very device, so that its scaling holds as it is.
+        """
+        self.weights = fedavg([other.weights for other in kin])
+        self.adam[:] = np.mean([other.adam for other in kin], axis=0)
+        self.counters[network.BATCHES] = max(other.batches for other in kin)
+        ours, first = self.features, kin[0].features
+        ours.past[:], ours.signals[:, READINGS] = first.past, first.signals[:, READINGS]
+        ours.moments[:] = first.moments if same_node else _pooled([other.features.moments for other in kin])
 
     def set_intervals(self, interval_min: int, label_interval_min: int) -> None:
         """From the next minute on, expect the node's readings and the labels this often. Nothing is lost."""
@@ -97,7 +116,9 @@ class NodeLearner:
         adam[:, [*theirs, -1]] = old_adam[:, [*ours, -1]]
         return made
 
-    def advance(self, start: int, values: Floats, labels: Floats, rivals: Weights | None = None) -> Forecasts:
+    def advance(
+        self, start: int, values: Floats, labels: Floats, rivals: Weights | None = None
+    ) -> NodeForecasts:
         """Learn from, and forecast at, each of m minutes from `start`. Minutes skipped count as empty.
 
         `values` is (m, channels) and `labels` (m,), NaN where nothing came; `rivals` is (k, weights).
@@ -123,7 +144,7 @@ class NodeLearner:
             self._run(int(expected), np.full((carried, channels), np.nan), np.full(carried, np.nan), None)
         return self._run(start, values, labels, rivals)
 
-    def _run(self, start: int, values: Floats, labels: Floats, rivals: Weights | None) -> Forecasts:
+    def _run(self, start: int, values: Floats, labels: Floats, rivals: Weights | None) -> NodeForecasts:
         rivals = _NO_RIVALS if rivals is None or not len(rivals) else np.ascontiguousarray(rivals, np.float32)
         self.weights = self.weights.astype(np.float32)
         results = np.empty((2 + len(rivals), len(labels)))
@@ -132,7 +153,15 @@ class NodeLearner:
         learning = self.weights, self.adam, self.samples, self.counters
         run = network.kernel(self.features.forecaster)
         run(start, values, labels, rivals, self.features.arrays, *learning, results, ages)
-        return Forecasts(results[0], results[1], ages, results[2:])
+        return NodeForecasts(results[0], results[1], ages, results[2:])
+
+
+def _pooled(moments: Sequence[Floats]) -> Floats:
+    each = np.array(moments)
+    pooled: Floats = each.mean(axis=0)
+    pooled[scaling.VARIANCE] += each[:, scaling.MEAN].var(axis=0)
+    pooled[scaling.COUNT] = np.minimum(pooled[scaling.COUNT], BORROWED_VALUES)
+    return pooled
 
 
 def warm_up() -> None:

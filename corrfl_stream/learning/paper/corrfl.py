@@ -18,8 +18,9 @@ from corrfl_stream.learning.rebuild.autoencoder import (
     learn,
     seeded,
 )
-from corrfl_stream.learning.rebuild.quorum import Quorum, without
-from corrfl_stream.learning.rebuilder import UNITS, Observation, Outage
+from corrfl_stream.learning.rebuild.by_group import without
+from corrfl_stream.learning.rebuild.quorum import Quorum
+from corrfl_stream.learning.rebuilder import UNITS, Observation, OutageSoFar
 from corrfl_stream.learning.recipe import Recipe
 
 FORM = Form(rate=1e-3, averaged=False)
@@ -69,7 +70,7 @@ class PaperModel:
         first = latent @ self.decoders[group] * self.scalings[group].deviation + self.scalings[group].mean
         return np.concatenate([first, np.broadcast_to(frozen[-UNITS:], (*first.shape[:-1], UNITS))], -1)
 
-    def rebuild(self, outage: Outage) -> Weights:
+    def rebuild(self, outage: OutageSoFar) -> Weights:
         peers = {name: view.weights for name, view in outage.peers.items()}
         return self.rebuild_from(outage.group, outage.frozen.weights, peers)
 
@@ -137,22 +138,22 @@ def _padded(views: Sequence[Weights], width: int) -> Weights:
 
 
 @dataclass(eq=False)
-class Kept:
+class SnapshotRing:
     """One view's newest snapshots, with the sums that give their scaling at little cost."""
 
-    ring: Weights
+    snapshots: Weights
     """(KEPT_SNAPSHOTS, size)"""
     sums: Floats
     """(2, size): of the weights, and of their squares."""
 
     @classmethod
-    def start(cls, size: int) -> "Kept":
+    def start(cls, size: int) -> "SnapshotRing":
         return cls(np.zeros((KEPT_SNAPSHOTS, size), np.float32), np.zeros((2, size)))
 
     def put(self, slot: int, first_layer: Weights) -> None:
-        old, new = self.ring[slot].astype(np.float64), first_layer.astype(np.float64)
+        old, new = self.snapshots[slot].astype(np.float64), first_layer.astype(np.float64)
         self.sums += [new - old, new * new - old * old]
-        self.ring[slot] = first_layer
+        self.snapshots[slot] = first_layer
 
     def scaling(self, count: int) -> Scaling:
         mean, square = self.sums / count
@@ -167,10 +168,10 @@ class PaperCorrFL:
     seed: int
     autoencoder: Autoencoder
     quorum: Quorum
-    kept: dict[str, Kept] = field(default_factory=dict)
+    rings: dict[str, SnapshotRing] = field(default_factory=dict)
     snapshots: int = 0
     """Written to the rings since the groups last changed."""
-    fresh: bool = False
+    batch_due: bool = False
     kind: Literal["paper"] = "paper"
 
     @classmethod
@@ -180,36 +181,32 @@ class PaperCorrFL:
     def observe(self, observation: Observation) -> None:
         if not self.quorum.is_met(observation.views):
             return
-        if self.quorum.groups != tuple(self.kept):
+        if self.quorum.groups != tuple(self.rings):
             sizes = {name: len(observation.views[name].columns) * UNITS for name in self.quorum.groups}
             self.autoencoder.set_views({name: random_start(name, sizes[name], self.seed) for name in sizes})
-            self.kept, self.snapshots = {name: Kept.start(size) for name, size in sizes.items()}, 0
-        for name, kept in self.kept.items():
-            kept.put(self.snapshots % KEPT_SNAPSHOTS, observation.views[name].weights[:-UNITS])
+            self.rings, self.snapshots = {name: SnapshotRing.start(size) for name, size in sizes.items()}, 0
+        for name, ring in self.rings.items():
+            ring.put(self.snapshots % KEPT_SNAPSHOTS, observation.views[name].weights[:-UNITS])
         self.snapshots += 1
-        self.fresh = self.snapshots > 1
+        self.batch_due = self.snapshots > 1
 
-    def forget(self, group: str, rows: Mapping[str, int]) -> None:
-        """Drop a retired group."""
+    def forget(self, group: str) -> None:
         self.quorum.forget(group)
         self.autoencoder.forget(group)
-        self.kept, self.fresh = without(self.kept, group), False
+        self.rings, self.batch_due = without(self.rings, group), False
 
-    def lesson(self) -> TrainingBatch | None:
+    def next_batch(self) -> TrainingBatch | None:
         """A batch of kept snapshots, if one has arrived since the last."""
-        if not self.fresh:
+        if not self.batch_due:
             return None
-        self.fresh = False
+        self.batch_due = False
         count = min(self.snapshots, KEPT_SNAPSHOTS)
         random = seeded(self.seed, self.autoencoder.steps)
         slots = random.choice(count, BATCH, replace=count < BATCH)
-        views = [kept.scaling(count).standardise(kept.ring[slots]) for kept in self.kept.values()]
+        views = [ring.scaling(count).standardise(ring.snapshots[slots]) for ring in self.rings.values()]
         return TrainingBatch(self.autoencoder, _padded(views, self.autoencoder.width))
 
     def model(self) -> PaperModel:
         count = min(self.snapshots, KEPT_SNAPSHOTS)
-        scalings = {name: kept.scaling(count) for name, kept in self.kept.items()}
+        scalings = {name: ring.scaling(count) for name, ring in self.rings.items()}
         return PaperModel(*self.autoencoder.matrices(), scalings)
-
-    def rebuild(self, outage: Outage) -> Weights:
-        return self.model().rebuild(outage)

@@ -12,12 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.optim.adam import adam
 
 from corrfl_stream.learning.arrays import Weights
 from corrfl_stream.learning.rebuild import losses
-from corrfl_stream.learning.rebuild.quorum import without
-from corrfl_stream.learning.rebuild.tensors import Tensor, device, one_thread, to_device, to_host
+from corrfl_stream.learning.rebuild.by_group import without
+from corrfl_stream.learning.rebuild.tensors import device, one_thread, to_device, to_host
 
 LATENT = 32
 LOSSES = ("l1", "l2", "l3")
@@ -121,7 +122,7 @@ class TrainingBatch(NamedTuple):
     """One batch for one room's autoencoder."""
 
     autoencoder: Autoencoder
-    batch: Weights
+    views: Weights
     """(views, batch, width)"""
 
 
@@ -131,13 +132,13 @@ def seeded(seed: int, purpose: int) -> np.random.Generator:
 
 
 @one_thread()
-def learn(lessons: Sequence[TrainingBatch]) -> None:
+def learn(batches: Sequence[TrainingBatch]) -> None:
     """One Adam step for each room. Rooms of the same form and shape take it together."""
     stacks = defaultdict(list)
-    for lesson in lessons:
-        stacks[lesson.autoencoder.form, lesson.batch.shape].append(lesson)
+    for batch in batches:
+        stacks[batch.autoencoder.form, batch.views.shape].append(batch)
     for stack in stacks.values():
-        decoded_values = stack[0].batch.size * (len(stack[0].batch) + 1)
+        decoded_values = stack[0].views.size * (len(stack[0].views) + 1)
         rooms = max(1, MAX_CPU_STACK_VALUES // decoded_values) if device().type == "cpu" else len(stack)
         for first in range(0, len(stack), rooms):
             _step(stack[first : first + rooms])
@@ -160,9 +161,9 @@ def forward(form: Form, layers: Sequence[Tensor], views: Tensor) -> tuple[Tensor
 
 def _step(stack: Sequence[TrainingBatch]) -> None:
     """Nothing in here reads a value back from the device."""
-    rooms = [lesson.autoencoder for lesson in stack]
+    rooms = [batch.autoencoder for batch in stack]
     form, by_depth = rooms[0].form, list(zip(*(room.layers for room in rooms), strict=True))
-    views = to_device(np.stack([lesson.batch for lesson in stack]))
+    views = to_device(np.stack([batch.views for batch in stack]))
     sizes = to_device(np.array([list(room.sizes.values()) for room in rooms], np.float32))
     stacked = [_joined([layer.weights for layer in layers]).requires_grad_() for layers in by_depth]
 

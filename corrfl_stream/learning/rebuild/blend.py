@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from corrfl_stream.learning.arrays import Weights
 from corrfl_stream.learning.fedavg import implausible
 from corrfl_stream.learning.presets import PRESETS
-from corrfl_stream.learning.rebuild.rehearsal import Record
+from corrfl_stream.learning.rebuild.rehearsal import RehearsalScore
 from corrfl_stream.learning.recipe import Recipe
 
 LEAST_COVERAGE = 0.1
@@ -28,16 +28,16 @@ def corrfl_alone(recipe: Recipe) -> bool:
     return recipe.method == "corrfl" or not PRESETS[recipe.preset].blends
 
 
-def share_of(recipe: Recipe, record: Record) -> float:
-    return 1.0 if corrfl_alone(recipe) else record.best_share()
+def share_of(recipe: Recipe, score: RehearsalScore) -> float:
+    return 1.0 if corrfl_alone(recipe) else score.best_share()
 
 
 def blend(
-    recipe: Recipe, candidates: dict[str, Weights], record: Record, began_min: int, now_min: int
+    recipe: Recipe, candidates: dict[str, Weights], score: RehearsalScore, began_min: int, now_min: int
 ) -> Rebuilt:
     """The times are the room's observed minutes, at the start of the outage and now."""
-    share, frozen = share_of(recipe, record), candidates["frozen"]
-    coverage, corrfl, peer_delta = record.coverage(share), candidates["corrfl"], candidates["peer_delta"]
+    share, frozen = share_of(recipe, score), candidates["frozen"]
+    coverage, corrfl, peer_delta = score.coverage(share), candidates["corrfl"], candidates["peer_delta"]
     if corrfl_alone(recipe):
         published = corrfl
     else:
@@ -51,7 +51,7 @@ def blend(
         fallback = f"the rebuilt model is unfit: {reason}"
     elif not corrfl_alone(recipe) and coverage < LEAST_COVERAGE:
         fallback = "rehearsal has shown no gain over the frozen weights"
-    elif not corrfl_alone(recipe) and record.is_far(published - frozen, now_min - began_min):
+    elif not corrfl_alone(recipe) and score.is_far(published - frozen, now_min - began_min):
         fallback = "the rebuilt model lies far outside what was rehearsed"
     else:
         return Rebuilt(published, candidates, share, coverage, None)

@@ -6,7 +6,6 @@ drift apart between groups while their sum, which makes the forecast, does not.
 """
 
 import zlib
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -14,9 +13,10 @@ import numpy as np
 
 from corrfl_stream.learning.arrays import Weights
 from corrfl_stream.learning.rebuild.autoencoder import LATENT, Autoencoder, Form, TrainingBatch, seeded
-from corrfl_stream.learning.rebuild.quorum import Quorum, without
+from corrfl_stream.learning.rebuild.by_group import without
+from corrfl_stream.learning.rebuild.quorum import Quorum
 from corrfl_stream.learning.rebuild.units import pooled
-from corrfl_stream.learning.rebuilder import UNITS, Observation, Outage
+from corrfl_stream.learning.rebuilder import UNITS, Observation, OutageSoFar
 from corrfl_stream.learning.recipe import Recipe
 
 FORM = Form(rate=0.01, averaged=True)
@@ -45,7 +45,7 @@ class ChangeModel:
     decoders: dict[str, Weights]
     kind: Literal["changes"] = "changes"
 
-    def rebuild(self, outage: Outage) -> Weights:
+    def rebuild(self, outage: OutageSoFar) -> Weights:
         peers = [name for name in outage.peers if name in self.encoders]
         if not peers or outage.group not in self.decoders:
             return outage.frozen.weights
@@ -66,7 +66,7 @@ class CorrFL:
     """(views, KEPT_STEPS, 2, width), a ring: the pooled changes summed up to each step."""
     steps: int = 0
     """Written to the ring since the groups last changed."""
-    fresh: bool = False
+    batch_due: bool = False
     kind: Literal["changes"] = "changes"
 
     @classmethod
@@ -78,10 +78,13 @@ class CorrFL:
         if not self.quorum.is_met(observation.changes):
             return
         views = {name: observation.views[name] for name in self.quorum.groups}
+        width = max(len(view.rows) for view in views.values())
         if self.quorum.groups != before:
-            width = max(len(view.rows) for view in views.values())
             self.totals = np.zeros((len(views), KEPT_STEPS, 2, width), np.float32)
-            self.steps, self.fresh = 0, False
+            self.steps, self.batch_due = 0, False
+        elif width < self.totals.shape[-1]:
+            # The widest group has retired.
+            self.totals = self.totals[..., :width].copy()
         changes = [pooled(observation.changes[name], view.weights) for name, view in views.items()]
         if not any(change.any() for change in changes):
             return
@@ -91,24 +94,22 @@ class CorrFL:
         for total, change in zip(newest, changes, strict=True):
             total[:, : change.shape[1]] += change
         # When the groups change, the first few steps would overwrite all that a trained autoencoder knows.
-        self.fresh = self.steps >= min(self.autoencoder.steps, REFILL_STEPS)
-        if self.fresh and tuple(views) != tuple(self.autoencoder.sizes):
+        self.batch_due = self.steps >= min(self.autoencoder.steps, REFILL_STEPS)
+        if self.batch_due and tuple(views) != tuple(self.autoencoder.sizes):
             self.autoencoder.set_views({name: tied_start(v.rows, self.seed) for name, v in views.items()})
 
-    def forget(self, group: str, rows: Mapping[str, int]) -> None:
-        """Drop a retired group. `rows` has the number of rows of each that stays."""
+    def forget(self, group: str) -> None:
         if group in self.quorum.groups:
-            totals = np.delete(self.totals, self.quorum.groups.index(group), axis=0)
-            self.quorum.forget(group)
-            self.totals = totals[..., : max((rows[name] for name in self.quorum.groups), default=0)].copy()
+            self.totals = np.delete(self.totals, self.quorum.groups.index(group), axis=0)
+        self.quorum.forget(group)
         self.autoencoder.forget(group)
-        self.fresh = False
+        self.batch_due = False
 
-    def lesson(self) -> TrainingBatch | None:
+    def next_batch(self) -> TrainingBatch | None:
         """A batch of changes over random windows of the past, if a step has arrived since the last."""
-        if not self.fresh:
+        if not self.batch_due:
             return None
-        self.fresh = False
+        self.batch_due = False
         kept = min(self.steps, KEPT_STEPS - 1)
         length, place = seeded(self.seed, self.autoencoder.steps).random((2, WINDOWS))
         lengths = (min(kept, LONGEST_WINDOW_STEPS) ** length).astype(int)
@@ -120,6 +121,3 @@ class CorrFL:
 
     def model(self) -> ChangeModel:
         return ChangeModel(*self.autoencoder.matrices())
-
-    def rebuild(self, outage: Outage) -> Weights:
-        return self.model().rebuild(outage)

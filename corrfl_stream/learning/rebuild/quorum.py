@@ -1,16 +1,9 @@
 """Which groups CorrFL trains on."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import TypeVar
 
 LONGEST_WAIT_MIN = 4 * 1440
-
-Value = TypeVar("Value")
-
-
-def without(by_group: Mapping[str, Value], group: str) -> dict[str, Value]:
-    return {name: value for name, value in by_group.items() if name != group}
 
 
 @dataclass

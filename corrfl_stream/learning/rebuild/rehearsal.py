@@ -1,27 +1,25 @@
 """Rehearsal: hide a group that is present, rebuild it, and compare with the weights that really came.
 
-A rehearsal and a real outage both rebuild from a `Mark`, with the autoencoder as it stood then. So a
+A rehearsal and a real outage both rebuild from an `OutageStart`, with the autoencoder as it stood then. So a
 rehearsal is scored only on changes that its autoencoder has never seen.
 """
 
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated
 
 import numpy as np
-from pydantic import Field
 
 from corrfl_stream.learning.arrays import Floats, Weights
 from corrfl_stream.learning.paper.corrfl import PaperModel
+from corrfl_stream.learning.rebuild.by_group import without
 from corrfl_stream.learning.rebuild.corrfl import ChangeModel
-from corrfl_stream.learning.rebuild.peer_delta import PeerDelta
-from corrfl_stream.learning.rebuild.quorum import without
-from corrfl_stream.learning.rebuild.track import Track
+from corrfl_stream.learning.rebuild.peer_delta import peer_delta
+from corrfl_stream.learning.rebuild.progress import Progress
 from corrfl_stream.learning.rebuild.units import matched, pooled
-from corrfl_stream.learning.rebuilder import Outage, View
+from corrfl_stream.learning.rebuilder import OutageSoFar, View
 
-Model = Annotated[ChangeModel | PaperModel, Field(discriminator="kind")]
+Model = ChangeModel | PaperModel
 
 CHECK_EVERY_MIN = 160
 LONGEST_REHEARSAL_MIN = 2880
@@ -33,7 +31,7 @@ FAR_RATIO = 3.0
 
 
 @dataclass(frozen=True, eq=False)
-class Record:
+class RehearsalScore:
     """How one group's rehearsals went."""
 
     products: Floats = field(default_factory=lambda: np.zeros((3, 3)))
@@ -41,14 +39,16 @@ class Record:
     reach: float = 0.0
     """The length of the largest real change, fading."""
 
-    def after(self, frozen: Weights, real: Weights, corrfl: Weights, peer_delta: Weights) -> "Record":
+    def after(
+        self, frozen: Weights, real: Weights, by_corrfl: Weights, by_peers: Weights
+    ) -> "RehearsalScore":
         """The last three are changes from `frozen`. They are compared pooled, as the forecast feels them."""
-        changes = np.array([pooled(c, frozen).ravel() for c in (real, corrfl, peer_delta)], np.float64)
+        changes = np.array([pooled(c, frozen).ravel() for c in (real, by_corrfl, by_peers)], np.float64)
         products = changes @ changes.T
         if not np.isfinite(products).all() or products[0, 0] == 0:
             return self
         # Weighted between counting every check alike and letting the first day's large changes rule.
-        return Record(
+        return RehearsalScore(
             self.products * (1 - 1 / MEMORY_CHECKS) + products / np.sqrt(products[0, 0]),
             max(self.reach * (1 - 1 / REACH_MEMORY_CHECKS), float(np.linalg.norm(real))),
         )
@@ -73,91 +73,95 @@ class Record:
 
 
 @dataclass(frozen=True, eq=False)
-class Standing:
+class GroupAtStart:
     """Where one group stood."""
 
     view: View
     learned: Floats
     dispatches: int
-    record: Record = field(default_factory=Record)
+    score: RehearsalScore = field(default_factory=RehearsalScore)
 
 
 @dataclass(frozen=True, eq=False)
-class Mark:
+class OutageStart:
     """The room at the start of an outage, real or rehearsed."""
 
     observed_min: int
     model: Model
-    groups: dict[str, Standing]
+    groups: dict[str, GroupAtStart]
 
-    def without(self, group: str) -> "Mark":
-        return Mark(self.observed_min, self.model.without(group), without(self.groups, group))
+    def without(self, group: str) -> "OutageStart":
+        return OutageStart(self.observed_min, self.model.without(group), without(self.groups, group))
 
-    def change(self, group: str, track: Track) -> Weights:
+    def change(self, group: str, progress: Progress) -> Weights:
         """What a group has learned since. One that joined later has learned all of it since."""
         before = self.groups[group].learned if group in self.groups else 0
-        return (track.learned - before).astype(np.float32)
+        return (progress.learned - before).astype(np.float32)
 
-    def strayed(self, group: str, track: Track, now_min: int) -> bool:
+    def strayed(self, group: str, progress: Progress, now_min: int) -> bool:
         """Whether a peer has since changed far more than it had ever been seen to."""
         then = self.groups.get(group)
-        return then is not None and then.record.is_far(self.change(group, track), now_min - self.observed_min)
+        return then is not None and then.score.is_far(
+            self.change(group, progress), now_min - self.observed_min
+        )
 
-    def outage(self, group: str, peers: Mapping[str, Track]) -> Outage:
-        then = {name: self.groups.get(name) or Standing(t.view, t.learned, 0) for name, t in peers.items()}
+    def so_far(self, group: str, peers: Mapping[str, Progress]) -> OutageSoFar:
+        then = {
+            name: self.groups.get(name) or GroupAtStart(t.view, t.learned, 0) for name, t in peers.items()
+        }
         dispatches = {name: peers[name].dispatches - then[name].dispatches for name in peers if name != group}
         # A peer that missed most of the outage would only water down the others.
         most = max(dispatches.values(), default=0)
         names = [name for name, count in dispatches.items() if count and 2 * count >= most]
         frozen = self.groups[group].view
         changes = {name: matched(self.change(name, peers[name]), then[name].view, frozen) for name in names}
-        return Outage(group, frozen, {name: peers[name].view for name in names}, changes)
+        return OutageSoFar(group, frozen, {name: peers[name].view for name in names}, changes)
 
 
 @dataclass(eq=False)
 class Rehearsal:
-    """Every group's rehearsed outage runs at once, from one mark. When it ends, the next begins."""
+    """Every group's rehearsed outage runs at once, from one start. When it ends, the next begins."""
 
-    mark: Mark | None = None
+    start: OutageStart | None = None
     checked_min: int = 0
     excused: list[str] = field(default_factory=list)
-    records: dict[str, Record] = field(default_factory=dict)
+    scores: dict[str, RehearsalScore] = field(default_factory=dict)
 
-    def record(self, group: str) -> Record:
-        return self.records.get(group) or Record()
+    def score(self, group: str) -> RehearsalScore:
+        return self.scores.get(group) or RehearsalScore()
 
-    def take_mark(self, observed_min: int, model: Model, tracks: Mapping[str, Track]) -> Mark:
+    def start_outage(self, observed_min: int, model: Model, progress: Mapping[str, Progress]) -> OutageStart:
         groups = {
-            g: Standing(t.view, t.learned.copy(), t.dispatches, self.record(g)) for g, t in tracks.items()
+            g: GroupAtStart(t.view, t.learned.copy(), t.dispatches, self.score(g))
+            for g, t in progress.items()
         }
-        return Mark(observed_min, model, groups)
+        return OutageStart(observed_min, model, groups)
 
     def excuse(self, group: str) -> None:
         """A group that really went missing learned less than its peers, so it sits this rehearsal out."""
-        if self.mark is not None:
+        if self.start is not None:
             self.excused = sorted({*self.excused, group})
 
     def forget(self, group: str) -> None:
-        self.mark = self.mark.without(group) if self.mark else None
+        self.start = self.start.without(group) if self.start else None
         self.excused = [name for name in self.excused if name != group]
-        self.records = without(self.records, group)
+        self.scores = without(self.scores, group)
 
-    def advance(self, observed_min: int, up: Mapping[str, Track], model: Callable[[], Model]) -> None:
+    def advance(self, observed_min: int, up: Mapping[str, Progress], model: Callable[[], Model]) -> None:
         """`model` copies the autoencoder from the device, so it is called only to begin a rehearsal."""
         if observed_min - self.checked_min < CHECK_EVERY_MIN:
             return
         self.checked_min = observed_min
-        if self.mark is not None:
-            self._check(self.mark, up)
+        if self.start is not None:
+            self._check(self.start, up)
         # A young room's rehearsals are short, as its autoencoder soon outgrows the copy.
-        began_min = self.mark.observed_min if self.mark else 0
+        began_min = self.start.observed_min if self.start else 0
         if observed_min - began_min >= min(LONGEST_REHEARSAL_MIN, began_min // 2):
-            self.mark, self.excused = self.take_mark(observed_min, model(), up), []
+            self.start, self.excused = self.start_outage(observed_min, model(), up), []
 
-    def _check(self, mark: Mark, up: Mapping[str, Track]) -> None:
-        for name, track in up.items():
-            if name in mark.groups and name not in self.excused and (outage := mark.outage(name, up)).peers:
+    def _check(self, start: OutageStart, up: Mapping[str, Progress]) -> None:
+        for name, progress in up.items():
+            if name in start.groups and name not in self.excused and (outage := start.so_far(name, up)).peers:
                 frozen = outage.frozen.weights
-                corrfl, peer_delta = mark.model.rebuild(outage) - frozen, PeerDelta().rebuild(outage) - frozen
-                real = mark.change(name, track)
-                self.records[name] = self.record(name).after(frozen, real, corrfl, peer_delta)
+                rebuilt = start.model.rebuild(outage) - frozen, peer_delta(outage) - frozen
+                self.scores[name] = self.score(name).after(frozen, start.change(name, progress), *rebuilt)

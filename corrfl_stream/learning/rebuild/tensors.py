@@ -1,19 +1,53 @@
-"""Where tensors live, and how they are saved."""
+"""Where tensors live."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
-from typing import Annotated, Any
+from typing import Any, Literal
 
 import torch
 from numpy.typing import NDArray
 
-from corrfl_stream.learning.arrays import Stored
+log = logging.getLogger(__name__)
+
+_chosen: torch.device | None = None
 
 
-@cache
+class NoGpuError(Exception):
+    pass
+
+
+def choose_device(wish: Literal["auto", "cpu", "cuda"]) -> torch.device:
+    """For the whole process. `auto` falls back to the CPU where `cuda` raises NoGpuError."""
+    global _chosen
+    if wish == "cpu" or (wish == "auto" and not torch.cuda.is_available()):
+        _chosen = torch.device("cpu")
+    elif (fault := _gpu_fault()) is None:
+        _chosen = torch.device("cuda")
+    elif wish == "auto":
+        log.warning("CorrFL trains on the CPU, as %s. Give --device cpu not to try it.", fault)
+        _chosen = torch.device("cpu")
+    else:
+        raise NoGpuError(fault)
+    return _chosen
+
+
 def device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    return _chosen or choose_device("auto")
+
+
+def _gpu_fault() -> str | None:
+    """torch counts a GPU as available even if it was built with no kernels for it. Only running one tells."""
+    if not torch.cuda.is_available():
+        return "torch finds no GPU"
+    try:
+        weights = torch.ones(1, 2, 2, device="cuda")
+        torch.bmm(weights, weights).sum().item()
+    # A build without CUDA raises the second.
+    except (RuntimeError, AssertionError) as error:
+        first_line = str(error).strip().partition("\n")[0]
+        return f"torch cannot run on the GPU ({first_line})"
+    return None
 
 
 def device_name() -> str:
@@ -42,16 +76,3 @@ def to_device(array: NDArray[Any]) -> torch.Tensor:
 def to_host(tensor: torch.Tensor) -> NDArray[Any]:
     """A copy that later training does not change."""
     return tensor.detach().cpu().numpy().copy()
-
-
-class StoredTensor(Stored):
-    """Saved without its device, so that a checkpoint moves between machines with and without a GPU."""
-
-    def pack(self, value: torch.Tensor) -> NDArray[Any]:
-        return to_host(value)
-
-    def unpack(self, array: NDArray[Any]) -> torch.Tensor:
-        return to_device(array.copy())
-
-
-Tensor = Annotated[torch.Tensor, StoredTensor()]

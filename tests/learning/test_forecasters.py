@@ -1,3 +1,5 @@
+"""What every forecaster must do. Each of `PRESETS` is held to it."""
+
 from dataclasses import replace
 from itertools import pairwise
 
@@ -7,51 +9,49 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from corrfl_producers.load import load_rooms
-from corrfl_stream.learning.forecast.features import BASE_PPM, UNIT_PPM, Features, columns, step
+from corrfl_stream.learning.forecast.features import Features, columns
 from corrfl_stream.learning.forecast.learner import NodeLearner, start_weights
-from corrfl_stream.roles import snapshot
-from tests.learning.nodes import (
-    DEFAULT,
-    MOTION,
-    PAPER,
-    START,
-    error_ratio,
-    forecast,
-    group_forecasts,
-    motion_node,
-    room_labels,
-)
+from corrfl_stream.learning.forecast.signals import AIR_PPM, BASE_PPM, UNIT_PPM
+from corrfl_stream.learning.presets import FORECASTERS, PRESETS, forecaster_of
+from corrfl_stream.state import forecast as stored
+from corrfl_stream.state.parts import from_part, to_part
+from tests.learning.nodes import MOTION, START, every_preset, forecast, gapless, motion_node
 
-both_presets = pytest.mark.parametrize("recipe", [DEFAULT, PAPER], ids=["default", "paper"])
+pytestmark = every_preset
 
-
-def gapless(minutes):
-    values, labels = motion_node()
-    whole = np.isfinite(values).all(1) & np.isfinite(labels)
-    return values[whole][:minutes], labels[whole][:minutes]
+IN_TORCH = {
+    "default": (torch.nn.HuberLoss(delta=0.05), 0.0, lambda batches: 5e-4 + 8e-3 / (1 + batches / 100)),
+    "paper": (lambda output, target: (output.relu() - target).square().mean(), 0.9, lambda _: 5e-3),
+}
+"""By preset, as docs/forecaster.md gives them: the loss, and Adam's momentum and rate."""
 
 
-@pytest.mark.parametrize("recipe", [DEFAULT, PAPER, replace(DEFAULT, horizon_min=30)])
-def test_the_kernel_trains_as_autograd_does_on_the_label_one_horizon_ahead(recipe):
-    batches, horizon, paper = 30, recipe.horizon_min, recipe.preset == "paper"
+def test_a_learner_knows_its_forecaster_from_its_state_alone(recipe):
+    assert len(FORECASTERS) == len(PRESETS)
+    assert NodeLearner.start(recipe, MOTION).features.forecaster is forecaster_of(recipe)
+
+
+@pytest.mark.parametrize("horizon", [5, 30])
+def test_the_kernel_trains_as_autograd_does_on_the_label_one_horizon_ahead(recipe, horizon):
+    batches, recipe = 30, replace(recipe, horizon_min=horizon)
+    loss_of, momentum, rate_of = IN_TORCH[recipe.preset]
     values, labels = gapless(8 * batches + horizon)
     state = Features.start(recipe, MOTION)
     inputs, targets = np.zeros((8 * batches, len(columns(recipe, MOTION))), np.float32), []
     for t, row in enumerate(inputs):
-        step(t, values[t], labels[t], state.arrays, row)
+        state.forecaster.step(t, values[t], labels[t], state.arrays, row)
         targets.append((labels[t + horizon] - state.status[BASE_PPM]) / state.status[UNIT_PPM])
     learner = NodeLearner.start(recipe, MOTION)
     start = learner.weights
 
     layers = torch.tensor(start.reshape(-1, 16), requires_grad=True)
-    adam = torch.optim.Adam([layers], betas=(0.9 if paper else 0.0, 0.999))
+    adam = torch.optim.Adam([layers], betas=(momentum, 0.999))
     for n, (x, y) in enumerate(
         zip(torch.tensor(inputs).split(8), torch.tensor(targets).float().split(8), strict=True), 1
     ):
-        adam.param_groups[0]["lr"] = 5e-3 if paper else 5e-4 + 8e-3 / (1 + n / 100)
+        adam.param_groups[0]["lr"] = rate_of(n)
         output = (x @ layers[:-1]).relu() @ layers[-1]
-        loss = (output.relu() - y).square().mean() if paper else torch.nn.HuberLoss(delta=0.05)(output, y)
+        loss = loss_of(output, y)
         adam.zero_grad()
         loss.backward()
         adam.step()
@@ -62,7 +62,6 @@ def test_the_kernel_trains_as_autograd_does_on_the_label_one_horizon_ahead(recip
     np.testing.assert_allclose(learner.weights, layers.detach().flatten(), atol=2e-5)
 
 
-@both_presets
 @given(
     cuts=st.lists(st.integers(1, 899), max_size=8),
     gaps=st.lists(st.tuples(st.integers(0, 899), st.integers(1, 12) | st.integers(1, 300)), max_size=5),
@@ -83,7 +82,7 @@ def test_cutting_skipping_empty_minutes_and_restoring_change_no_bit(recipe, cuts
     for a, b in pairwise(edges):
         if b < 900 and np.isnan(values[a:b]).all() and np.isnan(labels[a:b]).all():
             continue
-        pieces = snapshot.restore(NodeLearner, snapshot.save(pieces))
+        pieces = from_part(stored.NodeLearner, to_part(stored.NodeLearner, pieces), recipe)
         for got, want in zip(
             pieces.advance(START + a, values[a:b], labels[a:b], rivals), expected, strict=True
         ):
@@ -91,7 +90,6 @@ def test_cutting_skipping_empty_minutes_and_restoring_change_no_bit(recipe, cuts
     np.testing.assert_array_equal(pieces.weights, whole.weights)
 
 
-@both_presets
 def test_a_forecast_never_depends_on_a_later_minute(recipe):
     values, labels = motion_node()
     before = forecast(values, labels, recipe).co2
@@ -103,55 +101,41 @@ def test_a_forecast_never_depends_on_a_later_minute(recipe):
 
 
 @pytest.mark.parametrize("silent", ["readings", "labels"])
-def test_five_minutes_are_carried_and_then_forecasts_stop_until_data_returns(silent):
+def test_five_minutes_are_carried_and_then_forecasts_stop_until_data_returns(recipe, silent):
     values, labels = gapless(200)
     (values if silent == "readings" else labels)[100:150] = np.nan
-    made = forecast(values, labels)
+    made = forecast(values, labels, recipe)
     assert np.flatnonzero(np.isnan(made.co2)).tolist() == list(range(105, 150))
     assert made.age_min[[99, 100, 104, 150]].tolist() == [0, 1, 5, 0]
     assert made.last_value[104] == labels[99 if silent == "labels" else 104]
 
 
 @pytest.mark.parametrize(("gap", "samples"), [(5, 170 - 5), (6, 70 + 64)])
-def test_only_labels_really_taken_are_targets_and_none_across_a_long_gap(gap, samples):
+def test_only_labels_really_taken_are_targets_and_none_across_a_long_gap(recipe, gap, samples):
     values, labels = gapless(200)
     labels[100 : 100 + gap] = np.nan
-    learner = NodeLearner.start(replace(DEFAULT, horizon_min=30), MOTION)
+    learner = NodeLearner.start(replace(recipe, horizon_min=30), MOTION)
     learner.advance(START, values, labels)
     assert learner.batches == samples // 8
 
 
-def test_a_gap_of_centuries_is_passed_at_once():
+def test_a_gap_of_centuries_is_passed_at_once(recipe):
     values, labels = gapless(50)
-    learner = NodeLearner.start(DEFAULT, MOTION)
+    learner = NodeLearner.start(recipe, MOTION)
     learner.advance(START, values, labels)
     assert np.isfinite(learner.advance(START + 10**11, values, labels).co2).all()
 
 
-@pytest.mark.parametrize("interval", [5, 10])
-def test_slow_sensors_learn_and_forecast_every_minute(interval):
-    values, labels = gapless(25_000)
-    unread = np.ones(25_000, bool)
-    unread[np.arange(0, 24_990, interval) + np.random.default_rng(0).integers(0, 2, 24_990 // interval)] = (
-        False
-    )
-    values[unread] = labels[unread] = np.nan
-    made = forecast(values, labels, interval_min=interval, label_interval_min=interval)
-    assert np.isfinite(made.co2[1:]).all()
-    assert error_ratio(made.co2, made.last_value, labels) < 0.95
-
-
-def test_a_rival_with_the_nodes_own_weights_forecasts_the_same_until_the_node_learns():
+def test_a_rival_with_the_nodes_own_weights_forecasts_the_same_until_the_node_learns(recipe):
     values, labels = gapless(100)
-    learner = NodeLearner.start(DEFAULT, MOTION)
+    learner = NodeLearner.start(recipe, MOTION)
     held = learner.weights
     made = learner.advance(START, values, labels, held[None])
     np.testing.assert_array_equal(made.rivals[0, :12], made.co2[:12])
-    assert (made.rivals[0, 12:] != made.co2[12:]).all()
-    np.testing.assert_array_equal(held, start_weights(DEFAULT, MOTION))
+    assert (made.rivals[0, 12:] != made.co2[12:])[made.co2[12:] > 0].all() and made.co2[12:].any()
+    np.testing.assert_array_equal(held, start_weights(recipe, MOTION))
 
 
-@both_presets
 def test_columns_of_one_name_and_the_output_layer_start_equal_in_every_group(recipe):
     def rows(recipe, channels):
         layers = start_weights(recipe, channels).reshape(-1, 16).tolist()
@@ -162,9 +146,9 @@ def test_columns_of_one_name_and_the_output_layer_start_equal_in_every_group(rec
     assert small != rows(replace(recipe, seed=1), ("temperature",))
 
 
-def test_arrays_of_the_wrong_shape_and_minutes_already_passed_are_refused():
+def test_arrays_of_the_wrong_shape_and_minutes_already_passed_are_refused(recipe):
     values, labels = gapless(20)
-    learner = NodeLearner.start(DEFAULT, MOTION)
+    learner = NodeLearner.start(recipe, MOTION)
     learner.advance(START, values, labels)
     with pytest.raises(ValueError, match="already passed"):
         learner.advance(START + 19, values, labels)
@@ -174,11 +158,24 @@ def test_arrays_of_the_wrong_shape_and_minutes_already_passed_are_refused():
         learner.advance(START + 20, values, labels, np.zeros((1, 32), np.float32))
 
 
-def test_m3_beats_last_value_in_every_public_room(shared_data):
-    ratios = []
-    for room in load_rooms(shared_data / "rooms"):
-        groups, last_value = group_forecasts(room, DEFAULT)
-        ratios.append(error_ratio(groups["m3"], last_value, room_labels(room)))
-    assert len(ratios) == 4
-    assert max(ratios) < 0.99
-    assert np.mean(ratios) < 0.92
+def test_plain_python_forecasts_what_the_kernel_does(recipe):
+    values, labels = (array[:600] for array in motion_node())
+    values[200:203] = values[300:450] = labels[500:520] = np.nan
+    weights = np.abs(start_weights(recipe, MOTION))
+    compiled = NodeLearner.start(recipe, MOTION).advance(START, values, labels, weights[None]).rivals[0]
+    state = Features.start(recipe, MOTION)
+    plain = [state.forecast(START + t, values[t], labels[t], weights) for t in range(len(labels))]
+    np.testing.assert_allclose(plain, compiled, rtol=1e-5, atol=1e-6)
+
+
+def test_forecasts_stay_within_what_air_can_hold_whatever_comes_in(recipe):
+    rng = np.random.default_rng(0)
+    values = rng.choice([-1, 1], (5000, 4)) * 10.0 ** rng.integers(-300, 300, (5000, 4))
+    values[::2] = rng.uniform(0, 1e9, (2500, 4))
+    labels = rng.choice([300.0, 5000.0], 5000)
+    learner = NodeLearner.start(recipe, MOTION)
+    broken = np.array([np.full_like(learner.weights, bad) for bad in (np.nan, np.inf, 1e30, -1e30)])
+    made = learner.advance(START, values, labels, broken)
+    every = np.vstack([made.co2, made.rivals])
+    assert ((every >= forecaster_of(recipe).floor_ppm) & (every <= AIR_PPM[1])).all()
+    assert np.isfinite(learner.weights).all()

@@ -20,7 +20,7 @@ SETTLING_STEPS = 2
 
 
 @dataclass(eq=False)
-class Track:
+class Progress:
     view: View
     """The newest."""
     learned: Floats
@@ -34,36 +34,36 @@ class Track:
     """Steps at which others dispatched since it last did."""
 
     @classmethod
-    def start(cls, view: View) -> "Track":
+    def start(cls, view: View) -> "Progress":
         return cls(view, np.zeros(view.weights.size))
 
     def expect_jump(self) -> None:
         self.settling = SETTLING_STEPS
 
 
-def follow(tracks: Mapping[str, Track], views: Mapping[str, View]) -> dict[str, Weights]:
-    """Move each view's track on, and return what was learned by those groups that did not jump."""
+def follow(groups: Mapping[str, Progress], views: Mapping[str, View]) -> dict[str, Weights]:
+    """Move each group's progress on, and return what was learned by those groups that did not jump."""
     changes, squares, paces = {}, {}, {}
     for name, view in views.items():
-        track = tracks[name]
-        if track.settling:
-            track.settling -= 1
+        progress = groups[name]
+        if progress.settling:
+            progress.settling -= 1
         else:
-            changes[name] = change = view.weights - track.view.weights
-            squares[name] = float(change @ change) / (1 + track.silent_steps)
-            paces[name] = squares[name] / track.usual_square if track.usual_square else 0.0
-        track.view, track.silent_steps = view, 0
+            changes[name] = change = view.weights - progress.view.weights
+            squares[name] = float(change @ change) / (1 + progress.silent_steps)
+            paces[name] = squares[name] / progress.usual_square if progress.usual_square else 0.0
+        progress.view, progress.silent_steps = view, 0
 
     for name, pace in paces.items():
-        track, square = tracks[name], squares[name]
+        progress, square = groups[name], squares[name]
         # All groups learn from the same labels, so a real surprise stirs them all.
         calmest_peer = min((other for peer, other in paces.items() if peer != name), default=1.0)
         if pace > JUMP_RATIO**2 * max(1.0, calmest_peer):
             del changes[name]
             # A lasting rise in pace comes to pass as learning, but over days.
-            track.usual_square *= 1 + 2 / MEMORY_STEPS
+            progress.usual_square *= 1 + 2 / MEMORY_STEPS
         else:
-            track.dispatches += 1
-            track.learned += changes[name]
-            track.usual_square += (square - track.usual_square) / min(track.dispatches, MEMORY_STEPS)
+            progress.dispatches += 1
+            progress.learned += changes[name]
+            progress.usual_square += (square - progress.usual_square) / min(progress.dispatches, MEMORY_STEPS)
     return changes
