@@ -6,21 +6,18 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from pathlib import Path
 
 import numpy as np
 
 from corrfl_schemas.weights import WeightsRecord
+from corrfl_stream import node_file
 from corrfl_stream.learning.arrays import Weights
 from corrfl_stream.learning.forecast.features import Features
 from corrfl_stream.learning.forecast.signals import CARRY, NEXT_MINUTE
 from corrfl_stream.roles.core.codec import Link, effective_from
 
-FORMAT, VERSION = "corrfl-node", 1
 LATE_LABEL_MIN = 2
 """A label that missed the forecast of its own minute is used for the next, up to this age."""
-_DTYPES = {"F64": "<f8", "F32": "<f4"}
-_FACTS = ("room", "name", "group", "channels", "step_min", "horizon_min", "made_at")
 
 
 @dataclass
@@ -112,40 +109,24 @@ class Node:
                 self._coming[record.time] = weights
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """As safetensors, whose own library a node need not have."""
-        facts = {name: json.dumps(getattr(self, name)) for name in _FACTS}
-        header: dict[str, object] = {"__metadata__": {"format": FORMAT, "version": str(VERSION), **facts}}
-        data = b""
-        for name, array in {**vars(self.features), "weights": self.weights}.items():
-            dtype, begin = f"F{8 * array.itemsize}", len(data)
-            data += array.astype(_DTYPES[dtype]).tobytes()
-            header[name] = {"dtype": dtype, "shape": array.shape, "data_offsets": [begin, len(data)]}
-        text = json.dumps(header).encode()
-        text += b" " * (-len(text) % 8)
-        draft = Path(f"{path}.part")
-        draft.write_bytes(len(text).to_bytes(8, "little") + text + data)
-        draft.replace(path)
+        facts = {"room": self.room, "name": self.name, "group": self.group, "channels": self.channels}
+        times = {"step_min": self.step_min, "horizon_min": self.horizon_min, "made_at": self.made_at}
+        status, signals, history, past, moments = self.features.arrays
+        recent = {"status": status, "signals": signals, "history": history, "past": past}
+        node_file.write(path, facts | times, recent | {"moments": moments, "weights": self.weights})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Node":
         """From `corrfl export`, or from `save`."""
-        saved = Path(path).read_bytes()
-        start = 8 + int.from_bytes(saved[:8], "little")
-        try:
-            header = json.loads(saved[8:start])
-            facts = header.pop("__metadata__")
-            if (facts["format"], facts["version"]) != (FORMAT, str(VERSION)):
-                raise ValueError(f"it holds {facts['format']} version {facts['version']}")
-            arrays = {
-                name: np.frombuffer(saved[start:][slice(*t["data_offsets"])], _DTYPES[t["dtype"]])
-                .reshape(t["shape"])
-                .copy()
-                for name, t in header.items()
-            }
-            known = {name: json.loads(facts[name]) for name in _FACTS}
-            known["channels"] = tuple(known["channels"])
-            return cls(**known, weights=arrays.pop("weights"), features=Features(**arrays))
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise ValueError(
-                f"{path} is not {FORMAT} version {VERSION} ({error}). Write it with `corrfl export`."
-            ) from None
+        facts, tensors = node_file.read(path)
+        return cls(
+            room=facts["room"],
+            name=facts["name"],
+            group=facts["group"],
+            channels=tuple(facts["channels"]),
+            step_min=facts["step_min"],
+            horizon_min=facts["horizon_min"],
+            weights=tensors["weights"],
+            features=Features(*(tensors[n] for n in ("status", "signals", "history", "past", "moments"))),
+            made_at=facts["made_at"],
+        )

@@ -28,19 +28,21 @@ def export(
     kafka: Kafka,
 ) -> None:
     """Write each node's current model, scaling included, as safetensors and ONNX."""
-    from corrfl_stream.offline.export import nodes_of, write_node
+    from corrfl_stream.offline.export import nodes_of, stems_of, write_node
     from corrfl_stream.services.kafka.peek import worker_rooms
     from corrfl_stream.services.lifecycle import quiet_kafka_logs
-    from corrfl_stream.state.warm_start import SavedState, seeds_of
+    from corrfl_stream.state.warm_start import SavedState
 
     if from_state:
         saved = SavedState.read(from_state)
-        recipe, seeds = saved.recipe, list(saved.seeds.items())
+        recipe = saved.recipe
+        rooms = [(name, learned.groups) for name, learned in saved.learned("worker").items()]
     else:
         quiet_kafka_logs()
         recipe = learning.recipe
-        seeds = [(r.roster.room, seeds_of(r)) for r in asyncio.run(worker_rooms(kafka, recipe))]
-    nodes = list(nodes_of(recipe, seeds))
+        running = asyncio.run(worker_rooms(kafka, recipe))
+        rooms = [(each.roster.room, each.current_models().groups) for each in running]
+    nodes = list(nodes_of(recipe, rooms))
     if not nodes:
         raise InputError(
             "No checkpoint holds a node yet. Workers write one at least hourly, and when they stop. "
@@ -49,5 +51,12 @@ def export(
     if not (wanted := [n for n in nodes if room in (None, n.room) and node in (None, n.name)]):
         known = ", ".join(f"{n.room}/{n.name}" for n in nodes[:20])
         raise InputError(f"No node fits --room and --node. As room/node, there are {known}.")
+    stems, failed = stems_of(nodes), []
     for chosen in wanted:
-        print(*write_node(chosen, recipe, out), sep="\n")
+        try:
+            print(*write_node(chosen, recipe, out / stems[chosen.room, chosen.name]), sep="\n")
+        except OSError as error:
+            failed.append(f"{chosen.room}/{chosen.name}: {error.strerror} ({error.filename or out})")
+    if failed:
+        heading = f"{len(failed)} of {len(wanted)} nodes could not be written. Check --out {out}."
+        raise InputError("\n  ".join([heading, *failed]))

@@ -1,5 +1,6 @@
 """Each node's current model as two files: safetensors for `Node`, and ONNX for any other runtime."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from pathlib import Path
@@ -11,18 +12,21 @@ from corrfl_stream.learning.forecast.signals import HEARD_AT
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.node import Node
 from corrfl_stream.offline.export_onnx import to_onnx
-from corrfl_stream.roles.worker.warm import Seed
+from corrfl_stream.offline.file_names import file_names
+from corrfl_stream.roles.worker.learned import LearnedGroup
+
+LONGEST_ENDING = ".safetensors.part"
 
 
-def nodes_of(recipe: Recipe, seeds: Iterable[tuple[str, Sequence[Seed]]]) -> Iterator[Node]:
-    for room, groups in seeds:
-        for seed in groups:
-            for name, learner in seed.learners.items():
+def nodes_of(recipe: Recipe, rooms: Iterable[tuple[str, Sequence[LearnedGroup]]]) -> Iterator[Node]:
+    for room, groups in rooms:
+        for group in groups:
+            for name, learner in group.learners.items():
                 yield Node(
                     room,
                     name,
-                    seed.group,
-                    seed.channels,
+                    group.group,
+                    group.channels,
                     step_min=recipe.step_min,
                     horizon_min=recipe.horizon_min,
                     weights=learner.weights,
@@ -31,15 +35,29 @@ def nodes_of(recipe: Recipe, seeds: Iterable[tuple[str, Sequence[Seed]]]) -> Ite
                 )
 
 
-def write_node(node: Node, recipe: Recipe, folder: Path) -> tuple[Path, Path]:
-    room, name = map(_file_name, (node.room, node.name))
-    (folder / room).mkdir(parents=True, exist_ok=True)
-    paths = folder / room / f"{name}.safetensors", folder / room / f"{name}.onnx"
+def stems_of(nodes: Sequence[Node]) -> dict[tuple[str, str], Path]:
+    """By room and name, each node's path within the export, less its ending.
+
+    Give every node, also those that will not be written, so that a path is the same in any choice of them.
+    """
+    names = defaultdict(list)
+    for node in nodes:
+        names[node.room].append(node.name)
+    return {
+        (room, name): Path(folder, stem)
+        for room, folder in file_names(names, _escaped).items()
+        for name, stem in file_names(names[room], _escaped, LONGEST_ENDING).items()
+    }
+
+
+def write_node(node: Node, recipe: Recipe, stem: Path) -> tuple[Path, Path]:
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    paths = Path(f"{stem}.safetensors"), Path(f"{stem}.onnx")
     node.save(paths[0])
     onnx.save(to_onnx(node, recipe), paths[1])
     return paths
 
 
-def _file_name(name: str) -> str:
+def _escaped(name: str) -> str:
     """Anyone who can send a reading can name a room, even `..`."""
     return "".join(c if c.isalnum() else quote(c, safe=" ").replace(".", "%2E") for c in name)

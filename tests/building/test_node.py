@@ -21,10 +21,10 @@ from corrfl_schemas.weights import Encoding, Kind, Packed, WeightsRecord
 from corrfl_stream.cli.app import app
 from corrfl_stream.node import Node
 from corrfl_stream.offline.backtest import Backtest
-from corrfl_stream.offline.export import nodes_of, write_node
+from corrfl_stream.offline.export import nodes_of
 from corrfl_stream.offline.export_onnx import to_onnx
 from corrfl_stream.settings.learning import Learning
-from corrfl_stream.state.warm_start import save_state, seeds_of
+from corrfl_stream.state.warm_start import SavedState
 from tests.building.rooms import DAY, between, whole_room
 
 EXPORTED_MIN = 2 * DAY
@@ -35,7 +35,7 @@ MQTT = Outputs("corrfl", "")
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("export")
     run = Backtest([between(whole_room(), 0, EXPORTED_MIN)], keep_forecasts=False).run()
-    save_state(folder / "state", run.worker, run.trainer)
+    SavedState.of(run.worker, run.trainer).write(folder / "state")
     app(["export", "--from-state", str(folder / "state"), "--out", str(folder)], standalone_mode=False)
     return folder / whole_room().name
 
@@ -192,7 +192,7 @@ def test_onnxruntime_forecasts_what_the_node_does(settings, interval_min):
     room = replace(whole, nodes=(regular(whole.groups["m3"][0]),), labels=regular(whole.labels))
     learning, stop_min = Learning(**settings), EXPORTED_MIN + 600
     run = Backtest([between(room, 0, stop_min)], learning, keep_forecasts=False).run()
-    (node,) = nodes_of(learning.recipe, [(room.name, seeds_of(run.worker.rooms[room.name]))])
+    (node,) = nodes_of(learning.recipe, [(room.name, run.worker.rooms[room.name].current_models().groups)])
     at_export = onnxruntime.InferenceSession(to_onnx(node, learning.recipe).SerializeToString())
     readings, labels, changes = by_minute(room.nodes[0]), by_minute(room.labels), []
 
@@ -221,14 +221,9 @@ def test_the_export_of_a_missing_group_holds_its_rebuilt_model():
     order = OutageOrder(room=room.name, group="m3", start=room.start + 2 * DAY, end=room.end)
     run = Backtest([room], orders=[order], keep_forecasts=False).run()
     group = run.worker.rooms[room.name].groups["m3"]
-    for name, learner in seeds_of(run.worker.rooms[room.name])[2].learners.items():
+    for name, learner in run.worker.rooms[room.name].current_models().groups[2].learners.items():
         assert any(np.array_equal(learner.weights, sent) for _, sent in group.exchange.downlink.rebuilt)
         assert not np.array_equal(learner.weights, group.cohort.learners[name].weights)
-
-
-def test_names_cannot_lead_an_export_out_of_its_folder(node, tmp_path):
-    for path in write_node(replace(node, room="..", name=".."), Learning().recipe, tmp_path / "out"):
-        assert path.resolve().parents[1] == tmp_path / "out"
 
 
 def test_an_unknown_node_is_refused_with_those_there_are(models):

@@ -1,0 +1,88 @@
+"""The layout of an exported node, as safetensors, whose own library a node need not have.
+
+The names here are the format's, whatever those of the classes that do the work. docs/node.md describes it.
+"""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+FORMAT, VERSION = "corrfl-node", 1
+FACTS = ("room", "name", "group", "channels", "step_min", "horizon_min", "made_at")
+"""In the metadata, each as JSON."""
+TENSORS = {
+    "status": "F64",
+    "signals": "F64",
+    "history": "F64",
+    "past": "F64",
+    "moments": "F64",
+    "weights": "F32",
+}
+_DTYPES = {"F64": "<f8", "F32": "<f4"}
+
+Tensors = Mapping[str, NDArray[Any]]
+
+
+def write(path: str | os.PathLike[str], facts: Mapping[str, Any], tensors: Tensors) -> None:
+    metadata = {
+        "format": FORMAT,
+        "version": str(VERSION),
+        **{name: json.dumps(facts[name]) for name in FACTS},
+    }
+    header: dict[str, object] = {"__metadata__": metadata}
+    data = b""
+    for name, dtype in TENSORS.items():
+        begin = len(data)
+        data += tensors[name].astype(_DTYPES[dtype]).tobytes()
+        header[name] = {"dtype": dtype, "shape": tensors[name].shape, "data_offsets": [begin, len(data)]}
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    draft = Path(f"{path}.part")
+    draft.write_bytes(len(text).to_bytes(8, "little") + text + data)
+    draft.replace(path)
+
+
+def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Tensors]:
+    """The facts and the tensors. Raises ValueError for any other file."""
+    saved = Path(path).read_bytes()
+    start = 8 + int.from_bytes(saved[:8], "little")
+    try:
+        header = json.loads(saved[8:start])
+        metadata = header.pop("__metadata__")
+        if (metadata["format"], metadata["version"]) != (FORMAT, str(VERSION)):
+            raise ValueError(f"it holds {metadata['format']} version {metadata['version']}")
+        if (found := {name: tensor["dtype"] for name, tensor in header.items()}) != TENSORS:
+            raise ValueError(f"it holds the tensors {found}")
+        facts = {name: json.loads(metadata[name]) for name in FACTS}
+        tensors = {name: _tensor(saved[start:], entry) for name, entry in header.items()}
+        _check_shapes(len(facts["channels"]) + 1, tensors)
+    except (ValueError, KeyError, TypeError, AttributeError, IndexError, RecursionError) as error:
+        raise ValueError(
+            f"{path} is not {FORMAT} version {VERSION} ({error}). Write it with `corrfl export`."
+        ) from None
+    return facts, tensors
+
+
+def _tensor(data: bytes, entry: Mapping[str, Any]) -> NDArray[Any]:
+    values = np.frombuffer(data[slice(*entry["data_offsets"])], _DTYPES[entry["dtype"]])
+    return values.reshape(entry["shape"]).copy()
+
+
+def _check_shapes(signals: int, tensors: Tensors) -> None:
+    minutes, scaled = len(tensors["history"]), tensors["moments"].shape[1]
+    allowed = {
+        "status": [(6,)],
+        "signals": [(signals, 7)],
+        "history": [(1 << (minutes - 1).bit_length(), signals)],
+        "past": [(0, 256), (signals, 256)],
+        "moments": [(6, scaled)],
+        "weights": [(16 * (scaled + 1),), (16 * (scaled + 2),)],
+    }
+    for name, shapes in allowed.items():
+        if tensors[name].shape not in shapes:
+            raise ValueError(f"its {name} has the shape {tensors[name].shape}")
