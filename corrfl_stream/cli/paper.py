@@ -11,6 +11,7 @@ from corrfl_schemas.errors import InputError
 from corrfl_stream.cli.arguments import Data, Json, read_rooms
 from corrfl_stream.cli.sections import with_settings
 from corrfl_stream.settings.files import Files
+from corrfl_stream.settings.hardware import Hardware
 
 
 def _list_option(flag: str, meaning: str, default: str) -> object:
@@ -28,6 +29,7 @@ def paper(
         Path, typer.Option(metavar="DIR", help="For the report. A run resumes from what is already there.")
     ],
     files: Files,
+    hardware: Hardware,
     d: Annotated[list[str] | None, _list_option("--d", "Epochs of training before the outage.", D)] = None,
     ve: Annotated[list[str] | None, _list_option("--ve", "Epochs of validation during it.", VE)] = None,
     mdf: Annotated[list[str] | None, _list_option("--mdf", "Batches between dispatches.", MDF)] = None,
@@ -53,6 +55,7 @@ def paper(
     from corrfl_stream.offline.paper.study import study
     from corrfl_stream.offline.paper.sweep import Sweep
 
+    hardware.use()
     # The matrices are small: more threads would burn processor time for little.
     torch.set_num_threads(1)
     summary = study(rooms, rule, Sweep(*lists, tuple(range(seed, seed + seeds)), not paper_only), out)
@@ -62,7 +65,7 @@ def paper(
     for name, room in summary["rooms"].items():
         typer.echo(f"The paper's claims on {name}{' (simulated)' * room['simulated']}:")
         for claim in room["claims"]:
-            typer.echo(f"  {claim['verdict']:<13} {claim['claim']}")
+            typer.echo(f"  {claim['verdict']:<28} {claim['claim']}")
         typer.echo(f"Report: {room['report']}")
 
 

@@ -14,9 +14,11 @@ from matplotlib import figure as drawings
 from matplotlib.axes import Axes
 
 from corrfl_stream.offline.plot import COLOURS, GREY, NARROW_IN, WIDE_IN, plain, to_svg
+from corrfl_stream.reporting.spreadsheet import to_csv
 
 __all__ = ["COLOURS", "GREY", "plain"]
 
+CSV_NUMBERS = "%.6g"
 PHONE_CHARACTERS, PAPER_CHARACTERS = 40, 92
 """What a line of a table holds at 390 px, and on A4."""
 LONGEST_WORD = 16
@@ -104,7 +106,7 @@ def _environment() -> Environment:
     )
     environment.filters |= {
         "grid": _grid,
-        "csv_address": lambda frame: _data_address("text/csv", to_csv(frame)),
+        "csv_address": lambda frame: _data_address("text/csv", to_csv(frame, CSV_NUMBERS)),
         "number": lambda value, digits=0: f"{value:,.{digits}f}",
     }
     return environment
@@ -190,17 +192,8 @@ def table(frame: pd.DataFrame) -> Markup:
 
 def download(frame: pd.DataFrame, name: str) -> Markup:
     """A link that saves the table as CSV, from within the page."""
-    address = _data_address("text/csv", to_csv(frame))
+    address = _data_address("text/csv", to_csv(frame, CSV_NUMBERS))
     return Markup('<p class="download"><a download="{0}" href="{1}">{0}</a></p>').format(name, address)
-
-
-def to_csv(frame: pd.DataFrame) -> bytes:
-    """With an apostrophe before any text that a spreadsheet would run as a formula."""
-
-    def inert(value: Any) -> Any:
-        return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
-
-    return frame.map(inert).rename(columns=inert).to_csv(index=False, float_format="%.6g").encode()
 
 
 def _shown(value: Any) -> str:

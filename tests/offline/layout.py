@@ -14,6 +14,7 @@ _FAULTS = """(smallest) => {
     if (text && parseFloat(getComputedStyle(element).fontSize) < smallest) faults.push(`too small: ${text}`);
   }
   for (const image of document.images) {
+    if (!image.checkVisibility()) continue;
     const host = document.createElement("div");
     const bytes = Uint8Array.from(atob(image.currentSrc.split(",")[1]), (c) => c.charCodeAt(0));
     const parsed = new DOMParser().parseFromString(new TextDecoder().decode(bytes), "image/svg+xml");

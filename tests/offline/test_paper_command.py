@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
 from typer.testing import CliRunner
 
 from corrfl_producers.simulator import simulate_rooms, write_simulated
@@ -12,6 +13,8 @@ from corrfl_stream.cli.app import app
 from corrfl_stream.offline.paper.split import Busy
 from corrfl_stream.offline.paper.study import study
 from corrfl_stream.offline.paper.sweep import Sweep
+from tests.offline.layout import layout_faults
+from tests.ops.tools import chromium
 
 ONE_RUN = ["--d", "1", "--ve", "1", "--seeds", "1"]
 
@@ -41,15 +44,52 @@ def test_a_simulated_room00_has_the_papers_sizes(data, tmp_path):
     assert "This room is simulated" in (tmp_path / "report.html").read_text()
 
 
-def test_a_public_room_gets_a_self_contained_report_with_every_table(shared_data, tmp_path):
-    room = shared_data / "rooms" / "uci-seven-nodes"
-    printed = paper(room, tmp_path, *ONE_RUN, "--mdf", "15,10", "--busy", "pir>0")
-    html = (tmp_path / "report.html").read_text()
-    assert str(tmp_path / "report.html") in printed
-    assert html.count("<img") == 9
-    assert set(re.findall(r'(?:src|href)="(.{5})', html)) == {"data:"}
+@pytest.fixture(scope="module")
+def public(shared_data, tmp_path_factory):
+    """The folder of a public room's report, and what the command printed."""
+    out, room = tmp_path_factory.mktemp("public"), shared_data / "rooms" / "uci-seven-nodes"
+    return out, paper(room, out, *ONE_RUN, "--mdf", "15,10", "--busy", "pir>0", "--device", "cpu")
+
+
+def test_the_report_can_be_read_on_a_phone_and_on_paper(public):
+    with chromium() as browser:
+        assert layout_faults(browser, public[0] / "report.html") == []
+
+
+def test_figures_are_numbered_in_order_and_each_claim_links_to_the_one_that_shows_it(public):
+    page = BeautifulSoup((public[0] / "report.html").read_text(), "html.parser")
+    assert [caption.b.text for caption in page("figcaption")] == [f"Figure {n}." for n in range(1, 15)]
+    shown = {
+        claim.p.text: page.select_one(claim.a["href"]).figcaption.text for claim in page.select(".claims li")
+    }
+    assert len(shown) == 16
+    for claim, caption in {
+        "PI grows": "point of improvement",
+        "Inference": "Inference",
+        "motion": "busy",
+    }.items():
+        assert caption in next(text for key, text in shown.items() if claim in key)
+
+
+@pytest.mark.parametrize("word", ["IR", "PI", "VE", "MDF", "MAE", "L1", "L2", "L3", "benchmark", "latent"])
+def test_a_word_is_explained_before_it_is_used(public, word):
+    page = BeautifulSoup((public[0] / "report.html").read_text(), "html.parser")
+    assert page.main.find(string=re.compile(rf"\b{word}\b")).parent.name == "dt"
+
+
+def test_one_seed_is_too_few_for_a_verdict(public):
+    out, printed = public
+    assert re.search("too few seeds for a verdict +Averaged over all settings", printed)
+    assert "With 1 seed, there are too few seeds for a verdict" in (out / "report.html").read_text()
+
+
+def test_a_public_room_gets_a_self_contained_report_with_every_table(public):
+    out, printed = public
+    html = (out / "report.html").read_text()
+    assert str(out / "report.html") in printed
+    assert set(re.findall(r'(?:src|href)="(.{5})', html)) == {"data:", "#figu"}
     assert "simulated" not in html
-    tables = {file.stem: pd.read_csv(file) for file in (tmp_path / "tables").iterdir()}
+    tables = {file.stem: pd.read_csv(file) for file in (out / "tables").iterdir()}
     assert set(tables) == set(re.findall(r'download="(\w+)\.csv"', html))
     assert tables["by_mdf"]["mdf"].tolist() == [10, 15]
     assert tables["ablation"]["test_corrfl"].nunique() == 4
@@ -66,7 +106,7 @@ def test_names_stay_text_and_a_room_that_does_not_suit_is_skipped(tmp_path):
     assert "nothing can rebuild it" in summary["skipped"]["lone"]
     html = (tmp_path / "room-<b>hall" / "report.html").read_text()
     assert "&lt;b&gt;hall" in html
-    assert not re.search("<[bi]>", html)
+    assert not re.search("<b>hall|<i>", html)
     assert pd.read_csv(tmp_path / "room-<b>hall" / "tables" / "activity.csv")["node"][0].startswith("'=")
 
 

@@ -3,14 +3,28 @@
 A check gives whether the claim held, or None if this sweep cannot tell, and the figures that say so.
 """
 
+import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import pandas as pd
 
 from corrfl_stream.offline.paper.results import Results
 from corrfl_stream.offline.paper.split import EPOCH_ROWS
 
+LEAST_SEEDS = 3
+TOO_FEW_SEEDS = "too few seeds for a verdict"
+
 Finding = tuple[bool | None, str]
+
+
+class Claim(NamedTuple):
+    text: str
+    check: Callable[[Results], Finding]
+    figure: str
+    """The report's figure that shows it."""
+    seeded: bool = True
+    """Whether another seed could turn it."""
 
 
 def _listed(values: "pd.Series[float]", prefix: str = "", digits: int = 1) -> str:
@@ -139,33 +153,63 @@ def _an_epoch_is_75_megabytes(r: Results) -> Finding:
     return round(costs["training_megabytes"], 2) == 74.51, said
 
 
-CLAIMS: dict[str, Callable[[Results], Finding]] = {
-    "There is motion in 5–8% of minutes, and most of it is above 7.": _activity_is_rare_and_high,
-    "Averaged over all settings, CorrFL beats the benchmark.": _corrfl_wins_on_average,
-    "CorrFL does better on the validation half than on the test half.": _corrfl_prefers_validation,
-    "CorrFL beats the benchmark at every d.": _corrfl_wins_at_every_d,
-    "The gain is greatest at d = 1.": _gain_is_greatest_at_first,
-    "Past d = 5, both models get worse on the test half.": _long_training_overfits,
-    "The group that measures CO₂ has the lowest training error.": _co2_group_trains_best,
-    "The peers gain most in the first validation epoch.": _first_epoch_does_most,
-    "CorrFL improves with VE up to a point, and then declines.": _ve_has_a_sweet_spot,
-    "CorrFL lies between the connected model and the benchmark.": _corrfl_lies_between_the_bounds,
-    "PI grows with VE.": _pi_grows_with_ve,
-    "The greatest MDF gives the best rebuilt model.": _rare_dispatch_is_best,
-    "The latents without m1 and without m2 correlate most.": _first_pair_correlates_most,
-    "CorrFL's training time grows with d and falls with MDF.": _time_follows_the_snapshots,
-    "Inference takes at most 0.02 s.": _inference_is_quick,
-    "One epoch at MDF 5 sends 74.51 MB.": _an_epoch_is_75_megabytes,
-}
+CLAIMS = (
+    Claim(
+        "There is motion in 5–8% of minutes, and most of it is above 7.",
+        _activity_is_rare_and_high,
+        "activity",
+        seeded=False,
+    ),
+    Claim("Averaged over all settings, CorrFL beats the benchmark.", _corrfl_wins_on_average, "overall"),
+    Claim(
+        "CorrFL does better on the validation half than on the test half.",
+        _corrfl_prefers_validation,
+        "overall",
+    ),
+    Claim("CorrFL beats the benchmark at every d.", _corrfl_wins_at_every_d, "gain_by_d"),
+    Claim("The gain is greatest at d = 1.", _gain_is_greatest_at_first, "gain_by_d"),
+    Claim("Past d = 5, both models get worse on the test half.", _long_training_overfits, "by_d"),
+    Claim("The group that measures CO₂ has the lowest training error.", _co2_group_trains_best, "cycles"),
+    Claim("The peers gain most in the first validation epoch.", _first_epoch_does_most, "by_ve"),
+    Claim("CorrFL improves with VE up to a point, and then declines.", _ve_has_a_sweet_spot, "by_ve"),
+    Claim(
+        "CorrFL lies between the connected model and the benchmark.",
+        _corrfl_lies_between_the_bounds,
+        "overall",
+    ),
+    Claim("PI grows with VE.", _pi_grows_with_ve, "cost_of_gain"),
+    Claim("The greatest MDF gives the best rebuilt model.", _rare_dispatch_is_best, "by_mdf"),
+    Claim(
+        "The latents without m1 and without m2 correlate most.", _first_pair_correlates_most, "autoencoder"
+    ),
+    Claim(
+        "CorrFL's training time grows with d and falls with MDF.",
+        _time_follows_the_snapshots,
+        "training_times",
+        seeded=False,
+    ),
+    Claim("Inference takes at most 0.02 s.", _inference_is_quick, "inference_times", seeded=False),
+    Claim("One epoch at MDF 5 sends 74.51 MB.", _an_epoch_is_75_megabytes, "training_data", seeded=False),
+)
 
 
 def verdicts(results: Results) -> pd.DataFrame:
     """Each claim, judged on the mean of the seeds, with the number of seeds in which it holds alone."""
     seeds = [results.of_seed(seed) for seed in results.sweep.seeds]
     rows = []
-    for claim, check in CLAIMS.items():
-        held, evidence = check(results)
+    for claim in CLAIMS:
+        (held, evidence), count = claim.check(results), None
         verdict = "not tested" if held is None else "held" if held else "did not hold"
-        agreeing = None if held is None else f"{sum(bool(check(seed)[0]) for seed in seeds)} of {len(seeds)}"
-        rows.append({"claim": claim, "verdict": verdict, "seeds": agreeing, "evidence": evidence})
+        if held is not None and claim.seeded:
+            alone = [claim.check(seed)[0] for seed in seeds]
+            count = f"{alone.count(True)} of {len(seeds)}"
+            if not _is_clear(alone.count(held), len(seeds)):
+                verdict, evidence = TOO_FEW_SEEDS, f"{evidence} On the mean, it {verdict}."
+        rows.append({"claim": claim.text, "verdict": verdict, "seeds": count, "evidence": evidence})
     return pd.DataFrame(rows)
+
+
+def _is_clear(agreeing: int, seeds: int) -> bool:
+    """Whether coins would agree this often no more than LEAST_SEEDS of them all come up heads."""
+    ways = sum(math.comb(seeds, heads) for heads in range(agreeing, seeds + 1))
+    return ways << LEAST_SEEDS <= 1 << seeds

@@ -12,7 +12,7 @@ from corrfl_stream.learning.forecast.features import columns
 from corrfl_stream.learning.paper import corrfl as paper_corrfl
 from corrfl_stream.learning.rebuild import rebuilding
 from corrfl_stream.learning.recipe import UNITS, Recipe
-from corrfl_stream.offline.paper.group import Group
+from corrfl_stream.offline.paper.group import GroupInTraining
 from corrfl_stream.offline.paper.split import CYCLE_ROWS, NodeRows, Split
 
 BYTES_PER_WEIGHT = 8
@@ -25,13 +25,13 @@ Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrialSettings:
     recipe: Recipe
     d: int
     losses: str = ALL_LOSSES
 
     @classmethod
-    def of_paper(cls, d: int, mdf: int, seed: int, losses: str = ALL_LOSSES) -> "Trial":
+    def of_paper(cls, d: int, mdf: int, seed: int, losses: str = ALL_LOSSES) -> "TrialSettings":
         return cls(Recipe("paper", mdf=mdf, cycle_min=CYCLE_ROWS, seed=seed), d, losses)
 
     @property
@@ -63,7 +63,7 @@ class PaperMethod:
     rows = staticmethod(Split.paper_rows)
     scores_cycles = True
 
-    def __init__(self, trial: Trial, _split: Split) -> None:
+    def __init__(self, trial: TrialSettings, _split: Split) -> None:
         self.trial, self.random = trial, np.random.default_rng(trial.recipe.seed)
         self.snapshots: dict[str, list[Weights]] = {}
         self.frozen: Weights | None = None
@@ -102,7 +102,7 @@ class DefaultMethod:
     scores_cycles = False
     """Its cycles are hours long, so there are thousands."""
 
-    def __init__(self, trial: Trial, split: Split) -> None:
+    def __init__(self, trial: TrialSettings, split: Split) -> None:
         self.room = rebuilding.Rebuilding.start(trial.recipe)
         self.columns = {name: columns(trial.recipe, ns[0].channels) for name, ns in split.room.groups.items()}
         self.step = 0
@@ -136,10 +136,10 @@ def rows_of(split: Split, preset: str) -> dict[str, list[NodeRows]]:
 
 
 class Experiment:
-    def __init__(self, split: Split, rows: Mapping[str, list[NodeRows]], trial: Trial) -> None:
+    def __init__(self, split: Split, rows: Mapping[str, list[NodeRows]], trial: TrialSettings) -> None:
         self.split, self.trial = split, trial
         self.groups = {
-            name: Group.start(trial.recipe, nodes[0].channels, rows[name])
+            name: GroupInTraining.start(trial.recipe, nodes[0].channels, rows[name])
             for name, nodes in split.room.groups.items()
         }
         self.method = METHODS[trial.recipe.preset](trial, split)

@@ -15,7 +15,7 @@ from corrfl_stream.offline.paper.split import NodeRows
 
 
 @dataclass(eq=False)
-class Group:
+class GroupInTraining:
     recipe: Recipe
     nodes: list[NodeRows]
     weights: Weights
@@ -27,7 +27,7 @@ class Group:
     """The mean over the nodes, as they would train side by side."""
 
     @classmethod
-    def start(cls, recipe: Recipe, channels: tuple[str, ...], nodes: list[NodeRows]) -> "Group":
+    def start(cls, recipe: Recipe, channels: tuple[str, ...], nodes: list[NodeRows]) -> "GroupInTraining":
         weights = start_weights(recipe, channels)
         group = cls(recipe, nodes, weights, np.zeros((len(nodes), 2, len(weights)), np.float32))
         # An empty cycle loads the kernel, which is not training time.

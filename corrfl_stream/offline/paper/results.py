@@ -6,9 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from corrfl_stream.offline.paper.experiment import ALL_LOSSES, Outcome, Trial
+from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.offline.paper.experiment import ALL_LOSSES, Outcome, TrialSettings
 from corrfl_stream.offline.paper.split import Split
 from corrfl_stream.offline.paper.sweep import Sweep
+
+MOST_BINS = 13
 
 
 def with_gains(scores: pd.DataFrame) -> pd.DataFrame:
@@ -23,17 +26,27 @@ def with_gains(scores: pd.DataFrame) -> pd.DataFrame:
 def activity(split: Split) -> pd.DataFrame:
     """The share of each node's readings by level of the channel that decides what is busy."""
     readings = {node: v[np.isfinite(v)] for node, v in split.busy.readings(split.room).items()}
-    every = np.concatenate(list(readings.values()))
-    levels = np.unique(every)
-    if len(levels) > 13:
-        levels = np.linspace(levels[0], levels[-1], 12, endpoint=False)
+    levels, names = _bins(np.unique(np.concatenate(list(readings.values()))))
     shares = [
-        pd.DataFrame({"node": node, "from_level": levels, "share_pct": 100 * counts / len(values)})
+        pd.DataFrame(
+            {"node": node, "level": names, "from_level": levels, "share_pct": 100 * counts / len(values)}
+        )
         for node, values in readings.items()
         if len(values)
         for counts in [np.histogram(values, [*levels, np.inf])[0]]
     ]
     return pd.concat(shares, ignore_index=True)
+
+
+def _bins(values: Floats) -> tuple[Floats, list[str]]:
+    """Each bin's lower edge and name, from the distinct values. Zero, no activity, has its own."""
+    if len(values) <= MOST_BINS:
+        return values, [f"{value:g}" for value in values]
+    sides = [values[values < 0], np.zeros(1), values[values > 0]] if 0 in values else [values]
+    sides = [side for side in sides if len(side)]
+    each = (MOST_BINS - 1) // max(1, len(sides) - 1)
+    edges = np.unique([np.linspace(side[0], side[-1], each, endpoint=False) for side in sides])
+    return edges, ["0" if edge == 0 and 0 in values else f"from {edge:.5g}" for edge in edges]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +62,7 @@ class Results:
     costs: pd.DataFrame
 
     @classmethod
-    def of(cls, split: Split, sweep: Sweep, outcomes: Mapping[Trial, Outcome]) -> "Results":
+    def of(cls, split: Split, sweep: Sweep, outcomes: Mapping[TrialSettings, Outcome]) -> "Results":
         def table(name: str) -> pd.DataFrame:
             return pd.DataFrame(
                 [t.key | row for t, outcome in outcomes.items() for row in getattr(outcome, name)]

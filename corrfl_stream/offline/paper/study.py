@@ -10,9 +10,10 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from corrfl_producers.room import Room
 from corrfl_schemas.errors import InputError
+from corrfl_stream.offline.file_names import file_names
 from corrfl_stream.offline.paper.claims import verdicts
-from corrfl_stream.offline.paper.experiment import Outcome, Trial
-from corrfl_stream.offline.paper.report import Report
+from corrfl_stream.offline.paper.experiment import Outcome, TrialSettings
+from corrfl_stream.offline.paper.report import write_report
 from corrfl_stream.offline.paper.results import Results
 from corrfl_stream.offline.paper.split import Busy, Split
 from corrfl_stream.offline.paper.sweep import Sweep, run_sweep, snapshots
@@ -34,15 +35,16 @@ def study(rooms: list[Room], busy: Busy, sweep: Sweep, out: Path) -> dict[str, A
     for name, reason in skipped.items():
         console.print(f"Skipping {name}. {reason}")
 
+    # The prefix keeps a room named ".." or "tables" to a folder of its own.
+    folders = file_names((room.name for room in rooms), "room-{}".format)
     summaries, runs = {}, []
     for room in (room for room in rooms if room.name not in skipped):
         split = Split.of(room, busy, sweep.least_rows)
-        # The prefix keeps a room named ".." or "tables" to a folder of its own.
-        folder = out if len(rooms) == 1 else out / f"room-{room.name}"
+        folder = out if len(rooms) == 1 else out / folders[room.name]
         try:
             results = Results.of(split, sweep, _sweep_with_progress(split, sweep, folder, console))
             claims = verdicts(results)
-            report = Report(results, claims).write(folder)
+            report = write_report(results, claims, folder)
         except OSError as error:
             raise InputError(f"Cannot write to {folder}: {error.strerror}. Give another --out.") from error
         summaries[room.name] = _records(results.select(results.costs)[COUNTED])[0] | {
@@ -56,7 +58,9 @@ def study(rooms: list[Room], busy: Busy, sweep: Sweep, out: Path) -> dict[str, A
     return {name: first[name] for name in COUNTED} | {"runs": runs, "rooms": summaries, "skipped": skipped}
 
 
-def _sweep_with_progress(split: Split, sweep: Sweep, folder: Path, console: Console) -> dict[Trial, Outcome]:
+def _sweep_with_progress(
+    split: Split, sweep: Sweep, folder: Path, console: Console
+) -> dict[TrialSettings, Outcome]:
     name = split.room.name + " (simulated)" * split.room.simulated
     sizes = {trial: snapshots(split, trial.d, trial.recipe.mdf) for trial in sweep.trials}
     columns = (
@@ -68,7 +72,7 @@ def _sweep_with_progress(split: Split, sweep: Sweep, folder: Path, console: Cons
     with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
         task = progress.add_task(name, total=sum(sizes.values()))
 
-        def on_done(trial: Trial, was_saved: bool) -> None:
+        def on_done(trial: TrialSettings, was_saved: bool) -> None:
             settings = "{preset} preset, {losses}, d = {d}, MDF {mdf}, seed {seed}".format(**trial.key)
             count = f"{list(sizes).index(trial) + 1} of {len(sizes)}"
             console.print(f"{name}: {count}, {settings}" + ", already done" * was_saved)

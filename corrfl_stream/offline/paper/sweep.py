@@ -12,7 +12,7 @@ from corrfl_schemas.errors import InputError
 from corrfl_stream import learning
 from corrfl_stream.learning.forecast.features import columns
 from corrfl_stream.learning.recipe import BATCH, UNITS, Recipe
-from corrfl_stream.offline.paper.experiment import Experiment, Outcome, Trial, rows_of
+from corrfl_stream.offline.paper.experiment import Experiment, Outcome, TrialSettings, rows_of
 from corrfl_stream.offline.paper.split import PAPER, Split
 
 FORMAT_VERSION = 1
@@ -38,12 +38,14 @@ class Sweep:
         return BATCH * self.mdf[-1]
 
     @property
-    def trials(self) -> list[Trial]:
-        trials = [Trial.of_paper(*choice) for choice in product(self.d, self.mdf, self.seeds)]
+    def trials(self) -> list[TrialSettings]:
+        trials = [TrialSettings.of_paper(*choice) for choice in product(self.d, self.mdf, self.seeds)]
         if self.extras:
             d, mdf = self.d[0], self.mdf[0]
-            trials += [Trial.of_paper(d, mdf, seed, losses) for losses in ABLATIONS for seed in self.seeds]
-            trials += [Trial(Recipe(mdf=mdf, seed=seed), d) for seed in self.seeds]
+            trials += [
+                TrialSettings.of_paper(d, mdf, seed, losses) for losses in ABLATIONS for seed in self.seeds
+            ]
+            trials += [TrialSettings(Recipe(mdf=mdf, seed=seed), d) for seed in self.seeds]
         return trials
 
     def check_size(self, split: Split) -> None:
@@ -62,8 +64,8 @@ def snapshots(split: Split, d: int, mdf: int) -> int:
 
 
 def run_sweep(
-    split: Split, sweep: Sweep, folder: Path, on_done: Callable[[Trial, bool], None]
-) -> dict[Trial, Outcome]:
+    split: Split, sweep: Sweep, folder: Path, on_done: Callable[[TrialSettings, bool], None]
+) -> dict[TrialSettings, Outcome]:
     """`on_done` hears of each trial, and whether it was read back from `folder`."""
     rows = lru_cache(maxsize=1)(partial(rows_of, split))
     folder.mkdir(parents=True, exist_ok=True)
