@@ -75,7 +75,7 @@ def _tensor(data: bytes, entry: Mapping[str, Any]) -> NDArray[Any]:
 
 def _check_shapes(signals: int, tensors: Tensors) -> None:
     minutes, scaled = len(tensors["history"]), tensors["moments"].shape[1]
-    allowed = {
+    allowed: dict[str, list[tuple[int, ...]]] = {
         "status": [(6,)],
         "signals": [(signals, 7)],
         "history": [(1 << (minutes - 1).bit_length(), signals)],

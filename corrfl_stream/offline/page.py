@@ -65,10 +65,8 @@ class Grid(NamedTuple):
 
 def _grid(frame: pd.DataFrame) -> Grid:
     kinds = ["number" if pd.api.types.is_numeric_dtype(kind) else "text" for kind in frame.dtypes]
-    head, *rows = [
-        [_cell(value, kind) for value, kind in zip(line, kinds, strict=True)]
-        for line in (frame.columns, *frame.itertuples(index=False))
-    ]
+    lines: list[Iterable[Any]] = [frame.columns, *frame.itertuples(index=False)]
+    head, *rows = [[_cell(value, kind) for value, kind in zip(line, kinds, strict=True)] for line in lines]
     width = sum(_least_width(title, cells) + 2 for title, *cells in zip(head, *rows, strict=True))
     if width > PAPER_CHARACTERS:
         return Grid(head, rows, "fits-nowhere")
@@ -104,12 +102,16 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
-        "grid": _grid,
-        "csv_address": lambda frame: _data_address("text/csv", to_csv(frame, CSV_NUMBERS)),
-        "number": lambda value, digits=0: f"{value:,.{digits}f}",
-    }
+    environment.filters.update(grid=_grid, csv_address=_csv_address, number=_number)
     return environment
+
+
+def _csv_address(frame: pd.DataFrame) -> str:
+    return _data_address("text/csv", to_csv(frame, CSV_NUMBERS))
+
+
+def _number(value: float, digits: int = 0) -> str:
+    return f"{value:,.{digits}f}"
 
 
 _FRAME = Markup("""<!doctype html>

@@ -4,7 +4,9 @@ from pathlib import Path
 
 def test_the_example_scores_its_own_rebuilder_beside_ours(monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", ["own_rebuilder.py"])
-    run = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "own_rebuilder.py"))["run"]
+    run = runpy.run_path(
+        str(Path(__file__).parents[2] / "examples" / "own_rebuilder.py"), run_name="__main__"
+    )["run"]
     mae = run.outages.set_index("model")["mae"]
     assert {"output_delta", "published", "corrfl", "frozen", "last_value"} <= set(mae.index)
     assert 0 < mae["output_delta"] != mae["frozen"]

@@ -51,6 +51,7 @@ def public(shared_data, tmp_path_factory):
     return out, paper(room, out, *ONE_RUN, "--mdf", "15,10", "--busy", "pir>0", "--device", "cpu")
 
 
+@pytest.mark.slow
 def test_the_report_can_be_read_on_a_phone_and_on_paper(public):
     with chromium() as browser:
         assert layout_faults(browser, public[0] / "report.html") == []
