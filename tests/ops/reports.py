@@ -1,12 +1,13 @@
 """Made-up reports, as the services would send them."""
 
 import asyncio
-import time
 from types import SimpleNamespace
 
 from corrfl_schemas.control import Group, Replay, Roster
 from corrfl_schemas.encode import encode
+from corrfl_schemas.liveness import Event
 from corrfl_schemas.messages import topic_of
+from corrfl_schemas.outlook import Ahead, EstimateReport, LastReading, Outlook, OutlookReport, SensorStatus
 from corrfl_schemas.scores import (
     Errors,
     GroupReport,
@@ -19,9 +20,14 @@ from corrfl_schemas.scores import (
 )
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.sink import send, to_records
+from corrfl_stream.services.monitor.metrics import Metrics
 
 START = 25_800_000
 GROUPS = ("m1", "m2", "m3")
+
+
+def at_s(minute):
+    return 60.0 * (START + minute)
 
 
 def errors(**mae_ppm):
@@ -96,11 +102,61 @@ def outage(room, minute, start=0):
     )
 
 
-def service(name, age_s=0):
+def outlook(room, minute, co2=500, basis="measured", risk=0.05, **sensors):
+    """Each keyword names a CO₂ sensor, and what is wrong with it."""
+    width = 0 if basis == "measured" else 40
+    ahead = [
+        Ahead(min=m, co2=co2 + m, low=co2 - m - width, high=co2 + 2 * m + width) for m in (0, 15, 30, 60)
+    ]
+    latest = Outlook(
+        room=room,
+        time=START + minute - 1,
+        basis=basis,
+        age_min=0 if basis == "measured" else 20,
+        ahead=() if basis == "none" else tuple(ahead),
+        threshold=1000,
+        risk=None if basis == "none" else risk,
+        ventilate=basis == "none" or co2 >= 1000 or risk > 0.3,
+    )
+    return OutlookReport(
+        room=room,
+        time=START + minute,
+        latest=latest,
+        without_sensor_ppm=60,
+        cues=("motion",),
+        devices={
+            f"{name} node": LastReading(time=latest.time, values={"temperature": 21.5}) for name in GROUPS
+        },
+        sensors={name: SensorStatus(**faults) for name, faults in sensors.items()},
+        followed="m3 node",
+    )
+
+
+def estimate(room, minute, start=0):
+    return EstimateReport(
+        room=room,
+        time=START + minute,
+        start=START + start,
+        end=None,
+        errors=errors(estimate=25, hold=70, usual=30),
+        in_band=80,
+        withheld_ppm=640,
+    )
+
+
+def event(kind, minute, room="a", **about):
+    return Event(kind=kind, room=room, time=START + minute, **about)
+
+
+def changed(report, **fields):
+    return report.model_copy(update=fields)
+
+
+def service(name, minute=1):
     return ServiceReport(
         service=name,
         partition=0,
-        sent_at_s=time.time() - age_s,
+        sent_at_s=at_s(minute),
         lag_records=0,
         step_s=0.1,
         delay_s=0.1,
@@ -110,17 +166,33 @@ def service(name, age_s=0):
 
 def whole_room(room, minute):
     workers = [worker(room, minute, group) for group in GROUPS]
-    return [trainer(room, minute), combiner(room, minute), outage(room, minute), *workers]
+    return [
+        trainer(room, minute),
+        combiner(room, minute),
+        outlook(room, minute),
+        outage(room, minute),
+        *workers,
+    ]
 
 
-def record(value, key=b""):
-    return SimpleNamespace(key=key, value=value, offset=0, timestamp=int(time.time() * 1000))
+def record(value, key=b"", sent_s=60.0 * START):
+    return SimpleNamespace(key=key, value=value, offset=0, timestamp=int(1000 * sent_s))
 
 
-def feed(board, *messages):
+def feed(board, *messages, sent_s=None):
+    """By default each is sent in the minute that it tells of, as in a live room."""
     for message in messages:
         key, (value,) = encode(message)
-        board.read(topic_of(message), record(value, key))
+        board.read(
+            topic_of(message),
+            record(value, key, sent_s or getattr(message, "sent_at_s", 0) or 60 * message.time),
+        )
+
+
+def values(board, name, minute=1):
+    """A metric at that minute, by the values of its labels."""
+    samples = [sample for family in Metrics({0: board}, at_s(minute)).collect() for sample in family.samples]
+    return {tuple(s.labels.values()): s.value for s in samples if s.name == f"corrfl_{name}"}
 
 
 def announce(kafka, messages):

@@ -11,11 +11,13 @@ import pytest
 
 from corrfl_schemas import topics
 from corrfl_stream.demo.processes import stop
+from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.clients import partition_of
+from corrfl_stream.services.kafka.sink import send, to_records
 from corrfl_stream.services.lifecycle import Lifecycle
 from corrfl_stream.services.monitor import saving, stream
 from tests.live.stack import Cluster, get, messages, metric, publish, records, wait_for
-from tests.ops.reports import announce, trainer, worker
+from tests.ops.reports import announce, event, trainer, worker
 
 ROOMS = [f"room{number}" for number in range(8)]
 
@@ -86,6 +88,41 @@ def test_after_kill_9_it_is_right_again_without_reading_all_history(cluster):
     assert sum(map(int, re.findall(r"read the (\d+) records since", monitor.log.read_text()))) < 800
 
 
+def test_an_event_whose_transaction_was_aborted_is_never_listed(cluster):
+    def page():
+        return get(f"{cluster.url('monitor')}/?room=room0")
+
+    async def write():
+        async with clients.producer(cluster.kafka, "a-service") as producer:
+            await producer.begin_transaction()
+            await send(producer, to_records([event("clock_fast", 1, "room0", node="aborted-node")], 2))
+            await asyncio.sleep(0.5)
+            assert "aborted-node" not in page()
+            await producer.abort_transaction()
+            async with producer.transaction():
+                await send(producer, to_records([event("clock_fast", 2, "room0", node="committed-node")], 2))
+
+    announce(cluster.kafka, [trainer("room0", 100)])
+    asyncio.run(write())
+    wait_for(lambda: "committed-node" in page(), "the committed event")
+    assert "aborted-node" not in page()
+
+
+@pytest.mark.slow
+def test_a_retired_rooms_series_and_saved_state_go(cluster):
+    def saved():
+        return [
+            record.value for record in records(cluster.kafka, topics.MONITOR_STATE) if record.key == b"old"
+        ]
+
+    announce(cluster.kafka, [trainer("old", 1), worker("old", 1)])
+    wait_for(saved, "the room to be saved")
+    assert mae(cluster, "old") == 6
+    announce(cluster.kafka, [event("room_retired", 2, "old")])
+    wait_for(lambda: saved()[-1] is None, "its record to be deleted")
+    assert 'room="old"' not in get(f"{cluster.url('monitor')}/metrics")
+
+
 def test_a_second_monitor_takes_some_rooms_and_gives_them_back_on_sigterm(cluster):
     assert {partition_of(room, 2) for room in ROOMS} == {0, 1}
     second = cluster.start("second", "monitor")
@@ -132,7 +169,7 @@ def test_a_crashed_faust_app_is_replaced(cluster, monkeypatch, caplog):
         await running
 
     def readings():
-        return [room.workers["m3"].readings for board in boards.values() for room in board.rooms.values()]
+        return [room.groups["m3"].readings for b in boards.values() for room in b.ledger.rooms.values()]
 
     monkeypatch.setattr(stream, "resume", resume)
     monkeypatch.setattr(threading, "excepthook", threading.excepthook)

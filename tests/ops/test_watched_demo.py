@@ -61,7 +61,7 @@ def run(tmp_path_factory):
         seen.fired_before = firing()
         page.get_by_role("button", name="Cut m3").click()
         expect(headline).to_contain_text("m3 is silent", timeout=PATIENCE_MS)
-        expect(page.locator("#outage-mae")).to_contain_text("Rebuilt, as sent", timeout=PATIENCE_MS)
+        expect(page.locator(".outage").first).to_contain_text("Rebuilt, as sent", timeout=PATIENCE_MS)
         seen.first_count = demo.metric("corrfl_rebuilt_models_total", group="m3")
         seen.fired = wait_for(firing, "the alert")
         wait_for(lambda: ask(url, "query", query='corrfl_forecast_ppm{model="published"}'), "a scrape")
@@ -100,7 +100,7 @@ def test_cutting_m3_on_the_page_shows_it_rebuilt_and_restoring_brings_it_back(ru
         "Silent",
         "nothing arrives",
         "Stands in for m3, using m1 and m2",
-        "m3 rebuilt",
+        "m3, as sent",
     ):
         assert words in run.during
     (outage,) = [outage for outage in run.summary["outages"] if outage["forecasts"] > 100]
@@ -110,7 +110,7 @@ def test_cutting_m3_on_the_page_shows_it_rebuilt_and_restoring_brings_it_back(ru
 
 
 def test_the_page_needs_nothing_but_the_monitor(run):
-    assert any(url.endswith("plotly.min.js") for url in run.requests)
+    assert any(url.endswith("page.js") for url in run.requests)
     assert all(url.startswith(run.demo.up["status_url"]) for url in run.requests)
 
 

@@ -30,6 +30,17 @@ def chromium():
         yield playwright.chromium.launch(executable_path=path)
 
 
+def poll(page):
+    """Have the page look again now, and wait until it has."""
+    page.evaluate("document.getElementById('page').dataset.old = ''")
+    while page.locator("[data-old]").count():
+        page.clock.run_for(250)
+
+
+def text(page, selector="body"):
+    return " ".join(page.inner_text(selector).split())
+
+
 def compose_config(*arguments, folder=ROOT, **variables):
     """What compose makes of the files, with only these variables set."""
     found = program("docker-compose", "docker")

@@ -1,165 +1,129 @@
-"""What the monitor knows of one partition: the newest report of every kind, room by room. No I/O.
+"""What the monitor knows of one partition: a ledger, kept within fixed bounds whatever is sent. No I/O."""
 
-Reading a record twice changes nothing, and everything here has a fixed bound.
-"""
-
-import math
-import re
-import struct
+import time
 from collections import deque
+from collections.abc import Callable, Sized
 from dataclasses import dataclass, field
-
-from pydantic import BaseModel, ConfigDict, Field
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from corrfl_schemas.decode import FUTURE_MIN, Record, decode
 from corrfl_schemas.limits import MAX_GROUPS, MAX_NAME_CHARS, MAX_ROOMS
-from corrfl_schemas.liveness import DeadLetter, Event
+from corrfl_schemas.liveness import DeadLetter
+from corrfl_schemas.outlook import EstimateReport, OutlookReport
+from corrfl_schemas.replay import ProducerReport
 from corrfl_schemas.scores import GroupReport, OutageReport, RoomReport, ServiceReport, TrainerReport
-from corrfl_stream.services.kafka.clients import partition_of
+from corrfl_stream.reporting.current import services_in_use
+from corrfl_stream.reporting.ledger import Ledger
+from corrfl_stream.reporting.room import AboutRoom, RoomLedger
 
-TRAIL_POINTS = 720
-MOST_EVENTS = 50
+MOST_OUTAGES = 6
 MOST_SERVICES = 32
-MOST_REPORT_BYTES = 64_000
+MOST_REPORT_BYTES = 256_000
 MOST_NUMBERS = 64
 """Models, losses or correlations in one report. Each becomes a series."""
 FOR_OTHERS = (b"/brief", b"/trace", b"/referee")
 """Keys on the scores topic that are not worth decoding."""
-POINT = struct.Struct("<if")
-"""Minute and value. NaN is a gap."""
-
-_BEYOND_A_FLOAT = re.compile(rb":\s*-?\d{19}")
-
-
-class RoomBoard(BaseModel):
-    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
-
-    trainer: TrainerReport | None = None
-    combiner: RoomReport | None = None
-    workers: dict[str, GroupReport] = Field(default_factory=dict)
-    outages: dict[str, OutageReport] = Field(default_factory=dict)
-    """Each group's latest."""
-    events: list[Event] = Field(default_factory=list)
-    trails: dict[str, bytes] = Field(default_factory=dict)
-    """The newest points of the page's charts, packed so that a thousand rooms stay small."""
-
-    def note(self, message: TrainerReport | RoomReport | GroupReport | OutageReport | Event) -> None:
-        match message:
-            case Event():
-                self._note_event(message.model_copy(update={"detail": message.detail[:200]}))
-            case TrainerReport(time=time, groups=groups):
-                _check_size(message.losses, message.correlations, groups=len(groups))
-                if not self.trainer or self.trainer.time <= time:
-                    self.trainer = message
-                    self._extend("uplink", time, sum(group.uplink_bytes for group in groups.values()))
-                    self._extend("downlink", time, sum(group.downlink_bytes for group in groups.values()))
-            case RoomReport(time=time):
-                _check_size(message.errors.sums_ppm)
-                if not self.combiner or self.combiner.time <= time:
-                    self.combiner = message
-                    self._extend("co2", time, message.co2_ppm)
-                    self._extend("room", time, message.forecast_ppm)
-            case GroupReport(time=time, group=group):
-                _check_size(message.errors.sums_ppm, groups=len({*self.workers, group}))
-                if self.workers.get(group, message).time <= time:
-                    self.workers[group] = message
-            case OutageReport():
-                self._note_outage(message)
-
-    def _note_outage(self, report: OutageReport) -> None:
-        group = report.outage.group
-        _check_size(report.errors.sums_ppm, report.forecasts_ppm, groups=len({*self.outages, group}))
-        if ("frozen" in report.errors.sums_ppm) != ("published" in report.errors.sums_ppm):
-            raise ValueError("an outage's errors need both `frozen` and `published`")
-        held = self.outages.get(group, report)
-        if (held.outage.start, held.time) <= (report.outage.start, report.time):
-            self.outages[group] = report
-            for model in ("published", "frozen", "last_value"):
-                self._extend(f"{group}/{model}", report.time, report.forecasts_ppm.get(model))
-
-    def _note_event(self, event: Event) -> None:
-        """Faust also reads aborted transactions, whose events are then made again, perhaps a little later."""
-        if event in self.events:
-            return
-        last = next((held for held in reversed(self.events) if held.group == event.group), None)
-        if last and last.kind == event.kind:
-            self.events.remove(last)
-        self.events = sorted([*self.events, event], key=lambda held: held.time)[-MOST_EVENTS:]
-
-    def _extend(self, name: str, minute: int, value: float | None) -> None:
-        trail = self.trails.get(name, b"")
-        last_minute, last_value = POINT.unpack(trail[-POINT.size :]) if trail else (0, math.nan)
-        if minute > last_minute and not (value is None and math.isnan(last_value)):
-            point = POINT.pack(minute, value if value is not None and abs(value) < 1e38 else math.nan)
-            self.trails[name] = trail[-(TRAIL_POINTS - 1) * POINT.size :] + point
-
-
-def _check_size(*numbers: dict[str, float], groups: int = 0) -> None:
-    if groups > MAX_GROUPS:
-        raise ValueError(f"a room has at most {MAX_GROUPS} groups")
-    if any(len(named) > MOST_NUMBERS for named in numbers):
-        raise ValueError(f"a report has at most {MOST_NUMBERS} models, losses or correlations")
 
 
 @dataclass
 class Board:
-    partition: int
-    partitions: int
-    rooms: dict[str, RoomBoard] = field(default_factory=dict)
-    services: dict[str, ServiceReport] = field(default_factory=dict)
+    partition: int = 0
+    partitions: int = 1
+    owns: Callable[[str], bool] = lambda _: True
+    """Whether a room belongs on this partition."""
+    ledger: Ledger = field(default_factory=Ledger)
     offsets: dict[str, int] = field(default_factory=dict)
     """By topic, the next record to read."""
     refused: int = 0
     unsaved: set[str] = field(default_factory=set)
-    """Rooms."""
+    """Rooms that have changed or gone."""
     letters: deque[DeadLetter] = field(default_factory=lambda: deque(maxlen=1000))
     """Not yet published."""
 
     def read(self, topic: str, record: Record) -> None:
+        """Note a record of Kafka's. One that cannot be used becomes a dead letter."""
         self.offsets[topic] = record.offset + 1
         if (record.key or b"").endswith(FOR_OTHERS):
             return
+        value = record.value or b""
         try:
-            self._read(topic, record)
+            if len(value) > MOST_REPORT_BYTES:
+                raise ValueError(f"too large: {len(value)} bytes, and the limit is {MOST_REPORT_BYTES}")
+            if isinstance(message := decode(topic, [record])[0], DeadLetter):
+                raise ValueError(message.reason)
+            self.note(message, record.timestamp / 1000)
         except ValueError as error:
             self.refused += 1
-            excerpt = (record.value or b"")[:200].decode(errors="replace")
+            excerpt = value[:200].decode(errors="replace")
             self.letters.append(
                 DeadLetter(
                     topic=topic, reason=str(error), service="monitor", offset=record.offset, excerpt=excerpt
                 )
             )
 
-    def _read(self, topic: str, record: Record) -> None:
-        if len(value := record.value or b"") > MOST_REPORT_BYTES:
-            raise ValueError(f"too large: {len(value)} bytes, and the limit is {MOST_REPORT_BYTES}")
-        if _BEYOND_A_FLOAT.search(value):
-            raise ValueError("a number has over 18 digits")
-        match message := decode(topic, [record])[0]:
-            case DeadLetter(reason=reason):
-                raise ValueError(reason)
-            case ServiceReport(service=service):
-                if len(service) > MAX_NAME_CHARS or len({*self.services, service}) > MOST_SERVICES:
-                    raise ValueError(
-                        f"at most {MOST_SERVICES} services, named in {MAX_NAME_CHARS} characters"
-                    )
-                self.services[service] = message
-            case TrainerReport() | RoomReport() | GroupReport() | OutageReport() | Event():
-                # It would outrank every true report until its time came.
-                if message.time > record.timestamp // 60_000 + 6 * FUTURE_MIN:
-                    raise ValueError("its time is in the future; check the sender's clock")
-                room = self.rooms.get(message.room) or self._new_room(message.room)
-                room.note(message)
-                self.rooms[message.room] = room
-                self.unsaved.add(message.room)
+    def note(self, message: object, at_s: float | None = None) -> None:
+        """As the ledger's, but raises ValueError for a message past a limit."""
+        at_s = time.time() if at_s is None else at_s
+        if isinstance(message, ServiceReport):
+            self._make_room_for(message.service, at_s)
+            self.ledger.note(message, at_s)
+        elif isinstance(message, AboutRoom):
+            self._check_place(message, at_s)
+            _check_content(message, self.ledger.rooms.get(message.room) or RoomLedger())
+            self.ledger.note(message, at_s)
+            self.unsaved.add(message.room)
+            if isinstance(message, OutageReport | EstimateReport) and message.room in self.ledger.rooms:
+                self.ledger.rooms[message.room].keep_outages(MOST_OUTAGES)
 
-    def _new_room(self, name: str) -> RoomBoard:
-        if (right := partition_of(name, self.partitions)) != self.partition:
-            raise ValueError(f"on partition {self.partition}, not {right}")
-        if len(self.rooms) >= MAX_ROOMS:
-            raise ValueError(f"a partition has at most {MAX_ROOMS} rooms")
-        return RoomBoard()
+    def _make_room_for(self, service: str, at_s: float) -> None:
+        ledger = self.ledger
+        if service in ledger.services:
+            return
+        if len(ledger.services) >= MOST_SERVICES:
+            ledger.services = {name: ledger.services[name] for name in services_in_use(ledger, at_s)}
+        if len(service) > len("worker-") + MAX_NAME_CHARS or len(ledger.services) >= MOST_SERVICES:
+            raise ValueError(f"at most {MOST_SERVICES} services, named in {MAX_NAME_CHARS} characters")
+
+    def _check_place(self, message: AboutRoom, at_s: float) -> None:
+        # It would outrank every true report until its time came.
+        if message.time > at_s // 60 + 6 * FUTURE_MIN:
+            raise ValueError("its time is in the future; check the sender's clock")
+        if message.room not in self.ledger.rooms:
+            if not self.owns(message.room):
+                raise ValueError(f"{message.room} does not belong on partition {self.partition}")
+            if len(self.ledger.rooms) >= MAX_ROOMS:
+                raise ValueError(f"a partition has at most {MAX_ROOMS} rooms")
 
 
 Boards = dict[int, Board]
 """By partition, those that this monitor owns."""
+
+
+def _check_content(message: AboutRoom, room: RoomLedger) -> None:
+    # Once the roster is known, the ledger itself ignores other groups.
+    held = set() if room.roster else {*room.groups, *(group for _, group in room.outages)}
+    match message:
+        case TrainerReport():
+            _check_sizes(message.losses, message.correlations, groups=len(message.groups))
+        case RoomReport() | EstimateReport():
+            _check_sizes(message.errors.sums_ppm)
+        case GroupReport():
+            _check_sizes(message.errors.sums_ppm, groups=len({*held, message.group}))
+        case OutageReport(errors=errors):
+            _check_sizes(errors.sums_ppm, message.forecasts_ppm, groups=len({*held, message.outage.group}))
+            if ("frozen" in errors.sums_ppm) != ("published" in errors.sums_ppm):
+                raise ValueError("an outage's errors need both `frozen` and `published`")
+        case ProducerReport():
+            _check_sizes(groups=len({*room.producers, message.source}) - 1)
+        case OutlookReport():
+            try:
+                ZoneInfo(message.timezone)
+            except (ZoneInfoNotFoundError, OSError):
+                raise ValueError(f"there is no time zone {message.timezone}") from None
+
+
+def _check_sizes(*numbers: Sized, groups: int = 0) -> None:
+    if groups > MAX_GROUPS:
+        raise ValueError(f"a room has at most {MAX_GROUPS} groups")
+    if any(len(named) > MOST_NUMBERS for named in numbers):
+        raise ValueError(f"a report has at most {MOST_NUMBERS} models, losses or correlations")

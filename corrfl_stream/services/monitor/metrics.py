@@ -1,58 +1,20 @@
-"""The boards as Prometheus metrics. Labels name rooms, groups and services, and never a node or a message."""
+"""The boards as Prometheus metrics. Totals stay, and a gauge is left out once it is out of date."""
 
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from corrfl_schemas.scores import Errors, OutageReport, TrainerReport
-from corrfl_stream.services.monitor.board import Board, Boards, RoomBoard
+from corrfl_stream.reporting.current import Current, services_in_use
+from corrfl_stream.services.monitor.board import Board, Boards
+from corrfl_stream.services.monitor.catalogue import CATALOGUE
 
-SILENT_S = 20
-"""A service reports every 2 s. This long without one, it is down."""
 WHOLE_ROOM = "room"
 """The `group` of the room forecast."""
-
-_ROOM, _GROUP, _SERVICE = ("room",), ("room", "group"), ("service", "partition")
-_MODEL = (*_GROUP, "model")
-
-# Each name follows `corrfl_`. One that ends in `_total` is a counter.
-CATALOGUE: dict[str, tuple[tuple[str, ...], str]] = {
-    "group_up": (
-        _GROUP,
-        "1 while the group reports, 0 while it is missing. Absent before its first reading.",
-    ),
-    "group_waiting": (_GROUP, "1 until the group's first reading."),
-    "labels_up": (_ROOM, "1 while CO2 labels arrive."),
-    "room_info": ((*_ROOM, "data", "mode", "device"), "Whether its data is simulated, and it is a replay."),
-    "event_time_seconds": (_ROOM, "How far the trainer has come in the room's data, as Unix time."),
-    "co2_ppm": (_ROOM, "The latest CO2 label."),
-    "forecast_ppm": (_MODEL, "The latest forecast, for one horizon later."),
-    "mae_ppm": (_MODEL, "Mean absolute error, over the whole run or the group's latest outage."),
-    "error_ppm_total": (_MODEL, "Absolute errors, summed. An outage's start again with each outage."),
-    "scored_forecasts_total": (_MODEL, "The forecasts in that sum."),
-    "readings_total": (_GROUP, "Readings taken in."),
-    "late_readings_total": (_GROUP, "Readings ignored as late or repeated."),
-    "weight_bytes_total": ((*_GROUP, "direction"), "Keys and values of the records of weights, up and down."),
-    "heartbeat_bytes_total": (_GROUP, "Keys and values of the heartbeats."),
-    "rebuilt_models_total": (_GROUP, "Models published for the group while it was missing."),
-    "fallback": (_GROUP, "1 while a missing group is sent its frozen weights."),
-    "coverage_ratio": (_GROUP, "The share of the group's drift that rebuilding recovered in rehearsal."),
-    "blend_share_ratio": (_GROUP, "CorrFL's share of the group's rebuilt model. The rest is peer delta."),
-    "loss": ((*_ROOM, "term"), "The autoencoder's L1, L2 and L3 in its last step."),
-    "latent_correlation": ((*_ROOM, "pair"), "The correlation of two groups' latents in that step."),
-    "outage_improvement_ratio": (_GROUP, "In the latest outage, 1 - MAE of published / MAE of frozen."),
-    "outage_bytes": (_GROUP, "All of the room's weights, up and down, during the latest outage."),
-    "outage_bytes_per_point": (_GROUP, "Those bytes for each percent of improvement, if there is any."),
-    "service_up": (_SERVICE, f"1 if the service has reported in the last {SILENT_S} s."),
-    "lag_records": (_SERVICE, "Records that the service has yet to read."),
-    "step_seconds": (_SERVICE, "Its slowest recent batch, from fetched to committed."),
-    "delay_seconds": (_SERVICE, "Its longest recent wait, from a record's arrival at the broker to commit."),
-    "rebuild_seconds": (_SERVICE, "From noticing the latest outage to committing its first rebuilt model."),
-    "dead_letters_total": (_SERVICE, "Records that the service refused."),
-}
 
 Sample = tuple[str, tuple[str, ...], float | None]
 
@@ -60,21 +22,23 @@ Sample = tuple[str, tuple[str, ...], float | None]
 class Metrics(Collector):
     """The boards as they stood when this was made. Reports never change, so any thread may collect it."""
 
-    def __init__(self, boards: Boards) -> None:
-        self._services = [sample for board in boards.values() for sample in _services(board)]
+    def __init__(self, boards: Boards, now_s: float | None = None) -> None:
+        now_s = time.time() if now_s is None else now_s
+        self._services = [sample for board in boards.values() for sample in _services(board, now_s)]
         self._rooms = {
-            name: room.model_copy(update={"workers": dict(room.workers), "outages": dict(room.outages)})
+            name: replace(now, room=now.room.copy())
             for board in boards.values()
-            for name, room in board.rooms.items()
+            for name, now in Current.of_rooms(board.ledger, now_s).items()
         }
 
     def collect(self) -> Iterator[Metric]:
         values: dict[str, dict[tuple[str, ...], float | None]] = defaultdict(dict)
         for name, labels, value in self._services:
             values[name][labels] = value
-        for room_name, room in self._rooms.items():
-            for name, labels, value in _room(room):
-                values[name][room_name, *labels] = value
+        for room, now in self._rooms.items():
+            for part in (_federation, _forecasts, _outlook, _devices, _scores):
+                for name, labels, value in part(now):
+                    values[name][room, *labels] = value
         for name, (label_names, meaning) in CATALOGUE.items():
             kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
             family = kind(f"corrfl_{name}", meaning, labels=label_names)
@@ -84,48 +48,35 @@ class Metrics(Collector):
             yield family
 
 
-def silent_services(board: Board) -> set[str]:
-    return {name for name, report in board.services.items() if time.time() - report.sent_at_s > SILENT_S}
-
-
-def _services(board: Board) -> Iterator[Sample]:
-    silent = silent_services(board)
+def _services(board: Board, now_s: float) -> Iterator[Sample]:
     yield "dead_letters_total", ("monitor", str(board.partition)), board.refused
-    for name, report in board.services.items():
-        labels = (name, str(board.partition))
-        yield "service_up", labels, name not in silent
+    for name, up in services_in_use(board.ledger, now_s).items():
+        labels, report = (name, str(board.partition)), board.ledger.services[name]
+        yield "service_up", labels, up
         yield "dead_letters_total", labels, report.dead_letters
+        yield "lost_inputs_total", labels, report.lost_inputs
         yield "rebuild_seconds", labels, report.rebuild_s
-        if name not in silent:
+        if up:
             yield "lag_records", labels, report.lag_records
             yield "step_seconds", labels, report.step_s
             yield "delay_seconds", labels, report.delay_s
 
 
-def _room(room: RoomBoard) -> Iterator[Sample]:
-    if room.trainer:
-        yield from _trainer(room.trainer)
-    if combiner := room.combiner:
-        yield "labels_up", (), combiner.labels_up
-        yield "co2_ppm", (), combiner.co2_ppm
-        yield "forecast_ppm", (WHOLE_ROOM, "live"), combiner.forecast_ppm
-        yield from _errors(WHOLE_ROOM, combiner.errors, {"room": "live"})
-    for group, worker in room.workers.items():
-        status = room.trainer.groups.get(group) if room.trainer else None
-        if status and status.state == "up":
-            yield "forecast_ppm", (group, "live"), worker.forecast_ppm
-        yield "readings_total", (group,), worker.readings
-        yield "late_readings_total", (group,), worker.late_readings
-        yield "heartbeat_bytes_total", (group,), worker.heartbeat_bytes
-        yield from _errors(group, worker.errors, {})
-    for report in room.outages.values():
-        yield from _outage(report)
-
-
-def _trainer(report: TrainerReport) -> Iterator[Sample]:
+def _federation(now: Current) -> Iterator[Sample]:
+    if not (report := now.room.trainer):
+        return
     data = "simulated" if report.roster.simulated else "measured"
     yield "room_info", (data, "replay" if report.roster.replay else "live", report.device), 1
     yield "event_time_seconds", (), report.time * 60
+    for group, status in report.groups.items():
+        yield "weight_bytes_total", (group, "up"), status.uplink_bytes
+        yield "weight_bytes_total", (group, "down"), status.downlink_bytes
+        yield "rebuilt_models_total", (group,), status.rebuilt_models
+    if now.trainer:
+        yield from _training(now.trainer)
+
+
+def _training(report: TrainerReport) -> Iterator[Sample]:
     for term, loss in report.losses.items():
         yield "loss", (term,), loss
     for pair, correlation in report.correlations.items():
@@ -133,20 +84,73 @@ def _trainer(report: TrainerReport) -> Iterator[Sample]:
     for group, status in report.groups.items():
         yield "group_up", (group,), None if status.state == "waiting" else status.state == "up"
         yield "group_waiting", (group,), status.state == "waiting"
-        yield "weight_bytes_total", (group, "up"), status.uplink_bytes
-        yield "weight_bytes_total", (group, "down"), status.downlink_bytes
-        yield "rebuilt_models_total", (group,), status.rebuilt_models
         yield "fallback", (group,), status.fallback is not None
         yield "coverage_ratio", (group,), status.coverage
         yield "blend_share_ratio", (group,), status.corrfl_share
 
 
-def _outage(report: OutageReport) -> Iterator[Sample]:
+def _forecasts(now: Current) -> Iterator[Sample]:
+    yield "labels_up", (), now.labels_up
+    if combiner := now.combiner:
+        yield "co2_ppm", (), combiner.co2_ppm
+        yield "forecast_ppm", (WHOLE_ROOM, "live"), combiner.forecast_ppm
+    for group, status in now.room.trainer.groups.items() if now.room.trainer else ():
+        if status.state == "up" and (worker := now.worker(group)):
+            yield "forecast_ppm", (group, "live"), worker.forecast_ppm
+
+
+def _outlook(now: Current) -> Iterator[Sample]:
+    if now.room.outlook and not now.ended:
+        yield "outlook_up", (), now.sensing is not None
+    if now.sensing:
+        yield "without_sensor_ppm", (), now.sensing.without_sensor_ppm
+    if outlook := now.outlook:
+        yield "outlook_basis", (outlook.basis,), 1
+        yield "threshold_ppm", (), outlook.threshold
+        yield "risk_ratio", (), outlook.risk
+        yield "ventilate", (), outlook.ventilate
+        yield "sensor_age_seconds", (), None if outlook.age_min is None else 60 * outlook.age_min
+        for ahead in outlook.ahead:
+            for part, ppm in {"co2": ahead.co2, "low": ahead.low, "high": ahead.high}.items():
+                yield "outlook_ppm", (outlook.basis, str(ahead.min), part), ppm
+
+
+def _devices(now: Current) -> Iterator[Sample]:
+    for node, sensor in now.sensing.sensors.items() if now.sensing else ():
+        yield "sensor_stuck", (node,), sensor.stuck or None
+        yield "sensor_disagrees", (node,), sensor.disagrees or None
+        yield "sensor_drifting", (node,), sensor.drifting or None
+    for node in now.silent_nodes():
+        yield "node_silent", (node,), 1
+    for node, timing in now.mistimed().items():
+        yield "node_clock_ahead_seconds", (node,), 60 * timing.ahead_min or None
+        yield "node_late_readings", (node,), timing.late or None
+
+
+def _scores(now: Current) -> Iterator[Sample]:
+    room = now.room
+    if room.combiner:
+        yield "late_labels_total", (), room.combiner.late_labels
+        yield from _errors(WHOLE_ROOM, room.combiner.errors, {"room": "live"})
+    for group, worker in room.groups.items():
+        yield "readings_total", (group,), worker.readings
+        yield "late_readings_total", (group,), worker.late_readings
+        yield "heartbeat_bytes_total", (group,), worker.heartbeat_bytes
+        yield from _errors(group, worker.errors, {})
+    for report in {group: report for (_, group), report in sorted(room.outages.items())}.values():
+        yield from _outage(report, now.scores_now(report))
+    if room.estimates and (estimate := room.estimates[max(room.estimates)]).errors.forecasts:
+        yield "estimate_in_band_ratio", (), estimate.in_band / estimate.errors.forecasts
+        for model, ppm in estimate.errors.mae_ppm.items():
+            yield "estimate_mae_ppm", (model,), ppm
+
+
+def _outage(report: OutageReport, under_way: bool) -> Iterator[Sample]:
     group, gain_pct, megabytes = report.outage.group, report.improvement_pct, report.mb_per_point
     # The whole run has a `last_value` too, on other minutes.
     renamed = {"last_value": "outage_last_value"}
     yield from _errors(group, report.errors, renamed)
-    for model, ppm in report.forecasts_ppm.items():
+    for model, ppm in report.forecasts_ppm.items() if under_way else ():
         yield "forecast_ppm", (group, renamed.get(model, model)), ppm
     yield "outage_improvement_ratio", (group,), None if gain_pct is None else gain_pct / 100
     yield "outage_bytes", (group,), report.outage.bytes

@@ -3,41 +3,37 @@
 import asyncio
 import ipaddress
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from importlib.metadata import distribution
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client import generate_latest
-from pydantic import BaseModel, ValidationError
-from pydantic_core import to_json
+from pydantic import BaseModel
 
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.fields import Name
-from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.monitor.board import Boards
 from corrfl_stream.services.monitor.metrics import Metrics
-from corrfl_stream.services.monitor.view import status
-from corrfl_stream.services.replay.steering import order_outage
-from corrfl_stream.settings.network import Kafka
+from corrfl_stream.services.monitor.page.render import render
 
-PAGE = Path(__file__).with_name("page")
-UNTIL_RESTORED_MIN = 5_000_000
-ORDER_TIMEOUT_S = 30
+STATIC = Path(__file__).with_name("page") / "static"
 ALWAYS_FRESH_ROOMS = 100
 REUSE = 9
 """With more rooms, a scrape is served for this many times its cost, so scrapes take a tenth of a core."""
 HEADERS = {
-    # Plotly styles its charts inline.
-    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; form-action 'self'; "
+    "frame-ancestors 'none'",
     "X-Frame-Options": "DENY",
     "X-Content-Type-Options": "nosniff",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-cache",
 }
+
+Steer = Callable[[str, str, bool], Awaitable[None]]
+"""Takes a room, a group or `co2`, and whether to cut or restore it. Raises an error that users can read."""
 
 
 class _Order(BaseModel):
@@ -47,21 +43,21 @@ class _Order(BaseModel):
 
 
 @dataclass
-class Site:
+class Routes:
     boards: Boards
-    kafka: Kafka
-    names: Sequence[str]
+    names: Sequence[str] = ()
+    """Those that it answers to, beside `localhost` and any IP address."""
+    steer: Steer | None = None
+    clock: Callable[[], float] = time.time
     _scraping: asyncio.Lock = field(default_factory=asyncio.Lock)
     _scraped: bytes = b""
     _good_until_s: float = 0
 
-    def routes(self) -> list[web.AbstractRouteDef]:
-        plotly = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
-        files = {f"/{path.name}": path for path in (*PAGE.iterdir(), plotly)} | {"/": PAGE / "index.html"}
+    def table(self) -> list[web.AbstractRouteDef]:
         return [
-            *(web.get(address, self._guarded(_file(path))) for address, path in files.items()),
+            *(web.get(f"/{path.name}", self._guarded(_file(path))) for path in STATIC.iterdir()),
+            web.get("/", self._guarded(self._page)),
             web.get("/metrics", self._guarded(self._metrics)),
-            web.get("/api/status", self._guarded(self._status)),
             web.post("/api/outage", self._guarded(self._order)),
         ]
 
@@ -85,34 +81,47 @@ class Site:
         async with self._scraping:
             if time.monotonic() >= self._good_until_s:
                 began_s = time.process_time()
-                self._scraped = await asyncio.to_thread(generate_latest, Metrics(self.boards))
-                many = sum(len(board.rooms) for board in self.boards.values()) > ALWAYS_FRESH_ROOMS
+                self._scraped = await asyncio.to_thread(generate_latest, Metrics(self.boards, self.clock()))
+                many = sum(len(board.ledger.rooms) for board in self.boards.values()) > ALWAYS_FRESH_ROOMS
                 self._good_until_s = time.monotonic() + many * REUSE * (time.process_time() - began_s)
         return web.Response(
             body=self._scraped, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
         )
 
-    async def _status(self, request: web.Request) -> web.Response:
-        body = to_json(status(self.boards, request.query.get("room")), inf_nan_mode="null")
-        return web.Response(body=body, content_type="application/json")
+    async def _page(self, request: web.Request) -> web.Response:
+        html = render(self.boards, self.clock(), request.query.get("room"), request.query.get("find"))
+        response = web.Response(text=html, content_type="text/html")
+        response.enable_compression()
+        return response
+
+    def _is_from_our_page(self, request: web.Request) -> bool:
+        """A proxy may have replaced the host that the browser asked for."""
+        origin = urlsplit(request.headers.get("Origin", f"http://{request.host}"))
+        return (
+            origin.netloc in (request.host, request.headers.get("X-Forwarded-Host"))
+            or origin.hostname in [name.lower() for name in self.names]
+            or request.headers.get("Sec-Fetch-Site") == "same-origin"
+        )
 
     async def _order(self, request: web.Request) -> web.Response:
-        # A browser sends JSON to another site only after asking it, and we never agree.
-        origin = request.headers.get("Origin", f"http://{request.host}")
-        if request.content_type != "application/json" or origin.partition("://")[2] != request.host:
-            return web.Response(status=403, text="Only the status page may cut or restore a group.")
         try:
+            # A browser sends JSON to another site only after asking it, and we never agree.
+            if request.content_type != "application/json" or not self._is_from_our_page(request):
+                raise PermissionError(
+                    "Only the status page may cut or restore. Behind a proxy, give its name with --http-name."
+                )
             order = _Order.model_validate_json(await request.read())
-            async with asyncio.timeout(ORDER_TIMEOUT_S):
-                await order_outage(self.kafka, order.group, order.room, UNTIL_RESTORED_MIN * order.cut)
-        except ValidationError:
-            return web.Response(status=400, text="Send a room, a group, and cut as true or false.")
+            if not self.steer:
+                raise InputError("Only a replay can be cut or restored.")
+            await self.steer(order.room, order.group, order.cut)
         except InputError as error:
             return web.Response(status=409, text=str(error))
-        except clients.DENIALS as error:
-            return web.Response(status=403, text=str(clients.denied(error)))
-        except clients.INTERRUPTIONS:
-            return web.Response(status=503, text="Kafka does not answer. Try again when it is back.")
+        except ValueError:
+            return web.Response(status=400, text="Send a room, a group, and cut as true or false.")
+        except PermissionError as error:
+            return web.Response(status=403, text=str(error))
+        except ConnectionError as error:
+            return web.Response(status=503, text=str(error))
         return web.Response(status=204)
 
 

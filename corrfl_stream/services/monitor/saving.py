@@ -7,16 +7,16 @@ bookmark is written last. A room may be newer than it, which is harmless: readin
 import asyncio
 import logging
 import zlib
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Mapping
 from typing import Any
 
 from aiokafka import TopicPartition
 
 from corrfl_schemas import topics
-from corrfl_schemas.fields import Versioned
-from corrfl_schemas.scores import ServiceReport
+from corrfl_stream.services.kafka.clients import partition_of
 from corrfl_stream.services.kafka.sink import send
-from corrfl_stream.services.monitor.board import Board, RoomBoard
+from corrfl_stream.services.monitor.board import Board
+from corrfl_stream.state.monitor import Bookmark, SavedRoom
 
 log = logging.getLogger(__name__)
 
@@ -26,51 +26,39 @@ MOST_BACKLOG = 20_000
 """Of a longer backlog of reports, only the newest of each key is decoded."""
 
 
-class _Bookmark(Versioned):
-    offsets: dict[str, int]
-    services: dict[str, ServiceReport]
-    refused: int
-
-
-class _SavedRoom(Versioned):
-    name: str
-    room: RoomBoard
-
-
 async def save(board: Board, producer: Any) -> None:
-    bookmark = _Bookmark(offsets=board.offsets, services=board.services, refused=board.refused)
+    bookmark = Bookmark.of_ledger(board.ledger, board.offsets, board.refused)
     names, board.unsaved = board.unsaved, set()
-    place, records = (topics.MONITOR_STATE, board.partition), []
+    place = (topics.MONITOR_STATE, board.partition)
+    records: list[tuple[bytes, Any]] = []
     try:
         for name in names:
-            records.append((name.encode(), _packed(_SavedRoom(name=name, room=board.rooms[name]))))
+            room = board.ledger.rooms.get(name)
+            # With no value, compaction removes the room's records.
+            records.append((name.encode(), room and SavedRoom.of_room(name, room).packed()))
             await asyncio.sleep(0)
         await send(producer, {place: records})
-        await send(producer, {place: [(BOOKMARK_KEY, _packed(bookmark))]})
+        await send(producer, {place: [(BOOKMARK_KEY, bookmark.packed())]})
     except BaseException:
         board.unsaved |= names
         raise
 
 
-def _packed(saved: Versioned) -> bytes:
-    return zlib.compress(saved.model_dump_json().encode(), 1)
-
-
 async def resume(partition: int, partitions: int, consumer: Any) -> Board:
     """The saved board, brought up to date. Faust reads far too slowly for that."""
-    saved: dict[bytes, bytes] = {}
-    async for records in _rest(consumer, TopicPartition(topics.MONITOR_STATE, partition), None):
+    saved: dict[bytes, bytes | None] = {}
+    async for records in _rest(consumer, TopicPartition(topics.MONITOR_STATE, partition), {}):
         saved |= {record.key: record.value for record in records}
     try:
-        board = await asyncio.to_thread(_restored, Board(partition, partitions), saved)
+        board = await asyncio.to_thread(restore, partition, partitions, saved)
     except (ValueError, zlib.error) as error:
         log.warning("cannot use the saved state of partition %d, so reading it all: %r", partition, error)
-        board = Board(partition, partitions)
+        board = restore(partition, partitions, {})
     count = 0
     for topic in INPUTS:
         backlog: list[Any] = []
         long = False
-        async for records in _rest(consumer, TopicPartition(topic, partition), board.offsets.get(topic)):
+        async for records in _rest(consumer, TopicPartition(topic, partition), board.offsets):
             backlog += records
             count += len(records)
             long = topic == topics.SCORES and (long or len(backlog) > MOST_BACKLOG)
@@ -84,25 +72,39 @@ async def resume(partition: int, partitions: int, consumer: Any) -> Board:
     return board
 
 
-def _restored(board: Board, saved: dict[bytes, bytes]) -> Board:
-    if value := saved.pop(BOOKMARK_KEY, None):
-        bookmark = _Bookmark.model_validate_json(zlib.decompress(value))
-        board.offsets, board.services, board.refused = bookmark.offsets, bookmark.services, bookmark.refused
-        for value in filter(None, saved.values()):
-            kept = _SavedRoom.model_validate_json(zlib.decompress(value))
-            board.rooms[kept.name] = kept.room
+def restore(partition: int, partitions: int, saved: Mapping[bytes, bytes | None]) -> Board:
+    """`saved` has the newest value of each key on the state topic."""
+    board = Board(partition, partitions, lambda room: partition_of(room, partitions) == partition)
+    if packed := saved.get(BOOKMARK_KEY):
+        bookmark = Bookmark.unpacked(packed)
+        board.ledger, board.offsets, board.refused = bookmark.ledger(), bookmark.offsets, bookmark.refused
+        for kept in (
+            SavedRoom.unpacked(value) for key, value in saved.items() if value and key != BOOKMARK_KEY
+        ):
+            if board.owns(kept.name):
+                board.ledger.rooms[kept.name] = kept.room()
+            else:
+                board.unsaved.add(kept.name)
     return board
 
 
 def _read(board: Board, topic: str, records: Iterable[Any]) -> None:
     for record in records:
-        board.read(topic, record)
+        room = (record.key or b"").partition(b"/")[0].decode(errors="replace")
+        # Rooms move when partitions are added, and leave their old reports behind.
+        if room and not board.owns(room):
+            board.offsets[topic] = record.offset + 1
+        else:
+            board.read(topic, record)
 
 
-async def _rest(consumer: Any, place: Any, offset: int | None) -> AsyncIterator[list[Any]]:
+async def _rest(consumer: Any, place: Any, offsets: dict[str, int]) -> AsyncIterator[list[Any]]:
     consumer.assign([place])
-    if offset:
-        consumer.seek(place, offset)
     end = (await consumer.end_offsets([place]))[place]
+    # An offset past the end is from before the topic was made again.
+    if offsets.get(place.topic, 0) > end:
+        del offsets[place.topic]
+    if offset := offsets.get(place.topic):
+        consumer.seek(place, offset)
     while await consumer.position(place) < end:
         yield (await consumer.getmany(timeout_ms=50)).get(place, [])

@@ -1,26 +1,28 @@
-"""Runs the monitor: the stream that reads, the keeper that writes, and the site."""
+"""Runs the monitor on Kafka: the stream that reads, the keeper that writes, and the routes."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.sink import send, to_records
+from corrfl_stream.services.kafka.watch import with_topics
 from corrfl_stream.services.lifecycle import Lifecycle, serve
 from corrfl_stream.services.monitor.board import Boards
-from corrfl_stream.services.monitor.routes import Site
+from corrfl_stream.services.monitor.routes import Routes
 from corrfl_stream.services.monitor.saving import save
 from corrfl_stream.services.monitor.stream import Stream
+from corrfl_stream.services.replay.steering import order_outage
 from corrfl_stream.settings.network import Kafka, Serving
-
-log = logging.getLogger(__name__)
 
 ANSWER_S = 5.0
 SAVE_EVERY_S = 5.0
 SAVED_ROOMS_A_SECOND = 4
 """So a thousand rooms are saved every 250 s."""
+UNTIL_RESTORED_MIN = 5_000_000
+ORDER_TIMEOUT_S = 30
 
 
 class Keeper:
@@ -29,23 +31,17 @@ class Keeper:
     def __init__(self, kafka: Kafka, boards: Boards) -> None:
         self._kafka, self._boards = kafka, boards
         self._saved_s = time.monotonic()
-        self.connected = False
+        self.connection = clients.connection("The monitor's producer")
 
     async def run(self, lifecycle: Lifecycle) -> None:
-        while not lifecycle.stopping.is_set():
-            try:
-                async with clients.producer(self._kafka) as producer:
-                    self.connected = True
-                    while not lifecycle.stopping.is_set():
-                        await lifecycle.sleep(1)
-                        await self._write(producer, leaving=lifecycle.stopping.is_set())
-            except clients.DENIALS as error:
-                raise clients.denied(error) from None
-            except clients.INTERRUPTIONS as error:
-                if self.connected:
-                    log.warning("lost the broker, and shows the last reports until it is back: %r", error)
-                self.connected = False
+        await self.connection.keep_up(lambda: self._attempt(lifecycle), lifecycle.stopping)
+
+    async def _attempt(self, lifecycle: Lifecycle) -> None:
+        async with clients.producer(self._kafka) as producer:
+            self.connection.connected()
+            while not lifecycle.stopping.is_set():
                 await lifecycle.sleep(1)
+                await self._write(producer, leaving=lifecycle.stopping.is_set())
 
     async def _write(self, producer: Any, leaving: bool) -> None:
         # Faust reconnects in silence, so this is how the monitor learns that it is cut off.
@@ -55,21 +51,32 @@ class Keeper:
         for board in boards:
             if letters := [board.letters.popleft() for _ in range(len(board.letters))]:
                 await send(producer, to_records(letters, board.partitions, board.partition))
-        every_s = max(SAVE_EVERY_S, sum(len(board.rooms) for board in boards) / SAVED_ROOMS_A_SECOND)
+        every_s = max(SAVE_EVERY_S, sum(len(board.ledger.rooms) for board in boards) / SAVED_ROOMS_A_SECOND)
         if leaving or time.monotonic() - self._saved_s > every_s:
             for board in boards:
                 await save(board, producer)
             self._saved_s = time.monotonic()
 
 
+async def _order(kafka: Kafka, room: str, group: str, cut: bool) -> None:
+    try:
+        async with asyncio.timeout(ORDER_TIMEOUT_S):
+            await order_outage(kafka, group, room, UNTIL_RESTORED_MIN * cut)
+    except clients.DENIALS as error:
+        raise PermissionError(str(clients.denied(error))) from None
+    except clients.INTERRUPTIONS:
+        raise ConnectionError("Kafka does not answer. Try again when it is back.") from None
+
+
 def run_monitor(kafka: Kafka, serving: Serving, names: Sequence[str]) -> None:
-    """`names` are those that the site answers to, beside `localhost` and any IP address."""
+    """`names` are those that it answers to, beside `localhost` and any IP address."""
     boards: Boards = {}
 
-    async def main(lifecycle: Lifecycle) -> None:
-        stream = Stream(kafka, await clients.prepare_topics(kafka), boards)
-        keeper = Keeper(kafka, boards)
-        lifecycle.checks.append(lambda: stream.following and keeper.connected)
+    async def work(lifecycle: Lifecycle, partitions: int) -> None:
+        boards.clear()
+        stream, keeper = Stream(kafka, partitions, boards), Keeper(kafka, boards)
+        lifecycle.checks.append(lambda: stream.following and keeper.connection.up)
         await asyncio.gather(stream.run(lifecycle), keeper.run(lifecycle))
 
-    serve("monitor", serving, main, Site(boards, kafka, names).routes())
+    routes = Routes(boards, names, partial(_order, kafka))
+    serve("monitor", serving, lambda lifecycle: with_topics(kafka, lifecycle, work), routes.table())

@@ -15,10 +15,11 @@ from typing import Any
 
 import faust
 from faust.app.base import BootStrategy
-from faust.transport.drivers.aiokafka import Consumer
+from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread, Consumer
 
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.consumer_group import SESSION_TIMEOUT_MS
+from corrfl_stream.services.kafka.login import password, ssl_context
 from corrfl_stream.services.lifecycle import Lifecycle
 from corrfl_stream.services.monitor.board import Boards
 from corrfl_stream.services.monitor.saving import INPUTS, resume
@@ -50,10 +51,24 @@ class _App(faust.App):
     BootStrategy = _OnlyReading
 
 
+class _CommittedOnly(AIOKafkaConsumerThread):
+    """Left to itself, Faust skips aborted records only for an app that writes transactions too."""
+
+    logger = _App.logger
+
+    def _create_worker_consumer(self, transport: Any) -> Any:
+        self.consumer.in_transaction = True
+        try:
+            return super()._create_worker_consumer(transport)
+        finally:
+            self.consumer.in_transaction = False
+
+
 class Stream:
     def __init__(self, kafka: Kafka, partitions: int, boards: Boards) -> None:
         self._kafka, self._partitions, self._boards = kafka, partitions, boards
         self._app: Any = None
+        self._connection = clients.connection("Faust")
         self._resumed = self._resuming = False
 
     @property
@@ -65,34 +80,30 @@ class Stream:
         logging.getLogger("faust").setLevel(logging.CRITICAL)
         logging.getLogger("mode").setLevel(logging.CRITICAL)
         threading.excepthook = lambda ended: log.warning("Faust's thread ended with %r", ended.exc_value)
-        while not lifecycle.stopping.is_set():
-            with tempfile.TemporaryDirectory(prefix="corrfl-monitor-") as folder:
-                error = await self._attempt(lifecycle, folder)
-            if isinstance(error, clients.DENIALS):
-                raise clients.denied(error)
-            if error:
-                log.warning("Faust stopped, and starts again: %r", error)
-                await lifecycle.sleep(1)
+        await self._connection.keep_up(lambda: self._attempt(lifecycle), lifecycle.stopping)
 
-    async def _attempt(self, lifecycle: Lifecycle, folder: str) -> BaseException | None:
-        app = self._app = self._new_app(folder)
-        starting = asyncio.create_task(app.start())
+    async def _attempt(self, lifecycle: Lifecycle) -> None:
+        with tempfile.TemporaryDirectory(prefix="corrfl-monitor-") as folder:
+            app = self._app = self._new_app(folder)
+            starting = asyncio.create_task(app.start())
+            try:
+                await self._mind(app, starting, lifecycle)
+            finally:
+                self._resumed = self._resuming = False
+                starting.cancel()
+                with suppress(*clients.INTERRUPTIONS):
+                    await asyncio.wait_for(app.stop(), STOP_S)
+
+    async def _mind(self, app: Any, starting: asyncio.Task[None], lifecycle: Lifecycle) -> None:
         joined_s = time.monotonic()
-        try:
-            while not lifecycle.stopping.is_set():
-                if self.following or self._resuming:
-                    joined_s = time.monotonic()
-                elif time.monotonic() - joined_s > JOIN_S:
-                    return TimeoutError(f"cannot join the group {GROUP}; check the broker and its ACLs")
-                if error := app.crash_reason or (starting.done() and starting.exception()):
-                    return error
-                await lifecycle.sleep(0.2)
-            return None
-        finally:
-            self._resumed = self._resuming = False
-            starting.cancel()
-            with suppress(*clients.INTERRUPTIONS):
-                await asyncio.wait_for(app.stop(), STOP_S)
+        while not lifecycle.stopping.is_set():
+            if self.following or self._resuming:
+                joined_s = time.monotonic()
+            elif time.monotonic() - joined_s > JOIN_S:
+                raise TimeoutError(f"cannot join the group {GROUP}; check the broker and its ACLs")
+            if error := app.crash_reason or (starting.done() and starting.exception()):
+                raise error if isinstance(error, clients.DENIALS) else ConnectionError(repr(error))
+            await lifecycle.sleep(0.2)
 
     def _new_app(self, folder: str) -> Any:
         app: Any = _App(
@@ -114,6 +125,9 @@ class Stream:
 
         class FromTheBoards(Consumer):
             logger = _App.logger
+
+            def _new_consumer_thread(self) -> _CommittedOnly:
+                return _CommittedOnly(self, loop=self.loop, beacon=self.beacon)
 
             async def perform_seek(self) -> None:
                 places = [place for place in self.assignment() if place.partition in boards]
@@ -139,6 +153,7 @@ class Stream:
             await app.crash(error)
         else:
             self._resumed = True
+            self._connection.connected()
             log.info("monitor has partitions %s", mine)
 
     async def _resume(self, partitions: list[int]) -> None:
@@ -155,11 +170,11 @@ class Stream:
 
 
 def _credentials(kafka: Kafka) -> Any:
-    context = clients.ssl_context(kafka)
+    context = ssl_context(kafka)
     if kafka.sasl_username:
         return faust.SASLCredentials(
             username=kafka.sasl_username,
-            password=clients.password(kafka),
+            password=password(kafka),
             ssl_context=context,
             mechanism=kafka.sasl_mechanism,
         )

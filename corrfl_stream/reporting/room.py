@@ -1,0 +1,190 @@
+"""The one record of a room's reports. Noting a message twice changes nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Protocol, TypeVar
+
+from corrfl_schemas.control import Roster
+from corrfl_schemas.liveness import Event
+from corrfl_schemas.outlook import EstimateReport, OutlookReport
+from corrfl_schemas.replay import ProducerReport
+from corrfl_schemas.scores import GroupReport, OutageReport, RefereeReport, RoomReport, TrainerReport
+from corrfl_stream.reporting.trails import Trails
+
+MOST_EVENTS = 50
+MOST_DETAIL_CHARS = 400
+
+AboutRoom = (
+    TrainerReport
+    | RoomReport
+    | GroupReport
+    | OutlookReport
+    | RefereeReport
+    | OutageReport
+    | EstimateReport
+    | ProducerReport
+    | Event
+)
+
+
+class _Timed(Protocol):
+    @property
+    def time(self) -> int: ...
+
+
+Timed = TypeVar("Timed", bound=_Timed)
+
+
+@dataclass
+class RoomLedger:
+    trainer: TrainerReport | None = None
+    combiner: RoomReport | None = None
+    outlook: OutlookReport | None = None
+    referee: RefereeReport | None = None
+    groups: dict[str, GroupReport] = field(default_factory=dict)
+    producers: dict[str, ProducerReport] = field(default_factory=dict)
+    """By source."""
+    outages: dict[tuple[int, str], OutageReport] = field(default_factory=dict)
+    """By start and group."""
+    estimates: dict[int, EstimateReport] = field(default_factory=dict)
+    """The CO₂ sensor's outages, by start."""
+    events: list[Event] = field(default_factory=list)
+    """The newest, oldest first."""
+    trails: Trails = field(default_factory=Trails)
+    advanced_s: dict[str, float] = field(default_factory=dict)
+    """By `sender_of`, the Unix time at which it last told of a later minute, or a producer of any."""
+
+    @property
+    def roster(self) -> Roster | None:
+        return self.trainer.roster if self.trainer else None
+
+    @property
+    def finished(self) -> bool:
+        """Whether every service has reached the replay's end, but the workers of missing groups."""
+        if not self.trainer or not (replay := self.trainer.roster.replay):
+            return False
+        workers = [
+            self.groups.get(name) for name, group in self.trainer.groups.items() if group.state == "up"
+        ]
+        # A broker that the first release filled has no outlook.
+        outlook = [self.outlook] if self.outlook else []
+        reports = [self.trainer, self.combiner, self.referee, *outlook, *workers]
+        return all(report and report.time >= replay.end for report in reports)
+
+    def messages(self) -> list[AboutRoom]:
+        """All that is held. Noting them in this order makes the record again, but for its history."""
+        single = (self.trainer, self.combiner, self.outlook, self.referee)
+        return [
+            *(report for report in single if report),
+            *self.groups.values(),
+            *self.producers.values(),
+            *self.outages.values(),
+            *self.estimates.values(),
+            *self.events,
+        ]
+
+    def copy(self) -> "RoomLedger":
+        """One that later messages leave as it is."""
+        return replace(
+            self,
+            groups=dict(self.groups),
+            producers=dict(self.producers),
+            outages=dict(self.outages),
+            estimates=dict(self.estimates),
+            trails=Trails(dict(self.trails.packed)),
+            advanced_s=dict(self.advanced_s),
+        )
+
+    def note(self, message: AboutRoom, at_s: float) -> None:
+        """`at_s` is the Unix time at which it was sent."""
+        match message:
+            case Event():
+                self._note_event(message)
+            case TrainerReport():
+                self.trainer = self._newer(self.trainer, message, at_s)
+                self._follow_roster(self.trainer.roster)
+            case RoomReport():
+                self.combiner = self._newer(self.combiner, message, at_s)
+            case OutlookReport():
+                self.outlook = self._newer(self.outlook, message, at_s)
+            case RefereeReport():
+                self.referee = self._newer(self.referee, message, at_s)
+            case EstimateReport(start=start):
+                self.estimates[start] = self._newer(self.estimates.get(start), message, at_s)
+            case GroupReport(group=group) if self._has(group):
+                self.groups[group] = self._newer(self.groups.get(group), message, at_s)
+            case OutageReport(outage=outage) if self._has(outage.group):
+                key = (outage.start, outage.group)
+                self.outages[key] = self._newer(self.outages.get(key), message, at_s)
+            case ProducerReport(source=source) if at_s >= self.advanced_s.get(sender_of(message), 0):
+                self.producers[source], self.advanced_s[sender_of(message)] = message, at_s
+
+    def keep_outages(self, most: int) -> None:
+        """Forget all but the newest, and each group's latest."""
+        starts = sorted(self.outages)
+        kept = {*starts[-most:], *{group: (start, group) for start, group in starts}.values()}
+        self.outages = {key: self.outages[key] for key in starts if key in kept}
+        self.estimates = dict(sorted(self.estimates.items())[-most:])
+
+    def _has(self, group: str) -> bool:
+        return not self.roster or group in self.roster.groups
+
+    def _newer(self, held: Timed | None, report: Timed, at_s: float) -> Timed:
+        if held and held.time > report.time:
+            return held
+        if not held or held.time < report.time:
+            sender = sender_of(report)
+            self.advanced_s[sender] = max(at_s, self.advanced_s.get(sender, 0))
+        for name, value in _charted(report).items():
+            self.trails.extend(name, report.time, value)
+        return report
+
+    def _note_event(self, event: Event) -> None:
+        event = event.model_copy(update={"detail": event.detail[:MOST_DETAIL_CHARS]})
+        if event not in self.events:
+            self.events = sorted([*self.events, event], key=lambda held: held.time)[-MOST_EVENTS:]
+
+    def _follow_roster(self, roster: Roster) -> None:
+        for group in {*self.groups, *(group for _, group in self.outages)} - roster.groups.keys():
+            self.groups.pop(group, None)
+            self.advanced_s.pop(f"group/{group}", None)
+            self.outages = {key: report for key, report in self.outages.items() if key[1] != group}
+            self.trails.forget_group(group)
+
+
+def sender_of(report: object) -> str:
+    match report:
+        case GroupReport():
+            return f"group/{report.group}"
+        case ProducerReport():
+            return f"producer/{report.source}"
+        case TrainerReport():
+            return "trainer"
+        case RoomReport():
+            return "combiner"
+        case OutlookReport():
+            return "outlook"
+    return "referee"
+
+
+def _charted(report: object) -> Mapping[str, float | None]:
+    """By trail."""
+    match report:
+        case TrainerReport(groups=groups):
+            return {
+                "uplink": sum(group.uplink_bytes for group in groups.values()),
+                "downlink": sum(group.downlink_bytes for group in groups.values()),
+            }
+        case RoomReport():
+            return {"co2": report.co2_ppm, "room": report.forecast_ppm}
+        case OutageReport(outage=outage):
+            models = ("published", "frozen", "last_value")
+            return {f"{outage.group}/{model}": report.forecasts_ppm.get(model) for model in models}
+        case EstimateReport():
+            return {"withheld": report.withheld_ppm}
+        case OutlookReport(latest=outlook) if outlook and outlook.ahead and outlook.basis != "measured":
+            now = outlook.ahead[0]
+            return {"estimate": now.co2, "low": now.low, "high": now.high}
+        case OutlookReport():
+            return dict.fromkeys(("estimate", "low", "high"))
+    return {}

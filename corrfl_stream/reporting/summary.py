@@ -1,0 +1,92 @@
+"""A room's record as the summary of a demo or a backtest."""
+
+from typing import Any
+
+from corrfl_schemas.fields import to_iso
+from corrfl_schemas.outlook import EstimateReport, OutlookReport
+from corrfl_schemas.scores import Errors, OutageReport
+from corrfl_stream.reporting.room import RoomLedger
+from corrfl_stream.roles.membership.liveness import ALONE
+
+
+def summarise(room: RoomLedger) -> dict[str, Any]:
+    assert room.trainer
+    roster, statuses = room.trainer.roster, room.trainer.groups
+    workers = dict(sorted(room.groups.items()))
+    outages = [report for _, report in sorted(room.outages.items())]
+    estimates = [report for _, report in sorted(room.estimates.items())]
+    notes = [ALONE] * (len(roster.groups) == 1)
+    return {
+        "simulated": roster.simulated,
+        "finished": room.finished,
+        "groups": {name: list(group.nodes) for name, group in roster.groups.items()},
+        "live": {name: _scores(report.errors, "live") for name, report in workers.items()},
+        "room_forecast": _scores(room.combiner.errors, "room") if room.combiner else None,
+        "uplink": {
+            "bytes": sum(status.uplink_bytes for status in statuses.values()),
+            "weights": sum(status.uplink_weights for status in statuses.values()),
+        },
+        "downlink": {"bytes": sum(status.downlink_bytes for status in statuses.values())},
+        "heartbeats": {
+            "count": sum(report.heartbeats for report in workers.values()),
+            "bytes": sum(report.heartbeat_bytes for report in workers.values()),
+        },
+        "rehearsal": {
+            name: {"coverage": round(status.coverage, 4), "corrfl_share": round(status.corrfl_share, 4)}
+            for name, status in statuses.items()
+        },
+        "outages": [_outage(report) for report in outages if report.errors.forecasts],
+        "outlook": _outlook(room.outlook) if room.outlook else None,
+        "sensor_outages": [_estimate(report) for report in estimates if report.errors.forecasts],
+        "notes": notes,
+    }
+
+
+def _rounded(number: float | None) -> float | None:
+    return None if number is None else round(number, 6)
+
+
+def _scores(errors: Errors, model: str) -> dict[str, Any]:
+    mae = errors.mae_ppm
+    return {
+        "forecasts": errors.forecasts,
+        "mae": _rounded(mae.get(model)),
+        "last_value": _rounded(mae.get("last_value")),
+    }
+
+
+def _outage(report: OutageReport) -> dict[str, Any]:
+    outage = report.outage
+    mae = {model: _rounded(ppm) for model, ppm in report.errors.mae_ppm.items()}
+    peer_delta = mae.pop("peer_delta", None)
+    return {
+        "group": outage.group,
+        "start": to_iso(outage.start),
+        "end": to_iso(outage.end) if outage.end else None,
+        "rebuilt_models": outage.rebuilt_models,
+        "forecasts": report.errors.forecasts,
+        "mae": mae,
+        "peer_delta_mae": peer_delta,
+        "corrfl_share": _rounded(outage.corrfl_share),
+        "coverage": _rounded(outage.coverage),
+        "improvement_pct": _rounded(report.improvement_pct),
+        "megabytes": outage.bytes / 1e6,
+        "mb_per_point": _rounded(report.mb_per_point),
+    }
+
+
+def _outlook(report: OutlookReport) -> dict[str, Any]:
+    return {
+        "basis": report.latest.basis if report.latest else "none",
+        "without_sensor_ppm": _rounded(report.without_sensor_ppm),
+    }
+
+
+def _estimate(report: EstimateReport) -> dict[str, Any]:
+    return {
+        "start": to_iso(report.start),
+        "end": to_iso(report.end) if report.end else None,
+        "minutes": report.errors.forecasts,
+        "mae": {model: _rounded(ppm) for model, ppm in report.errors.mae_ppm.items()},
+        "in_band": _rounded(report.in_band / report.errors.forecasts),
+    }

@@ -1,0 +1,63 @@
+"""Every metric, with its labels and its meaning. A node has series only while something is wrong with it."""
+
+from corrfl_stream.reporting.current import SILENT_S
+
+_ROOM, _GROUP, _NODE = ("room",), ("room", "group"), ("room", "node")
+_MODEL, _SERVICE = (*_GROUP, "model"), ("service", "partition")
+
+# Each name follows `corrfl_`. One that ends in `_total` is a counter.
+CATALOGUE: dict[str, tuple[tuple[str, ...], str]] = {
+    "group_up": (
+        _GROUP,
+        "1 while the group reports, 0 while it is missing. Absent before its first reading.",
+    ),
+    "group_waiting": (_GROUP, "1 until the group's first reading."),
+    "labels_up": (_ROOM, "1 while CO2 labels arrive."),
+    "outlook_up": (_ROOM, "1 while the room's outlook is made."),
+    "outlook_basis": ((*_ROOM, "basis"), "1 for what the outlook rests on. All but measured are estimates."),
+    "outlook_ppm": (
+        (*_ROOM, "basis", "ahead_min", "part"),
+        "The outlook's co2, and its band's low and high.",
+    ),
+    "threshold_ppm": (_ROOM, "The room's threshold."),
+    "risk_ratio": (_ROOM, "The probability of being at or over the threshold within 30 minutes."),
+    "ventilate": (_ROOM, "1 while the outlook asks for more air."),
+    "sensor_age_seconds": (_ROOM, "Since the last trusted CO2 reading."),
+    "without_sensor_ppm": (_ROOM, "How closely the room is known without its CO2 sensor, as rehearsed."),
+    "estimate_mae_ppm": ((*_ROOM, "model"), "In the CO2 sensor's latest outage, in a replay."),
+    "estimate_in_band_ratio": (_ROOM, "The share of that outage's readings within the estimate's band."),
+    "sensor_stuck": (_NODE, "1 while a CO2 sensor is set aside as stuck."),
+    "sensor_disagrees": (_NODE, "1 while a CO2 sensor disagrees with the room's others."),
+    "sensor_drifting": (_NODE, "1 while a CO2 sensor drifts from them."),
+    "node_silent": (_NODE, "1 while a node has missed three readings and its group reports."),
+    "node_clock_ahead_seconds": (_NODE, "How far a node's clock ran fast, in the last hour."),
+    "node_late_readings": (_NODE, "Its readings that came too late, until an hour passes without one."),
+    "room_info": ((*_ROOM, "data", "mode", "device"), "Whether its data is simulated, and it is a replay."),
+    "event_time_seconds": (_ROOM, "How far the trainer has come in the room's data, as Unix time."),
+    "co2_ppm": (_ROOM, "The latest CO2 label."),
+    "forecast_ppm": (_MODEL, "The latest forecast, for one horizon later."),
+    "mae_ppm": (_MODEL, "Mean absolute error, over the whole run or the group's latest outage."),
+    "error_ppm_total": (_MODEL, "Absolute errors, summed. An outage's start again with each outage."),
+    "scored_forecasts_total": (_MODEL, "The forecasts in that sum."),
+    "readings_total": (_GROUP, "Readings taken in."),
+    "late_readings_total": (_GROUP, "Readings ignored as late or repeated."),
+    "late_labels_total": (_ROOM, "Labels ignored as late or repeated."),
+    "weight_bytes_total": ((*_GROUP, "direction"), "Keys and values of the records of weights, up and down."),
+    "heartbeat_bytes_total": (_GROUP, "Keys and values of the heartbeats."),
+    "rebuilt_models_total": (_GROUP, "Models published for the group while it was missing."),
+    "fallback": (_GROUP, "1 while a missing group is sent its frozen weights."),
+    "coverage_ratio": (_GROUP, "The share of the group's drift that rebuilding recovered in rehearsal."),
+    "blend_share_ratio": (_GROUP, "CorrFL's share of the group's rebuilt model. The rest is peer delta."),
+    "loss": ((*_ROOM, "term"), "The autoencoder's L1, L2 and L3 in its last step."),
+    "latent_correlation": ((*_ROOM, "pair"), "The correlation of two groups' latents in that step."),
+    "outage_improvement_ratio": (_GROUP, "In the latest outage, 1 - MAE of published / MAE of frozen."),
+    "outage_bytes": (_GROUP, "All of the room's weights, up and down, during the latest outage."),
+    "outage_bytes_per_point": (_GROUP, "Those bytes for each percent of improvement, if there is any."),
+    "service_up": (_SERVICE, f"1 if the service has reported in the last {SILENT_S} s."),
+    "lag_records": (_SERVICE, "Records that the service has yet to read."),
+    "step_seconds": (_SERVICE, "Its slowest recent batch, from fetched to committed."),
+    "delay_seconds": (_SERVICE, "Its longest recent wait, from a record's arrival at the broker to commit."),
+    "rebuild_seconds": (_SERVICE, "From noticing the latest outage to committing its first rebuilt model."),
+    "dead_letters_total": (_SERVICE, "Records that the service refused."),
+    "lost_inputs_total": (_SERVICE, "Input that expired or was deleted before the service read it."),
+}

@@ -1,0 +1,1 @@
+"""The status page: what it says of a building or a room, and how that is drawn."""

@@ -1,0 +1,114 @@
+"""What a room's charts show."""
+
+from functools import partial
+
+from corrfl_stream.reporting.current import Current, patience_min
+from corrfl_stream.services.monitor.page.plot import Line, Plot, Points, Span, runs
+from corrfl_stream.services.monitor.page.words import local
+
+SENSOR, WHOLE_ROOM = "CO₂ sensor", "All groups"
+RECENT_MIN = 120
+LEAST_HISTORY_MIN = 60
+BAND = "Band: right four times in five"
+SAMPLED_MIN = 5
+"""Reports further apart than this show only a sample of the minutes."""
+_FALLS = {"group_missing": "", "labels_missing": SENSOR, "room_silent": WHOLE_ROOM}
+_RETURNS = {"group_back": "", "labels_back": SENSOR, "room_back": WHOLE_ROOM}
+
+
+def spans(now: Current) -> list[Span]:
+    """The silences that the events tell of."""
+    room, found = now.room, []
+    began: dict[str, int] = {}
+    for event in room.events:
+        if event.kind in _FALLS:
+            began.setdefault(event.group or _FALLS[event.kind], event.time)
+        elif event.kind in _RETURNS and (lane := event.group or _RETURNS[event.kind]) in began:
+            found.append(Span(lane, began.pop(lane), event.time))
+    states = {name: status.state for name, status in room.trainer.groups.items()} if room.trainer else {}
+    silent = {name for name, state in states.items() if state == "missing"}
+    silent |= {WHOLE_ROOM} if "up" not in states.values() else set()
+    silent |= {SENSOR} if room.combiner and not room.combiner.labels_up else set()
+    return found + [Span(lane, start, now.minute) for lane, start in began.items() if lane in silent]
+
+
+def next_hour(now: Current) -> Plot | None:
+    if not (outlook := now.outlook) or len(outlook.ahead) < 2:
+        return None
+    start = outlook.time - RECENT_MIN
+    ahead = [(outlook.time + entry.min, entry) for entry in outlook.ahead]
+    lines = [
+        Line(_measured(now), "measured", _runs(now, "co2", start)),
+        Line("Estimate", "estimate", _runs(now, "estimate", start)),
+        Line("Forecast", "forecast", [[(minute, entry.co2) for minute, entry in ahead]]),
+    ]
+    band = [(minute, entry.low, entry.high) for minute, entry in ahead]
+    end = max(now.minute, ahead[-1][0])
+    return Plot(start, end, lines, partial(local, now.room), [band], BAND, outlook.threshold)
+
+
+def history(now: Current) -> Plot | None:
+    room = now.room
+    measured = room.trails.points("co2")
+    if not (firsts := [trail[0][0] for trail in (measured, room.trails.points("estimate")) if trail]):
+        return None
+    start = min(firsts[0] - 1, now.minute - LEAST_HISTORY_MIN)
+    horizon_min = room.combiner.horizon_min if room.combiner else 0
+    # Services then report on different minutes, and a line between them would show a miss that is none.
+    sampled = len(measured) > 1 and (measured[-1][0] - measured[0][0]) / len(measured) > SAMPLED_MIN
+
+    def forecast(label: str, style: str, trail: str) -> Line:
+        made = [[(minute + horizon_min, ppm) for minute, ppm in run] for run in _runs(now, trail, start)]
+        return (
+            Line(label, f"{style} dots", [[p] for run in made for p in run])
+            if sampled
+            else Line(label, style, made)
+        )
+
+    lines = [
+        Line(_measured(now), "measured", _runs(now, "co2", start)),
+        Line("Withheld readings", "withheld", _runs(now, "withheld", start)),
+        Line("Estimate", "estimate", _runs(now, "estimate", start)),
+        forecast("Room forecast", "forecast", "room"),
+    ]
+    for group in sorted({group for _, group in room.outages}):
+        lines.append(forecast(f"{group}, frozen", "frozen", f"{group}/frozen"))
+        if any(
+            g == group and r.outage.frozen_models < r.outage.rebuilt_models
+            for (_, g), r in room.outages.items()
+        ):
+            lines.append(forecast(f"{group}, as sent", "rebuilt", f"{group}/published"))
+    bands = [
+        [(minute, low, high) for (minute, low), (_, high) in zip(lows, highs, strict=False)]
+        for lows, highs in zip(_runs(now, "low", start), _runs(now, "high", start), strict=False)
+    ]
+    threshold = room.outlook.latest.threshold if room.outlook and room.outlook.latest else None
+    return Plot(
+        start, now.minute + horizon_min, lines, partial(local, room), bands, BAND, threshold, spans(now)
+    )
+
+
+def bandwidth(now: Current) -> Plot | None:
+    if len(sent := now.room.trails.points("uplink")) < 2:
+        return None
+    start = sent[0][0] - 1
+
+    def line(label: str, trail: str) -> Line:
+        return Line(
+            label, trail, [[(m, total / 1000) for m, total in run] for run in _runs(now, trail, start)]
+        )
+
+    lines = [line("Up, from the devices", "uplink"), line("Down, to the devices", "downlink")]
+    return Plot(start, max(now.minute, sent[-1][0]), lines, partial(local, now.room))
+
+
+def _measured(now: Current) -> str:
+    return "CO₂ (simulated)" if now.room.roster and now.room.roster.simulated else "CO₂"
+
+
+def _runs(now: Current, trail: str, start: int) -> list[Points]:
+    """A report tells of the minute before its time."""
+    points = [(minute - 1, value) for minute, value in now.room.trails.points(trail) if minute > start]
+    rests_on_sensor = trail in ("co2", "room") or "/" in trail
+    gaps = [span for span in spans(now) if span.lane == SENSOR] if rests_on_sensor else []
+    return runs(points, patience_min(now.room.roster), gaps)

@@ -1,0 +1,110 @@
+"""The geometry of a chart over time. Places are percentages of its frame, so the browser sizes it."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import pairwise
+
+Points = Sequence[tuple[int, float]]
+"""Minutes and values. NaN is a gap."""
+
+MOST_TICKS = 5
+_STEPS_MIN = (15, 30, 60, 120, 180, 360, 720, *(1440 * 2**power for power in range(20)))
+
+
+@dataclass(frozen=True)
+class Line:
+    label: str
+    style: str
+    """A class of the style sheet."""
+    runs: Sequence[Points]
+    """Each is drawn unbroken, and a single point as a dot."""
+
+
+@dataclass(frozen=True)
+class Span:
+    lane: str
+    start: int
+    end: int
+
+
+@dataclass
+class Plot:
+    start: int
+    end: int
+    lines: Sequence[Line]
+    local: Callable[[int], datetime]
+    bands: Sequence[Sequence[tuple[int, float, float]]] = ()
+    """Runs of minute, low and high."""
+    band_label: str = ""
+    threshold: float | None = None
+    spans: Sequence[Span] = ()
+    low: float = field(init=False)
+    high: float = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.lines = [line for line in self.lines if line.runs]
+        self.spans = [span for span in self.spans if span.end > self.start]
+        values = [value for line in self.lines for run in line.runs for _, value in run]
+        values += [value for run in self.bands for _, *edges in run for value in edges]
+        values += [self.threshold] if self.threshold else []
+        least, most = min(values, default=0), max(values, default=0)
+        self._step = _round_step(max(most - least, 1) / (MOST_TICKS - 1))
+        self.low = self._step * math.floor(least / self._step)
+        self.high = self._step * (math.floor(most / self._step) + 1)
+
+    def x(self, minute: float) -> float:
+        return round(100 * max(0, minute - self.start) / max(1, self.end - self.start), 2)
+
+    def y(self, value: float) -> float:
+        return round(100 * (self.high - value) / (self.high - self.low), 1)
+
+    def path(self, runs: Iterable[Points]) -> str:
+        return "".join("M" + " ".join(f"{self.x(m)},{self.y(v)}" for m, v in run) + "h0" for run in runs)
+
+    def band_path(self) -> str:
+        outlines = (
+            [(m, low) for m, low, _ in run] + [(m, high) for m, _, high in run[::-1]] for run in self.bands
+        )
+        return self.path(outlines)
+
+    def y_ticks(self) -> list[tuple[float, str]]:
+        values = (self.low + n * self._step for n in range(round((self.high - self.low) / self._step) + 1))
+        return [(self.y(value), f"{value:,.10g}") for value in values]
+
+    def x_ticks(self) -> list[tuple[float, str]]:
+        step = next(step for step in _STEPS_MIN if (self.end - self.start) / step < MOST_TICKS)
+        ticks = []
+        for utc in range(self.start // step * step - step, self.end + 2 * step, step):
+            # Whole hours and days are the room's, on either side of a change of the clocks.
+            offset = self.local(utc).utcoffset()
+            minute = utc - (int(offset.total_seconds()) // 60 if offset else 0) % step
+            if self.start <= minute <= self.end and self.x(minute) < 96:
+                time = self.local(minute)
+                midnight = step >= 1440 or not (time.hour or time.minute)
+                ticks.append((self.x(minute), f"{time.day} {time:%b}" if midnight else f"{time:%H:%M}"))
+        return ticks
+
+    def lanes(self) -> dict[str, list[Span]]:
+        return {
+            lane: [s for s in self.spans if s.lane == lane] for lane in sorted({s.lane for s in self.spans})
+        }
+
+
+def runs(points: Points, longest_step_min: float, gaps: Sequence[Span] = ()) -> list[Points]:
+    """The stretches that a line may join: none crosses a NaN, a long step or a gap."""
+    found: list[list[tuple[int, float]]] = []
+    for (before, earlier), (minute, value) in pairwise([(0, math.nan), *points]):
+        if math.isnan(value):
+            continue
+        crosses = any(before < gap.end <= minute for gap in gaps)
+        if math.isnan(earlier) or minute - before > longest_step_min or crosses:
+            found.append([])
+        found[-1].append((minute, value))
+    return list(found)
+
+
+def _round_step(least: float) -> float:
+    power: float = 10 ** math.floor(math.log10(least))
+    return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)

@@ -1,0 +1,179 @@
+"""What is wrong in a room, in the words of whoever has to mend it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+
+from corrfl_producers.replay import CO2_SENSOR
+from corrfl_schemas.scores import TrainerReport
+from corrfl_stream.reporting.current import LABELS, Current
+from corrfl_stream.services.monitor.page.silence import supply
+from corrfl_stream.services.monitor.page.words import count, device, duration, listed, when
+
+LOST_INPUT_SHOWN_MIN = 1440
+_SERVICES = {
+    "trainer": "Nobody notices a silent group, or rebuilds its model.",
+    "combiner": "There is no room forecast. It runs in the trainer's process.",
+    "outlook": "There is no ventilation signal. It runs in the trainer's process.",
+    "referee": "Outages are not scored.",
+}
+
+
+class Level(IntEnum):
+    NOTE = 0
+    WARNING = 1
+    CRITICAL = 2
+
+
+@dataclass(frozen=True)
+class Problem:
+    level: Level
+    headline: str
+    detail: str = ""
+    command: str | None = None
+    """What mends it."""
+
+
+def problems(now: Current) -> list[Problem]:
+    """The worst first, and among equals a cause before its effects."""
+    if now.ended:
+        return [Problem(Level.NOTE, "The replay has finished", "What follows is its record.")]
+    found = [*_stopped(now), *_silences(now), *_sensors(now), *_devices(now)]
+    return sorted(found, key=lambda problem: -problem.level)
+
+
+def _stopped(now: Current) -> Iterator[Problem]:
+    if now.down >= {"trainer", "combiner", "outlook"}:
+        yield Problem(Level.CRITICAL, "No service is reporting", "Check that they run, and that Kafka does.")
+        return
+    workers = {now.worker_service(group) for group in (now.room.roster.groups if now.room.roster else ())}
+    for name in sorted(now.down):
+        if name in workers or (name in _SERVICES and (now.is_replay or name != "referee")):
+            effect = _SERVICES.get(name, "Its devices neither learn nor forecast.")
+            level = Level.CRITICAL if name in ("outlook", "combiner") else Level.WARNING
+            subject = f"The {name}" if name in _SERVICES else name
+            yield Problem(level, f"{subject} has stopped", f"{effect} Read its log, and start it again.")
+    for source in now.stopped_producers():
+        what = "CO₂ readings" if source == LABELS else f"readings of {source}"
+        yield Problem(
+            Level.CRITICAL if source == LABELS else Level.WARNING,
+            f"producer-{source} has stopped",
+            f"It plays the {what}. Under Docker Compose, start that service again. Otherwise run:",
+            now.room.producers[source].command,
+        )
+
+
+def _silences(now: Current) -> Iterator[Problem]:
+    gaps = [supply(now, source).gap for source in now.room.producers]
+    if gaps and all(gaps):
+        until = when(now.room, min(gap.end for gap in gaps if gap))
+        yield Problem(Level.WARNING, f"The recording has no data until {until}", "Nothing has failed.")
+        return
+    yield from _co2(now)
+    if now.trainer:
+        yield from _groups(now, now.trainer)
+
+
+def _co2(now: Current) -> Iterator[Problem]:
+    outlook, labels = now.outlook, supply(now, LABELS)
+    if labels.cut:
+        cause = "The CO₂ sensor is cut"
+    elif labels.gap:
+        cause = f"The recording has no CO₂ until {when(now.room, labels.gap.end)}"
+    else:
+        cause = "The CO₂ sensor gives no trusted reading"
+    if not outlook and not now.combiner:
+        if last := now.room.outlook or now.room.combiner:
+            detail = f"Its last figures are from {when(now.room, last.time - 1)}."
+            yield Problem(Level.CRITICAL, "Nothing is known of this room now", detail)
+    elif not outlook:
+        if now.labels_up is False:
+            yield Problem(Level.CRITICAL, cause, "No device can learn or forecast. All keep their models.")
+    elif outlook.basis == "none":
+        yield Problem(
+            Level.CRITICAL, cause, "Too little is known for an estimate, so the room is ventilated."
+        )
+    elif outlook.basis in ("estimated", "usual"):
+        cues = now.sensing.cues if now.sensing and outlook.basis == "estimated" else ()
+        detail = f"It rests on {listed([*cues, 'the time of the week'], 6)}."
+        if outlook.age_min is not None:
+            detail += f" The last trusted reading is {duration(max(1, outlook.age_min))} old."
+        yield Problem(Level.WARNING, f"{cause}, so CO₂ is an estimate", detail)
+
+
+def _groups(now: Current, trainer: TrainerReport) -> Iterator[Problem]:
+    up = [name for name, status in trainer.groups.items() if status.state == "up"]
+    missing = [name for name, status in trainer.groups.items() if status.state == "missing"]
+    if missing and not up:
+        advice = "" if now.is_replay else " Look at the room's gateway or network first."
+        yield Problem(Level.WARNING, "Every group is silent", f"There is none to rebuild from.{advice}")
+        return
+    for name in missing:
+        status, known, cause = trainer.groups[name], trainer.roster.groups.get(name), supply(now, name)
+        nodes = listed(known.nodes if known else [name])
+        if now.is_replay:
+            headline = f"{name} is silent"
+        else:
+            headline = f"{nodes} ({name}) {'are' if known and len(known.nodes) > 1 else 'is'} silent"
+        detail = f"No readings arrive from {nodes}."
+        if cause.cut:
+            detail += " It measures CO₂, so it is cut too." if cause.cut == CO2_SENSOR else " It is cut."
+        elif cause.gap:
+            detail += f" The recording has none until {when(now.room, cause.gap.end)}."
+        if status.fallback:
+            detail += f" It is sent its own frozen weights, because {status.fallback}."
+            if trainer.warmup_left_min:
+                detail += f" {warm_up(trainer)}"
+        elif rebuilds(now, name):
+            headline += f", and its model is being rebuilt from {listed(up)}"
+        yield Problem(Level.WARNING, headline, detail)
+    if waiting := [name for name, status in trainer.groups.items() if status.state == "waiting"]:
+        yield Problem(Level.NOTE, f"Waiting for the first readings of {listed(waiting)}")
+
+
+def rebuilds(now: Current, group: str) -> bool:
+    """Whether the trainer is sending the group rebuilt models. That needs another group which is learning."""
+    if not (trainer := now.trainer) or now.ended or not now.labels_up:
+        return False
+    status = trainer.groups[group]
+    others_up = any(other.state == "up" for other in trainer.groups.values())
+    return others_up and status.outage is not None and not status.fallback
+
+
+def warm_up(trainer: TrainerReport) -> str:
+    replay, left_min = trainer.roster.replay, trainer.warmup_left_min
+    wait = f", or {duration(left_min / replay.speed)} at this speed" if replay and replay.speed else ""
+    return f"The warm-up has {duration(left_min)} of data left{wait}."
+
+
+def _sensors(now: Current) -> Iterator[Problem]:
+    for name, sensor in now.sensing.sensors.items() if now.sensing else ():
+        offset = ""
+        if sensor.offset_ppm:
+            way = "higher" if sensor.offset_ppm > 0 else "lower"
+            offset = f"It reads {abs(sensor.offset_ppm):.0f} ppm {way} than the one that is followed. "
+        if sensor.stuck:
+            detail = "Its readings are set aside until they move again. Check its battery, or restart it."
+            yield Problem(Level.WARNING, f"{device(name)} is stuck", detail)
+        elif sensor.disagrees or sensor.drifting:
+            fault = "disagrees with" if sensor.disagrees else "is drifting from"
+            detail = f"{offset}Compare them in outdoor air, and calibrate the one that is off."
+            yield Problem(Level.WARNING, f"{device(name)} {fault} the room's other CO₂ sensors", detail)
+
+
+def _devices(now: Current) -> Iterator[Problem]:
+    if silent := now.silent_nodes():
+        headline = f"{listed(silent)} {'are' if silent[1:] else 'is'} silent"
+        yield Problem(Level.WARNING, headline, "Other devices of the same kind still report.")
+    for name, timing in now.mistimed().items():
+        if timing.ahead_min:
+            headline = f"{device(name)} has a clock that is {duration(timing.ahead_min)} fast"
+            yield Problem(
+                Level.WARNING, headline, "Its readings are taken as of their arrival. Set its clock."
+            )
+        if timing.late:
+            headline = f"{device(name)} sent {count(timing.late, 'reading')} too late to be used"
+            yield Problem(Level.WARNING, headline, "Its clock may be slow, or its gateway sent a backlog.")
+    losses = [event for event in now.room.events if event.kind == "input_lost"]
+    if losses and now.minute - losses[-1].time < LOST_INPUT_SHOWN_MIN:
+        yield Problem(Level.WARNING, "Input was lost before it was read", losses[-1].detail)

@@ -1,0 +1,59 @@
+"""The page as HTML. The browser asks for it again every second, and changes what differs."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from corrfl_stream.reporting.current import LABELS, Current
+from corrfl_stream.services.monitor.board import Boards
+from corrfl_stream.services.monitor.page import charts, problems, silence, words
+from corrfl_stream.services.monitor.page.brief import RoomBrief
+
+MOST_ROWS = 200
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.globals |= {
+    "words": words,
+    "charts": charts,
+    "supply": silence.supply,
+    "rebuilds": problems.rebuilds,
+    "warm_up": problems.warm_up,
+    "LABELS": LABELS,
+}
+_TEMPLATES.filters |= {
+    write.__name__: write
+    for write in (words.ago, words.count, words.listed, words.reading, words.size, words.whole)
+}
+
+
+def render(boards: Boards, now_s: float, wanted: str | None = None, find: str | None = None) -> str:
+    """The `wanted` room or the only one, or else the rooms whose names hold `find`, worst first."""
+    briefs = sorted(
+        (
+            RoomBrief(name, now)
+            for board in boards.values()
+            for name, now in Current.of_rooms(board.ledger, now_s).items()
+            if now.room.trainer or now.room.outlook
+        ),
+        key=RoomBrief.rank,
+    )
+    alone = len(briefs) == 1 and not wanted
+    chosen = next((brief for brief in briefs if alone or brief.name == wanted), None)
+    common = {
+        "rooms": briefs,
+        "own": len(boards),
+        "partitions": max((b.partitions for b in boards.values()), default=0),
+    }
+    if chosen:
+        return _TEMPLATES.get_template("room.html").render(
+            common, brief=chosen, now=chosen.now, room=chosen.now.room
+        )
+    found = [brief for brief in briefs if (find or "").strip().casefold() in brief.name.casefold()]
+    return _TEMPLATES.get_template("rooms.html").render(
+        common, wanted=wanted, find=find or "", shown=found[:MOST_ROWS], more=len(found[MOST_ROWS:])
+    )

@@ -1,0 +1,45 @@
+"""Why a replay's group, or its CO₂ sensor, sends nothing, and what a button could do about it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from corrfl_producers.replay import CO2_SENSOR
+from corrfl_schemas.replay import Pause
+from corrfl_stream.reporting.current import LABELS, Current
+
+
+@dataclass(frozen=True)
+class Supply:
+    """What is known of one producer."""
+
+    command: str | None = None
+    """If it has stopped, what starts it again."""
+    cut: str | None = None
+    """The group, or `co2`, whose outage is in force."""
+    gap: Pause | None = None
+    button: Literal["Cut", "Restore"] | None = None
+
+
+def supply(now: Current, source: str) -> Supply:
+    """`source` is a group, or `LABELS`. Outside a replay nothing is known."""
+    if not (report := now.room.producers.get(source)) or now.ended:
+        return Supply()
+    if source in now.stopped_producers():
+        return Supply(command=report.command)
+    own = CO2_SENSOR if source == LABELS else source
+    cuts = {pause.cut for pause in report.pauses if pause.cut and pause.start <= report.time < pause.end}
+    if own in cuts:
+        return Supply(cut=own, button="Restore")
+    if cuts:
+        return Supply(cut=min(cuts))
+    if _is_up(now, source):
+        return Supply(button="Cut")
+    # The trainer trails the producer, which may have passed the gap's end already.
+    since = now.room.trainer.time if now.room.trainer else report.time
+    return Supply(gap=next((pause for pause in report.pauses if not pause.cut and since <= pause.end), None))
+
+
+def _is_up(now: Current, source: str) -> bool:
+    if source == LABELS:
+        return bool(now.labels_up)
+    return bool(now.trainer and source in now.trainer.groups and now.trainer.groups[source].state == "up")

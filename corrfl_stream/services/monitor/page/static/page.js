@@ -1,0 +1,78 @@
+// Keeps the page current, and sends the buttons' orders. All that the page says comes from the monitor.
+
+import { patch } from "./patch.js";
+
+const POLL_MS = 1000;
+const ANSWER_MS = 5000;
+const ORDER_MS = 10000;
+
+const [page, offline] = ["page", "offline"].map((id) => document.getElementById(id));
+let heard = new Date();
+
+/** By button, an order that has yet to show, or why it failed. Each lapses when the button changes. */
+const orders = new Map();
+
+function markOffline(lost) {
+  document.body.classList.toggle("offline", lost);
+  offline.hidden = !lost;
+  const words = `The monitor has not answered since ${heard.toLocaleTimeString()}, so nothing here is current. Trying again…`;
+  if (lost && offline.textContent !== words) offline.textContent = words;
+}
+
+function showOrders(root) {
+  for (const [id, { order, failure, until }] of orders) {
+    const button = root.querySelector(`#${CSS.escape(id)}`);
+    if (button?.dataset.order !== order || Date.now() > until) orders.delete(id);
+    // A button that is disabled outright would lose the focus.
+    else if (!failure) button.ariaDisabled = "true";
+    else button.after(Object.assign(document.createElement("p"), { className: "failure now", role: "status", textContent: failure }));
+  }
+}
+
+async function refresh() {
+  let fresh;
+  try {
+    const response = await fetch(location.href, { signal: AbortSignal.timeout(ANSWER_MS) });
+    fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  } catch {
+    return markOffline(true);
+  }
+  // A proxy answers with a page of its own while the monitor is away.
+  const wanted = fresh.getElementById("page");
+  if (!wanted) return markOffline(true);
+  const place = document.activeElement.closest("[tabindex='-1']");
+  showOrders(wanted);
+  patch(page, wanted);
+  if (place && document.activeElement === document.body) place.focus({ preventScroll: true });
+  document.title = fresh.title;
+  heard = new Date();
+  markOffline(false);
+}
+
+async function send(button) {
+  const { room, group, order } = button.dataset;
+  const sent = { order, until: Infinity };
+  orders.set(button.id, sent);
+  button.ariaDisabled = "true";
+  try {
+    const body = JSON.stringify({ room, group, cut: order === "Cut" });
+    const response = await fetch("api/outage", { method: "POST", headers: { "Content-Type": "application/json" }, body });
+    const ours = response.headers.get("Content-Type")?.startsWith("text/plain");
+    if (!response.ok) sent.failure = ours ? await response.text() : `The order was refused, with status ${response.status}.`;
+  } catch {
+    sent.failure = "The monitor did not answer. Try again when it is back.";
+  }
+  sent.until = Date.now() + ORDER_MS;
+}
+
+page.addEventListener("click", ({ target }) => {
+  if (target.dataset.order && !target.ariaDisabled) send(target);
+});
+
+// A tab that was hidden, or that Back returns to, is as old as its last look.
+document.addEventListener("visibilitychange", () => markOffline(Date.now() - heard > ANSWER_MS));
+
+for (;;) {
+  await new Promise((resume) => setTimeout(resume, POLL_MS));
+  if (!document.hidden) await refresh().catch(reportError);
+}

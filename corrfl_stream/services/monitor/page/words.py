@@ -1,0 +1,109 @@
+"""Numbers, times and lists as the page writes them. Everything here is plain text."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from corrfl_schemas.liveness import Event
+from corrfl_stream.reporting.current import LABELS
+from corrfl_stream.reporting.room import RoomLedger
+
+BASES = {
+    "measured": "Measured",
+    "estimated": "Estimate from the other sensors",
+    "usual": "Estimate from the usual week",
+    "borrowed": "Estimate from other rooms",
+    "none": "Not known",
+}
+CHANNELS = {"co2": "CO₂", "pir": "motion"}
+
+_EVENTS = {
+    "group_joined": "{} joined",
+    "group_missing": "{} went silent",
+    "group_back": "{} is reporting again",
+    "group_flapping": "{} keeps coming and going",
+    "room_silent": "Every group went silent",
+    "room_back": "The room is reporting again",
+    "room_flapping": "The room keeps coming and going",
+    "labels_missing": "CO₂ readings stopped",
+    "labels_back": "CO₂ readings are back",
+    "labels_flapping": "CO₂ readings keep coming and going",
+    "single_group": "Only one group",
+    "replay_finished": "The replay finished",
+    "node_changed": "{} has changed",
+    "node_retired": "{} was retired",
+    "clock_fast": "{} has a fast clock",
+    "readings_late": "{} sent readings too late",
+    "input_lost": "Input was lost",
+    "sensor_stuck": "{} is stuck",
+    "sensor_mended": "{} works again",
+    "sensor_changed": "Another CO₂ sensor is followed: {}",
+    "sensor_drifting": "{} is drifting",
+    "sensors_disagree": "The CO₂ sensors disagree",
+    "sensors_agree": "The CO₂ sensors agree again",
+}
+GOOD_NEWS = {
+    "group_joined",
+    "group_back",
+    "room_back",
+    "labels_back",
+    "single_group",
+    "replay_finished",
+    "node_changed",
+    "node_retired",
+    "sensor_mended",
+    "sensor_changed",
+    "sensors_agree",
+}
+
+
+def event_text(event: Event) -> str:
+    subject = event.node or event.group or LABELS
+    return f"{_EVENTS.get(event.kind, event.kind).format(device(subject))}. {event.detail}".strip()
+
+
+def device(name: str) -> str:
+    return "The CO₂ sensor" if name == LABELS else name
+
+
+def listed(names: Iterable[str], most: int = 4) -> str:
+    shown = list(names)
+    if len(shown) > most:
+        shown[most - 1 :] = [f"{len(shown) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def count(number: float, thing: str) -> str:
+    return f"{number:,.0f} {thing}{'s' * (round(number) != 1)}"
+
+
+def duration(minutes: float) -> str:
+    if minutes < 1:
+        return f"{max(1, 60 * minutes):.0f} s"
+    if minutes < 120:
+        return f"{minutes:.0f} min"
+    return f"{minutes / 60:.0f} h" if minutes < 2880 else f"{minutes / 1440:.0f} days"
+
+
+def ago(minutes: int) -> str:
+    return "just now" if minutes < 1 else f"{duration(minutes)} ago"
+
+
+def size(count_bytes: float) -> str:
+    return f"{count_bytes / 1e3:.1f} kB" if count_bytes < 1e6 else f"{count_bytes / 1e6:.2f} MB"
+
+
+def whole(number: float) -> str:
+    return f"{number:,.0f}"
+
+
+def reading(number: float) -> str:
+    return whole(number) if abs(number) >= 100 else f"{number:.3g}"
+
+
+def local(room: RoomLedger, minute: int) -> datetime:
+    return datetime.fromtimestamp(minute * 60, ZoneInfo(room.outlook.timezone if room.outlook else "UTC"))
+
+
+def when(room: RoomLedger, minute: int) -> str:
+    return f"{local(room, minute):%Y-%m-%d %H:%M}"
