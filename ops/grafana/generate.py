@@ -47,7 +47,8 @@ def overview() -> Any:
             "How to read the dashboards.",
             "Sensor nodes learn to forecast a room's CO₂, and nodes with the same channels form a **group**. "
             "When a group falls **silent**, the trainer rebuilds its model from the other groups and sends "
-            "that down. [Outage](/d/corrfl-outage) shows whether that helped.\n\n"
+            "that down. [Outage](/d/corrfl-outage?${room:queryparam}) shows whether that helped. "
+            "[Outlook](/d/corrfl-outlook?${room:queryparam}) has each room's air.\n\n"
             "Try `docker compose stop producer-m3`, and later `start`. For the data's first day (three "
             "minutes at the default speed) the trainer is warming up, and sends the group its frozen "
             "weights.",
@@ -75,6 +76,88 @@ def overview() -> Any:
         ),
     ]
     return board("Overview", "Which groups are up.", panels, many_rooms=True)
+
+
+def outlook() -> Any:
+    def present(part: str, *more: str) -> str:
+        return of_room("outlook_ppm", "basis", 'ahead_min="0"', f'part="{part}"', *more)
+
+    def ahead(part: str) -> str:
+        return of_room("outlook_ppm", "room", 'ahead_min="30"', f'part="{part}"')
+
+    estimated, unknown = 'basis!="measured"', "Not known"
+    faults = "sensor_(stuck|disagrees|drifting)|node_.+"
+    named = (
+        f'label_replace({{__name__=~"corrfl_({faults})",{ROOM}}}, "fault", "$1", "__name__", "corrfl_(.+)")'
+    )
+    panels = [
+        data_kind(ROOM),
+        figure(
+            "CO₂ now",
+            "Only a measured figure is a reading. The others are estimates.",
+            "ppm",
+            {
+                "measured": present("co2", 'basis="measured"'),
+                "estimate ({{basis}})": present("co2", estimated),
+            },
+        ).no_value(unknown),
+        figure("Ventilation", "What the outlook asks for.", "none", {"signal": of_room("ventilate", "room")})
+        .mappings(states(off="green", ventilate="blue"))
+        .no_value("No signal"),
+        figure(
+            "Without its CO₂ sensor",
+            "As rehearsed, the room is then known to within this, four times in five.",
+            "ppm",
+            {"known to ±": of_room("without_sensor_ppm", "room")},
+        ).no_value("Not yet rehearsed"),
+        lines(
+            "CO₂, measured or estimated",
+            "CO₂ lies between an estimate's low and high four times in five.",
+            "ppm",
+            {
+                "measured": present("co2", 'basis="measured"'),
+                "estimate ({{basis}})": present("co2", estimated),
+                "estimate's low ({{basis}})": present("low", estimated),
+                "estimate's high ({{basis}})": present("high", estimated),
+                "threshold": of_room("threshold_ppm", "room"),
+            },
+        ),
+        lines(
+            "In 30 minutes",
+            "The forecast and its band, drawn when they were made.",
+            "ppm",
+            {part: ahead(part) for part in ("co2", "low", "high")}
+            | {"threshold": of_room("threshold_ppm", "room")},
+        ),
+        lines(
+            "Risk and signal",
+            "Of being at or over the threshold within 30 minutes, and when air was asked for.",
+            "percentunit",
+            {"risk": of_room("risk_ratio", "room"), "ventilate": of_room("ventilate", "room")},
+        ),
+        lines(
+            "Age of the last trusted reading",
+            "It grows while the CO₂ sensor is dead or stuck.",
+            "s",
+            {"age": of_room("sensor_age_seconds", "room")},
+        ),
+        words(
+            "Devices at fault",
+            "docs/runbook.md says what to do.",
+            "{{node}}: {{fault}}",
+            f"max by (node, fault) ({named})",
+        )
+        .no_value("None")
+        .span(12)
+        .height(8),
+        bars(
+            "Error without the CO₂ sensor",
+            "MAE in its latest outage in a replay, beside holding the last reading and the usual week.",
+            "ppm",
+            {"{{model}}": of_room("estimate_mae_ppm", "model")},
+        ).no_value(NO_OUTAGE),
+    ]
+    return board("Outlook", "A room's CO₂, where it is heading, and whether to ventilate.", panels)
 
 
 def outage() -> Any:
@@ -220,6 +303,12 @@ def pipeline() -> Any:
             by_service("sum", "dead_letters_total"),
         ),
         lines("Late readings", "Ignored as late or repeated.", "cps", rate("late_readings_total")),
+        lines(
+            "Lost input",
+            "What expired, or was deleted, before a service had read it.",
+            "short",
+            by_service("sum", "lost_inputs_total"),
+        ),
     ]
     services = figure(
         "Services", "Down after 20 s without a report.", "none", by_service("min", "service_up")
@@ -233,7 +322,7 @@ def dashboards() -> dict[str, str]:
     encoder = JSONEncoder(sort_keys=True, indent=1, ensure_ascii=False)
     return {
         f"{make.__name__}.json": encoder.encode(make()) + "\n"
-        for make in (overview, outage, training, pipeline)
+        for make in (overview, outlook, outage, training, pipeline)
     }
 
 

@@ -71,7 +71,7 @@ def board(title: str, about: str, panels: list[Any], many_rooms: bool = False) -
         room.current(model.VariableOption(text="All", value="$__all"))
     others = dashboard.DashboardLink("Dashboards").type(model.DashboardLinkType.DASHBOARDS).tags(["corrfl"])
     made = dashboard.Dashboard(f"CorrFL: {title}").uid(f"corrfl-{title.lower()}").description(about)
-    made.tags(["corrfl"]).link(others.keep_time(True)).with_variable(room).readonly()
+    made.tags(["corrfl"]).link(others.keep_time(True).include_vars(True)).with_variable(room).readonly()
     made.refresh("5s").time("now-15m", "now").tooltip(model.DashboardCursorSync.CROSSHAIR)
     if not many_rooms:
         # Grafana joins the neighbouring points of an annotation into one shaded span.

@@ -19,6 +19,16 @@ groups:
           summary: "No CO2 labels arrive from {{ $labels.room }}, so no node can learn."
           runbook: docs/runbook.md#labelsmissing
 
+      - alert: OutlookMissing
+        expr: |
+          max by (room) (corrfl_outlook_up) == 0
+            or max by (room) (corrfl_outlook_basis{basis="none"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Nothing is known of the CO2 in {{ $labels.room }}, not even an estimate."
+          runbook: docs/runbook.md#outlookmissing
+
       - alert: ServiceDown
         expr: |
           max by (service, partition) (corrfl_service_up) == 0
@@ -28,6 +38,62 @@ groups:
         annotations:
           summary: "{{ $labels.service }} is down."
           runbook: docs/runbook.md#servicedown
+
+  - name: corrfl-devices
+    rules:
+      - alert: SensorDead
+        expr: max by (room) (corrfl_outlook_basis{basis=~"estimated|usual"})
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "No CO2 sensor in {{ $labels.room }} gives a trusted reading, so ventilation follows an estimate."
+          runbook: docs/runbook.md#sensordead
+
+      - alert: SensorStuck
+        expr: max by (room, node) (corrfl_sensor_stuck)
+        labels: {severity: warning}
+        annotations:
+          summary: "The CO2 sensor {{ $labels.node }} in {{ $labels.room }} is stuck, and is set aside."
+          runbook: docs/runbook.md#sensorstuck
+
+      - alert: SensorsDisagree
+        expr: max by (room, node) (corrfl_sensor_disagrees)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The CO2 sensor {{ $labels.node }} in {{ $labels.room }} disagrees with the room's others."
+          runbook: docs/runbook.md#sensorsdisagree
+
+      - alert: SensorDrifting
+        expr: max by (room, node) (corrfl_sensor_drifting)
+        for: 10m
+        labels: {severity: info}
+        annotations:
+          summary: "The CO2 sensor {{ $labels.node }} in {{ $labels.room }} is drifting from the room's others."
+          runbook: docs/runbook.md#sensordrifting
+
+      - alert: NodeSilent
+        expr: max by (room, node) (corrfl_node_silent)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node }} in {{ $labels.room }} is silent."
+          runbook: docs/runbook.md#nodesilent
+
+      # One minute may be no more than rounding.
+      - alert: ClockFast
+        expr: max by (room, node) (corrfl_node_clock_ahead_seconds) >= 120
+        labels: {severity: warning}
+        annotations:
+          summary: "The clock of {{ $labels.node }} in {{ $labels.room }} is {{ $value | humanizeDuration }} fast."
+          runbook: docs/runbook.md#clockfast
+
+      - alert: ReadingsLate
+        expr: max by (room, node) (corrfl_node_late_readings) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node }} in {{ $labels.room }} sent {{ $value }} readings too late to be used."
+          runbook: docs/runbook.md#readingslate
 
   - name: corrfl-trends
     interval: 1m
@@ -74,3 +140,15 @@ groups:
         annotations:
           summary: "{{ $labels.service }} keeps refusing messages."
           runbook: docs/runbook.md#deadlettersrising
+
+      # If the monitor was away too, the counter is first seen after it rose.
+      - alert: InputLost
+        expr: |
+          max by (service, partition) (
+            increase(corrfl_lost_inputs_total[6h]) > 0
+              or (corrfl_lost_inputs_total > 0 unless corrfl_lost_inputs_total offset 6h)
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.service }} lost input before reading it, on partition {{ $labels.partition }}."
+          runbook: docs/runbook.md#inputlost

@@ -134,3 +134,128 @@ tests:
               summary: worker-m1 keeps refusing messages.
               runbook: docs/runbook.md#deadlettersrising
       - {alertname: DeadLettersRising, eval_time: 40m}
+
+  - name: a dead sensor is one alert while the estimate changes its basis, and a borrowed one is none
+    interval: 1m
+    input_series:
+      - {series: 'corrfl_outlook_basis{room="a",basis="measured"}', values: 1 stale _ _ _ _ 1}
+      - {series: 'corrfl_outlook_basis{room="a",basis="estimated"}', values: _ 1 1 stale}
+      - {series: 'corrfl_outlook_basis{room="a",basis="usual"}', values: _ _ _ 1 1 1 stale}
+      - {series: 'corrfl_outlook_basis{room="b",basis="borrowed"}', values: 1x6}
+    alert_rule_test:
+      - {alertname: SensorDead, eval_time: 1m}
+      - alertname: SensorDead
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, room: a}
+            exp_annotations:
+              summary: No CO2 sensor in a gives a trusted reading, so ventilation follows an estimate.
+              runbook: docs/runbook.md#sensordead
+      - {alertname: SensorDead, eval_time: 6m}
+
+  - name: an outlook that has stopped or knows nothing is critical, but not in a room's first minutes
+    interval: 1m
+    input_series:
+      - {series: 'corrfl_outlook_up{room="a"}', values: 0x9}
+      - {series: 'corrfl_outlook_up{room="b"}', values: 1x9}
+      - {series: 'corrfl_outlook_basis{room="b",basis="none"}', values: 1x9}
+      - {series: 'corrfl_outlook_up{room="new"}', values: 1x9}
+      - {series: 'corrfl_outlook_basis{room="new",basis="none"}', values: 1 1 1 stale}
+    alert_rule_test:
+      - {alertname: OutlookMissing, eval_time: 4m}
+      - alertname: OutlookMissing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, room: a}
+            exp_annotations:
+              summary: Nothing is known of the CO2 in a, not even an estimate.
+              runbook: docs/runbook.md#outlookmissing
+          - exp_labels: {severity: critical, room: b}
+            exp_annotations:
+              summary: Nothing is known of the CO2 in b, not even an estimate.
+              runbook: docs/runbook.md#outlookmissing
+
+  - name: a faulty sensor is named, and its alert goes with its series
+    interval: 1m
+    input_series:
+      - {series: 'corrfl_sensor_stuck{room="a",node="wall"}', values: 1x10 stale}
+      - {series: 'corrfl_sensor_disagrees{room="a",node="desk"}', values: 1x12}
+      - {series: 'corrfl_sensor_disagrees{room="b",node="door"}', values: 1x4 stale}
+      - {series: 'corrfl_sensor_drifting{room="a",node="desk"}', values: 1x12}
+    alert_rule_test:
+      - alertname: SensorStuck
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, room: a, node: wall}
+            exp_annotations:
+              summary: The CO2 sensor wall in a is stuck, and is set aside.
+              runbook: docs/runbook.md#sensorstuck
+      - {alertname: SensorStuck, eval_time: 12m}
+      - {alertname: SensorsDisagree, eval_time: 4m}
+      - alertname: SensorsDisagree
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, room: a, node: desk}
+            exp_annotations:
+              summary: The CO2 sensor desk in a disagrees with the room's others.
+              runbook: docs/runbook.md#sensorsdisagree
+      - alertname: SensorDrifting
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: info, room: a, node: desk}
+            exp_annotations:
+              summary: The CO2 sensor desk in a is drifting from the room's others.
+              runbook: docs/runbook.md#sensordrifting
+
+  - name: a silent, fast or late device is named, but not for a trifle
+    interval: 1m
+    input_series:
+      - {series: 'corrfl_node_silent{room="a",node="pir"}', values: 1x20}
+      - {series: 'corrfl_node_silent{room="a",node="lux"}', values: 1x9 stale}
+      - {series: 'corrfl_node_clock_ahead_seconds{room="a",node="pir"}', values: 240x20}
+      - {series: 'corrfl_node_clock_ahead_seconds{room="a",node="lux"}', values: 60x20}
+      - {series: 'corrfl_node_late_readings{room="a",node="labels"}', values: 57x20}
+      - {series: 'corrfl_node_late_readings{room="a",node="lux"}', values: 1x20}
+    alert_rule_test:
+      - alertname: NodeSilent
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, room: a, node: pir}
+            exp_annotations:
+              summary: pir in a is silent.
+              runbook: docs/runbook.md#nodesilent
+      - alertname: ClockFast
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, room: a, node: pir}
+            exp_annotations:
+              summary: The clock of pir in a is 4m 0s fast.
+              runbook: docs/runbook.md#clockfast
+      - alertname: ReadingsLate
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, room: a, node: labels}
+            exp_annotations:
+              summary: labels in a sent 57 readings too late to be used.
+              runbook: docs/runbook.md#readingslate
+
+  - name: lost input fires for six hours, also when the counter is first seen after the loss
+    interval: 5m
+    input_series:
+      - {series: 'corrfl_lost_inputs_total{service="trainer",partition="0"}', values: 0x99 3x99}
+      - {series: 'corrfl_lost_inputs_total{service="worker",partition="0"}', values: _x100 3x99}
+      - {series: 'corrfl_lost_inputs_total{service="combiner",partition="0"}', values: 0x200}
+    alert_rule_test:
+      - {alertname: InputLost, eval_time: 8h}
+      - alertname: InputLost
+        eval_time: 9h
+        exp_alerts:
+          - exp_labels: {severity: critical, service: trainer, partition: "0"}
+            exp_annotations:
+              summary: trainer lost input before reading it, on partition 0.
+              runbook: docs/runbook.md#inputlost
+          - exp_labels: {severity: critical, service: worker, partition: "0"}
+            exp_annotations:
+              summary: worker lost input before reading it, on partition 0.
+              runbook: docs/runbook.md#inputlost
+      - {alertname: InputLost, eval_time: 15h}

@@ -1,13 +1,15 @@
 import json
+import re
 import subprocess
 
 import yaml
 from prometheus_client import generate_latest
 
 from corrfl_stream.services.monitor.board import Board
+from corrfl_stream.services.monitor.catalogue import CATALOGUE
 from corrfl_stream.services.monitor.metrics import Metrics
 from ops.grafana.generate import FOLDER, dashboards
-from tests.ops.reports import feed, service, whole_room
+from tests.ops.reports import at_s, estimate, feed, service, whole_room
 from tests.ops.tools import ROOT, program
 
 ALERT_TESTS = ROOT / "tests/ops/alerts_test.yml"
@@ -33,8 +35,8 @@ def test_every_alert_has_a_test_that_fires_it_and_a_paragraph_in_the_runbook():
 
 
 def test_the_metrics_follow_prometheus_conventions():
-    feed(board := Board(0, 1), *whole_room("a", 1), service("trainer"))
-    promtool("check", "metrics", given=generate_latest(Metrics({0: board})))
+    feed(board := Board(), *whole_room("a", 1), estimate("a", 1), service("trainer"))
+    promtool("check", "metrics", given=generate_latest(Metrics({0: board}, at_s(1))))
 
 
 def test_the_dashboards_are_those_that_the_code_generates():
@@ -51,3 +53,14 @@ def test_every_panel_has_a_description_a_unit_and_the_provisioned_source():
             if panel["type"] != "text":
                 assert panel["fieldConfig"]["defaults"]["unit"]
                 assert panel["datasource"]["uid"] == source["uid"]
+
+
+def test_every_link_between_dashboards_keeps_the_chosen_room():
+    for text in dashboards().values():
+        assert all(link["includeVars"] for link in json.loads(text)["links"])
+        assert all(link.endswith("?${room:queryparam}") for link in re.findall(r"\]\((/d/.*?)\)", text))
+
+
+def test_the_alerts_ask_only_for_metrics_that_exist():
+    asked = set(re.findall(r"corrfl_(\w+)", (ROOT / "ops/prometheus/alerts.yml").read_text()))
+    assert len(asked) > 10 and asked <= CATALOGUE.keys()
