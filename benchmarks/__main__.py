@@ -19,6 +19,7 @@ USUAL = [
     "autoencoder",
     "throughput",
     "bandwidth",
+    "traffic",
     "detection",
     "latency",
     "growth",

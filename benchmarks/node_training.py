@@ -1,16 +1,17 @@
 """Node training on one core: the numba kernel against eager PyTorch, with River's linear model for reference.
 
-All three forecast each sample and then learn from it. The kernel starts from raw readings, in calls of one
-dispatch step as a worker makes them; the baselines are handed their inputs ready made.
+All three forecast each sample and then learn from it. The kernel starts from raw readings, and the baselines
+are handed their inputs ready made. A worker calls it a dispatch step at a time in a replay, and a minute at a
+time in a building, where a forecast cannot wait for its batch.
 """
 
-import json
 import time
 
 import numpy as np
 import torch
 from river import linear_model
 
+from benchmarks.rows import row
 from corrfl_producers.simulator import simulate_rooms
 from corrfl_stream.learning.forecast.default import HUBER_DELTA
 from corrfl_stream.learning.forecast.features import columns, valid_labels
@@ -28,15 +29,16 @@ def by_minute(series, room):
     return values
 
 
-def kernel_rate(channels, values, labels):
+def kernel_rate(channels, values, labels, call_min):
     learner = NodeLearner.start(RECIPE, channels)
     began = time.process_time()
-    for at in range(0, len(labels), RECIPE.step_min):
-        learner.advance(at, values[at : at + RECIPE.step_min], labels[at : at + RECIPE.step_min])
+    for at in range(0, len(labels), call_min):
+        learner.advance(at, values[at : at + call_min], labels[at : at + call_min])
     return learner.batches * BATCH / (time.process_time() - began)
 
 
-def torch_rate(inputs, targets):
+def torch_rate(inputs, targets, each_minute):
+    """The pass that trains on a batch also forecasts it, unless `each_minute` needs a forecast of its own."""
     network = torch.nn.Sequential(
         torch.nn.Linear(inputs.shape[1], UNITS, bias=False),
         torch.nn.ReLU(),
@@ -46,6 +48,10 @@ def torch_rate(inputs, targets):
     batches = zip(torch.tensor(inputs).split(BATCH), torch.tensor(targets).split(BATCH), strict=True)
     began = time.process_time()
     for x, y in batches:
+        if each_minute:
+            with torch.no_grad():
+                for sample in x:
+                    network(sample)
         optimiser.zero_grad()
         torch.nn.functional.huber_loss(network(x)[:, 0], y, delta=HUBER_DELTA).backward()
         optimiser.step()
@@ -71,21 +77,24 @@ def measure() -> list[dict]:
     rng = np.random.default_rng(0)
     inputs = rng.standard_normal((BASELINE_SAMPLES, len(columns(RECIPE, node.channels))), np.float32)
     targets = rng.standard_normal(BASELINE_SAMPLES, np.float32)
+    few = slice(BASELINE_SAMPLES)
     rounds = [
-        (kernel_rate(node.channels, values, labels), torch_rate(inputs, targets), river_rate(inputs, targets))
+        (
+            kernel_rate(node.channels, values, labels, RECIPE.step_min),
+            kernel_rate(node.channels, values[few], labels[few], 1),
+            torch_rate(inputs, targets, each_minute=False),
+            torch_rate(inputs, targets, each_minute=True),
+            river_rate(inputs, targets),
+        )
         for _ in range(ROUNDS)
     ]
-    kernel, eager, river = np.max(rounds, axis=0).tolist()
-    ours = {"measure": "Node training, one core", "unit": "samples/s", "value": kernel}
+    replayed, live, eager, eager_live, river = np.max(rounds, axis=0).tolist()
+    in_replay = f"Node training, one core, calls of {RECIPE.step_min} minutes", replayed, "samples/s"
+    in_building = "Node training, one core, calls of one minute", live, "samples/s"
     return [
-        ours
-        | {"baseline": "eager PyTorch, same network and batch", "baseline_value": eager}
-        | {"ratio": kernel / eager, "reach": "40×", "holds": kernel / eager >= 40},
-        ours
-        | {"baseline": "River's linear model", "baseline_value": river}
-        | {"ratio": kernel / river, "reach": "for reference", "holds": None},
+        row(*in_replay, "eager PyTorch, same network and batch", eager, "40×", replayed / eager >= 40),
+        row(*in_replay, "River's linear model", river),
+        row(*in_building, "eager PyTorch, same network and batch", eager),
+        row(*in_building, "eager PyTorch, forecasting each minute", eager_live),
+        row(*in_building, "River's linear model", river),
     ]
-
-
-if __name__ == "__main__":
-    print(json.dumps(measure(), indent=2, ensure_ascii=False))

@@ -27,7 +27,7 @@ def measure():
             "corrfl paper, d = 1, MDF = 5, a simulated year",
             cpu_s,
             "CPU s",
-            reach="aim: 30",
+            reach="30",
             holds=cpu_s <= 30,
         )
     ]

@@ -17,7 +17,9 @@ import pandas as pd
 from corrfl_producers.load import load_rooms
 from corrfl_producers.simulator import simulate_rooms
 from corrfl_schemas.fields import to_iso
+from corrfl_stream.learning.forecast.features import valid_labels
 from corrfl_stream.learning.paper import corrfl as paper_corrfl
+from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.offline.backtest import backtest
 
 OUTAGE_MIN = 3 * 1440
@@ -160,19 +162,35 @@ def by_case(runs):
     return runs.groupby(["room", "start"]).mean()[[*MODELS, "share"]].map("{:.2f}".format)
 
 
+def co2_alone(room):
+    """The room with one node, which has nothing but the CO₂ history."""
+    return replace(room, nodes=(replace(room.labels, name="co2"),))
+
+
+def live_errors(room, horizon, seed):
+    """MAE by model, on the minutes that all of them forecast."""
+    whole, alone = (backtest([each], horizon=horizon, seed=seed) for each in (room, co2_alone(room)))
+    m3 = whole.forecasts[whole.forecasts["node"].isin([node.name for node in room.groups["m3"]])]
+    made = {"CO₂ alone": alone.room_forecasts, "m3": m3, "room": whole.room_forecasts}
+    forecasts = pd.DataFrame({name: frame.groupby("made_at")["co2"].mean() for name, frame in made.items()})
+    times = pd.to_datetime(room.labels.minutes * 60, unit="s", utc=True)
+    labels = pd.Series(valid_labels(Recipe(), room.labels.values[:, 0]), times).dropna()
+    forecasts.insert(0, "last_value", labels.reindex(forecasts.index, method="ffill"))
+    truth = labels.shift(-horizon, freq="min").reindex(forecasts.index)
+    return forecasts.sub(truth, axis=0).dropna().abs().mean()
+
+
 def live(rooms, seeds):
-    rows = []
-    for room in rooms:
-        for horizon in (5, 30):
-            runs = pd.concat(backtest([room], horizon=horizon, seed=seed).live for seed in range(seeds))
-            scores = runs.groupby("group")[["mae", "last_value"]].mean()
-            row = {"horizon": horizon, "room": room.name}
-            for group in ("m3", "room"):
-                mae, last_value = scores.loc[group]
-                row[f"{group}: MAE"], row[f"{group}: last_value"] = f"{mae:.2f}", f"{last_value:.2f}"
-                row[f"{group}: ratio"] = f"{mae / last_value:.3f}"
-            rows.append(row)
-    return pd.DataFrame(rows).set_index(["horizon", "room"]).sort_index()
+    tables = {}
+    for horizon in (5, 30):
+        errors = {r.name: sum(live_errors(r, horizon, seed) for seed in range(seeds)) / seeds for r in rooms}
+        tables[horizon] = table = pd.DataFrame(errors).T
+        table.loc["mean"] = table.mean()
+    return (
+        pd.concat(tables, names=["horizon", "room"])
+        .map("{:.2f}".format)
+        .rename(columns={"room": "room forecast"})
+    )
 
 
 def show(title, frame):

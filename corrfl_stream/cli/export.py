@@ -35,14 +35,12 @@ def export(
 
     if from_state:
         saved = SavedState.read(from_state)
-        recipe = saved.recipe
-        rooms = [(name, learned.groups) for name, learned in saved.learned("worker").items()]
+        rooms = [(name, saved.recipe, learned.groups) for name, learned in saved.learned("worker").items()]
     else:
         quiet_kafka_logs()
-        recipe = learning.recipe
-        running = asyncio.run(worker_rooms(kafka, recipe))
-        rooms = [(each.roster.room, each.current_models().groups) for each in running]
-    nodes = list(nodes_of(recipe, rooms))
+        running = asyncio.run(worker_rooms(kafka))
+        rooms = [(each.roster.room, each.recipe, each.current_models().groups) for each in running]
+    nodes = [made for name, recipe, groups in rooms for made in nodes_of(name, recipe, groups)]
     if not nodes:
         raise InputError(
             "No checkpoint holds a node yet. Workers write one at least hourly, and when they stop. "
@@ -54,7 +52,7 @@ def export(
     stems, failed = stems_of(nodes), []
     for chosen in wanted:
         try:
-            print(*write_node(chosen, recipe, out / stems[chosen.room, chosen.name]), sep="\n")
+            print(*write_node(chosen, out / stems[chosen.room, chosen.name]), sep="\n")
         except OSError as error:
             failed.append(f"{chosen.room}/{chosen.name}: {error.strerror} ({error.filename or out})")
     if failed:

@@ -1,7 +1,7 @@
 """Each node's current model as two files: safetensors for `Node`, and ONNX for any other runtime."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from pathlib import Path
 from urllib.parse import quote
@@ -18,21 +18,20 @@ from corrfl_stream.roles.worker.learned import LearnedGroup
 LONGEST_ENDING = ".safetensors.part"
 
 
-def nodes_of(recipe: Recipe, rooms: Iterable[tuple[str, Sequence[LearnedGroup]]]) -> Iterator[Node]:
-    for room, groups in rooms:
-        for group in groups:
-            for name, learner in group.learners.items():
-                yield Node(
-                    room,
-                    name,
-                    group.group,
-                    group.channels,
-                    step_min=recipe.step_min,
-                    horizon_min=recipe.horizon_min,
-                    weights=learner.weights,
-                    features=deepcopy(learner.features),
-                    made_at=int(learner.features.status[HEARD_AT]),
-                )
+def nodes_of(room: str, recipe: Recipe, groups: Sequence[LearnedGroup]) -> Iterator[Node]:
+    for group in groups:
+        for name, learner in group.learners.items():
+            yield Node(
+                room,
+                name,
+                group.group,
+                group.channels,
+                step_min=recipe.step_min,
+                horizon_min=recipe.horizon_min,
+                weights=learner.weights,
+                features=deepcopy(learner.features),
+                made_at=int(learner.features.status[HEARD_AT]),
+            )
 
 
 def stems_of(nodes: Sequence[Node]) -> dict[tuple[str, str], Path]:
@@ -50,11 +49,11 @@ def stems_of(nodes: Sequence[Node]) -> dict[tuple[str, str], Path]:
     }
 
 
-def write_node(node: Node, recipe: Recipe, stem: Path) -> tuple[Path, Path]:
+def write_node(node: Node, stem: Path) -> tuple[Path, Path]:
     stem.parent.mkdir(parents=True, exist_ok=True)
     paths = Path(f"{stem}.safetensors"), Path(f"{stem}.onnx")
     node.save(paths[0])
-    onnx.save(to_onnx(node, recipe), paths[1])
+    onnx.save(to_onnx(node), paths[1])
     return paths
 
 

@@ -12,10 +12,10 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from corrfl_stream.learning.arrays import Floats, Ints
-from corrfl_stream.learning.forecast import scaling
-from corrfl_stream.learning.forecast.features import columns
+from corrfl_stream.learning.forecast import default, scaling
 from corrfl_stream.learning.forecast.signals import AIR_PPM, HIGH, LOW, NEXT_MINUTE
-from corrfl_stream.learning.recipe import UNITS, Recipe
+from corrfl_stream.learning.paper import forecaster as paper
+from corrfl_stream.learning.recipe import UNITS
 from corrfl_stream.node import Node
 
 VERSION = 1
@@ -65,17 +65,18 @@ def _paper_network(
     return op("MatMul", hidden, layers[-1]), []
 
 
-NETWORKS = {"default": _default_network, "paper": _paper_network}
-"""By preset: from the centred values to ppm. Each returns its output, and the inputs that it adds."""
+NETWORKS = {default.FORECASTER: _default_network, paper.FORECASTER: _paper_network}
+"""From the centred values to ppm. Each returns its output, and the inputs that it adds."""
 
 
 def _variance(node: Node) -> Floats:
     return np.asarray(np.maximum(node.features.moments[scaling.VARIANCE], scaling.VARIANCE_FLOOR))
 
 
-def to_onnx(node: Node, recipe: Recipe) -> onnx.ModelProto:
+def to_onnx(node: Node) -> onnx.ModelProto:
+    forecaster = node.features.forecaster
     signals = [*node.channels, "labels/co2"]
-    names = [name for name in columns(recipe, node.channels) if name != "one"]
+    names = [name for name in forecaster.columns(node.channels) if name != "one"]
     is_change = np.array([name.rpartition("/")[2].startswith("change") for name in names])
     lags_min = _lags_min(node, is_change)
     rows = int(lags_min.max()) + 1
@@ -88,8 +89,8 @@ def to_onnx(node: Node, recipe: Recipe) -> onnx.ModelProto:
     away = op("Sub", values, node.features.moments[scaling.MEAN])
     away = op("Where", op("IsNaN", away), 0.0, away)
     newest_label = partial(op, "Gather", flat, rows * len(signals) - 1, axis=1)
-    co2, more_inputs = NETWORKS[recipe.preset](op, node, away, newest_label)
-    op("Clip", co2, node.features.forecaster.floor_ppm, AIR_PPM[1], name="co2_ppm")
+    co2, more_inputs = NETWORKS[forecaster](op, node, away, newest_label)
+    op("Clip", co2, forecaster.floor_ppm, AIR_PPM[1], name="co2_ppm")
     inputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch"]) for name in more_inputs]
 
     window = helper.make_tensor_value_info("window", TensorProto.FLOAT, ["batch", rows, len(signals)])

@@ -192,8 +192,8 @@ def test_onnxruntime_forecasts_what_the_node_does(settings, interval_min):
     room = replace(whole, nodes=(regular(whole.groups["m3"][0]),), labels=regular(whole.labels))
     learning, stop_min = Learning(**settings), EXPORTED_MIN + 600
     run = Backtest([between(room, 0, stop_min)], learning, keep_forecasts=False).run()
-    (node,) = nodes_of(learning.recipe, [(room.name, run.worker.rooms[room.name].current_models().groups)])
-    at_export = onnxruntime.InferenceSession(to_onnx(node, learning.recipe).SerializeToString())
+    (node,) = nodes_of(room.name, learning.recipe, run.worker.rooms[room.name].current_models().groups)
+    at_export = onnxruntime.InferenceSession(to_onnx(node).SerializeToString())
     readings, labels, changes = by_minute(room.nodes[0]), by_minute(room.labels), []
 
     for minute in range(room.start + stop_min, room.start + stop_min + 30):
@@ -208,7 +208,7 @@ def test_onnxruntime_forecasts_what_the_node_does(settings, interval_min):
         inputs = {"window": np.array([[[*readings[at].values(), labels[at]["co2"]] for at in held]], "f4")}
         if learning.preset != "paper":
             inputs["label_age_min"] = np.array([minute - newest], "f4")
-        now = onnxruntime.InferenceSession(to_onnx(node, learning.recipe).SerializeToString())
+        now = onnxruntime.InferenceSession(to_onnx(node).SerializeToString())
         assert now.run(["co2_ppm"], inputs)[0][0] == pytest.approx(own, abs=0.02)
         # Its scaling stands still while the node's goes on.
         assert at_export.run(["co2_ppm"], inputs)[0][0] == pytest.approx(own, rel=0.02)

@@ -1,6 +1,5 @@
 """How numba is given the forecasters, whose own files must not import it."""
 
-import zlib
 from collections.abc import Callable
 from functools import cache
 from inspect import getmembers, isfunction
@@ -10,6 +9,7 @@ from typing import Any, TypeVar, cast
 from numba import njit
 from numba.extending import register_jitable
 
+from corrfl_stream.learning.compiled import checksum
 from corrfl_stream.learning.forecast import default, scaling, signals
 from corrfl_stream.learning.forecast.forecaster import Forecaster
 from corrfl_stream.learning.paper import forecaster as paper
@@ -38,7 +38,7 @@ def cached(loop: Callable[..., None], forecaster: Forecaster) -> Callable[..., N
 
 @cache
 def sources_checksum() -> int:
-    """numba's cache watches a loop's own file and its closure, but not the files that are compiled in."""
+    """Of the files that are compiled into a loop."""
     here = Path(__file__)
     files = [*(Path(str(module.__file__)) for module in PLAIN_MODULES), here, here.with_name("network.py")]
-    return zlib.crc32(b"".join(file.read_bytes() for file in files))
+    return checksum(files)

@@ -11,7 +11,7 @@ from corrfl_stream.learning.fedavg import fedavg
 from corrfl_stream.learning.forecast import network, scaling
 from corrfl_stream.learning.forecast.ensemble import Ensemble
 from corrfl_stream.learning.forecast.features import Features, columns, shared_places
-from corrfl_stream.learning.forecast.signals import CARRY, NEVER, NEXT_MINUTE, READINGS, is_fresh
+from corrfl_stream.learning.forecast.signals import CARRY, FORECASTER, NEVER, NEXT_MINUTE, READINGS, is_fresh
 from corrfl_stream.learning.presets import forecaster_of
 from corrfl_stream.learning.recipe import BATCH, UNITS, PresetName, Recipe
 
@@ -131,7 +131,7 @@ class NodeLearner:
             raise ValueError(
                 f"values of shape {values.shape} for {len(labels)} minutes of {channels} channels"
             )
-        size = self.adam.size // 2
+        size = self.adam.shape[1]
         if self.weights.shape != (size,) or (
             rivals is not None and len(rivals) and rivals.shape[1:] != (size,)
         ):
@@ -151,8 +151,9 @@ class NodeLearner:
         ages = np.empty(len(labels), np.int64)
         values, labels = np.ascontiguousarray(values, np.float64), np.ascontiguousarray(labels, np.float64)
         learning = self.weights, self.adam, self.samples, self.counters
-        run = network.kernel(self.features.forecaster)
-        run(start, values, labels, rivals, self.features.arrays, *learning, results, ages)
+        state = self.features.arrays
+        run = network.KERNELS[state[0].item(FORECASTER)]
+        run(start, values, labels, rivals, state, *learning, results, ages)
         return NodeForecasts(results[0], results[1], ages, results[2:])
 
 

@@ -5,7 +5,6 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from corrfl_stream.learning.forecast.signals import (
     is_fresh,
     to_ppm,
 )
+from corrfl_stream.learning.presets import FORECASTERS
 from corrfl_stream.learning.recipe import BATCH, UNITS
 
 BETA2, EPSILON = 0.999, 1e-8
@@ -97,8 +97,7 @@ def descend(
         gradient[i] = 0
 
 
-@cache
-def kernel(forecaster: Forecaster) -> Callable[..., None]:
+def _kernel(forecaster: Forecaster) -> Callable[..., None]:
     """The loop over a node's minutes, compiled with this forecaster's functions in it."""
     step, slope, rate = forecaster.step, forecaster.slope, forecaster.rate
     momentum, floor_ppm, checksum = forecaster.momentum, forecaster.floor_ppm, sources_checksum()
@@ -157,3 +156,9 @@ def kernel(forecaster: Forecaster) -> Callable[..., None]:
                 results[2 + k, t] = to_ppm(forward(rival_layers[k], inputs, hidden), status, floor_ppm)
 
     return cached(run, forecaster)
+
+
+KERNELS: dict[float, Callable[..., None]] = {
+    code: _kernel(forecaster) for code, forecaster in FORECASTERS.items()
+}
+"""By the code in a node's status. Each is compiled when it is first called."""
