@@ -18,6 +18,12 @@ class Readings(NamedTuple):
     values: NDArray[np.float64]
     """NaN where there is no reading."""
 
+    @property
+    def taken(self) -> "Readings":
+        """Without the rows that have no reading."""
+        taken = ~np.isnan(self.values)
+        return Readings(self.seconds[taken], self.values[taken])
+
 
 def nearest_minute(seconds: NDArray[np.int64]) -> NDArray[np.int64]:
     return (seconds + 30) // 60
@@ -30,10 +36,10 @@ def usual_interval_min(minutes: NDArray[np.int64]) -> int:
 
 
 def first_of_each_minute(readings: Readings) -> Minutely:
-    taken = ~np.isnan(readings.values)
-    minutes = nearest_minute(readings.seconds[taken])
+    seconds, values = readings.taken
+    minutes = nearest_minute(seconds)
     first = np.diff(minutes, prepend=minutes[:1] - 1) > 0
-    return minutes[first], readings.values[taken][first]
+    return minutes[first], values[first]
 
 
 def join_channels(name: str, channels: dict[str, Minutely]) -> Series:

@@ -8,18 +8,26 @@ from corrfl_producers.options import ReadOptions
 
 
 @pytest.fixture
-def read(tmp_path):
-    """Write {name: text or bytes} into a room's folder and read it."""
+def read_all(tmp_path):
+    """Write {name: text or bytes} into a folder called `office` and read its rooms."""
 
     def write_and_read(files, **options):
         folder = tmp_path / f"try{len(list(tmp_path.iterdir()))}" / "office"
         for name, content in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        (room,) = load_rooms(folder, ReadOptions(**options))
-        return room
+        return load_rooms(folder, ReadOptions(**options))
 
     return write_and_read
+
+
+@pytest.fixture
+def read(read_all):
+    def the_room(files, **options):
+        (room,) = read_all(files, **options)
+        return room
+
+    return the_room
 
 
 @pytest.fixture

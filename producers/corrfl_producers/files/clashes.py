@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corrfl_producers.files.cells import Mask
+from corrfl_producers.files.layout import section
 from corrfl_producers.files.notes import Note, Notes, is_few
 from corrfl_producers.files.tracks import FileTrack
 from corrfl_producers.minutes import Readings
@@ -16,6 +17,7 @@ ROUNDING = {"co2": 0.5, "temperature": 0.3, "humidity": 0.5, "pressure": 0.5}
 """By how much two exports of one reading may differ, in the canonical unit."""
 LEAP_PPM = 40.0
 MIN_TURNS = 6
+LONG_RUN = 20
 MOST_SENSORS_IN_TURN = 4
 
 
@@ -34,13 +36,13 @@ def check_one_sensor(track: FileTrack, span_s: tuple[int, int], notes: Notes) ->
     seconds, values, lines = track.rows.seconds[kept], track.values[kept], track.rows.lines[kept]
     advice = (
         "Add a `device` or `room` column, or give each sensor a file. If it is one sensor, set "
-        f'one_sensor = true under [files."{meaning.file}"] in corrfl.toml.'
+        f"one_sensor = true {section(meaning.file)}."
     )
     clashes = np.flatnonzero((np.diff(seconds) == 0) & _apart(meaning.channel, values[:-1], values[1:]))
     if len(clashes) and not _is_finer_than_its_stamps(seconds, values, lines):
-        moments = np.cumsum(np.diff(seconds) > 0)[clashes]
-        in_a_row = (np.unique(moments)[2:] - np.unique(moments)[:-2] == 2).any()
-        if in_a_row or not is_few(len(clashes), len(values)):
+        moments: NDArray[np.int64] = np.unique(np.cumsum(np.diff(seconds) > 0)[clashes])
+        three_in_a_row = bool((moments[2:] - moments[:-2] == 2).any())
+        if three_in_a_row or not is_few(len(clashes), len(values)):
             at = clashes[0]
             raise InputError(
                 f"{meaning.file}, lines {lines[at]} and {lines[at + 1]}: {meaning.key!r} is "
@@ -49,7 +51,7 @@ def check_one_sensor(track: FileTrack, span_s: tuple[int, int], notes: Notes) ->
             )
         what = f"{meaning.key!r} has a second, different value at one time, and the first is kept"
         notes.dropped(meaning.file, what, lines[clashes + 1], warn=not track.on_change)
-    if meaning.channel == "co2" and (turn := _first_turn(values)) is not None:
+    if meaning.channel == "co2" and (turn := _first_turn(seconds, values)) is not None:
         shown = ", ".join(f"{value:g}" for value in values[turn : turn + 4])
         raise InputError(
             f"{meaning.file}, line {lines[turn]}: {meaning.key!r} leaps to and fro ({shown}), so the "
@@ -59,7 +61,7 @@ def check_one_sensor(track: FileTrack, span_s: tuple[int, int], notes: Notes) ->
 
 def check_one_node(parts: Sequence[tuple[FileTrack, Readings]], notes: Notes) -> None:
     """Refuse files that give one node's channel different values over the same time."""
-    taken = [(track, Readings(*(array[~np.isnan(part.values)] for array in part))) for track, part in parts]
+    taken = [(track, part.taken) for track, part in parts]
     taken = sorted((pair for pair in taken if len(pair[1].seconds)), key=lambda pair: pair[1].seconds[0])
     if not taken:
         return
@@ -114,7 +116,7 @@ def _is_finer_than_its_stamps(
     return bool(in_order and leaps.mean() <= 1.5 * np.abs(values[per_stamp:] - values[:-per_stamp]).mean())
 
 
-def _first_turn(co2: NDArray[np.float64]) -> int | None:
+def _first_turn(seconds: NDArray[np.int64], co2: NDArray[np.float64]) -> int | None:
     """Where CO₂ starts to leap away and back with every few rows, as no air does."""
     leaps = np.abs(np.diff(co2))
     if (leaps > LEAP_PPM).sum() < MIN_TURNS:
@@ -123,7 +125,15 @@ def _first_turn(co2: NDArray[np.float64]) -> int | None:
     leaps[~(plausible[1:] & plausible[:-1])] = 0
     for sensors in range(2, MOST_SENSORS_IN_TURN + 1):
         leap, back = leaps[sensors - 1 :], np.abs(co2[sensors:] - co2[:-sensors])
-        turns = (leap > LEAP_PPM) & (4 * back < leap)
-        if turns.sum() >= MIN_TURNS and turns.mean() >= 0.5:
-            return int(turns.argmax())
+        turns = np.flatnonzero((leap > LEAP_PPM) & (4 * back < leap))
+        if len(turns) < MIN_TURNS:
+            continue
+        unbroken = np.flatnonzero(turns[LONG_RUN:] - turns[:-LONG_RUN] == LONG_RUN)
+        if len(unbroken):
+            return int(turns[unbroken[0]])
+        # A slower sensor's rows stand out from the other's alone, but unlike glitches they keep a beat.
+        steps_s = np.diff(seconds[turns + 1])
+        on_a_beat = (np.abs(steps_s - np.median(steps_s)) <= 0.2 * steps_s).mean() >= 0.8
+        if len(turns) >= len(leap) * (0.04 if on_a_beat and sensors == 2 else 0.5):
+            return int(turns[0])
     return None

@@ -138,7 +138,8 @@ def _read(source: Source, layout: FileLayout, options: ReadOptions, notes: Notes
 
 
 def _in_named_rooms(tracks: list[FileTrack], sources: list[Source], notes: Notes) -> list[FileTrack]:
-    by_room, moves = defaultdict(list), {}
+    by_room = defaultdict(list)
+    moves: dict[Meaning, str] = {}
     for track in tracks:
         by_room[track.meaning.room].append(track)
     for room, prefix in {source.room: _prefix(source) for source in sources}.items():

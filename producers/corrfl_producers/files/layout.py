@@ -1,5 +1,6 @@
 """The TOML file in which a user corrects what was understood of their files."""
 
+import json
 import tomllib
 from datetime import date, datetime
 from pathlib import Path
@@ -59,6 +60,13 @@ class Layout(_Section):
     rooms: dict[str, RoomLayout] = {}
     files: dict[str, FileLayout] = {}
     """By path below the data folder."""
+
+
+def section(file: str, series: str | None = None) -> str:
+    """Where a file's or a series' settings go, for a refusal to name."""
+    header = f"files.{json.dumps(file, ensure_ascii=False)}"
+    header += "" if series is None else f".series.{json.dumps(series, ensure_ascii=False)}"
+    return f"under [{header}] in {LAYOUT_NAME}"
 
 
 def read_layout(file: Path) -> Layout:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from corrfl_producers.files.cells import Cells, Mask, distinct
+from corrfl_producers.files.layout import section
 from corrfl_producers.vocabulary.states import ABSENT, STATES
 from corrfl_producers.vocabulary.units import UNIT, spelling
 
@@ -67,8 +68,8 @@ def read_numbers(cells: Cells, file_mark: Callable[[], str | None], quantity: st
         if mark is None:
             raise cells.refusal(
                 either_way[places],
-                f'under {cells.name!r} could hold decimals or thousands. Set decimal = "." or "," for this '
-                "file in corrfl.toml.",
+                f'under {cells.name!r} could hold decimals or thousands. Set decimal = "." or "," '
+                f"{section(cells.file)}.",
             )
     values = np.array(
         [_value(n, mark) if n else STATES.get(t.lower(), np.nan) for t, n in zip(texts, digits, strict=True)]

@@ -43,12 +43,14 @@ def _without_chip(heading: Heading, needs_owner: bool) -> Heading:
 
 
 def _without_plain_owners(headings: list[Heading]) -> list[Heading]:
-    """`indoor_co2` and `air_temperature` are one device's, unless that would leave equal rivals."""
-    plain = [heading for heading in headings if heading.is_known and _is_plain(heading.owner)]
+    """`indoor_co2` and `air_temperature` are one device's, unless such words alone tell two sensors apart."""
     equals = defaultdict(set)
-    for heading in plain:
-        equals[heading.channel, heading.channel == "co2" or evidence(heading)[:3]].add(heading.owner)
-    if len({heading.owner for heading in plain}) < 2 or max(map(len, equals.values())) > 1:
+    for heading in headings:
+        if heading.is_known and _is_plain(heading.owner):
+            equals[heading.channel, heading.channel == "co2" or evidence(heading)[:3]].add(heading.owner)
+    owners = set().union(*equals.values())
+    rivalled = {channel for (channel, _), rivals in equals.items() if len(rivals) > 1}
+    if len(owners) < 2 or "co2" in rivalled or (rivalled and "" not in owners):
         return headings
     return [replace(h, owner="") if h.is_known and _is_plain(h.owner) else h for h in headings]
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from corrfl_producers.files.cells import Cells
 from corrfl_producers.files.columns import find_columns
-from corrfl_producers.files.layout import FileLayout, SeriesLayout
+from corrfl_producers.files.layout import FileLayout, SeriesLayout, section
 from corrfl_producers.files.notes import Note, Notes, is_few
 from corrfl_producers.files.numbers import Numbers, read_numbers, refuse_shortened, shown_mark
 from corrfl_producers.files.owners import read_headings
@@ -56,7 +56,7 @@ class TableReader:
         devices = defaultdict(list)
         for series in find_series(self.source, self.times, self.columns, self.export, self.notes):
             devices[series.room, series.device].append(series)
-        tracks = []
+        tracks: list[FileTrack] = []
         for (_, device), its_series in devices.items():
             names = [(series.name, series.unit) for series in its_series]
             headings = read_headings(names, self.export.entities, one_device=bool(device))
@@ -137,8 +137,8 @@ class TableReader:
         if (said.use or heading.channel in units.CONVERSIONS) and not is_few(int(garbled.sum()), good + bad):
             raise cells.refusal(
                 garbled,
-                f"under {cells.name!r} is not a number. Correct it, or set use = false for that series in "
-                f'corrfl.toml: [files."{cells.file}".series."{cells.name}"].',
+                f"under {cells.name!r} is not a number. Correct it, or set use = false "
+                f"{section(cells.file, cells.name)}.",
             )
         if good == 0 or (bad > good and not heading.quantity):
             return "it holds no numbers"
@@ -153,8 +153,8 @@ class TableReader:
         if not units.fits(quantity, stated):
             known = ", ".join(units.CONVERSIONS[quantity])
             raise InputError(
-                f"{cells.file}: {cells.name!r} is in {stated}. Set its unit to one of {known}, or "
-                f'use = false, in corrfl.toml: [files."{cells.file}".series."{cells.name}"].'
+                f"{cells.file}: {cells.name!r} is in {stated}. Set its unit to one of {known}, or set "
+                f"use = false, {section(cells.file, cells.name)}."
             )
         if heading.channel == "pir" and np.nanmin(values) == -1 and np.nanmax(values) <= 0:
             # Building systems written in Visual Basic say True as -1.

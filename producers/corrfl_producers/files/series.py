@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -86,7 +87,7 @@ def _row_groups(
             yield (room, "_".join(filter(None, (device, *marks))), quantity, unit), group
 
 
-def _names(table: Table, at: int, of_quantities: bool) -> object:
+def _names(table: Table, at: int, of_quantities: bool) -> pa.StringArray:
     names = one_spelling(table.columns[at])
     if table.keys[at] != "topic" or of_quantities:
         return names

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from corrfl_producers.files.cells import Cells, distinct, rough_numbers
 from corrfl_producers.files.dates import DATE, SERIAL
-from corrfl_producers.files.layout import FileLayout
+from corrfl_producers.files.layout import FileLayout, section
 from corrfl_producers.files.stamps import TIME_NAME, Stamps, looks_like_time, read_stamps
 from corrfl_producers.files.tables import NotATable, Table
 from corrfl_producers.vocabulary.profiles import Export
@@ -47,7 +47,8 @@ def find_time(table: Table, export: Export, layout: FileLayout) -> list[int]:
         raise table.cells(dates[0]).refusal(table.cells(dates[0]).matching(r"\d"), problem)
     else:
         raise NotATable(
-            f"{table.file} has no column of times among {table.names}. Set time for it in corrfl.toml."
+            f'{table.file} has no column of times among {table.names}. Set time = "COLUMN" '
+            f"{section(table.file)}, or move it out of the folder."
         )
     in_utc = [[at for at in places if UTC_NAME.search(table.names[at])][:1] for places in (dates, clocks)]
     pairs = [in_utc[0] + in_utc[1]] if all(in_utc) else []
@@ -137,7 +138,7 @@ def _counted_days(table: Table, clock: Cells, first_date: date | None) -> pa.Str
         raise clock.refusal(
             clock.matching(r"\d"),
             "is a time of day, and the date is missing. Add a column of dates, or give the first row's: "
-            f'first_date = 2024-03-01 under [files."{table.file}"] in corrfl.toml.',
+            f"first_date = 2024-03-01 {section(table.file)}.",
         )
     if (numbered := table.find("day", "daynumber", "dayno")) is not None:
         numbers = rough_numbers(table.columns[numbered])

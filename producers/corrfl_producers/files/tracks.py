@@ -47,9 +47,7 @@ class FileTrack:
 
     @property
     def readings(self) -> Readings:
-        """Without the rows that have none."""
-        taken = ~np.isnan(self.values)
-        return Readings(self.rows.seconds[taken], self.values[taken])
+        return Readings(self.rows.seconds, self.values).taken
 
     def taken_as(self, **meaning: str) -> Self:
         return replace(self, meaning=replace(self.meaning, **meaning))

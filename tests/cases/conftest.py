@@ -1,0 +1,1 @@
+from tests.producers.conftest import assert_same, read, read_all  # noqa: F401
