@@ -37,11 +37,26 @@ from tests.mqtt.office import Office
             {"co2": 900, "Space °F": 68, "Supply temp": 16, "fan": 3},
             {"air": {"co2": 900, "fan": 3, "supply_temp": 16, "temperature": 20}},
         ),
-        ({"co2": 900, "temp": ["294.15 K"] * 12}, {"air": {"co2": 900, "temperature": 21}}),
+        (
+            {"co2": 900, "temp": ["294.15 K"] * 12, "rh": ["40 %H"] * 12},
+            {"air": {"co2": 900, "humidity": 40, "temperature": 21}},
+        ),
     ],
 )
 def test_columns_give_the_rooms_channels(read, columns, nodes):
     assert firsts(read({"air.csv": wide(columns)})) == nodes
+
+
+def test_a_quantity_in_a_devices_name_is_not_what_it_measures(read):
+    states = {
+        "co2_monitor_co2": 900,
+        "co2_monitor_lamp": 300,
+        "motion_sensor_occupancy": 1,
+        "motion_sensor_contact": 0,
+    }
+    lines = (f"sensor.{name},{state},{at(i + 1)}" for name, state in states.items() for i in range(3))
+    room = read({"history.csv": table("entity_id,state,last_changed", lines)})
+    assert firsts(room) == {"co2_monitor": {"co2": 900}, "motion_sensor": {"pir": 1}}
 
 
 def test_a_sensor_outdoors_is_no_node_of_the_room(read, caplog):

@@ -82,6 +82,7 @@ def test_occupancy_over_one_is_a_head_count():
     "rivals, winners",
     [
         ({"a_co2": [2, 3], "z_co2": [700, 710]}, ["z_co2"]),
+        ({"co2_sensor_loop": [300], "office_co2": [900]}, ["office_co2"]),
         ({"co2": [400], "scd40_co2": [900]}, ["scd40_co2"]),
         ({"CO2 corrected": [610], "CO2 raw": [600]}, ["CO2 corrected"]),
         (

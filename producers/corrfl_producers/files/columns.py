@@ -29,6 +29,8 @@ QUANTITIES = (
 VALUES = ("value", "state", "reading", "val", "measurement")
 UNITS = ("unit", "units", "uom", "unitofmeasurement")
 COUNTERS = re.compile(r"|unnamed\d*|index|idx|(row|entry|record)(id)?|no|nr|seq|sequence|indexlevel\d")
+MAX_TRIED_COLUMNS = 30
+"""A long table has few, so no more are searched for the names of its quantities."""
 TIME_WORDS = {"time", "date", "datetime", "timestamp", "epoch", "unix", "ts", "uptime", "utc"}
 
 
@@ -55,6 +57,9 @@ class _Unclaimed:
     def named(self, *keys: str) -> list[int]:
         return [at for key in dict.fromkeys(keys) for at in self.places if self.table.keys[at] == key]
 
+    def but(self, *keys: str) -> list[int]:
+        return [at for at in self.places if self.table.keys[at] not in keys]
+
     def claim(self, places: list[int]) -> int | None:
         if places:
             self.places.remove(places[0])
@@ -64,11 +69,11 @@ class _Unclaimed:
         return [at for at in places if len(set(self.table.columns[at].unique()[:3].to_pylist()) - {""}) > 1]
 
     def naming_quantities(self, places: list[int]) -> list[int]:
-        names = {at: self.table.columns[at].unique()[:100].to_pylist() for at in places}
-        return [at for at in places if any(read_heading(name[:200]).quantity for name in names[at])]
+        names = {at: self.table.columns[at].unique()[:100].to_pylist() for at in places[:MAX_TRIED_COLUMNS]}
+        return [at for at in names if any(read_heading(name).quantity for name in names[at])]
 
-    def numeric(self) -> list[int]:
-        return [at for at in self.places if np.isfinite(rough_numbers(self.table.columns[at][:100])).any()]
+    def numeric(self, places: list[int]) -> list[int]:
+        return [at for at in places if np.isfinite(rough_numbers(self.table.columns[at][:100])).any()]
 
 
 def find_columns(
@@ -79,14 +84,17 @@ def find_columns(
     places = [at for at, key in enumerate(table.keys) if at not in time and key not in spoken_for]
     free = _Unclaimed(table, [at for at in places if not _is_bookkeeping(table, at)])
     value = _value(free, export)
+    likeliest_device = free.named(*SERIALS, *VAGUE_DEVICES)[:1]
     quantity = None if value is None else _quantity(free, export)
     unit = None if value is None else free.claim(free.named(*export.unit, *UNITS))
     serials = free.named(*SERIALS)
     # A vendor's column of rooms counts only beside that vendor's column of devices.
     its_own = not serials or table.keys[serials[0]] in export.device
     room = free.claim(free.named(*ROOMS, *(export.room if its_own else ())))
-    device = free.claim(serials or free.varying(free.named(*VAGUE_DEVICES)))
-    readings = [at for at in free.places if table.keys[at] not in (*SERIALS, *VAGUE_DEVICES)]
+    # Beside point names, an `id` only numbers the points.
+    vague = [] if [quantity] == likeliest_device else free.named(*VAGUE_DEVICES)
+    device = free.claim(serials or free.varying(vague))
+    readings = free.but(*SERIALS, *VAGUE_DEVICES)
     columns = Columns(readings if value is None else [value], room, device, (), quantity, unit)
     if seconds is not None and columns.readings:
         columns = _divided(table, columns, free.places, export, seconds)
@@ -103,7 +111,7 @@ def _value(free: _Unclaimed, export: Export) -> int | None:
         return None
     if named := free.named(*VALUES):
         return free.claim(named)
-    numeric = [at for at in free.numeric() if at not in free.named(*ROOMS, *SERIALS, *VAGUE_DEVICES)]
+    numeric = free.numeric(free.but(*ROOMS, *SERIALS, *VAGUE_DEVICES))
     if len(numeric) != 1 or read_heading(free.table.names[numeric[0]]).quantity:
         return None
     return (
@@ -120,7 +128,7 @@ def _quantity(free: _Unclaimed, export: Export) -> int | None:
     if len(devices := free.named(*SERIALS, *VAGUE_DEVICES)) > 1:
         usual += [at for at in free.named("name", "sensor") if at != devices[0]]
     # Point names such as office_co2 say both the device and the quantity.
-    others = [at for at in devices + free.places if at not in free.named(*ROOMS, *UNITS)]
+    others = devices + free.but(*ROOMS, *UNITS)
     return free.claim(free.naming_quantities(list(dict.fromkeys(usual + others))) or usual)
 
 
@@ -145,7 +153,14 @@ def _divided(
 def _is_bookkeeping(table: Table, at: int) -> bool:
     """Row numbers and further times, which would be perfect but meaningless features."""
     key, name = table.keys[at], table.names[at]
-    if COUNTERS.fullmatch(key) or key in ("year", "month", "day", "hour", "minute", "second"):
+    if (COUNTERS.fullmatch(key) and name != "%") or key in (
+        "year",
+        "month",
+        "day",
+        "hour",
+        "minute",
+        "second",
+    ):
         return True
     if key == "id":
         return len(table.columns[at].unique()) > max(1, len(table.lines) / 4)

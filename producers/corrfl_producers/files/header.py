@@ -71,7 +71,7 @@ def _is_understood(name: str) -> bool:
 
 
 def _are_names(row: list[str]) -> bool:
-    words = sum(any(map(str.isalpha, cell)) for cell in row)
+    words = sum(any(map(str.isalpha, cell)) or cell == "%" for cell in row)
     # An index that a data frame wrote has no name, so one word can be a whole header.
     return words >= 2 or (words == 1 and len(row) == 2 and not row[0])
 

@@ -47,7 +47,10 @@ def _without_plain_owners(headings: list[Heading]) -> list[Heading]:
     equals = defaultdict(set)
     for heading in headings:
         if heading.is_known and _is_plain(heading.owner):
-            equals[heading.channel, heading.channel == "co2" or evidence(heading)[:3]].add(heading.owner)
+            equals[
+                heading.channel,
+                heading.channel == "co2" or evidence(heading)._replace(unqualified=True, has_unit=True),
+            ].add(heading.owner)
     owners = set().union(*equals.values())
     rivalled = {channel for (channel, _), rivals in equals.items() if len(rivals) > 1}
     if len(owners) < 2 or "co2" in rivalled or (rivalled and "" not in owners):
@@ -81,11 +84,12 @@ def _names_several(headings: list[Heading], leading: set[str]) -> bool:
 
 def _with_owner(heading: Heading, owners: set[str]) -> Heading:
     """Give a name that is no plain quantity to the node whose name it starts with, and read the rest anew."""
-    if heading.is_known:
-        return heading
     for cut in reversed(range(min(len(heading.stem), MAX_NAME_CHARS + 1))):
         if heading.stem[cut] in EDGES and (owner := heading.stem[:cut]) in owners:
             own = read_heading(heading.stem[cut:], heading.unit)
+            # In co2_monitor_power, the only quantity is part of the device's name.
+            if heading.is_known and (own.quantity or not own.stem.strip("0123456789")):
+                break
             channel = slug(own.stem) if own.owner and not own.left_out else own.channel
             return replace(own, channel=channel, owner=owner)
     return heading

@@ -48,10 +48,11 @@ _TRENDS = r"slope|trend|delta|forecast|predicted"
 _RULES = (
     _Rule(DIAGNOSTIC, ("battery", "voltage", "signal")),
     _Rule(HEAD_COUNT, ("people",)),
-    _Rule(GRID_CO2, ("co2", "eco2"), r"grid|electricity|fossil|avoided|saved", rf"{_GRID}|signal"),
+    _Rule(GRID_CO2, ("co2", "eco2"), r"grid|electricity|fossil|avoided|saved", _GRID),
     _Rule(ESTIMATED_CO2, ("eco2",)),
     _Rule(ESTIMATED_CO2, ("co2",), VOC_CHIPS.pattern, VOC_CHIPS.pattern),
-    _Rule(DIAGNOSTIC, None, after=rf"{_HEALTH}|errors?|fault|accuracy|connected|identify|serial|led"),
+    _Rule(DIAGNOSTIC, None, after=rf"{_HEALTH}|errors?|fault|accuracy|connected|identify"),
+    _Rule(DIAGNOSTIC, None, after=r"(?:serial|led|altitude|power|energy|memory|duration|distance|cooldown)$"),
     _Rule(DIAGNOSTIC, ("co2",), r"status", r"status|age|runtime"),
     _Rule(
         SETTING, None, rf"{_SET_POINTS}|limit|alarm|desired", rf"{_SET_POINTS}|{_OPTIONS}|limit|alarm|sp|set"

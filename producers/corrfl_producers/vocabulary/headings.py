@@ -14,6 +14,9 @@ from corrfl_producers.vocabulary.profiles import PROFILES
 from corrfl_producers.vocabulary.units import CONVERSIONS, UNIT, fits, spelling
 from corrfl_producers.vocabulary.words import EDGES, find_quantity, slug, without
 
+MAX_READ_CHARS = 300
+"""A longer text is no name of a quantity."""
+
 
 @dataclass(frozen=True)
 class Heading:
@@ -42,6 +45,8 @@ def _channel_of(quantity: str) -> str:
 @lru_cache(maxsize=4096)
 def read_heading(name: str, unit: str = "") -> Heading:
     """Understand a column's name. `unit` is what is said of it elsewhere, as in a column of units."""
+    if len(name) > MAX_READ_CHARS:
+        return Heading(slug(name) or "unnamed")
     stem, written_unit = _split_unit(_respelled(name))
     unit = spelling(unit) or written_unit
     stem = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", stem).lower().strip(EDGES)

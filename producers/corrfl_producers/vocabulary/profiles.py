@@ -142,7 +142,7 @@ PROFILES = (
         ),
         header=r"name[,;\t](?:tags[,;\t])?time[,;\t]",
     ),
-    Profile("Twomes", exports=(Export(known_by=("id", "source"), room=("id",), device=("source",)),)),
+    Profile("Twomes", exports=(Export(known_by=("id", "source"), room=("id",)),)),
     # Its occupancy was read off photographs.
     Profile(
         "UCI Occupancy Detection", exports=(Export(known_by=("humidityratio",), head_counts=("occupancy",)),)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 UNIT = (
-    r"(?:[°º?]|deg(?:rees)?[ _]?)[cf]|celsius|fahrenheit|kelvin|%[ ]?(?:rh)?|pct|percent|fraction"
+    r"(?:[°º?]|deg(?:rees)?[ _]?)[cf]|celsius|fahrenheit|kelvin|%[ ]?(?:r?h)?|pct|percent|fraction"
     r"|ppmv?|ppb|[hk] ?pa|pa|m?bar|mm ?hg|in ?hg|psi|lux|lx|db[ ]?\(?a?\)?|dbm"
     r"|(?:bq|[μµum]?g)/m\^?[3³]|pci/l|g/kg|k?g ?(?:co2 ?(?:eq?)?)?/[km]wh"
 )
@@ -39,7 +39,7 @@ _SPELLINGS = {
     "°C": r"(°|º|\?|deg(rees)?[ _]?)?c|celsius",
     "°F": r"(°|º|\?|deg(rees)?[ _]?)?f|fahrenheit",
     "K": "k|kelvin",
-    "%": "%[ ]?(rh)?|pct|percent",
+    "%": "%[ ]?(r?h)?|pct|percent",
     "fraction": "0|fraction",
     "ppm": "ppmv?",
     "hPa": "h ?pa|mbar",
