@@ -34,6 +34,9 @@ class Sensor(Stored, twin=sensor.Sensor):
     pause_min: int
     arrival_ppm: float
     witnessed_ppm: float
+    busy_spells: int
+    busy_at: int
+    motion: float
     resting: bool
     restarting: bool
     leapt: bool

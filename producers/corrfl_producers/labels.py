@@ -1,15 +1,17 @@
 """The labels of a room that is read from files. `trust/` holds the rules."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from corrfl_producers.minutes import usual_interval_min
 from corrfl_producers.room import Series
 from corrfl_producers.trust.findings import Finding
 from corrfl_producers.trust.panel import Panel
-from corrfl_producers.trust.rules import Change
+from corrfl_producers.trust.rules import DISAGREE_PPM, Change
 from corrfl_producers.trust.sensor import PLAUSIBLE_PPM, Sensor, Verdict
 from corrfl_schemas.errors import InputError
 
@@ -50,21 +52,18 @@ def label_room(room: str, nodes: Sequence[Series], label: str | None = None) -> 
     While that sensor has failed, the next one's readings stand in.
     """
     sensors = _in_order_of_preference(room, nodes, label)
-    minutes = (
-        sensors[0].minutes if len(sensors) == 1 else np.unique(np.concatenate([s.minutes for s in sensors]))
-    )
-    readings = np.full((len(minutes), len(sensors)), np.nan)
-    for place, sensor in enumerate(sensors):
-        readings[minutes.searchsorted(sensor.minutes), place] = sensor.values[:, 0]
+    motions = [_channel_of(node, "pir") for node in nodes if "pir" in node.channels]
+    clocks = [series.minutes for series in (*sensors, *motions)]
+    in_step = all(np.array_equal(clock, clocks[0]) for clock in clocks[1:])
+    minutes = clocks[0] if in_step else np.unique(np.concatenate(clocks))
+    readings = np.column_stack([_spread(sensor, minutes) for sensor in sensors])
+    before = min(int(sensor.minutes[0]) for sensor in sensors if len(sensor.minutes)) - 1
     # As if each had just spoken, so that a spare does not step in before the first sensor's first reading.
     panel = Panel(
-        [
-            Sensor(s.name, s.interval_min, verdict=Verdict.TRUSTED.value, trusted_at=int(minutes[0]) - 1)
-            for s in sensors
-        ]
+        [Sensor(s.name, s.interval_min, verdict=Verdict.TRUSTED.value, trusted_at=before) for s in sensors]
     )
-    judged = panel.judge(minutes, readings)
-    remarks = _remarks(judged.findings)
+    judged = panel.judge(minutes, readings, [_spread(motion, minutes) for motion in motions])
+    remarks = _remarks(judged.findings, panel)
     for sensor, verdicts in zip(sensors, judged.verdicts.T, strict=True):
         remarks += [
             Remark(sensor.name, reason, count, count > len(sensor.minutes) / 100)
@@ -79,7 +78,7 @@ def label_room(room: str, nodes: Sequence[Series], label: str | None = None) -> 
 
 
 def _in_order_of_preference(room: str, nodes: Sequence[Series], label: str | None) -> list[Series]:
-    sensors = [_co2_of(node) for node in nodes if "co2" in node.channels]
+    sensors = [_channel_of(node, "co2") for node in nodes if "co2" in node.channels]
     if not sensors:
         found = ", ".join(sorted({channel for node in nodes for channel in node.channels})) or "none"
         raise NoLabels(
@@ -96,15 +95,27 @@ def _in_order_of_preference(room: str, nodes: Sequence[Series], label: str | Non
     return sorted(sensors, key=lambda s: (s.name in useless, s.name != label, s.interval_min, s.name))
 
 
-def _co2_of(node: Series) -> Series:
-    co2 = node.values[:, node.channels.index("co2")]
-    minutes = node.minutes[taken := ~np.isnan(co2)]
-    return Series(node.name, ("co2",), minutes, co2[taken, None], usual_interval_min(minutes))
+def _channel_of(node: Series, channel: str) -> Series:
+    values = node.values[:, node.channels.index(channel)]
+    minutes = node.minutes[taken := ~np.isnan(values)]
+    return Series(node.name, (channel,), minutes, values[taken, None], usual_interval_min(minutes))
 
 
-def _remarks(findings: list[Finding]) -> list[Remark]:
+def _spread(series: Series, minutes: NDArray[np.int64]) -> NDArray[np.float64]:
+    if len(series.minutes) == len(minutes):
+        return series.values[:, 0]
+    values = np.full(len(minutes), np.nan)
+    values[minutes.searchsorted(series.minutes)] = series.values[:, 0]
+    return values
+
+
+def _remarks(findings: list[Finding], panel: Panel) -> list[Remark]:
     faults: dict[tuple[str, Change], list[Finding]] = {}
     for finding in findings:
         if finding.change in (Change.STUCK, Change.DISAGREES, Change.DRIFTS):
             faults.setdefault((finding.sensor, finding.change), []).append(finding)
+    # A disagreement is found as it passes a limit. Where it lasts, the whole history tells its size better.
+    for sensor in (s for s in panel.sensors if s.disagrees and abs(s.offset_ppm) > DISAGREE_PPM):
+        last = faults[sensor.name, Change.DISAGREES][-1]
+        faults[sensor.name, Change.DISAGREES] = [replace(last, ppm=sensor.offset_ppm)]
     return [Remark(f.sensor, str(f), 0, True) for same in faults.values() for f in same[:MAX_REMARKS]]

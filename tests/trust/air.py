@@ -19,10 +19,10 @@ def every(interval_min, co2, phase=0):
     return np.where(np.arange(len(co2)) % interval_min == phase, co2, np.nan)
 
 
-def judged(*sensors):
+def judged(*sensors, motions=()):
     """The sensors are named a, b, c."""
     panel = Panel([Sensor(name) for name in "abc"[: len(sensors)]])
-    return panel.judge(np.arange(len(sensors[0])), np.column_stack(sensors).astype(float))
+    return panel.judge(np.arange(len(sensors[0])), np.column_stack(sensors).astype(float), motions)
 
 
 def found(result, change):

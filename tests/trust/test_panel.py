@@ -108,6 +108,16 @@ def test_a_second_sensor_finds_out_one_that_is_stuck_on_its_floor_and_takes_over
     assert np.abs(result.co2 - spare)[stuck_at:].max() < 50
 
 
+def test_people_find_out_a_lone_sensor_that_is_stuck_on_its_floor_but_a_stuck_motion_sensor_does_not():
+    co2 = np.maximum(400, office() - 60)
+    co2[NIGHT:] = 400
+    minutes = np.arange(len(co2))
+    people = np.where((minutes % DAY >= 540) & (minutes % DAY < 1020), minutes % 7 == 0, 0.0)
+    ((_, stuck_at),) = found(judged(co2, motions=[people, np.zeros(len(co2))]), Change.STUCK)
+    assert DAY + 640 < stuck_at < DAY + 720
+    assert not judged(co2, motions=[np.ones(len(co2))]).findings
+
+
 def test_no_offset_is_learned_from_a_sensor_that_never_worked():
     spare = office()[720:]
     result = judged(np.full(len(spare), 400), spare)
@@ -183,9 +193,13 @@ def test_a_minute_at_a_time_gives_what_compiled_blocks_give_so_nothing_rests_on_
         start, sensors = random.integers(600), slice(*sorted(random.choice(4, 2, replace=False)))
         readings[start : start + random.integers(80), sensors] = random.choice([np.nan, 0, 400, 777])
     minutes = np.cumsum(random.choice([1, 1, 1, 2, 30], 600))
+    motion = random.choice([np.nan, 0, 1, 2], 600)
     slow, fast = (Panel([Sensor(name) for name in "abc"], relayed) for _ in range(2))
-    singly = [slow.judge(minutes[n : n + 1], readings[n : n + 1]) for n in range(600)]
-    blocks = [fast.judge(minutes[rows], readings[rows]) for rows in np.split(np.arange(600), [97, 400])]
+    singly = [slow.judge(minutes[n : n + 1], readings[n : n + 1], [motion[n : n + 1]]) for n in range(600)]
+    blocks = [
+        fast.judge(minutes[rows], readings[rows], [motion[rows]])
+        for rows in np.split(np.arange(600), [97, 400])
+    ]
     for part in range(3):
         np.testing.assert_array_equal(*(np.concatenate([j[part] for j in run]) for run in (singly, blocks)))
     assert [f for j in singly for f in j.findings] == [f for j in blocks for f in j.findings]

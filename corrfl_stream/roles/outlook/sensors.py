@@ -55,7 +55,8 @@ class SensorWatch:
         readings[:, 0] = labels
         for place, node in enumerate(seats[1:], 1):
             readings[:, place] = co2.get(node, np.nan)
-        judged = self.panel.judge(np.arange(start, start + len(labels)), readings)
+        motions = [rows[:, names.index("pir")] for names, rows in nodes.values() if "pir" in names]
+        judged = self.panel.judge(np.arange(start, start + len(labels)), readings, motions)
         stuck_rows = []
         for finding in judged.findings:
             if finding.sensor == LABELS and finding.change == Change.STUCK:

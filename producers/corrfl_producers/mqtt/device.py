@@ -214,10 +214,10 @@ class Device:
 
 
 def _co2_limit_min(source: Source, holds: Holds) -> int:
-    """Three of its intervals, or `holds.co2_min` if that is less and still bridges one."""
+    """The greatest age: under three of its intervals, and under `holds.co2_min` if that bridges one."""
     if (overdue_min := source.freshness.overdue_min) is None:
-        return holds.co2_min
-    return min(overdue_min - 1, max(holds.co2_min, min(source.freshness.gaps_min) + 2))
+        return holds.co2_min - 1
+    return min(overdue_min - 1, max(holds.co2_min - 1, min(source.freshness.gaps_min) + 2))
 
 
 def _named(values: list[Value]) -> list[tuple[str, Value]]:

@@ -99,7 +99,7 @@ class RoomDevices:
         """`reaches` tells whether a device's messages could have come through."""
         holds = self.wiring.holds
         values = {t: m.device.close(minute, holds, reaches(t)) for t, m in self.members.items()}
-        co2 = self._label(minute, reaches)
+        co2 = self._label(minute, reaches, [own["pir"] for own in values.values() if "pir" in own])
         stamp, readings = np.array([minute]), []
         for topic, member in self.members.items():
             if own := values[topic]:
@@ -115,7 +115,9 @@ class RoomDevices:
         retired = {order.node for order in out if isinstance(order, RetireOrder)}
         return [*out, *labels, *(block for block in readings if block.node not in retired)]
 
-    def _label(self, minute: int, reaches: Callable[[str], bool]) -> NDArray[np.float64]:
+    def _label(
+        self, minute: int, reaches: Callable[[str], bool], motions: list[float]
+    ) -> NDArray[np.float64]:
         seated = {sensor.name for sensor in self.panel.sensors}
         devices = [
             m.device for m in self.members.values() if "co2" in m.device.chosen or m.device.node in seated
@@ -128,7 +130,7 @@ class RoomDevices:
                 readings[0, place] = source.value
             elif not source or device.online is False or not reaches(device.topic):
                 self.panel.lose(device.node)
-        judged = self.panel.judge(np.array([minute]), readings)
+        judged = self.panel.judge(np.array([minute]), readings, [np.array([motion]) for motion in motions])
         for device, ppm, verdict in zip(devices, readings[0], judged.verdicts[0], strict=True):
             if why := UNTRUSTED.get(Verdict(verdict)):
                 device.refusals["CO₂"] = f"CO₂ reads {ppm:g}, {why}, so it is no label"

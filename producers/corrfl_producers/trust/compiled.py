@@ -26,11 +26,16 @@ def judge_block(
     relayed: bool,
     minutes: NDArray[np.int64],
     readings: NDArray[np.float64],
+    motion: NDArray[np.float64],
     *results: NDArray[np.generic],
 ) -> list[rules.Noted]:
     records = np.array([_numbers(sensor) for sensor in sensors], _RECORD)
     # Copies, so that every caller's arrays are of one type to numba.
-    block = np.array(minutes, np.int64), np.array(readings, np.float64, order="C")
+    block = (
+        np.array(minutes, np.int64),
+        np.array(readings, np.float64, order="C"),
+        np.array(motion, np.float64),
+    )
     noted: list[rules.Noted] = _judge_block(records, relayed, *block, *results)  # type: ignore[arg-type]
     sensors[:] = [Sensor(sensor.name, *row) for sensor, row in zip(sensors, records.tolist(), strict=True)]
     return noted

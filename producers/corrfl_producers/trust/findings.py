@@ -41,7 +41,7 @@ class Finding:
             case Change.MENDED:
                 return f"{self.sensor} moves again, and is trusted"
             case Change.DISAGREES:
-                return f"{self.sensor} reads {by} than {self.other}; check both in outdoor air"
+                return f"{self.sensor} reads about {by} than {self.other}; check both in outdoor air"
             case Change.AGREES:
                 return f"{self.sensor} agrees with {self.other} again"
             case Change.DRIFTS:

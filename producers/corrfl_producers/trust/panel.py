@@ -10,6 +10,7 @@ A verdict rests on the readings up to its own minute, and never on where a block
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -64,16 +65,25 @@ class Panel:
             if sensor.name == name and sensor.verdict == Verdict.TRUSTED:
                 sensor.verdict = Verdict.NONE.value
 
-    def judge(self, minutes: NDArray[np.int64], readings: NDArray[np.float64]) -> Judged:
-        """`minutes` rise, also from call to call. `readings` is (minutes, sensors), NaN where none came."""
+    def judge(
+        self,
+        minutes: NDArray[np.int64],
+        readings: NDArray[np.float64],
+        motions: Sequence[NDArray[np.float64]] = (),
+    ) -> Judged:
+        """`minutes` rise, also from call to call. `readings` is (minutes, sensors), NaN where none came.
+
+        `motions` has the (minutes,) values of each of the room's motion sensors, likewise.
+        """
+        motion = reduce(np.fmax, motions) if motions else np.full(len(minutes), np.nan)
         results = np.full(len(minutes), np.nan), np.full(len(minutes), -1), np.zeros(readings.shape, np.int8)
         if readings.size >= (WORTH_PACKING if "numba" in sys.modules else WORTH_LOADING):
             from corrfl_producers.trust import compiled
 
-            noted = compiled.judge_block(self.sensors, self.relayed, minutes, readings, *results)
+            noted = compiled.judge_block(self.sensors, self.relayed, minutes, readings, motion, *results)
         else:
             noted = rules.judge_block(
-                self.sensors, self.relayed, minutes.tolist(), readings.tolist(), *results
+                self.sensors, self.relayed, minutes.tolist(), readings.tolist(), motion.tolist(), *results
             )
         return Judged(*results, [self._finding(*entry) for entry in noted])
 

@@ -43,6 +43,11 @@ ON_FLOOR_PPM = 10.0
 FLOOR_RISE_PPM_A_MIN = 5 / DAY_MIN
 PAUSE_MEMORY_MIN = 14 * DAY_MIN
 
+SPELL_MIN = 10
+SPELLS = 12
+"""People have been in a room for hours once so many spells have had fresh motion, with no long break."""
+BREAK_MIN = 60
+
 PAIRED_MIN = 30
 """An offset is allowed for once two sensors have been compared for this long."""
 RECENT_MIN = 20
@@ -78,6 +83,7 @@ def judge_block(
     relayed: bool,
     minutes: Sequence[int],
     readings: Sequence[Sequence[float]],
+    motion: Sequence[float],
     co2: NDArray[np.float64],
     sources: NDArray[np.int64],
     verdicts: NDArray[np.int8],
@@ -89,6 +95,8 @@ def judge_block(
         minute = minutes[row]
         for place in places:
             sensor, ppm = sensors[place], readings[row][place]
+            if not math.isnan(motion[row]):
+                count_motion(sensor, minute, motion[row])
             if not math.isnan(ppm):
                 verdicts[row, place] = sensor.verdict = judge(sensor, minute, ppm).value
         origin = trace_relay(sensors, minute) if relayed else -1
@@ -172,7 +180,7 @@ def begin_pause(sensor: Sensor, minute: int, ppm: float) -> None:
     could_be_limit = ppm % 1 == 0 or sensor.low_pause_min >= WARM_UP_MIN
     sensor.resting = lowest and could_be_limit and (gently or ppm >= sensor.floor_ppm - ON_FLOOR_PPM)
     sensor.pause_ppm, sensor.pause_since, sensor.pause_min = ppm, minute, 0
-    sensor.arrival_ppm, sensor.witnessed_ppm, sensor.stuck = step_ppm, 0.0, False
+    sensor.arrival_ppm, sensor.witnessed_ppm, sensor.busy_spells, sensor.stuck = step_ppm, 0.0, 0, False
 
 
 def patience_min(sensor: Sensor) -> float:
@@ -194,9 +202,19 @@ def is_near_floor(sensor: Sensor) -> bool:
 
 
 def is_found_out(sensor: Sensor) -> bool:
-    """Whether another sensor shows that the air has not stood still."""
+    """Whether another sensor, of CO₂ or of motion, shows that the air has not stood still."""
+    if sensor.busy_spells >= SPELLS and sensor.changes >= KNOWN_CHANGES and sensor.grain_ppm < COARSE_PPM:
+        return True
     least_min = max(STUCK_MIN, SILENT_INTERVALS * sensor.interval_min)
     return abs(sensor.witnessed_ppm) > JUMP_PPM and sensor.pause_min >= least_min
+
+
+def count_motion(sensor: Sensor, minute: int, motion: float) -> None:
+    """Only motion that changes counts, as a motion sensor can stick too."""
+    if 0 < motion != sensor.motion and minute - sensor.busy_at >= SPELL_MIN:
+        sensor.busy_spells = sensor.busy_spells + 1 if minute - sensor.busy_at <= BREAK_MIN else 1
+        sensor.busy_at = minute
+    sensor.motion = motion
 
 
 def mind_stuck(sensor: Sensor, minute: int, place: int, origin: int, noted: list[Noted]) -> None:

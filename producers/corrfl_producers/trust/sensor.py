@@ -69,6 +69,10 @@ class Sensor:
     """The step that began it."""
     witnessed_ppm: float = 0.0
     """How far another sensor has moved meanwhile."""
+    busy_spells: int = 0
+    """For how long people have moved in the room meanwhile."""
+    busy_at: int = NEVER
+    motion: float = 0.0
     resting: bool = False
     """On its floor. Many sensors never report less than some value."""
     restarting: bool = False
