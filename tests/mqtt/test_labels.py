@@ -9,8 +9,6 @@ from corrfl_schemas.fields import to_iso
 from tests.mqtt.office import AIR, SPARE, START, Office
 from tests.trust.air import every, office
 
-HUB = "zigbee2mqtt/bridge/state"
-
 
 def test_a_label_goes_out_only_when_the_sensor_really_measured_whatever_its_interval():
     room, minutes = Office(), [0, 1, 2, 3, 4, 14, 24, 34, 54, 55, 56]
@@ -50,7 +48,8 @@ def test_a_sensor_that_reports_on_change_keeps_its_place_through_a_lull():
 def test_zigbee2mqtt_repeats_co2_when_something_else_changes_and_that_is_no_reading(device, labels):
     room = Office(device)
     for minute in range(10):
-        room.say(device, {"co2": 600 + minute // 5, "temperature": 20 + minute / 10})
+        for _ in range(2):  # As where two subscriptions overlap.
+            room.say(device, {"co2": 600 + minute // 5, "temperature": 20 + minute / 10})
         room.wait()
     assert list(room.labels) == labels
     assert all("co2" in reading for reading in room.readings("air"))
@@ -69,6 +68,7 @@ def test_the_cache_that_zigbee2mqtt_sends_as_it_starts_is_no_reading(base, order
     room.sent = []
     for topic, payload in [(hub, {"state": "online"}), (air, {"co2": 1200})][::order]:
         room.say(topic, payload)
+    room.say(air, {"co2": 1200})
     room.say(f"{air}/availability", "online")
     room.wait()
     room.say(air, {"co2": 450})

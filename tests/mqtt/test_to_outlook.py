@@ -11,7 +11,7 @@ from corrfl_stream.roles.outlook.role import OutlookMaker
 from tests.mqtt.office import AIR, PIR, SPARE, START, Office
 from tests.trust.air import office
 
-TRUTH = office(1)[420:900].tolist()
+TRUTH = [ppm + minute / 1000 for minute, ppm in enumerate(office(1)[420:900].tolist())]
 FAULT, MENDED = 240, 400
 
 

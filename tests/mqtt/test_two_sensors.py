@@ -88,6 +88,7 @@ def test_a_counter_is_no_sender_and_a_replaced_device_is_announced():
     assert office.events == [("node_changed", "air", "air: its topic carries the device new, after old")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["rooms", "classrooms"])
 def test_no_real_sensor_is_taken_for_two(shared_data, folder):
     for node in (node for room in load_rooms(shared_data / folder) for node in room.nodes):
@@ -97,3 +98,16 @@ def test_no_real_sensor_is_taken_for_two(shared_data, folder):
             for minute, value in zip(node.minutes.tolist(), column.tolist(), strict=True):
                 mixing.take(minute, value, ())
             assert not mixing.evidence
+
+
+@pytest.mark.parametrize(
+    "said",
+    [{"z": {"co2": 610, "co2_desk": 1100}}, {"z/sensor/co2/state": 610, "z/sensor/desk_co2/state": 1100}],
+)
+def test_a_second_sensor_that_loses_to_a_plainer_name_is_pointed_out(said):
+    office = Office("z")
+    for topic, payload in said.items():
+        office.say(topic, payload)
+    office.wait()
+    assert office.labels == {0: 610}
+    assert re.search(r"desk\w* is left out", office.complaints)

@@ -3,7 +3,9 @@
 from corrfl_producers.mqtt.device import Device
 from corrfl_producers.mqtt.documents import UNDECODED
 from corrfl_producers.mqtt.room import RoomDevices
+from corrfl_producers.mqtt.source import Source
 from corrfl_producers.trust.sensor import NEVER, PLAUSIBLE_PPM
+from corrfl_producers.vocabulary.exclusions import UNKNOWN
 from corrfl_producers.vocabulary.headings import read_heading
 
 MAX_SHOWN = 4
@@ -13,7 +15,7 @@ def complaints(room: RoomDevices) -> list[str]:
     said = []
     for place, topic in enumerate(room.wiring.sensors[room.name]):
         devices = [member.device for member in room.members.values() if member.place == place]
-        if not any(device.chosen for device in devices):
+        if not any(device.channels.chosen for device in devices):
             said.append(f"no reading has come from {topic}{_why_nothing(devices)}")
     faults = [f"{m.device.node}: {fault}" for m in room.members.values() if (fault := co2_fault(m.device))]
     if not room.labelled and not faults:
@@ -22,7 +24,7 @@ def complaints(room: RoomDevices) -> list[str]:
 
 
 def _why_nothing(devices: list[Device]) -> str:
-    left_out = {name: why for device in devices for name, why in device.left_out.items()}
+    left_out = {name: why for device in devices for name, why in device.channels.left_out.items()}
     if UNDECODED in left_out.values() and not any("decoded" in n or "object" in n for n in left_out):
         return f", as {UNDECODED}"
     if left_out:
@@ -36,8 +38,10 @@ def _why_nothing(devices: list[Device]) -> str:
 
 def co2_fault(device: Device) -> str:
     """Why a device that seems to measure CO₂ gives no label, or has a second CO₂ that is not used."""
-    source = device.chosen.get("co2")
-    unused = {name: why for name, why in device.left_out.items() if "co2" in read_heading(name).quantity}
+    source = device.co2
+    unused = {
+        name: why for name, why in device.channels.left_out.items() if "co2" in read_heading(name).quantity
+    }
     if source is None:
         return "; ".join(f"{name} is left out: {why}" for name, why in list(unused.items())[:1])
     if not _is_plausible(source.value):
@@ -48,7 +52,7 @@ def co2_fault(device: Device) -> str:
         )
     if source.freshness.taken_at == NEVER:
         return "its CO₂ has only come retained or with an old stamp, so it may be of any age"
-    spares = [name for name in unused if name in device.sources and _is_second_sensor(device, name)]
+    spares = [name for name in unused if _is_second_sensor(device, name, source)]
     return "" if source.wished else "".join(f"{name} is left out: {unused[name]}" for name in spares[:1])
 
 
@@ -56,10 +60,9 @@ def _is_plausible(ppm: float) -> bool:
     return not (ppm < PLAUSIBLE_PPM[0] or ppm > PLAUSIBLE_PPM[1])
 
 
-def _is_second_sensor(device: Device, name: str) -> bool:
-    source, used = device.sources[name], device.chosen["co2"]
+def _is_second_sensor(device: Device, name: str, used: Source) -> bool:
+    if not (rival := device.channels.sources.get(name)):
+        return device.channels.left_out[name] == UNKNOWN and "." not in name and read_heading(name).is_known
     return (
-        _is_plausible(source.value)
-        and source.value != used.value
-        and source.heading.owner != used.heading.owner
+        _is_plausible(rival.value) and rival.value != used.value and rival.heading.owner != used.heading.owner
     )

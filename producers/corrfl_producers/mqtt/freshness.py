@@ -15,8 +15,10 @@ LONG_SILENCE_MIN = 10
 class Arrival:
     minute: int
     retained: bool = False
+    starting: bool = False
+    """Its hub is down or has just started, and sends what it had stored, perhaps twice."""
     cached: bool = False
-    """Its hub is down or has just started, and sends what it had stored."""
+    """It is the device's first message since."""
     repeating: bool = False
     """Its hub repeats every value in every message, as Zigbee2MQTT does."""
 
@@ -55,7 +57,7 @@ class Freshness:
         if stamp_s is None:
             silence_min = max(LONG_SILENCE_MIN, self.overdue_min or -NEVER)
             woken = arrival.repeating and not changed and arrival.minute - came_at > silence_min
-            return arrival.cached or woken
+            return arrival.cached or woken or (arrival.starting and not changed)
         if stamp_s == before_s:
             return not changed
         lag_min = arrival.minute - stamp_s / 60

@@ -73,8 +73,8 @@ class Gateway:
                 excerpt=payload[:200].decode(errors="replace"),
             )
             self._refusals.setdefault(found[1].device.topic if found else HUB_STATE, letter)
-            if found and not found[1].device.sources:
-                found[1].device.left_out["a message"] = letter.reason
+            if found and not found[1].device.channels.sources:
+                found[1].device.channels.left_out["a message"] = letter.reason
 
     def _find(self, levels: list[str]) -> tuple[RoomDevices, Member] | None:
         fewest = max(1, len(levels) - MAX_LEVELS_BELOW)

@@ -41,9 +41,9 @@ class Hubs:
     def arrival(self, device: str, statement: Statement, retained: bool, minute: int) -> Arrival:
         if statement.subject is not Subject.STATE:
             return Arrival(minute, retained)
-        hub, cached = self.of(device), False
+        hub, starting, cached = self.of(device), False, False
         if hub and not retained and (not hub.online or minute - hub.started_at <= STARTING_MIN):
-            cached = device not in hub.emptied
+            starting, cached = True, device not in hub.emptied
             hub.emptied.add(device)
         signs = "zigbee2mqtt" in device or any(value.path == ("linkquality",) for value in statement.values)
-        return Arrival(minute, retained, cached, repeating=bool(hub) or signs)
+        return Arrival(minute, retained, starting, cached, repeating=bool(hub) or signs)

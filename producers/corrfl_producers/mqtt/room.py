@@ -74,7 +74,9 @@ class RoomDevices:
             if other.device.node == device.node:
                 raise ValueError(f"{other.device.topic} already is the room's node {device.node}; rename one")
         if len(self.members) >= MAX_DEVICES:
-            idle = [m for m in self.members.values() if not m.device.sources or self._is_gone(m, minute)]
+            idle = [
+                m for m in self.members.values() if not m.device.channels.sources or self._is_gone(m, minute)
+            ]
             if not (oldest := min((m for m in idle if m.found), key=_seen_at, default=None)):
                 raise ValueError(f"a room has at most {MAX_DEVICES} devices; list them instead of using *")
             self._forget(oldest, minute)
@@ -105,6 +107,8 @@ class RoomDevices:
             if own := values[topic]:
                 self._note_channels(member, tuple(own))
                 member.sent_at = minute
+            elif member.sent_at == minute - 1 and member.device.online is not False:
+                log.warning("%s: %s has fallen silent", self.name, member.device.node)
             if member.channels or member.device.node in self._enrolled:
                 row = np.array([list(own.values())], np.float64)
                 readings.append(Readings(self.name, member.device.node, tuple(own), stamp, row))
@@ -119,13 +123,11 @@ class RoomDevices:
         self, minute: int, reaches: Callable[[str], bool], motions: list[float]
     ) -> NDArray[np.float64]:
         seated = {sensor.name for sensor in self.panel.sensors}
-        devices = [
-            m.device for m in self.members.values() if "co2" in m.device.chosen or m.device.node in seated
-        ]
+        devices = [m.device for m in self.members.values() if m.device.co2 or m.device.node in seated]
         self.panel.seat([device.node for device in devices])
         readings = np.full((1, len(devices)), np.nan)
         for place, device in enumerate(devices):
-            source = device.chosen.get("co2")
+            source = device.co2
             if source and source.freshness.taken_at == minute:
                 readings[0, place] = source.value
             elif not source or device.online is False or not reaches(device.topic):
@@ -133,7 +135,7 @@ class RoomDevices:
         judged = self.panel.judge(np.array([minute]), readings, [np.array([motion]) for motion in motions])
         for device, ppm, verdict in zip(devices, readings[0], judged.verdicts[0], strict=True):
             if why := UNTRUSTED.get(Verdict(verdict)):
-                device.refusals["CO₂"] = f"CO₂ reads {ppm:g}, {why}, so it is no label"
+                device.channels.refusals["CO₂"] = f"CO₂ reads {ppm:g}, {why}, so it is no label"
         for finding in judged.findings:
             log.warning("%s: %s", self.name, finding)
             # The outlook announces the rest, for senders of every kind. This it cannot see.
@@ -153,21 +155,23 @@ class RoomDevices:
     def _report(self, member: Member, minute: int) -> None:
         device = member.device
         member.reported = {fault: at for fault, at in member.reported.items() if minute - at < REMIND_MIN}
-        refusals = {name: why for name, why in device.refusals.items() if name not in member.reported}
+        refusals = {
+            name: why for name, why in device.channels.refusals.items() if name not in member.reported
+        }
         if refusals and len(member.reported) < MAX_DEVICES:
             reason = f"{device.node}: {'; '.join(refusals.values())}"[:600]
             self._out.append(
                 DeadLetter(topic=device.topic[:200], reason=reason, room=self.name, service="bridge")
             )
             member.reported |= dict.fromkeys(refusals, minute)
-        for change in [change for change in device.changes if change not in member.reported][:1]:
+        for change in [change for change in device.channels.changes if change not in member.reported][:1]:
             log.warning("%s: %s: %s", self.name, device.node, change)
             detail = f"{device.node}: {change}"
             self._out.append(
                 Event(kind="node_changed", room=self.name, node=device.node, time=minute, detail=detail)
             )
             member.reported[change] = minute
-        device.refusals, device.changes = {}, []
+        device.channels.refusals, device.channels.changes = {}, []
 
     def _make_way(self, minute: int) -> None:
         """Devices that a `*` once found are dropped when they are long gone, or their places are needed."""

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from corrfl_producers.mqtt.complaints import co2_fault
 from corrfl_producers.mqtt.device import Device
 from corrfl_producers.mqtt.freshness import Arrival
+from corrfl_producers.mqtt.holds import Holds
 from corrfl_producers.mqtt.naming import Naming
 from corrfl_producers.mqtt.payloads import read_statement
 from corrfl_producers.mqtt.topics import AVAILABILITY, COMPONENTS, CONTROLS, is_of_a_hub, vendor_device
-from corrfl_producers.mqtt.wiring import Holds
 from corrfl_producers.vocabulary.words import OUTDOORS
 from corrfl_schemas.limits import MAX_NAME_CHARS
 
@@ -36,7 +36,7 @@ class Scan:
         try:
             device.take(read_statement(topic[len(own) :].split("/")[1:], payload), Arrival(0), self._naming)
         except ValueError as error:
-            device.left_out["a message"] = str(error)
+            device.channels.left_out["a message"] = str(error)
 
     def toml(self) -> str:
         sensors, others = [], []
@@ -78,8 +78,8 @@ def _device_of(topic: str, payload: bytes) -> str:
 
 
 def _why_not_listed(device: Device) -> str:
-    if not device.sources:
-        return "no reading of a room" if device.left_out else "no values"
+    if not device.channels.sources:
+        return "no reading of a room" if device.channels.left_out else "no values"
     if OUTDOORS.search(device.node.lower()):
         return f"{_channels(device)}, but by its name it is outdoors"
     fits = 0 < len(device.node) <= MAX_NAME_CHARS and len(device.topic) <= 200 and "*" not in device.topic
@@ -93,17 +93,17 @@ def _why_not_listed(device: Device) -> str:
 def _channels(device: Device) -> str:
     shown = [
         f"{channel} {source.value:g}" + ("" if source.name == channel else f" (from {source.name})")
-        for channel, source in sorted(device.chosen.items())
+        for channel, source in sorted(device.channels.chosen.items())
     ]
     return ", ".join(shown) or "no channel until you choose"
 
 
 def _details(device: Device) -> list[str]:
     names: dict[str, list[str]] = {}
-    for name, why in device.left_out.items():
+    for name, why in device.channels.left_out.items():
         names.setdefault(why, []).append(name)
     lines = [f"  left out {', '.join(group)}: {why}" for why, group in names.items()]
-    fault = co2_fault(device) if "co2" in device.chosen else ""
+    fault = co2_fault(device) if device.co2 else ""
     return [_comment(line) for line in (*lines, *([f"  {fault}"] if fault.startswith("CO₂") else []))]
 
 

@@ -3,16 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from corrfl_producers.mqtt.holds import Holds
 from corrfl_producers.mqtt.topics import HUB_STATE, device_topic, possible_hubs
-
-
-@dataclass(frozen=True)
-class Holds:
-    """For how long a silent device's values stand."""
-
-    silent_min: int = 90
-    online_min: int = 7 * 1440
-    co2_min: int = 30
 
 
 @dataclass(frozen=True)
