@@ -86,7 +86,7 @@ def backtest(
 
     check_writable(forecasts, outlook, report, save_state)
     rooms = read_rooms(data, files)
-    orders, threshold = schedule.orders(rooms), ventilation.threshold
+    orders = schedule.orders(rooms)
     from corrfl_stream.offline.backtest import Backtest
     from corrfl_stream.state.warm_start import SavedState
 
@@ -96,12 +96,12 @@ def backtest(
         run = Backtest(rooms, learning, orders, {}, forecasts is not None, ventilation, outlook is not None)
         run.run(progress=lambda share: progress.update(task, completed=share))
         if report:
-            from corrfl_stream.offline.report.document import Report
-            from corrfl_stream.offline.report.study import study
+            from corrfl_stream.offline.report.document import write_report
+            from corrfl_stream.offline.report.next_step import Asked
 
-            task = progress.add_task("Cutting off each group", total=1)
-            studies = study(rooms, learning, threshold, lambda share: progress.update(task, completed=share))
-            report.write_text(Report(studies, learning.horizon, threshold).html(), encoding="utf-8")
+            task = progress.add_task("Writing the report", total=1)
+            asked = Asked(data, report, files, learning, ventilation)
+            write_report(rooms, asked, lambda share: progress.update(task, completed=share))
     if forecasts:
         run.log.write(forecasts)
     if outlook:

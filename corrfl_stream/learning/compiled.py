@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from numba.extending import register_jitable
 
@@ -12,7 +12,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def compiled(function: Function) -> Function:
     """A part of a kernel. It may not allocate, so that numba need not count references to arrays."""
-    return cast(Function, register_jitable(error_model="numpy", _nrt=False)(function))
+    return register_jitable(error_model="numpy", _nrt=False)(function)
 
 
 def checksum(files: Iterable[Path]) -> int:

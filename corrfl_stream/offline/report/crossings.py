@@ -1,68 +1,79 @@
-"""How early an alarm warns that CO₂ will cross a threshold, and how often it misses or is wrong."""
+"""How early a signal warns that CO₂ will cross a threshold, and how often it is wrong."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from corrfl_producers.room import Series
 from corrfl_stream.learning.arrays import Floats, Ints
-from corrfl_stream.roles.core.timing import SILENT_INTERVALS
+from corrfl_stream.learning.warning.policy import Bools
 
 CALM_MIN = 30
 """CO₂ must have been under the threshold this long for a rise to be a new crossing."""
+MOST_LEAD_MIN = 30
+"""An earlier warning counts as this, so that a signal gains nothing by being always on."""
+DUE_MIN = 60
+"""A signal is false if no crossing follows within this time, and counts again after it."""
+CLEARING_MIN = 180
+"""How long a signal may stay on after CO₂ has fallen back, while the air clears."""
+WEEK_MIN = 7 * 1440
 
 
 @dataclass(frozen=True)
-class Warnings:
-    crossings: Ints
-    """The minute of each."""
+class SignalScore:
     lead_min: Ints
-    """For each crossing, how long before it the alarm first went off; 0 for a miss."""
+    """For each crossing, how long the signal had been on without a break; 0 for a miss."""
     false_alarms: Ints
-    """The first minute of each."""
+    """The place of each one's first minute."""
+    weeks: float
+    """Of readings."""
+    on_share: float
 
     @property
     def warned(self) -> int:
         return int(np.count_nonzero(self.lead_min))
 
     @property
-    def median_lead_min(self) -> float | None:
-        """Among the crossings that were warned of."""
-        return float(np.median(self.lead_min[self.lead_min > 0])) if self.warned else None
+    def mean_lead_min(self) -> float:
+        """Over all crossings, the missed ones too."""
+        return float(self.lead_min.mean()) if len(self.lead_min) else 0.0
+
+    @property
+    def false_alarms_per_week(self) -> float:
+        return len(self.false_alarms) / self.weeks
 
 
-def window_min(horizon_min: int) -> int:
-    """An alarm is right if the crossing follows within this time."""
-    return max(CALM_MIN, 2 * horizon_min)
+class Crossings:
+    """Of a room's CO₂ by the minute, which is NaN where it was not measured. Nothing is judged there."""
+
+    def __init__(self, co2: Floats, threshold_ppm: float) -> None:
+        self._known, high = ~np.isnan(co2), co2 >= threshold_ppm
+        self._since_high = _since(high)
+        calm = self._known & (self._since_high >= CALM_MIN)
+        self.places = 1 + np.flatnonzero(high[1:] & calm[:-1])
+        unsettled = np.append(high | ~self._known, True)
+        self._none_due = calm & (_since(unsettled[::-1])[:0:-1] > DUE_MIN)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def score(self, signal: Bools) -> SignalScore:
+        on = signal & self._known
+        on_for_min = _since(np.append(True, ~on))[1:]
+        clearing = (on_for_min >= self._since_high) & (self._since_high <= CLEARING_MIN)
+        wrong, false_alarms, at = np.flatnonzero(on & self._none_due & ~clearing), [], 0
+        while at < len(wrong):
+            false_alarms.append(wrong[at])
+            at = int(wrong.searchsorted(wrong[at] + DUE_MIN))
+        known_min = max(int(self._known.sum()), 1)
+        return SignalScore(
+            np.minimum(on_for_min[self.places - 1], MOST_LEAD_MIN),
+            np.array(false_alarms, np.int64),
+            known_min / WEEK_MIN,
+            int(on.sum()) / known_min,
+        )
 
 
-def judge(labels: Series, threshold_ppm: float, alarms: Ints, horizon_min: int) -> Warnings:
-    """`alarms` are the sorted minutes at which the alarm was on."""
-    minutes, reach_min = labels.minutes, window_min(horizon_min)
-    gap_min = SILENT_INTERVALS * labels.interval_min
-    high = labels.values[:, 0] >= threshold_ppm
-    over = minutes[high]
-    # CO₂ that is high after a gap in the data was not seen to cross.
-    seen = np.diff(minutes, prepend=minutes[0] - gap_min - 1)[high] <= gap_min
-    crossings = over[seen & (_since(over, over - 1) >= CALM_MIN)]
-    # While CO₂ is high, or just was, an alarm tells nothing new.
-    alarms = alarms[_since(over, alarms) >= CALM_MIN]
-    until_alarm = _until(alarms, crossings - reach_min)
-    lead_min = np.maximum(reach_min - until_alarm, 0).astype(np.int64)
-    gaps = minutes[np.diff(minutes, append=minutes[-1] + gap_min + 1) > gap_min]
-    wrong = alarms[
-        (_until(over, alarms) > reach_min) & (_until(gaps, alarms - gap_min) > reach_min + gap_min)
-    ]
-    return Warnings(crossings, lead_min, wrong[_since(wrong, wrong - 1) >= CALM_MIN])
-
-
-def _since(events: Ints, minutes: Ints) -> Floats:
-    """Minutes from the last event at or before each minute; infinite if there is none."""
-    last: Floats = np.append(-np.inf, events)[events.searchsorted(minutes, side="right")]
-    return minutes - last
-
-
-def _until(events: Ints, minutes: Ints) -> Floats:
-    """Minutes to the first event at or after each minute; infinite if there is none."""
-    first: Floats = np.append(events, np.inf)[events.searchsorted(minutes)]
-    return first - minutes
+def _since(happens: Bools) -> Ints:
+    """Minutes since it last happened, 0 where it does, and very many before the first time."""
+    places = np.arange(len(happens))
+    return places - np.maximum.accumulate(np.where(happens, places, -(2**40)))

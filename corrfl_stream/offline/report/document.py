@@ -1,210 +1,129 @@
-"""`backtest --report`: would this help in my rooms? One page, with the answer first."""
+"""`backtest --report`: would this help in my rooms? The sentences are in templates/."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import pandas as pd
 
-from corrfl_schemas.fields import to_iso
-from corrfl_stream.offline.page import download, figure, heading, notice, page, paragraph, table
-from corrfl_stream.offline.report import plots
-from corrfl_stream.offline.report.crossings import CALM_MIN, Warnings, window_min
-from corrfl_stream.offline.report.study import MARGIN_PPM, Study
-
-CLEAR_GAIN = 0.05
-LEAST_GAIN = 0.01
-FELT_PPM = 1.0
-"""A smaller gain is lost in a sensor's last digit."""
-LEAST_DAYS = 2
-MOST_PLOTTED_ROOMS = 20
+from corrfl_producers.room import Room
+from corrfl_stream.offline.page import Figures, render
+from corrfl_stream.offline.report import contest, crossings, plots
+from corrfl_stream.offline.report.next_step import Asked, next_step
+from corrfl_stream.offline.report.study import LEAST_DAYS, Answer, Study, study_rooms
 
 
-@dataclass(frozen=True)
-class Report:
-    studies: Sequence[Study]
-    horizon_min: int
-    threshold_ppm: float
-
-    def html(self) -> str:
-        return page("Would CO₂ forecasts help in these rooms?", self._blocks())
-
-    def _blocks(self) -> Iterator[str]:
-        if any(study.room.simulated for study in self.studies):
-            yield notice("This data is simulated. It says nothing about a real building.")
-        overview = pd.DataFrame(map(self._row, self.studies))
-        if len(self.studies) > 1:
-            counts = Counter(overview["answer"])
-            answers = "; ".join(f"{answer.lower()} in {count}" for answer, count in counts.most_common())
-            yield notice(f"Of {len(overview)} rooms: {answers}.")
-            yield table(overview)
-        for study in self.studies[:MOST_PLOTTED_ROOMS]:
-            yield from self._room(study)
-        if len(self.studies) > MOST_PLOTTED_ROOMS:
-            yield paragraph(
-                f"Only the first {MOST_PLOTTED_ROOMS} rooms are shown. Choose others with --room."
-            )
-        yield from self._method()
-        yield download(overview, "rooms.csv")
-
-    def _row(self, study: Study) -> dict[str, object]:
-        mae, warnings = study.errors.mean(), study.warnings["forecast"]
-        return {
-            "room": study.room.name + " (simulated)" * study.room.simulated,
-            "answer": _answer(study),
-            "forecast error, ppm": mae["forecast"],
-            "last_value error, ppm": mae["last_value"],
-            "crossings": len(warnings.crossings),
-            "warned of": warnings.warned,
-            "false alarms": len(warnings.false_alarms),
-        }
-
-    def _room(self, study: Study) -> Iterator[str]:
-        name = study.room.name
-        if len(self.studies) > 1:
-            yield heading(name)
-        yield notice(f"{name}: {_answer(study).lower()}. {self._accuracy(study)}")
-        if study.errors.empty:
-            return
-        yield paragraph(self._warning(study))
-        yield paragraph(_outage(study))
-        if self.horizon_min < 15:
-            yield paragraph("Run this again with --horizon 30 if your ventilation needs longer to act.")
-        span = " to ".join(to_iso(minute)[:10] for minute in (study.room.start, study.room.end))
-        caption = f"{len(study.errors):,} forecasts from {span}. Each is drawn at the time it is for, in UTC."
-        yield figure(plots.accuracy(study, self.horizon_min), caption)
-        if any(len(w.crossings) or len(w.false_alarms) for w in study.warnings.values()):
-            caption = (
-                f"Crossings of {self.threshold_ppm:,.0f} ppm, and how long before them each alarm went off."
-            )
-            yield figure(plots.crossings(study, self.threshold_ppm), caption)
-            yield table(self._warnings_table(study))
-        if study.costs:
-            yield figure(plots.outages(study), "Errors while each group is cut off. Lower is better.")
-            yield table(_costs_table(study))
-
-    def _accuracy(self, study: Study) -> str:
-        if study.errors.empty:
-            return "No forecast could be checked against a later reading."
-        forecast, last_value = study.errors.mean()[["forecast", "last_value"]]
-        words = (
-            f"Looking {self.horizon_min} minutes ahead, the forecast was off by {forecast:.1f} ppm on "
-            f"average, against {last_value:.1f} ppm for assuming that CO₂ stays as it is (last_value)."
-        )
-        if last_value:
-            gain = 1 - forecast / last_value
-            words += f" That is {abs(gain):.0%} {'less' if gain >= 0 else 'more'} error."
-        if _days(study) < LEAST_DAYS:
-            words += (
-                f" The models spend a day learning, so bring at least {LEAST_DAYS} days, or better a week."
-            )
-        return words
-
-    def _warning(self, study: Study) -> str:
-        ours, lower = study.warnings["forecast"], study.warnings["lower"]
-        level = f"{self.threshold_ppm:,.0f} ppm"
-        if not len(ours.crossings):
-            return (
-                f"Early warning: CO₂ was never seen to rise through {level} (it peaked at "
-                f"{study.room.labels.values.max():,.0f}), and the forecast gave "
-                f"{_count(len(ours.false_alarms), 'false alarm')}. Try another level with --threshold."
-            )
-        return (
-            f"Early warning: CO₂ rose through {level} {_count(len(ours.crossings), 'time')}. The forecast "
-            f"{_record(ours)}. An alarm on the reading itself cannot warn ahead, but one set {MARGIN_PPM} "
-            f"ppm lower, which needs no model, {_record(lower)}."
-        )
-
-    def _warnings_table(self, study: Study) -> pd.DataFrame:
-        names = {
-            "forecast": f"forecast reaches {self.threshold_ppm:,.0f} ppm",
-            "last_value": f"last_value reaches {self.threshold_ppm:,.0f} ppm",
-            "lower": f"last_value reaches {self.threshold_ppm - MARGIN_PPM:,.0f} ppm",
-        }
-        return pd.DataFrame(
-            {
-                "alarm when": names[name],
-                "warned of": warnings.warned,
-                "missed": len(warnings.crossings) - warnings.warned,
-                "median minutes ahead": f"{warnings.median_lead_min:g}" if warnings.warned else "–",
-                "false alarms": len(warnings.false_alarms),
-            }
-            for name, warnings in study.warnings.items()
-        )
-
-    def _method(self) -> Iterator[str]:
-        yield heading("How this was measured")
-        yield paragraph(
-            "The history was played minute by minute through the same code that runs live, starting with no "
-            "knowledge of the room. No forecast saw a later reading, and each was checked only against a "
-            f"reading that was really taken. The answer is yes from {CLEAR_GAIN:.0%} and {FELT_PPM:.0f} ppm "
-            f"less error than last_value, and a little from {LEAST_GAIN:.0%}."
-        )
-        yield paragraph(
-            f"A crossing is a reading at or over the threshold after {CALM_MIN} minutes without one. An "
-            f"alarm warned of it if it went off in the {window_min(self.horizon_min)} minutes before, and "
-            f"was false if no such reading followed in that time. Alarms within {CALM_MIN} minutes of each "
-            "other count once."
-        )
-        yield paragraph(
-            "A group is the sensors that measure the same things. Each group's readings were withheld "
-            "twice, for up to three days, while the room's CO₂ still came through. Its nodes then run a "
-            "model that was rebuilt from the other groups, where they would otherwise keep a frozen one."
-        )
+def write_report(rooms: Sequence[Room], asked: Asked, progress: Callable[[float], None]) -> None:
+    studies = study_rooms(rooms, asked.learning, asked.ventilation, progress)
+    asked.report.write_text(to_html(studies, asked), encoding="utf-8")
 
 
-def _days(study: Study) -> float:
-    return len(study.errors) * study.room.labels.interval_min / 1440
-
-
-def _answer(study: Study) -> str:
-    if _days(study) < LEAST_DAYS:
-        return "Too little data to tell"
-    forecast, last_value = study.errors.mean()[["forecast", "last_value"]]
-    gain_ppm = last_value - forecast
-    if gain_ppm >= max(FELT_PPM, CLEAR_GAIN * last_value):
-        return "Yes"
-    return "A little" if gain_ppm > LEAST_GAIN * last_value else "No"
-
-
-def _record(warnings: Warnings) -> str:
-    lead = (
-        f", typically {_count(warnings.median_lead_min, 'minute')} ahead" if warnings.median_lead_min else ""
-    )
-    missed, wrong = len(warnings.crossings) - warnings.warned, len(warnings.false_alarms)
-    return f"warned of {warnings.warned}{lead}, missed {missed}, and gave {_count(wrong, 'false alarm')}"
-
-
-def _outage(study: Study) -> str:
-    if len(study.room.groups) == 1:
-        return "If sensors fail: all of them measure the same things, so no other group can stand in."
-    if not study.costs:
-        return "If sensors fail: there was too little data to try it."
-    costs = pd.DataFrame(study.costs).T
-    room = costs["room_without"] - costs["room_forecast"]
-    frozen, rebuilt = ((costs[model] - costs["connected"]).mean() for model in ("frozen", "published"))
-    return (
-        f"If sensors fail: the room forecast goes on without any one group. Losing {room.idxmax()} matters "
-        f"most, and changes its error by {room.max():+z.2f} ppm. On the cut-off nodes themselves the error "
-        f"changes by {frozen:+z.2f} ppm with a frozen model, and by {rebuilt:+z.2f} ppm with the rebuilt "
-        f"one, so rebuilding {'helped' if frozen - rebuilt >= 0.01 else 'did not help'} here."
+def to_html(studies: Sequence[Study], asked: Asked) -> str:
+    detailed, figures = [study for study in studies if study.detailed], Figures()
+    for study in detailed:
+        _draw(study, figures)
+    return render(
+        "report/templates/report.html",
+        title=f"Would an early warning of CO₂ help in {'these rooms' if len(studies) > 1 else 'this room'}?",
+        studies=studies,
+        detailed=detailed,
+        answers=Counter(study.answer for study in studies).most_common(),
+        overview=pd.DataFrame(map(_overview_row, studies)).convert_dtypes(),
+        figures=figures,
+        next_step=next_step(studies, asked),
+        horizon_min=asked.learning.horizon,
+        local=_local,
+        rules_table=_rules_table,
+        accuracy_table=_accuracy_table,
+        uplinks_table=_uplinks_table,
+        added=_added,
+        contest=contest,
+        crossings=crossings,
+        least_days=LEAST_DAYS,
     )
 
 
-def _costs_table(study: Study) -> pd.DataFrame:
-    groups = study.room.groups
+def _draw(study: Study, figures: Figures) -> None:
+    name = study.room.name
+    if study.days:
+        caption = f"CO₂ in {name}, and above it how the early warning did."
+        figures.add(f"history/{name}", caption, plots.history(study))
+    if study.contest.has_enough:
+        caption = (
+            "Each rule over its settings. Higher and further left is better. The dots are the table's rows."
+        )
+        figures.add(f"trade/{name}", caption, plots.trade(study))
+    if study.sensor_loss:
+        day = max(
+            (day for day in study.sensor_loss.days if day["truth"].count()), key=lambda d: d["truth"].max()
+        )
+        caption = f"Of the days without CO₂ readings, the stuffiest, from {_local(study, day.index[0])}."
+        figures.add(f"loss/{name}", caption, plots.sensor_loss(study, day))
+
+
+def _local(study: Study, minute: int) -> str:
+    time = datetime.fromtimestamp(int(minute) * 60, ZoneInfo(study.zone or "UTC"))
+    return f"{time.day} {time:%B %Y, %H:%M}"
+
+
+def _overview_row(study: Study) -> dict[str, object]:
+    ours, plain, sensors = study.contest.warning.score, study.contest.threshold, study.sensors
+    troubles = {"stuck": sensors.stuck, "ends early": sensors.early_min, "begins late": sensors.late_min}
+    crossed = len(study.contest.crossings) > 0
+    return {
+        "room": study.room.name + " (simulated)" * study.room.simulated,
+        "CO₂ sensor": ", ".join(trouble for trouble, has in troubles.items() if has) or "fine",
+        "answer": study.answer.value + f", at {plain.value:,.0f} ppm" * (study.answer is Answer.THRESHOLD),
+        "crossings": len(study.contest.crossings),
+        "warning, minutes": round(ours.mean_lead_min) if crossed else None,
+        "plain threshold, minutes": round(plain.score.mean_lead_min) if crossed else None,
+        "false alarms": len(ours.false_alarms),
+    }
+
+
+def _rules_table(study: Study) -> pd.DataFrame:
+    held = study.contest
     return pd.DataFrame(
         {
-            "group cut off": group,
-            "measures": ", ".join(groups[group][0].channels),
-            "nodes": ", ".join(node.name for node in groups[group]),
-            "added error, room forecast": f"{cost['room_without'] - cost['room_forecast']:+z.2f} ppm",
-            "its nodes, frozen": f"{cost['frozen'] - cost['connected']:+z.2f} ppm",
-            "its nodes, rebuilt": f"{cost['published'] - cost['connected']:+z.2f} ppm",
+            "rule": name,
+            "warned of": f"{score.warned} of {len(held.crossings)}",
+            "mean warning": f"{score.mean_lead_min:.1f} min",
+            "false alarms": f"{len(score.false_alarms):,} ({score.false_alarms_per_week:.1f} a week)",
+            "time on": f"{score.on_share:.1%}",
         }
-        for group, cost in study.costs.items()
+        for name, score in (
+            (f"Early warning, at a risk of {held.warning.value:g}", held.warning.score),
+            (f"Plain threshold, at {held.threshold.value:,.0f} ppm", held.threshold.score),
+            (f"Trend rule, at {held.trend.value:,.0f} ppm", held.trend.score),
+        )
     )
 
 
-def _count(number: float, thing: str) -> str:
-    return f"{number:g} {thing}{'s' * (number != 1)}"
+def _accuracy_table(study: Study) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "ahead": f"{accuracy.ahead_min} min",
+            "forecast's error": f"{accuracy.mae_ppm:,.1f} ppm",
+            "last value's error": f"{accuracy.last_value_ppm:,.1f} ppm",
+            "in the band": f"{accuracy.in_band:.0%}",
+        }
+        for accuracy in study.accuracies
+    )
+
+
+def _uplinks_table(study: Study) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "cut off": ", ".join(loss.devices),
+            "measures": ", ".join(loss.channels).replace("co2", "CO₂"),
+            "room forecast": _added(loss.room_ppm),
+            "own forecasts, frozen": _added(loss.frozen_ppm),
+            "own forecasts, rebuilt": _added(loss.rebuilt_ppm),
+        }
+        for loss in study.uplink_losses
+    )
+
+
+def _added(ppm: float) -> str:
+    return f"{ppm:+z.2f} ppm".replace("-", "−")

@@ -1,8 +1,9 @@
-"""The measurements behind `backtest --report`: the room forecast with all sensors, and without each group."""
+"""The measurements behind `backtest --report`, and the answer that they give for each room."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,118 +11,144 @@ import pandas as pd
 from corrfl_producers.room import Room
 from corrfl_schemas.blocks import RoomForecasts
 from corrfl_schemas.control import OutageOrder
-from corrfl_schemas.messages import Message
+from corrfl_stream.learning.arrays import Floats
 from corrfl_stream.learning.forecast.features import valid_labels
-from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.learning.warning.policy import Policy
 from corrfl_stream.offline.backtest import Backtest
-from corrfl_stream.offline.report.crossings import Warnings, judge
+from corrfl_stream.offline.outlooks import outlook_of
+from corrfl_stream.offline.report import uplink_loss
+from corrfl_stream.offline.report.accuracy import Accuracy, accuracies, readings_at
+from corrfl_stream.offline.report.contest import LEAST_CROSSINGS, Contest, hold_contest, measured_ppm
+from corrfl_stream.offline.report.crossings import Crossings
+from corrfl_stream.offline.report.sensor_loss import SensorLoss, lose_sensor
+from corrfl_stream.offline.report.sensors import Sensors, sensors_of
+from corrfl_stream.offline.report.uplink_loss import UplinkLoss
 from corrfl_stream.settings.learning import Learning
+from corrfl_stream.settings.outlook import Ventilation
 
-OUTAGE_STARTS = (0.3, 0.7)
-OUTAGE_SHARE = 0.2
-"""Both are shares of a room's labels, not of its span, so that no outage falls into a gap in the data."""
-LONGEST_OUTAGE_MIN = 3 * 1440
-MARGIN_PPM = 50
-"""How much lower the plain alarm is set that the forecast is held against."""
-NODE_MODELS = ("connected", "published", "frozen", "last_value")
+LEAST_DAYS = 2
+ALWAYS_SHARE = 0.9
+MOST_DETAILED = 25
+OTHER_THRESHOLDS_PPM = range(600, 2001, 100)
+
+
+class Answer(Enum):
+    WARNING = "Yes, use the early warning"
+    THRESHOLD = "A plain threshold does as well"
+    TREND = "A trend rule does as well"
+    FEW = "Too few crossings to tell"
+    NEVER = "Never reached the threshold"
+    ALWAYS = "Always over the threshold"
+    SHORT = "Too little data to tell"
+    STUCK = "The CO₂ sensor is stuck"
 
 
 @dataclass
 class Study:
     room: Room
-    minutes: pd.DataFrame
-    """By the minute it was made: `forecast`, `last_value`, and the `truth` one horizon later or NaN."""
-    warnings: dict[str, Warnings]
-    """Of the `forecast`, of `last_value`, and of last_value with the alarm set `lower`."""
-    costs: dict[str, dict[str, float]] = field(default_factory=dict)
-    """By group, MAE in ppm during its outages: of the room forecast, and of its own nodes by model."""
+    zone: str | None
+    policy: Policy
+    sensors: Sensors
+    co2: Floats
+    """By the minute from the room's start; NaN where it was not measured."""
+    contest: Contest
+    accuracies: list[Accuracy]
+    detailed: bool = False
+    """Whether it has a section of its own, and so the figures below."""
+    room_forecast: tuple[float, float] | None = None
+    """Its error at the horizon, and that of the last value."""
+    sensor_loss: SensorLoss | None = None
+    uplink_losses: list[UplinkLoss] = field(default_factory=list)
+    """The one that costs the room forecast most comes first."""
 
     @property
-    def errors(self) -> pd.DataFrame:
-        return _errors(self.minutes)
+    def days(self) -> float:
+        """Of readings."""
+        return int(np.isfinite(self.co2).sum()) / 1440
+
+    @property
+    def range_ppm(self) -> tuple[float, float]:
+        return float(self.room.labels.values.min()), float(self.room.labels.values.max())
+
+    @property
+    def over_share(self) -> float:
+        return float(np.mean(self.room.labels.values >= self.policy.threshold_ppm))
+
+    @property
+    def answer(self) -> Answer:
+        stuck_for_good = any(s.sensor == self.sensors.followed and s.end is None for s in self.sensors.stuck)
+        if stuck_for_good and (self.days < LEAST_DAYS or self.range_ppm[0] == self.range_ppm[1]):
+            return Answer.STUCK
+        if self.over_share >= ALWAYS_SHARE:
+            return Answer.ALWAYS
+        if self.days < LEAST_DAYS:
+            return Answer.SHORT
+        if not self.over_share:
+            return Answer.NEVER
+        return Answer[self.contest.winner.upper()] if self.contest.has_enough else Answer.FEW
+
+    @property
+    def higher_sensor(self) -> str | None:
+        """Another that reached the threshold, where the one followed never did."""
+        highest = self.sensors.others[:1]
+        if not self.over_share and highest and highest[0].peak_ppm >= self.policy.threshold_ppm:
+            return highest[0].name
+        return None
+
+    def other_threshold_ppm(self) -> int | None:
+        """The nearest round level that was crossed often enough for a verdict."""
+        nearest = sorted(OTHER_THRESHOLDS_PPM, key=lambda ppm: abs(ppm - self.policy.threshold_ppm))
+        return next((ppm for ppm in nearest if len(Crossings(self.co2, ppm)) >= LEAST_CROSSINGS), None)
 
 
-def study(
-    rooms: Sequence[Room], learning: Learning, threshold_ppm: float, progress: Callable[[float], None]
+def study_warnings(room: Room, ventilation: Ventilation) -> Study:
+    choices = ventilation.choices([room]).of(room.name)
+    outlooks, _ = outlook_of(room, ventilation)
+    co2 = measured_ppm(outlooks)
+    contest = hold_contest(co2, outlooks.risk, choices.policy)
+    scores = accuracies(outlooks, room.labels)
+    return Study(room, choices.zone, choices.policy, sensors_of(room), co2, contest, scores)
+
+
+def study_rooms(
+    rooms: Sequence[Room], learning: Learning, ventilation: Ventilation, progress: Callable[[float], None]
 ) -> list[Study]:
-    groups = sorted({name for room in rooms if len(room.groups) > 1 for name in room.groups})
-    recipe, studies = learning.recipe, {}
-    for done, group in enumerate([None, *groups]):
-        affected = [room for room in rooms if not group or (group in room.groups and len(room.groups) > 1)]
-        orders = [order for room in affected for order in _orders(room, group)] if group else []
-        heard = _Heard()
-        run = Backtest(affected, learning, orders, keep_forecasts=False)
-        run.run(heard.note, lambda share: progress((done + share) / (len(groups) + 1)))  # noqa: B023
-        for room in affected:
-            minutes = _scored(room, heard.forecast(room.name), recipe)
-            if not group:
-                warnings = _warnings(room, minutes, threshold_ppm, recipe.horizon_min)
-                studies[room.name] = Study(room, minutes, warnings)
-            elif cost := _cost(studies[room.name], minutes, group, run):
-                studies[room.name].costs[group] = cost
-    return list(studies.values())
+    """In a large building, only the rooms with the most crossings are studied in detail."""
+    ventilation, studies = ventilation.for_rooms(rooms), []
+    steps = len(rooms) + 9 * min(len(rooms), MOST_DETAILED)
+    for room in rooms:
+        studies.append(study_warnings(room, ventilation))
+        progress(len(studies) / steps)
+    busiest = sorted(studies, key=lambda study: -len(study.contest.crossings))[:MOST_DETAILED]
+    for done, study in enumerate(busiest, 1):
+        study.detailed = True
+        if study.answer is not Answer.STUCK:
+            study.sensor_loss = lose_sensor(study.room, ventilation, study.policy.threshold_ppm)
+            _lose_uplinks(study, learning)
+        progress((len(rooms) + 9 * done) / steps)
+    return studies
 
 
-class _Heard:
-    def __init__(self) -> None:
-        self._blocks: dict[str, list[RoomForecasts]] = defaultdict(list)
-
-    def note(self, message: Message) -> None:
-        if isinstance(message, RoomForecasts):
-            self._blocks[message.room].append(message)
-
-    def forecast(self, room: str) -> "pd.Series[float]":
-        parts = [pd.Series(block.co2, block.minutes) for block in self._blocks[room]]
-        return pd.concat(parts) if parts else pd.Series(np.empty(0), np.empty(0, np.int64))
-
-
-def _orders(room: Room, group: str) -> list[OutageOrder]:
-    minutes = room.labels.minutes
-    count = min(int(len(minutes) * OUTAGE_SHARE), LONGEST_OUTAGE_MIN // room.labels.interval_min)
-    firsts = [int(len(minutes) * share) for share in OUTAGE_STARTS]
-    return [
-        OutageOrder(room=room.name, group=group, start=int(minutes[first]), end=int(minutes[first + count]))
-        for first in firsts
-    ]
+def _lose_uplinks(study: Study, learning: Learning) -> None:
+    room = study.room
+    errors, summary = _replay(room, learning, [])
+    if (scores := summary.get("room_forecast")) and scores["forecasts"]:
+        study.room_forecast = scores["mae"], scores["last_value"]
+    for group in room.groups if len(room.groups) > 1 and study.days >= LEAST_DAYS else ():
+        without, summary = _replay(room, learning, uplink_loss.orders(room, group))
+        if loss := uplink_loss.cost(room, group, errors, without, summary["outages"]):
+            study.uplink_losses.append(loss)
+    study.uplink_losses.sort(key=lambda loss: -loss.room_ppm)
 
 
-def _scored(room: Room, forecast: "pd.Series[float]", recipe: Recipe) -> pd.DataFrame:
-    labels = pd.Series(valid_labels(recipe, room.labels.values[:, 0]), room.labels.minutes).dropna()
-    made = forecast.index
-    return forecast.to_frame("forecast").assign(
-        last_value=labels.reindex(made, method="ffill"),
-        truth=labels.reindex(made + recipe.horizon_min).to_numpy(),
-    )
-
-
-def _errors(minutes: pd.DataFrame) -> pd.DataFrame:
-    """Absolute, in ppm, on the minutes that every column can be scored on."""
-    return minutes.drop(columns="truth").sub(minutes["truth"], axis=0).abs().dropna()
-
-
-def _warnings(
-    room: Room, minutes: pd.DataFrame, threshold_ppm: float, horizon_min: int
-) -> dict[str, Warnings]:
-    alarms = {
-        "forecast": minutes["forecast"] >= threshold_ppm,
-        "last_value": minutes["last_value"] >= threshold_ppm,
-        "lower": minutes["last_value"] >= threshold_ppm - MARGIN_PPM,
-    }
-    return {
-        name: judge(room.labels, threshold_ppm, minutes.index[on].to_numpy(np.int64), horizon_min)
-        for name, on in alarms.items()
-    }
-
-
-def _cost(whole: Study, minutes: pd.DataFrame, group: str, run: Backtest) -> dict[str, float]:
-    """Empty if the group had nothing to lose at those times."""
-    outages = [o for o in run.summary["rooms"][whole.room.name]["outages"] if o["group"] == group]
-    errors = _errors(whole.minutes.assign(without=minutes["forecast"]))
-    during = np.zeros(len(errors), bool)
-    for order in (order for order in run.orders if order.room == whole.room.name):
-        during |= (errors.index >= order.start) & (errors.index < order.end)
-    if not outages or not during.any():
-        return {}
-    counts = [outage["forecasts"] for outage in outages]
-    nodes = {m: float(np.average([o["mae"][m] for o in outages], weights=counts)) for m in NODE_MODELS}
-    return nodes | {f"room_{name}": float(mae) for name, mae in errors[during].mean().items()}
+def _replay(
+    room: Room, learning: Learning, orders: list[OutageOrder]
+) -> tuple["pd.Series[float]", dict[str, Any]]:
+    """The room forecast's absolute errors by the minute at which it was made, and the room's summary."""
+    blocks: list[RoomForecasts] = []
+    run = Backtest([room], learning, orders, keep_forecasts=False, keep_outlooks=False)
+    run.run(lambda message: blocks.append(message) if isinstance(message, RoomForecasts) else None)
+    minutes = np.concatenate([np.empty(0, np.int64), *(block.minutes for block in blocks)])
+    forecasts = np.concatenate([np.empty(0), *(block.co2 for block in blocks)])
+    truth = valid_labels(learning.recipe, readings_at(room.labels, minutes + learning.recipe.horizon_min))
+    return pd.Series(np.abs(forecasts - truth), minutes), run.summary["rooms"].get(room.name, {})

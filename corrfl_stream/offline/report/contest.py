@@ -1,0 +1,114 @@
+"""`ventilate` against the two rules that need no model, each at no more false alarms than it gave."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from corrfl_schemas.outlook import BASES, Outlooks
+from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.learning.warning.policy import Policy, Switch
+from corrfl_stream.offline.report.crossings import Crossings, SignalScore
+
+HYSTERESIS_PPM = 50
+LEVEL_STEP_PPM = 10
+TREND_MIN = 15
+TREND_ABOVE_PPM = 400
+"""How far over the threshold the trend rule's level may be set. Noise makes it jumpy, so it may need that."""
+RISKS = (0.8, 0.6, 0.5, 0.4, 0.3, 0.2, 0.15, 0.1, 0.07, 0.05, 0.03, 0.02)
+LEAST_CROSSINGS = 10
+CLEAR_GAIN_MIN = 1.0
+
+Winner = Literal["warning", "threshold", "trend"]
+
+
+@dataclass(frozen=True)
+class Setting:
+    value: float
+    """A risk, or a level in ppm."""
+    score: SignalScore
+
+
+@dataclass(frozen=True)
+class Contest:
+    crossings: Crossings
+    warning: Setting
+    threshold: Setting
+    trend: Setting
+    sweeps: dict[Winner, list[Setting]]
+    """Each rule from its latest setting to one with many more false alarms than `warning`."""
+
+    @property
+    def has_enough(self) -> bool:
+        return len(self.crossings) >= LEAST_CROSSINGS
+
+    def gain_min(self, other: Setting) -> float:
+        return self.warning.score.mean_lead_min - other.score.mean_lead_min
+
+    @property
+    def winner(self) -> Winner:
+        """The simplest rule that `ventilate` does not clearly beat. Ask only where it `has_enough`."""
+        if not _clearly_earlier(self.warning.score, self.threshold.score):
+            return "threshold"
+        return "warning" if _clearly_earlier(self.warning.score, self.trend.score) else "trend"
+
+
+def measured_ppm(outlooks: Outlooks) -> Floats:
+    return np.where(outlooks.basis == BASES.index("measured"), outlooks.ahead[:, 0, 0], np.nan)
+
+
+def projected_ppm(co2: Floats) -> Floats:
+    """The trend rule: the level plus twice the last 15 minutes' rise, if it rose."""
+    rise = np.zeros(len(co2))
+    rise[TREND_MIN:] = np.fmax(co2[TREND_MIN:] - co2[:-TREND_MIN], 0)
+    return co2 + 2 * rise
+
+
+def hold_contest(co2: Floats, risk: Floats, policy: Policy) -> Contest:
+    """Both are by the minute. The CO₂ is NaN where it was not measured, and there every rule is off."""
+    crossings, known = Crossings(co2, policy.threshold_ppm), ~np.isnan(co2)
+    high = co2 >= policy.threshold_ppm
+
+    def on_risk(at: float) -> Setting:
+        known_ppm, known_risk = np.where(known, co2, 0), np.where(known, risk, 0)
+        signal = Switch().advance(0, known_ppm, known_risk, replace(policy, ventilate_risk=at))
+        return Setting(at, crossings.score(signal))
+
+    def on_level(ppm: Floats, above_ppm: int) -> Iterator[Setting]:
+        for level in range(int(policy.threshold_ppm) + above_ppm, 0, -LEVEL_STEP_PPM):
+            signal = Switch().follow(0, high, ppm >= level, ~(ppm >= level - HYSTERESIS_PPM), policy)
+            yield Setting(level, crossings.score(signal))
+
+    ours = on_risk(policy.ventilate_risk)
+    allowed = len(ours.score.false_alarms)
+    sweeps: dict[Winner, list[Setting]] = {
+        "warning": _until_hopeless(map(on_risk, RISKS), allowed),
+        "threshold": _until_hopeless(on_level(co2, 0), allowed),
+        "trend": _until_hopeless(on_level(projected_ppm(co2), TREND_ABOVE_PPM), allowed),
+    }
+    return Contest(
+        crossings, ours, _best(sweeps["threshold"], allowed), _best(sweeps["trend"], allowed), sweeps
+    )
+
+
+def _until_hopeless(settings: Iterable[Setting], allowed: int) -> list[Setting]:
+    tried = []
+    for setting in settings:
+        tried.append(setting)
+        if len(setting.score.false_alarms) > 3 * allowed + 10 or setting.score.on_share == 1:
+            break
+    return tried
+
+
+def _best(settings: list[Setting], allowed: int) -> Setting:
+    """Chosen with hindsight, which favours the plain rules. If none keeps within it, the nearest."""
+    allowed = max(allowed, min(len(setting.score.false_alarms) for setting in settings))
+    within = (setting for setting in settings if len(setting.score.false_alarms) <= allowed)
+    return max(within, key=lambda setting: (setting.score.mean_lead_min, -len(setting.score.false_alarms)))
+
+
+def _clearly_earlier(ours: SignalScore, other: SignalScore) -> bool:
+    """By a minute a crossing, and by more than the standard error of that."""
+    gains_min = ours.lead_min - other.lead_min
+    return bool(gains_min.mean() >= max(CLEAR_GAIN_MIN, gains_min.std(ddof=1) / np.sqrt(len(gains_min))))

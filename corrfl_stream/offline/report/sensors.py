@@ -1,0 +1,91 @@
+"""What a room's CO₂ sensors did, and whatever about them limits what the report can say."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from corrfl_producers.labels import label_room
+from corrfl_producers.room import Room, Series
+from corrfl_producers.trust.findings import Finding
+from corrfl_producers.trust.rules import Change
+from corrfl_producers.trust.sensor import PLAUSIBLE_PPM
+
+LONG_SILENCE_MIN = 6 * 60
+"""A CO₂ sensor that misses less of the other devices' time is not remarked on."""
+
+
+@dataclass(frozen=True)
+class OtherSensor:
+    name: str
+    peak_ppm: float
+
+
+@dataclass(frozen=True)
+class Stuck:
+    sensor: str
+    ppm: float
+    start: int
+    end: int | None
+    """None if it never moved again."""
+
+
+@dataclass(frozen=True)
+class Sensors:
+    followed: str
+    others: list[OtherSensor]
+    """The highest first."""
+    first: int
+    last: int
+    """The minutes of the first and the last trusted reading."""
+    late_min: int
+    early_min: int
+    """By how much the CO₂ readings begin after, and end before, all others. 0 unless that is long."""
+    stuck: list[Stuck]
+
+    @property
+    def troubled(self) -> bool:
+        return bool(self.late_min or self.early_min or self.stuck)
+
+
+def sensors_of(room: Room) -> Sensors:
+    labels = room.labels
+    sensors = {node.name: _plausible(node) for node in room.nodes if "co2" in node.channels}
+    sensors = {name: sensor for name, sensor in sensors.items() if len(sensor.minutes)}
+    stuck = _stuck(label_room(room.name, room.nodes, labels.name).findings) if sensors else []
+    first, last = int(labels.minutes[0]), int(labels.minutes[-1])
+    if not stuck and last - first >= LONG_SILENCE_MIN and np.ptp(labels.values) == 0:
+        # Live, this cannot be told from a sensor that rests on its floor. With hindsight it can.
+        stuck = [Stuck(labels.name, float(labels.values[0, 0]), first, None)]
+    others = [OtherSensor(name, float(s.values.max())) for name, s in sensors.items() if name != labels.name]
+    heard = [sensor.minutes for sensor in (labels, *sensors.values())]
+    long_min = max(LONG_SILENCE_MIN, 3 * labels.interval_min)
+    late_min, early_min = min(m[0] for m in heard) - room.start, room.end - 1 - max(m[-1] for m in heard)
+    return Sensors(
+        labels.name,
+        sorted(others, key=lambda other: -other.peak_ppm),
+        first,
+        last,
+        int(late_min) if late_min >= long_min else 0,
+        int(early_min) if early_min >= long_min else 0,
+        stuck,
+    )
+
+
+def _plausible(node: Series) -> Series:
+    co2 = node.values[:, node.channels.index("co2")]
+    kept = (co2 >= PLAUSIBLE_PPM[0]) & (co2 <= PLAUSIBLE_PPM[1])
+    return Series(node.name, ("co2",), node.minutes[kept], co2[kept, None])
+
+
+def _stuck(findings: list[Finding]) -> list[Stuck]:
+    mended = [finding for finding in findings if finding.change == Change.MENDED]
+    return [
+        Stuck(
+            found.sensor,
+            found.ppm,
+            found.since,
+            next((f.minute for f in mended if f.sensor == found.sensor and f.minute > found.minute), None),
+        )
+        for found in findings
+        if found.change == Change.STUCK
+    ]

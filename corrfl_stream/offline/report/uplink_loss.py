@@ -1,0 +1,67 @@
+"""What the loss of some devices' uplink costs while the room's CO₂ still comes through: the paper's case."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from corrfl_producers.room import Room
+from corrfl_schemas.control import OutageOrder
+
+STARTS = (0.3, 0.7)
+SHARE = 0.2
+"""Both are shares of a room's readings, not of its span, so that no outage falls into a gap in the data."""
+LONGEST_MIN = 3 * 1440
+
+
+@dataclass(frozen=True)
+class UplinkLoss:
+    """Each figure is the error that the loss added, in ppm."""
+
+    devices: tuple[str, ...]
+    channels: tuple[str, ...]
+    room_ppm: float
+    """To the room forecast."""
+    frozen_ppm: float
+    rebuilt_ppm: float
+    """To the cut-off devices' own forecasts, with the model that they had and with a rebuilt one."""
+
+
+def orders(room: Room, group: str) -> list[OutageOrder]:
+    minutes = room.labels.minutes
+    count = min(int(len(minutes) * SHARE), LONGEST_MIN // room.labels.interval_min)
+    firsts = [int(len(minutes) * share) for share in STARTS]
+    return [
+        OutageOrder(room=room.name, group=group, start=int(minutes[first]), end=int(minutes[first + count]))
+        for first in firsts
+        if count
+    ]
+
+
+def cost(
+    room: Room,
+    group: str,
+    errors: "pd.Series[float]",
+    without: "pd.Series[float]",
+    outages: list[dict[str, Any]],
+) -> UplinkLoss | None:
+    """From the room forecast's errors by minute, with the group and without, and the summary's outages.
+
+    None if the group had nothing to lose at those times.
+    """
+    added = (without - errors).dropna()
+    during = np.zeros(len(added), bool)
+    for order in orders(room, group):
+        during |= (added.index >= order.start) & (added.index < order.end)
+    outages = [outage for outage in outages if outage["group"] == group and outage["forecasts"]]
+    if not outages or not during.any():
+        return None
+    counts = [outage["forecasts"] for outage in outages]
+    frozen_ppm, rebuilt_ppm = (
+        float(np.average([o["mae"][model] - o["mae"]["connected"] for o in outages], weights=counts))
+        for model in ("frozen", "published")
+    )
+    nodes = room.groups[group]
+    devices = tuple(node.name for node in nodes)
+    return UplinkLoss(devices, nodes[0].channels, float(added[during].mean()), frozen_ppm, rebuilt_ppm)
