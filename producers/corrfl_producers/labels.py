@@ -114,7 +114,7 @@ def _remarks(findings: list[Finding], panel: Panel) -> list[Remark]:
     for finding in findings:
         if finding.change in (Change.STUCK, Change.DISAGREES, Change.DRIFTS):
             faults.setdefault((finding.sensor, finding.change), []).append(finding)
-    # A disagreement is found as it passes a limit. Where it lasts, the whole history tells its size better.
+    # A disagreement is found as it passes a limit. Where it lasts, the newest offset tells its size better.
     for sensor in (s for s in panel.sensors if s.disagrees and abs(s.offset_ppm) > DISAGREE_PPM):
         last = faults[sensor.name, Change.DISAGREES][-1]
         faults[sensor.name, Change.DISAGREES] = [replace(last, ppm=sensor.offset_ppm)]
