@@ -18,6 +18,8 @@ from corrfl_stream.learning.recipe import BATCH, UNITS, PresetName, Recipe
 BORROWED_VALUES = 1440
 """A borrowed scaling counts as a day's values, so that the node's own soon outweigh it."""
 _NO_RIVALS = np.empty((0, 0), np.float32)
+# numpy would look these up anew in every call, which shows when a call is one minute.
+_FLOAT32, _FLOAT64, _INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
 
 
 def start_weights(recipe: Recipe, channels: tuple[str, ...]) -> Weights:
@@ -146,14 +148,25 @@ class NodeLearner:
 
     def _run(self, start: int, values: Floats, labels: Floats, rivals: Weights | None) -> NodeForecasts:
         rivals = _NO_RIVALS if rivals is None or not len(rivals) else np.ascontiguousarray(rivals, np.float32)
-        self.weights = self.weights.astype(np.float32)
+        self.weights = self.weights.astype(_FLOAT32)
         results = np.empty((2 + len(rivals), len(labels)))
-        ages = np.empty(len(labels), np.int64)
-        values, labels = np.ascontiguousarray(values, np.float64), np.ascontiguousarray(labels, np.float64)
-        learning = self.weights, self.adam, self.samples, self.counters
+        ages = np.empty(len(labels), _INT64)
+        values, labels = np.ascontiguousarray(values, _FLOAT64), np.ascontiguousarray(labels, _FLOAT64)
         state = self.features.arrays
         run = network.KERNELS[state[0].item(FORECASTER)]
-        run(start, values, labels, rivals, state, *learning, results, ages)
+        run(
+            start,
+            values,
+            labels,
+            rivals,
+            state,
+            self.weights,
+            self.adam,
+            self.samples,
+            self.counters,
+            results,
+            ages,
+        )
         return NodeForecasts(results[0], results[1], ages, results[2:])
 
 
