@@ -42,7 +42,10 @@ class Facts:
             "models": [
                 ((r.room, r.group, r.kind, r.time), r.payload) for r in models if r.kind in (AVERAGE, REBUILT)
             ],
-            "events": [((e["room"], e["kind"], e["group"], e["time"]), None) for e in _json(log, "events")],
+            "outlooks": [((o["room"], o["time"]), o) for o in _json(log, "outlook")],
+            "events": [
+                ((e["room"], e["kind"], e["group"], e["node"], e["time"]), None) for e in _json(log, "events")
+            ],
         }
         self.counts = {what: Counter(name for name, _ in pairs) for what, pairs in outputs.items()}
         self.contents = {what: dict(pairs) for what, pairs in outputs.items()}
@@ -88,3 +91,34 @@ def problems(log, undisturbed, exact=True):
         if abs(facts.mae.get(who, 0) - expected) > 0.01 * expected:
             found.append(f"the MAE of {who} is {facts.mae.get(who)}, not {expected}")
     return found
+
+
+def live_problems(log, healthy, outlooks_due):
+    """For a run that has no undisturbed twin. Both arguments give minutes, by room.
+
+    `healthy` has those in which the room's CO₂ sensor was sound, and so a forecast is due.
+    """
+    facts = Facts(log)
+    found = facts.disorder[:3]
+    silent = defaultdict(bool)
+    for event in _json(log, "events"):
+        if event["kind"] in ("room_silent", "room_flapping", "room_back"):
+            if silent[event["room"]] != (event["kind"] == "room_back"):
+                found.append(f"{event['kind']} came twice running in {event['room']}")
+            silent[event["room"]] = event["kind"] != "room_back"
+            # Within a minute a room may fall silent, come back and fall silent again.
+            del facts.counts["events"][event["room"], event["kind"], None, None, event["time"]]
+    for what, counts in facts.counts.items():
+        if doubled := [item for item, count in counts.items() if count > 1]:
+            found.append(f"{len(doubled)} {what} doubled, such as {doubled[0]}")
+    for what, due in (("room forecasts", healthy), ("outlooks", outlooks_due)):
+        made = {(room, _minute(time)) for room, time in facts.counts[what]}
+        if missed := sorted({(room, minute) for room, minutes in due.items() for minute in minutes} - made):
+            found.append(f"{len(missed)} {what} missed, such as {missed[0]}")
+    names = defaultdict(set)
+    for roster in (message for message in _json(log, "control") if message["kind"] == "roster"):
+        for name, group in roster["groups"].items():
+            names[roster["room"], name].add(tuple(group["channels"]))
+    return found + [
+        f"the name {name} was used again" for name, channels in names.items() if len(channels) > 1
+    ]

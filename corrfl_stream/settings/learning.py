@@ -4,16 +4,15 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.learning.presets import PRESETS
+from corrfl_stream.learning.recipe import PresetName, Recipe
 from corrfl_stream.roles.core.codec import Precision
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.settings.section import Duration, Seconds, Section, pairs
 
-PAPER_CYCLE_MIN = 20_160
-
 
 class Learning(Section):
-    preset: Literal["default", "paper"] = "default"
+    preset: PresetName = "default"
     """The forecaster and autoencoder: ours, or those of the paper."""
     method: Literal["blend", "corrfl"] = "blend"
     """What is published for a missing group: CorrFL blended with peer delta, or CorrFL alone."""
@@ -32,13 +31,13 @@ class Learning(Section):
 
     @property
     def recipe(self) -> Recipe:
-        cycle_min = self.cycle or (PAPER_CYCLE_MIN if self.preset == "paper" else Recipe.cycle_min)
+        cycle_min = self.cycle or PRESETS[self.preset].cycle_min
         warmup_min = Recipe.warmup_min if self.warmup is None else self.warmup
         return Recipe(self.preset, self.method, self.mdf, self.horizon, cycle_min, warmup_min, self.seed)
 
     @property
     def precision(self) -> Precision:
-        return self.encoding or ("exact" if self.preset == "paper" else "4bit")
+        return self.encoding or PRESETS[self.preset].encoding
 
 
 class Patience(Section):

@@ -1,28 +1,48 @@
 """What is stored of the combiner."""
 
+from datetime import datetime
+
 from corrfl_schemas.control import Roster
-from corrfl_stream.roles.combiner import role
-from corrfl_stream.state.core import Announcer, Common, Inbox, LiveScorecard, Watermarks
+from corrfl_schemas.fields import to_minute
+from corrfl_stream.roles.combiner import labels, room
+from corrfl_stream.state.core import Common, Inbox, LiveScorecard, Watermarks
 from corrfl_stream.state.forecast import Ensemble
+from corrfl_stream.state.membership import UNHEARD_IN_VERSION_1, Announcer, Sender, Timekeeper
 from corrfl_stream.state.roles import RoleFormat
 from corrfl_stream.state.stored import Json, Stored, renamed, without
+from corrfl_stream.state.trust import LabelScreen
 
 
-class CombinerRoom(Stored, twin=role.CombinerRoom, not_stored=("recipe",)):
+class LabelWatch(Stored, twin=labels.LabelWatch):
+    expected_from: int | None
+    last: tuple[int, float] | None
+    up: bool
+    announcer: Announcer
+
+
+class CombinerRoom(Stored, twin=room.CombinerRoom, not_stored=("recipe",)):
     roster: Roster
     watermarks: Watermarks
     ensemble: Ensemble
     scorecard: LiveScorecard
+    watch: LabelWatch
     labels: Inbox
+    screen: LabelScreen
     nodes: dict[str, Inbox]
-    announcer: Announcer
-    last_label: tuple[int, float] | None
-    labels_up: bool
+    label_sender: Sender
+    timekeeper: Timekeeper
     newest_ppm: float | None
 
     @staticmethod
     def from_version_1(old: Json) -> Json:
-        return renamed(without(old, "recipe"), merge="watermarks")
+        watch = {"last": old["last_label"], "up": old["labels_up"], "announcer": old["announcer"]}
+        start = to_minute(datetime.fromisoformat(old["roster"]["start"]))
+        return renamed(without(old, "recipe", "last_label", "labels_up", "announcer"), merge="watermarks") | {
+            "watch": watch | {"expected_from": start},
+            "screen": LabelScreen.fresh(),
+            "label_sender": UNHEARD_IN_VERSION_1,
+            "timekeeper": {"faults": {}},
+        }
 
 
 FORMAT = RoleFormat(Common, CombinerRoom)

@@ -3,9 +3,7 @@
 from typing import Annotated
 
 from corrfl_schemas import weights
-from corrfl_schemas.liveness import Event
 from corrfl_stream.roles.core import codec, inbox, pending, retired, scorecard, timing, watermarks
-from corrfl_stream.roles.membership import announcer
 from corrfl_stream.state.arrays import Array, Layout, Minutes, Weights
 from corrfl_stream.state.stored import Json, Stored, renamed
 
@@ -56,12 +54,13 @@ class Input(Stored, twin=watermarks.Input):
     quiet: bool
     expected: bool
     excused: bool
+    dismissed: bool
     received: int
     promises: list[tuple[int, int, float]]
 
     @staticmethod
     def from_version_1(old: Json) -> Json:
-        return renamed(old, mark="watermark")
+        return renamed(old, mark="watermark") | {"dismissed": False}
 
 
 class Watermarks(Stored, twin=watermarks.Watermarks):
@@ -69,7 +68,12 @@ class Watermarks(Stored, twin=watermarks.Watermarks):
     end: int | None
     inputs: dict[str, Input]
     leads: list[tuple[float, int]]
+    lead: tuple[float, int] | None
     overdue: int
+
+    @staticmethod
+    def from_version_1(old: Json) -> Json:
+        return old | {"lead": None}
 
 
 class Inbox(Stored, twin=inbox.Inbox):
@@ -117,12 +121,3 @@ class LiveScorecard(Stored, twin=scorecard.LiveScorecard):
     card: Scorecard
     waiting: Annotated[Array, Layout("float64", ("forecast", "last value"), "minutes before stop", "nodes")]
     stop: int
-
-
-class Subject(Stored, twin=announcer.Subject):
-    falls: list[int]
-    withheld: Event | None
-
-
-class Announcer(Stored, twin=announcer.Announcer):
-    subjects: dict[str, Subject]

@@ -59,7 +59,6 @@ class SavedState:
     recipe: working.Recipe
     parts: Mapping[str, Mapping[str, bytes]]
     """By the kind of role, and room."""
-    stand_in: Any = None
 
     @classmethod
     def of(cls, *roles: Any) -> "SavedState":
@@ -74,14 +73,6 @@ class SavedState:
     def learned(self, kind: str, under: working.Recipe | None = None) -> LearnedRooms:
         """To run `under` other settings than it was learned with, as long as the models' shapes stay."""
         return LearnedRooms(kind, self.parts.get(kind, {}), under or self.recipe)
-
-    @property
-    def seeds(self) -> Any:
-        return _Seeds(self.learned("worker"))
-
-    @property
-    def rebuildings(self) -> Any:
-        return self.learned("trainer")
 
     def warm(self, role: Any) -> None:
         """Have the role start its new rooms from this."""
@@ -125,16 +116,3 @@ class SavedState:
             raise InputError(f"Cannot read the file {path}. {_CURE}") from None
         except (safetensors.SafetensorError, ValueError, KeyError, zlib.error):
             raise InputError(f"{path} is damaged, or not a saved state. {_CURE}") from None
-
-
-class _Seeds(dict[str, Any]):
-    def items(self) -> Any:
-        return [(room, learned.groups) for room, learned in super().items()]
-
-
-def seeds_of(room: Any) -> Any:
-    return room.current_models().groups
-
-
-def save_state(path: Path, *roles: Any) -> None:
-    SavedState.of(*roles).write(path)

@@ -2,13 +2,14 @@
 
 from corrfl_schemas.control import Roster
 from corrfl_stream.roles.core import codec
-from corrfl_stream.roles.membership import discovery
 from corrfl_stream.roles.worker import cohort, exchange, group, learned, room
 from corrfl_stream.state.arrays import Weights
 from corrfl_stream.state.core import Common, Inbox, Link, LiveScorecard, Watermarks
 from corrfl_stream.state.forecast import NodeLearner
+from corrfl_stream.state.membership import UNHEARD_IN_VERSION_1, Census, Discovery, Timekeeper
 from corrfl_stream.state.roles import RoleFormat
 from corrfl_stream.state.stored import Json, Stored, renamed, without
+from corrfl_stream.state.trust import LabelScreen
 
 
 class LearnedGroup(Stored, twin=learned.LearnedGroup):
@@ -57,10 +58,11 @@ class Exchange(Stored, twin=exchange.Exchange, not_stored=("recipe",)):
     uplinks: dict[str, Link]
     waiting_since_s: float | None
     trainer_lost: bool
+    readings_lost: bool
 
     @staticmethod
     def from_version_1(old: Json) -> Json:
-        return without(old, "cycle_steps", "averaged")
+        return without(old, "cycle_steps", "averaged") | {"readings_lost": False}
 
 
 class GroupWorker(Stored, twin=group.GroupWorker, not_stored=("recipe",)):
@@ -71,6 +73,9 @@ class GroupWorker(Stored, twin=group.GroupWorker, not_stored=("recipe",)):
     scorecard: LiveScorecard
     cohort: Cohort
     inboxes: dict[str, Inbox]
+    screen: LabelScreen
+    ahead: dict[str, int]
+    former_readings: tuple[int, int]
     last_label: int
     forecasts: int
     newest_ppm: float | None
@@ -82,7 +87,8 @@ class GroupWorker(Stored, twin=group.GroupWorker, not_stored=("recipe",)):
     @staticmethod
     def from_version_1(old: Json) -> Json:
         in_flight = without(old["cohort"], "learners") | {"averaged": old["exchange"]["averaged"]}
-        return renamed(without(old, "recipe"), merge="watermarks") | {"cohort": in_flight}
+        new = {"cohort": in_flight, "screen": LabelScreen.fresh(), "ahead": {}, "former_readings": [0, 0]}
+        return renamed(without(old, "recipe"), merge="watermarks") | new
 
 
 class WorkerRoom(Stored, twin=room.WorkerRoom, not_stored=("recipe",)):
@@ -90,6 +96,8 @@ class WorkerRoom(Stored, twin=room.WorkerRoom, not_stored=("recipe",)):
     roster: Roster
     only: str | None
     groups: dict[str, GroupWorker]
+    census: Census
+    timekeeper: Timekeeper
 
     @staticmethod
     def from_version_1(old: Json) -> Json:
@@ -98,18 +106,22 @@ class WorkerRoom(Stored, twin=room.WorkerRoom, not_stored=("recipe",)):
             {"group": name, "channels": channels[name], "learners": running["cohort"]["learners"]}
             for name, running in old["groups"].items()
         ]
-        return without(old, "recipe", "seeds") | {"learned": {"groups": groups, "spares": old["seeds"] or []}}
-
-
-class FirstReadings(Stored, twin=discovery.FirstReadings):
-    minutes: list[int]
-    channels: list[str]
-
-
-class Discovery(Stored, twin=discovery.Discovery):
-    nodes: dict[str, FirstReadings]
-    labels: FirstReadings
-    told_s: float | None
+        # It kept no node's last reading. So each counts as heard at the last minute that its group closed.
+        senders = {
+            node: {
+                "minutes": [running["merge"]["frontier"] - 1],
+                "channels": channels[name],
+                "heard_s": running["merge"]["inputs"][node]["heard_s"],
+            }
+            for name, running in old["groups"].items()
+            for node in running["cohort"]["learners"]
+        }
+        census = {"nodes": senders, "labels": UNHEARD_IN_VERSION_1, "newest": 0, "awake_since": 0, "due_s": 0}
+        return without(old, "recipe", "seeds") | {
+            "learned": {"groups": groups, "spares": old["seeds"] or []},
+            "census": census,
+            "timekeeper": {"faults": {}},
+        }
 
 
 class WorkerCommon(Common):

@@ -1,6 +1,7 @@
 """Who is in a room, and how a replay is steered."""
 
-from typing import Annotated, Literal
+import re
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -27,6 +28,13 @@ class Group(Part):
         return max(self.nodes.values())
 
 
+class Listing(NamedTuple):
+    """What a roster says of one node."""
+
+    channels: tuple[str, ...]
+    interval_min: int
+
+
 class Replay(Part):
     """How a room is replayed."""
 
@@ -46,12 +54,37 @@ class Roster(Versioned):
     """The room's first minute."""
     groups: dict[Name, Group] = Field(max_length=MAX_GROUPS)
     names_used: Count = 0
-    """The highest number that a group's name has had. No name is used again."""
+    """The highest number in an earlier roster's group names. No name is used again."""
     label_interval_min: Interval = 1
     replay: Replay | None = None
     simulated: bool = False
     retired: bool = False
     """The room has been taken out. A later roster of this name is a new room's."""
+
+    @property
+    def channels_by_node(self) -> dict[str, tuple[str, ...]]:
+        return {node: group.channels for group in self.groups.values() for node in group.nodes}
+
+    @property
+    def last_number(self) -> int:
+        return max([self.names_used, *map(_number, self.groups)])
+
+    def group_of(self, node: str) -> str | None:
+        return next((name for name, group in self.groups.items() if node in group.nodes), None)
+
+    def listing(self, node: str) -> Listing:
+        return next(Listing(g.channels, g.nodes[node]) for g in self.groups.values() if node in g.nodes)
+
+    def worker_of(self, group: str) -> str:
+        return self.groups[group].worker or group
+
+    def has_had(self, group: str) -> bool:
+        """Whether the group is listed or retired, and so not one that a later roster may bring."""
+        return group in self.groups or 0 < _number(group) <= self.names_used
+
+
+def _number(group: str) -> int:
+    return int(group[1:]) if re.fullmatch(r"m[0-9]{1,9}", group) else 0
 
 
 class RetireOrder(Versioned):

@@ -1,4 +1,5 @@
-"""A seeded run of the state machines with delays, duplicates, reordering, crashes and clock jumps.
+"""A seeded run of the state machines. An even seed is a replay with delays, duplicates, reordering, crashes
+and clock jumps. An odd one is a live building, whose devices change.
 
 python -m tests.roles.simulation FIRST COUNT      runs that many seeds, and prints those that fail
 """
@@ -11,6 +12,7 @@ from corrfl_schemas import topics
 from corrfl_schemas.control import OutageOrder
 from corrfl_stream.offline.backtest import Backtest
 from tests.checker import Facts, problems
+from tests.roles.changing_building import simulate_building
 from tests.roles.world import QUICK, World
 from tests.rooms import START, logged, small_room
 
@@ -42,8 +44,12 @@ def scene(number):
 
 def simulate(seed):
     """The world at the end, and what is wrong with it."""
+    return (simulate_building if seed % 2 else simulate_replay)(seed)
+
+
+def simulate_replay(seed):
     dice = random.Random(seed)
-    rooms, orders, undisturbed = scene(seed % SCENES)
+    rooms, orders, undisturbed = scene(seed // 2 % SCENES)
     world = World(rooms, orders=orders, timeout_s=TIMEOUT_S, referee=False)
     away = dict.fromkeys([*world.processes, *world.producers], 0)
     """The tick at which each next runs."""
@@ -59,7 +65,9 @@ def simulate(seed):
             if tick < away[name]:
                 continue
             # The server may be away for longer than the timeout. A group that is, is really missing.
-            away[name] = tick + dice.choice([1, 1, 1, 2, 20 if name in ("trainer", "combiner") else 2])
+            away[name] = tick + dice.choice(
+                [1, 1, 1, 2, 20 if name in ("trainer", "combiner", "outlook") else 2]
+            )
             if producer := world.producers.get(name):
                 blocks = list(producer.play(producer.elapsed_min + dice.randrange(24)))
                 world.publish(dice.sample(blocks, len(blocks)))

@@ -163,9 +163,7 @@ def test_damaged_copies_of_real_records_stop_no_service(seed):
                 world.append(topic, old.key, bytes(value))
         world.run(0.5)
     assert world.finish().reasons()
-    assert all(
-        room.frontier >= START + 400 for p in world.processes.values() for room in p.role.rooms.values()
-    )
+    assert all(process.role.rooms["lab"].frontier >= START + 400 for process in world.processes.values())
 
 
 def test_a_model_of_the_wrong_size_is_not_taken_up():

@@ -14,6 +14,7 @@ from corrfl_stream.histories import histories
 from corrfl_stream.reporting.ledger import Ledger
 from corrfl_stream.roles.combiner.role import Combiner
 from corrfl_stream.roles.core.timing import Timeouts
+from corrfl_stream.roles.outlook.role import OutlookMaker
 from corrfl_stream.roles.referee.role import Referee
 from corrfl_stream.roles.trainer.role import Trainer
 from corrfl_stream.roles.worker.role import Worker
@@ -34,14 +35,14 @@ class Process:
         self.clock = ListeningClock(0, world.wall_s)
         self.running, self.cut_off_s = True, None
 
-    def _step(self, ends, now_s, caught_up):
+    def _step(self, ends, now_s, caught_up, clock_min):
         messages = []
         for topic, end in ends.items():
             records = self.world.topics[topic][self.offsets[topic] : end]
             if records := [record for record in records if self.role.wants(topic, record.key)]:
                 messages += decode(topic, records)
         self.offsets = ends
-        return self.role.step(messages, now_s, caught_up)
+        return self.role.step(messages, now_s, caught_up, clock_min)
 
     def turn(self, cut=None, crash=None):
         """`cut(start, end)` chooses where a topic's batch ends. `crash` is "before" or "after" the commit."""
@@ -50,7 +51,7 @@ class Process:
             return
         latest = {topic: len(self.world.topics[topic]) for topic in self.offsets}
         ends = {topic: cut(self.offsets[topic], end) for topic, end in latest.items()} if cut else latest
-        step = (ends, self.clock.tick(self.world.wall_s, 0), ends == latest)
+        step = (ends, self.clock.tick(self.world.wall_s, 0), ends == latest, self.world.clock_min)
         out = self._step(*step)
         if crash != "before":
             self.journal.append(step)
@@ -59,6 +60,10 @@ class Process:
             self.running = False
         else:
             self.world.publish(message for message in out if isinstance(message, SignOfLife))
+
+    @property
+    def behind(self):
+        return any(offset < len(self.world.topics[topic]) for topic, offset in self.offsets.items())
 
     def checkpoint(self):
         self.saved, self.journal = (list(save(self.role)), self.offsets), []
@@ -80,14 +85,27 @@ class Process:
 
 
 class World:
-    def __init__(self, rooms, learning=QUICK, orders=(), timeout_s=None, replay=True, referee=True):
+    def __init__(
+        self,
+        rooms,
+        learning=QUICK,
+        orders=(),
+        timeout_s=None,
+        replay=True,
+        referee=True,
+        workers=(None,),
+        outlook=True,
+    ):
         """Without `replay` there is no roster, one worker serves all, and the test sends the readings."""
         self.rooms, self.wall_s, self.elapsed_min = rooms, 0.0, 0
         self.topics = defaultdict(list)
+        self.unix_s = None
+        """The broker's clock, where a test keeps one. Otherwise it stands, years after the data."""
         recipe, precision, timeouts = learning.recipe, learning.precision, Timeouts(timeout_s)
-        groups = sources(rooms)[:-1] if replay else [None]
+        groups = sources(rooms)[:-1] if replay else workers
         makers = [lambda group=group: Worker(recipe, timeouts, group, precision) for group in groups]
         makers += [lambda: Trainer(recipe, timeouts, precision), lambda: Combiner(recipe, timeouts)]
+        makers += [lambda: OutlookMaker(recipe, timeouts)] * outlook
         makers += [lambda: Referee(recipe, histories(rooms))] * (replay and referee)
         self.processes = {p.role.name: p for p in (Process(self, make) for make in makers)}
         self.producers = (
@@ -97,8 +115,13 @@ class World:
         if replay:
             self.publish(roster_of(room, speed=None) for room in rooms)
 
+    @property
+    def clock_min(self):
+        return self.unix_s and int(self.unix_s + 30) // 60
+
     def append(self, topic, key, value):
-        self.topics[topic].append(Record(key, value, len(self.topics[topic]), BROKER_CLOCK_MS))
+        stamp_ms = int(self.unix_s * 1000) if self.unix_s else BROKER_CLOCK_MS
+        self.topics[topic].append(Record(key, value, len(self.topics[topic]), stamp_ms))
 
     def publish(self, messages):
         for message in messages:
@@ -123,6 +146,17 @@ class World:
                 if process.running:
                     process.turn()
         return self
+
+    def wait(self, seconds):
+        """Let real time pass at one go, and then have each process read all that there is."""
+        self.unix_s += seconds
+        for process in self.processes.values():
+            process.clock.now_s += seconds * process.running
+        due = [process for process in self.processes.values() if process.running]
+        while due:
+            for process in due:
+                process.turn()
+            due = [process for process in self.processes.values() if process.running and process.behind]
 
     def finish(self):
         length_min = max(room.end - room.start for room in self.rooms)

@@ -1,11 +1,12 @@
 """Where messages wait until a roster names their room, group or node. Topics have no order among them."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from corrfl_schemas.decode import decode
 from corrfl_schemas.encode import encode
-from corrfl_schemas.limits import MAX_HELD_RECORDS
+from corrfl_schemas.limits import MAX_HELD_RECORDS, MAX_NODES
 from corrfl_schemas.liveness import DeadLetter
 from corrfl_schemas.messages import Message, topic_of
 
@@ -45,23 +46,26 @@ class Pending:
         return []
 
     def release(self, room: str) -> list[Message]:
-        return [
-            m
-            for held in self._remove(room)
-            for m in decode(held.topic, [_Record(held.key, v) for v in held.values])
-        ]
+        records: dict[str, list[_Record]] = defaultdict(list)
+        for held in self.remove(room):
+            records[held.topic] += [_Record(held.key, value) for value in held.values]
+        return [message for topic, some in records.items() for message in decode(topic, some)]
 
     def expire(self, now_s: float) -> list[Message]:
         letters: list[Message] = []
         for room in [room for room, since_s in self.since_s.items() if now_s - since_s > STAY_S]:
-            held = self._remove(room)
-            reason = (
-                f"no roster named the sender of {sum(len(h.values) for h in held)} records within 6 hours"
-            )
-            letters.append(DeadLetter(topic=held[0].topic, room=room, reason=reason))
+            count, messages = sum(len(held.values) for held in self.rooms[room]), self.release(room)
+            senders = ", ".join(sorted({getattr(m, "node", "") or topic_of(m) for m in messages})[:MAX_NODES])
+            reason = f"no roster named the sender of {count} records within 6 hours: {senders}"
+            letters.append(DeadLetter(topic=topic_of(messages[0]), room=room, reason=reason))
         return letters
 
-    def _remove(self, room: str) -> list[PendingRecords]:
+    def hand_over(self, room: str, to: "Pending") -> None:
+        if room in self.rooms:
+            to.since_s[room], to.rooms[room] = self.since_s[room], self.remove(room)
+            to.records += sum(len(held.values) for held in to.rooms[room])
+
+    def remove(self, room: str) -> list[PendingRecords]:
         held = self.rooms.pop(room, [])
         self.since_s.pop(room, None)
         self.records -= sum(len(h.values) for h in held)

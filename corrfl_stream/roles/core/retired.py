@@ -47,7 +47,13 @@ class Retired:
                     return retiree
         return None
 
+    def reopen(self, room: str) -> None:
+        """A new room has its name."""
+        self.rooms.get(room, {}).pop(WHOLE_ROOM, None)
+
     def expire(self, now_s: float) -> None:
+        if not self.rooms:
+            return
         lasting = {
             room: {node: retiree for node, retiree in own.items() if retiree.lasts(now_s)}
             for room, own in self.rooms.items()

@@ -1,10 +1,11 @@
 """What the worker, trainer, combiner and referee share: each is a set of independent rooms."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from typing import ClassVar, Generic, Protocol, TypeVar
+from collections.abc import Collection, Iterable, Sequence
+from typing import ClassVar, Generic, Protocol, Self, TypeVar
 
 from corrfl_schemas import topics
+from corrfl_schemas.blocks import Labels, Readings
 from corrfl_schemas.control import FINISHED, Clock, OutageOrder, Position, RetireOrder, Roster
 from corrfl_schemas.limits import MAX_ROOMS
 from corrfl_schemas.liveness import DeadLetter, Handover
@@ -75,11 +76,16 @@ class Role(ABC, Generic[Room]):
                 out.append(message)
             elif isinstance(message, Handover):
                 self._excuse(message, moment)
-            elif not isinstance(message, Clock | Position | OutageOrder | RetireOrder | ServiceReport):
+            elif isinstance(message, RetireOrder):
+                self._retire(message, moment)
+            elif not isinstance(message, Clock | Position | OutageOrder | ServiceReport):
+                if self._is_retired(message.room, message, moment, out):
+                    continue
                 self._take(message.room, message, moment, out)
                 touched.add(message.room)
         if caught_up:
             out += self.pending.expire(now_s)
+            self.retired.expire(now_s)
         rooms = [
             self.rooms[name] for name in sorted(self.rooms if caught_up else touched & self.rooms.keys())
         ]
@@ -90,6 +96,23 @@ class Role(ABC, Generic[Room]):
         }
         self._unreported.update(filter(None, (getattr(message, "room", None) for message in out)))
         return out
+
+    def _retire(self, order: RetireOrder, moment: Moment) -> None:
+        """The room or node itself goes with the roster that answers the order."""
+        self.retired.note(order, moment.now_s)
+
+    def _is_retired(self, room: str, message: Message, moment: Moment, out: list[Message]) -> bool:
+        if not self.retired.rooms or isinstance(message, Roster):
+            return False
+        node = message.node if isinstance(message, Readings) else None
+        if not (retiree := self.retired.ignores(room, node, moment.now_s)):
+            return False
+        sends = isinstance(message, Readings | Labels) and topics.READINGS in self.inputs
+        if sends and retiree.for_good and not retiree.announced:
+            retiree.announced = True
+            reason = f"{node or room} still sends, but was retired; `corrfl retire --undo` lets it join again"
+            out.append(DeadLetter(topic=topic_of(message), room=room, reason=reason))
+        return True
 
     def _take(self, room: str, message: Message, moment: Moment, out: list[Message]) -> None:
         if isinstance(message, Roster):
@@ -109,22 +132,41 @@ class Role(ABC, Generic[Room]):
         known = self.rooms.get(roster.room)
         if known and roster.revision <= known.roster.revision:
             return
+        if roster.retired:
+            self._close_room(roster.room)
+            return
+        if roster.revision == 1:
+            self.retired.reopen(roster.room)
         if reason := self._objection(roster):
             out.append(DeadLetter(topic=topic_of(roster), room=roster.room, reason=reason))
             return
         room = self.rooms[roster.room] = known or self._open(roster)
         room.enrol(roster, moment, out)
+        since_s = self.pending.since_s.get(roster.room, moment.now_s)
         for message in self.pending.release(roster.room):
-            self._take(roster.room, message, moment, out)
+            if not self._is_retired(roster.room, message, moment, out):
+                self._take(roster.room, message, moment, out)
+        if roster.room in self.pending.since_s:
+            self.pending.since_s[roster.room] = since_s
+
+    def _close_room(self, room: str) -> None:
+        self.rooms.pop(room, None)
+        self.pending.remove(room)
 
     def _objection(self, roster: Roster) -> str | None:
+        if len(roster.channels_by_node) != sum(len(group.nodes) for group in roster.groups.values()):
+            return "a node may be in only one group"
         if roster.room not in self.rooms:
             full = len(self.rooms) >= MAX_ROOMS
             return f"a partition holds at most {MAX_ROOMS} rooms; use more partitions" if full else None
-        for name, group in self.rooms[roster.room].roster.groups.items():
+        known = self.rooms[roster.room].roster
+        for name, group in known.groups.items():
             new = roster.groups.get(name)
-            if new is None or new.channels != group.channels or group.nodes.keys() - new.nodes.keys():
+            shrinks = new is None or group.nodes.keys() - new.nodes.keys()
+            if (new and new.channels != group.channels) or (shrinks and known.replay):
                 return f"a roster may add nodes and groups, but this one changes {name}"
+        if used := next((name for name in roster.groups.keys() - known.groups if known.has_had(name)), None):
+            return f"the name {used} was a retired group's"
         return None
 
     def reports(self) -> list[Message]:
@@ -151,17 +193,19 @@ class Role(ABC, Generic[Room]):
             default=None,
         )
 
+    def lose_input(self, lost: Collection[str]) -> None:
+        """Records of these topics are gone unread. The gap that follows is no fault of the rooms."""
+
+    def hand_over(self, room: str, to: Self) -> None:
+        """Move all that is kept of a room to the role of another partition."""
+        if room in self.rooms:
+            to.rooms[room] = self.rooms.pop(room)
+            to._unreported.add(room)
+        if room in self.retired.rooms:
+            to.retired.rooms[room] = self.retired.rooms.pop(room)
+        self.pending.hand_over(room, to.pending)
+
     def resume(self, rooms: Iterable[Room]) -> None:
         """Go on with rooms that were stored."""
         self.rooms = {room.roster.room: room for room in rooms}
         self._unreported = set(self.rooms)
-
-    def save(self) -> Iterator[bytes]:
-        from corrfl_stream.state.roles import save
-
-        return save(self)
-
-    def restore(self, parts: Iterable[bytes]) -> None:
-        from corrfl_stream.state.roles import restore
-
-        restore(self, parts)

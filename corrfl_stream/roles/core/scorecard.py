@@ -43,6 +43,11 @@ class LiveScorecard:
     """(forecast and last value, the `horizon_min` minutes before `stop`, nodes)"""
     stop: int = 0
 
+    def forget(self, column: int) -> None:
+        """A node has left."""
+        if column < self.waiting.shape[2]:
+            self.waiting = np.delete(self.waiting, column, axis=2)
+
     def add(self, start: int, co2: Floats, last_value: Floats, labels: Floats) -> None:
         """`co2` and `last_value` are (minutes, nodes). Nodes may be added at the end."""
         minutes, nodes = co2.shape

@@ -25,13 +25,15 @@ class Input:
     expected: bool = False
     """Quiet, but waited on for one more timeout."""
     excused: bool = False
+    dismissed: bool = False
+    """Its group is retired. It is waited on only for the records that it has promised."""
     received: int = 0
     promises: list[tuple[int, int, float]] = field(default_factory=list)
     """(seq, watermark, when): watermarks from heartbeats that hold once the records up to seq are here."""
 
     @property
     def awaited(self) -> bool:
-        return self.expected or not self.quiet
+        return bool(self.promises) if self.dismissed else self.expected or not self.quiet
 
     @property
     def promised(self) -> int:
@@ -59,6 +61,8 @@ class Watermarks:
     inputs: dict[str, Input] = field(default_factory=dict)
     leads: list[tuple[float, int]] = field(default_factory=list)
     """When the foremost input reached each watermark."""
+    lead: tuple[float, int] | None = None
+    """The newest of those."""
     overdue: int = 0
     """Minutes before this one have waited long enough for the rest."""
 
@@ -69,12 +73,20 @@ class Watermarks:
         for name in names:
             self.inputs.setdefault(name, Input(self.frontier, now_s + START_S, quiet=later))
 
+    def expect(self, name: str, now_s: float) -> None:
+        """Wait for a quiet input, for one more timeout."""
+        if (source := self.inputs[name]).quiet:
+            source.heard_s, source.expected = now_s, True
+
+    def dismiss(self, name: str, now_s: float) -> None:
+        self.inputs[name].dismissed, self.inputs[name].quiet, self.inputs[name].heard_s = True, True, now_s
+
     def hear(self, name: str, now_s: float) -> Input:
         source = self.inputs[name]
         # After a silence of all, the first to return must not run away from the rest.
         if source.quiet and all(other.quiet for other in self.inputs.values()):
-            for other in self.inputs.values():
-                other.heard_s, other.expected = now_s, True
+            for other in self.inputs:
+                self.expect(other, now_s)
         source.heard_s, source.quiet, source.expected, source.excused = now_s, False, False, False
         return source
 
@@ -89,22 +101,34 @@ class Watermarks:
         if not moment.caught_up:
             return []
         expired = []
-        for name, source in self.inputs.items():
+        for name, source in list(self.inputs.items()):
             ended = self.end is not None and source.promised >= self.end
-            if source.awaited and not ended and moment.now_s - source.heard_s > timeout_s(name):
+            if source.dismissed:
+                if not source.promises and moment.now_s - source.heard_s > PATIENCE_S:
+                    del self.inputs[name]
+            elif source.awaited and not ended and moment.now_s - source.heard_s > timeout_s(name):
                 expired += [] if source.quiet else [name]
                 source.quiet, source.expected = True, False
         return expired
 
-    def closable(self, moment: Moment, lateness_s: float | None = None) -> int:
-        """How far the frontier may move. Outside replays, `lateness_s` bounds the wait for any one minute."""
+    def closable(self, moment: Moment, lateness_s: float | None = None, interval_min: int = 1) -> int:
+        """How far the frontier may move.
+
+        Outside replays, `lateness_s` bounds the wait for any one minute. The minutes before the next reading
+        of an input that comes every `interval_min` then pass by the clock, and do not wait for it.
+        """
         for source in self.inputs.values():
             source.keep_promises(moment)
-        lead = max(source.watermark for source in self.inputs.values())
+        lead = max((source.watermark for source in self.inputs.values()), default=self.frontier)
         until = min((source.watermark for source in self.inputs.values() if source.awaited), default=lead)
         if lateness_s is not None and self.end is None:
             if lead > (self.leads[-1][1] if self.leads else until):
                 self.leads.append((moment.now_s, lead))
             while moment.caught_up and self.leads and moment.now_s - self.leads[0][0] > lateness_s:
-                self.overdue = self.leads.pop(0)[1]
+                self.overdue = max(self.overdue, self.leads.pop(0)[1])
+            if not self.lead or lead > self.lead[1]:
+                self.lead = moment.now_s, lead
+            passed_min = min(int((moment.now_s - self.lead[0] - lateness_s) // 60), interval_min - 2)
+            if moment.caught_up and passed_min > 0:
+                self.overdue = max(self.overdue, self.lead[1] + passed_min)
         return max(until, self.overdue, self.frontier)

@@ -100,15 +100,16 @@ class Presence:
 class Liveness:
     groups: dict[str, Presence] = field(default_factory=dict)
     silent: bool = False
-    back_at: int = 0
-    """When the room last came back. No outage starts earlier, since a silent room has none."""
+    changed_at: int = 0
+    """When the room last came back, or lost a group for good. No outage or silence starts earlier."""
 
-    def follow(self, intervals_min: dict[str, int]) -> None:
+    def follow(self, intervals_min: dict[str, int], minute: int) -> None:
         """Take a roster's groups. Nothing is kept of one that is retired."""
         for name, interval_min in intervals_min.items():
             self.groups.setdefault(name, Presence()).interval_min = interval_min
         for name in self.groups.keys() - intervals_min.keys():
             self.groups[name].move(Condition.UNLISTED)
+            self.changed_at = minute
         self.groups = {name: group for name, group in self.groups.items() if group.state != State.RETIRED}
 
     def deadlines(self) -> list[int]:
@@ -132,8 +133,8 @@ class Liveness:
         silent_since = [group.since for group in self.groups.values() if group.state == State.SILENT]
         if silent_since and not self.silent:
             self.silent = True
-            return [Change("room_silent", None, max(silent_since))]
+            return [Change("room_silent", None, max(self.changed_at, *silent_since))]
         if up_since is not None and self.silent:
-            self.silent, self.back_at = False, up_since
+            self.silent, self.changed_at = False, up_since
             return [Change("room_back", None, up_since)]
         return []

@@ -36,7 +36,7 @@ class Outages:
     def rebuild(self, group: str, minute: int) -> None:
         member = self.members[group]
         assert member.outage
-        if member.observed:
+        if member.observed and group in self.rebuilding.outages:
             rebuilt = self.rebuilding.rebuild(group)
             published, candidates = rebuilt.published, rebuilt.candidates
             share, coverage, member.fallback = rebuilt.share, rebuilt.coverage, rebuilt.fallback

@@ -43,7 +43,7 @@ class TrainerRoom:
         return self.watermarks.frontier
 
     def enrol(self, roster: Roster, moment: Moment, out: list[Message]) -> None:
-        if not self.members and len(roster.groups) == 1:
+        if roster is self.roster and len(roster.groups) == 1:  # Its first.
             out.append(Event(kind="single_group", room=roster.room, time=roster.start, detail=ALONE))
         self.roster = roster
         self.watermarks.enrol(roster, roster.groups, moment.now_s)
@@ -52,13 +52,33 @@ class TrainerRoom:
                 size = len(start_weights(self.recipe, group.channels))
                 self.members[name] = Member(roster.room, name, columns(self.recipe, group.channels), size)
                 self.members[name].observed = claim(self.rebuilding, name, self.members[name].columns)
-        self.liveness.follow({name: group.interval_min for name, group in roster.groups.items()})
+            member = self.members[name]
+            member.nodes = {node: uplink for node, uplink in member.nodes.items() if node in group.nodes}
+        self.liveness.follow(
+            {name: group.interval_min for name, group in roster.groups.items()}, self.frontier
+        )
+        for name in [name for name in self.members if name not in roster.groups]:
+            del self.members[name], self.watermarks.inputs[name]
+            self.rebuilding.forget(name)
+            self.announcer.subjects.pop(name, None)
+        self.records = [record for record in self.records if self._is_listed(record)]
+        self.hearings = [hearing for hearing in self.hearings if hearing[1] in roster.groups]
+
+    def _is_listed(self, record: WeightsRecord) -> bool:
+        group = self.roster.groups.get(record.group)
+        return group is not None and (record.kind is not Kind.UPDATE or record.node in group.nodes)
+
+    def take_place_of(self, old: "TrainerRoom") -> None:
+        self.watermarks, self.liveness, self.announcer = old.watermarks, old.liveness, old.announcer
+        self.hearings, self.records = old.hearings, [r for r in old.records if r.kind is not Kind.UPDATE]
+        for name, member in self.members.items():
+            member.sent_seq, member.outage = old.members[name].sent_seq, old.members[name].outage
 
     def take(self, message: Message, moment: Moment, out: list[Message]) -> bool:
         if not isinstance(message, Heartbeat | WeightsRecord):
             return True
         if (source := self.watermarks.inputs.get(message.group)) is None:
-            return False
+            return self.roster.has_had(message.group)
         if isinstance(message, Heartbeat):
             if message.fresh and source.quiet:
                 next_minute = max(self.frontier, source.promised) + 1
@@ -68,11 +88,12 @@ class TrainerRoom:
             if message.fresh:
                 self.watermarks.hear(message.group, moment.now_s)
             source.promise(message.updates, message.time, moment.now_s)
-        elif message.kind is Kind.UPDATE and message.node not in self.roster.groups[message.group].nodes:
+            return True
+        # A live room's rosters are made here, so a node that is not listed is one that has left.
+        if not (listed := self._is_listed(message)) and self.roster.replay:
             return False
-        else:
-            source.received = max(source.received, message.seq)
-            self.records.append(message)
+        source.received = max(source.received, message.seq)
+        self.records += [message] * listed
         return True
 
     def advance(self, moment: Moment, precision: Precision, out: list[Message]) -> Iterator[Rebuilding]:
@@ -85,6 +106,9 @@ class TrainerRoom:
         outages = Outages(self.recipe, self.roster, self.members, self.rebuilding, precision, out)
         # Latest first, so that the next is popped off the end.
         self.records.sort(key=lambda record: (record.time, record.group, record.seq), reverse=True)
+        self.hearings = [
+            (self._heard_from(m, name) if heard else m, name, heard) for m, name, heard in self.hearings
+        ]
         while (due := self._next_due()) is not None and due <= until:
             on_time = due > self.frontier
             self.watermarks.frontier = minute = max(due, self.frontier)
@@ -103,6 +127,12 @@ class TrainerRoom:
         self.watermarks.frontier = until
         if until > before:
             self._tell_progress(before, outages, out)
+
+    def _heard_from(self, minute: int, group: str) -> int:
+        """A worker that had no input at all tells of the silence only when it ends. It is not back before."""
+        began_by = minute + self.roster.groups[group].interval_min
+        notices = (r for r in self.records if r.kind is Kind.SILENT and r.group == group)
+        return max([minute, *(notice.time for notice in notices if notice.base <= began_by)])
 
     def _next_due(self) -> int | None:
         times = [minute for minute, _, _ in self.hearings] + self.liveness.deadlines()
@@ -139,7 +169,7 @@ class TrainerRoom:
         gone = []
         for kind, name, since in self.liveness.settle(minute):
             if kind == "group_missing" and name:
-                outages.begin(name, max(since, self.liveness.back_at))
+                outages.begin(name, max(since, self.liveness.changed_at))
                 gone.append(name)
             elif kind == "group_back" and name:
                 outages.end(name, since, minute)

@@ -14,19 +14,19 @@ State = TypeVar("State")
 
 def unclaimed(rebuilding: Rebuilding) -> Rebuilding:
     """Make it ready for another room's groups to claim. It changes in place."""
-    for group, track in rebuilding.tracks.items():
+    for group, progress in rebuilding.progress.items():
         rebuilding.end(group)
-        track.expect_jump()  # The live group may have other nodes.
-    names = {group: UNCLAIMED + group for group in rebuilding.tracks if not group.startswith(UNCLAIMED)}
-    for taken in rebuilding.tracks.keys() & names.values():
+        progress.expect_jump()  # The live group may have other nodes.
+    names = {group: UNCLAIMED + group for group in rebuilding.progress if not group.startswith(UNCLAIMED)}
+    for taken in rebuilding.progress.keys() & names.values():
         rebuilding.forget(taken)
     return _renamed(rebuilding, names)
 
 
 def claim(rebuilding: Rebuilding, group: str, columns: tuple[str, ...]) -> bool:
     """Give a live group's name to the saved group with the same inputs, if there is one."""
-    for name, track in rebuilding.tracks.items():
-        if name.startswith(UNCLAIMED) and track.view.columns == columns:
+    for name, progress in rebuilding.progress.items():
+        if name.startswith(UNCLAIMED) and progress.view.columns == columns:
             _renamed(rebuilding, {name: group})
             return True
     return False

@@ -1,6 +1,6 @@
 """The learners of one group's nodes. A worker runs the real ones, and the referee their shadows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from corrfl_schemas.control import Roster
@@ -29,7 +29,13 @@ class Cohort:
                     # A group that is already running knows more.
                     learner.weights = fedavg(running) if running else learner.weights
                 self.learners[node], self.dispatched_batches[node] = learner, learner.batches
+            self.learners[node].set_intervals(interval_min, roster.label_interval_min)
         self._share_with_newcomers()
+
+    def let_go(self, node: str) -> NodeLearner:
+        self.dispatched_batches.pop(node, None)
+        self.averaged.pop(node, None)
+        return self.learners.pop(node)
 
     def close_step(
         self,
@@ -44,11 +50,11 @@ class Cohort:
         """
         # Before the dispatch, or with a cycle of one step each difference would be corrected twice.
         if average is not None:
-            self.take_up(average, self.averaged)
-        sent = {node: send(node, weights) for node, weights in self.dispatch().items()} if send else {}
+            self._take_up(average)
+        sent = {node: send(node, weights) for node, weights in self._dispatch().items()} if send else {}
         self.averaged = sent if len(sent) > 1 and is_cycle_step(recipe, minute) else {}
 
-    def dispatch(self) -> dict[str, Weights]:
+    def _dispatch(self) -> dict[str, Weights]:
         """The weights of the nodes that have learned since their last dispatch."""
         learned = {n: x for n, x in self.learners.items() if x.batches > self.dispatched_batches.get(n, 0)}
         self.dispatched_batches |= {node: learner.batches for node, learner in learned.items()}
@@ -64,9 +70,9 @@ class Cohort:
             for learner in newcomers:
                 learner.weights = fedavg(known)
 
-    def take_up(self, average: Weights, sent: Mapping[str, Weights]) -> None:
+    def _take_up(self, average: Weights) -> None:
         """Move to the FedAvg of what was sent a step ago, keeping what each node has learned since."""
-        for node, weights in sent.items():
+        for node, weights in self.averaged.items():
             self.learners[node].weights = self.learners[node].weights + (average - weights)
 
     def replace(self, weights: Weights) -> None:

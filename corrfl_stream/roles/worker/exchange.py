@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corrfl_schemas.control import Roster
+from corrfl_schemas.limits import LAST_MINUTE
 from corrfl_schemas.messages import Message
 from corrfl_schemas.weights import Kind, WeightsRecord
 from corrfl_stream.learning.arrays import Weights
@@ -37,6 +38,8 @@ class Exchange:
     uplinks: dict[str, Link] = field(default_factory=dict)
     waiting_since_s: float | None = None
     trainer_lost: bool = False
+    readings_lost: bool = False
+    """From a loss of input until the next reading. That gap is not the group's silence."""
 
     @classmethod
     def start(cls, recipe: Recipe, roster: Roster, group: str) -> "Exchange":
@@ -45,7 +48,24 @@ class Exchange:
 
     @property
     def _silent_at(self) -> int:
-        return (self.last_reading or 0) + self.silence_min + 1
+        return LAST_MINUTE if self.readings_lost else (self.last_reading or 0) + self.silence_min + 1
+
+    def end_loss(self, minute: int) -> None:
+        """The group's input goes on from this minute."""
+        if self.readings_lost and self.present:
+            self.last_reading = max(self.last_reading or 0, minute - 1)
+        self.readings_lost = False
+
+    def take_over(self, last_reading: int, minute: int, out: list[Message]) -> None:
+        """A node has come from another group, and goes on forecasting until its next reading is overdue."""
+        if not self.present:
+            self.present = True
+            out.append(self._notice(Kind.BACK, minute + 1, since=minute))
+        self.last_reading = max(self.last_reading or 0, last_reading)
+
+    def restart_uplinks(self) -> None:
+        for link in self.uplinks.values():
+            link.restart()
 
     def receive(self, record: WeightsRecord) -> str | None:
         self.trainer_lost = False
@@ -85,8 +105,7 @@ class Exchange:
                 return False
             if (rebuilt := self.downlink.in_effect(start, made_since=self.last_reading + 1)) is not None:
                 cohort.replace(rebuilt)
-                for link in self.uplinks.values():
-                    link.restart()
+                self.restart_uplinks()
         self.present, self.last_reading = True, start
         out.append(self._notice(Kind.BACK, start + 1, since=start))
         return True

@@ -1,30 +1,48 @@
 """One group of one room at its worker: close minutes, learn, forecast, dispatch."""
 
+from collections.abc import Collection
+from copy import deepcopy
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from corrfl_producers.trust.panel import LabelScreen
 from corrfl_schemas import topics
 from corrfl_schemas.blocks import Forecasts, Labels, Readings
 from corrfl_schemas.control import Roster
 from corrfl_schemas.encode import encode
 from corrfl_schemas.liveness import DeadLetter, Heartbeat
 from corrfl_schemas.messages import Message
-from corrfl_schemas.scores import GroupReport
+from corrfl_schemas.scores import GroupReport, Timing
 from corrfl_schemas.weights import WeightsRecord
 from corrfl_stream.learning.arrays import Floats, Weights
 from corrfl_stream.learning.forecast.features import valid_labels
+from corrfl_stream.learning.forecast.learner import NodeLearner
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision
 from corrfl_stream.roles.core.inbox import CHUNK_MIN, Inbox
 from corrfl_stream.roles.core.scorecard import LiveScorecard
 from corrfl_stream.roles.core.timing import LATENESS_S, SILENT_INTERVALS, Moment
-from corrfl_stream.roles.core.watermarks import LABELS, Watermarks
+from corrfl_stream.roles.core.watermarks import LABELS, Input, Watermarks
 from corrfl_stream.roles.worker.cohort import Cohort
 from corrfl_stream.roles.worker.exchange import Exchange
 from corrfl_stream.roles.worker.learned import LearnedGroup
 
 BEATS_A_TIMEOUT = 6
+
+
+@dataclass(frozen=True)
+class Leaver:
+    """A node on its way from one group to another."""
+
+    group: str
+    channels: tuple[str, ...]
+    learner: NodeLearner
+    inbox: Inbox
+    source: Input
+    frontier: int
+    last_reading: int | None
+    """Its group's, unless that was silent."""
 
 
 @dataclass
@@ -37,6 +55,11 @@ class GroupWorker:
     scorecard: LiveScorecard
     cohort: Cohort = field(default_factory=Cohort)
     inboxes: dict[str, Inbox] = field(default_factory=lambda: {LABELS: Inbox.empty(1)})
+    screen: LabelScreen = field(default_factory=LabelScreen)
+    ahead: dict[str, int] = field(default_factory=dict)
+    """Nodes from a group that had closed more minutes, with the first that they have yet to see."""
+    former_readings: tuple[int, int] = (0, 0)
+    """Taken and late, of the nodes that have left."""
     last_label: int = 0
     forecasts: int = 0
     newest_ppm: float | None = None
@@ -52,6 +75,37 @@ class GroupWorker:
         return cls(
             name, recipe, roster, Watermarks(roster.start), Exchange.start(recipe, roster, name), scorecard
         )
+
+    def start_beside(self, other: "GroupWorker") -> None:
+        self.watermarks.frontier, self.last_label = other.watermarks.frontier, other.last_label
+        copies = deepcopy((other.watermarks.inputs[LABELS], other.inboxes[LABELS], other.screen))
+        self.watermarks.inputs[LABELS], self.inboxes[LABELS], self.screen = copies
+
+    def let_go(self, node: str) -> Leaver:
+        self.scorecard.forget(list(self.cohort.learners).index(node))
+        self.exchange.uplinks.pop(node, None)
+        inbox, (taken, late) = self.inboxes.pop(node), self.former_readings
+        self.former_readings = taken + inbox.taken, late + inbox.late
+        frontier = max(self.watermarks.frontier, self.ahead.pop(node, 0))
+        channels, source = self.roster.groups[self.name].channels, self.watermarks.inputs.pop(node)
+        last_reading = self.exchange.last_reading if self.exchange.present else None
+        return Leaver(self.name, channels, self.cohort.let_go(node), inbox, source, frontier, last_reading)
+
+    def adopt(self, roster: Roster, node: str, leaver: Leaver, out: list[Message]) -> None:
+        """The node goes on with this group's channels, keeping what it learned on the rest."""
+        channels = roster.groups[self.name].channels
+        self.cohort.learners[node] = leaver.learner.with_channels(self.recipe, leaver.channels, channels)
+        self.inboxes[node], self.watermarks.inputs[node] = Inbox.empty(len(channels)), leaver.source
+        waiting = _in_order(channels, leaver.channels, leaver.inbox.values)
+        self.inboxes[node].add(leaver.inbox.minutes, waiting, self.watermarks.frontier)
+        self.ahead[node], self.heard = leaver.frontier, True
+        if leaver.last_reading is not None and not leaver.source.quiet:
+            self.exchange.take_over(leaver.last_reading, self.watermarks.frontier, out)
+
+    def lose_input(self, lost: Collection[str]) -> None:
+        # Part of the journal may be gone, and with it the last weights that the trainer has.
+        self.exchange.restart_uplinks()
+        self.exchange.readings_lost |= topics.READINGS in lost
 
     def enrol(self, roster: Roster, spare: LearnedGroup | None, now_s: float) -> None:
         self.roster = roster
@@ -69,8 +123,9 @@ class GroupWorker:
             if isinstance(message, Labels):
                 topic, name, values = topics.LABELS, LABELS, valid_labels(self.recipe, message.co2)[:, None]
             else:
-                topic, name, values = topics.READINGS, message.node, self._in_our_order(message)
-                self.heard = True
+                topic, name, self.heard = topics.READINGS, message.node, True
+                values = _in_order(self.roster.groups[self.name].channels, message.channels, message.values)
+                self.exchange.end_loss(int(message.minutes[0]))
             source = self.watermarks.hear(name, now_s)
             refusals = self.inboxes[name].admit(message.minutes, values, self.watermarks, source)
             reasons = [f"{name.lstrip('/')}: {reason}" for reason in refusals]
@@ -78,18 +133,8 @@ class GroupWorker:
                 reasons.append(f"{name}: wrong shape: {unknown} is not among the channels of {self.name}")
         out += [DeadLetter(topic=topic, room=self.roster.room, reason=reason) for reason in reasons]
 
-    def _in_our_order(self, readings: Readings) -> Floats:
-        channels = self.roster.groups[self.name].channels
-        if readings.channels == channels:
-            return readings.values
-        values = np.full((len(readings.minutes), len(channels)), np.nan)
-        for column, channel in enumerate(channels):
-            if channel in readings.channels:
-                values[:, column] = readings.values[:, readings.channels.index(channel)]
-        return values
-
     def _unknown_channels(self, readings: Readings, values: Floats) -> str:
-        """Extra channels are ignored. Only a reading with nothing else in it is refused."""
+        """Channels that are not in the roster are ignored. A reading with nothing else in it is refused."""
         if values is readings.values:
             return ""
         useless = np.isnan(values).all(axis=1) & ~np.isnan(readings.values).all(axis=1)
@@ -105,7 +150,7 @@ class GroupWorker:
         self.watermarks.expire(
             moment, lambda name: timeouts.of(self.roster, None) if name == LABELS else timeout_s
         )
-        until = self.watermarks.closable(moment, LATENESS_S)
+        until = self.watermarks.closable(moment, LATENESS_S, self.exchange.interval_min)
         while self.watermarks.frontier < until and self._close(until, moment, precision, out):
             pass
         moved = self.watermarks.frontier > before
@@ -128,9 +173,10 @@ class GroupWorker:
         if not self.exchange.present and not self.cohort.averaged:
             self.watermarks.frontier = min(inbox.first(until) for inbox in self.inboxes.values())
         start = self.watermarks.frontier
-        stop = min(until, start + CHUNK_MIN)
+        self.ahead = {node: minute for node, minute in self.ahead.items() if minute > start}
+        stop = min(until, start + CHUNK_MIN, *self.ahead.values())
         learners = self.cohort.learners
-        labels = self.inboxes[LABELS].between(start, stop)[:, 0]
+        labels = self.inboxes[LABELS].between(start, stop)[:, 0].copy()
         values = [self.inboxes[node].between(start, stop) for node in learners]
         heard = np.any(~np.isnan(np.concatenate(values, axis=1)), axis=1)
         co2, last_value = np.full((2, stop - start, len(learners)), np.nan)
@@ -141,8 +187,11 @@ class GroupWorker:
             if not length:
                 break
             rows = slice(done, done + length)
-            for column, (learner, own) in enumerate(zip(learners.values(), values, strict=True)):
-                made = learner.advance(start + done, own[rows], labels[rows])
+            labels[rows] = self.screen.keep(start + done, labels[rows])
+            for column, (node, learner) in enumerate(learners.items()):
+                if node in self.ahead:
+                    continue
+                made = learner.advance(start + done, values[column][rows], labels[rows])
                 if self.exchange.present:
                     co2[rows, column], last_value[rows, column] = made.co2, made.last_value
                     ages[rows, column] = made.age_min
@@ -185,16 +234,27 @@ class GroupWorker:
             labels=label_age_min < SILENT_INTERVALS * self.roster.label_interval_min,
         )
 
-    def report(self) -> GroupReport:
+    def report(self, mistimed: dict[str, Timing]) -> GroupReport:
         inboxes = [self.inboxes[node] for node in self.cohort.learners]
         return GroupReport(
             room=self.roster.room,
             group=self.name,
             time=self.watermarks.frontier,
-            readings=sum(inbox.taken for inbox in inboxes),
-            late_readings=sum(inbox.late for inbox in inboxes),
+            readings=self.former_readings[0] + sum(inbox.taken for inbox in inboxes),
+            late_readings=self.former_readings[1] + sum(inbox.late for inbox in inboxes),
             errors=self.scorecard.card.errors,
-            forecast_ppm=self.newest_ppm if self.exchange.present else None,
+            forecast_ppm=self.newest_ppm if self.exchange.present and self._has_live_node() else None,
             heartbeats=self.beats,
             heartbeat_bytes=self.beat_bytes,
+            mistimed=mistimed,
         )
+
+
+def _in_order(wanted: tuple[str, ...], channels: tuple[str, ...], values: Floats) -> Floats:
+    if channels == wanted:
+        return values
+    ordered = np.full((len(values), len(wanted)), np.nan)
+    for column, channel in enumerate(wanted):
+        if channel in channels:
+            ordered[:, column] = values[:, channels.index(channel)]
+    return ordered

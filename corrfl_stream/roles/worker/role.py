@@ -1,21 +1,23 @@
 """The worker: trains the nodes of one group, or of all, in every room of a partition."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Self
 
 from corrfl_schemas import topics
 from corrfl_schemas.blocks import Labels, Readings
 from corrfl_schemas.control import Roster
 from corrfl_schemas.limits import MAX_ROOMS
-from corrfl_schemas.liveness import DeadLetter, Handover
+from corrfl_schemas.liveness import DeadLetter, Handover, Sighting
 from corrfl_schemas.messages import Message, topic_of
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision
 from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.core.timing import Moment, Timeouts
 from corrfl_stream.roles.membership.discovery import Discovery
+from corrfl_stream.roles.membership.sender import measured
 from corrfl_stream.roles.worker.learned import Learned
-from corrfl_stream.roles.worker.room import WorkerRoom as WorkerRoom
+from corrfl_stream.roles.worker.room import WorkerRoom
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +36,8 @@ class Worker(Role[WorkerRoom]):
         if self.group is None or topic not in (topics.READINGS, topics.MODELS):
             return super().wants(topic, key)
         room, group, *_ = [*(key or b"").decode(errors="replace").split("/"), ""]
-        return group == self.group or room not in self.rooms or group not in self.rooms[room].roster.groups
+        roster = self.rooms[room].roster if room in self.rooms else None
+        return not roster or group not in roster.groups or roster.worker_of(group) == self.group
 
     def _open(self, roster: Roster) -> WorkerRoom:
         saved = self.warm.get(roster.room) or Learned()
@@ -49,33 +52,64 @@ class Worker(Role[WorkerRoom]):
         return WorkerRoom(self.recipe, roster, self.group, learned)
 
     def _take(self, room: str, message: Message, moment: Moment, out: list[Message]) -> None:
-        known, strangers = self.rooms.get(room), self.discoveries
-        if isinstance(message, Roster):
-            strangers.pop(room, None)  # Those it does not name are met again as the lobby empties.
-        elif isinstance(message, Readings | Labels) and (
-            not known or (isinstance(message, Readings) and not known.group_of(message.node))
+        known = self.rooms.get(room)
+        if isinstance(message, Readings | Labels) and (
+            not known or (isinstance(message, Readings) and not known.roster.group_of(message.node))
         ):
-            reason: str | None = None
-            if not known and room not in strangers and len(self.rooms.keys() | strangers.keys()) >= MAX_ROOMS:
-                reason = f"a partition holds at most {MAX_ROOMS} rooms; use more partitions"
-            elif isinstance(message, Labels):
-                strangers.setdefault(room, Discovery()).meet_labels(message)
-            else:
-                reason = strangers.setdefault(room, Discovery()).meet(
-                    message, known.roster if known else None
-                )
-            if reason:
+            if known and not known.roster.replay and not measured(message):
+                return  # The progress mark of a node that has retired, or has yet to measure anything.
+            if reason := self._discover(message, known, moment.now_s):
                 out.append(DeadLetter(topic=topic_of(message), room=room, reason=reason))
                 return
         super()._take(room, message, moment, out)
+
+    def _discover(self, block: Readings | Labels, known: WorkerRoom | None, now_s: float) -> str | None:
+        """Returns the reason if its sender has no place."""
+        new = not known and block.room not in self.discoveries
+        if new and len(self.rooms.keys() | self.discoveries.keys()) >= MAX_ROOMS:
+            return f"a partition holds at most {MAX_ROOMS} rooms; use more partitions"
+        discovery = self.discoveries.setdefault(block.room, Discovery())
+        if isinstance(block, Labels):
+            discovery.labels.note(block, now_s)
+            return None
+        return discovery.meet(block, known.census.staying(known.roster, now_s) if known else {}, now_s)
+
+    def _enrol(self, roster: Roster, moment: Moment, out: list[Message]) -> None:
+        if not (known := self.rooms.get(roster.room)) or roster.revision > known.roster.revision:
+            self.discoveries.pop(
+                roster.room, None
+            )  # Those it does not name are met again as they are released.
+        super()._enrol(roster, moment, out)
 
     def _advance(self, rooms: Sequence[WorkerRoom], moment: Moment, out: list[Message]) -> None:
         for room in rooms:
             for group in room.groups.values():
                 group.advance(moment, self.precision, out)
+            if room.timekeeper.faults:
+                room.timekeeper.expire(moment.now_s)
         if moment.caught_up:
-            self.discoveries = {r: seen for r, seen in self.discoveries.items() if r in self.pending.rooms}
-            out += filter(None, (seen.sighting(r, moment.now_s) for r, seen in self.discoveries.items()))
+            out += filter(None, self._sightings(moment.now_s))
+
+    def _sightings(self, now_s: float) -> Iterator[Sighting | None]:
+        self.discoveries = {
+            name: seen for name, seen in self.discoveries.items() if name in self.pending.rooms
+        }
+        found = {name: seen.sighting(name, now_s) for name, seen in self.discoveries.items()}
+        for name, room in self.rooms.items():
+            if not room.roster.replay:
+                arrivals = found.pop(name, None)
+                yield room.census.sighting(room.roster, arrivals.nodes if arrivals else {}, now_s)
+        yield from found.values()
+
+    def lose_input(self, lost: Collection[str]) -> None:
+        for room in self.rooms.values():
+            for group in room.groups.values():
+                group.lose_input(lost)
+
+    def hand_over(self, room: str, to: Self) -> None:
+        super().hand_over(room, to)
+        if room in self.discoveries:
+            to.discoveries[room] = self.discoveries.pop(room)
 
     def greeting(self) -> list[Message]:
         return [Handover(group=self.group)]

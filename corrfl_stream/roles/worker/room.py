@@ -1,4 +1,4 @@
-"""One room at a worker: its groups, as the roster has them."""
+"""One room at a worker: its groups, kept as the roster has them."""
 
 from dataclasses import dataclass, field, replace
 
@@ -8,7 +8,9 @@ from corrfl_schemas.messages import Message
 from corrfl_schemas.weights import WeightsRecord
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.timing import Moment
-from corrfl_stream.roles.worker.group import GroupWorker
+from corrfl_stream.roles.membership.census import Census
+from corrfl_stream.roles.membership.timekeeper import Timekeeper
+from corrfl_stream.roles.worker.group import GroupWorker, Leaver
 from corrfl_stream.roles.worker.learned import Learned, LearnedGroup
 
 
@@ -19,6 +21,9 @@ class WorkerRoom:
     only: str | None
     learned: Learned = field(default_factory=Learned)
     groups: dict[str, GroupWorker] = field(default_factory=dict)
+    census: Census = field(default_factory=Census)
+    timekeeper: Timekeeper = field(default_factory=Timekeeper)
+    """Both idle in a replay."""
 
     def __post_init__(self) -> None:
         for learned in self.learned.groups:
@@ -31,36 +36,87 @@ class WorkerRoom:
 
     def enrol(self, roster: Roster, moment: Moment, out: list[Message]) -> None:
         self.roster = roster
-        for name, listed in roster.groups.items():
-            if self.only in (None, name):
-                if name not in self.groups:
-                    self.groups[name] = group = GroupWorker.start(name, self.recipe, roster)
-                    self.learned.groups.append(LearnedGroup(name, listed.channels, group.cohort.learners))
-                self.groups[name].enrol(roster, self.learned.spare(listed.channels), moment.now_s)
+        ours = [name for name in roster.groups if self.only in (None, roster.worker_of(name))]
+        before = dict(self.groups)
+        leavers = self._let_go(roster)
+        self.groups = {name: before.get(name) or self._start(name, before, leavers) for name in ours}
+        for name, group in self.groups.items():
+            for node in roster.groups[name].nodes:
+                if node in leavers:
+                    group.adopt(roster, node, leavers[node], out)
+            group.enrol(roster, self.learned.spare(roster.groups[name].channels), moment.now_s)
+        self.learned.groups = [
+            LearnedGroup(name, roster.groups[name].channels, group.cohort.learners)
+            for name, group in self.groups.items()
+        ]
+        self.census.follow([node for name in ours for node in roster.groups[name].nodes], moment.now_s)
 
-    def group_of(self, node: str) -> str | None:
-        return next((name for name, group in self.roster.groups.items() if node in group.nodes), None)
+    def _let_go(self, roster: Roster) -> dict[str, Leaver]:
+        """Take out the nodes that have left their groups. A group that ends is kept as a spare."""
+        leavers: dict[str, Leaver] = {}
+        for learned in self.learned.groups:
+            name, group = learned.group, self.groups[learned.group]
+            leaving = [node for node in learned.learners if roster.group_of(node) != name]
+            if name not in roster.groups and not any(map(roster.group_of, leaving)):
+                self.learned.keep_spare(replace(learned, learners=dict(self._models_of(learned).learners)))
+            leavers |= {node: group.let_go(node) for node in leaving}
+        return leavers
+
+    def _start(self, name: str, others: dict[str, GroupWorker], leavers: dict[str, Leaver]) -> GroupWorker:
+        """In a room that already runs, a new group starts where the others are, and with their labels."""
+        roster = self.roster
+        group = GroupWorker.start(name, self.recipe, roster)
+        origins = [others[leavers[node].group] for node in roster.groups[name].nodes if node in leavers]
+        if others and not roster.replay:
+            group.start_beside(min(origins or others.values(), key=lambda other: other.watermarks.frontier))
+        elif self.census.labels.minutes:
+            group.watermarks.frontier = self.census.labels.minutes[-1] + 1
+        return group
+
+    def take_place_of(self, old: "WorkerRoom") -> None:
+        self.census = old.census
+        for name, group in self.groups.items():
+            before = old.groups[name]
+            group.watermarks, group.inboxes, group.screen = before.watermarks, before.inboxes, before.screen
+            group.forecasts, group.exchange.seq = before.forecasts, before.exchange.seq
 
     def take(self, message: Message, moment: Moment, out: list[Message]) -> bool:
+        if isinstance(message, WeightsRecord):
+            if message.group in self.groups:
+                self.groups[message.group].take(message, moment.now_s, out)
+            return self.roster.has_had(message.group)
         if isinstance(message, Labels):
+            self._watch(message, None, moment, out)
             for group in self.groups.values():
                 group.take(message, moment.now_s, out)
-        elif isinstance(message, Readings | WeightsRecord):
-            name = self.group_of(message.node) if isinstance(message, Readings) else message.group
-            if name in self.groups:
+        elif isinstance(message, Readings):
+            if (name := self.roster.group_of(message.node)) in self.groups:
+                self._watch(message, self.groups[name], moment, out)
                 self.groups[name].take(message, moment.now_s, out)
-            return name in self.roster.groups
+            return name is not None
         return True
 
+    def _watch(
+        self, block: Readings | Labels, group: GroupWorker | None, moment: Moment, out: list[Message]
+    ) -> None:
+        """The labels' stamps are the combiner's to judge, as every worker reads them."""
+        if self.roster.replay:
+            return
+        if group:
+            had = self.census.sender_of(block).minutes
+            out += self.timekeeper.note(block, group.watermarks.frontier, had, moment.now_s)
+        self.census.note(block, moment.now_s)
+
     def current_models(self) -> Learned:
-        """Each node's model: its own, or while its group is missing the rebuilt one."""
-        groups = []
-        for learned in self.learned.groups:
-            learners = learned.learners
-            if (rebuilt := self.groups[learned.group].rebuilt_model()) is not None:
-                learners = {node: replace(learner, weights=rebuilt) for node, learner in learners.items()}
-            groups.append(replace(learned, learners=learners))
-        return Learned(groups, self.learned.spares)
+        return Learned([self._models_of(learned) for learned in self.learned.groups], self.learned.spares)
+
+    def _models_of(self, learned: LearnedGroup) -> LearnedGroup:
+        """Each node's own, or while its group is missing the rebuilt one."""
+        if (rebuilt := self.groups[learned.group].rebuilt_model()) is None:
+            return learned
+        return replace(
+            learned, learners={n: replace(x, weights=rebuilt) for n, x in learned.learners.items()}
+        )
 
     def reports(self) -> list[Message]:
-        return [group.report() for group in self.groups.values()]
+        return [group.report(self.timekeeper.timings(group.inboxes)) for group in self.groups.values()]

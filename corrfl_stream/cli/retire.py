@@ -1,0 +1,32 @@
+"""The command that takes a node or a room out."""
+
+import asyncio
+from typing import Annotated
+
+import typer
+
+from corrfl_stream.cli.sections import with_settings
+from corrfl_stream.settings.network import Kafka
+
+
+@with_settings
+def retire(
+    room: Annotated[str, typer.Argument(show_default=False)],
+    node: Annotated[
+        str | None, typer.Argument(help="Without it, the whole room.", show_default=False)
+    ] = None,
+    *,
+    undo: Annotated[bool, typer.Option("--undo", help="Let it join again, as if it were new.")] = False,
+    kafka: Kafka,
+) -> None:
+    """Take a node or a room out for good. Whatever it still sends is ignored."""
+    from corrfl_stream.services.kafka.retiring import order_retirement
+    from corrfl_stream.services.lifecycle import quiet_kafka_logs
+
+    quiet_kafka_logs()
+    done = asyncio.run(order_retirement(kafka, room, node, undo))
+    who = f"{node} of {room}" if node else room
+    if undo:
+        print(f"{who} joins again once it has sent three readings.")
+    else:
+        print(f"{who} is retired." if done else f"{who} will be retired as soon as the trainer runs.")

@@ -1,0 +1,66 @@
+"""Whether a room's labels arrive, and the events that say so."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from corrfl_schemas.control import Roster
+from corrfl_schemas.liveness import Event
+from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.roles.core.timing import SILENT_INTERVALS
+from corrfl_stream.roles.membership.announcer import Announcer
+
+
+@dataclass
+class LabelWatch:
+    expected_from: int | None
+    """No earlier gap is the room's fault. None while it is not known where lost input ends."""
+    last: tuple[int, float] | None = None
+    """The newest label's minute and ppm."""
+    up: bool = True
+    announcer: Announcer = field(default_factory=Announcer)
+
+    def last_values(self, labels: Floats) -> Floats:
+        """The newest label at each of the next minutes."""
+        known = np.concatenate(([self.last[1] if self.last else np.nan], labels))
+        newest: Floats = known[np.maximum.accumulate(np.arange(len(known)) * ~np.isnan(known))]
+        return newest[1:]
+
+    def advance(self, roster: Roster, start: int, labels: Floats) -> list[Event]:
+        limit_min, stop = SILENT_INTERVALS * roster.label_interval_min, start + len(labels)
+        minutes = start + np.flatnonzero(~np.isnan(labels))
+        edges = np.concatenate(([self._last_minute], minutes, [stop]))
+        events = [] if self.up or not len(minutes) else self._back(roster, int(minutes[0]))
+        excused = stop if self.expected_from is None else self.expected_from
+        gaps = np.flatnonzero(np.diff(np.maximum(edges, excused)) > limit_min).tolist()
+        for gap in gaps[bool(events) and gaps[:1] == [0] :]:
+            events += self._missing(roster, int(max(edges[gap], excused)))
+            events += self._back(roster, int(edges[gap + 1])) if gap < len(minutes) else []
+        if len(minutes):
+            self.last = (int(minutes[-1]), float(labels[minutes[-1] - start]))
+        return events + self.announcer.steady(stop - limit_min - 1)
+
+    def time_out(self, roster: Roster) -> list[Event]:
+        """With no input at all no minute closes, and the silence shows only on the wall clock."""
+        return self._missing(roster, max(self._last_minute, roster.start))
+
+    @property
+    def _last_minute(self) -> int:
+        return self.last[0] if self.last else 0
+
+    def _missing(self, roster: Roster, last: int) -> list[Event]:
+        if not self.up:
+            return []
+        self.up, detail = False, "No node can learn or forecast. All keep their models."
+        time = last + roster.label_interval_min
+        return self.announcer.announce(
+            Event(kind="labels_missing", room=roster.room, time=time, detail=detail)
+        )
+
+    def _back(self, roster: Roster, minute: int) -> list[Event]:
+        self.up, was_up = True, self.up
+        return (
+            []
+            if was_up
+            else self.announcer.announce(Event(kind="labels_back", room=roster.room, time=minute))
+        )

@@ -1,0 +1,174 @@
+"""One room at the combiner: close minutes, and make the room forecast from the groups that are up."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from corrfl_producers.trust.panel import LabelScreen
+from corrfl_schemas import topics
+from corrfl_schemas.blocks import Forecasts, Labels, RoomForecasts
+from corrfl_schemas.control import Roster
+from corrfl_schemas.liveness import DeadLetter, Heartbeat
+from corrfl_schemas.messages import Message
+from corrfl_schemas.scores import RoomReport
+from corrfl_stream.learning.forecast.ensemble import Ensemble, mean_forecast
+from corrfl_stream.learning.forecast.features import valid_labels
+from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.roles.combiner.labels import LabelWatch
+from corrfl_stream.roles.core.inbox import CHUNK_MIN, Inbox
+from corrfl_stream.roles.core.scorecard import LiveScorecard
+from corrfl_stream.roles.core.timing import LATENESS_S, Moment
+from corrfl_stream.roles.core.watermarks import LABELS, Watermarks
+from corrfl_stream.roles.membership.sender import Sender
+from corrfl_stream.roles.membership.timekeeper import Timekeeper
+
+WAIT_S = 2 * LATENESS_S
+"""Twice a worker's, so that a group which waited for one of its nodes is not left out."""
+
+
+@dataclass
+class CombinerRoom:
+    recipe: Recipe
+    roster: Roster
+    watermarks: Watermarks
+    ensemble: Ensemble
+    scorecard: LiveScorecard
+    watch: LabelWatch
+    labels: Inbox = field(default_factory=lambda: Inbox.empty(1))
+    screen: LabelScreen = field(default_factory=LabelScreen)
+    nodes: dict[str, Inbox] = field(default_factory=dict)
+    """Each row is a forecast and its age."""
+    label_sender: Sender = field(default_factory=Sender)
+    timekeeper: Timekeeper = field(default_factory=Timekeeper)
+    newest_ppm: float | None = None
+
+    @classmethod
+    def start(cls, recipe: Recipe, roster: Roster) -> "CombinerRoom":
+        scorecard, watch = LiveScorecard("room", recipe.horizon_min), LabelWatch(roster.start)
+        return cls(recipe, roster, Watermarks(roster.start), Ensemble.start(recipe), scorecard, watch)
+
+    @property
+    def frontier(self) -> int:
+        return self.watermarks.frontier
+
+    def enrol(self, roster: Roster, moment: Moment, out: list[Message]) -> None:
+        old, self.roster = self.roster, roster
+        self.watermarks.enrol(roster, [LABELS, *roster.groups], moment.now_s)
+        self.nodes = {node: self.nodes.get(node) or Inbox.empty(2) for node in roster.channels_by_node}
+        for name in old.groups.keys() - roster.groups.keys():
+            self.ensemble.forget(name)
+            self.watermarks.dismiss(name, moment.now_s)
+        for name, group in roster.groups.items():
+            # A node that has just come to it may be the only one that forecasts.
+            if not roster.replay and any(old.group_of(node) != name for node in group.nodes):
+                self.watermarks.expect(name, moment.now_s)
+
+    def take_place_of(self, old: "CombinerRoom") -> None:
+        self.watermarks, self.watch, self.labels, self.screen = (
+            old.watermarks,
+            old.watch,
+            old.labels,
+            old.screen,
+        )
+
+    def take(self, message: Message, moment: Moment, out: list[Message]) -> bool:
+        if isinstance(message, Labels):
+            self._take_labels(message, moment, out)
+        elif isinstance(message, Heartbeat | Forecasts):
+            if not (source := self.watermarks.inputs.get(message.group)):
+                return self.roster.has_had(message.group)
+            if isinstance(message, Heartbeat):
+                if message.fresh and message.group in self.roster.groups:
+                    self.watermarks.hear(message.group, moment.now_s)
+                source.promise(message.forecasts, message.time, moment.now_s)
+                return True
+            # A node that is not listed is either new, and worth waiting for, or has left.
+            settled = self.nodes.keys() >= set(message.nodes) or int(message.minutes.max()) < self.frontier
+            if settled:
+                source.received = max(source.received, message.seq)
+            self._take_forecasts(message, out)
+            return settled
+        return True
+
+    def _take_labels(self, labels: Labels, moment: Moment, out: list[Message]) -> None:
+        if not self.roster.replay:
+            out += self.timekeeper.note(labels, self.frontier, self.label_sender.minutes, moment.now_s)
+            self.label_sender.note(labels, moment.now_s)
+        if self.watch.expected_from is None:
+            self.watch.expected_from = int(labels.minutes.min())
+        source = self.watermarks.hear(LABELS, moment.now_s)
+        # The workers read the same labels, and report those that are refused.
+        self.labels.admit(
+            labels.minutes, valid_labels(self.recipe, labels.co2)[:, None], self.watermarks, source
+        )
+
+    def _take_forecasts(self, forecasts: Forecasts, out: list[Message]) -> None:
+        if forecasts.horizon_min != self.recipe.horizon_min:
+            reason = f"a horizon of {forecasts.horizon_min} minutes, not {self.recipe.horizon_min}"
+            out.append(DeadLetter(topic=topics.FORECASTS, room=forecasts.room, reason=reason))
+            return
+        for node, co2, age_min in zip(forecasts.nodes, forecasts.co2.T, forecasts.age_min.T, strict=True):
+            if inbox := self.nodes.get(node):
+                made = ~np.isnan(co2)
+                inbox.add(forecasts.minutes[made], np.stack((co2, age_min), axis=1)[made], self.frontier)
+
+    def lose_input(self, lost: Collection[str]) -> None:
+        if topics.LABELS in lost:
+            self.watch.expected_from = None
+
+    def advance(self, moment: Moment, out: list[Message]) -> None:
+        roster = self.roster
+        self.watermarks.expire(
+            moment, lambda name: moment.timeouts.of(roster, None if name == LABELS else name)
+        )
+        until = self.watermarks.closable(moment, WAIT_S)
+        while self.frontier < until:
+            inboxes = [self.labels, *self.nodes.values()]
+            start = min(until - 1, *(inbox.first(until) for inbox in inboxes))
+            self.watermarks.frontier = stop = min(until, start + CHUNK_MIN)
+            self._close(start, stop, out)
+            for inbox in inboxes:
+                inbox.drop_before(stop)
+        if self.timekeeper.faults:
+            self.timekeeper.expire(moment.now_s)
+        # A replay's events come from its own minutes, so that they are the same at any speed.
+        if self.labels_timed_out and not roster.replay:
+            out += self.watch.time_out(roster)
+
+    @property
+    def labels_timed_out(self) -> bool:
+        return self.watermarks.inputs[LABELS].quiet and not len(self.labels.minutes)
+
+    def _close(self, start: int, stop: int, out: list[Message]) -> None:
+        labels = self.screen.keep(start, self.labels.between(start, stop)[:, 0])
+        means, ages = {}, np.zeros(stop - start)
+        for name, group in self.roster.groups.items():
+            rows = np.array([self.nodes[node].between(start, stop) for node in group.nodes])
+            means[name] = mean_forecast(rows[:, :, 0])
+            ages = np.fmax(ages, np.fmax.reduce(rows[:, :, 1], axis=0))
+        co2 = self.ensemble.advance(start, means, labels).round(2)
+        self.scorecard.add(start, co2[:, None], self.watch.last_values(labels)[:, None], labels)
+        out += self.watch.advance(self.roster, start, labels)
+        made = ~np.isnan(co2)
+        self.newest_ppm = float(co2[-1]) if made[-1] else None
+        if made.any():
+            sources = ~np.isnan(np.array(list(means.values())).T[made])
+            block = (start + np.flatnonzero(made), co2[made], sources, ages[made].astype(np.int64))
+            horizon_min, simulated = self.recipe.horizon_min, self.roster.simulated
+            out.append(RoomForecasts(self.roster.room, tuple(means), *block, horizon_min, simulated))
+
+    def reports(self) -> list[Message]:
+        last, up = self.watch.last, self.watch.up and not self.labels_timed_out
+        report = RoomReport(
+            room=self.roster.room,
+            time=self.frontier,
+            horizon_min=self.recipe.horizon_min,
+            errors=self.scorecard.card.errors,
+            labels_up=up,
+            co2_ppm=last[1] if last and up else None,
+            forecast_ppm=self.newest_ppm if up else None,
+            late_labels=self.labels.late,
+            mistimed=self.timekeeper.timings([LABELS]).get(LABELS),
+        )
+        return [report]

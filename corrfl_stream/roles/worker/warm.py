@@ -1,3 +1,0 @@
-from corrfl_stream.roles.worker.learned import LearnedGroup
-
-Seed = LearnedGroup

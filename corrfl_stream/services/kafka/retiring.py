@@ -1,0 +1,55 @@
+"""`corrfl retire` on Kafka: check the order against the control topic, send it, and wait for the trainer."""
+
+import asyncio
+import time
+from contextlib import suppress
+from typing import Any
+
+from aiokafka import TopicPartition
+
+from corrfl_schemas import topics
+from corrfl_schemas.decode import decode
+from corrfl_stream.roles.membership.register import Register
+from corrfl_stream.services.kafka import clients
+from corrfl_stream.services.kafka.sink import send, to_records
+from corrfl_stream.services.kafka.tail import Tail, tail
+from corrfl_stream.settings.network import Kafka
+
+ANSWER_S = 10
+
+
+async def order_retirement(kafka: Kafka, room: str, node: str | None, undo: bool) -> bool:
+    """Whether the trainer has carried it out."""
+    partitions, register = await clients.prepare_topics(kafka), Register()
+
+    def read(records: list[Any]) -> None:
+        for message in decode(
+            topics.CONTROL, [r for r in records if not (r.key or b"").endswith(b"/position")]
+        ):
+            register.note(message)
+
+    async with tail(kafka, partitions, [topics.CONTROL]) as control:
+        async for _, records in control.rest():
+            read(records)
+        unlisted = room not in register.rosters and await _has_outlook(kafka, partitions, room)
+        order = register.order(room, node, undo, round(time.time() / 60), unlisted)
+        async with clients.producer(kafka) as producer:
+            await send(producer, to_records([order], partitions))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(ANSWER_S):
+                while not register.is_done(order):
+                    for _, records in await control.some(100):
+                        read(records)
+    return register.is_done(order)
+
+
+async def _has_outlook(kafka: Kafka, partitions: int, room: str) -> bool:
+    """A room that sends only labels has no roster."""
+    key, place = (
+        f"{room}/outlook".encode(),
+        TopicPartition(topics.SCORES, clients.partition_of(room, partitions)),
+    )
+    async with clients.consumer(kafka) as consumer:
+        return any(
+            [any(r.key == key for r in records) async for _, records in Tail(consumer, [place]).rest()]
+        )
