@@ -73,6 +73,13 @@ ADVICE = {
         lambda user: user.sets("first_date"),
         (1, 4, 600),
     ),
+    "seconds since the start": (
+        {"a.csv": times(0, 60, 120)},
+        lambda user: user.rewrites(
+            "no date and time", "a.csv", times(*(f"2024-03-01 09:0{i}" for i in range(3)))
+        ),
+        (1, 3, 600),
+    ),
     "times under no name": (
         {"a.csv": table("co2,x", (f"600,{1710406800 + 60 * i}" for i in range(3)))},
         lambda user: user.sets("time", '"x"'),

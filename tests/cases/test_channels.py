@@ -16,6 +16,7 @@ from tests.mqtt.office import Office
             {"co2": 900, "cpu_temp": 47, "outside_temp": 8, "temp": 21},
             {"air": {"co2": 900, "temperature": 21}},
         ),
+        ({"CO2_ppm (ppm)": 900, "RH_% (%)": 40}, {"air": {"co2": 900, "humidity": 40}}),
         ({"co2_raw": 880, "co2_calibrated": 900, "rh_avg": 40}, {"air": {"co2": 900, "humidity": 40}}),
         ({"co2_corrected": [""] * 10 + [1, 2], "co2_raw": 880}, {"air": {"co2": 880}}),
         ({"Room CO2": 900, "Ambient temp": 21, "Temp (°F)": 69.8}, {"air": {"co2": 900, "temperature": 21}}),

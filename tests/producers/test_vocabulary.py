@@ -29,6 +29,7 @@ from corrfl_producers.vocabulary.unit_guess import UnitGuess, convert_all, find_
         ("Temperature(°F)", "temperature", "°F"),
         ("tempF", "temperature", "°F"),
         ("Temp_C_desk", "temperature", "°C"),
+        ("RH_% (%)", "humidity", "%"),
         ("atmpCompensated", "temperature", ""),
         ("Room sensor celsius", "temperature", "°C"),
         ("Fahrenheit", "temperature", "°F"),
@@ -83,6 +84,7 @@ def test_occupancy_over_one_is_a_head_count():
     [
         ({"a_co2": [2, 3], "z_co2": [700, 710]}, ["z_co2"]),
         ({"co2_sensor_loop": [300], "office_co2": [900]}, ["office_co2"]),
+        ({"co2_1": [700], "co2_door": [900]}, ["co2_1", "co2_door"]),
         ({"co2": [400], "scd40_co2": [900]}, ["scd40_co2"]),
         ({"CO2 corrected": [610], "CO2 raw": [600]}, ["CO2 corrected"]),
         (

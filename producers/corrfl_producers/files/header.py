@@ -40,11 +40,19 @@ def find_header(lines: list[str]) -> Header | None:
     return max(headers, key=lambda header: header.score, default=None)
 
 
+def has_times(lines: list[str]) -> bool:
+    return any(_is_timed(split_line(line, separator)) for line in lines for separator in SEPARATORS)
+
+
+def _is_timed(row: list[str]) -> bool:
+    return len(row) > 1 and any(looks_like_time(cell) or _CLOCK.fullmatch(cell) for cell in row)
+
+
 def _candidates(lines: list[str], separator: str) -> list[Header]:
     rows, timed = [], []
     for line in lines:
         rows.append(row := split_line(line, separator))
-        timed.append(len(row) > 1 and any(looks_like_time(cell) or _CLOCK.fullmatch(cell) for cell in row))
+        timed.append(_is_timed(row))
         if sum(timed) == ENOUGH_ROWS:
             break
     worded = {

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from corrfl_producers.files import limits
 from corrfl_producers.files.cells import Cells
-from corrfl_producers.files.header import PADDING, SEARCHED_LINES, Header, find_header, split_line
+from corrfl_producers.files.header import PADDING, SEARCHED_LINES, Header, find_header, has_times, split_line
 from corrfl_producers.files.notes import Note, Notes, is_few
 from corrfl_producers.vocabulary.profiles import PROFILES
 from corrfl_producers.vocabulary.words import slug
@@ -110,10 +110,16 @@ def _why_no_table(file: str, lines: list[str], data: bytes) -> str:
     filled = [line.strip() for line in lines if line.strip()]
     if not data.strip():
         return f"{file} is empty. Export it again, or remove it."
-    if not filled or not filled[0].replace("\t", "").isprintable():
+    if filled and not filled[0].replace("\t", "").isprintable():
         return f"{file} is not text or Parquet. Save it as CSV, or remove it."
-    if len(filled) == 1:
+    if len(filled) <= 1:
         return f"{file} has no rows under its first line. Export it again, or remove it."
+    if not has_times(lines):
+        return (
+            f"{file} has no date and time in rows such as {filled[1][:60]!r}. Time since a logger started "
+            "does not say when that was. Add a column of times such as 2024-03-01 09:00, with commas, "
+            "semicolons or tabs between the cells; or move the file out of the folder."
+        )
     return (
         f"{file}, line 1: found no header above rows with times; it starts {filled[0][:60]!r}. Give it a "
         "line such as timestamp,co2 above rows such as 2024-03-01 09:00,612, with commas, semicolons or tabs "

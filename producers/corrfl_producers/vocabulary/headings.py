@@ -53,8 +53,8 @@ def read_heading(name: str, unit: str = "") -> Heading:
     before, quantity, after = find_quantity(stem)
     if not quantity and unit in ("°C", "°F") and _ends_plainly(stem):
         before, quantity, after = stem, "temperature", ""
-    if quantity in CONVERSIONS and not unit:
-        unit, after = _leading_unit(quantity, after)
+    if quantity in CONVERSIONS:
+        unit, after = _leading_unit(quantity, unit, after)
     if left_out := why_left_out(before, quantity, after, unit):
         alone = quantity in ("people", "battery", "voltage", "signal", "eco2")
         owner = "_".join(filter(None, (before, after))) if alone else ""
@@ -114,12 +114,12 @@ def _split_unit(name: str) -> tuple[str, str]:
     return name, ""
 
 
-def _leading_unit(quantity: str, after: str) -> tuple[str, str]:
+def _leading_unit(quantity: str, stated: str, after: str) -> tuple[str, str]:
     """The unit between a quantity and a device, as in Temp_C_desk, and what is left."""
     match = re.match(rf"({UNIT}|[cfk])(?![^\W_])", after)
-    if match and fits(quantity, unit := spelling(match[1])):
+    if match and fits(quantity, unit := spelling(match[1])) and stated in ("", unit):
         return unit, after[match.end() :].strip(EDGES)
-    return "", after
+    return stated, after
 
 
 def _ends_plainly(stem: str) -> bool:

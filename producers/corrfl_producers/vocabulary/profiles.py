@@ -62,7 +62,7 @@ PROFILES = (
         },
         exports=(
             Export(
-                known_by=("locationname", "sensorid", "utcdatetime"),
+                known_by=("sensorid", "utcdatetime"),
                 room=("locationname",),
                 device=("sensorid",),
                 placement=("locationtype",),
@@ -127,7 +127,7 @@ PROFILES = (
             ),
         ),
         header=r'(?:"")?[,;\t]?"?result"?[,;\t]"?table"?[,;\t]',
-        annotation=r'"?#(?:group|datatype|default|constant)\b',
+        annotation=r'(?:.*[,;\t])?"?#(?:group|datatype|default|constant)\b',
     ),
     Profile(
         "InfluxDB 1",

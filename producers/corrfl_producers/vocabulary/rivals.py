@@ -1,5 +1,6 @@
 """Which of a device's names for one channel to believe."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -9,13 +10,11 @@ from numpy.typing import ArrayLike
 from corrfl_producers.trust.sensor import PLAUSIBLE_PPM
 from corrfl_producers.vocabulary import words
 from corrfl_producers.vocabulary.headings import Heading
-from corrfl_producers.vocabulary.units import ROOM_RANGES, UNIT, convert
+from corrfl_producers.vocabulary.units import ROOM_RANGES, convert
 
 _WEATHER_WORD = words.any_word(r"dry[ _-]?bulb")
-_HARMLESS = (
-    *(words.PLAIN, words.REFINED, words.UNREFINED, words.AVERAGED, *words.CHIPS),
-    words.any_word(rf"{UNIT}|[a-z]|\d+"),
-)
+_DEVICE_THEN_MORE = re.compile(r"(?:sensor|monitor|meter|detector|module)[ _.-]+[a-z]{2}")
+_VERSIONS = (words.REFINED, words.UNREFINED, words.AVERAGED, *words.CHIPS)
 _SENSES_MOTION = (words.any_word(r"pir|motion|movement"), words.any_word(r"occupancy"))
 
 
@@ -24,8 +23,8 @@ class Evidence(NamedTuple):
 
     plausible: bool
     """Most of its values are ones that a room can have, or it has none yet."""
-    final: bool
-    """No unknown word follows the quantity, as one does in co2_sensor_loop."""
+    measures_it: bool
+    """The quantity is not just part of the device's name, as it is in co2_sensor_loop."""
     fit: int
     """How well what it names suits the quantity."""
     refinement: int
@@ -38,7 +37,7 @@ def evidence(heading: Heading, values: ArrayLike = ()) -> Evidence:
     """`values` are as the device gave them, before any conversion."""
     return Evidence(
         _is_plausible(heading, np.asarray(values, np.float64)),
-        not words.without(words.find_quantity(heading.stem)[2], *_HARMLESS),
+        not _DEVICE_THEN_MORE.match(words.without(words.find_quantity(heading.stem)[2], *_VERSIONS)),
         _fit(heading),
         _refinement(heading.stem),
         not words.without(heading.owner, words.PLAIN, *words.CHIPS),
