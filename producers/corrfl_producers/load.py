@@ -4,11 +4,11 @@ import logging
 from collections import Counter
 from pathlib import Path
 
-from corrfl_producers.files.clock import find_zone
 from corrfl_producers.files.gather import Gathered, gather
-from corrfl_producers.files.nodes import build_nodes
+from corrfl_producers.files.meaning.tracks import FileTrack, Meaning
 from corrfl_producers.files.notes import Note
-from corrfl_producers.files.tracks import FileTrack, Meaning
+from corrfl_producers.files.rooms.nodes import build_nodes
+from corrfl_producers.files.times.clock import find_zone
 from corrfl_producers.labels import Labelling, NoLabels, label_room
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.room import Room, Series

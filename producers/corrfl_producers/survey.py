@@ -9,7 +9,7 @@ import tomli_w
 
 from corrfl_producers.files.gather import Gathered, gather
 from corrfl_producers.files.layout import FileLayout, Layout, RoomLayout, SeriesLayout
-from corrfl_producers.files.tracks import Meaning
+from corrfl_producers.files.meaning.tracks import Meaning
 from corrfl_producers.load import build_rooms
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.room import Room, Series
@@ -104,6 +104,8 @@ def survey(path: Path, options: ReadOptions) -> Survey:
 def _room(room: Room, units: dict[tuple[str, str], dict[str, str]]) -> dict[str, Any]:
     return {
         "simulated": room.simulated,
+        "timezone": room.timezone,
+        "zone_assumed": room.zone_assumed,
         "groups": {group: [node.name for node in nodes] for group, nodes in room.groups.items()},
         "nodes": {
             node.name: {

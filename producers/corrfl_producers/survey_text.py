@@ -19,6 +19,8 @@ def print_survey(summary: dict[str, Any]) -> None:
         console.print(_plain(f"Room {name}" + " (simulated)" * room["simulated"]), style="bold")
         span = f"{_time(labels['first'])} to {_time(labels['last'])} UTC"
         console.print(_plain(f"{labels['readings']:,} CO₂ labels from {labels['node']}, {span}"))
+        if room["zone_assumed"]:
+            console.print("Its times have no zone, and are taken as UTC. If they are local, give --timezone.")
         rows = [
             _node(group, node, room["nodes"][node])
             for group, nodes in room["groups"].items()

@@ -209,6 +209,11 @@ def test_daily_files_of_one_logger_are_one_node(read):
             {"room101": ["room101_co2", "room101_t"], "room102": ["room102_co2"]},
         ),
         (
+            {"101.csv": {"co2": 500, "people": 3}, "102.csv": {"co2": 900, "people": 20}},
+            {"101": ["101"], "102": ["102"]},
+        ),
+        ({"ahu.csv": {"Zone1_CO2": 500, "Zone2_CO2": 900}}, {"Zone1": ["zone1"], "Zone2": ["zone2"]}),
+        (
             {"Kitchen.csv": {"co2": 500}, "Bedroom.csv": {"co2": 900}},
             {"Bedroom": ["Bedroom"], "Kitchen": ["Kitchen"]},
         ),

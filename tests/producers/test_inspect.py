@@ -59,6 +59,12 @@ def test_layout_is_written_even_when_co2_was_not_recognised(corrfl, tmp_path, cl
     assert load_rooms(tmp_path)[0].labels.values[0, 0] == 900
 
 
+def test_inspect_says_when_utc_stands_in_for_a_zone(corrfl, tmp_path, clean):
+    (tmp_path / "air.csv").write_text(clean.replace("Z,", ","))
+    assert "taken as UTC" in corrfl("inspect", tmp_path).stdout
+    assert "taken as UTC" not in corrfl("inspect", tmp_path, "--timezone", "Europe/Rome").stdout
+
+
 def test_write_spares_other_files(corrfl, office):
     before = (office / "[b]air.csv").read_text()
     assert "exists" in str(corrfl("inspect", office, "--write", office / "[b]air.csv").exception)

@@ -1,1 +1,1 @@
-"""From files as people really have them to tracks: one channel of one node, in canonical names and units."""
+"""Reading files. `gather` takes each source through `text`, `times` and `meaning`; `rooms` joins them."""

@@ -4,15 +4,15 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from corrfl_producers.files.choice import settle_rivals
-from corrfl_producers.files.clock import find_zone
 from corrfl_producers.files.layout import LAYOUT_NAME, FileLayout, Layout, RoomLayout, read_layout
+from corrfl_producers.files.meaning.choice import settle_rivals
+from corrfl_producers.files.meaning.reader import TableReader
+from corrfl_producers.files.meaning.tracks import FileTrack, Meaning
 from corrfl_producers.files.notes import Note, Notes
-from corrfl_producers.files.reader import TableReader
-from corrfl_producers.files.room_names import named_rooms
+from corrfl_producers.files.rooms.room_names import named_rooms
 from corrfl_producers.files.sources import Source, find_sources
-from corrfl_producers.files.tables import NotATable, read_table
-from corrfl_producers.files.tracks import FileTrack, Meaning
+from corrfl_producers.files.text.tables import NotATable, read_table
+from corrfl_producers.files.times.clock import find_zone
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.vocabulary import exclusions
 from corrfl_schemas.errors import InputError
@@ -145,7 +145,7 @@ def _in_named_rooms(tracks: list[FileTrack], sources: list[Source], notes: Notes
     for room, prefix in {source.room: _prefix(source) for source in sources}.items():
         if rooms := named_rooms(by_room[room], prefix):
             names = ", ".join(sorted(set(rooms.values()))[:20])
-            what = f"its CO₂ is named for different rooms: {names}. Set room in corrfl.toml to join them"
+            what = f"its CO₂ comes from different rooms: {names}. Set room in corrfl.toml to join them"
             notes.append(Note(room, what))
             moves |= rooms
     return [t.taken_as(room=moves[t.meaning]) if t.meaning in moves else t for t in tracks]

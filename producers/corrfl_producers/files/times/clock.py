@@ -6,9 +6,9 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import numpy as np
 from numpy.typing import NDArray
 
-from corrfl_producers.files.cells import Cells
 from corrfl_producers.files.notes import Notes
-from corrfl_producers.files.stamps import Stamps
+from corrfl_producers.files.text.cells import Cells
+from corrfl_producers.files.times.stamps import Stamps
 from corrfl_schemas.errors import InputError
 
 QUARTER_S = 900

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corrfl_producers.files.cells import Cells, distinct, rough_numbers
-from corrfl_producers.files.dates import DATE, SERIAL
 from corrfl_producers.files.layout import FileLayout, section
-from corrfl_producers.files.stamps import TIME_NAME, Stamps, looks_like_time, read_stamps
-from corrfl_producers.files.tables import NotATable, Table
+from corrfl_producers.files.text.cells import Cells, distinct, rough_numbers
+from corrfl_producers.files.text.tables import NotATable, Table
+from corrfl_producers.files.times.dates import DATE, SERIAL
+from corrfl_producers.files.times.stamps import TIME_NAME, Stamps, looks_like_time, read_stamps
 from corrfl_producers.vocabulary.profiles import Export
 from corrfl_schemas.errors import InputError
 

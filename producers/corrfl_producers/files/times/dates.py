@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from corrfl_producers.files.cells import Cells, distinct
+from corrfl_producers.files.text.cells import Cells, distinct
 from corrfl_producers.options import DateOrder
 
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from corrfl_producers.files.cells import distinct
-from corrfl_producers.files.tables import Table, check_shape
+from corrfl_producers.files.text.cells import distinct
+from corrfl_producers.files.text.tables import Table, check_shape
 
 _PAIR = re.compile(r'([\w.-]{1,100})\s*[=:]\s*(?:"([^"]*)"|((?:\\.|[^,}])*))')
 _LABELLED = re.compile(r"([^{]*)\{(.*)\}")

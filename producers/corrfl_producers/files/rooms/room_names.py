@@ -1,9 +1,11 @@
-"""Parting a folder or a table whose CO₂ sensors are named for different rooms."""
+"""Parting a folder or a table whose CO₂ sensors are in different rooms."""
 
 import re
+from itertools import pairwise
 from pathlib import PurePosixPath
 
-from corrfl_producers.files.tracks import FileTrack, Meaning
+from corrfl_producers.files.meaning.tracks import FileTrack, Meaning
+from corrfl_producers.vocabulary.exclusions import HEAD_COUNT
 from corrfl_producers.vocabulary.words import slug
 
 _START, _END = r"(?:(?<![a-z])|(?-i:(?<=[a-z])(?=[A-Z])))", r"(?![a-z\d])"
@@ -13,7 +15,11 @@ _KIND = (
 )
 _NUMBER = r"[ _.-]{0,2}(?:[a-z]?\d{1,4}[a-z]?(?:[.-]\d\d?(?![\d-]))?|[a-rt-z](?<![a-z]{2}(?-i:[a-z])))"
 _ROOM_NAMES = (
-    re.compile(rf"{_START}(?P<kind>{_KIND}|room|raum|rm){_NUMBER}{_END}", re.IGNORECASE),
+    re.compile(
+        rf"{_START}(?P<kind>{_KIND}|room|raum|büro|huone|salle|sala|aula|lokaal|rm){_NUMBER}{_END}",
+        re.IGNORECASE,
+    ),
+    re.compile(rf"{_START}(?P<kind>zone|space){_NUMBER}{_END}", re.IGNORECASE),
     re.compile(rf"{_START}(?P<kind>{_KIND}){_END}", re.IGNORECASE),
 )
 
@@ -23,8 +29,23 @@ def named_rooms(tracks: list[FileTrack], prefix: str) -> dict[Meaning, str]:
     named = {t.meaning: name for t in tracks if not t.placed and (name := _room_in(t.meaning))}
     rooms = {_key(name): name for m, name in named.items() if m.channel == "co2" and not m.left_out}
     if len(rooms) < 2:
-        return {}
+        return {meaning: prefix + name for meaning, name in _rooms_by_head_count(tracks).items()}
     return {meaning: prefix + rooms[_key(name)] for meaning, name in named.items() if _key(name) in rooms}
+
+
+def _rooms_by_head_count(tracks: list[FileTrack]) -> dict[Meaning, str]:
+    """A room has one head count. Files that each have one beside their CO₂, over the same time, are rooms."""
+    counted = {t.meaning.file for t in tracks if t.meaning.left_out == HEAD_COUNT and not t.placed}
+    co2 = [
+        t
+        for t in tracks
+        if t.meaning.file in counted and t.meaning.channel == "co2" and not t.meaning.left_out
+    ]
+    spans_s = sorted(t.rows.seconds[[0, -1]].tolist() for t in co2)
+    nodes = {t.meaning.file: t.meaning.node for t in co2}
+    if len(set(nodes.values())) < len(co2) or not any(b[0] < a[1] for a, b in pairwise(spans_s)):
+        return {}
+    return {t.meaning: nodes[t.meaning.file] for t in tracks if t.meaning.file in nodes}
 
 
 def _key(name: str) -> str:

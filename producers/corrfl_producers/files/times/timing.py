@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from corrfl_producers.files.cells import Cells, Mask
-from corrfl_producers.files.clock import to_utc
-from corrfl_producers.files.dates import order_in_header
 from corrfl_producers.files.layout import FileLayout
 from corrfl_producers.files.notes import Notes, is_few
-from corrfl_producers.files.stamps import Stamps, read_stamps, zone_offset_s
-from corrfl_producers.files.tables import Table
-from corrfl_producers.files.time_columns import UTC_NAME, time_cells
+from corrfl_producers.files.text.cells import Cells, Mask
+from corrfl_producers.files.text.tables import Table
+from corrfl_producers.files.times.clock import to_utc
+from corrfl_producers.files.times.dates import order_in_header
+from corrfl_producers.files.times.stamps import Stamps, read_stamps, zone_offset_s
+from corrfl_producers.files.times.time_columns import UTC_NAME, time_cells
 from corrfl_producers.options import ReadOptions
 from corrfl_schemas.errors import InputError
 

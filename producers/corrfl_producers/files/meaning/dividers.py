@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from corrfl_producers.files.cells import Mask, distinct, one_spelling, rough_numbers
-from corrfl_producers.files.tables import Table
+from corrfl_producers.files.text.cells import Mask, distinct, one_spelling, rough_numbers
+from corrfl_producers.files.text.tables import Table
 from corrfl_producers.vocabulary.states import STATES
 from corrfl_producers.vocabulary.words import slug
 

@@ -4,7 +4,7 @@ import csv
 import re
 from dataclasses import dataclass
 
-from corrfl_producers.files.stamps import TIME_NAME, looks_like_time
+from corrfl_producers.files.times.stamps import TIME_NAME, looks_like_time
 from corrfl_producers.vocabulary.headings import read_heading
 from corrfl_producers.vocabulary.units import UNIT
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from corrfl_producers.files.cells import Cells, Mask, distinct
 from corrfl_producers.files.layout import section
+from corrfl_producers.files.text.cells import Cells, Mask, distinct
 from corrfl_producers.vocabulary.states import ABSENT, STATES
 from corrfl_producers.vocabulary.units import UNIT, spelling
 

@@ -7,13 +7,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from corrfl_producers.files.clashes import check_one_node, check_one_sensor
-from corrfl_producers.files.holding import LONG_HOLD_H, hold, leading_hourly_means, longest_hold_s
 from corrfl_producers.files.layout import RoomLayout
 from corrfl_producers.files.limits import MAX_CELLS
+from corrfl_producers.files.meaning.tracks import FileTrack
 from corrfl_producers.files.notes import Note, Notes
-from corrfl_producers.files.span import find_span
-from corrfl_producers.files.tracks import FileTrack
+from corrfl_producers.files.rooms.clashes import check_one_node, check_one_sensor
+from corrfl_producers.files.rooms.holding import LONG_HOLD_H, hold, leading_hourly_means, longest_hold_s
+from corrfl_producers.files.rooms.span import find_span
 from corrfl_producers.minutes import Readings, first_of_each_minute, join_channels, usual_interval_min
 from corrfl_producers.room import Series
 from corrfl_schemas import limits

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from itertools import count
 
-from corrfl_producers.files.clashes import agree
+from corrfl_producers.files.meaning.tracks import FileTrack
 from corrfl_producers.files.notes import Note, Notes
-from corrfl_producers.files.tracks import FileTrack
+from corrfl_producers.files.rooms.clashes import agree
 from corrfl_producers.vocabulary.rivals import Evidence
 
 

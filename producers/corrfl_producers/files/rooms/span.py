@@ -6,8 +6,8 @@ import numpy as np
 
 from corrfl_producers.files.layout import RoomLayout
 from corrfl_producers.files.limits import MAX_SPAN_DAYS
+from corrfl_producers.files.meaning.tracks import FileTrack
 from corrfl_producers.files.notes import Notes
-from corrfl_producers.files.tracks import FileTrack
 from corrfl_schemas.errors import InputError
 
 STRAY_GAP_DAYS = 90

@@ -9,19 +9,19 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from corrfl_producers.files.cells import Cells
-from corrfl_producers.files.columns import find_columns
 from corrfl_producers.files.layout import FileLayout, SeriesLayout, section
+from corrfl_producers.files.meaning.columns import find_columns
+from corrfl_producers.files.meaning.owners import read_headings
+from corrfl_producers.files.meaning.series import TableSeries, find_series
+from corrfl_producers.files.meaning.tracks import FileTrack, Meaning
 from corrfl_producers.files.notes import Note, Notes, is_few
-from corrfl_producers.files.numbers import Numbers, read_numbers, refuse_shortened, shown_mark
-from corrfl_producers.files.owners import read_headings
-from corrfl_producers.files.series import TableSeries, find_series
 from corrfl_producers.files.sources import Source
-from corrfl_producers.files.tables import Table
-from corrfl_producers.files.tags import with_tag_columns
-from corrfl_producers.files.time_columns import find_time
-from corrfl_producers.files.timing import TableTimes
-from corrfl_producers.files.tracks import FileTrack, Meaning
+from corrfl_producers.files.text.cells import Cells
+from corrfl_producers.files.text.numbers import Numbers, read_numbers, refuse_shortened, shown_mark
+from corrfl_producers.files.text.tables import Table
+from corrfl_producers.files.text.tags import with_tag_columns
+from corrfl_producers.files.times.time_columns import find_time
+from corrfl_producers.files.times.timing import TableTimes
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.vocabulary import exclusions, units
 from corrfl_producers.vocabulary.headings import Heading, given_values, read_heading

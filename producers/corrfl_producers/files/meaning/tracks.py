@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from corrfl_producers.files.timing import Rows
+from corrfl_producers.files.times.timing import Rows
 from corrfl_producers.minutes import Readings
 from corrfl_producers.vocabulary.rivals import Evidence
 

@@ -16,9 +16,16 @@ from bs4.dammit import UnicodeDammit
 from numpy.typing import NDArray
 
 from corrfl_producers.files import limits
-from corrfl_producers.files.cells import Cells
-from corrfl_producers.files.header import PADDING, SEARCHED_LINES, Header, find_header, has_times, split_line
 from corrfl_producers.files.notes import Note, Notes, is_few
+from corrfl_producers.files.text.cells import Cells
+from corrfl_producers.files.text.header import (
+    PADDING,
+    SEARCHED_LINES,
+    Header,
+    find_header,
+    has_times,
+    split_line,
+)
 from corrfl_producers.vocabulary.profiles import PROFILES
 from corrfl_producers.vocabulary.words import slug
 from corrfl_schemas.errors import InputError

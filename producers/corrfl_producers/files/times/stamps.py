@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from corrfl_producers.files.cells import Cells, Mask, distinct
-from corrfl_producers.files.dates import DATE, SERIAL, SPREADSHEET_DAY_OF_1970, read_dates
+from corrfl_producers.files.text.cells import Cells, Mask, distinct
+from corrfl_producers.files.times.dates import DATE, SERIAL, SPREADSHEET_DAY_OF_1970, read_dates
 from corrfl_producers.options import DateOrder
 
 TIME_NAME = re.compile(

@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from corrfl_producers.files import limits
-from corrfl_producers.files.cells import distinct, one_spelling, rough_numbers
-from corrfl_producers.files.columns import ROOMS, SERIALS, Columns
+from corrfl_producers.files.meaning.columns import ROOMS, SERIALS, Columns
 from corrfl_producers.files.notes import Notes
 from corrfl_producers.files.sources import Source
-from corrfl_producers.files.tables import Table, column_key
-from corrfl_producers.files.tags import split_labels
-from corrfl_producers.files.timing import Rows, TableTimes
+from corrfl_producers.files.text.cells import distinct, one_spelling, rough_numbers
+from corrfl_producers.files.text.tables import Table, column_key
+from corrfl_producers.files.text.tags import split_labels
+from corrfl_producers.files.times.timing import Rows, TableTimes
 from corrfl_producers.vocabulary.exclusions import HEAD_COUNT, NOT_A_SENSOR, OUTDOOR_AIR
 from corrfl_producers.vocabulary.headings import read_heading
 from corrfl_producers.vocabulary.profiles import Export

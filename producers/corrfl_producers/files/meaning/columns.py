@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from corrfl_producers.files.cells import rough_numbers
-from corrfl_producers.files.dividers import ROOM_NAME, find_dividers
-from corrfl_producers.files.tables import Table
+from corrfl_producers.files.meaning.dividers import ROOM_NAME, find_dividers
+from corrfl_producers.files.text.cells import rough_numbers
+from corrfl_producers.files.text.tables import Table
 from corrfl_producers.vocabulary.headings import read_heading
 from corrfl_producers.vocabulary.profiles import Export
 from corrfl_producers.vocabulary.units import CONVERSIONS

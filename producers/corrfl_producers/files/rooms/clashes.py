@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from corrfl_producers.files.cells import Mask
 from corrfl_producers.files.layout import section
+from corrfl_producers.files.meaning.tracks import FileTrack
 from corrfl_producers.files.notes import Note, Notes, is_few
-from corrfl_producers.files.tracks import FileTrack
+from corrfl_producers.files.text.cells import Mask
 from corrfl_producers.minutes import Readings
 from corrfl_producers.trust.sensor import PLAUSIBLE_PPM
 from corrfl_schemas.errors import InputError

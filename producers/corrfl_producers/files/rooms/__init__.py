@@ -1,0 +1,1 @@
+"""From all the files' tracks to each room's nodes."""

@@ -1,0 +1,1 @@
+"""From bytes to tables of text, and from text to numbers."""
