@@ -76,9 +76,9 @@ class Survey:
                 file.series[m.key] = SeriesLayout(
                     room=None if file.room else m.room,
                     node=None if file.node else m.node,
-                    channel=file.series.get(m.key, SeriesLayout()).channel if m.left_out else m.channel,
+                    channel=file.said_of(m.key).channel if m.left_out else m.channel,
                     unit=m.unit or None,
-                    use=False if m.left_out else file.series.get(m.key, SeriesLayout()).use,
+                    use=False if m.left_out else file.said_of(m.key).use,
                 )
         return layout
 

@@ -78,6 +78,14 @@ def test_airgradients_outdoor_monitor_is_no_room(read):
     )
 
 
+def test_layout_names_a_column_of_one_device_or_of_all(read, caplog):
+    lines = (f"{at(i)},{device},{co2},3" for i in range(3) for device, co2 in (("a", 500), ("b", 900)))
+    layout = '[files."all.csv".series]\nAI_07.channel = "co2"\n"b/fan".use = false'
+    room = read({"all.csv": table("time,device,AI_07,fan", lines), "corrfl.toml": layout})
+    assert firsts(room) == {"a": {"co2": 500, "fan": 3}, "b": {"co2": 900}}
+    assert "has no series" not in caplog.text
+
+
 def test_layout_brings_back_what_is_left_out(read):
     files = {"air.csv": wide({"co2": 900, "battery": 90, "outdoor_temp": 8, "people": 3})}
     layout = '[files."air.csv".series]\nbattery.channel = "battery"\n'

@@ -132,7 +132,7 @@ def _read(source: Source, layout: FileLayout, options: ReadOptions, notes: Notes
         notes.append(Note(source.name, "not read: it holds forecasts, not readings"))
         return []
     tracks = settle_rivals(TableReader(source, table, layout, options, notes).tracks(), notes)
-    unseen = set(layout.series) - {track.meaning.key for track in tracks}
+    unseen = set(layout.series) - {layout.key_for(track.meaning.key) for track in tracks}
     notes += [Note(LAYOUT_NAME, f"{source.name} has no series {key!r}") for key in sorted(unseen)]
     return tracks
 
@@ -157,7 +157,7 @@ def _add(gathered: Gathered, tracks: list[FileTrack], sources: list[Source]) -> 
         meaning = track.meaning
         gathered.meanings.append(meaning)
         if meaning.left_out:
-            asked = meaning.key in gathered.layout.files.get(meaning.file, FileLayout()).series
+            asked = gathered.layout.files.get(meaning.file, FileLayout()).key_for(meaning.key)
             surprising = meaning.channel == "co2" or meaning.left_out in SURPRISING
             what = f"{meaning.key!r} is left out: {meaning.left_out}"
             gathered.notes.append(Note(meaning.file, what, warn=surprising and not asked))

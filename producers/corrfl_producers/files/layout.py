@@ -45,6 +45,14 @@ class FileLayout(_Section):
     node: str | None = None
     series: dict[str, SeriesLayout] = {}
 
+    def key_for(self, series: str) -> str | None:
+        """Its entry: under its whole name, or without the room or the device that the name starts with."""
+        return next((key for cut in range(3) if (key := series.split("/", cut)[-1]) in self.series), None)
+
+    def said_of(self, series: str) -> SeriesLayout:
+        key = self.key_for(series)
+        return SeriesLayout() if key is None else self.series[key]
+
 
 class RoomLayout(_Section):
     label: str | None = None

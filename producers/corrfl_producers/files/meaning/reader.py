@@ -64,7 +64,7 @@ class TableReader:
         return tracks
 
     def _track(self, series: TableSeries, heading: Heading) -> FileTrack:
-        said = self.layout.series.get(series.key, SeriesLayout())
+        said = self.layout.said_of(series.key)
         room, node = self._place(series, heading, said)
         heading = self._as_said(heading, said, series.left_out, node)
         meaning = Meaning(
