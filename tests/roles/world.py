@@ -179,7 +179,7 @@ class World:
         for process in self.processes.values():
             for room in process.role.rooms.values():
                 self.publish(room.reports())
-        for message in self.messages("corrfl.scores"):
+        for message in decode("corrfl.scores", self.topics["corrfl.scores"]):
             ledger.note(message)
         return ledger
 

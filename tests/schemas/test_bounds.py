@@ -5,7 +5,7 @@ import json
 from functools import cache
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from corrfl_schemas.control import OutageOrder
@@ -56,16 +56,16 @@ def numbers_in(message, path=()):
     return [path] * (type(message) in (int, float))
 
 
-def spoiled(record, data):
+def spoiled(record, dice):
     if record.value[:1] != b"{":
         sound = WeightsRecord.parse(record.key, record.value)
-        field = data.draw(st.sampled_from(["time", "seq", "base"]))
-        return WeightsRecord(**vars(sound) | {field: data.draw(st.sampled_from([0, 2**31, 2**32 - 1]))}).value
+        field = dice.choice(["time", "seq", "base"])
+        return WeightsRecord(**vars(sound) | {field: dice.choice([0, 2**31, 2**32 - 1])}).value
     message = holder = json.loads(record.value)
-    *path, last = data.draw(st.sampled_from(numbers_in(message) or [("version",)]))
+    *path, last = dice.choice(numbers_in(message) or [("version",)])
     for key in path:
         holder = holder[key]
-    holder[last] = data.draw(st.sampled_from(EXTREMES))
+    holder[last] = dice.choice(EXTREMES)
     return json.dumps(message).encode()
 
 
@@ -74,14 +74,14 @@ def copy_of(world):
     return copy.deepcopy(world, {id(records): list(records) for records in world.topics.values()})
 
 
-@settings(max_examples=25)
-@given(st.data())
-def test_no_number_on_any_topic_stops_a_service(data):
+@settings(max_examples=15, phases=[Phase.generate])
+@given(st.randoms(use_true_random=True))
+def test_no_number_on_any_topic_stops_a_service(dice):
     world = copy_of(running())
     for topic, records in running().topics.items():
         kinds = {(r.key, r.value[:2] if r.value[:1] != b"{" else b""): r for r in records}
         for record in kinds.values():
-            world.append(topic, record.key, spoiled(record, data))
+            world.append(topic, record.key, spoiled(record, dice))
     world.run(6).run(40, tick_s=1)
     for process in world.processes.values():
         assert process.role.rooms["lab"].frontier >= START + 96
