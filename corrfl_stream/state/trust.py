@@ -22,6 +22,7 @@ class Sensor(Stored, twin=sensor.Sensor):
     settled_offset_ppm: float
     apart_min: int
     disagrees: bool
+    drifting_min: int
     relayed: int
     in_charge: bool
     heard_at: int

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from corrfl_schemas.outlook import SensorStatus
 from corrfl_stream.learning.recipe import Recipe
-from corrfl_stream.roles.outlook.sensors import SensorStatus, SensorWatch
+from corrfl_stream.roles.outlook.sensors import SensorWatch
 from corrfl_stream.state import trust
 from corrfl_stream.state.parts import from_part, to_part
 from tests.trust.air import DAY, every, judged, office
@@ -75,12 +76,30 @@ def test_statuses_show_what_is_wrong_until_the_node_retires():
     air[FAULT:] = air[FAULT]
     *_, events, watch = watched(air, air=air, desk=desk)
     assert ("sensors_disagree", "desk") in [event[:2] for event in events]
-    assert watch.statuses() == [
-        SensorStatus("air", True, False, pytest.approx(0)),
-        SensorStatus("desk", False, True, pytest.approx(145, abs=3)),
-    ]
+    assert watch.statuses() == {
+        "air": SensorStatus(stuck=True, offset_ppm=0),
+        "desk": SensorStatus(disagrees=True, offset_ppm=-145),
+    }
     watch.retire("air")
-    assert [status.node for status in watch.statuses()] == ["desk"]
+    assert list(watch.statuses()) == ["desk"]
+
+
+@pytest.mark.parametrize(("days", "drifting"), [(8, False), (11, True), (16, False)])
+def test_a_sensor_counts_as_drifting_for_three_days(days, drifting):
+    desk = office(days, seed=1) - 60 + np.clip(np.arange(days * DAY) / DAY - 6, 0, 3) * 50
+    *_, watch = watched(office(days), air=office(days), desk=desk)
+    assert watch.statuses()["desk"].drifting == drifting
+
+
+def test_the_sensor_that_is_followed_is_named():
+    sound, air, desk = (co2[: FAULT + 100] for co2 in (office(2), stuck(office(2)), office(2, seed=1) - 60))
+    assert SensorWatch().followed is None
+    assert watched(sound)[-1].followed == "labels"
+    assert watched(sound, desk=desk)[-1].followed == "labels"
+    assert watched(sound, a_desk=desk, air=sound)[-1].followed == "air"
+    assert watched(air, air=air)[-1].followed is None
+    assert watched(air, air=air, desk=desk)[-1].followed == "desk"
+    assert watched(judged(air, desk).co2, air=air, desk=desk)[-1].followed == "desk"
 
 
 def test_a_watch_that_is_stored_while_a_sensor_is_stuck_comes_back_whole():

@@ -8,7 +8,7 @@ from corrfl_schemas.blocks import Labels, Readings
 from corrfl_schemas.control import Roster
 from corrfl_schemas.limits import MAX_NODES
 from corrfl_schemas.messages import Message
-from corrfl_schemas.outlook import AHEAD_MIN, BASES, Outlook, OutlookReport, Outlooks, SensorStatus
+from corrfl_schemas.outlook import AHEAD_MIN, BASES, Outlook, OutlookReport, Outlooks
 from corrfl_stream.learning.arrays import Floats, Ints
 from corrfl_stream.learning.estimate import cues
 from corrfl_stream.learning.estimate.estimator import Estimator
@@ -175,12 +175,8 @@ class OutlookRoom:
             devices={
                 node: device.last_reading for node, device in self.devices.items() if device.last_values
             },
-            sensors={
-                status.node or "labels": SensorStatus(
-                    stuck=status.stuck, disagrees=status.disagrees, offset_ppm=status.offset_ppm
-                )
-                for status in self.watch.statuses()
-            },
+            sensors=self.watch.statuses(),
+            followed=self.watch.followed,
         )
         return [report]
 

@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 
 from corrfl_producers.trust.findings import Finding
 from corrfl_producers.trust.panel import Panel
-from corrfl_producers.trust.rules import PAIRED_MIN, Change
+from corrfl_producers.trust.rules import PAIRED_MIN, Change, is_working
 from corrfl_producers.trust.sensor import Sensor
 from corrfl_schemas.messages import Message
+from corrfl_schemas.outlook import SensorStatus
 from corrfl_stream.learning.arrays import Floats
 from corrfl_stream.roles.core.watermarks import LABELS
 
-UNNAMED = "the CO₂ sensor"
-"""For labels that are no node's readings."""
+NO_NODE, UNNAMED = "labels", "the CO₂ sensor"
+"""What labels that are no node's readings are called, in reports and in sentences."""
 
 Nodes = Mapping[str, tuple[tuple[str, ...], Floats]]
 """By node, its channels and its (minutes, channels) values, with NaN where none came."""
@@ -27,15 +28,6 @@ class TrustedCo2(NamedTuple):
     """(minutes,) NaN where there is nothing to trust. Where the labels fail, a second sensor's readings."""
     set_aside: NDArray[np.bool_]
     """(minutes,) True from when the labels are found stuck until there is a reading to trust."""
-
-
-class SensorStatus(NamedTuple):
-    node: str | None
-    """None for labels that are no node's readings."""
-    stuck: bool
-    disagrees: bool
-    offset_ppm: float | None
-    """What is added to its readings to give the labels, once that is known."""
 
 
 @dataclass
@@ -89,11 +81,30 @@ class SensorWatch:
     def retire(self, node: str) -> None:
         self.panel.seat([sensor.name for sensor in self.panel.sensors if sensor.name != node])
 
-    def statuses(self) -> list[SensorStatus]:
+    def statuses(self) -> dict[str, SensorStatus]:
         """Each node with CO₂, and the labels if they are blamed or there is no such node."""
-        nodes = [
-            SensorStatus(s.name, s.stuck, s.disagrees, s.offset_ppm if s.paired_min >= PAIRED_MIN else None)
-            for s in self.panel.sensors[1:]
-        ]
-        labels = SensorStatus(None, self.labels_blamed, False, None)
-        return [labels, *nodes] if self.labels_blamed or not nodes else nodes
+        nodes = {
+            sensor.name: SensorStatus(
+                stuck=sensor.stuck,
+                disagrees=sensor.disagrees,
+                drifting=sensor.drifting_min > 0,
+                offset_ppm=round(-sensor.offset_ppm) if sensor.paired_min >= PAIRED_MIN else None,
+            )
+            for sensor in self.panel.sensors[1:]
+        }
+        labels = {NO_NODE: SensorStatus(stuck=self.labels_blamed)} if self.labels_blamed or not nodes else {}
+        return labels | nodes
+
+    @property
+    def followed(self) -> str | None:
+        """The node that the newest trusted CO₂ came from. None before any, and while it is set aside."""
+        labels, *nodes = self.panel.sensors
+        source = next((sensor for sensor in self.panel.sensors if sensor.in_charge), None)
+        if source is None or self.set_aside:
+            return None
+        if source is not labels:
+            return source.name
+        working = [node for node in nodes if is_working(node, labels.trusted_at)]
+        origin = max(working, key=lambda node: node.relayed, default=None)
+        # Once its first sensor has failed, the bridge sends a spare's readings plus an offset.
+        return origin.name if origin and (origin.relayed or len(working) == 1 < len(nodes)) else NO_NODE

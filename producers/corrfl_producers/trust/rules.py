@@ -60,6 +60,7 @@ APART_PPM = 400.0
 APART_MIN = 60
 DRIFT_PPM = 100.0
 SETTLE_MIN = 2 * DAY_MIN
+DRIFTING_MIN = 3 * DAY_MIN
 TAKEN_OVER_MIN = 15
 """A spare that stands in for less is not worth a word."""
 SAME_PPM = 0.51
@@ -268,7 +269,7 @@ def learn_offset(sensor: Sensor, minute: int, offset_ppm: float, weight_min: int
     gap_min = minute - sensor.paired_at
     share = max(gap_min / (gap_min + RECENT_MIN), weight_min / sensor.paired_min)
     sensor.recent_offset_ppm += (offset_ppm - sensor.recent_offset_ppm) * share
-    sensor.paired_at = minute
+    sensor.paired_at, sensor.drifting_min = minute, max(0, sensor.drifting_min - weight_min)
     apart = abs(sensor.recent_offset_ppm) > APART_PPM
     sensor.apart_min = sensor.apart_min + weight_min if apart else 0
 
@@ -277,7 +278,7 @@ def mind_offset(sensor: Sensor, minute: int, place: int, ahead: int, noted: list
     usual_ppm, recent_ppm = sensor.offset_ppm, sensor.recent_offset_ppm
     if sensor.disagrees:
         if max(abs(usual_ppm), abs(recent_ppm)) < AGREE_PPM:
-            sensor.disagrees = False
+            sensor.disagrees, sensor.drifting_min = False, 0
             noted.append((Change.AGREES.value, minute, place, ahead, usual_ppm, minute))
     elif sensor.apart_min >= APART_MIN or (
         sensor.paired_min >= DISAGREE_MIN and abs(usual_ppm) > DISAGREE_PPM
@@ -289,7 +290,7 @@ def mind_offset(sensor: Sensor, minute: int, place: int, ahead: int, noted: list
     if sensor.paired_min <= SETTLE_MIN:
         sensor.settled_offset_ppm = usual_ppm
     elif abs(drift_ppm) > DRIFT_PPM:
-        sensor.settled_offset_ppm = usual_ppm
+        sensor.settled_offset_ppm, sensor.drifting_min = usual_ppm, DRIFTING_MIN
         noted.append((Change.DRIFTS.value, minute, place, ahead, drift_ppm, minute))
 
 

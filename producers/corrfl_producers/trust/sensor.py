@@ -48,6 +48,8 @@ class Sensor:
     apart_min: int = 0
     """For how long the recent offset has been far from the usual one."""
     disagrees: bool = False
+    drifting_min: int = 0
+    """For how much longer it counts as drifting."""
     relayed: int = 0
     """How many of its readings in a row the first sensor has passed on as its own."""
     in_charge: bool = False
