@@ -57,13 +57,12 @@ def play(form, names, by_turns, seed, **options):
 @pytest.mark.parametrize("form", [*SEPARATE, *TOGETHER])
 @settings(max_examples=8)
 @given(NAMES, st.booleans(), st.integers(0, 2**32))
-def test_they_are_parted_or_what_is_left_out_is_named(form, names, by_turns, seed):
+def test_they_are_parted_or_refused_by_name(form, names, by_turns, seed):
     office = play(form, names, by_turns, seed)
     with_co2 = [node for node, last in office.nodes.items() if "co2" in last]
     if with_co2:
         sides = [{reading["co2"] > 1000 for reading in office.readings(node)} for node in with_co2]
-        assert all(len(side) == 1 for side in sides)
-        assert len(sides) == 2 or re.search(rf"({'|'.join(names)})\w* is left out", office.complaints)
+        assert sorted(map(list, sides)) == [[False], [True]]
     else:
         assert re.search("could each be|by turns|back and forth|another device|`channels`", office.complaints)
         assert 13 not in office.labels
