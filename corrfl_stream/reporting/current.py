@@ -45,11 +45,14 @@ class Current:
     down: frozenset[str]
     """Services."""
     now_s: float
+    heard_s: float
+    """When a service was last heard. While none is, the broker may be away, and no producer is to blame."""
 
     @classmethod
     def of_rooms(cls, ledger: Ledger, now_s: float) -> dict[str, "Current"]:
         down = frozenset(name for name, up in services_in_use(ledger, now_s).items() if not up)
-        return {name: cls(room, down, now_s) for name, room in ledger.rooms.items()}
+        heard_s = min(now_s, max((report.sent_at_s for report in ledger.services.values()), default=now_s))
+        return {name: cls(room, down, now_s, heard_s) for name, room in ledger.rooms.items()}
 
     @property
     def is_replay(self) -> bool:
@@ -94,7 +97,9 @@ class Current:
 
     @property
     def outlook(self) -> Outlook | None:
-        return report.latest if (report := self.sensing) else None
+        if not (report := self.sensing) or not report.latest:
+            return None
+        return report.latest if report.time - report.latest.time <= patience_min(self.room.roster) else None
 
     def worker(self, group: str) -> GroupReport | None:
         report = self.room.groups.get(group)
@@ -135,7 +140,7 @@ class Current:
             source
             for source, report in sorted(self.room.producers.items())
             if not self.ended
-            and self.now_s - self.room.advanced_s[sender_of(report)] > 3 * report.every_s + 1
+            and self.heard_s - self.room.advanced_s[sender_of(report)] > 3 * report.every_s + 1
         ]
 
     def _holds(

@@ -66,9 +66,7 @@ class RoomLedger:
         workers = [
             self.groups.get(name) for name, group in self.trainer.groups.items() if group.state == "up"
         ]
-        # A broker that the first release filled has no outlook.
-        outlook = [self.outlook] if self.outlook else []
-        reports = [self.trainer, self.combiner, self.referee, *outlook, *workers]
+        reports = [self.trainer, self.combiner, self.referee, self.outlook, *workers]
         return all(report and report.time >= replay.end for report in reports)
 
     def messages(self) -> list[AboutRoom]:

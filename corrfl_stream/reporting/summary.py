@@ -18,7 +18,6 @@ def summarise(room: RoomLedger) -> dict[str, Any]:
     notes = [ALONE] * (len(roster.groups) == 1)
     return {
         "simulated": roster.simulated,
-        "finished": room.finished,
         "groups": {name: list(group.nodes) for name, group in roster.groups.items()},
         "live": {name: _scores(report.errors, "live") for name, report in workers.items()},
         "room_forecast": _scores(room.combiner.errors, "room") if room.combiner else None,

@@ -11,10 +11,11 @@ from corrfl_schemas.outlook import LastReading
 from corrfl_schemas.scores import Timing
 from corrfl_stream.services.monitor.board import Board
 from corrfl_stream.services.monitor.routes import Routes
-from tests.live.stack import metric
+from tests.live.stack import get, metric
 from tests.ops.reports import START, at_s, changed, combiner, event, feed, outlook, service, trainer, worker
 from tests.ops.tools import poll, text
-from tests.ops.watched import serving
+from tests.ops.watched import WatchedBuilding, serving
+from tests.roles.building import Building, Device, usual_devices
 
 
 @pytest.fixture
@@ -28,6 +29,47 @@ def building(page):
 
 def room(name, minute=30, states=None, **air):
     return [trainer(name, minute, states), combiner(name, minute), outlook(name, minute, **air)]
+
+
+def test_the_real_roles_take_a_building_through_a_dead_sensor_a_silence_and_retiring(page):
+    hall = Device("hall air", ("co2",), room="hall", labels=True)
+    watched = WatchedBuilding(building := Building([*usual_devices(), hall])).run(70)
+
+    def after(minutes):
+        watched.run(minutes)
+        poll(page)
+        return text(page, "#story")
+
+    with serving(watched.routes.table()) as address:
+        page.clock.install()
+        page.goto(f"http://{address}/")
+        assert text(page, "#headline") == "No room needs attention"
+        page.get_by_role("link", name="lab").click()
+        assert text(page, "#basis").startswith("Measured by air")
+
+        building.devices["a"].skew_min = 5
+        del building.devices["b"]
+        story = after(10)
+        assert "a has a clock that is 5 min fast" in story and "b is silent" in story
+        building.devices["a"].skew_min = 0
+        building.retire("b")
+        assert after(65).startswith("Every group is reporting") and page.locator("#device-b").count() == 0
+
+        del building.devices["air"]
+        story = after(10)
+        assert "so CO₂ is an estimate" in story and "air (m3) is silent" in story
+        assert text(page, "#level").startswith("≈")
+
+        building.devices = {"hall air": hall}
+        assert "Every group is silent" in after(30)
+        assert not re.search("Measured|Reporting|just now", text(page)) and text(page, "#forecast") == "None"
+        assert metric(f"http://{address}/metrics", "corrfl_labels_up", room="lab") == 0
+        assert metric(f"http://{address}/metrics", "corrfl_co2_ppm", room="lab") is None
+
+        building.retire()
+        after(3)
+        assert "no room lab" in text(page, "#unknown")
+        assert 'room="lab"' not in get(f"http://{address}/metrics")
 
 
 def test_it_opens_on_all_rooms_worst_first(page, building):
@@ -68,7 +110,7 @@ def test_a_room_shows_its_threshold_band_and_devices_in_local_time_and_no_empty_
         "800 ppm CO₂ Ventilate Measured by m3 node, just now "
         "In 15 min 815 785 to 830 In 30 min 830 770 to 860 In 60 min 860 740 to 920 "
         "The risk of passing the threshold of 1,000 ppm within 30 minutes is 62%. "
-        "Without its CO₂ sensor this room is known to ±60 ppm, four times in five."
+        "Without its CO₂ sensor this room is known to ±60 ppm, in four of five minutes over a day."
     )
     assert "Threshold, 1,000 ppm" in page.text_content("#hour")
     assert page.locator("#hour .frame .band").bounding_box()["height"] > 20

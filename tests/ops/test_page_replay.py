@@ -74,8 +74,31 @@ def test_a_group_is_cut_and_restored_by_keyboard_and_each_outage_stands_by_itsel
     replay.play(6)
     titles = page.locator(".outage h2").all_inner_texts()
     assert sorted(titles) == ["Error during m2's outage", *["Error during m3's outage"] * 3]
+    assert sum(" to 2019" in note for note in page.locator(".outage .note").all_inner_texts()) == 2
     first, second = (label.bounding_box() for label in page.locator("#co2 .lane span").all())
     assert first["y"] + first["height"] <= second["y"]
+
+
+def test_the_co2_sensor_is_cut_and_restored_and_its_estimate_is_called_one(page, watch):
+    replay = watch(10)
+    press(page, "Cut the CO₂ sensor")
+    replay.play(6)
+    assert text(page, "#headline") == "The CO₂ sensor is cut, so CO₂ is an estimate"
+    assert text(page, "#level").startswith("≈") and text(page, "#basis").startswith("Estimate from")
+    assert buttons(page) == ["Restore the CO₂ sensor", "Cut m1", "Cut m2"]
+    assert re.search(r"9\d min ago Silent$", text(page, "#device-d"))
+    assert page.locator(".outage th").all_inner_texts() == [
+        "Estimate",
+        "Holding the last reading",
+        "The usual week",
+    ]
+    assert page.locator("#co2 .frame :is(.estimate, .withheld)").count() == 2
+    press(page, "Restore the CO₂ sensor")
+    replay.play(3)
+    assert (
+        text(page, "#basis").startswith("Measured") and text(page, "#headline") == "Every group is reporting"
+    )
+    assert f"From {shown(160)} to {shown(256)}" in text(page, ".outage")
 
 
 def test_a_cut_in_the_warm_up_gets_weights_that_are_called_frozen(page, watch):

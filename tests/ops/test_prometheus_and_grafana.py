@@ -64,3 +64,18 @@ def test_every_link_between_dashboards_keeps_the_chosen_room():
 def test_the_alerts_ask_only_for_metrics_that_exist():
     asked = set(re.findall(r"corrfl_(\w+)", (ROOT / "ops/prometheus/alerts.yml").read_text()))
     assert len(asked) > 10 and asked <= CATALOGUE.keys()
+
+
+def test_the_panel_of_faults_names_each_of_a_devices_faults(tmp_path):
+    (panel,) = [
+        p for p in json.loads(dashboards()["outlook.json"])["panels"] if p["title"] == "Devices at fault"
+    ]
+    faults = [name for name, (labels, _) in CATALOGUE.items() if "node" in labels]
+    series = [f'corrfl_{name}{{room="{room}",node="{room}-desk"}}' for name in faults for room in "ab"]
+    case = {
+        "expr": panel["targets"][0]["expr"].replace("$room", "a"),
+        "exp_samples": [{"labels": f'{{node="a-desk",fault="{name}"}}', "value": 1} for name in faults],
+    }
+    test = {"input_series": [{"series": one, "values": "1"} for one in series], "promql_expr_test": [case]}
+    (tmp_path / "test.yml").write_text(yaml.safe_dump({"tests": [test]}))
+    promtool("test", "rules", tmp_path / "test.yml")

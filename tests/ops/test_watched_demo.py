@@ -1,4 +1,4 @@
-"""One demo, watched by Prometheus and Alertmanager, with an outage made on the status page in Chromium."""
+"""One demo, watched by Prometheus and Alertmanager, with outages made on the status page in Chromium."""
 
 import json
 import subprocess
@@ -17,6 +17,7 @@ from tests.live.stack import CORRFL, RunningDemo, messages, records, wait_for
 from tests.ops.tools import ROOT, alertmanager, ask, chromium, compose_config, program, prometheus
 
 PATIENCE_MS = 60_000
+pytestmark = pytest.mark.slow
 
 
 class Webhook(BaseHTTPRequestHandler):
@@ -31,7 +32,7 @@ def run(tmp_path_factory):
     """Plays the whole story, and keeps what was seen on the way."""
     program("prometheus")
     folder, seen = tmp_path_factory.mktemp, SimpleNamespace(requests=[], errors=[])
-    subprocess.run([*CORRFL, "simulate", data := folder("data"), "--days", "7"], check=True)
+    subprocess.run([*CORRFL, "simulate", data := folder("data"), "--days", "10"], check=True)
     with ExitStack() as stack:
         webhook = stack.enter_context(HTTPServer(("127.0.0.1", 0), Webhook))
         seen.delivered = webhook.alerts = []
@@ -69,6 +70,13 @@ def run(tmp_path_factory):
         page.get_by_role("button", name="Restore m3").click()
         expect(page.locator("#events")).to_contain_text("m3 is reporting again", timeout=PATIENCE_MS)
         wait_for(lambda: not firing(), "the alert to clear")
+        page.get_by_role("button", name="Cut the CO₂ sensor").click()
+        expect(page.locator("#basis")).to_contain_text("Estimate from", timeout=PATIENCE_MS)
+        seen.dead = wait_for(lambda: ask(url, "query", query='ALERTS{alertname="SensorDead"}'), "the alert")
+        wait_for(lambda: ask(url, "query", query="corrfl_estimate_mae_ppm"), "a scrape")
+        seen.without_sensor = page.inner_text("body")
+        page.get_by_role("button", name="Restore the CO₂ sensor").click()
+        expect(page.locator("#basis")).to_contain_text("Measured", timeout=PATIENCE_MS)
         expect(headline).to_have_text("The replay has finished", timeout=2 * PATIENCE_MS)
         seen.buttons_after = page.get_by_role("button").count()
         browsing.close()
@@ -103,10 +111,20 @@ def test_cutting_m3_on_the_page_shows_it_rebuilt_and_restoring_brings_it_back(ru
         "m3, as sent",
     ):
         assert words in run.during
-    (outage,) = [outage for outage in run.summary["outages"] if outage["forecasts"] > 100]
+    (outage,) = [outage for outage in run.summary["outages"] if outage["rebuilt_models"] > 1]
     assert outage["group"] == "m3" and outage["rebuilt_models"] > run.first_count > 0
     assert run.buttons_after == 0
     assert not run.errors
+
+
+def test_cutting_the_co2_sensor_on_the_page_shows_an_estimate_that_is_scored_as_in_the_summary(run):
+    assert "The CO₂ sensor is cut, so CO₂ is an estimate" in run.without_sensor
+    assert run.dead[0]["metric"]["room"] == "room00"
+    (outage,) = run.summary["sensor_outages"]
+    scraped = ask(run.url, "query", query="last_over_time(corrfl_estimate_mae_ppm[5m])")
+    assert {s["metric"]["model"]: float(s["value"][1]) for s in scraped} == pytest.approx(
+        outage["mae"], abs=1e-5
+    )
 
 
 def test_the_page_needs_nothing_but_the_monitor(run):
@@ -123,10 +141,12 @@ def test_the_alert_fires_for_the_outage_and_reaches_the_webhook(run):
     )
 
 
-@pytest.mark.parametrize("name", ["overview", "outage", "training", "pipeline"])
+@pytest.mark.parametrize("name", ["overview", "outlook", "outage", "training", "pipeline"])
 def test_every_query_of_every_panel_returns_data(run, name):
     board = json.loads((ROOT / f"ops/grafana/dashboards/{name}.json").read_text())
-    queries = [target["expr"] for panel in board["panels"] for target in panel.get("targets", [])]
+    # No device is at fault here, so promtool tests that panel.
+    panels = [panel for panel in board["panels"] if panel["title"] != "Devices at fault"]
+    queries = [target["expr"] for panel in panels for target in panel.get("targets", [])]
     queries += [annotation["expr"] for annotation in board["annotations"].get("list", [])]
     (selector,) = board["templating"]["list"]
     queries.append(selector["query"].removeprefix("label_values(").removesuffix(", room)"))

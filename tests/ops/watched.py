@@ -22,9 +22,52 @@ MINUTES_A_SECOND = 16
 TICK_S = 0.5
 
 
-class WatchedReplay:
+class Watched:
+    """A world whose reports and events reach a board, as they would through Kafka."""
+
+    def __init__(self, world):
+        self.world, self.board = world, Board()
+        self.routes = Routes({0: self.board}, clock=self._settled_s)
+        self.lock = threading.Lock()
+        """Hold it while the world runs, so that no page is drawn meanwhile."""
+        self._read = {topics.SCORES: 0, topics.EVENTS: 0}
+
+    @property
+    def now_s(self):
+        return self.world.unix_s or 1.7e9 + self.world.wall_s
+
+    def _settled_s(self):
+        with self.lock:
+            return self.now_s
+
+    def report(self):
+        for topic, count in self._read.items():
+            for sent in self.world.topics[topic][count:]:
+                self.board.read(topic, record(sent.value, sent.key, self.now_s))
+            self._read[topic] = len(self.world.topics[topic])
+        for name, process in self.world.processes.items():
+            if process.running:
+                alive = changed(service(name), sent_at_s=self.now_s)
+                feed(self.board, *process.role.reports(), alive, sent_s=self.now_s)
+        assert not self.board.letters
+
+
+class WatchedBuilding(Watched):
+    def __init__(self, building):
+        super().__init__(building.world)
+        self.building = building
+
+    def run(self, minutes):
+        with self.lock:
+            for _ in range(minutes):
+                self.building.run(1)
+                self.report()
+        return self
+
+
+class WatchedReplay(Watched):
     def __init__(self, rooms, **options):
-        self.world, self.board = World(rooms, **options), Board()
+        super().__init__(World(rooms, **options))
         rosters = {room.name: roster_of(room, 60 * MINUTES_A_SECOND) for room in rooms}
         self.world.topics[topics.CONTROL].clear()
         self.world.publish(rosters.values())
@@ -33,17 +76,7 @@ class WatchedReplay:
             source: Reporter(replayer, f"corrfl replay --group {source}")
             for source, replayer in self.world.producers.items()
         }
-        self._events = 0
-        self._lock = threading.Lock()
-        self.routes = Routes({0: self.board}, steer=self._steer, clock=self._settled_s)
-
-    @property
-    def now_s(self):
-        return 1.7e9 + self.world.wall_s
-
-    def _settled_s(self):
-        with self._lock:
-            return self.now_s
+        self.routes.steer = self._steer
 
     async def _steer(self, room, group, cut):
         self.order(group, cut, room)
@@ -56,24 +89,13 @@ class WatchedReplay:
             reporter.replayer.orders = self._steering.with_orders([])
 
     def run(self, seconds):
-        with self._lock:
+        with self.lock:
             for _ in range(round(seconds / TICK_S)):
                 self.world.run(TICK_S, MINUTES_A_SECOND, TICK_S)
-                self._report()
+                for source in self.world.producers:
+                    feed(self.board, *self._reporters[source].reports(self.now_s), sent_s=self.now_s)
+                self.report()
         return self
-
-    def _report(self):
-        events = self.world.topics[topics.EVENTS]
-        for event in events[self._events :]:
-            self.board.read(topics.EVENTS, record(event.value, event.key, self.now_s))
-        self._events = len(events)
-        for name, process in self.world.processes.items():
-            if process.running:
-                alive = changed(service(name), sent_at_s=self.now_s)
-                feed(self.board, *process.role.reports(), alive, sent_s=self.now_s)
-        for source in self.world.producers:
-            feed(self.board, *self._reporters[source].reports(self.now_s), sent_s=self.now_s)
-        assert not self.board.letters
 
 
 @contextmanager

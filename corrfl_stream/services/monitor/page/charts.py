@@ -1,8 +1,10 @@
 """What a room's charts show."""
 
+from collections.abc import Iterator
 from functools import partial
 
 from corrfl_stream.reporting.current import Current, patience_min
+from corrfl_stream.reporting.room import RoomLedger
 from corrfl_stream.services.monitor.page.plot import Line, Plot, Points, Span, runs
 from corrfl_stream.services.monitor.page.words import local
 
@@ -53,39 +55,44 @@ def history(now: Current) -> Plot | None:
     if not (firsts := [trail[0][0] for trail in (measured, room.trails.points("estimate")) if trail]):
         return None
     start = min(firsts[0] - 1, now.minute - LEAST_HISTORY_MIN)
-    horizon_min = room.combiner.horizon_min if room.combiner else 0
     # Services then report on different minutes, and a line between them would show a miss that is none.
     sampled = len(measured) > 1 and (measured[-1][0] - measured[0][0]) / len(measured) > SAMPLED_MIN
-
-    def forecast(label: str, style: str, trail: str) -> Line:
-        made = [[(minute + horizon_min, ppm) for minute, ppm in run] for run in _runs(now, trail, start)]
-        return (
-            Line(label, f"{style} dots", [[p] for run in made for p in run])
-            if sampled
-            else Line(label, style, made)
-        )
-
+    forecasts = [_forecast(now, start, sampled, *about) for about in _forecasts(room)]
     lines = [
         Line(_measured(now), "measured", _runs(now, "co2", start)),
         Line("Withheld readings", "withheld", _runs(now, "withheld", start)),
         Line("Estimate", "estimate", _runs(now, "estimate", start)),
-        forecast("Room forecast", "forecast", "room"),
+        *forecasts,
     ]
-    for group in sorted({group for _, group in room.outages}):
-        lines.append(forecast(f"{group}, frozen", "frozen", f"{group}/frozen"))
-        if any(
-            g == group and r.outage.frozen_models < r.outage.rebuilt_models
-            for (_, g), r in room.outages.items()
-        ):
-            lines.append(forecast(f"{group}, as sent", "rebuilt", f"{group}/published"))
     bands = [
         [(minute, low, high) for (minute, low), (_, high) in zip(lows, highs, strict=False)]
         for lows, highs in zip(_runs(now, "low", start), _runs(now, "high", start), strict=False)
     ]
     threshold = room.outlook.latest.threshold if room.outlook and room.outlook.latest else None
-    return Plot(
-        start, now.minute + horizon_min, lines, partial(local, room), bands, BAND, threshold, spans(now)
-    )
+    end = now.minute + _horizon_min(room)
+    return Plot(start, end, lines, partial(local, room), bands, BAND, threshold, spans(now))
+
+
+def _forecasts(room: RoomLedger) -> Iterator[tuple[str, str, str]]:
+    """The trail, label and style of each. Frozen weights that were sent are not drawn twice."""
+    yield "room", "Room forecast", "forecast"
+    outages = [report.outage for report in room.outages.values()]
+    for group in sorted({outage.group for outage in outages}):
+        yield f"{group}/frozen", f"{group}, frozen", "frozen"
+        if any(outage.group == group and outage.frozen_models < outage.rebuilt_models for outage in outages):
+            yield f"{group}/published", f"{group}, as sent", "rebuilt"
+
+
+def _forecast(now: Current, start: int, dots: bool, trail: str, label: str, style: str) -> Line:
+    ahead_min = _horizon_min(now.room)
+    due = [[(minute + ahead_min, ppm) for minute, ppm in run] for run in _runs(now, trail, start)]
+    if dots:
+        return Line(label, f"{style} dots", [[point] for run in due for point in run])
+    return Line(label, style, due)
+
+
+def _horizon_min(room: RoomLedger) -> int:
+    return room.combiner.horizon_min if room.combiner else 0
 
 
 def bandwidth(now: Current) -> Plot | None:
@@ -94,9 +101,8 @@ def bandwidth(now: Current) -> Plot | None:
     start = sent[0][0] - 1
 
     def line(label: str, trail: str) -> Line:
-        return Line(
-            label, trail, [[(m, total / 1000) for m, total in run] for run in _runs(now, trail, start)]
-        )
+        kilobytes = [[(minute, total / 1000) for minute, total in run] for run in _runs(now, trail, start)]
+        return Line(label, trail, kilobytes)
 
     lines = [line("Up, from the devices", "uplink"), line("Down, to the devices", "downlink")]
     return Plot(start, max(now.minute, sent[-1][0]), lines, partial(local, now.room))

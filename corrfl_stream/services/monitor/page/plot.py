@@ -50,9 +50,8 @@ class Plot:
         values += [value for run in self.bands for _, *edges in run for value in edges]
         values += [self.threshold] if self.threshold else []
         least, most = min(values, default=0), max(values, default=0)
-        self._step = _round_step(max(most - least, 1) / (MOST_TICKS - 1))
-        self.low = self._step * math.floor(least / self._step)
-        self.high = self._step * (math.floor(most / self._step) + 1)
+        margin = max(most - least, 10) / 20
+        self.low, self.high = max(0, least - margin), most + 2 * margin
 
     def x(self, minute: float) -> float:
         return round(100 * max(0, minute - self.start) / max(1, self.end - self.start), 2)
@@ -70,7 +69,8 @@ class Plot:
         return self.path(outlines)
 
     def y_ticks(self) -> list[tuple[float, str]]:
-        values = (self.low + n * self._step for n in range(round((self.high - self.low) / self._step) + 1))
+        step = _round_step((self.high - self.low) / MOST_TICKS)
+        values = (n * step for n in range(math.ceil(self.low / step), math.floor(self.high / step) + 1))
         return [(self.y(value), f"{value:,.10g}") for value in values]
 
     def x_ticks(self) -> list[tuple[float, str]]:

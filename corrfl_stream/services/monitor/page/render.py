@@ -1,4 +1,4 @@
-"""The page as HTML. The browser asks for it again every second, and changes what differs."""
+"""The page as HTML. The browser asks for it again and again, and changes what differs."""
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 

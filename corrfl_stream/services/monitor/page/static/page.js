@@ -24,19 +24,14 @@ function showOrders(root) {
     const button = root.querySelector(`#${CSS.escape(id)}`);
     if (button?.dataset.order !== order || Date.now() > until) orders.delete(id);
     // A button that is disabled outright would lose the focus.
-    else if (!failure) button.ariaDisabled = "true";
+    else if (!failure) button.setAttribute("aria-disabled", "true");
     else button.after(Object.assign(document.createElement("p"), { className: "failure now", role: "status", textContent: failure }));
   }
 }
 
 async function refresh() {
-  let fresh;
-  try {
-    const response = await fetch(location.href, { signal: AbortSignal.timeout(ANSWER_MS) });
-    fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-  } catch {
-    return markOffline(true);
-  }
+  const response = await fetch(location.href, { signal: AbortSignal.timeout(ANSWER_MS) });
+  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   // A proxy answers with a page of its own while the monitor is away.
   const wanted = fresh.getElementById("page");
   if (!wanted) return markOffline(true);
@@ -53,7 +48,7 @@ async function send(button) {
   const { room, group, order } = button.dataset;
   const sent = { order, until: Infinity };
   orders.set(button.id, sent);
-  button.ariaDisabled = "true";
+  button.setAttribute("aria-disabled", "true");
   try {
     const body = JSON.stringify({ room, group, cut: order === "Cut" });
     const response = await fetch("api/outage", { method: "POST", headers: { "Content-Type": "application/json" }, body });
@@ -66,13 +61,16 @@ async function send(button) {
 }
 
 page.addEventListener("click", ({ target }) => {
-  if (target.dataset.order && !target.ariaDisabled) send(target);
+  if (target.dataset.order && !target.hasAttribute("aria-disabled")) send(target);
 });
 
 // A tab that was hidden, or that Back returns to, is as old as its last look.
 document.addEventListener("visibilitychange", () => markOffline(Date.now() - heard > ANSWER_MS));
 
-for (;;) {
-  await new Promise((resume) => setTimeout(resume, POLL_MS));
-  if (!document.hidden) await refresh().catch(reportError);
+// With thousands of rooms an answer takes long, and asking less often leaves the monitor time to read.
+for (let took = 0; ; ) {
+  await new Promise((resume) => setTimeout(resume, Math.min(ANSWER_MS, Math.max(POLL_MS, 9 * took))));
+  const began = Date.now();
+  if (!document.hidden) await refresh().catch(() => markOffline(true));
+  took = Date.now() - began;
 }

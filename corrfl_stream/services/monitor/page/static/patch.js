@@ -10,7 +10,8 @@ export function patch(shown, wanted) {
   for (const name of shown.getAttributeNames()) if (!wanted.hasAttribute(name)) shown.removeAttribute(name);
   for (const { name, value } of wanted.attributes) if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
 
-  const unused = Map.groupBy([...shown.childNodes], keyOf);
+  const unused = new Map([...shown.childNodes].map((child) => [keyOf(child), []]));
+  for (const child of shown.childNodes) unused.get(keyOf(child)).push(child);
   const pairs = [...wanted.childNodes].map((child) => [unused.get(keyOf(child))?.shift(), child]);
   for (const child of [...unused.values()].flat()) child.remove();
   const focused = document.activeElement;
