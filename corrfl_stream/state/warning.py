@@ -7,15 +7,15 @@ from corrfl_stream.state.arrays import Array, Layout
 from corrfl_stream.state.stored import Stored
 
 COURSE = "minute, ppm, gap, 4 smoothed levels, 2 mean steps, then a ring of 64 minutes"
-SAMPLE = "26 and 7 inputs, 4 changes, 4 spreads, minute of the week, step and excess"
+SAMPLE = "27 and 8 inputs, 4 changes, 4 spreads, minute of the week, step and excess"
 TIMETABLE = ("rise", "share", "peak", "level", "weight of rise", "weight of share", "weight of the others")
 
 
 class Learned(Stored, twin=warner.Learned):
     """A regression has the rows of its inputs' covariance, then a row of weights for each output."""
 
-    change: Annotated[Array, Layout("float64", 26 + 4, 26)]
-    spread: Annotated[Array, Layout("float64", 7 + 4, 7)]
+    change: Annotated[Array, Layout("float64", 27 + 4, 27)]
+    spread: Annotated[Array, Layout("float64", 8 + 4, 8)]
     odds: Annotated[Array, Layout("float64", 5 + 1, 5)]
     edges: Annotated[Array, Layout("float64", ("15", "30", "60"), ("under", "over"))]
     timetable: Annotated[Array, Layout("float32", (7 + 2) * 48, TIMETABLE)]

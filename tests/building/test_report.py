@@ -73,7 +73,8 @@ def test_the_death_of_the_only_co2_sensor_has_its_own_cost():
 
 
 def test_a_trend_rule_that_does_as_well_is_named_with_its_level():
-    (answer,) = texts(html_of(room_of(device("wall", lessons([1400, 960] * 14, [50, 240] * 14)))), ".answer")
+    steep_or_slow = room_of(device("wall", lessons([1400, 960] * 14, [50, 240] * 14)))
+    (answer,) = texts(html_of(steep_or_slow, ventilate_risk=0.8), ".answer")
     assert re.match(r"A trend rule does as well: ventilate when CO₂ plus twice .* reaches [\d,]+ ppm", answer)
 
 
@@ -133,6 +134,17 @@ def test_co2_that_ends_before_the_other_devices_is_said_first_in_local_time():
     )
     assert "from 1 January 2024, 09:00 to 10 January 2024, 08:55. Times are local, in Asia/Tokyo." in followed
     assert not answer.startswith("Yes") and texts(html, "pre") == ["corrfl inspect 'my data'"]
+
+
+def test_a_gap_is_said_first_only_if_it_is_the_co2_sensors_own():
+    def with_gap(series):
+        kept = np.abs(series.minutes - (MONDAY + 3 * DAY)) >= DAY
+        return replace(series, minutes=series.minutes[kept], values=series.values[kept])
+
+    wall, door = device("wall", classroom(6)), device("door", classroom(6) > 600, "pir")
+    (notice,) = texts(html_of(room_of(with_gap(wall), door)), ".notice")
+    assert notice.startswith("There are no CO₂ readings for 2 days from 3 January 2024, 00:01, while other")
+    assert not texts(html_of(room_of(with_gap(wall), with_gap(door))), ".notice")
 
 
 def test_a_stuck_sensor_is_said_first():

@@ -48,7 +48,7 @@ def test_a_proportional_fan_runs_in_proportion():
 def test_at_the_same_air_a_plain_threshold_leaves_the_room_stuffy_for_longer(eight_weeks):
     over_min, air_m3 = eight_weeks[1].over_min.sum(axis=0), eight_weeks[1].air_m3.sum(axis=0)
     assert air_m3[1] < air_m3[0] < air_m3[-1]
-    assert over_min[0] < 0.7 * np.interp(air_m3[0], air_m3[1:], over_min[1:])
+    assert over_min[0] < 0.6 * np.interp(air_m3[0], air_m3[1:], over_min[1:])
 
 
 @pytest.mark.parametrize("people", [3, 6, 9])

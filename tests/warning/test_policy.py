@@ -13,8 +13,8 @@ def signal(risks, co2=800.0):
     return "".join("#" if minute else "." for minute in on)
 
 
-def test_it_goes_on_at_the_setting_and_off_only_at_half_of_it():
-    assert signal([0.19, 0.2, 0.15, 0.15, 0.15, 0.15, 0.1, 0.09, 0.15, 0.15, 0.15, 0.15]) == ".######....."
+def test_it_goes_on_at_the_setting_and_off_only_at_a_quarter_of_it():
+    assert signal([0.19, 0.2, 0.15, 0.15, 0.15, 0.15, 0.06, 0.04, 0.15, 0.15, 0.15, 0.15]) == ".######....."
 
 
 def test_it_stays_on_and_off_for_the_least_times():

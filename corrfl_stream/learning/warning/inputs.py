@@ -20,18 +20,19 @@ from corrfl_stream.learning.warning.course import (
 from corrfl_stream.learning.warning.timetable import LEVEL, PEAK, RISE, SHARE, usual
 
 OUTPUTS = 4
-CHANGE_INPUTS, SPREAD_INPUTS = 26, 7
+CHANGE_INPUTS, SPREAD_INPUTS = 27, 8
 
 
 def first_change_weights() -> Floats:
-    """For the first five inputs of `describe`. The others begin at zero."""
+    """For the first six inputs of `describe`. The others begin at zero."""
     weights = np.zeros((CHANGE_INPUTS, OUTPUTS))
-    weights[:5] = (
+    weights[:6] = (
         (-0.6, -0.6, -0.6, -0.6),  # In a quiet room a trend is noise, and comes back.
         (1.2, 1.5, 1.7, 1.7),  # In a restless one it goes on, at about half its pace.
         (0.0, 0.0, 0.0, 0.6),  # Noise alone makes a highest rise.
         (0.25, 0.5, 0.8, 0.4),  # What usually happens at this time partly happens again.
         (0.2, 0.4, 0.6, 0.2),
+        (0.4, 0.7, 0.7, 0.7),  # A crowd has come in, which the slower trends do not show yet.
     )
     return weights.T
 
@@ -61,7 +62,7 @@ def describe(
     excess = excess_ppm / 5
     active, stuffy, level = in_use(step), is_stuffy(excess_ppm), log_level(excess_ppm)
     busy = math.tanh(usual(table, PEAK, week_min, False))
-    share = usual(table, SHARE, week_min)
+    share, surge = usual(table, SHARE, week_min), _surge(course, step)
     for i, value in enumerate(
         (
             trend_15,
@@ -69,6 +70,7 @@ def describe(
             course[RESTLESS + 1],
             step * usual(table, RISE, week_min),
             excess_ppm * share,
+            surge,
             5.0,
             trend_2,
             trend_2 * active,
@@ -100,11 +102,20 @@ def describe(
             math.log(course[RESTLESS + 1] + 1) - 2,
             math.log(1 + rising_15 / 10),
             math.log(1 + rising_5 / 10),
+            math.log(1 + surge / 20),
             level,
             usual(table, PEAK, week_min + 30),
         )
     ):
         spread[i] = value
+
+
+@compiled
+def _surge(course: Floats, step_ppm: float) -> float:
+    """Ten minutes of a new rise that stands out from the usual steps. One jump alone is no such rise."""
+    ppm, middle, first = course[PPM], before(course, 1), before(course, 3)
+    rise_ppm = max(min(3 * (ppm - middle), 1.5 * (middle - first)), 0.0)
+    return rise_ppm * 10 / 3 * _gate(rise_ppm, 2 * step_ppm)
 
 
 @compiled

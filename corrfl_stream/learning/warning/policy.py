@@ -10,7 +10,7 @@ from corrfl_stream.learning.arrays import Floats
 
 Bools = NDArray[np.bool_]
 
-RELEASE_SHARE = 0.5
+RELEASE_SHARE = 0.25
 """The hysteresis: the signal goes off once the risk is under this share of the risk that turns it on."""
 
 

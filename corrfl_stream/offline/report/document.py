@@ -69,7 +69,12 @@ def _local(study: Study, minute: int) -> str:
 
 def _overview_row(study: Study) -> dict[str, object]:
     ours, plain, sensors = study.contest.warning.score, study.contest.threshold, study.sensors
-    troubles = {"stuck": sensors.stuck, "ends early": sensors.early_min, "begins late": sensors.late_min}
+    troubles = {
+        "stuck": sensors.stuck,
+        "ends early": sensors.early_min,
+        "begins late": sensors.late_min,
+        "has gaps": sensors.silences,
+    }
     crossed = len(study.contest.crossings) > 0
     return {
         "room": study.room.name + " (simulated)" * study.room.simulated,

@@ -9,6 +9,7 @@ from corrfl_producers.room import Room, Series
 from corrfl_producers.trust.findings import Finding
 from corrfl_producers.trust.rules import Change
 from corrfl_producers.trust.sensor import PLAUSIBLE_PPM
+from corrfl_stream.learning.arrays import Ints
 
 LONG_SILENCE_MIN = 6 * 60
 """A CO₂ sensor that misses less of the other devices' time is not remarked on."""
@@ -40,11 +41,13 @@ class Sensors:
     late_min: int
     early_min: int
     """By how much the CO₂ readings begin after, and end before, all others. 0 unless that is long."""
+    silences: list[tuple[int, int]]
+    """The first minute and the length of each long one in between, during which other devices went on."""
     stuck: list[Stuck]
 
     @property
     def troubled(self) -> bool:
-        return bool(self.late_min or self.early_min or self.stuck)
+        return bool(self.late_min or self.early_min or self.silences or self.stuck)
 
 
 def sensors_of(room: Room) -> Sensors:
@@ -57,9 +60,9 @@ def sensors_of(room: Room) -> Sensors:
         # Live, this cannot be told from a sensor that rests on its floor. With hindsight it can.
         stuck = [Stuck(labels.name, float(labels.values[0, 0]), first, None)]
     others = [OtherSensor(name, float(s.values.max())) for name, s in sensors.items() if name != labels.name]
-    heard = [sensor.minutes for sensor in (labels, *sensors.values())]
+    heard = np.unique(np.concatenate([sensor.minutes for sensor in (labels, *sensors.values())]))
     long_min = max(LONG_SILENCE_MIN, 3 * labels.interval_min)
-    late_min, early_min = min(m[0] for m in heard) - room.start, room.end - 1 - max(m[-1] for m in heard)
+    late_min, early_min = heard[0] - room.start, room.end - 1 - heard[-1]
     return Sensors(
         labels.name,
         sorted(others, key=lambda other: -other.peak_ppm),
@@ -67,8 +70,21 @@ def sensors_of(room: Room) -> Sensors:
         last,
         int(late_min) if late_min >= long_min else 0,
         int(early_min) if early_min >= long_min else 0,
+        _silences(room, heard, long_min),
         stuck,
     )
+
+
+def _silences(room: Room, heard: Ints, long_min: int) -> list[tuple[int, int]]:
+    gaps = [(int(heard[row]) + 1, int(heard[row + 1])) for row in np.flatnonzero(np.diff(heard) >= long_min)]
+    return [
+        (start, end - start)
+        for start, end in gaps
+        if any(
+            np.ptp(node.minutes.searchsorted((start, end))) * node.interval_min >= long_min
+            for node in room.nodes
+        )
+    ]
 
 
 def _plausible(node: Series) -> Series:
