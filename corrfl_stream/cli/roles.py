@@ -10,6 +10,7 @@ from corrfl_schemas.errors import InputError
 from corrfl_stream.cli.arguments import DataOrDefault, read_rooms
 from corrfl_stream.cli.sections import with_settings
 from corrfl_stream.settings.files import Files
+from corrfl_stream.settings.hardware import Hardware
 from corrfl_stream.settings.learning import Learning, Patience
 from corrfl_stream.settings.network import Kafka, Serving
 from corrfl_stream.settings.outlook import Ventilation
@@ -26,7 +27,7 @@ class Start(Section):
     """Start the rooms that have no checkpoint from this file of `backtest --save-state`."""
 
     def saved(self, learning: Learning) -> "SavedState":
-        from corrfl_stream.services.kafka.checkpoints import check_fit
+        from corrfl_stream.state.checkpoint import check_fit
         from corrfl_stream.state.warm_start import SavedState
 
         saved = SavedState.read(self.warm_start) if self.warm_start else SavedState(learning.recipe, {})
@@ -47,6 +48,7 @@ def worker(
     serving: Serving,
 ) -> None:
     """Train nodes, forecast every minute, and dispatch weights."""
+    from corrfl_producers.trust import panel
     from corrfl_stream.learning.forecast.learner import warm_up
     from corrfl_stream.roles.worker.role import Worker
     from corrfl_stream.services.kafka.hosting import host
@@ -61,6 +63,7 @@ def worker(
         return role
 
     warm_up()
+    panel.warm_up()
     host([make], kafka, serving)
 
 
@@ -71,6 +74,7 @@ def trainer(
     learning: Learning,
     patience: Patience,
     ventilation: Ventilation,
+    hardware: Hardware,
     kafka: Kafka,
     serving: Serving,
 ) -> None:
@@ -80,6 +84,7 @@ def trainer(
     from corrfl_stream.roles.trainer.role import Trainer
     from corrfl_stream.services.kafka.hosting import host
 
+    hardware.use()
     recipe, timeouts = learning.recipe, patience.timeouts
     saved, choices = start.saved(learning), ventilation.choices()
     for room, learned in saved.learned("outlook").items():
@@ -107,6 +112,7 @@ def referee(
     data: DataOrDefault = None, *, learning: Learning, files: Files, kafka: Kafka, serving: Serving
 ) -> None:
     """In a replay, score what silent nodes would have forecast, and the estimate of a lost CO₂ sensor."""
+    from corrfl_producers.trust import panel
     from corrfl_stream.histories import histories
     from corrfl_stream.learning.forecast.learner import warm_up
     from corrfl_stream.roles.referee.role import Referee
@@ -114,4 +120,5 @@ def referee(
 
     known = histories(read_rooms(data, files))
     warm_up()
+    panel.warm_up()
     host([lambda: Referee(learning.recipe, known)], kafka, serving)

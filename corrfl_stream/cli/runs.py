@@ -12,6 +12,7 @@ from corrfl_stream.cli import summary
 from corrfl_stream.cli.arguments import Data, DataOrDefault, ForecastsFile, Json, check_writable, read_rooms
 from corrfl_stream.cli.sections import with_settings
 from corrfl_stream.settings.files import Files
+from corrfl_stream.settings.hardware import Hardware
 from corrfl_stream.settings.learning import Learning, Patience
 from corrfl_stream.settings.outlook import Ventilation
 from corrfl_stream.settings.replay import Pace, Schedule
@@ -32,6 +33,7 @@ def demo(
     pace: Pace,
     patience: Patience,
     ventilation: Ventilation,
+    hardware: Hardware,
     state: Annotated[
         Path | None, typer.Option(help="Keep Kafka's data and the logs here, and resume from it.")
     ] = None,
@@ -56,7 +58,9 @@ def demo(
         start, end = (first + after_min for after_min in SHOWN_SENSOR_LOSS_MIN)
         shown = [OutageOrder(room=room.name, group=CO2_SENSOR, start=start, end=end) for room in rooms]
     schedule.orders(rooms)
-    plan = Plan(data, rooms, learning, files, schedule, pace, patience, ventilation.for_rooms(rooms), shown)
+    plan = Plan(
+        data, rooms, learning, files, schedule, pace, patience, ventilation.for_rooms(rooms), hardware, shown
+    )
     run = Demo(plan, state, partitions, not no_restart, exit_when_done, as_json, forecasts, outlook)
     if result := run.run():
         summary.show(result, as_json)
@@ -70,6 +74,7 @@ def backtest(
     files: Files,
     schedule: Schedule,
     ventilation: Ventilation,
+    hardware: Hardware,
     forecasts: ForecastsFile = None,
     outlook: OutlookFile = None,
     report: Annotated[
@@ -90,6 +95,7 @@ def backtest(
     from corrfl_stream.offline.backtest import Backtest
     from corrfl_stream.state.warm_start import SavedState
 
+    hardware.use()
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("Replaying", total=1)

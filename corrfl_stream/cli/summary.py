@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from corrfl_stream.reporting.ending import refusal_lines
+from corrfl_stream.reporting.outlook_words import without_sensor
 
 _MEANINGS = {
     "published": "what the trainer sent",
@@ -70,23 +71,15 @@ def _models(mae: dict[str, float], decimals: int) -> Table:
 
 
 def _show_outlook(console: Console, room: dict[str, Any]) -> None:
-    for loss in room.get("sensor_outages", ()):
+    for loss in room["sensor_outages"]:
         until = loss["end"] or "the end"
-        console.print(
-            f"\nCO₂ sensor lost, {loss['start']} to {until}: {loss['minutes']:,} readings withheld."
-        )
+        console.print(f"\nCO₂ sensor lost, {loss['start']} to {until}.")
         console.print(_models(loss["mae"], decimals=1))
-        console.print(f"The estimate's band held {loss['in_band']:.0%} of them, and aims at 80%.")
-    if outlook := room.get("outlook"):
+        console.print(
+            f"The estimate's band held {loss['in_band']:.0%} of the {loss['minutes']:,} withheld readings."
+        )
+    if outlook := room["outlook"]:
         console.print(f"\n{without_sensor(outlook['without_sensor_ppm'])}")
-
-
-def without_sensor(known_to_ppm: float | None) -> str:
-    if known_to_ppm is None:
-        return "It takes two days of readings to tell how well this room is known without its CO₂ sensor."
-    return (
-        f"Without its CO₂ sensor this room is known to ±{known_to_ppm:.0f} ppm (an estimate, as rehearsed)."
-    )
 
 
 def _show_outage(console: Console, outage: dict[str, Any]) -> None:

@@ -37,6 +37,7 @@ from corrfl_stream.services.kafka.tail import tail
 from corrfl_stream.services.lifecycle import quiet_kafka_logs
 from corrfl_stream.services.replay.steering import read_steering
 from corrfl_stream.settings.files import Files
+from corrfl_stream.settings.hardware import Hardware
 from corrfl_stream.settings.learning import Learning, Patience
 from corrfl_stream.settings.network import BROKER_PORT, MONITOR_PORT, Kafka
 from corrfl_stream.settings.outlook import Ventilation
@@ -57,6 +58,7 @@ class Plan:
     pace: Pace
     patience: Patience
     ventilation: Ventilation = field(default_factory=Ventilation)
+    hardware: Hardware = field(default_factory=Hardware)
     orders: Sequence[OutageOrder] = ()
     """Given as the replay begins, as `corrfl outage` would give them later."""
 
@@ -68,7 +70,14 @@ class Plan:
         replay = ["replay", *data, *kafka, *flags(self.schedule), *flags(self.pace), "--no-start-clock"]
         groups = [source for source in sources(self.rooms) if source != LABELS]
         return {
-            "trainer": ["trainer", *kafka, *learning, *patience, *flags(self.ventilation)],
+            "trainer": [
+                "trainer",
+                *kafka,
+                *learning,
+                *patience,
+                *flags(self.ventilation),
+                *flags(self.hardware),
+            ],
             "monitor": ["monitor", *kafka],
             "referee": ["referee", *data, *kafka, *learning],
             **{
@@ -220,7 +229,7 @@ class Demo:
             (report.time, room.name)
             for room in self.plan.rooms
             if not (held := self._ledger.rooms[room.name]).finished
-            for report in (held.trainer, held.combiner, held.referee, *held.groups.values())
+            for report in (held.trainer, held.combiner, held.outlook, held.referee, *held.groups.values())
             if report
         ]
         total, now_s = sum(minute for minute, _ in times), time.monotonic()

@@ -9,13 +9,17 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from corrfl_producers.replay import LABELS
 from corrfl_schemas.fields import to_iso
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.scores import Errors
 from corrfl_stream.demo.supervisor import Supervisor
-from corrfl_stream.reporting.ledger import Ledger, RoomLedger
+from corrfl_stream.reporting.ledger import Ledger
+from corrfl_stream.reporting.outlook_words import in_words, without_sensor
+from corrfl_stream.reporting.room import RoomLedger
 
 MOST_ROOMS = 3
+LABEL_PRODUCER = f"producer-{LABELS}"
 _STYLES = {"up": "green", "missing": "bold red", "waiting": "yellow"}
 
 
@@ -37,7 +41,9 @@ class Screen:
 
     def note(self, message: object) -> None:
         if isinstance(message, Event):
-            what = " ".join(filter(None, (message.room, message.kind, message.group, message.detail)))
+            what = " ".join(
+                filter(None, (message.room, message.kind, message.group, message.node, message.detail))
+            )
             self._say(f"{_time(message.time)}  {what}")
 
     def _say(self, line: str) -> None:
@@ -71,6 +77,10 @@ class Screen:
         lines = [f"Watch at {self._url}/  Ctrl-C ends the demo."]
         if running := [name for name in producers[:-1] if name not in supervisor.stopped]:
             lines.append(f"To stop {running[-1]}: kill {supervisor.services[running[-1]].pid}")
+        if LABEL_PRODUCER in supervisor.services.keys() - supervisor.stopped:
+            lines.append(
+                f"To stop the CO₂ readings ({LABEL_PRODUCER}): kill {supervisor.services[LABEL_PRODUCER].pid}"
+            )
         return Text("\n".join(lines))
 
 
@@ -107,9 +117,19 @@ def _room(name: str, room: RoomLedger) -> list[RenderableType]:
             str(status.rebuilt_models),
         )
     table.add_row("room", "", "", *_mae(room.combiner.errors if room.combiner else None, "room"))
-    parts: list[RenderableType] = [Text(title, "bold"), table]
+    parts: list[RenderableType] = [Text(title, "bold")]
+    if room.outlook and room.outlook.latest and not room.finished:
+        latest = room.outlook.latest
+        parts.append(Text(in_words(latest), "" if latest.basis == "measured" else "yellow"))
+    if room.outlook and room.outlook.without_sensor_ppm is not None:
+        parts.append(Text(without_sensor(room.outlook.without_sensor_ppm), "dim"))
+    parts.append(table)
     if scored := [report for _, report in sorted(room.outages.items()) if report.errors.forecasts]:
         outage, mae = scored[-1].outage, scored[-1].errors.mae_ppm
         scores = "  ".join(f"{model} {ppm:.2f}" for model, ppm in mae.items())
         parts.append(Text(f"Outage of {outage.group} from {_time(outage.start)}, MAE in ppm:\n  {scores}"))
+    if room.estimates:
+        loss = room.estimates[max(room.estimates)]
+        scores = "  ".join(f"{model} {ppm:.0f}" for model, ppm in loss.errors.mae_ppm.items())
+        parts.append(Text(f"CO₂ sensor lost from {_time(loss.start)}, MAE in ppm:\n  {scores}"))
     return [*parts, ""]

@@ -5,7 +5,7 @@ from typing import Annotated
 from corrfl_schemas.control import Roster
 from corrfl_schemas.outlook import Outlook
 from corrfl_stream.learning.estimate import cues, estimator
-from corrfl_stream.roles.outlook import learned, pace, room, senders
+from corrfl_stream.roles.outlook import arrivals, learned, pace, room
 from corrfl_stream.state import warning
 from corrfl_stream.state.arrays import Array, Layout
 from corrfl_stream.state.core import Common, Inbox, Watermarks
@@ -13,7 +13,7 @@ from corrfl_stream.state.roles import RoleFormat
 from corrfl_stream.state.stored import Stored
 from corrfl_stream.state.trust import SensorWatch
 
-CHANNELS = ("pir", "occupancy", "people", "light", "sound", "temperature", "humidity", "voc", "eco2", "co2")
+CHANNELS = ("pir", "people", "light", "sound", "temperature", "humidity", "voc", "eco2", "co2")
 CUES = ("motion", "people", "light", "sound", "temperature", "vapour", "voc", "eco2")
 INPUTS = 1 + len(CUES) * 5 + 24
 """A constant; each cue's presence and four integrals; 12 knots of a weekday, and 12 of a weekend day."""
@@ -24,15 +24,15 @@ STATUS = ("review at", "fitted", "known", "sensor share", "interval", "smooth pp
 
 
 class LearnedEstimator(Stored, twin=estimator.Learned):
-    """`sums` is the lower triangle, row by row, of the products of the inputs, the rise and its root."""
+    """`sums` holds the lower triangles, row by row, of the products of the inputs and the target."""
 
     totals: Annotated[Array, Layout("float64", ("minutes learned", "ppm a minute"))]
-    sums: Annotated[Array, Layout("float64", (INPUTS + 2) * (INPUTS + 3) // 2)]
+    sums: Annotated[Array, Layout("float64", ("linear", "root"), (INPUTS + 1) * (INPUTS + 2) // 2)]
     ranges: Annotated[Array, Layout("float64", ("least", "most"), INPUTS)]
     hours: Annotated[Array, Layout("float64", ("minutes", "sum of logs"), 168)]
     lows: Annotated[Array, Layout("float64", 28)]
     errors: Annotated[Array, Layout("float64", CASES, LAGS, ("quiet", "busy"), (*GUESSES, "count"))]
-    misses: Annotated[Array, Layout("float64", CASES, LAGS, 24)]
+    misses: Annotated[Array, Layout("float64", CASES, LAGS, ("near the floor", "raised"), 24)]
     misses_ppm: Annotated[Array, Layout("float64", CASES, 24)]
 
 
@@ -69,7 +69,7 @@ class LearnedOutlook(Stored, twin=learned.LearnedOutlook):
     clock: WeekClock
 
 
-class Sender(Stored, twin=senders.Sender):
+class Arrivals(Stored, twin=arrivals.Arrivals):
     """A node's columns are CHANNELS."""
 
     inbox: Inbox
@@ -83,8 +83,8 @@ class NodeCues(Stored, twin=cues.NodeCues):
     ]
 
 
-class Device(Stored, twin=senders.Device):
-    sender: Sender
+class NodeInput(Stored, twin=arrivals.NodeInput):
+    arrivals: Arrivals
     cues: NodeCues
     measures_co2: bool
     last_values: dict[str, float]
@@ -102,8 +102,8 @@ class OutlookRoom(Stored, twin=room.OutlookRoom):
     warner: warning.Warner
     clock: WeekClock
     watch: SensorWatch
-    labels: Sender
-    devices: dict[str, Device]
+    labels: Arrivals
+    devices: dict[str, NodeInput]
     pace: Pace
     opened_s: float | None
     last_input: int

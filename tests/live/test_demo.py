@@ -1,6 +1,5 @@
 """`corrfl demo`, as a user runs it."""
 
-import json
 import os
 import signal
 import subprocess
@@ -10,10 +9,12 @@ import psutil
 import pytest
 
 from corrfl_producers.load import load_rooms
+from corrfl_producers.simulator import simulate_rooms
 from corrfl_schemas import topics
 from corrfl_schemas.weights import Kind
-from corrfl_stream.offline.backtest import backtest
-from tests.live.stack import CORRFL, RunningDemo, messages, records, wait_for
+from corrfl_stream.offline.backtest import Backtest, backtest
+from corrfl_stream.settings.replay import Schedule
+from tests.live.stack import RunningDemo, messages, records, wait_for
 
 
 def outage_after_killing(demo, name):
@@ -68,19 +69,26 @@ def test_a_killed_producer_or_worker_is_rebuilt_until_it_returns_and_ctrl_c_leav
 @pytest.mark.slow
 def test_the_demo_at_full_speed_agrees_with_the_backtest_though_its_trainer_is_killed(tmp_path):
     ours, theirs = tmp_path / "demo.csv", tmp_path / "backtest.csv"
-    with RunningDemo(
-        tmp_path, "--speed", "max", "--exit-when-done", "--forecasts", ours, "--timeout", 30
-    ) as demo:
+    files = ["--forecasts", ours, "--outlook", tmp_path / "outlook.csv"]
+    with RunningDemo(tmp_path, "--speed", "max", "--exit-when-done", *files, "--timeout", 30) as demo:
         wait_for(lambda: demo.metric("corrfl_rebuilt_models_total", group="m3"), "the demo's own outage")
         os.kill(demo.pids["trainer"], signal.SIGKILL)
-        room = demo.summary()["rooms"]["room00"]
-    (outage,) = room["outages"]
-    subprocess.run([*CORRFL, "simulate", tmp_path / "data", "--days", "14"], check=True, capture_output=True)
-    schedule = ["--outage", "m3", "--outage-start", outage["start"], "--forecasts", theirs, "--json"]
-    done = subprocess.run(
-        [*CORRFL, "backtest", tmp_path / "data", *schedule], check=True, capture_output=True
-    )
-    expected = json.loads(done.stdout)["rooms"]["room00"]
+        summary = demo.summary()
+    room = summary["rooms"]["room00"]
+    (outage,), (loss,) = room["outages"], room["sensor_outages"]
+    rooms = simulate_rooms(14)
+    orders = [
+        *Schedule(outage="m3", outage_start=outage["start"]).orders(rooms),
+        *Schedule(outage="co2", outage_start=loss["start"], outage_for="1d").orders(rooms),
+    ]
+    run = Backtest(rooms, orders=orders).run()
+    run.log.write(theirs)
+    run.outlook_log.write(tmp_path / "expected.csv")
+    expected = run.summary["rooms"]["room00"]
+    assert (summary["finished"], summary["dead_letters"]["count"]) == (True, 0)
+    assert outage["end"] < loss["start"]
+    assert [loss] == expected["sensor_outages"]
+    assert (tmp_path / "outlook.csv").read_bytes() == (tmp_path / "expected.csv").read_bytes()
     assert room["simulated"]
     assert room["uplink"] == expected["uplink"]
     assert outage["mae"] == pytest.approx(expected["outages"][0]["mae"], rel=1e-3)
@@ -112,6 +120,7 @@ def test_a_demo_with_state_resumes_where_it_stopped(tmp_path, tiny_data):
     with RunningDemo(tmp_path, *arguments, "--speed", "max", "--exit-when-done") as demo:
         resumed = demo.summary()
     expected = backtest(load_rooms(tiny_data), outage="m3", outage_start="10%", outage_for="2d").summary
+    assert (stopped["finished"], resumed["finished"]) == (False, True)
     assert 0 < stopped["readings"] < resumed["readings"] == expected["readings"]
-    for part in ("live", "room_forecast", "outages"):
+    for part in ("live", "room_forecast", "outages", "outlook"):
         assert resumed["rooms"]["room00"][part] == expected["rooms"]["room00"][part]

@@ -19,7 +19,6 @@ CUES = ("motion", "people", "light", "sound", "temperature", "vapour", "voc", "e
 # channel: its cue, and the least and the most that a working sensor reads
 _CHANNELS = {
     "pir": ("motion", 0, 1e4),
-    "occupancy": ("motion", 0, 1e4),
     "people": ("people", 0, 1e4),
     "light": ("light", 0, 2e5),
     "sound": ("sound", 0, 1e4),
@@ -33,7 +32,9 @@ CHANNELS = (*_CHANNELS, "co2")
 
 _CUE_OF = np.array([CUES.index(cue) for cue, _, _ in _CHANNELS.values()])
 _RANGES = np.array([bounds for _, *bounds in _CHANNELS.values()], np.float64)
-_PEOPLE, _TEMPERATURE, _HUMIDITY, _CO2 = map(CHANNELS.index, ("people", "temperature", "humidity", "co2"))
+_PEOPLE, _LIGHT, _TEMPERATURE, _HUMIDITY, _CO2 = map(
+    CHANNELS.index, ("people", "light", "temperature", "humidity", "co2")
+)
 
 BASELINE_MIN = 720
 """Weather moves the climate and the air more than people do, so those are less their mean of this long."""
@@ -92,6 +93,8 @@ def _add_node(start: int, values: Floats, signals: Floats, sums: Floats) -> None
             if c == _HUMIDITY:
                 celsius = 21.0 if math.isnan(signals[_TEMPERATURE, VALUE]) else signals[_TEMPERATURE, VALUE]
                 value *= 0.06112 * math.exp(17.62 * celsius / (243.12 + celsius))  # hPa, by Magnus
+            elif c == _LIGHT:
+                value = math.log1p(value)
             elif c not in (_PEOPLE, _TEMPERATURE):
                 value = math.sqrt(value)
             if c >= _TEMPERATURE:

@@ -20,6 +20,7 @@ WEEK_HALF_LIFE_MIN = 28 * DAY_MIN
 """Each hour of the week comes round only once in seven days."""
 RECENT_MIN = 360
 """A cue that was there this lately is rehearsed with."""
+LEAST_REHEARSALS = 72
 FIRST_STEP_PPM = 10.0
 
 
@@ -29,12 +30,12 @@ class Learned:
 
     totals: Floats = field(default_factory=lambda: np.array([0, FIRST_STEP_PPM]))
     """The minutes learned from, and how far CO₂ moves in one."""
-    sums: Floats = field(default_factory=lambda: np.zeros(regression.SUMS))
+    sums: Floats = field(default_factory=lambda: np.zeros((2, regression.SUMS)))
     ranges: Floats = field(default_factory=lambda: np.zeros((2, INPUTS)))
     hours: Floats = field(default_factory=lambda: np.zeros((2, HOURS)))
     lows: Floats = field(default_factory=lambda: np.full(week.FLOOR_BLOCKS, np.inf))
     errors: Floats = field(default_factory=lambda: np.zeros((CASES, LAGS, 2, GUESSES + 1)))
-    misses: Floats = field(default_factory=lambda: np.zeros((CASES, LAGS, BINS)))
+    misses: Floats = field(default_factory=lambda: np.zeros((CASES, LAGS, 2, BINS)))
     misses_ppm: Floats = field(default_factory=lambda: np.zeros((CASES, BINS)))
 
     def without_week(self) -> "Learned":
@@ -157,10 +158,10 @@ class Estimator:
     def known_to_ppm(self) -> float | None:
         """How near the estimate stays, four times in five, over a day without the CO₂ sensor's device.
 
-        None until a whole day's loss has been rehearsed for some hours.
+        None until a whole day's loss has been rehearsed from most hours of the day.
         """
         case = WITH_SENSORS if self.flight.apart else WITHOUT
-        if self.learned.misses[case, -1].sum() < rehearsal.EVIDENCE:
+        if self.learned.misses[case, -1].sum() < LEAST_REHEARSALS:
             return None
         return rehearsal.covering(self.learned.misses_ppm[case], rehearsal.LEAST_MISS_PPM)
 

@@ -49,10 +49,9 @@ def _fill_levels(
     model: Floats, rises: Floats, inputs: Floats, week_min: int, floor_ppm: float, levels: Floats
 ) -> float:
     """Each guess without its offset. Returns what the cues add."""
-    linear, root, lift_ppm = regression.predict(model, inputs)
+    levels[rehearsal.LINEAR], levels[rehearsal.ROOT], lift_ppm = regression.predict(model, inputs, floor_ppm)
     levels[HOLD] = floor_ppm
     levels[rehearsal.USUAL] = floor_ppm + week.usual_rise(rises, week_min)
-    levels[rehearsal.LINEAR], levels[rehearsal.ROOT] = floor_ppm + linear, floor_ppm + root
     return lift_ppm
 
 
@@ -77,7 +76,9 @@ def _learn(learned: Any, flight: Any, minute: int, since_min: float) -> None:
             lift_ppm = _fill_levels(models[case], rises[0], inputs, week_min, floor_ppm, entry)
             entry[GUESSES], entry[GUESSES + 1] = minute, ppm
             rehearsal.rehearse(past, (errors, misses, misses_ppm), case, minute, lift_ppm, floor_ppm)
-    regression.learn(sums, ranges, inputs, ppm - floor_ppm, weight_min)
+    expected_ppm = regression.predict(models[WITH_SENSORS], inputs, floor_ppm)[regression.ROOT]
+    miss_ppm = abs(ppm - expected_ppm) if totals[LEARNED_MIN] > DAY_MIN else 0.0
+    regression.learn(sums, ranges, inputs, ppm, floor_ppm, weight_min, miss_ppm)
     week.learn(hours, week_min, ppm - floor_ppm, weight_min)
     status[FITTED_CUES] = -1
 
@@ -93,24 +94,25 @@ def _estimate(learned: Any, flight: Any, minute: int, cues: int, week_min: int, 
     busy = rehearsal.busy_share(_fill_levels(models[IN_USE], rises[1], inputs, week_min, floor_ppm, now))
     _fill_levels(models[IN_USE], rises[1], anchor, int(anchor[WEEK_MIN]), floor_ppm, then)
     lag_min = min(max(minute - anchor[AT], 1), 30.0 * DAY_MIN)
-    rehearsal.fill_guesses(now, then, anchor[PPM], lag_min, guesses)
+    rehearsal.fill_guesses(now, then, anchor[PPM], lag_min, floor_ppm, guesses)
 
     below, way = rehearsal.between_lags(lag_min)
-    shares, ratio = np.zeros(GUESSES), 0.0
+    parts, shares, ratio = np.zeros((CASES, rehearsal.LAGS)), np.zeros(GUESSES), 0.0
     for case in range(CASES):
         for lag in range(below, below + 2):
             part = status[SENSOR_SHARE] if case == WITH_SENSORS else 1 - status[SENSOR_SHARE]
-            part *= way if lag > below else 1 - way
-            if part > 0:
-                rehearsal.add_shares(errors, case, lag, busy, part, shares)
-                ratio += part * rehearsal.band_ratio(misses, case, lag)
-    # Outside what is rehearsed: sooner, less has changed; later, the last reading tells nothing.
-    if lag_min < rehearsal.EVERY_MIN:
-        ratio *= math.sqrt(lag_min / rehearsal.EVERY_MIN)
-    elif lag_min > DAY_MIN:
-        shares[HOLD] *= math.exp(1 - lag_min / DAY_MIN)
-        ratio *= (lag_min / DAY_MIN) ** 0.1
+            parts[case, lag] = part * (way if lag > below else 1 - way)
+            rehearsal.add_shares(errors, case, lag, busy, parts[case, lag], shares)
+    # After the day that is rehearsed, the last reading tells ever less.
+    shares[HOLD] *= math.exp(min(1 - lag_min / DAY_MIN, 0))
     ppm = min(max(rehearsal.mixed(guesses, shares), LEAST_PPM), MOST_PPM)
+
+    for case in range(CASES):
+        for lag in range(below, below + 2):
+            if parts[case, lag] > 0:
+                ratio += parts[case, lag] * rehearsal.band_ratio(misses, case, lag, ppm - floor_ppm)
+    # Outside the rehearsed lags, the band narrows as a random walk's does, and widens slowly.
+    ratio *= math.sqrt(min(lag_min / rehearsal.EVERY_MIN, 1)) * max(lag_min / DAY_MIN, 1) ** 0.1
     level = rehearsal.band_level(ppm, floor_ppm)
     result[0] = ppm
     result[1] = max(ppm - level * (1 - math.exp(-ratio)), LEAST_PPM)
@@ -190,4 +192,4 @@ def _compile(sources: int) -> Callable[..., int]:
     return run
 
 
-run = _compile(checksum(Path(__file__).parent.glob("*.py")))
+run = _compile(checksum(Path(str(module.__file__)) for module in (regression, rehearsal, week)))

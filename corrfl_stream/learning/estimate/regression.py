@@ -1,4 +1,7 @@
-"""A ridge regression from the cues and the time of day to CO₂ above the room's floor.
+"""Two ridge regressions from the cues and the time of day to CO₂.
+
+LINEAR fits CO₂ itself, and minds the peaks. ROOT fits the square root of its rise above the floor, and so
+stays near the median.
 
 Only running sums of products are kept. Any subset of the cues can be solved for afterwards, so a missing
 sensor needs no model of its own, and rooms' sums or weights can be added.
@@ -23,17 +26,25 @@ KNOTS = 12
 CUE_COUNT = len(CUES)
 FIRST_KNOT = 1 + CUE_COUNT * (1 + TRACES)
 INPUTS = FIRST_KNOT + 2 * KNOTS
-COLUMNS = INPUTS + 2
-"""The inputs, then the two targets: the rise, and its square root."""
+COLUMNS = INPUTS + 1
+"""The inputs, then the target."""
 SUMS = COLUMNS * (COLUMNS + 1) // 2
 _LOWER = np.tril_indices(COLUMNS)
 
-# Rows of a fitted model.
+# Rows of a fitted model. The first two are also those of the sums.
 LINEAR, ROOT, MEAN, LEAST, MOST = range(5)
 
-CUE_PENALTY, KNOT_PENALTY = 0.02, 0.001
-YOUNG_MIN = 60
+WILD_PPM = np.array([200.0, 30.0])
+"""By row, a sample that is missed by more than this counts for less, so that one odd day bends little."""
+CUE_PENALTY, KNOT_PENALTY = 0.01, 0.0005
+YOUNG_MIN = 20
 """The cues' penalty is this many minutes' worth greater, which tames a fit to the first hours."""
+
+
+@register_jitable
+def importance(rise_ppm: float) -> float:
+    """Most minutes are an empty room's, and ventilation is decided in the others. Those count for more."""
+    return 1 + min(max(rise_ppm, 0), 300) / 60
 
 
 @register_jitable
@@ -70,23 +81,37 @@ def write_inputs(traces: Floats, cues: int, week_min: int, inputs: Floats) -> No
 
 
 @register_jitable
-def learn(sums: Floats, ranges: Floats, inputs: Floats, rise_ppm: float, weight_min: float) -> None:
-    """`sums` is the lower triangle of the columns' products, and `ranges` the inputs' least and most."""
-    row = np.empty(COLUMNS)
+def learn(
+    sums: Floats,
+    ranges: Floats,
+    inputs: Floats,
+    ppm: float,
+    floor_ppm: float,
+    weight_min: float,
+    miss_ppm: float,
+) -> None:
+    """`sums` is (2, SUMS), the lower triangles of the products, and `ranges` the inputs' least and most."""
+    rise_ppm = max(ppm - floor_ppm, 0)
+    _add(sums[LINEAR], inputs, ppm, weight_min * importance(rise_ppm) / max(1, miss_ppm / WILD_PPM[LINEAR]))
+    _add(sums[ROOT], inputs, math.sqrt(rise_ppm), weight_min / max(1, miss_ppm / WILD_PPM[ROOT]))
     for i in range(INPUTS):
-        row[i] = inputs[i]
         ranges[0, i], ranges[1, i] = min(ranges[0, i], inputs[i]), max(ranges[1, i], inputs[i])
-    row[INPUTS], row[INPUTS + 1] = rise_ppm, math.sqrt(max(rise_ppm, 0))
-    for i in range(COLUMNS):
-        if row[i] != 0:
-            weighted, first = weight_min * row[i], i * (i + 1) // 2
-            for j in range(i + 1):
-                sums[first + j] += weighted * row[j]
 
 
 @register_jitable
-def predict(model: Floats, inputs: Floats) -> tuple[float, float, float]:
-    """The rise by each target, and how much of the first is due to cues above their mean, in ppm.
+def _add(sums: Floats, inputs: Floats, target: float, weight: float) -> None:
+    for i in range(INPUTS):
+        if inputs[i] != 0:
+            weighted, first = weight * inputs[i], i * (i + 1) // 2
+            for j in range(i + 1):
+                sums[first + j] += weighted * inputs[j]
+            sums[SUMS - COLUMNS + i] += weighted * target
+    sums[SUMS - 1] += weight * target**2
+
+
+@register_jitable
+def predict(model: Floats, inputs: Floats, floor_ppm: float) -> tuple[float, float, float]:
+    """CO₂ by each target, and how much of the first is due to cues above their mean, in ppm.
 
     A cue that the model has and the inputs lack counts as its mean.
     """
@@ -100,13 +125,13 @@ def predict(model: Floats, inputs: Floats) -> tuple[float, float, float]:
     for i in range(FIRST_KNOT, INPUTS):
         linear += model[LINEAR, i] * inputs[i]
         root += model[ROOT, i] * inputs[i]
-    return max(linear + lift, 0), max(root, 0) ** 2, lift
+    return max(linear + lift, floor_ppm), floor_ppm + max(root, 0) ** 2, lift
 
 
 def known_cues(sums: Floats) -> int:
     """A bit for each cue that has been seen beside the CO₂, and has not faded from the sums since."""
     columns = map(presence_column, range(CUE_COUNT))
-    return sum(1 << cue for cue, i in enumerate(columns) if sums[i * (i + 1) // 2] >= 1)
+    return sum(1 << cue for cue, i in enumerate(columns) if sums[LINEAR, i * (i + 1) // 2] >= 1)
 
 
 def without_times(sums: Floats) -> Floats:
@@ -116,32 +141,32 @@ def without_times(sums: Floats) -> Floats:
 
 
 def fit(sums: Floats, ranges: Floats, cues: int) -> tuple[Floats, float]:
-    """The model (5, INPUTS) for these cues, and the variance of the rise that it leaves unexplained."""
-    model = np.zeros((5, INPUTS))
-    if not (seen_min := sums[0]):
-        return model, 0.0
-    products = np.zeros((COLUMNS, COLUMNS))
-    products[_LOWER] = products.T[_LOWER] = sums / seen_min
+    """The model (5, INPUTS) for these cues, and the variance that its LINEAR weights leave unexplained."""
+    model, unexplained = np.zeros((5, INPUTS)), 0.0
+    if not sums[LINEAR, 0]:
+        return model, unexplained
     cues &= known_cues(sums)
     present = np.array([presence_column(cue) for cue in range(CUE_COUNT) if cues >> cue & 1], np.int64)
-    traces = (present[:, None] + 1 + np.arange(TRACES)).ravel()
-    owners = present.repeat(TRACES)
-    means = products[0, traces] / products[0, owners]
+    traces, owners = (present[:, None] + 1 + np.arange(TRACES)).ravel(), present.repeat(TRACES)
+    columns, count = [*traces, 0, *range(FIRST_KNOT, INPUTS)], len(traces)
+    products = np.zeros((2, COLUMNS, COLUMNS))
+    products[:, *_LOWER] = products[:, *_LOWER[::-1]] = sums / sums[:, :1]
+    model[MEAN, traces] = products[ROOT, 0, traces] / products[ROOT, 0, owners]
 
     # Less its mean where it was there, and zero where it was not, a cue's gaps teach nothing.
-    centring = np.eye(COLUMNS)[[*traces, 0, *range(FIRST_KNOT, COLUMNS)]]
-    centring[np.arange(len(traces)), owners] = -means
-    products = centring @ products @ centring.T
-    gram, targets = products[:-2, :-2], products[:-2, -2:]
-    cue_penalties = (CUE_PENALTY + YOUNG_MIN / seen_min) * gram.diagonal()[: len(traces)] + 1e-6
-    penalised = gram + np.diag([*cue_penalties, 0, *[KNOT_PENALTY] * (2 * KNOTS)])
-    weights = [_solve(penalised, target, len(traces)) for target in targets.T]
-
-    model[np.ix_([LINEAR, ROOT], [*traces, 0, *range(FIRST_KNOT, INPUTS)])] = weights
-    model[MEAN, traces] = means
-    reach = (ranges[1] - ranges[0]) / 2
+    centring = np.eye(COLUMNS)[[*columns, INPUTS]]
+    centring[np.arange(count), owners] = -model[MEAN, traces]
+    for row in (ROOT, LINEAR):
+        centred = centring @ products[row] @ centring.T
+        gram, target = centred[:-1, :-1], centred[:-1, -1]
+        variances = gram.diagonal()[:count] - gram[count, :count] ** 2
+        penalties = (CUE_PENALTY + YOUNG_MIN / sums[ROOT, 0]) * variances + 1e-6
+        penalised = gram + np.diag([*penalties, 0, *[KNOT_PENALTY] * (2 * KNOTS)])
+        model[row, columns] = weights = _solve(penalised, target, count)
+        unexplained = float(centred[-1, -1] - weights @ (2 * target - gram @ weights))
+    reach = ranges[1] - ranges[0]
     model[LEAST], model[MOST] = ranges[0] - reach, ranges[1] + reach
-    return model, float(products[-2, -2] - weights[0] @ (2 * targets[:, 0] - gram @ weights[0]))
+    return model, unexplained
 
 
 def _solve(gram: Floats, target: Floats, traces: int) -> Floats:

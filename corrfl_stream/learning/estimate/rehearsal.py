@@ -11,6 +11,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.learning.estimate.regression import importance
 from corrfl_stream.learning.estimate.week import DAY_MIN
 
 HOLD, USUAL, LINEAR, ROOT = range(4)
@@ -29,12 +30,14 @@ _SPANS = np.diff(np.array([0, 30, 80, 210, 510, 1050, DAY_MIN])) / DAY_MIN
 
 BUSY_PPM = 50.0
 """A room is busy once its cues add this much. Other guesses win then than in an empty room."""
-FIRST_MIX = np.array([[[0.1, 0.4, 0.25, 0.25], [0.1, 0.05, 0.65, 0.2]], [[0.1, 0.7, 0.1, 0.1]] * 2])
+FIRST_MIX = np.array([[[0.05, 0.15, 0.7, 0.1], [0.02, 0.03, 0.9, 0.05]], [[0.1, 0.7, 0.1, 0.1]] * 2])
 """(CASES, quiet and busy, GUESSES), before any rehearsal."""
-SHARPNESS = 4.0
-"""A guess's share falls with this power of its error."""
-EVIDENCE = 24.0
-"""With this many rehearsals, half of that sharpness applies."""
+SLIGHT_PPM = 40.0
+"""Errors are averaged as log(error + this), or a day on which all guesses fail would drown the rest."""
+SHARPNESS = 16.0
+"""A guess's share falls with this power of that average."""
+EVIDENCE = 400.0
+"""With this many rehearsals, half of that sharpness applies. Those of one day are much alike."""
 
 BAND_PPM = 60.0
 """The band is a ratio of the rise plus this, so it is narrow in an empty room and wide in a full one."""
@@ -42,15 +45,18 @@ BINS, LEAST_MISS, BINS_AN_OCTAVE = 24, 0.01, 3
 LEAST_MISS_PPM = 4.0
 FIRST_MISSES = np.array([0.3, 0.55, 0.8, 1.0, 1.1, 1.2])
 """By lag, the log of that ratio before any rehearsal."""
-FIRST_WEIGHT = 8.0
+FIRST_WEIGHT = 24.0
 COVERAGE = 0.8
 
 
 @register_jitable
-def fill_guesses(now: Floats, then: Floats, reading_ppm: float, lag_min: float, guesses: Floats) -> None:
+def fill_guesses(
+    now: Floats, then: Floats, reading_ppm: float, lag_min: float, floor_ppm: float, guesses: Floats
+) -> None:
     """From each guess's level now, and when the last reading was taken."""
     for k in range(GUESSES):
-        guesses[k] = now[k] + (reading_ppm - then[k]) * math.exp(-lag_min / FADE_MIN[k])
+        offset_ppm = (reading_ppm - then[k]) * math.exp(-lag_min / FADE_MIN[k])
+        guesses[k] = max(now[k] + offset_ppm, min(reading_ppm, floor_ppm))
 
 
 @register_jitable
@@ -65,10 +71,9 @@ def add_shares(errors: Floats, case: int, lag: int, busy: float, part: float, sh
     for state in range(2):
         weight = part * (busy if state else 1 - busy)
         if weight > 0:
-            count = errors[case, lag, state, GUESSES]
+            sharpness = SHARPNESS / (errors[case, lag, state, GUESSES] + EVIDENCE)
             for k in range(GUESSES):
-                error_ppm = (errors[case, lag, state, k] + 1) / (count + 1)
-                odds[k] = FIRST_MIX[case, state, k] * error_ppm ** (-SHARPNESS * count / (count + EVIDENCE))
+                odds[k] = FIRST_MIX[case, state, k] * math.exp(-sharpness * errors[case, lag, state, k])
             weight /= odds.sum()
             for k in range(GUESSES):
                 shares[k] += weight * odds[k]
@@ -104,11 +109,14 @@ def covering(counts: Floats, least: float) -> float:
 
 
 @register_jitable
-def band_ratio(misses: Floats, case: int, lag: int) -> float:
-    """The log of the ratio. `misses` is (CASES, LAGS, BINS)."""
-    count = misses[case, lag].sum()
-    known = covering(misses[case, lag], LEAST_MISS)
-    return float((known * count + FIRST_MISSES[lag] * FIRST_WEIGHT) / (count + FIRST_WEIGHT))
+def band_ratio(misses: Floats, case: int, lag: int, rise_ppm: float) -> float:
+    """The log of the ratio. `misses` is (CASES, LAGS, estimates near the floor and above it, BINS)."""
+    ratio, busy = 0.0, busy_share(rise_ppm)
+    for state in range(2):
+        count, known = misses[case, lag, state].sum(), covering(misses[case, lag, state], LEAST_MISS)
+        doubt = (FIRST_WEIGHT / (count + FIRST_WEIGHT)) ** 2
+        ratio += (busy if state else 1 - busy) * (doubt * FIRST_MISSES[lag] + (1 - doubt) * known)
+    return ratio
 
 
 @register_jitable
@@ -147,16 +155,24 @@ def rehearse(
             then = past[slot % SLOTS, case]
             if then[GUESSES] < slot * EVERY_MIN or then[GUESSES] == minute:
                 continue
-            fill_guesses(now, then, then[GUESSES + 1], minute - then[GUESSES], guesses)
+            fill_guesses(now, then, then[GUESSES + 1], minute - then[GUESSES], floor_ppm, guesses)
             shares[:] = 0
             add_shares(errors, case, lag, busy, 1.0, shares)
             estimate_ppm = mixed(guesses, shares)
             ratio = band_level(reading_ppm, floor_ppm) / band_level(estimate_ppm, floor_ppm)
-            _count(misses[case, lag], abs(math.log(ratio)), LEAST_MISS, 1.0)
+            raised = busy_share(estimate_ppm - floor_ppm)
             _count(misses_ppm[case], abs(reading_ppm - estimate_ppm), LEAST_MISS_PPM, _SPANS[lag])
             for state in range(2):
-                weight = busy if state else 1 - busy
+                _count(
+                    misses[case, lag, state],
+                    abs(math.log(ratio)),
+                    LEAST_MISS,
+                    raised if state else 1 - raised,
+                )
+                weight = (busy if state else 1 - busy) * importance(reading_ppm - floor_ppm)
                 errors[case, lag, state, GUESSES] += weight
                 for k in range(GUESSES):
-                    errors[case, lag, state, k] += weight * abs(guesses[k] - reading_ppm)
+                    errors[case, lag, state, k] += weight * math.log(
+                        abs(guesses[k] - reading_ppm) + SLIGHT_PPM
+                    )
             break

@@ -6,7 +6,7 @@ import numpy as np
 
 from corrfl_schemas import topics
 from corrfl_schemas.blocks import Labels, Readings
-from corrfl_schemas.control import Roster
+from corrfl_schemas.control import RetireOrder, Roster
 from corrfl_schemas.limits import MAX_ROOMS
 from corrfl_schemas.liveness import DeadLetter
 from corrfl_schemas.messages import Message
@@ -30,9 +30,20 @@ class OutlookMaker(Role[OutlookRoom]):
     def step(
         self, messages: Iterable[Message], now_s: float, caught_up: bool, clock_min: int | None = None
     ) -> list[Message]:
+        out = super().step(messages, now_s, caught_up, clock_min)
         # The workers read the same records, and report those that are refused.
-        readable = (message for message in messages if not isinstance(message, DeadLetter))
-        return super().step(readable, now_s, caught_up, clock_min)
+        return [message for message in out if not isinstance(message, DeadLetter)]
+
+    def _retire(self, order: RetireOrder, moment: Moment) -> None:
+        """What no roster lists goes at once, as no roster will answer the order."""
+        super()._retire(order, moment)
+        room = self.rooms.get(order.room)
+        if not room or order.undo:
+            return
+        if order.node and not room.roster.group_of(order.node):
+            room.retire(order.node)
+        elif not order.node and not room.roster.revision:
+            self._close_room(order.room)
 
     def _open(self, roster: Roster) -> OutlookRoom:
         choices, warm = self.choices.of(roster.room), self.warm.get(roster.room)

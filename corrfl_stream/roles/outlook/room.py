@@ -17,10 +17,10 @@ from corrfl_stream.learning.warning.warner import Present, Warner
 from corrfl_stream.roles.core.inbox import CHUNK_MIN, Inbox
 from corrfl_stream.roles.core.timing import LATENESS_S, START_S, Moment
 from corrfl_stream.roles.core.watermarks import LABELS, Input, Watermarks
+from corrfl_stream.roles.outlook.arrivals import LATE_MIN, Arrivals, NodeInput, in_channels
 from corrfl_stream.roles.outlook.choices import RoomChoices
 from corrfl_stream.roles.outlook.learned import LearnedOutlook, WeekClock
 from corrfl_stream.roles.outlook.pace import Pace, next_run
-from corrfl_stream.roles.outlook.senders import LATE_MIN, Device, Sender, in_channels
 from corrfl_stream.roles.outlook.sensors import SensorWatch
 
 OPENING_S = 3.0
@@ -40,8 +40,8 @@ class OutlookRoom:
     warner: Warner
     clock: WeekClock
     watch: SensorWatch = field(default_factory=SensorWatch)
-    labels: Sender = field(default_factory=lambda: Sender(Inbox.empty(1)))
-    devices: dict[str, Device] = field(default_factory=dict)
+    labels: Arrivals = field(default_factory=lambda: Arrivals(Inbox.empty(1)))
+    devices: dict[str, NodeInput] = field(default_factory=dict)
     pace: Pace = field(default_factory=Pace)
     opened_s: float | None = None
     """When it was first heard. None once it has begun to close minutes."""
@@ -63,13 +63,13 @@ class OutlookRoom:
         return LearnedOutlook(self.estimator.learned, self.warner.learned, self.clock)
 
     def enrol(self, roster: Roster, moment: Moment, out: list[Message]) -> None:
-        for node in set(_nodes(self.roster)) - set(_nodes(roster)):
+        for node in self.roster.channels_by_node.keys() - roster.channels_by_node.keys():
             self.retire(node)
         self.roster, inputs = roster, self.watermarks.inputs
         self.watermarks.end = roster.replay.end if roster.replay else None
         if self.latest is None and (roster.replay or not inputs):
             self.watermarks.frontier, self.opened_s = roster.start, None
-            for name in (LABELS, *_nodes(roster)):
+            for name in (LABELS, *roster.channels_by_node):
                 inputs.setdefault(name, Input(roster.start, moment.now_s + START_S, quiet=False))
 
     def retire(self, node: str) -> None:
@@ -88,20 +88,19 @@ class OutlookRoom:
         elif isinstance(message, Readings):
             if message.node not in self.devices:
                 if len(self.devices) >= MAX_NODES:
-                    self.retire(min(self.devices, key=lambda node: self.devices[node].sender.newest))
-                self.devices = dict(sorted((self.devices | {message.node: Device()}).items()))
+                    self.retire(min(self.devices, key=lambda node: self.devices[node].arrivals.newest))
+                self.devices = dict(sorted((self.devices | {message.node: NodeInput()}).items()))
             device, values = self.devices[message.node], in_channels(message)
             device.note(message, values, self.frontier)
-            self._admit(message.node, device.sender, message.minutes, values, moment)
+            self._admit(message.node, device.arrivals, message.minutes, values, moment)
         return True
 
-    def _admit(self, name: str, sender: Sender, minutes: Ints, values: Floats, moment: Moment) -> None:
+    def _admit(self, name: str, sender: Arrivals, minutes: Ints, values: Floats, moment: Moment) -> None:
         self.watermarks.inputs.setdefault(name, Input(self.frontier, moment.now_s, quiet=False))
         source, newest = self.watermarks.hear(name, moment.now_s), int(minutes.max())
         # A stamp that the clock bears out needs no second one to be believed.
         if moment.clock_min is not None and not self.roster.replay and newest >= moment.clock_min - LATE_MIN:
             source.watermark = max(source.watermark, newest)
-        # The workers read the same records, and report those that are refused.
         sender.inbox.admit(minutes, values, self.watermarks, source)
 
     def advance(self, moment: Moment, choices: RoomChoices, out: list[Message]) -> None:
@@ -110,37 +109,37 @@ class OutlookRoom:
         self.opened_s, watermarks, live = None, self.watermarks, not self.roster.replay
         until = self.frontier
         if watermarks.inputs:
-            watermarks.expire(moment, lambda name: moment.timeouts.of(self.roster, self._group_of(name)))
+            watermarks.expire(
+                moment, lambda name: moment.timeouts.of(self.roster, self.roster.group_of(name))
+            )
             until = watermarks.closable(moment, LATENESS_S)
         if live:
             lead = max([until, *(source.watermark for source in watermarks.inputs.values())])
+            # A silent sender is waited for only while a reading could still be stamped with the minute.
+            if moment.clock_min is not None and any(source.quiet for source in watermarks.inputs.values()):
+                until = min(until, moment.clock_min)
             until = max(until, self.pace.due(lead, moment))
         while self.frontier < until:
             start, stop = self.frontier, until
             if live and moment.clock_min is not None:
-                senders = [self.labels, *(device.sender for device in self.devices.values())]
+                senders = [self.labels, *(device.arrivals for device in self.devices.values())]
                 next_input = min(sender.inbox.first(until) for sender in senders)
                 start, stop = next_run(start, until, self.last_input, next_input, moment.clock_min)
             watermarks.frontier = stop = min(stop, start + CHUNK_MIN)
             if start < stop:
                 self._close(start, stop, choices, out)
             for node in [
-                n for n, x in self.devices.items() if live and 0 < x.sender.newest < stop - FORGET_MIN
+                n for n, x in self.devices.items() if live and 0 < x.arrivals.newest < stop - FORGET_MIN
             ]:
                 self.retire(node)
 
-    def _group_of(self, name: str) -> str | None:
-        return next((group for group, members in self.roster.groups.items() if name in members.nodes), None)
-
     def _close(self, start: int, stop: int, choices: RoomChoices, out: list[Message]) -> None:
         room, devices = self.roster.room, self.devices
-        for sender in (self.labels, *(device.sender for device in devices.values())):
+        for sender in (self.labels, *(device.arrivals for device in devices.values())):
             self.last_input = max(self.last_input, sender.last_before(stop))
         labels, late_min = self.labels.close(start, stop)
-        rows = {node: device.sender.close(start, stop)[0] for node, device in devices.items()}
-        sensors = {
-            node: (cues.CHANNELS, rows[node]) for node, device in devices.items() if device.measures_co2
-        }
+        rows = {node: device.arrivals.close(start, stop)[0] for node, device in devices.items()}
+        sensors = {node: (device.channels, rows[node]) for node, device in devices.items()}
         trusted = self.watch.advance(room, start, labels[:, 0], sensors, out)
 
         self.clock = self.clock.moved_to(choices.zone, start)
@@ -179,7 +178,3 @@ class OutlookRoom:
             followed=self.watch.followed,
         )
         return [report]
-
-
-def _nodes(roster: Roster) -> list[str]:
-    return [node for group in roster.groups.values() for node in group.nodes]

@@ -17,7 +17,7 @@ from corrfl_schemas.scores import Brief, RefereeReport
 from corrfl_stream.learning.fedavg import fedavg
 from corrfl_stream.learning.forecast.ensemble import mean_forecast
 from corrfl_stream.learning.forecast.features import valid_labels
-from corrfl_stream.learning.forecast.learner import Forecasts
+from corrfl_stream.learning.forecast.learner import NodeForecasts
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.inbox import spread
 from corrfl_stream.roles.core.role import Role
@@ -83,7 +83,7 @@ class RefereeRoom:
         scores = [score for score in self.outages if score.covers(start, stop).any()]
         # Without labels no node forecasts, whatever its weights.
         labelled = ~self.estimates.covers(start, stop)
-        made: dict[str, dict[str, Forecasts]] = {}
+        made: dict[str, dict[str, NodeForecasts]] = {}
         for group, cohort in self.shadows.items():
             rivals = [w for s in scores if s.outage.group == group for w in s.in_effect(start).values()]
             made[group] = {

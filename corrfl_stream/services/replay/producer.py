@@ -16,6 +16,7 @@ from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.sink import Outgoing, send, to_records
 from corrfl_stream.services.kafka.tail import Tail, tail
 from corrfl_stream.services.lifecycle import Lifecycle
+from corrfl_stream.services.replay.reports import Reporter
 from corrfl_stream.services.replay.steering import PRODUCER, Steering
 from corrfl_stream.settings.network import Kafka
 
@@ -40,6 +41,7 @@ class Producer:
 
     def __post_init__(self) -> None:
         self._replayer = Replayer(self.rooms, self.source)
+        self._reporter = Reporter(self._replayer)
         self._joined = False
         self._connection = clients.connection(f"The producer of {self.source}")
         self._unsent: Outgoing = {}
@@ -79,10 +81,12 @@ class Producer:
                 steering.read(records)
             if not self._joined and not self._join(steering):
                 continue
+            replayer.orders = steering.with_orders(self.scheduled)
+            if reports := self._reporter.reports(time.monotonic()):
+                await send(producer, to_records(reports, self._partitions))
             until_min = min(steering.due_min(), replayer.elapsed_min + stride_min, replayer.length_min)
             keep_alive_s = max(KEEP_ALIVE_S, len(self.rooms) / 500)
             if until_min > replayer.elapsed_min or time.monotonic() - sent_s > keep_alive_s:
-                replayer.orders = steering.with_orders(self.scheduled)
                 self._unsent = to_records(replayer.play(until_min), self._partitions)
 
     def _opening(self, steering: Steering) -> list[Message]:

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from corrfl_producers.vocabulary.headings import read_heading
 from corrfl_schemas.blocks import Readings
 from corrfl_schemas.outlook import LastReading
 from corrfl_stream.learning.arrays import Floats, Ints
@@ -17,7 +18,7 @@ LATE_MIN = 15
 
 
 @dataclass
-class Sender:
+class Arrivals:
     inbox: Inbox
     newest: int = 0
     """The minute of its newest reading."""
@@ -52,8 +53,8 @@ class Sender:
 
 
 @dataclass
-class Device:
-    sender: Sender = field(default_factory=lambda: Sender(Inbox.empty(len(CHANNELS))))
+class NodeInput:
+    arrivals: Arrivals = field(default_factory=lambda: Arrivals(Inbox.empty(len(CHANNELS))))
     cues: NodeCues = field(default_factory=NodeCues)
     measures_co2: bool = False
     last_values: dict[str, float] = field(default_factory=dict)
@@ -61,20 +62,32 @@ class Device:
     def note(self, readings: Readings, values: Floats, frontier: int) -> None:
         """`values` are the readings in CHANNELS."""
         self.measures_co2 = self.measures_co2 or "co2" in readings.channels
-        self.sender.keep_late(readings.minutes, values, frontier)
-        if (row := self.sender.newer(readings.minutes, readings.values)) is not None:
+        self.arrivals.keep_late(readings.minutes, values, frontier)
+        if (row := self.arrivals.newer(readings.minutes, readings.values)) is not None:
             named = zip(readings.channels, readings.values[row].tolist(), strict=True)
             self.last_values = {name: value for name, value in named if math.isfinite(value)}
 
     @property
+    def channels(self) -> tuple[str, ...]:
+        """The names of its rows' columns, without the last unless it measures CO₂."""
+        return CHANNELS if self.measures_co2 else CHANNELS[:-1]
+
+    @property
     def last_reading(self) -> LastReading:
-        return LastReading(time=self.sender.newest, values=self.last_values)
+        return LastReading(time=self.arrivals.newest, values=self.last_values)
 
 
 @lru_cache(maxsize=1024)
 def _places(channels: tuple[str, ...]) -> tuple[list[int], list[int]]:
-    used = [name for name in channels if name in CHANNELS]
-    return [channels.index(name) for name in used], [CHANNELS.index(name) for name in used]
+    """Where each of CHANNELS that a node has stands among its own, and among those.
+
+    A plain producer may say `motion` or `lux`. A name that is ours already comes first.
+    """
+    ours = {read_heading(name).channel: place for place, name in enumerate(channels)}
+    ours.pop("co2", None)
+    ours |= {name: place for place, name in enumerate(channels)}
+    used = [name for name in CHANNELS if name in ours]
+    return [ours[name] for name in used], [CHANNELS.index(name) for name in used]
 
 
 def in_channels(readings: Readings) -> Floats:

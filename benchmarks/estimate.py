@@ -1,0 +1,88 @@
+"""How well a room's CO₂ is known for a day without its sensor, beside `hold` and `usual`.
+
+python -m benchmarks.estimate DATA ... [--after 55,65,75,85] [--timezone ZONE]
+
+Each room loses its sensor for 24 hours after each share of its readings, in a run of its own.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.rows import row
+from corrfl_producers.load import load_rooms
+from corrfl_producers.simulator import simulate_rooms
+from corrfl_stream.learning.estimate.baselines import Baselines
+from corrfl_stream.offline.outlooks import outlook_of
+from corrfl_stream.settings.outlook import Ventilation
+
+AFTER_PCT = (55, 65, 75, 85)
+LOSS_MIN = 1440
+HIGH_PPM = 200
+"""High minutes lie over this much above the room's floor, the 2nd percentile of the week before."""
+MODELS = ["estimate", "hold", "usual"]
+
+
+def withheld(room, after_pct, zone=None):
+    """A row for each withheld reading: each model's error, and what the band and the rehearsal said."""
+    minutes, co2 = room.labels.minutes, room.labels.values[:, 0]
+    first = int(len(minutes) * after_pct / 100)
+    start, end = int(minutes[first]), int(minutes[first]) + LOSS_MIN
+    outlooks, report = outlook_of(room, Ventilation(timezone=zone), [(start, end)], until=end)
+    lost = slice(first, minutes.searchsorted(end))
+    estimate, low, high = outlooks.ahead[minutes[lost] - room.start, 0].T
+    baselines = Baselines.of(report.timezone, minutes[:first], co2[:first]).at(minutes[lost])
+    floor_ppm = np.percentile(co2[minutes.searchsorted(start - 7 * 1440) : first], 2)
+    errors = {model: np.abs(ppm - co2[lost]) for model, ppm in {"estimate": estimate, **baselines}.items()}
+    promised_ppm = report.without_sensor_ppm or np.nan
+    facts = {
+        "high": co2[lost] > floor_ppm + HIGH_PPM,
+        "in_band": (low <= co2[lost]) & (co2[lost] <= high),
+        "known_to": promised_ppm,
+        "within_it": np.where(np.isnan(promised_ppm), np.nan, errors["estimate"] <= promised_ppm),
+    }
+    return pd.DataFrame({"room": room.name, **errors, **facts})
+
+
+def scores(rooms, after_pct=AFTER_PCT, zone=None):
+    """A row for each room: MAEs in ppm over all minutes and the high ones, and the shares that were held."""
+    rows = pd.concat(withheld(room, share, zone) for room in rooms for share in after_pct)
+    high = rows[rows["high"]].groupby("room")[MODELS].mean().add_prefix("high_")
+    by_room = rows.drop(columns="high").groupby("room").mean()
+    return by_room[MODELS].join(high).join(by_room.drop(columns=MODELS))
+
+
+def measure():
+    mean = scores(simulate_rooms(28)).mean()
+    return [
+        row(
+            f"Estimate for a day without the CO₂ sensor, simulated, MAE beside {model}",
+            mean["estimate"],
+            "ppm",
+            model,
+            mean[model],
+        )
+        for model in MODELS[1:]
+    ]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", nargs="+", type=Path)
+    parser.add_argument("--after", type=lambda text: [float(x) for x in text.split(",")], default=AFTER_PCT)
+    parser.add_argument("--timezone")
+    options = parser.parse_args()
+    for folder in options.data:
+        table = scores(load_rooms(folder), options.after, options.timezone)
+        table.loc["mean of the rooms"] = mean = table.mean()
+        print(table.round(1).assign(**table[["in_band", "within_it"]].round(2)).to_string(na_rep=""))
+        print(
+            f"{folder.name}: {mean['estimate'] / mean['hold']:.3f} of hold's MAE, and in high minutes "
+            f"{mean['high_estimate'] / mean['high_usual']:.3f} of usual's.\n"
+        )
+
+
+if __name__ == "__main__":
+    main()
