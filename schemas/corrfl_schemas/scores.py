@@ -112,6 +112,8 @@ class TrainerReport(Versioned):
     correlations: dict[str, Number]
     device: str
     warmup_left_min: Minutes = 0
+    rebuilds: bool = True
+    """False where there is no autoencoder, as in `corrfl run`."""
 
 
 class OutageReport(Versioned):

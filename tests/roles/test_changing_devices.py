@@ -5,6 +5,7 @@ import pytest
 
 from corrfl_schemas import topics
 from corrfl_schemas.limits import MAX_GROUPS, MAX_NODES
+from corrfl_stream.roles.trainer.averager import Averager
 from corrfl_stream.settings.learning import Learning
 from corrfl_stream.state.roles import carry_over
 from tests.roles.building import Building, Device, usual_devices
@@ -211,6 +212,30 @@ def test_a_room_that_replaces_every_device_a_hundred_times_keeps_the_same_size_o
     assert building.forecast_minutes() == list(range(1616))
     for role, size in sizes[0].items():
         assert sizes[1][role] < 1.05 * size, role
+
+
+def test_a_node_keeps_its_weights_if_its_new_group_falls_silent_before_it_has_dispatched():
+    building = Building(learning=Learning(mdf=10)).run(90)
+    building.devices["c"].channels = ("light", "temperature")
+    learned = building.run(5).learner("c").weights
+    device = building.devices.pop("c")
+    building.run(70).add(device)
+    assert np.abs(building.run(1).learner("c").weights - learned).max() < 0.02
+
+
+def test_without_an_autoencoder_a_room_is_still_listed_averaged_and_watched():
+    plain, whole = Building(server=Averager), Building()
+    for building in (plain, whole):
+        c = building.run(100).devices.pop("c")
+        building.run(30).add(c)
+        process = building.world.processes["averager" if building is plain else "trainer"]
+        process.checkpoint()
+        process.restart()
+        building.run(10)
+    assert plain.events() == whole.events() != []
+    assert np.array_equal(plain.learner("a").weights, whole.learner("a").weights)
+    assert plain.forecast_minutes() == list(range(140))
+    assert not plain.world.ledger().rooms["lab"].trainer.rebuilds
 
 
 def test_settings_that_leave_the_models_shape_may_change_at_a_restart():

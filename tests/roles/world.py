@@ -95,6 +95,7 @@ class World:
         referee=True,
         workers=(None,),
         outlook=True,
+        server=Trainer,
     ):
         """Without `replay` there is no roster, one worker serves all, and the test sends the readings."""
         self.rooms, self.wall_s, self.elapsed_min = rooms, 0.0, 0
@@ -104,7 +105,7 @@ class World:
         recipe, precision, timeouts = learning.recipe, learning.precision, Timeouts(timeout_s)
         groups = sources(rooms)[:-1] if replay else workers
         makers = [lambda group=group: Worker(recipe, timeouts, group, precision) for group in groups]
-        makers += [lambda: Trainer(recipe, timeouts, precision), lambda: Combiner(recipe, timeouts)]
+        makers += [lambda: server(recipe, timeouts, precision), lambda: Combiner(recipe, timeouts)]
         makers += [lambda: OutlookMaker(recipe, timeouts)] * outlook
         makers += [lambda: Referee(recipe, histories(rooms))] * (replay and referee)
         self.processes = {p.role.name: p for p in (Process(self, make) for make in makers)}

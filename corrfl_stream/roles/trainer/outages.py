@@ -1,6 +1,7 @@
 """What the trainer does about a missing group: rebuild it, publish, and in a replay brief the referee."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,10 +11,12 @@ from corrfl_schemas.scores import Brief, Outage
 from corrfl_schemas.weights import Kind
 from corrfl_stream.learning.arrays import Weights
 from corrfl_stream.learning.forecast.learner import start_weights
-from corrfl_stream.learning.rebuild.rebuilding import Rebuilding
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision, key_frame
 from corrfl_stream.roles.trainer.member import Member
+
+if TYPE_CHECKING:
+    from corrfl_stream.learning.rebuild.rebuilding import Rebuilding
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Outages:
     recipe: Recipe
     roster: Roster
     members: dict[str, Member]
-    rebuilding: Rebuilding
+    rebuilding: "Rebuilding | None"
     precision: Precision
     out: list[Message]
 
@@ -31,11 +34,13 @@ class Outages:
         member = self.members[group]
         member.outage, member.room_bytes_at_outage = Outage(group=group, start=since), self._room_bytes()
         member.downlink.restart()
-        self.rebuilding.begin(group)
+        if self.rebuilding:
+            self.rebuilding.begin(group)
 
     def rebuild(self, group: str, minute: int) -> None:
         member = self.members[group]
-        assert member.outage
+        if not self.rebuilding or not member.outage:
+            return
         if member.observed and group in self.rebuilding.outages:
             rebuilt = self.rebuilding.rebuild(group)
             published, candidates = rebuilt.published, rebuilt.candidates
@@ -70,7 +75,8 @@ class Outages:
 
     def end(self, group: str, since: int, minute: int) -> None:
         member = self.members[group]
-        self.rebuilding.end(group)
+        if self.rebuilding:
+            self.rebuilding.end(group)
         self._brief(member, minute, {}, end=since)
         member.outage = member.fallback = None
 

@@ -1,97 +1,29 @@
 """The trainer: every room of a partition, with their autoencoders stepped together."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from corrfl_schemas import topics
-from corrfl_schemas.control import RetireOrder, Roster
-from corrfl_schemas.liveness import Event, Sighting
-from corrfl_schemas.messages import Message
+from corrfl_schemas.control import Roster
 from corrfl_stream.learning.rebuild.rebuilding import Rebuilder, Rebuilding, train
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision
-from corrfl_stream.roles.core.server import Server
-from corrfl_stream.roles.core.timing import Moment, Timeouts
+from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.core.watermarks import Watermarks
-from corrfl_stream.roles.membership.roster import changes, revise
+from corrfl_stream.roles.trainer.averager import Averager
 from corrfl_stream.roles.trainer.room import TrainerRoom
 
 
-class Trainer(Server[TrainerRoom]):
-    inputs = (topics.CONTROL, topics.WEIGHTS, topics.HEARTBEATS)
-
+class Trainer(Averager):
     def __init__(self, recipe: Recipe, timeouts: Timeouts, precision: Precision) -> None:
-        super().__init__("trainer", recipe, timeouts, precision)
+        super().__init__(recipe, timeouts, precision, "trainer")
         self.extra: Mapping[str, Callable[[], Rebuilder]] = {}
         """Makers of more rebuilders, to be scored beside ours. Each room gets its own."""
         self.warm: Mapping[str, Rebuilding] = {}
         """By room, what to start from."""
-        self.orders: list[RetireOrder] = []
-        """They wait until all of control is read, as a later roster may have answered them already."""
 
     def _open(self, roster: Roster) -> TrainerRoom:
         rebuilding = self.warm.get(roster.room) or Rebuilding.start(self.recipe)
         rebuilding.extra = {name: make() for name, make in self.extra.items()}
         return TrainerRoom(self.recipe, roster, Watermarks(roster.start), rebuilding)
 
-    def _take(self, room: str, message: Message, moment: Moment, out: list[Message]) -> None:
-        if not isinstance(message, Sighting):
-            super()._take(room, message, moment, out)
-            return
-        # A sighting may have been on its way when its node was retired.
-        nodes = {
-            n: seen for n, seen in message.nodes.items() if not self.retired.ignores(room, n, moment.now_s)
-        }
-        why = "It has been silent for 30 days, or its place was needed. It joins again if it sends."
-        self._revise(message.model_copy(update={"nodes": nodes}), why, moment, out)
-
-    def _revise(self, sighting: Sighting, why_gone: str, moment: Moment, out: list[Message]) -> None:
-        room = self.rooms.get(sighting.room)
-        old = room.roster if room else None
-        if old and old.replay:
-            unlisted = {node: seen for node, seen in sighting.nodes.items() if not old.group_of(node)}
-            sighting = Sighting(room=old.room, start=old.start, nodes=unlisted)
-        if roster := revise(old, sighting, out):
-            self._enrol(roster, moment, out)
-            if sighting.room in self.rooms:
-                out.append(roster)
-            if room and old:
-                out += changes(old, roster, room.frontier, why_gone)
-
-    def _retire(self, order: RetireOrder, moment: Moment) -> None:
-        super()._retire(order, moment)
-        self.orders = [other for other in self.orders if (other.room, other.node) != (order.room, order.node)]
-        self.orders += [] if order.undo else [order]
-
-    def _close_room(self, room: str) -> None:
-        super()._close_room(room)
-        self.orders = [order for order in self.orders if order.room != room]
-
-    def _carry_out(self, order: RetireOrder, moment: Moment, out: list[Message]) -> None:
-        room = self.rooms.get(order.room)
-        if room and room.roster.start > order.time:
-            return  # It was for an earlier room of this name.
-        if order.node:
-            gone = Sighting(room=order.room, start=order.time, nodes={}, gone=(order.node,))
-            self._revise(gone, "It was taken out.", moment, out)
-            return
-        known = room.roster if room else Roster(room=order.room, start=order.time, groups={})
-        last = known.model_copy(update={"revision": known.revision + 1, "retired": True})
-        if room:
-            room.roster = last
-            out += room.reports()
-        out += [last, Event(kind="room_retired", room=order.room, time=room.frontier if room else order.time)]
-        self._close_room(order.room)
-
-    def _advance(self, rooms: Sequence[TrainerRoom], moment: Moment, out: list[Message]) -> None:
-        running = [room.advance(moment, self.precision, out) for room in rooms]
-        while stepped := [(steps, ready) for steps in running if (ready := next(steps, None))]:
-            train([ready for _, ready in stepped])
-            running = [steps for steps, _ in stepped]
-        while moment.caught_up and self.orders:
-            self._carry_out(self.orders.pop(0), moment, out)
-
-    def lose_input(self, lost: Collection[str]) -> None:
-        """Part of the journal may be gone, and with it the last key frame that a worker has."""
-        for room in self.rooms.values():
-            for member in room.members.values():
-                member.downlink.restart()
+    def _train(self, rebuildings: Sequence[Rebuilding]) -> None:
+        train(rebuildings)

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from corrfl_schemas import topics
 from corrfl_schemas.control import Roster
 from corrfl_schemas.liveness import DeadLetter, Event, EventKind, Heartbeat
 from corrfl_schemas.messages import Message
-from corrfl_schemas.scores import Brief, GroupStatus, TrainerReport
+from corrfl_schemas.scores import Brief
 from corrfl_schemas.weights import Kind, WeightsRecord
 from corrfl_stream.learning.arrays import Weights
 from corrfl_stream.learning.fedavg import fedavg
 from corrfl_stream.learning.forecast.features import columns
 from corrfl_stream.learning.forecast.learner import start_weights
-from corrfl_stream.learning.rebuild.rebuilding import Rebuilding, View, device_name
+from corrfl_stream.learning.rebuilder import View
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision
 from corrfl_stream.roles.core.timing import Moment, is_cycle_step
@@ -22,7 +23,11 @@ from corrfl_stream.roles.membership.announcer import Announcer
 from corrfl_stream.roles.membership.liveness import ALONE, Liveness
 from corrfl_stream.roles.trainer.member import Member
 from corrfl_stream.roles.trainer.outages import Outages
+from corrfl_stream.roles.trainer.report import report
 from corrfl_stream.roles.trainer.warm import claim
+
+if TYPE_CHECKING:
+    from corrfl_stream.learning.rebuild.rebuilding import Rebuilding
 
 
 @dataclass
@@ -30,7 +35,8 @@ class TrainerRoom:
     recipe: Recipe
     roster: Roster
     watermarks: Watermarks
-    rebuilding: Rebuilding
+    rebuilding: "Rebuilding | None" = None
+    """Without it a missing group is announced, and not rebuilt."""
     members: dict[str, Member] = field(default_factory=dict)
     liveness: Liveness = field(default_factory=Liveness)
     announcer: Announcer = field(default_factory=Announcer)
@@ -43,7 +49,7 @@ class TrainerRoom:
         return self.watermarks.frontier
 
     def enrol(self, roster: Roster, moment: Moment, out: list[Message]) -> None:
-        if roster is self.roster and len(roster.groups) == 1:  # Its first.
+        if self.rebuilding and roster is self.roster and len(roster.groups) == 1:  # Its first.
             out.append(Event(kind="single_group", room=roster.room, time=roster.start, detail=ALONE))
         self.roster = roster
         self.watermarks.enrol(roster, roster.groups, moment.now_s)
@@ -51,7 +57,8 @@ class TrainerRoom:
             if name not in self.members:
                 size = len(start_weights(self.recipe, group.channels))
                 self.members[name] = Member(roster.room, name, columns(self.recipe, group.channels), size)
-                self.members[name].observed = claim(self.rebuilding, name, self.members[name].columns)
+                if self.rebuilding:
+                    self.members[name].observed = claim(self.rebuilding, name, self.members[name].columns)
             member = self.members[name]
             member.nodes = {node: uplink for node, uplink in member.nodes.items() if node in group.nodes}
         self.liveness.follow(
@@ -59,7 +66,8 @@ class TrainerRoom:
         )
         for name in [name for name in self.members if name not in roster.groups]:
             del self.members[name], self.watermarks.inputs[name]
-            self.rebuilding.forget(name)
+            if self.rebuilding:
+                self.rebuilding.forget(name)
             self.announcer.subjects.pop(name, None)
         self.records = [record for record in self.records if self._is_listed(record)]
         self.hearings = [hearing for hearing in self.hearings if hearing[1] in roster.groups]
@@ -96,7 +104,7 @@ class TrainerRoom:
         self.records += [message] * listed
         return True
 
-    def advance(self, moment: Moment, precision: Precision, out: list[Message]) -> Iterator[Rebuilding]:
+    def advance(self, moment: Moment, precision: Precision, out: list[Message]) -> "Iterator[Rebuilding]":
         """Yields whenever there is a step to train on, so that the trainer can train many rooms at once."""
         for group in self.watermarks.expire(moment, lambda group: moment.timeouts.of(self.roster, group)):
             self.hearings.append((max(self.frontier, self.watermarks.inputs[group].promised), group, False))
@@ -116,9 +124,10 @@ class TrainerRoom:
             to_rebuild = self._settle(minute, outages, out)
             averages = {n: fedavg(w) for n, w in updates.items() if w and self.liveness.groups[n].up}
             if averages and on_time:
-                views = {n: View(self.members[n].columns, weights) for n, weights in averages.items()}
-                self.rebuilding.observe(minute // self.recipe.step_min, views)
-                yield self.rebuilding
+                if self.rebuilding:
+                    views = {n: View(self.members[n].columns, weights) for n, weights in averages.items()}
+                    self.rebuilding.observe(minute // self.recipe.step_min, views)
+                    yield self.rebuilding
                 self._send_averages(minute, averages, precision, out)
                 to_rebuild = [name for name, member in self.members.items() if member.outage]
             self._release_workers(minute, updates, out)
@@ -210,33 +219,8 @@ class TrainerRoom:
             out.append(Brief(room=self.roster.room, time=self.frontier))
 
     def _event(self, kind: EventKind, time: int, group: str | None = None) -> Event:
-        detail = ALONE if kind == "room_silent" and len(self.members) == 1 else ""
+        detail = ALONE if kind == "room_silent" and len(self.members) == 1 and self.rebuilding else ""
         return Event(kind=kind, room=self.roster.room, group=group, time=time, detail=detail)
 
     def reports(self) -> list[Message]:
-        status = self.rebuilding.status()
-        groups = {}
-        for name, member in self.members.items():
-            presence = self.liveness.groups[name]
-            groups[name] = GroupStatus(
-                state="up" if presence.up else "waiting" if presence.reporting is None else "missing",
-                uplink_bytes=member.uplink_bytes,
-                uplink_weights=member.uplink_weights,
-                downlink_bytes=member.downlink_bytes,
-                rebuilt_models=member.rebuilt_models,
-                coverage=status.coverage.get(name, 0),
-                corrfl_share=status.share.get(name, 0),
-                fallback=member.fallback,
-                outage=member.outage,
-            )
-        report = TrainerReport(
-            room=self.roster.room,
-            time=self.frontier,
-            roster=self.roster,
-            groups=groups,
-            losses=status.losses,
-            correlations=status.correlations,
-            device=device_name(),
-            warmup_left_min=max(0, self.recipe.warmup_min - self.rebuilding.observed_min),
-        )
-        return [report]
+        return [report(self.roster, self.frontier, self.members, self.liveness, self.rebuilding)]

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import is_dataclass
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from corrfl_stream.learning.rebuild.rebuilding import Rebuilding
+if TYPE_CHECKING:
+    from corrfl_stream.learning.rebuild.rebuilding import Rebuilding
 
 UNCLAIMED = "saved/"
 """Before the name of a saved group that no live group has matched yet. No live name has a slash."""
@@ -12,7 +13,7 @@ UNCLAIMED = "saved/"
 State = TypeVar("State")
 
 
-def unclaimed(rebuilding: Rebuilding) -> Rebuilding:
+def unclaimed(rebuilding: "Rebuilding") -> "Rebuilding":
     """Make it ready for another room's groups to claim. It changes in place."""
     for group, progress in rebuilding.progress.items():
         rebuilding.end(group)
@@ -23,7 +24,7 @@ def unclaimed(rebuilding: Rebuilding) -> Rebuilding:
     return _renamed(rebuilding, names)
 
 
-def claim(rebuilding: Rebuilding, group: str, columns: tuple[str, ...]) -> bool:
+def claim(rebuilding: "Rebuilding", group: str, columns: tuple[str, ...]) -> bool:
     """Give a live group's name to the saved group with the same inputs, if there is one."""
     for name, progress in rebuilding.progress.items():
         if name.startswith(UNCLAIMED) and progress.view.columns == columns:

@@ -103,7 +103,9 @@ class Exchange:
         if self.last_reading is not None:
             if self._silent_at <= step_start and not self._has_models_until(step_start, moment):
                 return False
-            if (rebuilt := self.downlink.in_effect(start, made_since=self.last_reading + 1)) is not None:
+            # For a group that never dispatched, the trainer has only first weights. Its nodes may know more.
+            rebuilt = self.downlink.in_effect(start, made_since=self.last_reading + 1)
+            if rebuilt is not None and self.uplinks:
                 cohort.replace(rebuilt)
                 self.restart_uplinks()
         self.present, self.last_reading = True, start

@@ -29,8 +29,8 @@ async def order_retirement(kafka: Kafka, room: str, node: str | None, undo: bool
             register.note(message)
 
     async with tail(kafka, partitions, [topics.CONTROL]) as control:
-        async for _, records in control.rest():
-            read(records)
+        # In the broker's order: after partitions were added, a room's older records are on another.
+        read(sorted([r async for _, some in control.rest() for r in some], key=lambda r: r.timestamp))
         unlisted = room not in register.rosters and await _has_outlook(kafka, partitions, room)
         order = register.order(room, node, undo, round(time.time() / 60), unlisted)
         async with clients.producer(kafka) as producer:

@@ -1,0 +1,99 @@
+"""The trainer without its autoencoder, and so without torch: rosters, who is up, and each group's FedAvg."""
+
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
+
+from corrfl_schemas import topics
+from corrfl_schemas.control import RetireOrder, Roster
+from corrfl_schemas.liveness import Event, Sighting
+from corrfl_schemas.messages import Message
+from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.roles.core.codec import Precision
+from corrfl_stream.roles.core.server import Server
+from corrfl_stream.roles.core.timing import Moment, Timeouts
+from corrfl_stream.roles.core.watermarks import Watermarks
+from corrfl_stream.roles.membership.roster import changes, revise
+from corrfl_stream.roles.trainer.room import TrainerRoom
+
+if TYPE_CHECKING:
+    from corrfl_stream.learning.rebuild.rebuilding import Rebuilding
+
+
+class Averager(Server[TrainerRoom]):
+    inputs = (topics.CONTROL, topics.WEIGHTS, topics.HEARTBEATS)
+
+    def __init__(
+        self, recipe: Recipe, timeouts: Timeouts, precision: Precision, name: str = "averager"
+    ) -> None:
+        super().__init__(name, recipe, timeouts, precision)
+        self.orders: list[RetireOrder] = []
+        """They wait until all of control is read, as a later roster may have answered them already."""
+
+    def _open(self, roster: Roster) -> TrainerRoom:
+        return TrainerRoom(self.recipe, roster, Watermarks(roster.start))
+
+    def _take(self, room: str, message: Message, moment: Moment, out: list[Message]) -> None:
+        if not isinstance(message, Sighting):
+            super()._take(room, message, moment, out)
+            return
+        # A sighting may have been on its way when its node was retired.
+        nodes = {
+            n: seen for n, seen in message.nodes.items() if not self.retired.ignores(room, n, moment.now_s)
+        }
+        why = "It has been silent for 30 days, or its place was needed. It joins again if it sends."
+        self._revise(message.model_copy(update={"nodes": nodes}), why, moment, out)
+
+    def _revise(self, sighting: Sighting, why_gone: str, moment: Moment, out: list[Message]) -> None:
+        room = self.rooms.get(sighting.room)
+        old = room.roster if room else None
+        if old and old.replay:
+            unlisted = {node: seen for node, seen in sighting.nodes.items() if not old.group_of(node)}
+            sighting = Sighting(room=old.room, start=old.start, nodes=unlisted)
+        if roster := revise(old, sighting, out):
+            self._enrol(roster, moment, out)
+            if sighting.room in self.rooms:
+                out.append(roster)
+            if room and old:
+                out += changes(old, roster, room.frontier, why_gone)
+
+    def _retire(self, order: RetireOrder, moment: Moment) -> None:
+        super()._retire(order, moment)
+        self.orders = [other for other in self.orders if (other.room, other.node) != (order.room, order.node)]
+        self.orders += [] if order.undo else [order]
+
+    def _close_room(self, room: str) -> None:
+        super()._close_room(room)
+        self.orders = [order for order in self.orders if order.room != room]
+
+    def _carry_out(self, order: RetireOrder, moment: Moment, out: list[Message]) -> None:
+        room = self.rooms.get(order.room)
+        if room and room.roster.start > order.time:
+            return  # It was for an earlier room of this name.
+        if order.node:
+            gone = Sighting(room=order.room, start=order.time, nodes={}, gone=(order.node,))
+            self._revise(gone, "It was taken out.", moment, out)
+            return
+        known = room.roster if room else Roster(room=order.room, start=order.time, groups={})
+        last = known.model_copy(update={"revision": known.revision + 1, "retired": True})
+        if room:
+            room.roster = last
+            out += room.reports()
+        out += [last, Event(kind="room_retired", room=order.room, time=room.frontier if room else order.time)]
+        self._close_room(order.room)
+
+    def _advance(self, rooms: Sequence[TrainerRoom], moment: Moment, out: list[Message]) -> None:
+        running = [room.advance(moment, self.precision, out) for room in rooms]
+        while stepped := [(steps, ready) for steps in running if (ready := next(steps, None))]:
+            self._train([ready for _, ready in stepped])
+            running = [steps for steps, _ in stepped]
+        while moment.caught_up and self.orders:
+            self._carry_out(self.orders.pop(0), moment, out)
+
+    def _train(self, rebuildings: "Sequence[Rebuilding]") -> None:
+        """Its own rooms have none."""
+
+    def lose_input(self, lost: Collection[str]) -> None:
+        """Part of the journal may be gone, and with it the last key frame that a worker has."""
+        for room in self.rooms.values():
+            for member in room.members.values():
+                member.downlink.restart()

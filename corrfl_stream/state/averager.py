@@ -1,0 +1,60 @@
+"""What is stored of the trainer, apart from its rebuilding."""
+
+from corrfl_schemas.control import RetireOrder, Roster
+from corrfl_schemas.scores import Outage
+from corrfl_stream.roles.trainer import member, room
+from corrfl_stream.state.arrays import Weights
+from corrfl_stream.state.core import Common, Link, Watermarks, WeightsRecord
+from corrfl_stream.state.membership import Announcer, Liveness
+from corrfl_stream.state.roles import RoleFormat
+from corrfl_stream.state.stored import Json, Stored
+
+
+class NodeUplink(Stored, twin=member.NodeUplink):
+    link: Link
+    time: int
+    accepted: Weights | None
+    accepted_time: int
+
+
+class Member(Stored, twin=member.Member):
+    room: str
+    name: str
+    columns: tuple[str, ...]
+    size: int
+    nodes: dict[str, NodeUplink]
+    notice_time: int
+    observed: bool
+    downlink: Link
+    sent_seq: int
+    sent_time: int
+    weights_time: int
+    mark_bytes: int
+    outage: Outage | None
+    room_bytes_at_outage: int
+    fallback: str | None
+    uplink_bytes: int
+    uplink_weights: int
+    downlink_bytes: int
+    rebuilt_models: int
+
+
+class AveragerRoom(Stored, twin=room.TrainerRoom, not_stored=("recipe", "rebuilding")):
+    roster: Roster
+    watermarks: Watermarks
+    members: dict[str, Member]
+    liveness: Liveness
+    announcer: Announcer
+    records: list[WeightsRecord]
+    hearings: list[tuple[int, str, bool]]
+
+
+class TrainerCommon(Common):
+    orders: list[RetireOrder]
+
+    @staticmethod
+    def from_version_1(old: Json) -> Json:
+        return Common.from_version_1(old) | {"orders": []}
+
+
+FORMAT = RoleFormat(TrainerCommon, AveragerRoom)
