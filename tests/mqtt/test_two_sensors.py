@@ -79,6 +79,14 @@ def test_the_refusals_advice_leaves_one_sensor(form):
     assert not office.reasons
 
 
+def test_a_sensor_with_an_old_stamp_is_still_a_second_sensor():
+    office = Office("z")
+    office.say("z", [{"mac": "a", "ts": 1000, "co2": 610}, {"mac": "b", "co2": 1100}])
+    office.wait()
+    assert not office.labels
+    assert "a.co2 and b.co2 could each be its co2" in office.reasons[0]
+
+
 def test_a_counter_is_no_sender_and_a_replaced_device_is_announced():
     office = Office("air")
     for minute in range(40):

@@ -6,7 +6,6 @@ from typing import Any
 
 from corrfl_producers.mqtt.payloads import read_number
 from corrfl_producers.mqtt.source import Source, best_sources
-from corrfl_producers.trust.sensor import NEVER
 from corrfl_producers.vocabulary.exclusions import HEAD_COUNT
 from corrfl_producers.vocabulary.headings import Heading, given_values
 from corrfl_schemas.limits import MAX_CHANNELS
@@ -93,9 +92,9 @@ class Channels:
                     self.note_change(f"its {channel} is {best.name}, no longer {before[channel].name}")
 
     def _still_used(self, rivals: list[Source]) -> list[Source]:
-        newest = max(source.stands_from for source in rivals)
+        newest = max(source.freshness.came_at for source in rivals)
         for source in rivals:
-            if not source.wished and NEVER < source.stands_from < newest - RENAMED_MIN:
+            if not source.wished and source.freshness.came_at < newest - RENAMED_MIN:
                 del self.sources[source.name]
         return [source for source in rivals if source.name in self.sources]
 

@@ -38,6 +38,7 @@ class Freshness:
     stamp_s: float | None = None
     came_at: int = NEVER
     """Its last value of any age."""
+    only_retained: bool = True
 
     @property
     def overdue_min(self) -> int | None:
@@ -54,6 +55,7 @@ class Freshness:
         self.stamp_s, self.came_at = stamp_s, arrival.minute
         if arrival.retained:
             return True
+        self.only_retained = False
         if stamp_s is None:
             silence_min = max(LONG_SILENCE_MIN, self.overdue_min or -NEVER)
             woken = arrival.repeating and not changed and arrival.minute - came_at > silence_min

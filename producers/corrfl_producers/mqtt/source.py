@@ -64,6 +64,6 @@ def best_sources(rivals: list[Source]) -> list[Source]:
     if len(rivals) == 1:
         return rivals
     # A broker retains the last value of an entity that was renamed long ago.
-    weights = [(s.wished, s.freshness.heard_at > NEVER, *evidence(s.heading, s.recent)) for s in rivals]
+    weights = [(s.wished, not s.freshness.only_retained, *evidence(s.heading, s.recent)) for s in rivals]
     best = [source for source, weight in zip(rivals, weights, strict=True) if weight == max(weights)]
     return best[:1] if all(source.value == best[0].value for source in best) else best
