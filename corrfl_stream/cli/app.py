@@ -15,6 +15,7 @@ from corrfl_stream.cli import (
     paper,
     relearn,
     replay,
+    retire,
     roles,
     runs,
     topics,
@@ -43,6 +44,7 @@ app.command(rich_help_panel="Services")(roles.trainer)
 app.command(rich_help_panel="Services")(roles.referee)
 app.command(rich_help_panel="Services")(monitor.monitor)
 app.command(rich_help_panel="Services")(topics.topics)
+app.command(rich_help_panel="Services")(retire.retire)
 app.command(rich_help_panel="Services")(relearn.relearn)
 app.command(rich_help_panel="Services")(compose.compose)
 

@@ -1,6 +1,7 @@
 """The demo's processes: starts them, restarts services that die, and stops them all."""
 
 import asyncio
+import re
 import sys
 import time
 from dataclasses import dataclass, field
@@ -15,6 +16,12 @@ START_PATIENCE_S = 600
 """Loading a large data set, or compiling the forecaster the first time, can be slow."""
 RESTART_AFTER_S = 2.0
 """Since its last start, so that a service which cannot start does not spin."""
+
+
+def _reason(child: Child) -> str:
+    """A service's advice to run `corrfl relearn` is of no use here, as the demo's broker stops with it."""
+    said = child.last_words().removeprefix("Error: ")
+    return re.sub(r"start learning afresh.*", "start afresh in another --state folder.", said)
 
 
 @dataclass
@@ -62,9 +69,7 @@ class Supervisor:
     def check_alive(self) -> None:
         for child in self.children.values():
             if child.status is not None:
-                raise InputError(
-                    f"{child.name} could not start: {child.last_words().removeprefix('Error: ')}"
-                )
+                raise InputError(f"{child.name} could not start: {_reason(child)}")
 
     def tend(self) -> list[str]:
         """Deal with the children that have died. Returns what there is to say about it."""
@@ -73,7 +78,7 @@ class Supervisor:
             if child.status is None or name in self.stopped:
                 continue
             if child.status == 2:
-                raise InputError(f"{name} stopped: {child.last_words().removeprefix('Error: ')}")
+                raise InputError(f"{name} stopped: {_reason(child)}")
             # Stopping a producer is how an outage is made.
             if name.startswith("producer-") or not self.restart:
                 self.stopped.add(name)

@@ -12,8 +12,9 @@ import aiomqtt
 import numpy as np
 
 from corrfl_producers.mqtt.gateway import Gateway
+from corrfl_producers.mqtt.holds import Holds
 from corrfl_producers.mqtt.outputs import Outputs
-from corrfl_producers.mqtt.wiring import Holds, Wiring
+from corrfl_producers.mqtt.wiring import Wiring
 from corrfl_schemas import topics
 from corrfl_schemas.blocks import Labels, Readings
 from corrfl_schemas.control import RetireOrder, Roster

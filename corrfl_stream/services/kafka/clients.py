@@ -27,12 +27,11 @@ from aiokafka.partitioner import murmur2
 
 from corrfl_schemas import topics
 from corrfl_schemas.errors import InputError
-from corrfl_stream.services.kafka.login import check_login, login_options, password, ssl_context
+from corrfl_stream.services.kafka.login import check_login, login_options, ssl_context
 from corrfl_stream.services.kafka.metadata import TopicFacts, describe
 from corrfl_stream.services.reconnect import Connection
 from corrfl_stream.settings.network import Kafka
 
-__all__ = ["password", "ssl_context"]
 log = logging.getLogger(__name__)
 
 BATCH_BYTES = 600_000
@@ -160,17 +159,26 @@ async def create_missing(client: Any, facts: Mapping[str, TopicFacts], wanted: i
     """With as many partitions as the others, or if there are none with `wanted`."""
     partitions = max((topic.partitions for topic in facts.values()), default=wanted)
     replicas = min(3, len((await client.describe_cluster())["brokers"]))
-    missing = [
-        NewTopic(topic, partitions, replicas, topic_configs=config)
-        for topic, config in topics.CONFIGS.items()
-        if topic not in facts
-    ]
-    for topic, code, *words in (await client.create_topics(missing)).topic_errors:
-        if code and (error := for_code(code)) is not TopicAlreadyExistsError and not error.retriable:
-            raise InputError(
-                f"Kafka would not create {topic}: {(next(iter(words), None) or error.message).rstrip('.')}. "
-                "Run `corrfl topics` as a user who may; docs/security.md lists the ACLs."
-            )
+
+    async def create(configs: Mapping[str, dict[str, str]]) -> dict[str, str]:
+        """Returns why each that was refused was."""
+        new = [NewTopic(topic, partitions, replicas, topic_configs=c) for topic, c in configs.items()]
+        return {
+            topic: next(iter(words), None) or error.message
+            for topic, code, *words in (await client.create_topics(new)).topic_errors
+            if code and (error := for_code(code)) is not TopicAlreadyExistsError and not error.retriable
+        }
+
+    if refused := await create({t: config for t, config in topics.CONFIGS.items() if t not in facts}):
+        # Hosted clusters set limits on segments, which only decide how soon old records leave the disk.
+        refused = await create(
+            {t: {k: v for k, v in topics.CONFIGS[t].items() if not k.startswith("segment.")} for t in refused}
+        )
+    for topic, reason in refused.items():
+        raise InputError(
+            f"Kafka would not create {topic}: {reason.rstrip('.')}. "
+            "Run `corrfl topics` as a user who may; docs/security.md lists the ACLs."
+        )
 
 
 async def even_out(kafka: Kafka) -> int:

@@ -1,5 +1,6 @@
 """Runs roles as a service."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,22 +21,19 @@ def host(makers: Sequence[Callable[[], Role[Any]]], kafka: Kafka, serving: Servi
 
     async def work(lifecycle: Lifecycle, partitions: int) -> None:
         if name.startswith("worker"):
-            await _refuse_overlap(name, kafka, lifecycle)
+            done, connection = asyncio.Event(), clients.connection("The list of Kafka's groups")
+            await lifecycle.unless_stopped(
+                connection.keep_up(lambda: _refuse_overlap(name, kafka, done), done)
+            )
         jobs = (Job(kafka, partitions, make) for make in makers)
         await lifecycle.together(*(Membership(job, lifecycle).run() for job in jobs))
 
     serve(name, serving, lambda lifecycle: with_topics(kafka, lifecycle, work))
 
 
-async def _refuse_overlap(name: str, kafka: Kafka, lifecycle: Lifecycle) -> None:
+async def _refuse_overlap(name: str, kafka: Kafka, done: asyncio.Event) -> None:
     """A worker of all groups and a worker of one would each forecast for that group."""
-    others: list[str] = []
-    while not lifecycle.stopping.is_set():
-        try:
-            others = await services_with_state(kafka)
-            break
-        except clients.INTERRUPTIONS:
-            await lifecycle.sleep(0.2)
+    others = await services_with_state(kafka)
     if name == "worker" and any(other.startswith("worker-") for other in others):
         raise InputError(
             "These topics have a worker for each group, and their state is kept that way. Add --group."
@@ -44,3 +42,4 @@ async def _refuse_overlap(name: str, kafka: Kafka, lifecycle: Lifecycle) -> None
         raise InputError(
             "These topics have one worker for all groups, and its state is kept that way. Drop --group."
         )
+    done.set()

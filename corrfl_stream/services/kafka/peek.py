@@ -9,7 +9,7 @@ from corrfl_stream.settings.network import Kafka
 from corrfl_stream.state.roles import restore
 
 
-async def worker_rooms(kafka: Kafka, *_: object) -> list[WorkerRoom]:
+async def worker_rooms(kafka: Kafka) -> list[WorkerRoom]:
     """Each with the `recipe` that it runs under. A room comes once for each worker that has some groups."""
     partitions = await clients.prepare_topics(kafka)
     names = [name for name in await services_with_state(kafka) if name.startswith("worker")]

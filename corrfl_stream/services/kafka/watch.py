@@ -4,8 +4,10 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 from corrfl_schemas import topics
+from corrfl_schemas.errors import InputError
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.metadata import TopicFacts, describe
 from corrfl_stream.services.lifecycle import Lifecycle
@@ -14,6 +16,8 @@ from corrfl_stream.settings.network import Kafka
 log = logging.getLogger(__name__)
 
 LOOK_EVERY_S = 0.5
+PARTITIONS_A_SECOND = 2000
+"""Reading about a great many takes time, so they are looked at less often."""
 MAKE_AGAIN_AFTER_S = 5.0
 """Whoever deleted a topic gets this long to make it again their own way."""
 
@@ -77,13 +81,21 @@ class _Watch:
                 connected()
                 # The work goes on while a topic is missing: it may need that one for its last checkpoint.
                 if missing := sorted(topics.CONFIGS.keys() - facts.keys()):
-                    self._say(f"Kafka no longer has {', '.join(missing)}, which will be made again.")
                     if time.monotonic() - whole_s > MAKE_AGAIN_AFTER_S:
-                        await clients.create_missing(admin, facts, self._kafka.partitions)
+                        await self._make_again(admin, facts)
+                    else:
+                        self._say(f"Kafka no longer has {', '.join(missing)}, which will be made again.")
                 else:
                     whole_s = time.monotonic()
                     self._take(facts)
-                await asyncio.sleep(LOOK_EVERY_S)
+                partitions = sum(topic.partitions for topic in facts.values())
+                await asyncio.sleep(max(LOOK_EVERY_S, partitions / PARTITIONS_A_SECOND))
+
+    async def _make_again(self, admin: Any, facts: dict[str, TopicFacts]) -> None:
+        try:
+            await clients.create_missing(admin, facts, self._kafka.partitions)
+        except InputError as error:
+            self._say(str(error))
 
     def _take(self, facts: dict[str, TopicFacts]) -> None:
         self._say(clients.unevenness(facts, self._kafka))
