@@ -1,22 +1,29 @@
 """The bridge between real Mosquitto and real Kafka."""
 
 import json
+import re
+import signal
 import subprocess
+import sys
+import tempfile
+import time
 import tomllib
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from corrfl_schemas import topics
+from corrfl_schemas.errors import InputError
 from corrfl_schemas.fields import to_iso
 from corrfl_schemas.weights import Kind, WeightsRecord
 from corrfl_stream.cli.app import app
-from corrfl_stream.demo.processes import stop
+from corrfl_stream.demo.processes import free_ports, stop
 from corrfl_stream.node import Node
 from tests.building.bridged import START, Building
 from tests.building.mosquitto import Mosquitto, Peer
-from tests.live.stack import CORRFL, Cluster, messages, wait_for
+from tests.live.stack import CORRFL, Cluster, get, messages, wait_for
 
 LEARNING = ["--mdf", "1", "--warmup", "1h"]
 
@@ -40,11 +47,57 @@ def office_at(minute):
     return said
 
 
+def start_services(cluster):
+    for name in {"worker", "trainer"} - cluster.services.keys():
+        cluster.start(name, name, *LEARNING)
+    cluster.ready()
+
+
+@pytest.mark.slow
+def test_what_leaves_the_list_or_is_retired_leaves_the_roster_and_home_assistant(cluster, tmp_path):
+    def nodes():
+        rosters = {m.room: m for m in messages(cluster.kafka, topics.CONTROL) if m.kind == "roster"}
+        return {
+            (r.room, n) for r in rosters.values() if not r.retired for g in r.groups.values() for n in g.nodes
+        }
+
+    def described():
+        newest = {message.topic: message.payload for message in peer.on("homeassistant/#")}
+        return {json.loads(config)["device"]["name"] for config in newest.values() if config}
+
+    def exported():
+        folder = Path(tempfile.mkdtemp(dir=tmp_path))
+        with suppress(InputError):
+            app(["export", "--out", str(folder), *where], standalone_mode=False)
+        return {(file.parent.name, file.stem) for file in folder.glob("*/*.onnx")}
+
+    def charted():
+        return set(re.findall(r'room="(\w+)"', get(f"{cluster.url('monitor')}/metrics")))
+
+    cluster.start("monitor", "monitor")
+    start_services(cluster)
+    where = ["--bootstrap", cluster.kafka.bootstrap]
+    said = {"z/den_air": {"co2": 600}, "gym-air": {"co2": 700}}
+    said |= {f"z/den_pir{n}": {"occupancy": True} for n in (1, 2)}
+    with Mosquitto(tmp_path) as broker, Peer(broker, "#") as peer:
+        with Building("den=z/den_*,gym=gym-air", broker, cluster.kafka, tmp_path) as building:
+            for _ in range(6):
+                building.pass_minute(peer, said)
+            wait_for(lambda: len(nodes()) == 4 and charted() == {"den", "gym"}, "the rooms", every_s=0.3)
+            assert described() == {"CorrFL den", "CorrFL gym"}
+        with Building("den=z/den_air,z/den_pir1", broker, cluster.kafka, tmp_path, building.minute):
+            wait_for(lambda: nodes() == {("den", "den_air"), ("den", "den_pir1")}, "two to retire", 30, 0.3)
+            assert described() == {"CorrFL den"}
+            app(["retire", "den", "den_pir1", *where], standalone_mode=False)
+            wait_for(lambda: exported() == {("den", "den_air")} and charted() == {"den"}, "a node to go", 30)
+            app(["retire", "den", *where], standalone_mode=False)
+            wait_for(lambda: not (described() or exported() or charted()), "the room to go", 30)
+    stop([cluster.services.pop("monitor")], 0)
+
+
 @pytest.mark.slow
 def test_motion_sensors_fail_while_co2_goes_on_and_their_rebuilt_model_arrives_over_mqtt(cluster, tmp_path):
-    cluster.start("worker", "worker", *LEARNING)
-    cluster.start("trainer", "trainer", *LEARNING)
-    cluster.ready()
+    start_services(cluster)
     with (
         Mosquitto(tmp_path) as broker,
         Peer(broker) as peer,
@@ -87,7 +140,11 @@ def test_motion_sensors_fail_while_co2_goes_on_and_their_rebuilt_model_arrives_o
     node.forecast((START + 584) * 60, {"pir": 1})
     assert np.array_equal(node.weights, key.packed.numbers() + change.packed.numbers())
 
-    events = [(e.kind, e.group, e.time - START) for e in messages(cluster.kafka, topics.EVENTS)]
+    events = [
+        (e.kind, e.group, e.time - START)
+        for e in messages(cluster.kafka, topics.EVENTS)
+        if e.room == "office"
+    ]
     assert events == [("group_missing", motion, 520)]
     assert not messages(cluster.kafka, topics.DEAD_LETTERS)
 
@@ -117,6 +174,35 @@ def test_no_reading_is_lost_when_kafka_and_then_mosquitto_restart(cluster, tmp_p
 
     readings = {r.time - START: r.values for r in messages(cluster.kafka, topics.READINGS) if r.room == "lab"}
     assert readings == {minute: {"co2": 500 + minute} for minute in range(40)}
+
+
+@pytest.mark.slow
+def test_readings_outlive_a_bridge_that_is_killed_while_kafka_is_away(cluster, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    (clock := tmp_path / "minute").write_text(str(START))
+    monkeypatch.setenv("CLOCK_FILE", str(clock))
+    on_that_clock = [sys.executable, str(Path(__file__).with_name("clocked_bridge.py"))]
+    with Mosquitto(tmp_path) as broker, Peer(broker) as peer:
+        flags = ["--sensors", "attic=attic-air", "--mqtt", broker.address]
+        nowhere = ["--bootstrap", f"127.0.0.1:{free_ports(0)[0]}"]
+        bridge = cluster.start("killed", "bridge", *flags, *nowhere, program=on_that_clock)
+        wait_for(lambda: peer.on("corrfl/status"), "the bridge, which needs no Kafka to start")
+        for minute in range(5):
+            peer.say("attic-air", json.dumps({"co2": 500 + minute}))
+            time.sleep(0.2)
+            clock.with_name("next").write_text(str(START + minute + 1))
+            clock.with_name("next").replace(clock)
+            wait_for(lambda m=minute: len(peer.on("corrfl/attic/label")) > m, "the minute to close")
+        stop([cluster.services.pop("killed")], 0)
+        assert bridge.status == -signal.SIGKILL
+        cluster.start("again", "bridge", *flags, program=on_that_clock)
+
+        def readings():
+            return [r.values["co2"] for r in messages(cluster.kafka, topics.READINGS) if r.room == "attic"]
+
+        wait_for(lambda: len(readings()) >= 5, "what the killed bridge held", every_s=0.3)
+        stop([cluster.services.pop("again")], 10)
+    assert readings() == [500, 501, 502, 503, 504]
 
 
 @contextmanager

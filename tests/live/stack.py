@@ -10,12 +10,14 @@ import time
 import urllib.request
 from pathlib import Path
 
+from aiokafka.admin import NewTopic
 from prometheus_client.parser import text_string_to_metric_families
 
 from corrfl_schemas.decode import parse
 from corrfl_stream.demo.broker import prepare_broker
 from corrfl_stream.demo.processes import Child, free_ports, stop
 from corrfl_stream.services.kafka import clients
+from corrfl_stream.services.kafka.metadata import describe
 from corrfl_stream.services.kafka.sink import send
 from corrfl_stream.services.kafka.tail import tail
 from corrfl_stream.services.lifecycle import quiet_kafka_logs
@@ -75,6 +77,16 @@ def publish(kafka, topic, values, key=b"", partition=0):
             await send(producer, {(topic, partition): encoded})
 
     asyncio.run(write())
+
+
+async def make_again(kafka, topic):
+    """Delete the topic and create it, as an operator would."""
+    async with clients.admin(kafka) as admin:
+        partitions = (await describe(admin, [topic]))[topic].partitions
+        await admin.delete_topics([topic])
+        while await describe(admin, [topic]):
+            await asyncio.sleep(0.05)
+        await admin.create_topics([NewTopic(topic, partitions, 1)])
 
 
 class Cluster:

@@ -8,20 +8,21 @@ import json
 import re
 import shlex
 import subprocess
+import sys
 
 import numpy as np
 import pytest
 from aiokafka import TopicPartition
-from aiokafka.admin import NewPartitions, NewTopic, RecordsToDelete
+from aiokafka.admin import NewPartitions, RecordsToDelete
 
 from corrfl_schemas import topics
 from corrfl_schemas.fields import to_iso
 from corrfl_stream.demo.processes import stop
 from corrfl_stream.services.kafka import clients
-from corrfl_stream.services.kafka.metadata import describe
+from corrfl_stream.services.kafka.checkpoints import Checkpoints
 from corrfl_stream.services.kafka.peek import worker_rooms
 from corrfl_stream.services.kafka.sink import send
-from tests.live.stack import CORRFL, Cluster, get, messages, wait_for
+from tests.live.stack import CORRFL, Cluster, get, make_again, messages, wait_for
 from tests.rooms import START, small_room
 
 pytestmark = pytest.mark.slow
@@ -36,6 +37,7 @@ class Twins:
     def __init__(self, cluster):
         self.cluster, self.kafka, self.minute, self.partitions = cluster, cluster.kafka, 0, 1
         self.settings = ["--mdf", 1, "--warmup", "1h"]
+        self._events_seen = 0
 
     def start(self, *names):
         for name in names:
@@ -88,8 +90,11 @@ class Twins:
         groups = [group for room in rooms for group in room.current_models().groups]
         return np.concatenate([node.weights for group in groups for node in group.learners.values()])
 
-    def events(self, minutes):
-        return [event for event in messages(self.kafka, topics.EVENTS) if event.time - START >= minutes[0]]
+    def events(self):
+        """Those since the last call."""
+        events, seen = messages(self.kafka, topics.EVENTS), self._events_seen
+        self._events_seen = len(events)
+        return events[seen:]
 
     def admin(self, act):
         async def run():
@@ -97,15 +102,6 @@ class Twins:
                 await act(admin)
 
         asyncio.run(run())
-
-    def make_again(self, topic):
-        async def act(admin):
-            await admin.delete_topics([topic])
-            while topic in await describe(admin, [topic]):
-                await asyncio.sleep(0.05)
-            await admin.create_topics([NewTopic(topic, self.partitions, 1)])
-
-        self.admin(act)
 
 
 @pytest.fixture(scope="module")
@@ -129,9 +125,9 @@ def test_a_killed_worker_says_that_its_topic_is_new_and_goes_on_with_what_it_lea
     twins.stop("worker")
     twins.start("worker")
     learned = twins.weights()
-    twins.forecasts(journalled := twins.send(10))
+    twins.forecasts(twins.send(10))
     twins.stop("worker", patience_s=0)
-    twins.make_again(topics.READINGS)
+    asyncio.run(make_again(twins.kafka, topics.READINGS))
     said = twins.log("worker").count("corrfl.readings was deleted and made again")
     if grown:
         waiting = twins.send(120)
@@ -141,7 +137,7 @@ def test_a_killed_worker_says_that_its_topic_is_new_and_goes_on_with_what_it_lea
         assert np.array_equal(twins.weights(), learned)
         waiting = twins.send(20)
     twins.forecasts(waiting)
-    events = twins.events(range(journalled[0] - 1, 0))
+    events = twins.events()
     assert {event.room for event in events if "Input of the worker" in event.detail} == set(ROOMS)
     assert not BLAME & {event.kind for event in events}
     assert not messages(twins.kafka, topics.DEAD_LETTERS)
@@ -152,7 +148,7 @@ def test_a_topic_that_is_deleted_under_running_services_costs_nothing_learned(tw
     def resumed():
         return [twins.log(name).count(f"{name} resumed partition") for name in ("worker", "trainer")]
 
-    twins.forecasts(before := twins.send(10))
+    twins.forecasts(twins.send(10))
     restarts, old = resumed(), messages(twins.kafka, topics.FORECASTS)[-1]
     twins.admin(lambda admin: admin.delete_topics([topic]))
     wait_for(lambda: not get(f"{twins.cluster.url('worker')}/readyz"), "the worker to notice", 5)
@@ -161,7 +157,7 @@ def test_a_topic_that_is_deleted_under_running_services_costs_nothing_learned(tw
     twins.forecasts(twins.send(10))
     new = [f for f in messages(twins.kafka, topics.FORECASTS) if (f.room, f.node) == (old.room, old.node)]
     assert new[-1].seq > old.seq
-    assert not BLAME & {event.kind for event in twins.events(before)}
+    assert not BLAME & {event.kind for event in twins.events()}
 
 
 def test_input_that_expired_unread_is_announced_and_not_blamed_on_the_room(twins):
@@ -170,13 +166,14 @@ def test_input_that_expired_unread_is_announced_and_not_blamed_on_the_room(twins
         return reports[-1].lost_inputs
 
     twins.stop("worker", "trainer")
-    before, lost = count(), twins.send(100)
+    before = count()
+    twins.send(100)
     expired = {TopicPartition(topic, 0): RecordsToDelete(-1) for topic in (topics.READINGS, topics.LABELS)}
     twins.admin(lambda admin: admin.delete_records(expired))
     kept = twins.send(20)
     twins.start("worker", "trainer")
     twins.forecasts(kept)
-    events = twins.events(lost)
+    events = twins.events()
     assert not BLAME & {event.kind for event in events}
     says = f"{100 * len(ROOMS) * len(DATA.nodes)} records of corrfl.readings expired"
     told = [e.room for e in events if e.kind == "input_lost" and "worker" in e.detail and says in e.detail]
@@ -189,7 +186,7 @@ def test_settings_change_at_a_restart_and_for_another_shape_the_refusal_says_how
     twins.stop("worker", "trainer", patience_s=0)
     twins.settings = ["--mdf", 2, "--warmup", "2h", "--method", "corrfl", "--cycle", "1h", "--seed", 7]
     twins.start("worker", "trainer")
-    twins.forecasts(steady := twins.send(40))
+    twins.forecasts(twins.send(40))
 
     twins.stop("worker")
     learned, kept = twins.weights(), len(messages(twins.kafka, topics.ROOM_FORECASTS))
@@ -204,7 +201,7 @@ def test_settings_change_at_a_restart_and_for_another_shape_the_refusal_says_how
     assert not np.array_equal(twins.weights(), learned)
     assert {f.horizon_min for f in twins.forecasts(twins.send(40))} == {10}
     assert len(messages(twins.kafka, topics.ROOM_FORECASTS)) == kept + 40 * len(ROOMS)
-    assert not twins.events(steady)
+    assert not twins.events()
 
 
 @pytest.mark.parametrize(("partitions", "on_all"), [(2, False), (3, True)])
@@ -228,5 +225,26 @@ def test_added_partitions_are_noticed_and_a_room_that_moves_goes_on_as_its_twin(
     twins.send(30)
     ppm = [forecast.co2 for forecast in twins.forecasts(range(first, twins.minute))]
     assert ppm[: len(ppm) // 2] == ppm[len(ppm) // 2 :]
-    assert not twins.events([first])
+    assert not twins.events()
     assert len(messages(twins.kafka, topics.DEAD_LETTERS)) == letters
+
+
+def test_a_journal_over_the_old_partitions_is_replayed_and_in_time_they_are_left_alone(twins):
+    def lanes():
+        saved = asyncio.run(Checkpoints(twins.kafka, "worker", twins.partitions - 1).read())
+        return [lane for lane in saved.manifest.offsets if "@" in lane]
+
+    first, partitions = twins.minute, twins.partitions
+    twins.partitions = partitions - 1
+    twins.forecasts(twins.send(10))
+    twins.partitions = partitions
+    twins.stop("worker", patience_s=0)
+    assert lanes()
+    later = (
+        "import corrfl_stream.services.kafka.moving as m; m.OTHER_LANES_S = 0; import corrfl_stream.__main__"
+    )
+    twins.cluster.start("worker", "worker", *twins.settings, program=[sys.executable, "-c", later])
+    wait_for(lambda: not lanes(), "the worker to leave them", every_s=0.5)
+    twins.send(20)
+    ppm = [forecast.co2 for forecast in twins.forecasts(range(first, twins.minute))]
+    assert ppm[:30] == ppm[30:]

@@ -1,4 +1,4 @@
-"""A broker with TLS, SCRAM and an authorizer, and services with only the rights that the docs list."""
+"""A broker with TLS, logins and an authorizer, and services with only the rights that the docs list."""
 
 import asyncio
 import subprocess
@@ -8,9 +8,16 @@ import pytest
 from aiokafka.protocol.admin import CreateAclsRequest
 
 from corrfl_schemas import topics
-from corrfl_stream.demo.processes import free_ports
+from corrfl_schemas.errors import InputError
+from corrfl_stream.demo.processes import free_ports, stop
 from corrfl_stream.services.kafka import clients
-from tests.live.stack import CORRFL, Cluster, messages, metric, wait_for
+from corrfl_stream.settings.network import Kafka
+from corrfl_stream.settings.section import flags
+from tests.building.bridged import Building
+from tests.building.mosquitto import Mosquitto, Peer
+from tests.live.stack import CORRFL, Cluster, make_again, messages, metric, records, wait_for
+
+pytestmark = pytest.mark.slow
 
 PASSWORD = "correct-horse-battery"
 TOPIC, GROUP, TRANSACTIONAL_ID = 2, 3, 5
@@ -38,45 +45,54 @@ async def grant(kafka):
             )
 
 
+def certificate(folder, name):
+    """Self-signed. Returns the file that holds it and its key."""
+    make = f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN={name} -addext subjectAltName=IP:127.0.0.1"
+    files = key, signed = folder / f"{name}.key", folder / f"{name}.crt"
+    subprocess.run([*make.split(), "-keyout", key, "-out", signed], check=True, capture_output=True)
+    (both := folder / f"{name}.pem").write_text("".join(file.read_text() for file in files))
+    return both
+
+
 @pytest.fixture(scope="module")
 def secured(tmp_path_factory):
-    """The cluster, whose own listener stays open for the test to look through, and a maker of login flags."""
+    """The cluster, whose own listener stays open for the test to look through, and a maker of logins."""
     folder = tmp_path_factory.mktemp("secured")
-    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=kafka -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(
-        [*make.split(), "-keyout", "key.pem", "-out", "ca.pem"], cwd=folder, check=True, capture_output=True
-    )
-    (folder / "both.pem").write_text((folder / "key.pem").read_text() + (folder / "ca.pem").read_text())
+    for name in ("kafka", "monitor", "referee"):
+        certificate(folder, name)
+    trusted = "".join((folder / f"{name}.crt").read_text() for name in ("monitor", "referee"))
+    (folder / "trusted.pem").write_text(trusted)
     (folder / "password").write_text(PASSWORD + "\n")
-    (port,) = free_ports(0)
-    scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+    sasl_port, certificate_port = free_ports(0, 0)
+    users = {right[0] for right in documented_rights()}
+    module = "org.apache.kafka.common.security.{}LoginModule required{};"
+    plain_users = "".join(f' user_{user}="{PASSWORD}"' for user in users)
+    protocols = "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL"
     properties = {
-        "sasl.enabled.mechanisms": "SCRAM-SHA-512",
-        "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": scram,
+        "listener.security.protocol.map": protocols,
+        "sasl.enabled.mechanisms": "SCRAM-SHA-512,PLAIN",
+        "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": module.format("scram.Scram", ""),
+        "listener.name.sasl_ssl.plain.sasl.jaas.config": module.format("plain.Plain", plain_users),
         "ssl.keystore.type": "PEM",
-        "ssl.keystore.location": str(folder / "both.pem"),
+        "ssl.keystore.location": str(folder / "kafka.pem"),
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": str(folder / "trusted.pem"),
+        "ssl.client.auth": "required",
+        "ssl.principal.mapping.rules": "RULE:^CN=(.*)$/$1/",
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS",
     }
-    users = [
-        f"--add-scram=SCRAM-SHA-512=[name={u},password={PASSWORD}]"
-        for u in {r[0] for r in documented_rights()}
-    ]
-    cluster = Cluster(folder, properties=properties, format_options=users)
+    scram_users = [f"--add-scram=SCRAM-SHA-512=[name={user},password={PASSWORD}]" for user in users]
+    cluster = Cluster(folder, properties=properties, format_options=scram_users)
     file = folder / "server.properties"
-    file.write_text(
-        file.read_text().replace("listeners=PLAINTEXT", f"listeners=SASL_SSL://127.0.0.1:{port},PLAINTEXT")
-    )
+    more = f"SASL_SSL://127.0.0.1:{sasl_port},SSL://127.0.0.1:{certificate_port}"
+    file.write_text(file.read_text().replace("listeners=PLAINTEXT", f"listeners={more},PLAINTEXT"))
 
-    def login(user):
-        return [
-            "--bootstrap",
-            f"127.0.0.1:{port}",
-            "--tls-ca-file",
-            str(folder / "ca.pem"),
-            "--sasl-username",
-            user,
-        ]
+    def login(user, **settings):
+        way = {"bootstrap": f"127.0.0.1:{certificate_port}"}
+        if "tls_cert_file" not in settings:
+            way = {"bootstrap": f"127.0.0.1:{sasl_port}", "sasl_username": user}
+        return Kafka(**way | {"tls_ca_file": folder / "kafka.crt"} | settings)
 
     with cluster:
         asyncio.run(grant(cluster.kafka))
@@ -85,42 +101,84 @@ def secured(tmp_path_factory):
 
 def test_every_service_works_with_the_documented_rights_and_logs_no_secret(secured, monkeypatch, tiny_data):
     cluster, login = secured
+    folder = cluster.folder
+    from_file = {"sasl_password_file": folder / "password"}
     monkeypatch.setenv("CORRFL_SASL_PASSWORD", PASSWORD)
-    for name in ("worker", "trainer", "monitor"):
-        cluster.start(name, name, *login(name))
+    cluster.start("worker", "worker", *flags(login("worker")))
+    cluster.start("trainer", "trainer", *flags(login("trainer", sasl_mechanism="PLAIN")))
+    cluster.start("monitor", "monitor", *flags(login("monitor", sasl_mechanism="PLAIN")))
     monkeypatch.delenv("CORRFL_SASL_PASSWORD")
-    from_file = ["--sasl-password-file", cluster.folder / "password"]
-    cluster.start("referee", "referee", tiny_data, *login("referee"), *from_file)
+    apart = login("referee", tls_cert_file=folder / "referee.crt", tls_key_file=folder / "referee.key")
+    cluster.start("referee", "referee", tiny_data, *flags(apart))
     cluster.ready()
-    cluster.start(
-        "replay", "replay", tiny_data, "--speed", "max", "--outage", "m3", *login("replay"), *from_file
+    schedule = ["--speed", "max", "--outage", "m3"]
+    cluster.start("replay", "replay", tiny_data, *schedule, *flags(login("replay", **from_file)))
+
+    def scored(name):
+        return metric(f"{cluster.url(name)}/metrics", "corrfl_mae_ppm", group="m3", model="published")
+
+    wait_for(lambda: scored("monitor"), "a scored outage")
+    for topic in (topics.ROOM_FORECASTS, topics.OUTLOOK):
+        wait_for(lambda topic=topic: records(cluster.kafka, topic), topic, every_s=0.5)
+    stop([cluster.services.pop("monitor")], 10)
+    cluster.start("second", "monitor", *flags(login("monitor", tls_cert_file=folder / "monitor.pem")))
+    wait_for(lambda: scored("second"), "the same from a monitor with a certificate")
+
+    # Each role reads this topic, and has an event to write once it is new.
+    stop([cluster.services.pop("replay")], 10)
+    asyncio.run(make_again(cluster.kafka, topics.CONTROL))
+    wait_for(
+        lambda: (
+            len({e.detail for e in messages(cluster.kafka, topics.EVENTS) if e.kind == "input_lost"}) == 5
+        ),
+        "an event from each role",
+        every_s=0.5,
     )
-    url = f"{cluster.url('monitor')}/metrics"
-    wait_for(lambda: metric(url, "corrfl_mae_ppm", group="m3", model="published"), "a scored outage")
-    wait_for(lambda: messages(cluster.kafka, topics.ROOM_FORECASTS), "room forecasts", every_s=0.5)
-    for service in cluster.services.values():
-        assert service.status is None
-        assert PASSWORD not in service.log.read_text()
+    assert [name for name, service in cluster.services.items() if service.status is not None] == []
+    assert not any(PASSWORD in log.read_text() for log in folder.glob("*.log"))
+    stop(cluster.services.values(), 0)
+
+
+def test_the_bridge_works_with_the_documented_rights(secured, tmp_path):
+    cluster, login = secured
+    kafka = login("bridge", sasl_password=PASSWORD)
+    with Mosquitto(tmp_path) as broker, Peer(broker) as peer:
+        for sensors in ("lab=air,pir", "lab=air"):
+            with Building(sensors, broker, kafka, tmp_path) as building:
+                building.pass_minute(peer, {"air": "{"})
+                building.pass_minute(peer, {"air": {"co2": 613}})
+                wait_for(lambda: not building.bridge.store.minutes, "Kafka to take it all")
+    for topic in (topics.READINGS, topics.LABELS, topics.DEAD_LETTERS, topics.CONTROL):
+        assert any(record.key.startswith(b"lab") for record in records(cluster.kafka, topic)), topic
 
 
 @pytest.mark.parametrize(
-    ("user", "password", "without", "says"),
+    ("user", "settings", "says"),
     [
-        ("worker", "wrong-horse", None, "the password"),
-        ("worker", PASSWORD, "--tls-ca-file", "--tls-ca-file"),
-        ("monitor", PASSWORD, None, "denied access"),
+        ("worker", {"sasl_password": "wrong-horse"}, "the password"),
+        ("worker", {"sasl_password": "wrong-horse", "sasl_mechanism": "PLAIN"}, "the password"),
+        ("worker", {"sasl_mechanism": "SCRAM-SHA-256"}, "another --sasl-mechanism"),
+        ("worker", {"tls_ca_file": None}, "--tls-ca-file"),
+        ("monitor", {}, "denied access"),
     ],
 )
-def test_a_refused_login_gives_one_message_without_the_secret(
-    secured, monkeypatch, user, password, without, says
+def test_a_refused_login_ends_the_wait_with_one_message_and_no_secret(
+    secured, monkeypatch, user, settings, says
 ):
-    flags = secured[1](user)
-    if without:
-        del flags[flags.index(without) : flags.index(without) + 2]
-    monkeypatch.setenv("CORRFL_SASL_PASSWORD", password)
-    command = [*CORRFL, "worker", *flags, "--connect-timeout", "1"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=90)
+    kafka = Kafka(**secured[1](user, **settings).model_dump(exclude_none=True))
+    monkeypatch.setenv("CORRFL_SASL_PASSWORD", password := settings.get("sasl_password", PASSWORD))
+    done = subprocess.run([*CORRFL, "worker", *flags(kafka)], capture_output=True, text=True, timeout=90)
     assert done.returncode == 2
     assert says in done.stderr
     assert password not in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_a_topic_that_an_upgrade_adds_is_created_by_whoever_may(secured, monkeypatch):
+    cluster, login = secured
+    monkeypatch.setitem(topics.CONFIGS, "corrfl.later", {"retention.ms": "60000", "segment.bytes": "1"})
+    with pytest.raises(InputError, match=r"would not create corrfl\.later.*`corrfl topics`"):
+        asyncio.run(clients.prepare_topics(login("worker", sasl_password=PASSWORD)))
+    # The broker refuses segments of that size, as hosted ones refuse others.
+    assert asyncio.run(clients.even_out(cluster.kafka)) == 1
+    assert asyncio.run(clients.prepare_topics(login("worker", sasl_password=PASSWORD))) == 1

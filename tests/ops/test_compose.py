@@ -1,6 +1,5 @@
 """The compose files, as far as they can be checked with no Docker engine."""
 
-import json
 import re
 import shutil
 import subprocess
@@ -150,7 +149,7 @@ def test_our_services_run_on_their_own_commands_and_stopping_a_producer_is_an_ou
         subprocess.run(command("trainer", [sys.executable, *check]), check=True)
         url = cluster.url("monitor")
         wait_for(lambda: metric(f"{url}/metrics", "corrfl_group_up") == 3, "all groups to be up")
-        assert json.loads(get(f"{url}/api/status"))["room"]["summary"]["simulated"]
+        assert 'data="simulated"' in get(f"{url}/metrics")
         cluster.services["producer-m3"].process.terminate()
         assert cluster.services["producer-m3"].process.wait(30) == 0
         assert subprocess.run(
