@@ -132,6 +132,8 @@ class Estimator:
         passed_min, flight.reviewed_min = learned_min - flight.reviewed_min, learned_min
         for sums in (known.sums, *self._scores):
             sums *= 0.5 ** (passed_min / HALF_LIFE_MIN)
+        # A young room's models soon outgrow their early misses.
+        known.misses *= 1 - passed_min / max(learned_min, 1)
         known.hours *= 0.5 ** (passed_min / WEEK_HALF_LIFE_MIN)
 
         lately, apart = (minute - flight.heard_at < RECENT_MIN) | [there, there_apart]

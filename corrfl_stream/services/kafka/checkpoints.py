@@ -20,7 +20,6 @@ from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.sink import Outgoing, send
 from corrfl_stream.settings.network import Kafka
 from corrfl_stream.state.checkpoint import JournalEntry, Manifest, Shape, Step
-from corrfl_stream.state.checkpoint import check_fit as check_fit
 from corrfl_stream.state.stored import VERSION
 
 CHUNK_BYTES = 500_000
