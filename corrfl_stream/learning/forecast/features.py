@@ -14,15 +14,12 @@ from corrfl_stream.learning.forecast.signals import (
     INTERVAL,
     NEVER,
     NEXT_MINUTE,
-    READINGS,
     State,
     carry_min,
     to_ppm,
 )
 from corrfl_stream.learning.presets import FORECASTERS, forecaster_of
 from corrfl_stream.learning.recipe import UNITS, Recipe
-
-__all__ = ["READINGS", "Features", "columns", "shared_places", "valid_labels"]
 
 
 def valid_labels(recipe: Recipe, labels: Floats) -> Floats:

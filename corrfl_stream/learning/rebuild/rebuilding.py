@@ -52,10 +52,6 @@ class Rebuilding:
     def start(cls, recipe: Recipe) -> "Rebuilding":
         return cls(recipe, CORRFL_OF_PRESET[recipe.preset].start(recipe))
 
-    @property
-    def tracks(self) -> dict[str, Progress]:
-        return self.progress
-
     def observe(self, step: int, views: Mapping[str, View]) -> None:
         """Take the FedAvg of each group that really dispatched at this step."""
         sound = {
