@@ -20,12 +20,13 @@ USUAL = [
     "throughput",
     "bandwidth",
     "traffic",
+    "estimate",
     "detection",
     "latency",
     "growth",
     "paper_time",
 ]
-LONG = ["campus", "memory"]
+LONG = ["campus", "memory", "warning", "closed_loop"]
 
 
 def measure(name):

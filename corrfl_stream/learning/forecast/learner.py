@@ -38,9 +38,6 @@ class NodeForecasts(NamedTuple):
     """(k, m) what the other weights forecast from the same inputs."""
 
 
-Forecasts = NodeForecasts
-
-
 @dataclass
 class NodeLearner:
     weights: Weights
