@@ -56,12 +56,17 @@ def test_a_killed_producer_or_worker_is_rebuilt_until_it_returns_and_ctrl_c_leav
             started.append(outage_after_killing(demo, "worker-m3"))
             events = [(e.kind, e.group) for e in messages(demo.kafka, topics.EVENTS) if e.group]
             assert events == [("group_missing", "m3"), ("group_back", "m3")] * 2
+            os.kill(demo.pids["producer-labels"], signal.SIGKILL)
+            wait_for(lambda: "CO₂ sensor lost from" in demo.stderr.read_text(), "the estimate's score")
             summary = demo.summary(interrupt=True)
         finally:
             for process in started:
                 process.kill()
                 process.wait()
     assert [outage["group"] for outage in summary["rooms"]["uci-office"]["outages"]] == ["m3", "m3"]
+    (loss,) = summary["rooms"]["uci-office"]["sensor_outages"]
+    assert (loss["end"], list(loss["mae"])) == (None, ["estimate", "hold", "usual"])
+    assert "estimated from the other sensors" in demo.stderr.read_text()
     assert not [name for name, pid in demo.pids.items() if psutil.pid_exists(pid)]
     assert "To start producer-m3 again: corrfl replay" in demo.stderr.read_text()
 
