@@ -19,8 +19,8 @@ from corrfl_producers.trust.sensor import PLAUSIBLE_PPM
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.outlook import Outlooks
 from corrfl_stream.learning.recipe import Recipe
-from corrfl_stream.offline.driver import Driver
 from corrfl_stream.roles.core.timing import Timeouts
+from corrfl_stream.roles.driver import Driver
 from corrfl_stream.roles.outlook.role import OutlookMaker
 from corrfl_stream.settings.outlook import Ventilation
 

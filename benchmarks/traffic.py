@@ -13,7 +13,7 @@ from corrfl_schemas import topics
 from corrfl_schemas.encode import encode
 from corrfl_schemas.messages import topic_of
 from corrfl_stream.offline.backtest import Backtest
-from corrfl_stream.offline.driver import Driver
+from corrfl_stream.roles.driver import Driver
 from corrfl_stream.services.kafka.runner import CHECKPOINT_EVERY_S
 from corrfl_stream.state.roles import save
 
