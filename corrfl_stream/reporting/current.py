@@ -75,7 +75,7 @@ class Current:
     @property
     def trainer(self) -> TrainerReport | None:
         """It notices a silence by itself, so it holds for as long as the trainer runs."""
-        return None if "trainer" in self.down else self.room.trainer
+        return None if self.down & {"trainer", "averager"} else self.room.trainer
 
     @property
     def labels_up(self) -> bool | None:

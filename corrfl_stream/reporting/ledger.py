@@ -11,8 +11,6 @@ from corrfl_schemas.scores import ServiceReport, TrainerReport
 from corrfl_stream.reporting.room import AboutRoom, RoomLedger
 from corrfl_stream.reporting.summary import summarise
 
-__all__ = ["Ledger", "RoomLedger"]
-
 
 @dataclass
 class Ledger:

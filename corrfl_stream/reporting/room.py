@@ -117,10 +117,15 @@ class RoomLedger:
             case ProducerReport(source=source) if at_s >= self.advanced_s.get(sender_of(message), 0):
                 self.producers[source], self.advanced_s[sender_of(message)] = message, at_s
 
+    def latest_outages(self) -> list[OutageReport]:
+        """Each group's latest that was scored. One during a loss of the CO₂ sensor never is."""
+        scored = {group: r for (_, group), r in sorted(self.outages.items()) if r.errors.forecasts}
+        return list(scored.values())
+
     def keep_outages(self, most: int) -> None:
-        """Forget all but the newest, and each group's latest."""
+        """Forget all but the newest, and each group's latest that was scored."""
         starts = sorted(self.outages)
-        kept = {*starts[-most:], *{group: (start, group) for start, group in starts}.values()}
+        kept = {*starts[-most:], *((r.outage.start, r.outage.group) for r in self.latest_outages())}
         self.outages = {key: self.outages[key] for key in starts if key in kept}
         self.estimates = dict(sorted(self.estimates.items())[-most:])
 

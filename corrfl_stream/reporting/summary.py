@@ -15,7 +15,7 @@ def summarise(room: RoomLedger) -> dict[str, Any]:
     workers = dict(sorted(room.groups.items()))
     outages = [report for _, report in sorted(room.outages.items())]
     estimates = [report for _, report in sorted(room.estimates.items())]
-    notes = [ALONE] * (len(roster.groups) == 1)
+    notes = [ALONE] * (len(roster.groups) == 1 and room.trainer.rebuilds)
     return {
         "simulated": roster.simulated,
         "groups": {name: list(group.nodes) for name, group in roster.groups.items()},

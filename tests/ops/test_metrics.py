@@ -5,7 +5,7 @@ import re
 import pytest
 
 from corrfl_schemas.outlook import LastReading
-from corrfl_schemas.scores import Timing
+from corrfl_schemas.scores import Errors, Timing
 from corrfl_stream.services.monitor.board import Board
 from corrfl_stream.services.monitor.catalogue import CATALOGUE
 from tests.ops.reports import (
@@ -57,6 +57,19 @@ def test_an_earlier_outage_does_not_replace_a_later_one(board):
     later = outage("a", 9, start=5)
     feed(board, changed(later, outage=changed(later.outage, bytes=5)), outage("a", 9, start=1))
     assert values(board, "outage_bytes") == {("a", "m3"): 5}
+
+
+def test_an_outage_with_nothing_to_score_does_not_replace_a_scored_one(board):
+    for start in range(10, 30):
+        feed(board, changed(outage("a", start + 1, start), errors=Errors(forecasts=0, sums_ppm={})))
+    assert values(board, "mae_ppm", 30)["a", "m3", "published"] == 8
+
+
+def test_a_room_with_no_autoencoder_has_no_series_of_rebuilding(board):
+    names = ("rebuilt_models_total", "fallback", "coverage_ratio", "blend_share_ratio", "loss")
+    assert all(values(board, name) for name in names)
+    feed(board, changed(trainer("a", 1), rebuilds=False))
+    assert not any(values(board, name) for name in names) and len(values(board, "group_up")) == 3
 
 
 def test_a_room_whose_input_stops_for_a_day_is_down_with_no_current_values_and_keeps_its_totals(board):

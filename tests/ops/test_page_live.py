@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from corrfl_schemas.outlook import LastReading
-from corrfl_schemas.scores import Timing
+from corrfl_schemas.scores import Outage, Timing
 from corrfl_stream.services.monitor.board import Board
 from corrfl_stream.services.monitor.routes import Routes
 from tests.live.stack import get, metric
@@ -141,6 +141,19 @@ def test_each_fault_names_its_device(page, building):
     ]
     assert "145 ppm lower" in text(page, "#story")
     assert text(page, "#basis") == "Estimate from the usual week: between 460 and 540"
+
+
+@pytest.mark.parametrize("states", [{"m1": "up"}, {"m1": "up", "m3": "missing"}, {"m1": "missing"}])
+def test_without_an_autoencoder_nothing_is_said_of_rebuilding(page, building, states):
+    report = trainer("a", 30, states)
+    groups = {
+        name: changed(status, outage=Outage(group=name, start=START))
+        for name, status in report.groups.items()
+    }
+    feed(building.board, *room("a"), changed(report, rebuilds=False, groups=groups))
+    page.goto(building.url)
+    assert "Averages the models" in text(page, "#federation")
+    assert not re.search("rebuil|frozen|warm-up|trainer|stands in", text(page), re.IGNORECASE)
 
 
 def test_when_the_services_stop_nothing_old_looks_current(page, building):

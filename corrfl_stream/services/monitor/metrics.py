@@ -71,19 +71,20 @@ def _federation(now: Current) -> Iterator[Sample]:
     for group, status in report.groups.items():
         yield "weight_bytes_total", (group, "up"), status.uplink_bytes
         yield "weight_bytes_total", (group, "down"), status.downlink_bytes
-        yield "rebuilt_models_total", (group,), status.rebuilt_models
-    if now.trainer:
-        yield from _training(now.trainer)
+        yield "rebuilt_models_total", (group,), status.rebuilt_models if report.rebuilds else None
+        if now.trainer:
+            yield "group_up", (group,), None if status.state == "waiting" else status.state == "up"
+            yield "group_waiting", (group,), status.state == "waiting"
+    if now.trainer and report.rebuilds:
+        yield from _rebuilding(report)
 
 
-def _training(report: TrainerReport) -> Iterator[Sample]:
+def _rebuilding(report: TrainerReport) -> Iterator[Sample]:
     for term, loss in report.losses.items():
         yield "loss", (term,), loss
     for pair, correlation in report.correlations.items():
         yield "latent_correlation", (pair,), correlation
     for group, status in report.groups.items():
-        yield "group_up", (group,), None if status.state == "waiting" else status.state == "up"
-        yield "group_waiting", (group,), status.state == "waiting"
         yield "fallback", (group,), status.fallback is not None
         yield "coverage_ratio", (group,), status.coverage
         yield "blend_share_ratio", (group,), status.corrfl_share
@@ -137,7 +138,7 @@ def _scores(now: Current) -> Iterator[Sample]:
         yield "late_readings_total", (group,), worker.late_readings
         yield "heartbeat_bytes_total", (group,), worker.heartbeat_bytes
         yield from _errors(group, worker.errors, {})
-    for report in {group: report for (_, group), report in sorted(room.outages.items())}.values():
+    for report in room.latest_outages():
         yield from _outage(report, now.scores_now(report))
     if room.estimates and (estimate := room.estimates[max(room.estimates)]).errors.forecasts:
         yield "estimate_in_band_ratio", (), estimate.in_band / estimate.errors.forecasts

@@ -13,6 +13,7 @@ from corrfl_stream.services.monitor.page.words import count, device, duration, l
 LOST_INPUT_SHOWN_MIN = 1440
 _SERVICES = {
     "trainer": "Nobody notices a silent group, or rebuilds its model.",
+    "averager": "Nobody notices a silent group, or averages a group's models.",
     "combiner": "There is no room forecast. It runs in the trainer's process.",
     "outlook": "There is no ventilation signal. It runs in the trainer's process.",
     "referee": "Outages are not scored.",
@@ -105,8 +106,8 @@ def _groups(now: Current, trainer: TrainerReport) -> Iterator[Problem]:
     up = [name for name, status in trainer.groups.items() if status.state == "up"]
     missing = [name for name, status in trainer.groups.items() if status.state == "missing"]
     if missing and not up:
-        advice = "" if now.is_replay else " Look at the room's gateway or network first."
-        yield Problem(Level.WARNING, "Every group is silent", f"There is none to rebuild from.{advice}")
+        advice = "Nothing is rebuilt." if now.is_replay else "Look at the room's gateway or network first."
+        yield Problem(Level.WARNING, "Every group is silent", advice)
         return
     for name in missing:
         status, known, cause = trainer.groups[name], trainer.roster.groups.get(name), supply(now, name)
@@ -137,7 +138,7 @@ def rebuilds(now: Current, group: str) -> bool:
         return False
     status = trainer.groups[group]
     others_up = any(other.state == "up" for other in trainer.groups.values())
-    return others_up and status.outage is not None and not status.fallback
+    return trainer.rebuilds and others_up and status.outage is not None and not status.fallback
 
 
 def warm_up(trainer: TrainerReport) -> str:
