@@ -17,6 +17,7 @@ from corrfl_stream.cli import (
     replay,
     retire,
     roles,
+    run,
     runs,
     topics,
 )
@@ -32,6 +33,7 @@ app.command(rich_help_panel="Try it")(runs.demo)
 app.command(rich_help_panel="Try it")(runs.backtest)
 app.command(rich_help_panel="Try it")(paper.paper)
 app.command(rich_help_panel="Try it")(replay.outage)
+app.command(rich_help_panel="A building")(run.run)
 app.command(rich_help_panel="Data")(data.simulate)
 app.command(rich_help_panel="Data")(data.inspect)
 app.command(rich_help_panel="Data")(data.fetch)

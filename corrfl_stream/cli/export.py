@@ -2,14 +2,34 @@
 
 import asyncio
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from corrfl_schemas.errors import InputError
 from corrfl_stream.cli.sections import with_settings
+from corrfl_stream.cli.target import site_folder
+from corrfl_stream.services.bridge.settings import Mqtt
 from corrfl_stream.settings.learning import Learning
 from corrfl_stream.settings.network import Kafka
+from corrfl_stream.settings.site import Storage
+
+if TYPE_CHECKING:
+    from corrfl_stream.roles.worker.room import WorkerRoom
+
+
+def _running(storage: Storage, mqtt: Mqtt, kafka: Kafka) -> "list[WorkerRoom]":
+    if folder := site_folder(storage, mqtt, kafka):
+        from corrfl_stream.services.site import visit
+
+        if not (rooms := visit.worker_rooms(folder)):
+            raise InputError(f"The site in {folder.path} has no node yet. One joins with its third minute.")
+        return rooms
+    from corrfl_stream.services.kafka.peek import worker_rooms
+    from corrfl_stream.services.lifecycle import quiet_kafka_logs
+
+    quiet_kafka_logs()
+    return asyncio.run(worker_rooms(kafka))
 
 
 @with_settings
@@ -20,25 +40,24 @@ def export(
     ),
     from_state: Annotated[
         Path | None,
-        typer.Option(help="A file from `backtest --save-state`. Without it, the running system in Kafka."),
+        typer.Option(help="A file from `backtest --save-state`. Without it, a site's state, or Kafka's."),
     ] = None,
     room: Annotated[str | None, typer.Option(help="Only this room's nodes.")] = None,
     node: Annotated[str | None, typer.Option(help="Only the node of this name.")] = None,
     learning: Learning,
+    storage: Storage,
+    mqtt: Mqtt,
     kafka: Kafka,
 ) -> None:
     """Write each node's current model, scaling included, as safetensors and ONNX."""
     from corrfl_stream.offline.export import nodes_of, stems_of, write_node
-    from corrfl_stream.services.kafka.peek import worker_rooms
-    from corrfl_stream.services.lifecycle import quiet_kafka_logs
     from corrfl_stream.state.warm_start import SavedState
 
     if from_state:
         saved = SavedState.read(from_state)
         rooms = [(name, saved.recipe, learned.groups) for name, learned in saved.learned("worker").items()]
     else:
-        quiet_kafka_logs()
-        running = asyncio.run(worker_rooms(kafka))
+        running = _running(storage, mqtt, kafka)
         rooms = [(each.roster.room, each.recipe, each.current_models().groups) for each in running]
     nodes = [made for name, recipe, groups in rooms for made in nodes_of(name, recipe, groups)]
     if not nodes:

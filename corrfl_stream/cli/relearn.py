@@ -3,22 +3,31 @@
 import asyncio
 
 from corrfl_stream.cli.sections import with_settings
+from corrfl_stream.cli.target import site_folder
+from corrfl_stream.services.bridge.settings import Mqtt
 from corrfl_stream.settings.learning import Learning
 from corrfl_stream.settings.network import Kafka
+from corrfl_stream.settings.site import Storage
 
 
 @with_settings
-def relearn(*, learning: Learning, kafka: Kafka) -> None:
+def relearn(*, learning: Learning, storage: Storage, mqtt: Mqtt, kafka: Kafka) -> None:
     """Let the services drop their models for another --preset or --horizon. All other data stays."""
+    from corrfl_stream.state.checkpoint import Shape
+
+    shape = Shape.under(learning.recipe)
+    if folder := site_folder(storage, mqtt, kafka):
+        folder.allow_shape(shape)
+        print(f"Now start `corrfl run` with {' '.join(shape.flags)}. Its devices then start learning afresh.")
+        return
     from corrfl_stream.services.kafka.checkpoints import allow_shape
     from corrfl_stream.services.kafka.clients import DENIALS, denied, prepare_topics
     from corrfl_stream.services.lifecycle import quiet_kafka_logs
-    from corrfl_stream.state.checkpoint import Shape
 
     quiet_kafka_logs()
     asyncio.run(prepare_topics(kafka))
     try:
-        asyncio.run(allow_shape(kafka, shape := Shape.under(learning.recipe)))
+        asyncio.run(allow_shape(kafka, shape))
     except DENIALS as error:
         raise denied(error) from None
     print(

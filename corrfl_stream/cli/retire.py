@@ -6,7 +6,10 @@ from typing import Annotated
 import typer
 
 from corrfl_stream.cli.sections import with_settings
+from corrfl_stream.cli.target import site_folder
+from corrfl_stream.services.bridge.settings import Mqtt
 from corrfl_stream.settings.network import Kafka
+from corrfl_stream.settings.site import Storage
 
 
 @with_settings
@@ -17,16 +20,23 @@ def retire(
     ] = None,
     *,
     undo: Annotated[bool, typer.Option("--undo", help="Let it join again, as if it were new.")] = False,
+    storage: Storage,
+    mqtt: Mqtt,
     kafka: Kafka,
 ) -> None:
     """Take a node or a room out for good. Whatever it still sends is ignored."""
-    from corrfl_stream.services.kafka.retiring import order_retirement
-    from corrfl_stream.services.lifecycle import quiet_kafka_logs
+    if folder := site_folder(storage, mqtt, kafka):
+        from corrfl_stream.services.site import visit
 
-    quiet_kafka_logs()
-    done = asyncio.run(order_retirement(kafka, room, node, undo))
+        done, runner = visit.order_retirement(folder, room, node, undo), f"the site in {folder.path}"
+    else:
+        from corrfl_stream.services.kafka.retiring import order_retirement
+        from corrfl_stream.services.lifecycle import quiet_kafka_logs
+
+        quiet_kafka_logs()
+        done, runner = asyncio.run(order_retirement(kafka, room, node, undo)), "the trainer"
     who = f"{node} of {room}" if node else room
     if undo:
         print(f"{who} joins again once it has sent three readings.")
     else:
-        print(f"{who} is retired." if done else f"{who} will be retired as soon as the trainer runs.")
+        print(f"{who} is retired." if done else f"{who} will be retired as soon as {runner} runs.")

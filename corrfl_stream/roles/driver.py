@@ -8,7 +8,7 @@ from corrfl_stream.roles.core.role import Role
 
 
 class Driver:
-    """Its clock stands still, so nothing times out: outages are found by the progress marks alone."""
+    """Without `sweep` nothing times out: outages are then found by the progress marks alone."""
 
     def __init__(self, roles: Sequence[Role[Any]], listen: Callable[[Message], None]) -> None:
         self._queues: dict[Role[Any], list[Message]] = {role: [] for role in roles}
@@ -22,13 +22,20 @@ class Driver:
                 if topic in role.inputs:
                     queue.append(message)
 
-    def settle(self) -> None:
+    def settle(self, now_s: float = 0, clock_min: int | None = None) -> None:
         """Run until no role has anything left to read."""
         while any(self._queues.values()):
             for role, queue in self._queues.items():
                 if queue:
                     self._queues[role] = []
-                    self.publish(role.step(queue, now_s=0, caught_up=False))
+                    self.publish(role.step(queue, now_s, caught_up=False, clock_min=clock_min))
+
+    def sweep(self, now_s: float, clock_min: int | None) -> None:
+        """Settle, and then tell each role in turn that it has read all there is."""
+        self.settle(now_s, clock_min)
+        for role in self._queues:
+            self.publish(role.step([], now_s, caught_up=True, clock_min=clock_min))
+            self.settle(now_s, clock_min)
 
     def report(self) -> None:
         for role in self._queues:

@@ -5,7 +5,7 @@ import json
 import threading
 
 from corrfl_stream.services.bridge.service import Bridge
-from corrfl_stream.services.bridge.settings import Mqtt, Sensors
+from corrfl_stream.services.bridge.settings import Buffering, Mqtt, Sensors
 from corrfl_stream.services.lifecycle import Lifecycle
 from tests.live.stack import wait_for
 
@@ -15,7 +15,7 @@ START = 28_000_000
 class Building:
     def __init__(self, sensors, broker, kafka, state, minute=START):
         self.minute, self.lifecycle, self._heard = minute, Lifecycle(), 0
-        settings = Sensors(sensors=sensors, state=state), Mqtt(mqtt=broker.address), kafka
+        settings = Sensors(sensors=sensors), Buffering(state=state), Mqtt(mqtt=broker.address), kafka
         self.bridge = Bridge(*settings, clock=lambda: self.minute * 60.0)
         self.thread = threading.Thread(target=lambda: asyncio.run(self.bridge.run(self.lifecycle)))
         gateway = self.bridge.mqtt_side.gateway

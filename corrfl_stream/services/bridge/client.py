@@ -39,7 +39,7 @@ def address_of(mqtt: Mqtt) -> tuple[str, int, bool]:
     return address.hostname, port or (8883 if secure else 1883), secure
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     """By its spelling. What another name resolves to may change."""
     try:
         return ip_address(host).is_loopback
@@ -57,7 +57,7 @@ def client(mqtt: Mqtt, **options: Any) -> aiomqtt.Client:
     password = read_secret(mqtt.mqtt_password_file, mqtt.mqtt_password)
     if password and not mqtt.mqtt_username:
         raise InputError("An MQTT password needs a user too: add --mqtt-username.")
-    if password and not (secure or _is_loopback(host) or mqtt.mqtt_password_in_clear):
+    if password and not (secure or is_loopback(host) or mqtt.mqtt_password_in_clear):
         raise InputError(
             f"The MQTT password would go to {host} in the clear. Add --mqtt-tls or --mqtt-ca-file, or on a "
             "network that you trust --mqtt-password-in-clear."

@@ -53,17 +53,17 @@ class Receiver(Protocol):
         """Store `listing`, if it has changed."""
 
 
-def wiring_of(sensors: Sensors, mqtt: Mqtt) -> Wiring:
+def wiring_of(sensors: Sensors, mqtt: Mqtt, command: str = "bridge") -> Wiring:
     ours = [prefix for prefix in (mqtt.mqtt_prefix, mqtt.discovery_prefix) if prefix]
     if not any(sensors.sensors.values()):
         raise InputError(
             "No sensors are listed. Give --sensors office=zigbee2mqtt/office_air, or run "
-            "`corrfl bridge --scan > bridge.toml` and then `corrfl bridge --config bridge.toml`."
+            f"`corrfl {command} --scan > building.toml` and then `corrfl {command} --config building.toml`."
         )
     for topic in (topic for room in sensors.sensors.values() for topic in room):
         if any(f"{topic}/".startswith(f"{prefix}/") for prefix in ours):
             raise InputError(
-                f"--sensors: {topic} is where the bridge itself publishes. Change --mqtt-prefix or "
+                f"--sensors: {topic} is where corrfl itself publishes. Change --mqtt-prefix or "
                 "--discovery-prefix, or list another topic."
             )
     labels = [name.strip() for name in sensors.label.split(",")] if sensors.label else []
@@ -121,13 +121,13 @@ class MqttSide:
         complain_at = self.gateway.minute + COMPLAIN_AFTER_MIN
         while not lifecycle.stopping.is_set():
             await lifecycle.sleep(TICK_S)
-            self._close_minutes()
+            self.close_minutes()
             if self.gateway.minute >= complain_at:
                 complain_at = self.gateway.minute + 60
                 for complaint in self.gateway.complaints():
                     log.warning("%s", complaint)
 
-    def _close_minutes(self) -> None:
+    def close_minutes(self) -> None:
         for messages in self.gateway.close(self._clock()):
             for message in messages:
                 if isinstance(message, DeadLetter):
@@ -171,5 +171,5 @@ class MqttSide:
 
     async def _hear(self, session: aiomqtt.Client) -> None:
         async for message in session.messages:
-            self._close_minutes()
+            self.close_minutes()
             self.gateway.hear(message.topic.value, message.payload, message.retain)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from corrfl_stream.services.bridge.kafka_side import KafkaSide
 from corrfl_stream.services.bridge.mqtt_side import MqttSide, wiring_of
-from corrfl_stream.services.bridge.settings import Mqtt, Sensors
+from corrfl_stream.services.bridge.settings import Buffering, Mqtt, Sensors
 from corrfl_stream.services.bridge.store import Store, default_folder
 from corrfl_stream.services.kafka.watch import with_topics
 from corrfl_stream.services.lifecycle import Lifecycle
@@ -20,11 +20,16 @@ log = logging.getLogger(__name__)
 
 class Bridge:
     def __init__(
-        self, sensors: Sensors, mqtt: Mqtt, kafka: Kafka, clock: Callable[[], float] = time.time
+        self,
+        sensors: Sensors,
+        buffering: Buffering,
+        mqtt: Mqtt,
+        kafka: Kafka,
+        clock: Callable[[], float] = time.time,
     ) -> None:
         self._kafka = kafka
         wiring = wiring_of(sensors, mqtt)
-        self.store = Store(sensors.state or default_folder(mqtt), sensors.buffer)
+        self.store = Store(buffering.state or default_folder(mqtt), buffering.buffer)
         self.mqtt_side = MqttSide(wiring, mqtt, self.store, clock)
 
     async def run(self, lifecycle: Lifecycle) -> None:

@@ -63,6 +63,9 @@ class Sensors(Section):
     """Minutes that they stand while it says that it is online."""
     hold_co2: Duration = Field(30, ge=0)
     """The most minutes that a CO₂ value stands in its node's readings. A label is never repeated."""
+
+
+class Buffering(Section):
     buffer: int = Field(200_000, ge=1)
     """Records kept while Kafka is away. Past it, the oldest minutes are dropped."""
     state: Path | None = None

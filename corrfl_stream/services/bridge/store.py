@@ -57,11 +57,11 @@ class Unsent(NamedTuple):
 _RECORDS = TypeAdapter(list[Unsent])
 
 
-def default_folder(mqtt: Mqtt) -> Path:
-    """A bridge is known by its MQTT broker and its prefix there, which no two bridges share."""
+def default_folder(mqtt: Mqtt, kind: str = "bridge") -> Path:
+    """A bridge or a site is known by its MQTT broker and its prefix there, which no two share."""
     host, port, _ = address_of(mqtt)
     name = hashlib.sha256(f"{host}:{port}/{mqtt.mqtt_prefix}".encode()).hexdigest()[:16]
-    return platformdirs.user_state_path("corrfl") / f"bridge-{name}"
+    return platformdirs.user_state_path("corrfl") / f"{kind}-{name}"
 
 
 class Store:

@@ -1,0 +1,64 @@
+"""The command that runs a site."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from corrfl_schemas.errors import InputError
+from corrfl_stream.cli.bridge import SCAN_S, ScanOnly, ScanSeconds, print_scan
+from corrfl_stream.cli.roles import Start
+from corrfl_stream.cli.sections import with_settings
+from corrfl_stream.services.bridge.settings import Mqtt, Sensors
+from corrfl_stream.settings.learning import Learning, Patience
+from corrfl_stream.settings.network import Serving
+from corrfl_stream.settings.outlook import Ventilation
+from corrfl_stream.settings.site import Access, Storage
+
+
+@with_settings
+def run(
+    *,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Once it is up, print one line with status_url and metrics_url.")
+    ] = False,
+    scan: ScanOnly = False,
+    scan_seconds: ScanSeconds = SCAN_S,
+    sensors: Sensors,
+    mqtt: Mqtt,
+    ventilation: Ventilation,
+    storage: Storage,
+    serving: Serving,
+    access: Access,
+    start: Start,
+    learning: Learning,
+    patience: Patience,
+) -> None:
+    """Run a building in one process: MQTT in, the outlook out, the page and /metrics. It needs no Kafka."""
+    from corrfl_stream.services.lifecycle import refuse_windows
+
+    refuse_windows()
+    if scan:
+        print_scan(sensors, mqtt, scan_seconds)
+        return
+    from corrfl_stream.services.bridge.mqtt_side import wiring_of
+    from corrfl_stream.services.bridge.store import default_folder
+    from corrfl_stream.services.site.clock import SiteClock
+    from corrfl_stream.services.site.folder import Folder
+    from corrfl_stream.services.site.password import password_of
+    from corrfl_stream.services.site.room import RoleSettings
+    from corrfl_stream.services.site.service import run_site, warm_up
+    from corrfl_stream.services.site.site import Setup
+
+    wiring, password = wiring_of(sensors, mqtt, "run"), password_of(access, serving.http_host)
+    for setting in ("room_thresholds", "room_ventilate_risks", "room_timezones"):
+        if unlisted := getattr(ventilation, setting).keys() - sensors.sensors.keys():
+            raise InputError(f"--{setting.replace('_', '-')}: no room {min(unlisted)} is in --sensors.")
+    roles = RoleSettings(learning.recipe, patience.timeouts, learning.precision, ventilation.choices())
+    folder = Folder(storage.state or default_folder(mqtt, "site"))
+    folder.occupy()
+    if not folder.holds_a_site:
+        print(f"Starting a new site in {folder.path}. Compiling may take a minute or more.", file=sys.stderr)
+    warm_up()
+    setup = Setup(folder, wiring, mqtt, roles, start.saved(learning) if start.warm_start else None)
+    run_site(setup, serving, access, password, as_json, SiteClock())

@@ -1,0 +1,29 @@
+"""Whether a command is meant for a site or for Kafka."""
+
+import sys
+from typing import TYPE_CHECKING
+
+from corrfl_schemas.errors import InputError
+from corrfl_stream.services.bridge.settings import Mqtt
+from corrfl_stream.settings.network import Kafka
+from corrfl_stream.settings.site import Storage
+
+if TYPE_CHECKING:
+    from corrfl_stream.services.site.folder import Folder
+
+
+def site_folder(storage: Storage, mqtt: Mqtt, kafka: Kafka) -> "Folder | None":
+    """The folder in which `corrfl run` with these settings has a site. None means Kafka."""
+    names_kafka = "bootstrap" in kafka.model_fields_set
+    if sys.platform == "win32" or (names_kafka and not storage.state):
+        return None
+    from corrfl_stream.services.bridge.store import FILE, default_folder
+    from corrfl_stream.services.site.folder import Folder
+
+    folder = Folder(storage.state or default_folder(mqtt, "site"))
+    if folder.holds_a_site:
+        return folder
+    # A bridge's configuration has a `state` too.
+    if storage.state and not names_kafka and not (storage.state / FILE).exists():
+        raise InputError(f"--state {storage.state} holds no site. Give the folder that `corrfl run` uses.")
+    return None

@@ -1,0 +1,145 @@
+"""A site's rooms and what the page shows of them, as its folder gives them back. It writes nothing."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+
+from corrfl_schemas.blocks import RoomForecasts
+from corrfl_schemas.control import RetireOrder, Roster
+from corrfl_schemas.liveness import Event
+from corrfl_schemas.messages import Message
+from corrfl_schemas.outlook import BASES, Outlooks
+from corrfl_stream.roles.outlook.pace import FILL_MIN
+from corrfl_stream.services.monitor.board import Board
+from corrfl_stream.services.site.checkpoint import Damaged, read_checkpoint
+from corrfl_stream.services.site.folder import Folder
+from corrfl_stream.services.site.history import History
+from corrfl_stream.services.site.inputs import NOTHING, have_same_senders, inputs_of
+from corrfl_stream.services.site.journal import Journal
+from corrfl_stream.services.site.room import RoleSettings, SiteRoom
+from corrfl_stream.state.site import Entry, RoomInput
+from corrfl_stream.state.stored import VERSION
+
+log = logging.getLogger(__name__)
+
+LONGEST_RUN_MIN = FILL_MIN - 2
+"""A replay gives the roles many minutes at once, but not so many that the outlook would skip silent ones."""
+
+
+class Building:
+    def __init__(self, folder: Folder, names: Iterable[str], settings: RoleSettings, board: Board) -> None:
+        """A room that has a checkpoint runs under that one's settings, and any other under these."""
+        self.board = board
+        self.rooms = {name: SiteRoom(name, settings) for name in names}
+        self.histories = {name: History(folder.history(name)) for name in self.rooms}
+        self.covered: dict[str, int] = {}
+        """By room, the last entry that its checkpoint covers, if it has one."""
+        self.damaged: list[str] = []
+        for name in self.rooms:
+            self._restore(folder, name, settings)
+        self.journal = Journal(folder.journal)
+        self.journal.number = max([self.journal.number, *self.covered.values()])
+        self._replay(self.covered | dict.fromkeys(self.damaged, 0))
+
+    @property
+    def minute(self) -> int:
+        """The last that was closed, or 0."""
+        return max((room.minute for room in self.rooms.values()), default=0)
+
+    def _restore(self, folder: Folder, name: str, settings: RoleSettings) -> None:
+        try:
+            self.rooms[name], ledger, self.covered[name] = read_checkpoint(
+                folder.checkpoint(name), name, settings
+            )
+        except FileNotFoundError:
+            return
+        except Damaged as error:
+            log.error("The checkpoint of %s is damaged, so it learns from the journal again: %s", name, error)
+            self.damaged.append(name)
+            return
+        if ledger:
+            self.board.ledger.rooms[name] = ledger
+
+    def _replay(self, covered: Mapping[str, int]) -> None:
+        runs: dict[str, list[RoomInput]] = defaultdict(list)
+        stops: dict[str, int] = {}
+
+        def play(name: str) -> None:
+            if run := runs.pop(name, None):
+                self._close(name, stops[name] - len(run), run, stops[name] * 60 - 30)
+
+        for number, entry in self.journal.entries(min(covered.values(), default=self.journal.number)):
+            for name, given in entry.rooms.items():
+                if number <= covered.get(name, number):
+                    continue
+                if not entry.closes:
+                    play(name)
+                    self._obey(name, given, entry.minute * 60)
+                    continue
+                run = runs[name]
+                if run and (
+                    given.orders or entry.minute != stops[name] or not have_same_senders(run[0], given)
+                ):
+                    play(name)
+                runs[name].append(given)
+                stops[name] = entry.minute + 1
+                if name in entry.turning or len(runs[name]) >= LONGEST_RUN_MIN:
+                    play(name)
+        for name in list(runs):
+            play(name)
+
+    def close(self, minute: int, messages: Sequence[Message], at_s: float) -> tuple[Entry, list[Message]]:
+        """The journal's entry for a minute's messages, and what the roles make of them."""
+        inputs = dict.fromkeys(self.rooms, NOTHING) | inputs_of(messages)
+        out: list[Message] = []
+        turning = []
+        for name, room in self.rooms.items():
+            out += (made := self._close(name, minute, [inputs[name]], at_s))
+            eventful = any(isinstance(message, Roster | Event | RetireOrder) for message in made)
+            turning += [name] * (eventful or room.is_meeting_nodes or room.failed_at == minute)
+        return Entry(version=VERSION, minute=minute, closes=True, rooms=inputs, turning=turning), out
+
+    def obey(self, orders: Iterable[RetireOrder], at_s: float) -> tuple[Entry, list[Message]]:
+        """The same for orders, which are taken as given now. Those for other rooms are ignored."""
+        minute = max(self.minute, int(at_s + 30) // 60)
+        inputs = inputs_of(o.model_copy(update={"time": minute}) for o in orders if o.room in self.rooms)
+        out = [message for name, given in inputs.items() for message in self._obey(name, given, at_s)]
+        return Entry(version=VERSION, minute=minute, closes=False, rooms=inputs, turning=[]), out
+
+    def _obey(self, name: str, given: RoomInput, at_s: float) -> list[Message]:
+        return self._note(self.rooms[name].obey(given), at_s)
+
+    def _close(self, name: str, start: int, run: Sequence[RoomInput], at_s: float) -> list[Message]:
+        if start <= self.rooms[name].minute:
+            # The clock has gone back, and the old reports would outrank all that follow.
+            self.board.ledger.rooms.pop(name, None)
+            self.board.ledger.retired_s.pop(name, None)
+        out = self.rooms[name].close(start, run)
+        if len(run) > 1:
+            self._chart(out)
+        return self._note(out, at_s)
+
+    def _note(self, messages: list[Message], at_s: float) -> list[Message]:
+        for message in messages:
+            if isinstance(message, Outlooks):
+                self.histories[message.room].note(message)
+            with suppress(ValueError):
+                self.board.note(message, at_s)
+        return messages
+
+    def _chart(self, messages: Iterable[Message]) -> None:
+        """The page draws a point for each report, and a run of many minutes gives only one."""
+        for block in messages:
+            if isinstance(block, RoomForecasts):
+                trails = self.board.ledger.rooms[block.room].trails
+                for minute, ppm in zip(block.minutes.tolist(), block.co2.tolist(), strict=True):
+                    trails.extend("room", minute + 1, ppm)
+            elif isinstance(block, Outlooks):
+                trails = self.board.ledger.rooms[block.room].trails
+                columns = (block.minutes.tolist(), block.basis.tolist(), block.ahead[:, 0].tolist())
+                for minute, basis, figures in zip(*columns, strict=True):
+                    trails.extend("co2", minute + 1, figures[0] if BASES[basis] == "measured" else None)
+                    estimated = BASES[basis] not in ("measured", "none")
+                    for trail, ppm in zip(("estimate", "low", "high"), figures, strict=True):
+                        trails.extend(trail, minute + 1, ppm if estimated else None)

@@ -1,0 +1,79 @@
+"""A room's checkpoint: a zip of its head, its roles' parts, and what the page shows of it."""
+
+import io
+import zipfile
+import zlib
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from corrfl_schemas.errors import InputError
+from corrfl_stream.reporting.room import RoomLedger
+from corrfl_stream.services.site.room import RoleSettings, SiteRoom
+from corrfl_stream.state.monitor import SavedRoom
+from corrfl_stream.state.roles import restore, save
+from corrfl_stream.state.site import RoomHead
+from corrfl_stream.state.stored import VERSION
+from corrfl_stream.state.warm_start import Recipe
+
+
+class Damaged(Exception):
+    """Its bytes are not those that were written."""
+
+
+class Checkpoint(NamedTuple):
+    room: SiteRoom
+    ledger: RoomLedger | None
+    entry: int
+    """The number of the last entry that it covers."""
+
+    def packed(self) -> bytes:
+        room = self.room
+        head = RoomHead(
+            version=VERSION,
+            room=room.name,
+            recipe=Recipe.of(room.settings.recipe),
+            entry=self.entry,
+            minute=room.minute,
+            now_s=room.now_s,
+        )
+        members = {"head.json": head.model_dump_json().encode()}
+        members |= {f"{role.name}/{n}": part for role in room.roles for n, part in enumerate(save(role))}
+        members |= {f"warm/{kind}": parts[room.name] for kind, parts in room.warm.items() if parts}
+        if self.ledger:
+            members["page"] = SavedRoom.of_room(room.name, self.ledger).packed()
+        with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+            for name, content in members.items():
+                # With no date, as a zip cannot hold the 1970 of a clock that is not set.
+                archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+        return packed.getvalue()
+
+
+def read_checkpoint(path: Path, name: str, settings: RoleSettings) -> Checkpoint:
+    """The room has the choices of `settings`, and for the rest those that it was stored under."""
+    packed = path.read_bytes()
+    try:
+        with zipfile.ZipFile(io.BytesIO(packed)) as archive:
+            members = {member: archive.read(member) for member in archive.namelist()}
+        head = RoomHead.read(members["head.json"], str(path))
+        room = SiteRoom(name, replace(settings, recipe=head.recipe.working({})))
+        for role in room.roles:
+            restore(role, [part for member, part in members.items() if member.startswith(f"{role.name}/")])
+        ledger = SavedRoom.unpacked(members["page"]).room() if "page" in members else None
+    except InputError:
+        raise
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        KeyError,
+        RuntimeError,
+        StopIteration,
+        ValueError,
+    ) as error:
+        raise Damaged(repr(error)[:200]) from error
+    room.settings, room.minute, room.now_s = room.stored_settings(), head.minute, head.now_s
+    for kind, parts in room.warm.items():
+        if part := members.get(f"warm/{kind}"):
+            parts[name] = part
+    return Checkpoint(room, ledger, head.entry)

@@ -1,0 +1,42 @@
+"""The site's time: the wall clock's, as long as that goes forward.
+
+A small computer may boot with the time at which it was last shut down, or in 1970. A closed minute cannot be
+opened again, so while the wall clock is behind, the site counts on by itself.
+"""
+
+import time
+from collections.abc import Callable
+
+from corrfl_producers.mqtt.gateway import JUMP_MIN
+from corrfl_schemas.fields import EARLIEST, LATEST
+
+SLOW = 0.9
+"""The pace at which a small lead is lost."""
+LARGE_LEAD_S = 60 * (JUMP_MIN + 2)
+PATIENCE_S = 1800
+"""A large lead that lasts this long was the site's own error, and it steps back to the wall clock."""
+_SOUND_S = (EARLIEST.timestamp() + 86_400, LATEST.timestamp() - 86_400)
+
+
+class SiteClock:
+    def __init__(
+        self, wall: Callable[[], float] = time.time, steady: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._wall, self._steady = wall, steady
+        self._now_s, self._looked_s, self._waited_s = _SOUND_S[0], steady(), 0.0
+        self.lead_s = 0.0
+        """How far the site is ahead of the wall clock."""
+
+    def not_before(self, unix_s: float) -> None:
+        self._now_s = max(self._now_s, unix_s)
+
+    def __call__(self) -> float:
+        wall_s, steady_s = self._wall(), self._steady()
+        elapsed_s, self._looked_s = steady_s - self._looked_s, steady_s
+        sound, large = _SOUND_S[0] <= wall_s <= _SOUND_S[1], self.lead_s > LARGE_LEAD_S
+        self._now_s += elapsed_s if large or not sound else SLOW * elapsed_s
+        self._waited_s = self._waited_s + elapsed_s if large and sound else 0
+        if sound and (wall_s > self._now_s or self._waited_s > PATIENCE_S):
+            self._now_s = wall_s
+        self.lead_s = self._now_s - wall_s
+        return self._now_s

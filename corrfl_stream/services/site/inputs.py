@@ -1,0 +1,52 @@
+"""Between the gateway's messages and the journal's form. The roles only ever see what has been through it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from corrfl_schemas.blocks import Labels, Readings
+from corrfl_schemas.control import RetireOrder
+from corrfl_schemas.liveness import Event
+from corrfl_schemas.messages import Message
+from corrfl_stream.state.site import RoomInput
+
+NOTHING = RoomInput(co2=None, readings={}, orders=[], events=[])
+
+
+def inputs_of(messages: Iterable[Message]) -> dict[str, RoomInput]:
+    """By room, from the messages of one minute."""
+    rooms: dict[str, dict[str, Any]] = defaultdict(NOTHING.model_dump)
+    for message in messages:
+        match message:
+            case Labels():
+                rooms[message.room]["co2"] = float(message.co2[0])
+            case Readings():
+                values = dict(zip(message.channels, message.values[0].tolist(), strict=True))
+                rooms[message.room]["readings"][message.node] = values
+            case RetireOrder():
+                rooms[message.room]["orders"].append(message)
+            case Event():
+                rooms[message.room]["events"].append(message)
+    return {room: RoomInput(**fields) for room, fields in rooms.items()}
+
+
+def have_same_senders(one: RoomInput, other: RoomInput) -> bool:
+    return one.readings.keys() == other.readings.keys() and (one.co2 is None) == (other.co2 is None)
+
+
+def messages_of(room: str, start: int, run: Sequence[RoomInput]) -> Iterator[Message]:
+    """`run` has the inputs of the minutes from `start`, all from the same senders."""
+    for given in run:
+        yield from given.orders
+        yield from given.events
+    if run[0].co2 is not None:
+        yield Labels(room, np.arange(start, start + len(run)), np.array([given.co2 for given in run]))
+    for node in run[0].readings:
+        first = start
+        for channels, rows in groupby((given.readings[node] for given in run), key=tuple):
+            values = np.array([list(row.values()) for row in rows], np.float64)
+            yield Readings(room, node, channels, np.arange(first, first + len(values)), values)
+            first += len(values)

@@ -1,0 +1,124 @@
+"""All that a running site writes, and what it does when it cannot.
+
+Every minute:
+
+1. The roles close the minute. Input that brings the process down thus never gets into the journal.
+2. The minute's entry goes into the journal, and is synced. Only then is anything published.
+3. Each room whose turn it is gets its history synced, and then its checkpoint replaced. Rooms take turns, so
+   that the disk sees little, and a start has on average half a round of the journal to replay.
+
+What cannot be written is tried again every minute, and the site goes on from memory.
+"""
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from corrfl_schemas.fields import to_iso
+from corrfl_stream.services.bridge.listing import Listing
+from corrfl_stream.services.site.building import Building
+from corrfl_stream.services.site.checkpoint import Checkpoint
+from corrfl_stream.services.site.folder import Folder, write_whole
+from corrfl_stream.services.site.history import KEPT_MIN
+from corrfl_stream.services.site.journal import KEPT_ENTRIES
+from corrfl_stream.state.site import Entry
+
+log = logging.getLogger(__name__)
+
+ROUND_ENTRIES = 300
+"""Each room's checkpoint is written once in this many entries."""
+LISTING, JOURNAL = "/listing", "/journal"
+"""Beside the rooms, what may fail to be written. No room has such a name."""
+
+
+class Keeper:
+    def __init__(self, folder: Folder, building: Building, listing: Listing) -> None:
+        self._folder, self._building, self._listing = folder, building, listing
+        self._saved_listing = listing.model_copy(deep=True) if folder.holds_a_site else None
+        self._failures: dict[str, Exception] = {}
+        self._unjournalled: set[str] = set()
+        """The rooms that have had input which only memory holds."""
+        self.due = building.rooms.keys() - building.covered.keys()
+        """The rooms whose checkpoints cannot wait for their turn."""
+
+    @property
+    def trouble(self) -> str | None:
+        if not self._failures:
+            return None
+        building = self._building
+        behind = building.journal.number - min(building.covered.get(name, 0) for name in building.rooms)
+        if self._unjournalled or behind >= KEPT_ENTRIES or building.rooms.keys() - building.covered.keys():
+            effect = "a stop would lose minutes that were learned from"
+        else:
+            effect = f"the journal has space until about {to_iso(building.minute + KEPT_ENTRIES - behind)}"
+        error = next(iter(self._failures.values()))
+        reason = error.strerror if isinstance(error, OSError) else repr(error)[:200]
+        return f"Cannot write to {self._folder.path}: {reason}. Outlooks go on, but {effect}."
+
+    @contextmanager
+    def _writing(self, what: str) -> Iterator[None]:
+        failed_before = bool(self._failures)
+        try:
+            yield
+        except (OSError, ValueError) as error:
+            self._failures[what] = error.with_traceback(None)
+            if not failed_before:
+                log.error("%s", self.trouble)
+        else:
+            self._failures.pop(what, None)
+            if failed_before and not self._failures:
+                log.info("%s can be written again", self._folder.path)
+
+    def record(self, entry: Entry) -> None:
+        before, self._unjournalled = self._unjournalled, self._unjournalled | entry.rooms.keys()
+        with self._writing(JOURNAL):
+            self._building.journal.append(entry)
+            self._unjournalled = before
+        self.due |= self._unjournalled | {name for name, given in entry.rooms.items() if given.orders}
+
+    def save_due(self) -> None:
+        building = self._building
+        number, count = building.journal.number, len(building.rooms)
+        for place, name in enumerate(building.rooms):
+            turn = number - (number - place * ROUND_ENTRIES // count) % ROUND_ENTRIES
+            if building.covered.get(name, 0) < turn:
+                self.due.add(name)
+        self._save(sorted(self.due, key=lambda name: building.covered.get(name, 0)))
+
+    def save_all(self) -> None:
+        covered, number = self._building.covered, self._building.journal.number
+        self._save([name for name in self._building.rooms if name in self.due or covered.get(name) != number])
+        self.save_listing()
+
+    def _save(self, names: Iterable[str]) -> None:
+        for name in names:
+            with self._writing(name):
+                self._save_room(name)
+            # A disk that has refused one would refuse the others, each after some wear.
+            if isinstance(self._failures.get(name), OSError):
+                return
+
+    def _save_room(self, name: str) -> None:
+        building, path = self._building, self._folder.checkpoint(name)
+        room, history = building.rooms[name], building.histories[name]
+        packed = Checkpoint(room, building.board.ledger.rooms.get(name), building.journal.number).packed()
+        if room.is_retired:
+            history.forget()
+        history.save()
+        if name in building.damaged:
+            write_whole(path.with_name(f"{path.name}.damaged"), path.read_bytes())
+            building.damaged.remove(name)
+        write_whole(path, packed)
+        building.covered[name] = building.journal.number
+        self.due.discard(name)
+        self._unjournalled.discard(name)
+
+    def save_listing(self) -> None:
+        if self._listing != self._saved_listing or LISTING in self._failures:
+            with self._writing(LISTING):
+                self._folder.write_listing(self._listing)
+                self._saved_listing = self._listing.model_copy(deep=True)
+
+    def forget_unlisted(self, now_s: float) -> None:
+        with self._writing("/unlisted"):
+            self._folder.forget_unlisted(self._building.rooms, now_s - 60 * KEPT_MIN)

@@ -1,0 +1,98 @@
+"""The page's password. It shows when rooms are occupied, so off loopback nothing is served without it."""
+
+import hashlib
+import hmac
+import logging
+import math
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any
+
+from aiohttp import BasicAuth, web
+from aiohttp.typedefs import Handler
+
+from corrfl_schemas.errors import InputError
+from corrfl_stream.services.bridge.client import is_loopback
+from corrfl_stream.settings.section import read_secret
+from corrfl_stream.settings.site import Access
+
+log = logging.getLogger(__name__)
+
+LEAST_CHARS = 8
+FREE_GUESSES = 5
+GUESS_EVERY_S = 10.0
+"""Past the free ones, for each address that has logged in, and for all the others together."""
+MOST_KNOWN = 1000
+
+
+def password_of(access: Access, host: str) -> str | None:
+    password = read_secret(access.http_password_file, access.http_password) or None
+    if password is None and not is_loopback(host):
+        raise InputError(
+            f"--http-host {host}: the page shows when rooms are occupied, so off loopback it needs a "
+            "password. Give --http-password-file, or set CORRFL_HTTP_PASSWORD."
+        )
+    if password is not None and len(password) < LEAST_CHARS:
+        raise InputError(f"The page's password needs at least {LEAST_CHARS} characters.")
+    return password
+
+
+class PasswordCheck:
+    """HTTP Basic, under any user name."""
+
+    def __init__(self, password: str, clock: Callable[[], float] = time.monotonic) -> None:
+        self._digest, self._clock = _digest(password), clock
+        self._paid_until_s: dict[str | None, float] = {}
+        """When the wrong guesses so far will have been waited for. Strangers share the account None, so a
+        guesser gains nothing from more addresses, and cannot lock out an address that has logged in."""
+
+    def guard(self, routes: Iterable[web.AbstractRouteDef]) -> list[web.AbstractRouteDef]:
+        guarded: list[web.AbstractRouteDef] = []
+        for route in routes:
+            assert isinstance(route, web.RouteDef)
+            guarded.append(web.route(route.method, route.path, self._guarded(route.handler), **route.kwargs))
+        return guarded
+
+    def _guarded(self, handler: Callable[..., Any]) -> Handler:
+        async def guarded(request: web.Request) -> web.StreamResponse:
+            refusal = self.refusal(request.remote or "", request.headers.get("Authorization"))
+            return await handler(request) if refusal is None else refusal
+
+        return guarded
+
+    def refusal(self, address: str, header: str | None) -> web.Response | None:
+        if header is None:
+            return _ask()
+        account, now_s = address if address in self._paid_until_s else None, self._clock()
+        owed_s = max(0, self._paid_until_s.get(account, now_s) - now_s)
+        # The right password waits too, or the answer would still tell it from a wrong one.
+        if (wait_s := math.ceil(owed_s - (FREE_GUESSES - 1) * GUESS_EVERY_S)) > 0:
+            text = f"Too many wrong passwords. Try again in {wait_s} s.\n"
+            return web.Response(status=429, text=text, headers={"Retry-After": str(wait_s)})
+        if self._is_right(header):
+            if len(self._paid_until_s) < MOST_KNOWN:
+                self._paid_until_s.setdefault(address, now_s)
+            return None
+        log.warning("%s gave a wrong password", address)
+        self._paid_until_s[account] = now_s + owed_s + GUESS_EVERY_S
+        return _ask()
+
+    def _is_right(self, header: str) -> bool:
+        with suppress(ValueError):
+            return hmac.compare_digest(_digest(BasicAuth.decode(header, "utf-8").password), self._digest)
+        return False
+
+
+def _digest(password: str) -> bytes:
+    """All are of one length, so comparing them does not show the password's."""
+    return hashlib.sha256(password.encode()).digest()
+
+
+def _ask() -> web.Response:
+    challenge = 'Basic realm="CorrFL Stream", charset="UTF-8"'
+    return web.Response(
+        status=401,
+        text="Give the site's password, under any user name.\n",
+        headers={"WWW-Authenticate": challenge},
+    )

@@ -1,0 +1,56 @@
+"""Runs a site with its page and /metrics."""
+
+import json
+import logging
+import socket
+
+from corrfl_producers.trust import panel
+from corrfl_stream.learning.forecast import learner
+from corrfl_stream.roles.outlook import role as outlook
+from corrfl_stream.services.lifecycle import Lifecycle, serve
+from corrfl_stream.services.monitor.board import Board
+from corrfl_stream.services.monitor.routes import Routes
+from corrfl_stream.services.site.clock import SiteClock
+from corrfl_stream.services.site.password import PasswordCheck
+from corrfl_stream.services.site.site import Setup, Site
+from corrfl_stream.settings.network import MONITOR_PORT, Serving
+from corrfl_stream.settings.site import Access
+
+log = logging.getLogger(__name__)
+
+
+def warm_up() -> None:
+    """Load the kernels, or compile them the first time, so that no minute waits for that."""
+    for module in (panel, learner, outlook):
+        module.warm_up()
+
+
+def run_site(
+    setup: Setup, serving: Serving, access: Access, password: str | None, as_json: bool, clock: SiteClock
+) -> None:
+    serving = serving.model_copy(update={"http_port": serving.http_port or MONITOR_PORT})
+    board, machine = Board(), socket.gethostname()
+    # Another site's page could borrow one of these names, but not the password.
+    names = [*access.http_name, *([machine, f"{machine}.local", serving.http_host] if password else [])]
+    routes = Routes({0: board}, names, clock=clock).table()
+    url = _url(serving)
+
+    async def announce(lifecycle: Lifecycle) -> None:
+        while not lifecycle.ready:
+            if lifecycle.stopping.is_set():
+                return
+            await lifecycle.sleep(0.02)
+        log.info("The page is at %s, and the state is in %s", url, setup.folder.path)
+        if as_json:
+            print(json.dumps({"status_url": url, "metrics_url": f"{url}metrics"}), flush=True)
+
+    async def main(lifecycle: Lifecycle) -> None:
+        await lifecycle.together(Site(setup, clock, board).run(lifecycle), announce(lifecycle))
+
+    serve("site", serving, main, PasswordCheck(password).guard(routes) if password else routes)
+
+
+def _url(serving: Serving) -> str:
+    """At which this machine reaches the page."""
+    host = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(serving.http_host, serving.http_host)
+    return f"http://[{host}]:{serving.http_port}/" if ":" in host else f"http://{host}:{serving.http_port}/"

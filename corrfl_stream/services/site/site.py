@@ -1,0 +1,183 @@
+"""A site: MQTT in, the roles, and MQTT out. It is the `Receiver` of the bridge's MQTT side."""
+
+import logging
+import shlex
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from corrfl_producers.mqtt.wiring import Wiring
+from corrfl_schemas.blocks import Labels, Readings, RoomForecasts
+from corrfl_schemas.control import RetireOrder
+from corrfl_schemas.encode import encode
+from corrfl_schemas.errors import InputError
+from corrfl_schemas.liveness import DeadLetter, Event
+from corrfl_schemas.messages import Message, topic_of
+from corrfl_schemas.outlook import Outlooks
+from corrfl_schemas.scores import ServiceReport
+from corrfl_stream.services.bridge.mqtt_side import PASSED_ON, MqttSide
+from corrfl_stream.services.bridge.settings import Mqtt
+from corrfl_stream.services.lifecycle import Lifecycle
+from corrfl_stream.services.monitor.board import Board
+from corrfl_stream.services.site.building import Building
+from corrfl_stream.services.site.clock import SiteClock
+from corrfl_stream.services.site.folder import Folder
+from corrfl_stream.services.site.keeper import Keeper
+from corrfl_stream.services.site.room import RoleSettings
+from corrfl_stream.state.checkpoint import Shape, misfit
+from corrfl_stream.state.warm_start import SavedState
+
+log = logging.getLogger(__name__)
+
+LOOK_S = 1.0
+"""How often it looks for orders, and tells the page that it runs."""
+NOTICED_LEAD_S = 90
+FAULT_SHOWN_MIN = 60
+
+
+@dataclass(frozen=True)
+class Setup:
+    folder: Folder
+    """Occupied already."""
+    wiring: Wiring
+    mqtt: Mqtt = field(default_factory=Mqtt)
+    roles: RoleSettings = field(default_factory=RoleSettings)
+    warm: SavedState | None = None
+
+
+class Site:
+    def __init__(self, setup: Setup, clock: SiteClock | None = None, board: Board | None = None) -> None:
+        self.setup, self.clock, self.board = setup, clock or SiteClock(), board or Board()
+        self.listing = setup.folder.read_listing()
+        self.building = building = Building(setup.folder, setup.wiring.sensors, setup.roles, self.board)
+        self.keeper = Keeper(setup.folder, building, self.listing)
+        self._step_s, self._dead_letters = 0.0, Counter[str]()
+        self._obeyed: set[Path] = set()
+        self._take_up_settings()
+        self.keeper.save_due()
+        self.clock.not_before(building.minute * 60 + 30)
+        self._relist()
+        self.mqtt_side = MqttSide(setup.wiring, setup.mqtt, self, self.clock)
+        self._first_minute = self.mqtt_side.gateway.minute
+        self._publish([room.roster for room in building.rooms.values() if room.roster])
+        self.look()
+
+    def _take_up_settings(self) -> None:
+        folder, wanted, rooms = self.setup.folder, self.setup.roles, self.building.rooms
+        shape, allowed = Shape.under(wanted.recipe), folder.allowed_shape()
+        misfits = {
+            name: reason
+            for name, room in rooms.items()
+            if (reason := misfit(f"the state in {folder.path}", room.settings.recipe, wanted.recipe))
+            and (room.worker.rooms or room.warm["worker"])
+        }
+        if misfits and not (allowed and allowed.flags == shape.flags):
+            relearn = shlex.join(["corrfl", "relearn", "--state", str(folder.path), *shape.flags])
+            raise InputError(
+                f"{min(misfits.values())} Use that, or start learning afresh, which keeps all other data: "
+                f"run `{relearn}`, and start this again."
+            )
+        for name, room in rooms.items():
+            if name in misfits:
+                log.warning("The devices of %s start learning afresh", name)
+            # With a new checkpoint, so that no replay spans two settings.
+            if room.settings != wanted:
+                room.take_up(wanted, afresh=name in misfits)
+                self.keeper.due.add(name)
+            if self.setup.warm and room.start_from(self.setup.warm):
+                self.keeper.due.add(name)
+            elif self.setup.warm and name not in self.building.covered:
+                log.warning("%s starts cold: --warm-start has no room of that name", name)
+
+    def _relist(self) -> None:
+        """A room that is off the list is just not loaded, so a slip of the pen costs nothing."""
+        orders = self.listing.relist(self.setup.wiring.sensors, 0)
+        for order in orders:
+            log.warning(
+                "%s is no longer listed, so it retires", ": ".join(filter(None, (order.room, order.node)))
+            )
+        if of_nodes := [order for order in orders if order.node]:
+            self._obey(of_nodes)
+        self.listing.retired |= {name for name, room in self.building.rooms.items() if room.is_retired}
+
+    def _obey(self, orders: Sequence[RetireOrder]) -> list[Message]:
+        entry, out = self.building.obey(orders, self.clock())
+        self.keeper.record(entry)
+        self.keeper.save_due()
+        return out
+
+    def save_listing(self) -> None:
+        self.keeper.save_listing()
+
+    def receive(self, messages: Sequence[Message]) -> None:
+        began_s, newest = time.monotonic(), self.mqtt_side.gateway.minute - 1
+        minute = next((int(m.minutes[0]) for m in messages if isinstance(m, Labels | Readings)), newest)
+        self._dead_letters["bridge"] += sum(isinstance(message, DeadLetter) for message in messages)
+        if minute == self.building.minute:
+            return  # The clock has passed several minutes in which nobody had spoken yet.
+        if minute < self.building.minute:
+            log.warning("The clock has gone back. Every room starts again, from what it has learned.")
+            self._first_minute = minute
+        entry, out = self.building.close(minute, messages, self.clock())
+        self.keeper.record(entry)
+        self._publish(out, figures=minute == newest)
+        self.keeper.save_due()
+        if minute % 1440 == 0:
+            self.keeper.forget_unlisted(self.clock())
+        self._step_s = time.monotonic() - began_s
+
+    def _publish(self, messages: Sequence[Message], figures: bool = True) -> None:
+        for message in messages:
+            if isinstance(message, Event):
+                event = message.model_dump(mode="json")
+                log.info("%s in %s", message.kind, message.room, extra={"event": event})
+            elif isinstance(message, DeadLetter):
+                log.warning("dropped in %s: %s", message.room, message.reason)
+                self._dead_letters["worker"] += 1
+            elif isinstance(message, Outlooks | RoomForecasts) and (
+                not figures or message.minutes[-1] < self._first_minute
+            ):
+                continue
+            elif (topic := topic_of(message)) in PASSED_ON:
+                # The minutes before the last fill a gap, and are past.
+                key, values = encode(message)
+                self.mqtt_side.pass_on(topic, key, values[-1])
+
+    def look(self) -> None:
+        """Carry out the orders that were left in the folder, and bring the page up to date."""
+        orders = self.setup.folder.orders()
+        if new := [order for path, order in orders.items() if path not in self._obeyed]:
+            self._publish(self._obey(new))
+            self.save_listing()
+        self._obeyed = set(orders)
+        for path in (path for path, order in orders.items() if order.room not in self.keeper.due):
+            with suppress(OSError):
+                path.unlink()
+                self._obeyed.remove(path)
+        self._report()
+
+    def _report(self) -> None:
+        now_s = self.clock()
+        for name in ("bridge", *(role.name for role in next(iter(self.building.rooms.values())).roles)):
+            report = ServiceReport(
+                service=name,
+                partition=0,
+                sent_at_s=now_s,
+                lag_records=0,
+                step_s=self._step_s,
+                delay_s=self._step_s,
+                dead_letters=self._dead_letters[name],
+            )
+            self.board.note(report, now_s)
+
+    async def run(self, lifecycle: Lifecycle) -> None:
+        async def keep_looking() -> None:
+            while not lifecycle.stopping.is_set():
+                self.look()
+                await lifecycle.sleep(LOOK_S)
+
+        await lifecycle.together(self.mqtt_side.run(lifecycle), keep_looking())
+        self.keeper.save_all()

@@ -1,0 +1,52 @@
+"""What other commands do with a site's folder, whether or not the site is running.
+
+They only read it, and leave their orders in it as files.
+"""
+
+import time
+from collections.abc import Iterable
+
+from corrfl_schemas.control import RetireOrder, Roster
+from corrfl_schemas.errors import InputError
+from corrfl_stream.roles.membership.register import Register
+from corrfl_stream.roles.worker.room import WorkerRoom
+from corrfl_stream.services.monitor.board import Board
+from corrfl_stream.services.site.building import Building
+from corrfl_stream.services.site.folder import Folder
+from corrfl_stream.services.site.room import RoleSettings
+
+ANSWER_S = 10
+
+
+def _read(folder: Folder, names: Iterable[str]) -> Building:
+    """The rooms as of the last closed minute, and with the orders that wait."""
+    # Orders first, as the site may be moving one into its journal.
+    orders = folder.orders()
+    building = Building(folder, names, RoleSettings(), Board())
+    building.obey(orders.values(), 0)
+    return building
+
+
+def worker_rooms(folder: Folder) -> list[WorkerRoom]:
+    rooms = _read(folder, folder.read_listing().nodes).rooms.values()
+    return [own for room in rooms for own in room.worker.rooms.values()]
+
+
+def order_retirement(folder: Folder, name: str, node: str | None, undo: bool) -> bool:
+    """Whether the site has carried it out."""
+    listed = folder.read_listing().nodes
+    register = Register({other: Roster(room=other, start=0, groups={}) for other in listed})
+    if name in listed:
+        room = _read(folder, [name]).rooms[name]
+        register.note(room.roster)
+        for retired, retiree in room.averager.retired.rooms.get(name, {}).items():
+            register.note(RetireOrder(room=name, node=retired or None, time=0, for_good=retiree.for_good))
+    order = register.order(name, node, undo, round(time.time() / 60))
+    try:
+        path = folder.leave_order(order)
+    except OSError as error:
+        raise InputError(f"Cannot leave the order in {folder.path}: {error.strerror}.") from None
+    deadline_s = time.monotonic() + ANSWER_S * folder.is_occupied()
+    while path.exists() and time.monotonic() < deadline_s:
+        time.sleep(0.05)
+    return not path.exists()

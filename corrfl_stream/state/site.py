@@ -1,0 +1,67 @@
+"""What a site stores in its folder, beside the roles' own parts."""
+
+import numpy as np
+
+from corrfl_schemas.control import RetireOrder
+from corrfl_schemas.liveness import Event
+from corrfl_stream.state.checkpoint import Versioned
+from corrfl_stream.state.stored import Stored
+from corrfl_stream.state.warm_start import Recipe
+
+HISTORY_ROW = np.dtype(
+    [
+        ("minute", "<i4"),
+        ("co2", "<u2"),
+        ("low", "<u2"),
+        ("high", "<u2"),
+        ("threshold", "<u2"),
+        ("risk", "<f2"),
+        ("basis", "u1"),
+        ("ventilate", "?"),
+    ]
+)
+"""A minute's outlook, for the page. `basis` is a place in `BASES`, and where it is `none` CO₂ is 0."""
+HISTORY_HEAD = b"corrfl minutes 1"
+"""As long as a row."""
+
+
+class RoomInput(Stored):
+    co2: float | None
+    """The label. NaN is a progress mark."""
+    readings: dict[str, dict[str, float]]
+    """By node and channel. A node without values gives a progress mark."""
+    orders: list[RetireOrder]
+    events: list[Event]
+
+
+class Entry(Versioned):
+    """One record of the journal."""
+
+    minute: int
+    closes: bool
+    """False for orders that came in the course of `minute`."""
+    rooms: dict[str, RoomInput]
+    turning: list[str]
+    """The rooms in which more happened than learning, so that a replay must pause here as the site did."""
+
+
+class RoomHead(Versioned):
+    """What a room's checkpoint says of itself."""
+
+    room: str
+    recipe: Recipe
+    entry: int
+    """The number of the last entry that it covers."""
+    minute: int
+    """The last that was closed."""
+    now_s: float
+
+
+class SavedListing(Versioned):
+    nodes: dict[str, list[str]]
+    retained: dict[str, list[str]]
+    retired: list[str]
+
+
+class SavedOrder(Versioned):
+    order: RetireOrder

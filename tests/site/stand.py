@@ -1,0 +1,88 @@
+"""A site with no broker: the test speaks to its gateway, moves its clocks, and keeps what it passes on."""
+
+import json
+import math
+from collections import defaultdict
+
+from corrfl_schemas import topics
+from corrfl_stream.services.bridge.mqtt_side import wiring_of
+from corrfl_stream.services.bridge.settings import Mqtt, Sensors
+from corrfl_stream.services.site.clock import SiteClock
+from corrfl_stream.services.site.folder import Folder
+from corrfl_stream.services.site.room import RoleSettings
+from corrfl_stream.services.site.site import Setup, Site
+from corrfl_stream.settings.learning import Learning
+from corrfl_stream.settings.outlook import Ventilation
+from corrfl_stream.state.warm_start import SavedState
+
+START = 29_455_200
+"""2026-01-02T00:00Z."""
+QUICK = Learning(mdf=1, cycle=16)
+LAB = "lab=lab/air,lab/desk,lab/door"
+
+
+def said(minute, rooms=("lab",)):
+    """By topic, what each room's three devices send in that minute."""
+    payloads = {}
+    for place, room in enumerate(rooms):
+        phase = minute + 7 * place
+        wave = math.sin(phase / 17) + 0.5 * math.sin(phase / 41) + 0.02 * math.sin(phase * 2.4)
+        warmth = round(21 + wave, 2)
+        payloads |= {
+            f"{room}/air": {"co2": round(800 + 190 * wave), "temperature": warmth},
+            f"{room}/desk": {"occupancy": wave > 0, "temperature": round(warmth + 0.4, 2)},
+            f"{room}/door": {"occupancy": wave > 0.5, "temperature": round(warmth - 0.3, 2)},
+        }
+    return payloads
+
+
+class Stand:
+    def __init__(self, path, minute=START, sensors=LAB, learning=QUICK, ventilation=None, warm=None):
+        self.minute, self.steady_s, self.published = minute, 0, defaultdict(list)
+        self.folder, listed = Folder(path), Sensors(sensors=sensors)
+        choices = (ventilation or Ventilation()).choices()
+        roles = RoleSettings(learning.recipe, precision=learning.precision, choices=choices)
+        self.folder.occupy()
+        try:
+            setup = Setup(self.folder, wiring_of(listed, Mqtt()), roles=roles, warm=warm)
+            self.site = Site(setup, SiteClock(lambda: self.minute * 60.0, lambda: self.steady_s))
+        except BaseException:
+            self.folder.leave()
+            raise
+        self.rooms, self.side = self.site.building.rooms, self.site.mqtt_side
+        pass_on = self.side.pass_on
+
+        def keep(topic, key, value):
+            self.published[topic].append(value)
+            pass_on(topic, key, value)
+
+        self.side.pass_on = keep
+
+    def run(self, minutes, but=()):
+        """`but` are the topics that stay silent."""
+        for _ in range(minutes):
+            for topic, payload in said(self.minute, self.rooms).items():
+                if topic not in but:
+                    self.side.gateway.hear(topic, json.dumps(payload).encode())
+            self.minute, self.steady_s = self.minute + 1, self.steady_s + 60
+            self.side.close_minutes()
+        return self
+
+    def outlooks(self, room="lab"):
+        return [o for o in map(json.loads, self.published[topics.OUTLOOK]) if o["room"] == room]
+
+    def history(self, room="lab"):
+        return self.site.building.histories[room].read(self.site.building.minute)
+
+    def learned(self):
+        """All that its rooms have learned, as bytes."""
+        return {name: dict(SavedState.of(*room.roles).parts) for name, room in self.rooms.items()}
+
+    def die(self):
+        """With nothing more written."""
+        self.folder.leave()
+        return self
+
+    def stop(self):
+        self.site.keeper.save_all()
+        return self.die()

@@ -1,0 +1,39 @@
+"""`corrfl run` itself, on a real Mosquitto, with none of the large packages."""
+
+import json
+from urllib.request import urlopen
+
+from corrfl_schemas.fields import to_iso
+from tests.building.mosquitto import Mosquitto, Peer
+from tests.live.stack import wait_for
+from tests.site.running import Running
+from tests.site.stand import LAB, START, said
+
+
+def outlooks(peer):
+    return [json.loads(message.payload) for message in peer.on("corrfl/lab/outlook")]
+
+
+def live(site, peer, minutes):
+    for _ in range(minutes):
+        stamp = to_iso(site.minute)
+        site.pass_minute(peer, said(site.minute))
+        wait_for(lambda stamp=stamp: [o for o in outlooks(peer) if o["time"] == stamp], stamp, every_s=0.01)
+
+
+def test_a_site_goes_from_its_first_reading_through_a_kill(tmp_path):
+    with Mosquitto(tmp_path) as broker, Peer(broker, "corrfl/#", "homeassistant/#") as peer:
+        with Running(tmp_path, broker, START, "--sensors", LAB) as site:
+            live(site, peer, 8)
+            assert outlooks(peer)[0]["basis"] == "measured"
+            assert peer.on("homeassistant/binary_sensor/+/ventilate/config")
+            assert peer.on("corrfl/lab/forecast")
+            assert "lab" in urlopen(site.urls["status_url"]).read().decode()
+            assert 'corrfl_co2_ppm{room="lab"}' in urlopen(site.urls["metrics_url"]).read().decode()
+            site.kill()
+        wait_for(lambda: peer.on("corrfl/status")[-1].payload == b"offline", "the will")
+        with Running(tmp_path, broker, START + 10, "--sensors", LAB) as site:
+            live(site, peer, 2)
+        assert [o["time"] for o in outlooks(peer)] == [to_iso(START + n) for n in (*range(8), 10, 11)]
+        assert len({message.payload for message in peer.on("corrfl/lab/roster")}) == 1
+    assert site.process.returncode == 0, site.log.read_text()
