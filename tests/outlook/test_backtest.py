@@ -1,8 +1,11 @@
 """A lost CO₂ sensor in a backtest: what is scored, printed and written."""
 
+import asyncio
 import csv
 import json
 import re
+import time
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,10 +17,13 @@ from corrfl_schemas.fields import to_iso
 from corrfl_schemas.liveness import DeadLetter
 from corrfl_stream.cli import summary
 from corrfl_stream.cli.app import app
+from corrfl_stream.demo import run as demo
 from corrfl_stream.offline.backtest import Backtest, backtest
 from corrfl_stream.reporting.ending import ending
-from corrfl_stream.settings.learning import Learning
+from corrfl_stream.settings.files import Files
+from corrfl_stream.settings.learning import Learning, Patience
 from corrfl_stream.settings.outlook import Ventilation
+from corrfl_stream.settings.replay import Pace, Schedule
 from tests.rooms import START, small_room
 
 ROOM = small_room(900)
@@ -128,3 +134,20 @@ def test_a_rooms_own_settings_come_before_the_general_ones():
         for c in map(choices.of, ("lab", "hall", "new"))
     ]
     assert made == [(800, 0.1, "Europe/Oslo"), (1200, 0.1, "Europe/Lisbon"), (1200, 0.1, "Europe/Oslo")]
+
+
+def test_a_demo_in_which_nothing_moves_ends_with_an_error(run, monkeypatch):
+    async def dead_letters():
+        return [DeadLetter(topic="corrfl.weights", room="lab", reason="not finite")]
+
+    stalled = demo.Demo(demo.Plan(None, [ROOM], LEARNING, Files(), Schedule(), Pace(speed="max"), Patience()))
+    stalled._supervisor, stalled._dead_letters = SimpleNamespace(stopped=set()), dead_letters
+    for report in run.combiner.rooms["lab"].reports():
+        stalled._ledger.note(report.model_copy(update={"time": START + 100}))
+    assert not asyncio.run(stalled._is_over())
+    monkeypatch.setattr(demo, "STALLED_S", 0.01)
+    time.sleep(0.02)
+    with pytest.raises(
+        InputError, match=f"(?s)did not finish: lab stopped at {to_iso(START + 100)}.*not finite"
+    ):
+        asyncio.run(stalled._is_over())
