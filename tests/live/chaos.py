@@ -33,6 +33,7 @@ CHECKED = (
     topics.LABELS,
     topics.FORECASTS,
     topics.ROOM_FORECASTS,
+    topics.OUTLOOK,
     topics.WEIGHTS,
     topics.MODELS,
     topics.EVENTS,
