@@ -44,7 +44,8 @@ class Facts:
             ],
             "outlooks": [((o["room"], o["time"]), o) for o in _json(log, "outlook")],
             "events": [
-                ((e["room"], e["kind"], e["group"], e["node"], e["time"]), None) for e in _json(log, "events")
+                ((e["room"], e["kind"], e["group"], e["node"], e["time"], e["detail"]), None)
+                for e in _json(log, "events")
             ],
         }
         self.counts = {what: Counter(name for name, _ in pairs) for what, pairs in outputs.items()}
@@ -107,7 +108,9 @@ def live_problems(log, healthy, outlooks_due):
                 found.append(f"{event['kind']} came twice running in {event['room']}")
             silent[event["room"]] = event["kind"] != "room_back"
             # Within a minute a room may fall silent, come back and fall silent again.
-            del facts.counts["events"][event["room"], event["kind"], None, None, event["time"]]
+            del facts.counts["events"][
+                event["room"], event["kind"], None, None, event["time"], event["detail"]
+            ]
     for what, counts in facts.counts.items():
         if doubled := [item for item, count in counts.items() if count > 1]:
             found.append(f"{len(doubled)} {what} doubled, such as {doubled[0]}")

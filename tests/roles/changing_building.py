@@ -85,13 +85,13 @@ class ChangingBuilding(Building):
         return self
 
     def healthy_minutes(self, room):
-        """From each reading of a sensor that has sent four, the last three evenly, until its next is due."""
+        """From a reading of a sensor that has sent four, the last three evenly, to a next that is on time."""
         healthy = set()
         for _, own in groupby(self.sent[room], key=lambda reading: reading[1]):
             sent = [minute for minute, _ in own]
             for first, second, third, following in zip(sent[1:], sent[2:], sent[3:], sent[4:], strict=False):
-                if third - second == second - first:
-                    healthy |= set(range(third, min(following, 2 * third - second, sent[-1] + 1 - UNDUE_MIN)))
+                if following - third <= third - second == second - first:
+                    healthy |= set(range(third, min(following, sent[-1] + 1 - UNDUE_MIN)))
         return {START + minute for minute in healthy}
 
 
