@@ -23,7 +23,7 @@ GUESSES = ("hold", "usual", "linear", "root")
 STATUS = ("review at", "fitted", "known", "sensor share", "interval", "smooth ppm", "floor ppm", "read at")
 
 
-class LearnedEstimator(Stored, twin=estimator.Learned):
+class LearnedEstimator(Stored, twin=estimator.LearnedEstimator):
     """`sums` holds the lower triangles, row by row, of the products of the inputs and the target."""
 
     totals: Annotated[Array, Layout("float64", ("minutes learned", "ppm a minute"))]
@@ -36,7 +36,7 @@ class LearnedEstimator(Stored, twin=estimator.Learned):
     misses_ppm: Annotated[Array, Layout("float64", CASES, 24)]
 
 
-class EstimatorFlight(Stored, twin=estimator.Flight):
+class EstimatorInFlight(Stored, twin=estimator.EstimatorInFlight):
     status: Annotated[Array, Layout("float64", STATUS)]
     gaps: Annotated[Array, Layout("float64", 6)]
     traces: Annotated[Array, Layout("float64", CUES, ("integral", "weight"), ("5", "20", "60", "180"))]
@@ -54,7 +54,7 @@ class EstimatorFlight(Stored, twin=estimator.Flight):
 
 class Estimator(Stored, twin=estimator.Estimator):
     learned: LearnedEstimator
-    flight: EstimatorFlight
+    flight: EstimatorInFlight
 
 
 class WeekClock(Stored, twin=learned.WeekClock):
@@ -65,7 +65,7 @@ class WeekClock(Stored, twin=learned.WeekClock):
 
 class LearnedOutlook(Stored, twin=learned.LearnedOutlook):
     estimator: LearnedEstimator
-    warner: warning.Learned | None
+    warner: warning.LearnedWarner | None
     clock: WeekClock
 
 
@@ -90,7 +90,7 @@ class NodeInput(Stored, twin=arrivals.NodeInput):
     last_values: dict[str, float]
 
 
-class Pace(Stored, twin=pace.Pace):
+class ClockFollower(Stored, twin=pace.ClockFollower):
     behind_min: int
     since_s: float
 
@@ -104,7 +104,7 @@ class OutlookRoom(Stored, twin=room.OutlookRoom):
     watch: SensorWatch
     labels: Arrivals
     devices: dict[str, NodeInput]
-    pace: Pace
+    pace: ClockFollower
     opened_s: float | None
     last_input: int
     latest: Outlook | None

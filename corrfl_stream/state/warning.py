@@ -11,7 +11,7 @@ SAMPLE = "27 and 8 inputs, 4 changes, 4 spreads, minute of the week, step and ex
 TIMETABLE = ("rise", "share", "peak", "level", "weight of rise", "weight of share", "weight of the others")
 
 
-class Learned(Stored, twin=warner.Learned):
+class LearnedWarner(Stored, twin=warner.LearnedWarner):
     """A regression has the rows of its inputs' covariance, then a row of weights for each output."""
 
     change: Annotated[Array, Layout("float64", 27 + 4, 27)]
@@ -27,7 +27,7 @@ class Switch(Stored, twin=policy.Switch):
     since: int
 
 
-class Flight(Stored, twin=warner.Flight):
+class WarnerInFlight(Stored, twin=warner.WarnerInFlight):
     readings: Annotated[Array, Layout("float64", COURSE)]
     estimates: Annotated[Array, Layout("float64", COURSE)]
     samples: Annotated[Array, Layout("float64", 13, SAMPLE)]
@@ -36,5 +36,5 @@ class Flight(Stored, twin=warner.Flight):
 
 
 class Warner(Stored, twin=warner.Warner):
-    learned: Learned
-    flight: Flight
+    learned: LearnedWarner
+    flight: WarnerInFlight

@@ -18,7 +18,7 @@ class LearnedGroup(Stored, twin=learned.LearnedGroup):
     learners: dict[str, NodeLearner]
 
 
-class Learned(Stored, twin=learned.Learned):
+class LearnedNodes(Stored, twin=learned.LearnedNodes):
     groups: list[LearnedGroup]
     spares: list[LearnedGroup]
 
@@ -92,7 +92,7 @@ class GroupWorker(Stored, twin=group.GroupWorker, not_stored=("recipe",)):
 
 
 class WorkerRoom(Stored, twin=room.WorkerRoom, not_stored=("recipe",)):
-    learned: Learned
+    learned: LearnedNodes
     roster: Roster
     only: str | None
     groups: dict[str, GroupWorker]
@@ -140,4 +140,4 @@ class Discoveries(Stored):
         return renamed(old, strangers="discoveries")
 
 
-FORMAT = RoleFormat(WorkerCommon, WorkerRoom, Learned, room.WorkerRoom.current_models, Discoveries)
+FORMAT = RoleFormat(WorkerCommon, WorkerRoom, LearnedNodes, room.WorkerRoom.current_models, Discoveries)

@@ -18,7 +18,7 @@ UNPACK_BY_HAND = "Unpack the download by hand, and give that folder as DATA."
 TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 
 
-class Progress(Protocol):
+class DownloadBar(Protocol):
     """One download's progress bar, as pooch drives it. The counts are bytes."""
 
     total: int
@@ -37,7 +37,7 @@ def fetched() -> Path | None:
     return _home() if _home().is_dir() else None
 
 
-def fetch(progress: Callable[[str], Progress]) -> Path:
+def fetch(progress: Callable[[str], DownloadBar]) -> Path:
     """Download the record's files, check their checksums and unpack them. `progress` gets each one's name."""
     if home := fetched():
         return home
@@ -63,7 +63,7 @@ def fetch(progress: Callable[[str], Progress]) -> Path:
     return home
 
 
-def _download(folder: Path, progress: Callable[[str], Progress]) -> list[Path]:
+def _download(folder: Path, progress: Callable[[str], DownloadBar]) -> list[Path]:
     import pooch
     import requests
 

@@ -11,7 +11,7 @@ Minutely = tuple[NDArray[np.int64], NDArray[np.float64]]
 """One channel's (n,) minutes, strictly rising, and its (n,) values."""
 
 
-class Readings(NamedTuple):
+class Samples(NamedTuple):
     """One channel, in the order of time."""
 
     seconds: NDArray[np.int64]
@@ -19,10 +19,10 @@ class Readings(NamedTuple):
     """NaN where there is no reading."""
 
     @property
-    def taken(self) -> "Readings":
+    def taken(self) -> "Samples":
         """Without the rows that have no reading."""
         taken = ~np.isnan(self.values)
-        return Readings(self.seconds[taken], self.values[taken])
+        return Samples(self.seconds[taken], self.values[taken])
 
 
 def nearest_minute(seconds: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -35,7 +35,7 @@ def usual_interval_min(minutes: NDArray[np.int64]) -> int:
     return int(shorter.searchsorted(shorter[-1] / 2)) if len(shorter) else 1
 
 
-def first_of_each_minute(readings: Readings) -> Minutely:
+def first_of_each_minute(readings: Samples) -> Minutely:
     seconds, values = readings.taken
     minutes = nearest_minute(seconds)
     first = np.diff(minutes, prepend=minutes[:1] - 1) > 0
@@ -59,4 +59,4 @@ def join_channels(name: str, channels: dict[str, Minutely]) -> Series:
 
 def to_series(name: str, seconds: NDArray[np.int64], channels: dict[str, NDArray[np.float64]]) -> Series:
     """A node whose channels share their (n,) sorted stamps."""
-    return join_channels(name, {c: first_of_each_minute(Readings(seconds, v)) for c, v in channels.items()})
+    return join_channels(name, {c: first_of_each_minute(Samples(seconds, v)) for c, v in channels.items()})

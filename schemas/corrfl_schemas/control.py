@@ -28,7 +28,7 @@ class Group(Part):
         return max(self.nodes.values())
 
 
-class Listing(NamedTuple):
+class ListedNode(NamedTuple):
     """What a roster says of one node."""
 
     channels: tuple[str, ...]
@@ -72,8 +72,8 @@ class Roster(Versioned):
     def group_of(self, node: str) -> str | None:
         return next((name for name, group in self.groups.items() if node in group.nodes), None)
 
-    def listing(self, node: str) -> Listing:
-        return next(Listing(g.channels, g.nodes[node]) for g in self.groups.values() if node in g.nodes)
+    def listing(self, node: str) -> ListedNode:
+        return next(ListedNode(g.channels, g.nodes[node]) for g in self.groups.values() if node in g.nodes)
 
     def worker_of(self, group: str) -> str:
         return self.groups[group].worker or group

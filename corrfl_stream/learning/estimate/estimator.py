@@ -25,7 +25,7 @@ FIRST_STEP_PPM = 10.0
 
 
 @dataclass
-class Learned:
+class LearnedEstimator:
     """It names no minute and no device, so it can start a room at any other time."""
 
     totals: Floats = field(default_factory=lambda: np.array([0, FIRST_STEP_PPM]))
@@ -38,14 +38,14 @@ class Learned:
     misses: Floats = field(default_factory=lambda: np.zeros((CASES, LAGS, 2, BINS)))
     misses_ppm: Floats = field(default_factory=lambda: np.zeros((CASES, BINS)))
 
-    def without_week(self) -> "Learned":
+    def without_week(self) -> "LearnedEstimator":
         """For clocks that cannot be matched with those it learned by. The rehearsals rested on the week."""
         sums = regression.without_times(self.sums)
-        return replace(Learned(), totals=self.totals, sums=sums, ranges=self.ranges, lows=self.lows)
+        return replace(LearnedEstimator(), totals=self.totals, sums=sums, ranges=self.ranges, lows=self.lows)
 
 
 @dataclass
-class Flight:
+class EstimatorInFlight:
     status: Floats
     gaps: Floats = field(default_factory=lambda: np.zeros(6))
     """The minutes between the last readings."""
@@ -76,14 +76,14 @@ class Estimates(NamedTuple):
 
 @dataclass
 class Estimator:
-    learned: Learned
-    flight: Flight
+    learned: LearnedEstimator
+    flight: EstimatorInFlight
 
     @classmethod
-    def start(cls, learned: Learned | None = None) -> "Estimator":
-        learned = learned or Learned()
+    def start(cls, learned: LearnedEstimator | None = None) -> "Estimator":
+        learned = learned or LearnedEstimator()
         learned_min = float(learned.totals[LEARNED_MIN])
-        flight = Flight(np.zeros(8), reviewed_min=learned_min)
+        flight = EstimatorInFlight(np.zeros(8), reviewed_min=learned_min)
         flight.status[[FITTED_CUES, kernel.INTERVAL_MIN]] = -1, kernel.FIRST_INTERVAL_MIN
         flight.status[kernel.FLOOR_PPM] = week.floor_ppm(learned.lows, learned_min)
         flight.status[kernel.READ_AT] = flight.anchors[:, kernel.AT] = -np.inf

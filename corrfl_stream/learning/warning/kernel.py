@@ -42,7 +42,7 @@ SAMPLES = AHEAD_MIN[-1] // STEP_MIN + 1
 NEVER = -(2**40)
 
 Model = tuple[Floats, Floats, Floats, Floats, Weights, Floats]
-"""The arrays of `Learned`, in its order."""
+"""The arrays of `LearnedWarner`, in its order."""
 
 
 @compiled

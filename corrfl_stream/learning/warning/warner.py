@@ -44,7 +44,7 @@ class Warnings:
 
 
 @dataclass
-class Learned:
+class LearnedWarner:
     """It holds no time but that of the week, so it can go from a backtest to a live room."""
 
     change: Floats
@@ -58,7 +58,7 @@ class Learned:
     """(1,) the CO₂ of the empty room, in ppm."""
 
     @classmethod
-    def start(cls) -> "Learned":
+    def start(cls) -> "LearnedWarner":
         return cls(
             regression.start(inputs.first_change_weights(), kernel.CHANGE_VARIANCE),
             regression.start(inputs.first_spread_weights(), kernel.SPREAD_VARIANCE),
@@ -70,7 +70,7 @@ class Learned:
 
 
 @dataclass
-class Flight:
+class WarnerInFlight:
     readings: Floats = field(default_factory=course.start)
     estimates: Floats = field(default_factory=course.start)
     """The course of each."""
@@ -82,12 +82,12 @@ class Flight:
 
 @dataclass
 class Warner:
-    learned: Learned
-    flight: Flight
+    learned: LearnedWarner
+    flight: WarnerInFlight
 
     @classmethod
-    def start(cls, learned: Learned | None = None) -> "Warner":
-        return cls(learned or Learned.start(), Flight())
+    def start(cls, learned: LearnedWarner | None = None) -> "Warner":
+        return cls(learned or LearnedWarner.start(), WarnerInFlight())
 
     def advance(self, present: Present, policy: Policy) -> Warnings:
         """Minutes that are skipped between two calls count as unknown."""

@@ -17,7 +17,7 @@ LEAST_DAYS = 3
 
 
 @dataclass(frozen=True)
-class SensorLoss:
+class DaysWithoutSensor:
     days: list[pd.DataFrame]
     """By minute: the withheld `truth` or NaN, `estimate`, `low`, `high`, `hold` and `ventilate`."""
     estimate_ppm: float
@@ -31,7 +31,7 @@ class SensorLoss:
     """The share of them at which `ventilate` was on, and at which `hold` was over the threshold too."""
 
 
-def lose_sensor(room: Room, ventilation: Ventilation, threshold_ppm: float) -> SensorLoss | None:
+def lose_sensor(room: Room, ventilation: Ventilation, threshold_ppm: float) -> DaysWithoutSensor | None:
     """None where there is too little data to try it."""
     if len(room.labels.minutes) * room.labels.interval_min < LEAST_DAYS * 1440:
         return None
@@ -40,7 +40,7 @@ def lose_sensor(room: Room, ventilation: Ventilation, threshold_ppm: float) -> S
     if scored.empty:
         return None
     high = scored[scored["truth"] >= threshold_ppm]
-    return SensorLoss(
+    return DaysWithoutSensor(
         days,
         float((scored["estimate"] - scored["truth"]).abs().mean()),
         float((scored["hold"] - scored["truth"]).abs().mean()),

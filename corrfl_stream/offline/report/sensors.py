@@ -31,7 +31,7 @@ class Stuck:
 
 
 @dataclass(frozen=True)
-class Sensors:
+class SensorFacts:
     followed: str
     others: list[OtherSensor]
     """The highest first."""
@@ -50,7 +50,7 @@ class Sensors:
         return bool(self.late_min or self.early_min or self.silences or self.stuck)
 
 
-def sensors_of(room: Room) -> Sensors:
+def sensors_of(room: Room) -> SensorFacts:
     labels = room.labels
     sensors = {node.name: _plausible(node) for node in room.nodes if "co2" in node.channels}
     sensors = {name: sensor for name, sensor in sensors.items() if len(sensor.minutes)}
@@ -63,7 +63,7 @@ def sensors_of(room: Room) -> Sensors:
     heard = np.unique(np.concatenate([sensor.minutes for sensor in (labels, *sensors.values())]))
     long_min = max(LONG_SILENCE_MIN, 3 * labels.interval_min)
     late_min, early_min = heard[0] - room.start, room.end - 1 - heard[-1]
-    return Sensors(
+    return SensorFacts(
         labels.name,
         sorted(others, key=lambda other: -other.peak_ppm),
         first,

@@ -20,8 +20,8 @@ from corrfl_stream.offline.report import uplink_loss
 from corrfl_stream.offline.report.accuracy import Accuracy, accuracies, readings_at
 from corrfl_stream.offline.report.contest import LEAST_CROSSINGS, Contest, hold_contest, measured_ppm
 from corrfl_stream.offline.report.crossings import Crossings
-from corrfl_stream.offline.report.sensor_loss import SensorLoss, lose_sensor
-from corrfl_stream.offline.report.sensors import Sensors, sensors_of
+from corrfl_stream.offline.report.sensor_loss import DaysWithoutSensor, lose_sensor
+from corrfl_stream.offline.report.sensors import SensorFacts, sensors_of
 from corrfl_stream.offline.report.uplink_loss import UplinkLoss
 from corrfl_stream.settings.learning import Learning
 from corrfl_stream.settings.outlook import Ventilation
@@ -48,7 +48,7 @@ class Study:
     room: Room
     zone: str | None
     policy: Policy
-    sensors: Sensors
+    sensors: SensorFacts
     co2: Floats
     """By the minute from the room's start; NaN where it was not measured."""
     contest: Contest
@@ -57,7 +57,7 @@ class Study:
     """Whether it has a section of its own, and so the figures below."""
     room_forecast: tuple[float, float] | None = None
     """Its error at the horizon, and that of the last value."""
-    sensor_loss: SensorLoss | None = None
+    sensor_loss: DaysWithoutSensor | None = None
     uplink_losses: list[UplinkLoss] = field(default_factory=list)
     """The one that costs the room forecast most comes first."""
 

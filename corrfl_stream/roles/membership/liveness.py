@@ -53,7 +53,7 @@ TRANSITIONS: dict[tuple[State, Condition], tuple[State, EventKind | None]] = {
 }
 
 
-class Change(NamedTuple):
+class Transition(NamedTuple):
     kind: EventKind
     group: str | None
     since: int
@@ -115,26 +115,26 @@ class Liveness:
     def deadlines(self) -> list[int]:
         return [group.excused_until for group in self.groups.values() if group.excused_until is not None]
 
-    def settle(self, minute: int) -> list[Change]:
+    def settle(self, minute: int) -> list[Transition]:
         """Call when everything that happened at this minute has been noted."""
         up_since = min((group.since for group in self.groups.values() if group.up), default=None)
         changes = []
         for name, group in self.groups.items():
             was = group.state
             if kind := group.move(group.condition(minute, room_up=up_since is not None)):
-                changes.append(Change(kind, name, group.since))
+                changes.append(Transition(kind, name, group.since))
             if group.state != State.EXCUSED:
                 group.excused_until = None
             elif was != State.EXCUSED:
                 group.excused_until = minute + SILENT_INTERVALS * group.interval_min
         return self._settle_room(up_since) + sorted(changes, key=lambda change: change.kind != "group_back")
 
-    def _settle_room(self, up_since: int | None) -> list[Change]:
+    def _settle_room(self, up_since: int | None) -> list[Transition]:
         silent_since = [group.since for group in self.groups.values() if group.state == State.SILENT]
         if silent_since and not self.silent:
             self.silent = True
-            return [Change("room_silent", None, max(self.changed_at, *silent_since))]
+            return [Transition("room_silent", None, max(self.changed_at, *silent_since))]
         if up_since is not None and self.silent:
             self.silent, self.changed_at = False, up_since
-            return [Change("room_back", None, up_since)]
+            return [Transition("room_back", None, up_since)]
         return []

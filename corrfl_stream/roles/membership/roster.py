@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from corrfl_schemas import topics
-from corrfl_schemas.control import Group, Listing, Roster
+from corrfl_schemas.control import Group, ListedNode, Roster
 from corrfl_schemas.groups import name_groups
 from corrfl_schemas.limits import MAX_GROUPS, MAX_NODES
 from corrfl_schemas.liveness import DeadLetter, Event, Newcomer, Sighting
@@ -25,10 +25,10 @@ def revise(known: Roster | None, sighting: Sighting, out: list[Message]) -> Rost
 
 def _placed(
     roster: Roster, sighted: Mapping[str, Newcomer], gone: Collection[str], out: list[Message]
-) -> dict[str, Listing]:
+) -> dict[str, ListedNode]:
     listings = {node: roster.listing(node) for node in roster.channels_by_node if node not in gone}
     for node, seen in sorted(sighted.items()):
-        tried = listings | {node: Listing(tuple(sorted(seen.channels)), seen.interval_min)}
+        tried = listings | {node: ListedNode(tuple(sorted(seen.channels)), seen.interval_min)}
         if len(tried) <= MAX_NODES and len({listing.channels for listing in tried.values()}) <= MAX_GROUPS:
             listings = tried
         elif node in listings:
@@ -37,7 +37,7 @@ def _placed(
     return listings
 
 
-def _grouped(roster: Roster, listings: Mapping[str, Listing]) -> dict[str, Group]:
+def _grouped(roster: Roster, listings: Mapping[str, ListedNode]) -> dict[str, Group]:
     named = {group.channels: name for name, group in roster.groups.items()}
     groups = {}
     for channels, name in name_groups(

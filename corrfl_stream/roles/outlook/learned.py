@@ -34,13 +34,15 @@ class WeekClock:
 
 @dataclass
 class LearnedOutlook:
-    estimator: estimator.Learned
-    warner: warner.Learned | None
+    estimator: estimator.LearnedEstimator
+    warner: warner.LearnedWarner | None
     clock: WeekClock
 
     @classmethod
     def nothing(cls, choices: RoomChoices) -> "LearnedOutlook":
-        return cls(estimator.Learned(), None, WeekClock(choices.zone or "UTC", 0, choices.zone_assumed))
+        return cls(
+            estimator.LearnedEstimator(), None, WeekClock(choices.zone or "UTC", 0, choices.zone_assumed)
+        )
 
     def for_room(self, choices: RoomChoices, replayed: bool) -> "LearnedOutlook":
         """A copy to start a room from. A week that has no place on its clock is left out, not shifted."""

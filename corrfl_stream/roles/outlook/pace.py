@@ -11,7 +11,7 @@ FILL_MIN = 60
 
 
 @dataclass
-class Pace:
+class ClockFollower:
     behind_min: int = 0
     since_s: float = 0
     """When the inputs last gained on the clock."""

@@ -20,7 +20,7 @@ from corrfl_stream.roles.core.watermarks import LABELS, Input, Watermarks
 from corrfl_stream.roles.outlook.arrivals import LATE_MIN, Arrivals, NodeInput, in_channels
 from corrfl_stream.roles.outlook.choices import RoomChoices
 from corrfl_stream.roles.outlook.learned import LearnedOutlook, WeekClock
-from corrfl_stream.roles.outlook.pace import Pace, next_run
+from corrfl_stream.roles.outlook.pace import ClockFollower, next_run
 from corrfl_stream.roles.outlook.sensors import SensorWatch
 
 OPENING_S = 3.0
@@ -42,7 +42,7 @@ class OutlookRoom:
     watch: SensorWatch = field(default_factory=SensorWatch)
     labels: Arrivals = field(default_factory=lambda: Arrivals(Inbox.empty(1)))
     devices: dict[str, NodeInput] = field(default_factory=dict)
-    pace: Pace = field(default_factory=Pace)
+    pace: ClockFollower = field(default_factory=ClockFollower)
     opened_s: float | None = None
     """When it was first heard. None once it has begun to close minutes."""
     last_input: int = 0

@@ -22,7 +22,7 @@ class LearnedGroup:
 
 
 @dataclass
-class Learned:
+class LearnedNodes:
     groups: list[LearnedGroup] = field(default_factory=list)
     """Those that run."""
     spares: list[LearnedGroup] = field(default_factory=list)

@@ -16,7 +16,7 @@ from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.core.timing import Moment, Timeouts
 from corrfl_stream.roles.membership.discovery import Discovery
 from corrfl_stream.roles.membership.sender import measured
-from corrfl_stream.roles.worker.learned import Learned
+from corrfl_stream.roles.worker.learned import LearnedNodes
 from corrfl_stream.roles.worker.room import WorkerRoom
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ class Worker(Role[WorkerRoom]):
         super().__init__(f"worker-{group}" if group else "worker", recipe, timeouts, precision)
         self.group = group
         self.discoveries: dict[str, Discovery] = {}
-        self.warm: Mapping[str, Learned] = {}
+        self.warm: Mapping[str, LearnedNodes] = {}
         """By room, what to start from."""
 
     def wants(self, topic: str, key: bytes | None) -> bool:
@@ -40,8 +40,8 @@ class Worker(Role[WorkerRoom]):
         return not roster or group not in roster.groups or roster.worker_of(group) == self.group
 
     def _open(self, roster: Roster) -> WorkerRoom:
-        saved = self.warm.get(roster.room) or Learned()
-        learned = Learned(spares=saved.groups + saved.spares)
+        saved = self.warm.get(roster.room) or LearnedNodes()
+        learned = LearnedNodes(spares=saved.groups + saved.spares)
         for name, group in roster.groups.items() if self.warm else ():
             if self.group in (None, name) and not learned.spare(group.channels):
                 has = (

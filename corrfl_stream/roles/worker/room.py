@@ -11,7 +11,7 @@ from corrfl_stream.roles.core.timing import Moment
 from corrfl_stream.roles.membership.census import Census
 from corrfl_stream.roles.membership.timekeeper import Timekeeper
 from corrfl_stream.roles.worker.group import GroupWorker, Leaver
-from corrfl_stream.roles.worker.learned import Learned, LearnedGroup
+from corrfl_stream.roles.worker.learned import LearnedGroup, LearnedNodes
 
 
 @dataclass
@@ -19,7 +19,7 @@ class WorkerRoom:
     recipe: Recipe
     roster: Roster
     only: str | None
-    learned: Learned = field(default_factory=Learned)
+    learned: LearnedNodes = field(default_factory=LearnedNodes)
     groups: dict[str, GroupWorker] = field(default_factory=dict)
     census: Census = field(default_factory=Census)
     timekeeper: Timekeeper = field(default_factory=Timekeeper)
@@ -107,8 +107,10 @@ class WorkerRoom:
             out += self.timekeeper.note(block, group.watermarks.frontier, had, moment.now_s)
         self.census.note(block, moment.now_s)
 
-    def current_models(self) -> Learned:
-        return Learned([self._models_of(learned) for learned in self.learned.groups], self.learned.spares)
+    def current_models(self) -> LearnedNodes:
+        return LearnedNodes(
+            [self._models_of(learned) for learned in self.learned.groups], self.learned.spares
+        )
 
     def _models_of(self, learned: LearnedGroup) -> LearnedGroup:
         """Each node's own, or while its group is missing the rebuilt one."""

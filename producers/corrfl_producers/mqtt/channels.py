@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from corrfl_producers.mqtt.payloads import read_number
-from corrfl_producers.mqtt.source import Source, best_sources
+from corrfl_producers.mqtt.source import DeviceValue, best_sources
 from corrfl_producers.vocabulary.exclusions import HEAD_COUNT
 from corrfl_producers.vocabulary.headings import Heading, given_values
 from corrfl_schemas.limits import MAX_CHANNELS
@@ -21,8 +21,8 @@ RENAMED_MIN = 1440
 
 @dataclass
 class Channels:
-    sources: dict[str, Source] = field(default_factory=dict)
-    chosen: dict[str, Source] = field(default_factory=dict)
+    sources: dict[str, DeviceValue] = field(default_factory=dict)
+    chosen: dict[str, DeviceValue] = field(default_factory=dict)
     """By channel, as of the last `choose`."""
     left_out: dict[str, str] = field(default_factory=dict)
     """By name, why it is no channel."""
@@ -44,7 +44,7 @@ class Channels:
 
     def admit(
         self, name: str, raw: Any, heading: Heading, wished: bool, in_json: bool
-    ) -> tuple[Source, float] | None:
+    ) -> tuple[DeviceValue, float] | None:
         """The source that a value belongs to, and its number. None if it is left out or refused."""
         if heading.left_out:
             self.leave_out(name, heading.left_out)
@@ -65,10 +65,10 @@ class Channels:
             self.leave_out(name, HEAD_COUNT)
             return None
         if not source or source.heading != heading:
-            source = self._open(Source(name, heading, wished, in_json), number)
+            source = self._open(DeviceValue(name, heading, wished, in_json), number)
         return (source, number) if source else None
 
-    def _open(self, source: Source, number: float) -> Source | None:
+    def _open(self, source: DeviceValue, number: float) -> DeviceValue | None:
         sources = self.sources | {source.name: source}
         if math.isnan(number):
             self.leave_out(source.name, "it has had no value yet")
@@ -81,7 +81,7 @@ class Channels:
         return None
 
     def choose(self, minute: int) -> None:
-        rivals: dict[str, list[Source]] = {}
+        rivals: dict[str, list[DeviceValue]] = {}
         for source in self.sources.values():
             rivals.setdefault(source.heading.channel, []).append(source)
         before, self.chosen = self.chosen, {}
@@ -91,14 +91,14 @@ class Channels:
                 if channel in before and before[channel].name != best.name:
                     self.note_change(f"its {channel} is {best.name}, no longer {before[channel].name}")
 
-    def _still_used(self, rivals: list[Source]) -> list[Source]:
+    def _still_used(self, rivals: list[DeviceValue]) -> list[DeviceValue]:
         newest = max(source.freshness.came_at for source in rivals)
         for source in rivals:
             if not source.wished and source.freshness.came_at < newest - RENAMED_MIN:
                 del self.sources[source.name]
         return [source for source in rivals if source.name in self.sources]
 
-    def _best(self, channel: str, rivals: list[Source], minute: int) -> Source | None:
+    def _best(self, channel: str, rivals: list[DeviceValue], minute: int) -> DeviceValue | None:
         best, *equals = best_sources(rivals)
         if equals:
             others = ", ".join(f'"{source.name}" = ""' for source in equals[:3])

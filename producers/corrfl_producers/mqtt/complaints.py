@@ -3,7 +3,7 @@
 from corrfl_producers.mqtt.device import Device
 from corrfl_producers.mqtt.documents import UNDECODED
 from corrfl_producers.mqtt.room import RoomDevices
-from corrfl_producers.mqtt.source import Source
+from corrfl_producers.mqtt.source import DeviceValue
 from corrfl_producers.trust.sensor import NEVER, PLAUSIBLE_PPM
 from corrfl_producers.vocabulary.exclusions import UNKNOWN
 from corrfl_producers.vocabulary.headings import read_heading
@@ -60,7 +60,7 @@ def _is_plausible(ppm: float) -> bool:
     return not (ppm < PLAUSIBLE_PPM[0] or ppm > PLAUSIBLE_PPM[1])
 
 
-def _is_second_sensor(device: Device, name: str, used: Source) -> bool:
+def _is_second_sensor(device: Device, name: str, used: DeviceValue) -> bool:
     if not (rival := device.channels.sources.get(name)):
         return device.channels.left_out[name] == UNKNOWN and "." not in name and read_heading(name).is_known
     return (

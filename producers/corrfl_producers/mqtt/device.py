@@ -9,8 +9,8 @@ from corrfl_producers.mqtt.freshness import Arrival
 from corrfl_producers.mqtt.holds import Holds
 from corrfl_producers.mqtt.naming import Naming, dotted
 from corrfl_producers.mqtt.payloads import Statement
-from corrfl_producers.mqtt.source import Source
-from corrfl_producers.mqtt.topics import Subject, node_name
+from corrfl_producers.mqtt.source import DeviceValue
+from corrfl_producers.mqtt.topics import TopicKind, node_name
 from corrfl_producers.trust.sensor import NEVER
 from corrfl_schemas.limits import MAX_NUMBER
 
@@ -41,10 +41,12 @@ class Device:
             if statement.online and not (arrival.retained and self.online):
                 self.heard_at = arrival.minute
             self.online = statement.online
-        in_json = statement.subject is Subject.STATE
+        in_json = statement.subject is TopicKind.STATE
         prompted = in_json and arrival.repeating and self._tells_a_change(statement, arrival.minute)
         for name, value in _named(statement.values):
-            heading, wished = naming.heading(self.node, value, free_names=statement.subject is Subject.ENTITY)
+            heading, wished = naming.heading(
+                self.node, value, free_names=statement.subject is TopicKind.ENTITY
+            )
             if admitted := self.channels.admit(name, value.raw, heading, wished, in_json):
                 self._take(*admitted, value, arrival, prompted)
 
@@ -55,7 +57,9 @@ class Device:
             self._state, self._state_since = state, minute
         return self._state_since == minute
 
-    def _take(self, source: Source, number: float, value: Value, arrival: Arrival, prompted: bool) -> None:
+    def _take(
+        self, source: DeviceValue, number: float, value: Value, arrival: Arrival, prompted: bool
+    ) -> None:
         """A message that another value's change `prompted` says nothing new of one that is as before."""
         minute, changed, unit = arrival.minute, source.differs(number), source.units.unit
         if source.freshness.is_old(arrival, value.stamp_s, changed):
@@ -75,7 +79,7 @@ class Device:
         if unit and unit != source.units.unit:
             self.channels.note_change(f"{source.name} is in {source.units.unit}, no longer in {unit}")
 
-    def _take_old(self, source: Source, number: float, value: Value, arrival: Arrival) -> None:
+    def _take_old(self, source: DeviceValue, number: float, value: Value, arrival: Arrival) -> None:
         """It is no sign of life and no label, but may stand while the device is known to be alive."""
         first = source.freshness.heard_at == NEVER
         if first or arrival.retained or arrival.cached:
@@ -102,7 +106,7 @@ class Device:
         }
 
     @property
-    def co2(self) -> Source | None:
+    def co2(self) -> DeviceValue | None:
         return self.channels.chosen.get("co2")
 
     def _is_available(self, minute: int, holds: Holds) -> bool:

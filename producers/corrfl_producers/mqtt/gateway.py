@@ -6,7 +6,7 @@ from corrfl_producers.mqtt.complaints import complaints
 from corrfl_producers.mqtt.hubs import Hubs
 from corrfl_producers.mqtt.naming import Naming
 from corrfl_producers.mqtt.payloads import read_availability, read_statement
-from corrfl_producers.mqtt.room import Member, RoomDevices
+from corrfl_producers.mqtt.room import RoomDevice, RoomDevices
 from corrfl_producers.mqtt.topics import HUB_STATE, device_topic, is_of_a_hub
 from corrfl_producers.mqtt.wiring import Wiring
 from corrfl_schemas.control import Roster
@@ -76,7 +76,7 @@ class Gateway:
             if found and not found[1].device.channels.sources:
                 found[1].device.channels.left_out["a message"] = letter.reason
 
-    def _find(self, levels: list[str]) -> tuple[RoomDevices, Member] | None:
+    def _find(self, levels: list[str]) -> tuple[RoomDevices, RoomDevice] | None:
         fewest = max(1, len(levels) - MAX_LEVELS_BELOW)
         above = ["/".join(levels[:count]) for count in range(len(levels), fewest - 1, -1)]
         for topic in above:
@@ -89,7 +89,7 @@ class Gateway:
                     return (room, member) if member else None
         return None
 
-    def _add(self, topic: str, room: RoomDevices, place: int, found: bool) -> Member | None:
+    def _add(self, topic: str, room: RoomDevices, place: int, found: bool) -> RoomDevice | None:
         try:
             return room.add(topic, place, found, self.minute)
         except ValueError as error:

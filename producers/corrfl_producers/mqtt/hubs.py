@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from corrfl_producers.mqtt.freshness import Arrival
 from corrfl_producers.mqtt.payloads import Statement
-from corrfl_producers.mqtt.topics import Subject, possible_hubs
+from corrfl_producers.mqtt.topics import TopicKind, possible_hubs
 from corrfl_producers.trust.sensor import NEVER
 
 MAX_HUBS = 1000
@@ -39,7 +39,7 @@ class Hubs:
         return hub is None or hub.online
 
     def arrival(self, device: str, statement: Statement, retained: bool, minute: int) -> Arrival:
-        if statement.subject is not Subject.STATE:
+        if statement.subject is not TopicKind.STATE:
             return Arrival(minute, retained)
         hub, starting, cached = self.of(device), False, False
         if hub and not retained and (not hub.online or minute - hub.started_at <= STARTING_MIN):

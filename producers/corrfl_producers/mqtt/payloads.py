@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from corrfl_producers.mqtt.documents import Value, read_document
-from corrfl_producers.mqtt.topics import CONTROLS, Subject, subject_of
+from corrfl_producers.mqtt.topics import CONTROLS, TopicKind, subject_of
 from corrfl_producers.vocabulary.exclusions import DIAGNOSTIC, NOT_A_SENSOR
 from corrfl_producers.vocabulary.states import ABSENT, STATES
 from corrfl_schemas.limits import MAX_NUMBER
@@ -21,7 +21,7 @@ NOT_READ = "no reading is expected on this topic; if it is a device's, list that
 
 @dataclass(frozen=True)
 class Statement:
-    subject: Subject
+    subject: TopicKind
     values: list[Value] = field(default_factory=list)
     online: bool | None = None
 
@@ -29,17 +29,17 @@ class Statement:
 def read_statement(below: Sequence[str], payload: bytes) -> Statement:
     """`below` is the topic's levels under the device's own. Raises ValueError, with the reason."""
     subject = subject_of(below)
-    if subject is Subject.COMMAND:
+    if subject is TopicKind.COMMAND:
         return Statement(subject)
-    if subject is Subject.OTHER:
+    if subject is TopicKind.OTHER:
         return Statement(
             subject, [Value(("/".join(below),), left_out=NOT_A_SENSOR if below[0] in CONTROLS else NOT_READ)]
         )
-    if subject is Subject.AVAILABILITY:
+    if subject is TopicKind.AVAILABILITY:
         return Statement(subject, online=read_availability(payload))
     if not (text := _text(payload)):
         return Statement(subject)  # This is how a retained message is deleted.
-    if subject is Subject.STATE:
+    if subject is TopicKind.STATE:
         if not text.startswith(("{", "[")):
             if below:
                 return Statement(subject, [Value(("/".join(below),), left_out=NOT_READ)])
@@ -47,7 +47,7 @@ def read_statement(below: Sequence[str], payload: bytes) -> Statement:
                 "not a JSON object; for one value a topic, list the topic above it as the device"
             )
         return Statement(subject, read_document(text))
-    name = below[0] if subject is Subject.VALUE else below[1]
+    name = below[0] if subject is TopicKind.VALUE else below[1]
     if not text.startswith("{"):
         return Statement(subject, [Value((name,), text)])
     own = [value for value in read_document(text, (name,)) if value.path == (name,)]

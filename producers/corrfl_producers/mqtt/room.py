@@ -32,7 +32,7 @@ UNTRUSTED = {
 
 
 @dataclass
-class Member:
+class RoomDevice:
     device: Device
     place: int
     """In the user's list."""
@@ -49,7 +49,7 @@ class Member:
 class RoomDevices:
     def __init__(self, name: str, wiring: Wiring) -> None:
         self.name, self.wiring = name, wiring
-        self.members: dict[str, Member] = {}
+        self.members: dict[str, RoomDevice] = {}
         """By topic, in the order in which their CO₂ is preferred."""
         self.panel = Panel()
         self.labelled = False
@@ -63,7 +63,7 @@ class RoomDevices:
             if member.device.node in before - self._enrolled:
                 member.channels = ()
 
-    def add(self, topic: str, place: int, found: bool, minute: int) -> Member:
+    def add(self, topic: str, place: int, found: bool, minute: int) -> RoomDevice:
         """Raises ValueError, with the reason."""
         device = Device(topic)
         if not 0 < len(device.node) <= MAX_NAME_CHARS or not device.node.isprintable():
@@ -80,16 +80,16 @@ class RoomDevices:
             if not (oldest := min((m for m in idle if m.found), key=_seen_at, default=None)):
                 raise ValueError(f"a room has at most {MAX_DEVICES} devices; list them instead of using *")
             self._forget(oldest, minute)
-        members = [*self.members.values(), Member(device, place, found, minute)]
+        members = [*self.members.values(), RoomDevice(device, place, found, minute)]
         members.sort(key=lambda m: (m.device.node not in self.wiring.labels, m.place, m.device.node))
         self.members = {member.device.topic: member for member in members}
         return self.members[topic]
 
-    def _is_gone(self, member: Member, minute: int) -> bool:
+    def _is_gone(self, member: RoomDevice, minute: int) -> bool:
         unheard_min = minute - member.seen_at
         return unheard_min > (0 if member.sent_at < minute - 1 else self.wiring.holds.silent_min)
 
-    def _forget(self, member: Member, minute: int) -> None:
+    def _forget(self, member: RoomDevice, minute: int) -> None:
         del self.members[member.device.topic]
         if member.channels:
             log.warning("%s: %s has long been silent, so it retires", self.name, member.device.topic)
@@ -146,13 +146,13 @@ class RoomDevices:
             log.info("%s: the labels come from %s", self.name, devices[judged.sources[0]].node)
         return judged.co2
 
-    def _note_channels(self, member: Member, channels: tuple[str, ...]) -> None:
+    def _note_channels(self, member: RoomDevice, channels: tuple[str, ...]) -> None:
         device = member.device
         if channels != member.channels:
             log.info("%s: %s is node %s, with %s", self.name, device.topic, device.node, ", ".join(channels))
         member.channels = channels
 
-    def _report(self, member: Member, minute: int) -> None:
+    def _report(self, member: RoomDevice, minute: int) -> None:
         device = member.device
         member.reported = {fault: at for fault, at in member.reported.items() if minute - at < REMIND_MIN}
         refusals = {
@@ -185,5 +185,5 @@ class RoomDevices:
                 self._forget(member, minute)
 
 
-def _seen_at(member: Member) -> int:
+def _seen_at(member: RoomDevice) -> int:
     return member.seen_at

@@ -16,7 +16,7 @@ from corrfl_producers.vocabulary.units import convert
 
 
 @dataclass
-class Source:
+class DeviceValue:
     name: str
     """Its path, as `channels` takes it."""
     heading: Heading
@@ -59,7 +59,7 @@ class Source:
         return value
 
 
-def best_sources(rivals: list[Source]) -> list[Source]:
+def best_sources(rivals: list[DeviceValue]) -> list[DeviceValue]:
     """Several mean that nothing tells which is the room's. Names for one and the same value count as one."""
     if len(rivals) == 1:
         return rivals

@@ -36,7 +36,7 @@ VENDORS = (
 _READINGS = {below for vendor in VENDORS for below in vendor.readings}
 
 
-class Subject(Enum):
+class TopicKind(Enum):
     STATE = auto()
     """JSON with any of its values."""
     VALUE = auto()
@@ -48,18 +48,18 @@ class Subject(Enum):
     OTHER = auto()
 
 
-def subject_of(below: Sequence[str]) -> Subject:
+def subject_of(below: Sequence[str]) -> TopicKind:
     """`below` is the topic's levels under the device's own."""
     if not below or "/".join(below) in _READINGS:
-        return Subject.STATE
+        return TopicKind.STATE
     match below:
         case [first, *_] if first in _COMMANDS or below[-1] in _COMMANDS:
-            return Subject.COMMAND
+            return TopicKind.COMMAND
         case [name]:
-            return Subject.AVAILABILITY if name in AVAILABILITY else Subject.VALUE
+            return TopicKind.AVAILABILITY if name in AVAILABILITY else TopicKind.VALUE
         case [component, _] | [component, _, "state"] if component in COMPONENTS:
-            return Subject.ENTITY
-    return Subject.OTHER
+            return TopicKind.ENTITY
+    return TopicKind.OTHER
 
 
 def device_topic(listed: str) -> str:

@@ -15,7 +15,7 @@ from corrfl_producers.files.meaning.owners import read_headings
 from corrfl_producers.files.meaning.series import TableSeries, find_series
 from corrfl_producers.files.meaning.tracks import FileTrack, Meaning
 from corrfl_producers.files.notes import Note, Notes, is_few
-from corrfl_producers.files.sources import Source
+from corrfl_producers.files.sources import DataFile
 from corrfl_producers.files.text.cells import Cells
 from corrfl_producers.files.text.numbers import Numbers, read_numbers, refuse_shortened, shown_mark
 from corrfl_producers.files.text.tables import Table
@@ -37,7 +37,9 @@ MIN_COUNTED_ROWS = 8
 
 
 class TableReader:
-    def __init__(self, source: Source, table: Table, layout: FileLayout, options: ReadOptions, notes: Notes):
+    def __init__(
+        self, source: DataFile, table: Table, layout: FileLayout, options: ReadOptions, notes: Notes
+    ):
         self.source, self.layout, self.notes = source, layout, notes
         table = with_tag_columns(table)
         self.export = find_export(table.keys)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from corrfl_producers.files import limits
 from corrfl_producers.files.meaning.columns import ROOMS, SERIALS, Columns
 from corrfl_producers.files.notes import Notes
-from corrfl_producers.files.sources import Source
+from corrfl_producers.files.sources import DataFile
 from corrfl_producers.files.text.cells import distinct, one_spelling, rough_numbers
 from corrfl_producers.files.text.tables import Table, column_key
 from corrfl_producers.files.text.tags import split_labels
@@ -49,7 +49,7 @@ class TableSeries:
 
 
 def find_series(
-    source: Source, times: TableTimes, columns: Columns, export: Export, notes: Notes
+    source: DataFile, times: TableTimes, columns: Columns, export: Export, notes: Notes
 ) -> list[TableSeries]:
     table, found = times.table, []
     seen: Counter[tuple[str, str]] = Counter()
@@ -136,7 +136,7 @@ def _with_labels(found: list[TableSeries]) -> list[TableSeries]:
     return [labelled(s, *parts) if parts[1] else s for s, parts in zip(found, split, strict=True)]
 
 
-def _named_by_file(found: list[TableSeries], source: Source, table: Table) -> list[TableSeries]:
+def _named_by_file(found: list[TableSeries], source: DataFile, table: Table) -> list[TableSeries]:
     """In co2.csv, a column called `value` or `PPM` is CO₂. So are `desk` and `door`, if they read like it."""
     of_file = read_heading(source.title)
     if not of_file.quantity or any(read_heading(s.name).quantity == of_file.quantity for s in found):

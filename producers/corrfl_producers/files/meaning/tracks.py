@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corrfl_producers.files.times.timing import Rows
-from corrfl_producers.minutes import Readings
+from corrfl_producers.minutes import Samples
 from corrfl_producers.vocabulary.rivals import Evidence
 
 
@@ -46,8 +46,8 @@ class FileTrack:
     """Each value is the mean of the period that its time opens."""
 
     @property
-    def readings(self) -> Readings:
-        return Readings(self.rows.seconds, self.values).taken
+    def readings(self) -> Samples:
+        return Samples(self.rows.seconds, self.values).taken
 
     def taken_as(self, **meaning: str) -> Self:
         return replace(self, meaning=replace(self.meaning, **meaning))

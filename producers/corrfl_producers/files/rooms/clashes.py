@@ -9,7 +9,7 @@ from corrfl_producers.files.layout import section
 from corrfl_producers.files.meaning.tracks import FileTrack
 from corrfl_producers.files.notes import Note, Notes, is_few
 from corrfl_producers.files.text.cells import Mask
-from corrfl_producers.minutes import Readings
+from corrfl_producers.minutes import Samples
 from corrfl_producers.trust.sensor import PLAUSIBLE_PPM
 from corrfl_schemas.errors import InputError
 
@@ -21,7 +21,7 @@ LONG_RUN = 20
 MOST_SENSORS_IN_TURN = 4
 
 
-def agree(channel: str, first: Readings, second: Readings) -> bool:
+def agree(channel: str, first: Samples, second: Samples) -> bool:
     """Whether these are two copies of the same readings, where they overlap."""
     differs = _differences(channel, first, second)[1]
     return bool(differs.sum() <= max(1, len(differs) // 10))
@@ -59,7 +59,7 @@ def check_one_sensor(track: FileTrack, span_s: tuple[int, int], notes: Notes) ->
         )
 
 
-def check_one_node(parts: Sequence[tuple[FileTrack, Readings]], notes: Notes) -> None:
+def check_one_node(parts: Sequence[tuple[FileTrack, Samples]], notes: Notes) -> None:
     """Refuse files that give one node's channel different values over the same time."""
     taken = [(track, part.taken) for track, part in parts]
     taken = sorted((pair for pair in taken if len(pair[1].seconds)), key=lambda pair: pair[1].seconds[0])
@@ -88,7 +88,7 @@ def _apart(channel: str, one: NDArray[np.float64], other: NDArray[np.float64]) -
     return ~np.isclose(one, other, rtol=1e-6, atol=ROUNDING.get(channel, 0))
 
 
-def _differences(channel: str, first: Readings, second: Readings) -> tuple[NDArray[np.int64], Mask]:
+def _differences(channel: str, first: Samples, second: Samples) -> tuple[NDArray[np.int64], Mask]:
     """The second's times within the first's span, and whether each of its values is one that the first lacks.
 
     Some apps stamp each export anew, so between two of the first's times either value will do.

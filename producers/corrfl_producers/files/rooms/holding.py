@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from corrfl_producers.minutes import Readings, first_of_each_minute, nearest_minute
+from corrfl_producers.minutes import Samples, first_of_each_minute, nearest_minute
 from corrfl_schemas.limits import MAX_INTERVAL_MIN
 
 MIN_STEPS_FOR_A_RHYTHM = 5
@@ -11,7 +11,7 @@ MIN_HOURLY_MEANS = 6
 LONG_HOLD_H = 6
 
 
-def hold(changes: dict[str, Readings], end_s: int) -> dict[str, Readings]:
+def hold(changes: dict[str, Samples], end_s: int) -> dict[str, Samples]:
     """One node's readings as it took them: each value again at every report, until it changes or is NaN.
 
     A node that reports every five minutes is filled every five, so that no reading is made up.
@@ -28,15 +28,15 @@ def hold(changes: dict[str, Readings], end_s: int) -> dict[str, Readings]:
         changed_at, changed_to = first_of_each_minute(readings)
         values[np.isin(minutes, nearest_minute(readings.seconds[np.isnan(readings.values)]))] = np.nan
         values[np.searchsorted(minutes, changed_at)] = changed_to
-        held[channel] = Readings(minutes * 60, values)
+        held[channel] = Samples(minutes * 60, values)
     return held
 
 
-def longest_hold_s(readings: Readings, end_s: int) -> int:
+def longest_hold_s(readings: Samples, end_s: int) -> int:
     return int(np.diff(readings.seconds, append=end_s)[~np.isnan(readings.values)].max(initial=0))
 
 
-def leading_hourly_means(readings: Readings) -> int:
+def leading_hourly_means(readings: Samples) -> int:
     """How many rows at the start are Home Assistant's long-term statistics, kept for purged history.
 
     Each is the mean of the hour that it opens, so it knows the future.
@@ -45,11 +45,11 @@ def leading_hourly_means(readings: Readings) -> int:
     return count if count >= MIN_HOURLY_MEANS and not _is_switch(readings) else 0
 
 
-def _is_switch(readings: Readings) -> bool:
+def _is_switch(readings: Samples) -> bool:
     return bool(np.isin(readings.values[~np.isnan(readings.values)], (0, 1)).all())
 
 
-def _rhythm_min(channels: list[Readings]) -> int:
+def _rhythm_min(channels: list[Samples]) -> int:
     """The commonest step between changes, if nearly every step is a multiple of it; else a minute."""
     steps_s = np.concatenate([np.diff(c.seconds[~np.isnan(c.values)]) for c in channels])
     steps_s = steps_s[steps_s > 0]
@@ -62,7 +62,7 @@ def _rhythm_min(channels: list[Readings]) -> int:
     return step_min if on_beat.mean() >= 0.9 else 1
 
 
-def _report_minutes(channels: list[Readings], last_min: int) -> NDArray[np.int64]:
+def _report_minutes(channels: list[Samples], last_min: int) -> NDArray[np.int64]:
     step_min = _rhythm_min(channels)
     changed = np.unique(np.concatenate([nearest_minute(c.seconds) for c in channels]))
     # A change that comes a little late is that beat's report, not a further one.

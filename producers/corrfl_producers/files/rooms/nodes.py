@@ -14,7 +14,7 @@ from corrfl_producers.files.notes import Note, Notes
 from corrfl_producers.files.rooms.clashes import check_one_node, check_one_sensor
 from corrfl_producers.files.rooms.holding import LONG_HOLD_H, hold, leading_hourly_means, longest_hold_s
 from corrfl_producers.files.rooms.span import find_span
-from corrfl_producers.minutes import Readings, first_of_each_minute, join_channels, usual_interval_min
+from corrfl_producers.minutes import Samples, first_of_each_minute, join_channels, usual_interval_min
 from corrfl_producers.room import Series
 from corrfl_schemas import limits
 from corrfl_schemas.errors import InputError
@@ -65,27 +65,27 @@ def _with_means_in_the_past(tracks: list[FileTrack], notes: Notes) -> list[FileT
     return kept
 
 
-def _merged(tracks: list[FileTrack], span_s: tuple[int, int], notes: Notes) -> Readings:
+def _merged(tracks: list[FileTrack], span_s: tuple[int, int], notes: Notes) -> Samples:
     """One channel's readings from all the files that hold some, in the order of time."""
     parts = []
     for track in tracks:
         check_one_sensor(track, span_s, notes)
         inside = slice(*track.rows.seconds.searchsorted(span_s))
-        part = Readings(track.rows.seconds[inside], track.values[inside])
+        part = Samples(track.rows.seconds[inside], track.values[inside])
         if track.on_change and len(part.seconds) and (means := leading_hourly_means(part)):
             why = f"{track.meaning.key!r} starts with hourly means, which are not readings"
             notes.dropped(track.meaning.file, why, track.rows.lines[inside][:means])
-            part = Readings(part.seconds[means:], part.values[means:])
+            part = Samples(part.seconds[means:], part.values[means:])
         parts.append(part)
     if len(parts) == 1:
         return parts[0]
     check_one_node(list(zip(tracks, parts, strict=True)), notes)
     seconds, values = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     order = np.argsort(seconds, kind="stable")
-    return Readings(seconds[order], values[order])
+    return Samples(seconds[order], values[order])
 
 
-def _node(where: str, name: str, readings: dict[str, Readings], notes: Notes) -> Series | None:
+def _node(where: str, name: str, readings: dict[str, Samples], notes: Notes) -> Series | None:
     channels, repeats = {}, 0
     for channel, taken in readings.items():
         minutes, values = first_of_each_minute(taken)
