@@ -18,7 +18,7 @@ from typing import Any
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.checkpoints import Checkpoints, Saved, make_current
 from corrfl_stream.services.kafka.feed import lane_of, place_of
-from corrfl_stream.services.kafka.progress import InputPosition
+from corrfl_stream.services.kafka.progress import RoleProgress
 from corrfl_stream.services.kafka.recovery import Job, recover
 from corrfl_stream.services.kafka.sink import to_records
 
@@ -45,7 +45,7 @@ async def read_after_move(job: Job, checkpoints: Checkpoints, producer: Any, con
 
 async def _move(job: Job, service: str, before: int, producer: Any, consumer: Any) -> None:
     log.warning("%s moves its rooms from %d to %d partitions", service, before, job.partitions)
-    shares: list[InputPosition] = []
+    shares: list[RoleProgress] = []
     for partition in range(job.partitions):
         checkpoints = Checkpoints(job.kafka, service, partition)
         if 0 < partition < before:

@@ -18,7 +18,7 @@ from corrfl_stream.state.warm_start import Recipe
 
 
 @dataclass
-class InputPosition:
+class RoleProgress:
     """Its fields are those of the `Manifest`."""
 
     role: Role[Any]

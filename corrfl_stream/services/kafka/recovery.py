@@ -13,7 +13,7 @@ from corrfl_stream.roles.core.role import Role
 from corrfl_stream.services.kafka.checkpoints import Checkpoints, Saved, allowed_shape
 from corrfl_stream.services.kafka.feed import Feed, place_of
 from corrfl_stream.services.kafka.metadata import describe
-from corrfl_stream.services.kafka.progress import InputPosition
+from corrfl_stream.services.kafka.progress import RoleProgress
 from corrfl_stream.settings.network import Kafka
 from corrfl_stream.state.checkpoint import Shape, misfit
 from corrfl_stream.state.roles import carry_over, restore
@@ -36,19 +36,19 @@ async def topic_ids(job: Job, consumer: Any, inputs: Iterable[str]) -> dict[str,
     return {name: topic.id for name, topic in facts.items() if topic.id}
 
 
-async def recover(job: Job, checkpoints: Checkpoints, saved: Saved | None, consumer: Any) -> InputPosition:
+async def recover(job: Job, checkpoints: Checkpoints, saved: Saved | None, consumer: Any) -> RoleProgress:
     role = job.make_role()
     ids = await topic_ids(job, consumer, role.inputs)
     if not saved:
         starts = await _bounds(consumer.beginning_offsets, role.inputs, checkpoints.partition)
-        return InputPosition(role, checkpoints, job.partitions, starts, ids)
+        return RoleProgress(role, checkpoints, job.partitions, starts, ids)
     manifest, old = saved.manifest, job.make_role()
     old.recipe = manifest.recipe.working({})
     if afresh := await _starts_afresh(job.kafka, old, role):
         vars(old)["warm"] = {}
     await asyncio.to_thread(restore, old, saved.parts)
     kept = manifest.model_dump(exclude={"version", "generation", "chunks", "recipe"})
-    progress = InputPosition(old, checkpoints, **kept)
+    progress = RoleProgress(old, checkpoints, **kept)
     losses = await _replay(progress, saved, ids, consumer)
     if afresh:
         log.warning("%s starts learning afresh on partition %d", role.name, progress.partition)
@@ -85,9 +85,7 @@ async def _bounds(ask: Any, lanes: Iterable[str], partition: int) -> dict[str, i
     return {lane: answer[place] for lane, place in places.items()}
 
 
-async def _replay(
-    progress: InputPosition, saved: Saved, ids: dict[str, str], consumer: Any
-) -> dict[str, str]:
+async def _replay(progress: RoleProgress, saved: Saved, ids: dict[str, str], consumer: Any) -> dict[str, str]:
     """Step through the journal with the records that are still there. Returns, by lane, what was lost."""
     lanes = list(dict.fromkeys([*progress.role.inputs, *progress.offsets]))
     starts = await _bounds(consumer.beginning_offsets, lanes, progress.partition)
@@ -113,7 +111,7 @@ async def _replay(
     return losses
 
 
-def _tell_losses(progress: InputPosition, losses: dict[str, str]) -> None:
+def _tell_losses(progress: RoleProgress, losses: dict[str, str]) -> None:
     role, what = progress.role, "; ".join(dict.fromkeys(losses.values()))
     detail = f"Input of the {role.name} is lost: {what}. It goes on with what it had learned."
     log.error("Partition %d: %s", progress.partition, detail)
