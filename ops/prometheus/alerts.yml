@@ -152,3 +152,11 @@ groups:
         annotations:
           summary: "{{ $labels.service }} lost input before reading it, on partition {{ $labels.partition }}."
           runbook: docs/runbook.md#inputlost
+
+      - alert: SiteTrouble
+        expr: corrfl_site_trouble == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The site has trouble with its {{ $labels.kind }}."
+          runbook: docs/runbook.md#sitetrouble

@@ -259,3 +259,18 @@ tests:
               summary: worker lost input before reading it, on partition 0.
               runbook: docs/runbook.md#inputlost
       - {alertname: InputLost, eval_time: 15h}
+
+  - name: a site's trouble fires once it has lasted five minutes
+    interval: 1m
+    input_series:
+      - {series: 'corrfl_site_trouble{kind="disk"}', values: 0x4 1x20}
+      - {series: 'corrfl_site_trouble{kind="mqtt"}', values: 0x4 1x2 0x20}
+    alert_rule_test:
+      - {alertname: SiteTrouble, eval_time: 8m}
+      - alertname: SiteTrouble
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: disk}
+            exp_annotations:
+              summary: The site has trouble with its disk.
+              runbook: docs/runbook.md#sitetrouble

@@ -111,7 +111,7 @@ def test_cutting_m3_on_the_page_shows_it_rebuilt_and_restoring_brings_it_back(ru
         "m3, as sent",
     ):
         assert words in run.during
-    (outage,) = [outage for outage in run.summary["outages"] if outage["rebuilt_models"] > 1]
+    (outage,) = [outage for outage in run.summary["outages"] if outage["forecasts"] > 100]
     assert outage["group"] == "m3" and outage["rebuilt_models"] > run.first_count > 0
     assert run.buttons_after == 0
     assert not run.errors

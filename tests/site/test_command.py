@@ -1,7 +1,12 @@
 """`corrfl run` itself, on a real Mosquitto, with none of the large packages."""
 
 import json
+import subprocess
+import sys
+from pathlib import Path
 from urllib.request import urlopen
+
+import pytest
 
 from corrfl_schemas.fields import to_iso
 from tests.building.mosquitto import Mosquitto, Peer
@@ -37,3 +42,10 @@ def test_a_site_goes_from_its_first_reading_through_a_kill(tmp_path):
         assert [o["time"] for o in outlooks(peer)] == [to_iso(START + n) for n in (*range(8), 10, 11)]
         assert len({message.payload for message in peer.on("corrfl/lab/roster")}) == 1
     assert site.process.returncode == 0, site.log.read_text()
+
+
+@pytest.mark.slow
+def test_kills_at_random_moments_lose_no_closed_minute():
+    command = [sys.executable, "-m", "tests.site.kills", "10"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
+    assert done.returncode == 0 and "lost no closed minute" in done.stdout, done.stderr

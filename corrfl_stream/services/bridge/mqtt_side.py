@@ -91,6 +91,10 @@ class MqttSide:
     def rooms(self) -> list[str]:
         return list(self.gateway.wiring.sensors)
 
+    @property
+    def connected(self) -> bool:
+        return self._connection.up
+
     def pass_on(self, topic: str, key: bytes | None, value: bytes) -> None:
         """Publish a record of one of `PASSED_ON`, if it is about one of our rooms."""
         try:
@@ -112,7 +116,7 @@ class MqttSide:
 
     async def run(self, lifecycle: Lifecycle, timeout_s: float | None = None) -> None:
         """With `timeout_s`, give up on a broker that is not there at the start."""
-        lifecycle.checks.append(lambda: self._connection.up)
+        lifecycle.checks.append(lambda: self.connected)
         if await lifecycle.unless_stopped(wait_for_broker(self._mqtt, timeout_s)):
             talking = self._connection.keep_up(self._talk, lifecycle.stopping)
             await lifecycle.together(lifecycle.unless_stopped(talking), self._keep_time(lifecycle))

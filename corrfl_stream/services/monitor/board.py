@@ -6,6 +6,9 @@ from collections.abc import Callable, Sized
 from dataclasses import dataclass, field
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+import numpy as np
+from numpy.typing import NDArray
+
 from corrfl_schemas.decode import FUTURE_MIN, Record, decode
 from corrfl_schemas.limits import MAX_GROUPS, MAX_NAME_CHARS, MAX_ROOMS
 from corrfl_schemas.liveness import DeadLetter
@@ -39,6 +42,10 @@ class Board:
     """Rooms that have changed or gone."""
     letters: deque[DeadLetter] = field(default_factory=lambda: deque(maxlen=1000))
     """Not yet published."""
+    troubles: dict[str, str | None] = field(default_factory=dict)
+    """A site's own, by kind: what to tell the user, or None while all is well."""
+    history: Callable[[str, int], NDArray[np.void]] | None = None
+    """A site's rows of a room, for the 30 days up to a minute."""
 
     def read(self, topic: str, record: Record) -> None:
         """Note a record of Kafka's. One that cannot be used becomes a dead letter."""

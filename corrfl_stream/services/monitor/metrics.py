@@ -50,6 +50,8 @@ class Metrics(Collector):
 
 def _services(board: Board, now_s: float) -> Iterator[Sample]:
     yield "dead_letters_total", ("monitor", str(board.partition)), board.refused
+    for kind, text in board.troubles.items():
+        yield "site_trouble", (kind,), text is not None
     for name, up in services_in_use(board.ledger, now_s).items():
         labels, report = (name, str(board.partition)), board.ledger.services[name]
         yield "service_up", labels, up

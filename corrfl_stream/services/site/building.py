@@ -23,6 +23,7 @@ from corrfl_stream.state.stored import VERSION
 
 log = logging.getLogger(__name__)
 
+FAULT_SHOWN_MIN = 60
 LONGEST_RUN_MIN = FILL_MIN - 2
 """A replay gives the roles many minutes at once, but not so many that the outlook would skip silent ones."""
 
@@ -33,6 +34,7 @@ class Building:
         self.board = board
         self.rooms = {name: SiteRoom(name, settings) for name in names}
         self.histories = {name: History(folder.history(name)) for name in self.rooms}
+        board.history = lambda name, minute: self.histories[name].read(minute)
         self.covered: dict[str, int] = {}
         """By room, the last entry that its checkpoint covers, if it has one."""
         self.damaged: list[str] = []
@@ -46,6 +48,13 @@ class Building:
     def minute(self) -> int:
         """The last that was closed, or 0."""
         return max((room.minute for room in self.rooms.values()), default=0)
+
+    @property
+    def trouble(self) -> str | None:
+        since = self.minute - FAULT_SHOWN_MIN
+        if failed := [name for name, room in self.rooms.items() if room.failed_at and room.failed_at > since]:
+            return f"{failed[0]} met an error in the last hour, and started again. The log has the details."
+        return None
 
     def _restore(self, folder: Folder, name: str, settings: RoleSettings) -> None:
         try:

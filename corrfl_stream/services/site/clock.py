@@ -13,6 +13,7 @@ from corrfl_schemas.fields import EARLIEST, LATEST
 SLOW = 0.9
 """The pace at which a small lead is lost."""
 LARGE_LEAD_S = 60 * (JUMP_MIN + 2)
+NOTICED_LEAD_S = 90
 PATIENCE_S = 1800
 """A large lead that lasts this long was the site's own error, and it steps back to the wall clock."""
 _SOUND_S = (EARLIEST.timestamp() + 86_400, LATEST.timestamp() - 86_400)
@@ -26,6 +27,16 @@ class SiteClock:
         self._now_s, self._looked_s, self._waited_s = _SOUND_S[0], steady(), 0.0
         self.lead_s = 0.0
         """How far the site is ahead of the wall clock."""
+
+    @property
+    def trouble(self) -> str | None:
+        if abs(self.lead_s) <= NOTICED_LEAD_S:
+            return None
+        return (
+            f"This machine's clock is {abs(self.lead_s) / 60:,.0f} minutes "
+            f"{'behind' if self.lead_s > 0 else 'ahead of'} the site's own count, which it goes by for now. "
+            "Check that the clock is set, and kept by NTP."
+        )
 
     def not_before(self, unix_s: float) -> None:
         self._now_s = max(self._now_s, unix_s)

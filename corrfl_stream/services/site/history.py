@@ -58,7 +58,7 @@ class History:
         unsaved = np.frombuffer(bytes(self._unsaved), HISTORY_ROW)
         ring[unsaved["minute"] % KEPT_MIN] = unsaved
         # A place that is empty, damaged or left from an earlier round does not hold its own minute.
-        minutes = np.arange(minute + 1 - KEPT_MIN, minute + 1)
+        minutes = np.arange(max(1, minute + 1 - KEPT_MIN), minute + 1)
         rows = ring[minutes % KEPT_MIN]
         return rows.compress(rows["minute"] == minutes)
 

@@ -5,7 +5,7 @@ Each room has roles of its own, so that it is stored by itself and its faults ar
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -111,7 +111,8 @@ class SiteRoom:
         for _ in range(2):
             try:
                 # No more can come for these minutes, which the outlook believes two minutes on.
-                return self._play(list(messages_of(self.name, start, run)), self.minute + 2)
+                out = self._play(list(messages_of(self.name, start, run)), self.minute + 2)
+                return list(_lived(out, start))
             except Exception:
                 log.exception("%s failed, and starts again from what it has learned", self.name)
                 self.failed_at = self.minute
@@ -158,3 +159,12 @@ class SiteRoom:
     def stored_settings(self) -> RoleSettings:
         """Those that its roles run under, which after a restore are the checkpoint's."""
         return replace(self.settings, timeouts=self.worker.timeouts, precision=self.worker.precision)
+
+
+def _lived(messages: Iterable[Message], start: int) -> Iterator[Message]:
+    """Less the outlooks that fill in the time for which the site was down. Nobody ever had those."""
+    for message in messages:
+        if not isinstance(message, Outlooks) or message.minutes[0] >= start:
+            yield message
+        elif message.minutes[-1] >= start:
+            yield message.part(slice(int(message.minutes.searchsorted(start)), None))

@@ -34,8 +34,7 @@ log = logging.getLogger(__name__)
 
 LOOK_S = 1.0
 """How often it looks for orders, and tells the page that it runs."""
-NOTICED_LEAD_S = 90
-FAULT_SHOWN_MIN = 60
+NO_BROKER = "The MQTT broker cannot be reached, so no readings come in and no outlooks go out."
 
 
 @dataclass(frozen=True)
@@ -142,7 +141,7 @@ class Site:
             ):
                 continue
             elif (topic := topic_of(message)) in PASSED_ON:
-                # The minutes before the last fill a gap, and are past.
+                # Of several minutes, all but the last are past.
                 key, values = encode(message)
                 self.mqtt_side.pass_on(topic, key, values[-1])
 
@@ -161,6 +160,14 @@ class Site:
 
     def _report(self) -> None:
         now_s = self.clock()
+        if self.clock.trouble and not self.board.troubles.get("clock"):
+            log.warning("%s", self.clock.trouble)
+        self.board.troubles = {
+            "disk": self.keeper.trouble,
+            "clock": self.clock.trouble,
+            "mqtt": None if self.mqtt_side.connected else NO_BROKER,
+            "software": self.building.trouble,
+        }
         for name in ("bridge", *(role.name for role in next(iter(self.building.rooms.values())).roles)):
             report = ServiceReport(
                 service=name,

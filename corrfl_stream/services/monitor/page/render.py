@@ -6,6 +6,7 @@ from corrfl_stream.reporting.current import LABELS, Current
 from corrfl_stream.services.monitor.board import Boards
 from corrfl_stream.services.monitor.page import charts, problems, silence, words
 from corrfl_stream.services.monitor.page.brief import RoomBrief
+from corrfl_stream.services.monitor.page.month import month
 
 MOST_ROWS = 200
 
@@ -46,12 +47,15 @@ def render(boards: Boards, now_s: float, wanted: str | None = None, find: str | 
     chosen = next((brief for brief in briefs if alone or brief.name == wanted), None)
     common = {
         "rooms": briefs,
+        "troubles": {kind: text for b in boards.values() for kind, text in b.troubles.items() if text},
         "own": len(boards),
         "partitions": max((b.partitions for b in boards.values()), default=0),
     }
     if chosen:
+        history = next((board.history for board in boards.values() if board.history), None)
+        days = month(chosen.now, history(chosen.name, chosen.now.minute)) if history else None
         return _TEMPLATES.get_template("room.html").render(
-            common, brief=chosen, now=chosen.now, room=chosen.now.room
+            common, brief=chosen, now=chosen.now, room=chosen.now.room, month=days
         )
     found = [brief for brief in briefs if (find or "").strip().casefold() in brief.name.casefold()]
     return _TEMPLATES.get_template("rooms.html").render(

@@ -1,0 +1,141 @@
+"""`corrfl run` on a real Mosquitto, with 50 simulated rooms of six devices that each speak every minute.
+
+The rooms start from two weeks of learning. The site's clock then moves as fast as it can hear, through one
+whole round of checkpoints. It is then killed, and started again. Times are CPU times. It needs Linux.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from urllib.request import urlopen
+
+import psutil
+
+from benchmarks.rows import row
+from corrfl_producers.simulator import simulate_rooms
+from corrfl_stream.offline.backtest import Backtest
+from corrfl_stream.reporting.trails import MOST_POINTS
+from corrfl_stream.services.site.inputs import inputs_of
+from corrfl_stream.services.site.keeper import ROUND_ENTRIES
+from corrfl_stream.settings.learning import Learning
+from corrfl_stream.state.site import Entry
+from corrfl_stream.state.stored import VERSION
+from corrfl_stream.state.warm_start import SavedState
+from tests.building.mosquitto import Mosquitto, Peer
+from tests.live.stack import wait_for
+from tests.site.running import Running
+from tests.site.stand import START, Stand
+
+ROOMS = 50
+IDLE_S = 20
+SYNC_BYTES = 16_384
+"""An allowance for the file system's own journal, which no process is charged for: four blocks a sync."""
+SYNCS_A_DAY = 1440 + 3 * ROOMS * 1440 / ROUND_ENTRIES
+ONLY_LOADING = """
+import psutil, time
+from corrfl_stream.services.site.service import warm_up
+warm_up()
+print(time.process_time(), psutil.Process().memory_info().rss / 1e6)
+"""
+
+
+def _said(rooms, minute):
+    payloads = {}
+    for room in rooms:
+        for node in room.nodes:
+            values = node.values[(minute - START) % len(node.values)].round(2).tolist()
+            payload = {c: x for c, x in zip(node.channels, values, strict=True) if x == x}
+            if "pir" in payload:
+                payload["occupancy"] = payload.pop("pir") > 0
+            payloads[f"{room.name}/{node.name}"] = json.dumps(payload)
+    return payloads
+
+
+def _prepare(state, rooms, sensors):
+    """A state in which every room has learned, and has charts of full length."""
+    learned = Backtest(simulate_rooms(14), keep_forecasts=False, keep_outlooks=False).run()
+    saved = SavedState.of(learned.worker, learned.outlook)
+    parts = {kind: {room.name: own["room00"] for room in rooms} for kind, own in saved.parts.items()}
+    stand = Stand(state, START, sensors, Learning(), warm=SavedState(saved.recipe, parts))
+    gateway, names = stand.side.gateway, [room.name for room in rooms]
+    for minute in range(START, START + MOST_POINTS):
+        for topic, payload in _said(rooms, minute).items():
+            gateway.hear(topic, payload.encode())
+        inputs, turning = inputs_of(*gateway.close(60 * minute + 60)), names * (minute < START + 5)
+        entry = Entry(version=VERSION, minute=minute, closes=True, rooms=inputs, turning=turning)
+        stand.site.building.journal.append(entry)
+    return Stand(state, stand.die().minute + MOST_POINTS, sensors, Learning()).stop().minute
+
+
+def _cpu_s(site):
+    return sum(psutil.Process(site.process.pid).cpu_times()[:2])
+
+
+def _peak_mb(site):
+    status = Path(f"/proc/{site.process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
+def _share_of_a_core(site, every_second=lambda: None):
+    before_s, began_s = _cpu_s(site), time.monotonic()
+    for _ in range(IDLE_S):
+        every_second()
+        time.sleep(1)
+    return (_cpu_s(site) - before_s) / (time.monotonic() - began_s)
+
+
+def _one_round(site, peer, rooms):
+    """CPU seconds, bytes written and bytes heard, each a minute."""
+    process, heard = psutil.Process(site.process.pid), 0
+    before_s, written = _cpu_s(site), process.io_counters().write_bytes
+    for minutes in range(1, ROUND_ENTRIES + 1):
+        said = _said(rooms, site.minute)
+        heard += sum(len(topic) + len(payload) for topic, payload in said.items())
+        site.pass_minute(peer, said)
+        wait_for(lambda due=minutes * ROOMS: len(peer.heard) >= due, "every room's outlook", every_s=0.01)
+    time.sleep(1)
+    totals = _cpu_s(site) - before_s, process.io_counters().write_bytes - written, heard
+    return [total / ROUND_ENTRIES for total in totals]
+
+
+def measure():
+    rooms = simulate_rooms(1, ROOMS)
+    sensors = ",".join(f"{room.name}={room.name}/*" for room in rooms)
+    with tempfile.TemporaryDirectory() as name, Mosquitto(folder := Path(name)) as broker:
+        minute = _prepare(folder / "state", rooms, sensors)
+        with Running(folder, broker, minute, "--sensors", sensors) as site:
+            clean_s = _cpu_s(site)
+            with Peer(broker, "corrfl/+/outlook") as peer:
+                minute_s, written, heard = _one_round(site, peer, rooms)
+            urlopen(site.urls["metrics_url"]).read()
+            idle = _share_of_a_core(site)
+            watched = _share_of_a_core(site, lambda: urlopen(site.urls["status_url"]).read())
+            running_mb = _peak_mb(site)
+            site.kill()
+        with Running(folder, broker, site.minute, "--sensors", sensors) as site:
+            killed_s, peak_mb = _cpu_s(site), max(running_mb, _peak_mb(site))
+        stored_mb = sum(path.stat().st_blocks for path in site.state.rglob("*")) * 512 / 1e6
+        (first := folder / "first").mkdir()
+        with Running(first, broker, START, "--sensors", sensors, env={"NUMBA_CACHE_DIR": str(first)}) as site:
+            first_s, first_mb = _cpu_s(site), _peak_mb(site)
+    loading = subprocess.run([sys.executable, "-c", ONLY_LOADING], capture_output=True, check=True).stdout
+    loading_s, loading_mb = map(float, loading.split())
+
+    bare, share = "Python with the libraries and kernels", 100 * (minute_s / 60 + idle)
+    watched_share, day_mb = 100 * (minute_s / 60 + watched), written * 1440 / 1e6
+    all_mb, raw = day_mb + SYNCS_A_DAY * SYNC_BYTES / 1e6, ("the MQTT messages", heard * 1440 / 1e6)
+    return [
+        row("A site's peak memory", peak_mb, "MB", bare, loading_mb, "under 300", peak_mb < 300),
+        row("Its share of a core", share, "%", "while idle", 100 * idle, "under 5", share < 5),
+        row("… with the page open", watched_share, "%", reach="under 5", holds=watched_share < 5),
+        row("Its start after a stop", clean_s, "s", bare, loading_s, "under 5", clean_s < 5),
+        row("Its start after kill -9", killed_s, "s", bare, loading_s, "under 5", killed_s < 5),
+        row("Its first start, which compiles", first_s, "s", bare, loading_s),
+        row("Peak memory of that start", first_mb, "MB", bare, loading_mb),
+        row("Blocks that it writes a day", day_mb, "MB", *raw, "under 100", day_mb < 100),
+        row("… with an allowance for each sync", all_mb, "MB", *raw, "under 100", all_mb < 100),
+        row("Its folder, before the 30 days fill", stored_mb, "MB"),
+    ]
