@@ -9,10 +9,11 @@ demo: .venv/installed  ## Everything on this machine, with no Docker. ARGS="DATA
 	$(BIN)/corrfl demo $(ARGS)
 
 test: .venv/installed-dev  ## All but the slowest end-to-end tests.
-	@scripts/system-packages java openssl promtool amtool mosquitto chromium docker-compose
+	@scripts/system-packages java openssl promtool amtool mosquitto chromium docker-compose systemd-analyze
 	$(BIN)/pytest -m "not slow" $(ARGS)
 
-test-all: test  ## Those too.
+test-all: test  ## Those too. Status 3 says that Home Assistant cannot be had here, and its tests then skip.
+	@scripts/home-assistant >/dev/null || [ $$? = 3 ]
 	$(BIN)/pytest -m slow $(ARGS)
 
 lint: .venv/installed-dev
@@ -33,6 +34,9 @@ schemas: .venv/installed
 
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate -q -o constraints.txt
+	{ echo '# Only what a site needs: pip install --no-deps -r requirements-site.txt. Written by `make constraints`.' \
+	  && $(BIN)/uv pip compile --group site -c constraints.txt --universal --python-version 3.11 --no-header --no-annotate -q \
+	  && echo .; } > requirements-site.txt
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
