@@ -99,6 +99,8 @@ class Outputs:
             config = entity.options | {
                 "name": entity.title,
                 "unique_id": f"{device}_{what}",
+                # Home Assistant makes a slug of it, for a new entity. Its own choice names the room twice.
+                "default_entity_id": f"{entity.component}.corrfl_{room}_{'co2' if what == 'label' else what}",
                 "state_topic": self.of(room, entity.source),
                 "value_template": entity.value,
                 "expire_after": label_expiry_s if what == "label" else EXPIRY_S,
@@ -106,9 +108,6 @@ class Outputs:
                 "device": {"identifiers": [device], "name": f"CorrFL {room}", "suggested_area": room},
                 "origin": {"name": "corrfl-stream"},
             }
-            if entity.source == "outlook":
-                # Home Assistant makes a slug of it. Its own choice would name the room twice.
-                config["default_entity_id"] = f"{entity.component}.corrfl_{room}_{what}"
             if entity.attributes:
                 config["json_attributes_topic"] = config["state_topic"]
                 config["json_attributes_template"] = entity.attributes
