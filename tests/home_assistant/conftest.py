@@ -1,0 +1,57 @@
+"""One Home Assistant, one Mosquitto and one site for all of these tests."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.building.mosquitto import Mosquitto, Peer
+from tests.home_assistant.building import Building
+from tests.home_assistant.instance import ROOT, HomeAssistant
+from tests.home_assistant.wired import FAN_TOPIC, Wired
+from tests.live.stack import wait_for
+
+CONFIGURATION = {
+    "input_boolean": {"relay": {"initial": False}},
+    "mqtt": {"fan": [{"name": "office", "command_topic": f"{FAN_TOPIC}/set", "state_topic": FAN_TOPIC}]},
+}
+
+
+def documented_automation():
+    """As the manual gives it, with one more fan, which does not depend on the broker."""
+    (text,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/home-assistant.md").read_text(), re.DOTALL)
+    return text.replace("[fan.office]", "[fan.office, input_boolean.relay]")
+
+
+def meet_the_released_bridge(home, peer):
+    """The ids of the entities that Home Assistant makes of what 0ac5210 published."""
+    messages = json.loads(Path(__file__).with_name("discovery-0ac5210.json").read_text())
+    for topic, config in messages.items():
+        peer.say(topic, json.dumps(config), retain=True)
+    wait_for(lambda: len(home.of_room("hall")) == len(messages), "the released entities")
+    return set(home.of_room("hall"))
+
+
+@pytest.fixture(scope="module")
+def started(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("home")
+    with (
+        Mosquitto(folder) as broker,
+        Peer(broker, "corrfl/office/outlook") as peer,
+        HomeAssistant(tmp_path_factory.mktemp("config"), broker, CONFIGURATION) as home,
+    ):
+        released_ids = meet_the_released_bridge(home, peer)
+        building = Building(folder, broker, peer)
+        with building.site, Wired(home, broker, building, released_ids) as wired:
+            home.automate(documented_automation())
+            yield wired
+
+
+@pytest.fixture
+def wired(started):
+    """Everything runs, the office is empty and measured, and its fans are off."""
+    started.building.ensure_running()
+    started.pass_until(lambda outlook: outlook["basis"] == "measured" and not outlook["ventilate"])
+    started.pass_until(lambda _: started.fans == {"off"})
+    return started

@@ -1,0 +1,51 @@
+"""A building, Home Assistant and two fans: one on MQTT, and a relay that does not need the broker."""
+
+from dataclasses import dataclass
+
+import paho.mqtt.client as paho
+
+from tests.building.mosquitto import Mosquitto
+from tests.home_assistant.building import Building
+from tests.home_assistant.instance import HomeAssistant
+
+VENTILATE = "binary_sensor.corrfl_office_ventilate"
+FAN, RELAY = "fan.office", "input_boolean.relay"
+FAN_TOPIC = "fans/office"
+
+
+@dataclass
+class Wired:
+    home: HomeAssistant
+    broker: Mosquitto
+    building: Building
+    released_ids: set
+
+    def __enter__(self):
+        """The fan reports what it is told, and comes back after a restart of the broker."""
+        self._fan = fan = paho.Client(paho.CallbackAPIVersion.VERSION2)
+        fan.on_connect = lambda *_: fan.subscribe(f"{FAN_TOPIC}/set")
+        fan.on_message = lambda _client, _data, order: fan.publish(FAN_TOPIC, order.payload, retain=True)
+        fan.reconnect_delay_set(1, 1)
+        fan.connect("127.0.0.1", self.broker.port)
+        fan.loop_start()
+        return self
+
+    def __exit__(self, *_):
+        self._fan.disconnect()
+        self._fan.loop_stop()
+
+    @property
+    def fans(self):
+        return {self.home.state(FAN), self.home.state(RELAY)}
+
+    def pass_minute(self, **room):
+        """For the site and for Home Assistant alike."""
+        self.home.skip(60)
+        return self.building.pass_minute(**room)
+
+    def pass_until(self, condition, **room):
+        """The first outlook that meets the condition."""
+        for _ in range(120):
+            if condition(outlook := self.pass_minute(**room)):
+                return outlook
+        raise AssertionError(f"two hours have passed, the fans are {self.fans}, and the outlook is {outlook}")
