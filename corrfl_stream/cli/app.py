@@ -56,6 +56,13 @@ def main() -> None:
         app(prog_name="corrfl")
     except InputError as error:
         message = str(error)
+    except ModuleNotFoundError as error:
+        if not error.name or error.name.startswith("corrfl_"):
+            raise
+        message = (
+            f"This command needs {error.name}, which a site's small install leaves out. "
+            "For everything, run `pip install -c constraints.txt .` in the project's folder."
+        )
     except (
         FileNotFoundError,
         FileExistsError,

@@ -1,0 +1,48 @@
+# A site in one small container: docker compose -f compose.site.yaml up -d, with building.toml beside this file.
+# Its page is at http://127.0.0.1:9464. docs/home-assistant.md lists the variables. None has to be set.
+name: corrfl-site
+
+services:
+  site:
+    build: {context: ., dockerfile: ops/site.Dockerfile}
+    image: corrfl-site:0.1.0
+    pull_policy: build
+    command: [run]
+    # So 127.0.0.1 is the machine's own: a new Mosquitto listens only there, and so does the page.
+    network_mode: host
+    environment:
+      CORRFL_CONFIG: /run/building.toml
+      CORRFL_STATE: /state
+      CORRFL_HTTP_PORT: ${CORRFL_HTTP_PORT:-9464}
+      # These are passed on if they are set.
+      CORRFL_HTTP_PASSWORD:
+      CORRFL_MQTT_PASSWORD:
+    volumes:
+      - type: bind
+        source: ${CORRFL_BUILDING:-./building.toml}
+        target: /run/building.toml
+        read_only: true
+        bind: {create_host_path: false}
+      - state:/state
+      - cache:/cache
+    user: "10001"
+    read_only: true
+    tmpfs: ["/tmp:mode=1777"]
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    logging: {driver: local}
+    restart: unless-stopped
+    stop_grace_period: 30s
+    healthcheck:
+      test:
+        - CMD
+        - python
+        - -c
+        - import os, urllib.request as r; r.urlopen('http://127.0.0.1:%s/readyz' % os.environ['CORRFL_HTTP_PORT'])
+      interval: 1m
+      timeout: 10s
+      start_period: 5m
+
+volumes:
+  state:
+  cache:
