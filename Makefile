@@ -26,8 +26,8 @@ bench: .venv/installed-dev  ## JSON=1 for machines. ONLY="bandwidth throughput" 
 	@scripts/system-packages java
 	@$(BIN)/python -m benchmarks $(if $(JSON),--json) $(ONLY)
 
-bench-long:
-	@$(MAKE) --no-print-directory bench ONLY="campus memory"
+bench-long: .venv/installed-dev
+	@$(MAKE) --no-print-directory bench ONLY="$$($(BIN)/python -c 'from benchmarks.__main__ import LONG; print(*LONG)')"
 
 schemas: .venv/installed
 	$(BIN)/python -m corrfl_schemas.json_schema schemas/json
