@@ -9,19 +9,20 @@ import pytest
 from tests.building.mosquitto import Mosquitto, Peer
 from tests.home_assistant.building import Building
 from tests.home_assistant.instance import ROOT, HomeAssistant
-from tests.home_assistant.wired import FAN_TOPIC, Wired
+from tests.home_assistant.wired import FAN, FAN_TOPIC, RELAY, STORE_RELAY, Wired
 from tests.live.stack import wait_for
 
 CONFIGURATION = {
-    "input_boolean": {"relay": {"initial": False}},
+    "input_boolean": {"relay": {"initial": False}, "store": {"initial": False}},
     "mqtt": {"fan": [{"name": "office", "command_topic": f"{FAN_TOPIC}/set", "state_topic": FAN_TOPIC}]},
 }
 
 
-def documented_automation():
-    """As the manual gives it, with one more fan, which does not depend on the broker."""
+def automations():
+    """The manual's own for the office, with the relay added, and its like for the store."""
     (text,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/home-assistant.md").read_text(), re.DOTALL)
-    return text.replace("[fan.office]", "[fan.office, input_boolean.relay]")
+    store = text.replace(FAN, STORE_RELAY).replace("office", "store")
+    return text.replace(FAN, f"{FAN}, {RELAY}") + store
 
 
 def meet_the_released_bridge(home, peer):
@@ -44,7 +45,7 @@ def started(tmp_path_factory):
         released_ids = meet_the_released_bridge(home, peer)
         building = Building(folder, broker, peer)
         with building.site, Wired(home, broker, building, released_ids) as wired:
-            home.automate(documented_automation())
+            home.automate(automations())
             yield wired
 
 

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from tests.building.mosquitto import Peer
-from tests.home_assistant.wired import FAN, RELAY, VENTILATE
+from tests.home_assistant.wired import FAN, RELAY, STORE_RELAY, VENTILATE
 from tests.live.stack import CORRFL, wait_for
 
 pytestmark = pytest.mark.slow
@@ -127,10 +127,20 @@ def test_a_fan_that_is_switched_on_by_hand_stays_on(wired):
     wired.home.call("input_boolean.turn_off", entity_id=RELAY)
 
 
-def test_a_retired_rooms_entities_go_and_the_others_stay(wired):
+def test_a_fan_that_is_switched_off_while_air_is_needed_starts_again(wired):
+    wired.pass_until(lambda outlook: outlook["ventilate"], occupied=True)
+    wired.home.wait_for(ON)
+    wired.home.call("input_boolean.turn_off", entity_id=RELAY)
+    # This trigger follows the wall clock, which the tests do not move.
+    wait_for(lambda: wired.fans == {"on"}, "the next whole minute", 70, every_s=0.5)
+
+
+def test_a_retired_rooms_entities_go_its_fan_runs_and_the_other_rooms_stay(wired):
+    wired.pass_until(lambda _: wired.home.state(STORE_RELAY) == "off")
     assert len(wired.home.of_room("store")) == len(OFFICE)
     subprocess.run([*CORRFL, "retire", "store", "--state", wired.building.site.state], check=True)
     wait_for(lambda: not wired.home.of_room("store"), "the entities to go")
+    wired.home.wait_for({STORE_RELAY: "on"})
     wired.home.wait_for(shown(wired.pass_minute()))
     assert not wired.home.of_room("store")
 
@@ -141,5 +151,6 @@ def test_home_assistant_kept_to_loopback_and_found_no_fault_in_what_it_was_sent(
     faults = [
         line for line in wired.home.child.log.read_text().splitlines() if "ERROR" in line or "WARN" in line
     ]
-    expected = ("zlib_ng", "Failed to connect to MQTT server", "Error returned from MQTT server")
+    # A library for speed is absent, the broker was stopped, and a skip of the clock ends waits early.
+    expected = ("zlib_ng", "Failed to connect to MQTT", "Error returned from MQTT", "No ACK from MQTT")
     assert [line for line in faults if not any(words in line for words in expected)] == []

@@ -1,4 +1,4 @@
-"""A building, Home Assistant and two fans: one on MQTT, and a relay that does not need the broker."""
+"""A building and Home Assistant. The office has a fan on MQTT, and a relay that needs no broker."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from tests.home_assistant.building import Building
 from tests.home_assistant.instance import HomeAssistant
 
 VENTILATE = "binary_sensor.corrfl_office_ventilate"
-FAN, RELAY = "fan.office", "input_boolean.relay"
+FAN, RELAY, STORE_RELAY = "fan.office", "input_boolean.relay", "input_boolean.store"
 FAN_TOPIC = "fans/office"
 
 
