@@ -46,6 +46,8 @@ JSON_TOPICS: dict[str, TypeAdapter[Any]] = {
     topics.EVENTS: TypeAdapter(Event),
     topics.DEAD_LETTERS: TypeAdapter(DeadLetter),
 }
+_VALIDATORS = {topic: adapter.validator.validate_json for topic, adapter in JSON_TOPICS.items()}
+_LIMITS = dict.fromkeys((topics.READINGS, topics.LABELS), MAX_READING_BYTES)
 
 
 class Record(Protocol):
@@ -63,11 +65,11 @@ class Record(Protocol):
 def parse(topic: str, key: bytes | None, value: bytes | None) -> Any:
     """One record as its pydantic model or `WeightsRecord`. Raises ValueError."""
     value = value or b""
-    limit = MAX_READING_BYTES if topic in (topics.READINGS, topics.LABELS) else MAX_RECORD_BYTES
+    limit = _LIMITS.get(topic, MAX_RECORD_BYTES)
     if len(value) > limit:
         raise ValueError(f"too large: {len(value)} bytes, and the limit is {limit}")
-    if topic in JSON_TOPICS:
-        return JSON_TOPICS[topic].validator.validate_json(value)
+    if validate := _VALIDATORS.get(topic):
+        return validate(value)
     record = WeightsRecord.parse(key or b"", value)
     if record.is_uplink != (topic == topics.WEIGHTS):
         raise ValueError(f"a {record.kind.name} record does not belong on this topic")
@@ -79,11 +81,12 @@ def decode(topic: str, records: Iterable[Record]) -> list[Message]:
     messages: list[Any] = []
     refused: list[Message] = []
     ahead_min: dict[tuple[str, str], int] = {}
+    timed = topic in _TIMED
     for record in records:
         try:
             message = parse(topic, record.key, record.value)
             arrival = (record.timestamp + 30_000) // 60_000
-            if topic in _TIMED and (lead_min := getattr(message, "time", 0) - arrival) > 0:
+            if timed and (lead_min := getattr(message, "time", 0) - arrival) > 0:
                 if lead_min > FUTURE_MIN:
                     sender = getattr(message, "node", "") or "the sender"
                     reason = f"its time is over {FUTURE_MIN} minutes in the future; check {sender}'s clock"

@@ -7,6 +7,7 @@ import json
 from collections.abc import Iterator
 
 import numpy as np
+from pydantic_core import to_json
 
 from corrfl_schemas.blocks import Forecasts, Labels, Readings, RoomForecasts
 from corrfl_schemas.control import Clock, OutageOrder, Position, RetireOrder
@@ -59,10 +60,9 @@ def _rows(block: Block) -> Iterator[str]:
     times = map(to_iso, block.minutes.tolist())
     if isinstance(block, Readings):
         head = f'{room},"node":{json.dumps(block.node)}'
-        names = [json.dumps(channel) for channel in block.channels]
         for time, row in zip(times, block.values.tolist(), strict=True):
-            values = ",".join([f"{name}:{x!r}" for name, x in zip(names, row, strict=True) if x - x == 0])
-            yield f'{head},"time":"{time}","values":{{{values}}}}}'
+            values = to_json({name: x for name, x in zip(block.channels, row, strict=True) if x - x == 0})
+            yield f'{head},"time":"{time}","values":{values.decode()}}}'
     elif isinstance(block, Labels):
         for time, co2 in zip(times, block.co2.tolist(), strict=True):
             yield f'{room},"time":"{time}","co2":{co2 if co2 - co2 == 0 else "null"}}}'

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, StringConstraints
-from pydantic_core import core_schema
+from pydantic_core import SchemaValidator, core_schema
 
 from corrfl_schemas.limits import LAST_MINUTE, MAX_COUNT, MAX_NAME_CHARS, MAX_NUMBER, MAX_PPM, NAME_PATTERN
 
@@ -24,10 +24,19 @@ def to_iso(minute: int) -> str:
     return datetime.fromtimestamp(minute * 60, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+_STAMP = core_schema.datetime_schema(tz_constraint="aware", ge=EARLIEST, le=LATEST)
+_read_stamp = SchemaValidator(core_schema.no_info_after_validator_function(to_minute, _STAMP)).validate_python
+_recall_stamp = lru_cache(maxsize=4096)(_read_stamp)
+
+
+def _minute_of(stamp: Any) -> Any:
+    """Reading a stamp is half the cost of a record, and many records have the same one."""
+    return _recall_stamp(stamp) if type(stamp) is str and len(stamp) < 40 else _read_stamp(stamp)
+
+
 def _minute_schema(_source: Any, _handler: Any) -> core_schema.CoreSchema:
-    stamp = core_schema.datetime_schema(tz_constraint="aware", ge=EARLIEST, le=LATEST)
     return core_schema.json_or_python_schema(
-        json_schema=core_schema.no_info_after_validator_function(to_minute, stamp),
+        json_schema=core_schema.no_info_plain_validator_function(_minute_of, json_schema_input_schema=_STAMP),
         python_schema=core_schema.int_schema(),
         serialization=core_schema.plain_serializer_function_ser_schema(to_iso, when_used="json"),
     )
