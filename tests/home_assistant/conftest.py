@@ -2,14 +2,13 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 
 from tests.building.mosquitto import Mosquitto, Peer
 from tests.home_assistant.building import Building
 from tests.home_assistant.instance import ROOT, HomeAssistant
-from tests.home_assistant.wired import FAN, FAN_TOPIC, RELAY, STORE_RELAY, Wired
+from tests.home_assistant.wired import FAN, FAN_TOPIC, RELAY, RELEASED, STORE_RELAY, Wired
 from tests.live.stack import wait_for
 
 CONFIGURATION = {
@@ -27,10 +26,9 @@ def automations():
 
 def meet_the_released_bridge(home, peer):
     """The ids of the entities that Home Assistant makes of what 0ac5210 published."""
-    messages = json.loads(Path(__file__).with_name("discovery-0ac5210.json").read_text())
-    for topic, config in messages.items():
+    for topic, config in RELEASED.items():
         peer.say(topic, json.dumps(config), retain=True)
-    wait_for(lambda: len(home.of_room("hall")) == len(messages), "the released entities")
+    wait_for(lambda: len(home.of_room("hall")) == len(RELEASED), "the released entities")
     return set(home.of_room("hall"))
 
 

@@ -1,12 +1,13 @@
 """`corrfl run`, Mosquitto, the real Home Assistant and the shipped blueprint, in simulated rooms."""
 
+import json
 import subprocess
 
 import psutil
 import pytest
 
 from tests.building.mosquitto import Peer
-from tests.home_assistant.wired import FAN, RELAY, STORE_RELAY, VENTILATE
+from tests.home_assistant.wired import FAN, RELAY, RELEASED, STORE_RELAY, VENTILATE
 from tests.live.stack import CORRFL, wait_for
 
 pytestmark = pytest.mark.slow
@@ -50,6 +51,10 @@ def test_a_room_appears_with_plain_ids_its_units_and_the_outlooks_figures(wired)
 
 def test_the_released_entities_keep_their_ids_and_gain_statistics(wired):
     wired.pass_until(lambda _: "unavailable" not in map(wired.home.state, wired.released_ids))
+    with Peer(wired.broker, *RELEASED) as peer:
+        wait_for(lambda: len(peer.heard) == len(RELEASED), "the retained descriptions")
+    for message in peer.heard:
+        assert json.loads(message.payload)["unique_id"] == RELEASED[message.topic]["unique_id"]
     entities = wired.home.of_room("hall")
     assert len(entities) == len(OFFICE)
     assert [entities[name]["attributes"]["state_class"] for name in wired.released_ids] == ["measurement"] * 2

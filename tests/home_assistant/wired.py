@@ -1,6 +1,8 @@
 """A building and Home Assistant. The office has a fan on MQTT, and a relay that needs no broker."""
 
+import json
 from dataclasses import dataclass
+from pathlib import Path
 
 import paho.mqtt.client as paho
 
@@ -11,6 +13,8 @@ from tests.home_assistant.instance import HomeAssistant
 VENTILATE = "binary_sensor.corrfl_office_ventilate"
 FAN, RELAY, STORE_RELAY = "fan.office", "input_boolean.relay", "input_boolean.store"
 FAN_TOPIC = "fans/office"
+RELEASED = json.loads(Path(__file__).with_name("discovery-0ac5210.json").read_text("utf-8"))
+"""By topic, how that release described the hall."""
 
 
 @dataclass
