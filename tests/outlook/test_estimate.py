@@ -107,6 +107,32 @@ def test_a_young_room_promises_nothing_and_has_a_wide_band():
     assert width(outlooks.part(slice(300, None))) > 200
 
 
+@pytest.mark.parametrize("usual_people", [0, 1, 2])
+def test_in_a_room_that_was_never_so_full_the_band_and_the_risk_say_so(usual_people):
+    minute, random = np.arange(5 * DAY), np.random.default_rng(0)
+    people = (minute % 360 >= 240) * np.where(minute < 4 * DAY, usual_people, 8)
+    co2 = (
+        430
+        + 3 * np.convolve(people, 0.975 ** np.arange(300))[: len(minute)]
+        + random.normal(0, 4, len(minute))
+    )
+    air = Series("air", ("co2",), START + minute, co2[:, None])
+    door = Series("door", ("pir",), START + minute, random.poisson(people)[:, None].astype(float))
+    lost, truth, _ = lose(replace(small_room(10), nodes=(air, door), labels=air), day=4)
+    assert np.mean((truth <= lost.ahead[:, 0, 2])[truth > 700]) > 0.6
+    assert lost.risk[truth >= 1000].min() > 0.1
+    assert width(lost.part(slice(150, 200))) < 100
+
+
+def test_a_reading_over_the_threshold_makes_the_risk_one_for_as_long_as_it_stands():
+    minutes = START + np.arange(0, DAY, 30)
+    air = Series("air", ("co2",), minutes, np.resize([700.0, 1005.0, 850.0], (len(minutes), 1)), 30)
+    outlooks, _ = outlook_of(replace(small_room(10), nodes=(air,), labels=air))
+    over = (outlooks.basis == BASES.index("measured")) & (outlooks.ahead[:, 0, 0] >= 1000)
+    assert outlooks.age_min[over].max() == 29
+    assert set(outlooks.risk[over]) == {1}
+
+
 @pytest.mark.parametrize("wild", [1e38, -1e38, 9999.0])
 def test_a_wild_reading_leaves_the_estimate_in_bounds(wild):
     room = small_room(3 * DAY)

@@ -21,6 +21,8 @@ MEASURED, ESTIMATED, USUAL, NOTHING = range(4)
 LEARN_EVERY_MIN = 5
 LEAST_PPM, MOST_PPM = 100.0, 40_000.0
 FIRST_INTERVAL_MIN, LONGEST_INTERVAL_MIN = 5, 60
+CROWD_PPM = 1000.0
+"""What a crowd may add in a room that has never been seen in use."""
 
 # Entries of `totals`.
 LEARNED_MIN, STEP_PPM = range(2)
@@ -86,7 +88,7 @@ def _learn(learned: Any, flight: Any, minute: int, since_min: float) -> None:
 @register_jitable
 def _estimate(learned: Any, flight: Any, minute: int, cues: int, week_min: int, result: Floats) -> None:
     """Write CO₂ and its band."""
-    _, _, _, _, _, errors, misses, _ = learned
+    _, _, ranges, _, _, errors, misses, _ = learned
     status, _, traces, _, anchors, _, models, rises = flight
     floor_ppm, anchor = status[FLOOR_PPM], anchors[NEWEST]
     inputs, now, then, guesses = np.empty(INPUTS), np.empty(GUESSES), np.empty(GUESSES), np.empty(GUESSES)
@@ -114,9 +116,11 @@ def _estimate(learned: Any, flight: Any, minute: int, cues: int, week_min: int, 
     # Outside the rehearsed lags, the band narrows as a random walk's does, and widens slowly.
     ratio *= math.sqrt(min(lag_min / rehearsal.EVERY_MIN, 1)) * max(lag_min / DAY_MIN, 1) ** 0.1
     level = rehearsal.band_level(ppm, floor_ppm)
+    # No rehearsal tells how far off it is in a room that has never been this full.
+    unseen_ppm = CROWD_PPM * regression.unfamiliar_share(ranges, inputs, cues & int(status[KNOWN_CUES]))
     result[0] = ppm
     result[1] = max(ppm - level * (1 - math.exp(-ratio)), LEAST_PPM)
-    result[2] = min(ppm + level * (math.exp(ratio) - 1), MOST_PPM)
+    result[2] = min(ppm + math.hypot(level * (math.exp(ratio) - 1), unseen_ppm), MOST_PPM)
 
 
 def _compile(sources: int) -> Callable[..., int]:

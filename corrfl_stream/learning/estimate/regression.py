@@ -39,6 +39,18 @@ WILD_PPM = np.array([200.0, 30.0])
 CUE_PENALTY, KNOT_PENALTY = 0.01, 0.0005
 YOUNG_MIN = 20
 """The cues' penalty is this many minutes' worth greater, which tames a fit to the first hours."""
+_TELLING = {
+    "motion": 0.2,
+    "people": 1,
+    "light": 3,
+    "sound": 0.5,
+    "temperature": 1,
+    "vapour": 1,
+    "voc": 5,
+    "eco2": 5,
+}
+TELLING = np.array([_TELLING[cue] for cue in CUES])
+"""In the units that each cue goes in with, a change that is more than an empty room's."""
 
 
 @register_jitable
@@ -126,6 +138,18 @@ def predict(model: Floats, inputs: Floats, floor_ppm: float) -> tuple[float, flo
         linear += model[LINEAR, i] * inputs[i]
         root += model[ROOT, i] * inputs[i]
     return max(linear + lift, floor_ppm), floor_ppm + max(root, 0) ** 2, lift
+
+
+@register_jitable
+def unfamiliar_share(ranges: Floats, inputs: Floats, cues: int) -> float:
+    """From 0 to 1, how much of a cue lies above all that was ever learned from: the most among `cues`."""
+    share = 0.0
+    for cue in range(CUE_COUNT):
+        first = presence_column(cue) + 1
+        for i in range(first, first + TRACES if cues >> cue & 1 else 0):
+            if inputs[i] > ranges[1, i]:
+                share = max(share, (inputs[i] - ranges[1, i]) / (inputs[i] - ranges[0, i] + TELLING[cue]))
+    return share
 
 
 def known_cues(sums: Floats) -> int:

@@ -203,7 +203,10 @@ def _compile(sources: int) -> Callable[..., None]:
                 band = _band(model, sample, age_min, now, output)
                 ahead[0, t, output], ahead[1, t, output], ahead[2, t, output] = band
             below = (threshold_ppm - now[0], threshold_ppm - now[1], threshold_ppm - now[2])
-            risks[t] = risk.of_threshold(model[2], below, _peak(sample, age_min), scratch)
+            if measured[t] and below[0] <= 0:
+                risks[t] = 1.0
+            else:
+                risks[t] = risk.of_threshold(model[2], below, _peak(sample, age_min), scratch)
 
     return run
 
