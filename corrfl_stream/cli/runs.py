@@ -107,7 +107,7 @@ def backtest(
 
             task = progress.add_task("Writing the report", total=1)
             asked = Asked(data, report, files, learning, ventilation)
-            write_report(rooms, asked, lambda share: progress.update(task, completed=share))
+            write_report(rooms, run.summary, asked, lambda share: progress.update(task, completed=share))
     if forecasts:
         run.log.write(forecasts)
     if outlook:

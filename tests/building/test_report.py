@@ -18,6 +18,7 @@ from corrfl_stream.cli.app import app
 from corrfl_stream.offline.report.document import to_html
 from corrfl_stream.offline.report.next_step import Asked
 from corrfl_stream.offline.report.study import study_rooms, study_warnings
+from corrfl_stream.offline.report.uplink_loss import newest_part
 from corrfl_stream.settings.files import Files
 from corrfl_stream.settings.learning import Learning
 from corrfl_stream.settings.outlook import Ventilation
@@ -51,7 +52,7 @@ def html_of(*rooms, failures=False, **settings):
         studies = study_rooms(rooms, Learning(), ventilation, lambda _: None)
     else:
         studies = [replace(study_warnings(room, ventilation), detailed=True) for room in rooms]
-    return to_html(studies, Asked(Path("my data"), Path("report.html"), Files(), Learning(), ventilation))
+    return to_html(studies, Asked(Path("my data"), Path("report.html"), Files(), Learning(), ventilation), {})
 
 
 def texts(html, selector):
@@ -145,6 +146,26 @@ def test_a_gap_is_said_first_only_if_it_is_the_co2_sensors_own():
     (notice,) = texts(html_of(room_of(with_gap(wall), door)), ".notice")
     assert notice.startswith("There are no CO₂ readings for 2 days from 3 January 2024, 00:01, while other")
     assert not texts(html_of(room_of(with_gap(wall), with_gap(door))), ".notice")
+
+
+def test_it_says_how_much_of_the_span_has_readings_and_when_they_are_too_far_apart():
+    wall = device("wall", classroom(20))
+    kept = np.abs(wall.minutes - (MONDAY + 10 * DAY)) >= 8 * DAY
+    gappy = words(html_of(room_of(replace(wall, minutes=wall.minutes[kept], values=wall.values[kept]))))
+    hourly = words(html_of(room_of(device("wall", classroom(4), interval_min=60))))
+    assert "to 20 January 2024, 23:55. Its readings cover 4 days of that." in gappy
+    assert "It reports only every 60 minutes" in hourly
+    assert "reports only" not in gappy and "readings cover" not in hourly
+
+
+def test_uplinks_are_tried_on_the_last_week_of_co2_readings():
+    co2 = classroom(30)
+    room = room_of(
+        device("wall", co2[: 20 * DAY]), device("door", co2, "pir"), device("old", co2[:DAY], "light")
+    )
+    part = newest_part(room)
+    assert (part.start, part.end) == (MONDAY + 13 * DAY, MONDAY + 20 * DAY - 4)
+    assert [node.name for node in part.nodes] == ["door", "wall"]
 
 
 def test_a_stuck_sensor_is_said_first():

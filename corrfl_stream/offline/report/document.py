@@ -1,8 +1,9 @@
 """`backtest --report`: would this help in my rooms? The sentences are in templates/."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import pandas as pd
@@ -14,12 +15,15 @@ from corrfl_stream.offline.report.next_step import Asked, next_step
 from corrfl_stream.offline.report.study import LEAST_DAYS, Answer, Study, study_rooms
 
 
-def write_report(rooms: Sequence[Room], asked: Asked, progress: Callable[[float], None]) -> None:
+def write_report(
+    rooms: Sequence[Room], summary: Mapping[str, Any], asked: Asked, progress: Callable[[float], None]
+) -> None:
+    """`summary` is that of the backtest that was asked for."""
     studies = study_rooms(rooms, asked.learning, asked.ventilation, progress)
-    asked.report.write_text(to_html(studies, asked), encoding="utf-8")
+    asked.report.write_text(to_html(studies, asked, summary["rooms"]), encoding="utf-8")
 
 
-def to_html(studies: Sequence[Study], asked: Asked) -> str:
+def to_html(studies: Sequence[Study], asked: Asked, summaries: Mapping[str, Any]) -> str:
     detailed, figures = [study for study in studies if study.detailed], Figures()
     for study in detailed:
         _draw(study, figures)
@@ -28,6 +32,7 @@ def to_html(studies: Sequence[Study], asked: Asked) -> str:
         title=f"Would an early warning of CO₂ help in {'these rooms' if len(studies) > 1 else 'this room'}?",
         studies=studies,
         detailed=detailed,
+        room_forecasts={name: summary["room_forecast"] for name, summary in summaries.items()},
         answers=Counter(study.answer for study in studies).most_common(),
         overview=pd.DataFrame(map(_overview_row, studies)).convert_dtypes(),
         figures=figures,

@@ -55,8 +55,6 @@ class Study:
     accuracies: list[Accuracy]
     detailed: bool = False
     """Whether it has a section of its own, and so the figures below."""
-    room_forecast: tuple[float, float] | None = None
-    """Its error at the horizon, and that of the last value."""
     sensor_loss: DaysWithoutSensor | None = None
     uplink_losses: list[UplinkLoss] = field(default_factory=list)
     """The one that costs the room forecast most comes first."""
@@ -130,11 +128,11 @@ def study_rooms(
 
 
 def _lose_uplinks(study: Study, learning: Learning) -> None:
-    room = study.room
-    errors, summary = _replay(room, learning, [])
-    if (scores := summary.get("room_forecast")) and scores["forecasts"]:
-        study.room_forecast = scores["mae"], scores["last_value"]
-    for group in room.groups if len(room.groups) > 1 and study.days >= LEAST_DAYS else ():
+    room = uplink_loss.newest_part(study.room)
+    if len(room.groups) < 2 or study.days < LEAST_DAYS:
+        return
+    errors, _ = _replay(room, learning, [])
+    for group in room.groups:
         without, summary = _replay(room, learning, uplink_loss.orders(room, group))
         if loss := uplink_loss.cost(room, group, errors, without, summary["outages"]):
             study.uplink_losses.append(loss)

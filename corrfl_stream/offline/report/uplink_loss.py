@@ -1,18 +1,19 @@
 """What the loss of some devices' uplink costs while the room's CO₂ still comes through: the paper's case."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from corrfl_producers.room import Room
+from corrfl_producers.room import Room, Series
 from corrfl_schemas.control import OutageOrder
 
+TRIED_MIN = 7 * 1440
+"""Each kind of device takes a backtest of its own, so only this much of the newest readings is played."""
 STARTS = (0.3, 0.7)
 SHARE = 0.2
 """Both are shares of a room's readings, not of its span, so that no outage falls into a gap in the data."""
-LONGEST_MIN = 3 * 1440
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,21 @@ class UplinkLoss:
     """To the cut-off devices' own forecasts, with the model that they had and with a rebuilt one."""
 
 
+def newest_part(room: Room) -> Room:
+    labels = room.labels
+    first, last = labels.minutes[-max(TRIED_MIN // labels.interval_min, 1) :][[0, -1]]
+
+    def cut(series: Series) -> Series:
+        kept = (series.minutes >= first) & (series.minutes <= last)
+        return replace(series, minutes=series.minutes[kept], values=series.values[kept])
+
+    nodes = tuple(node for node in map(cut, room.nodes) if len(node.minutes))
+    return replace(room, nodes=nodes, labels=cut(labels))
+
+
 def orders(room: Room, group: str) -> list[OutageOrder]:
     minutes = room.labels.minutes
-    count = min(int(len(minutes) * SHARE), LONGEST_MIN // room.labels.interval_min)
+    count = int(len(minutes) * SHARE)
     firsts = [int(len(minutes) * share) for share in STARTS]
     return [
         OutageOrder(room=room.name, group=group, start=int(minutes[first]), end=int(minutes[first + count]))
