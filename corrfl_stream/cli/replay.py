@@ -68,6 +68,7 @@ def outage(
         minutes = 0 if end else min(to_minutes(duration), 5_000_000)
     except ValueError as error:
         raise InputError(f"--for {duration}: {error}.") from None
+    group = group.lower()
     quiet_kafka_logs()
     for order in asyncio.run(order_outage(kafka, group, room, minutes)):
         span = f"reports again from {to_iso(order.end)}"

@@ -79,6 +79,8 @@ def _show_outlook(console: Console, room: dict[str, Any]) -> None:
             f"The estimate's band held {loss['in_band']:.0%} of the {loss['minutes']:,} withheld readings."
         )
     if outlook := room["outlook"]:
+        if outlook["basis"] in ("estimated", "usual"):
+            console.print("\nThe last outlook is an estimate: there was no trusted CO₂ reading by then.")
         console.print(f"\n{without_sensor(outlook['without_sensor_ppm'])}")
 
 

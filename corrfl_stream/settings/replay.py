@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from corrfl_producers.replay import CO2_SENSOR
 from corrfl_producers.room import Room
@@ -27,7 +27,7 @@ def _to_speed(speed: Any) -> Any:
 
 
 class Schedule(Section):
-    outage: Names = ()
+    outage: Annotated[Names, AfterValidator(lambda names: tuple(map(str.lower, names)))] = ()
     """Withhold this group's readings for a while, or those of several, separated by commas.
     With co2 the CO₂ sensor dies."""
     outage_start: Names = ("25%",)

@@ -151,3 +151,10 @@ def test_a_demo_in_which_nothing_moves_ends_with_an_error(run, monkeypatch):
         InputError, match=f"(?s)did not finish: lab stopped at {to_iso(START + 100)}.*not finite"
     ):
         asyncio.run(stalled._is_over())
+
+
+def test_the_summary_says_when_the_data_ends_on_an_estimate(run, capsys):
+    summary.show(run.summary, as_json=False)
+    assert "last outlook is an estimate" not in capsys.readouterr().out
+    summary.show(backtest([ROOM], outage="CO2", outage_start="90%").summary, as_json=False)
+    assert "The last outlook is an estimate" in capsys.readouterr().out
