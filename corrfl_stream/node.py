@@ -6,14 +6,17 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from corrfl_schemas.weights import WeightsRecord
+from corrfl_schemas.weights import Kind, WeightsRecord
 from corrfl_stream import node_file
 from corrfl_stream.learning.arrays import Weights
 from corrfl_stream.learning.forecast.features import Features
 from corrfl_stream.learning.forecast.signals import CARRY, NEXT_MINUTE
+from corrfl_stream.learning.forecast.training import Training
 from corrfl_stream.roles.core.codec import Link, effective_from
 
 LATE_LABEL_MIN = 2
@@ -22,7 +25,7 @@ LATE_LABEL_MIN = 2
 
 @dataclass
 class Node:
-    """It does not train. It runs the weights that it was given until a newer model takes effect."""
+    """It runs the weights that it was given until a newer model takes effect, or it trains them itself."""
 
     room: str
     name: str
@@ -34,6 +37,7 @@ class Node:
     features: Features
     made_at: int
     """The minute up to which `weights` know the room."""
+    training: Training | None = None
     _newest: dict[tuple[str, bool], WeightsRecord] = field(default_factory=dict, init=False)
     """By group, the last key frame and the last change."""
     _coming: dict[int, Weights] = field(default_factory=dict, init=False)
@@ -73,17 +77,31 @@ class Node:
         return None if math.isnan(co2) else round(co2, 2)
 
     def _step(self, minute: int, values: Mapping[str, float], label: float) -> float:
-        for made_at in sorted(at for at in self._coming if effective_from(at, self.step_min) <= minute):
-            self.weights, self.made_at = self._coming.pop(made_at), made_at
+        # A worker takes up an average one step after it was made.
+        due = minute - self.step_min if self.training else minute
+        for made_at in sorted(at for at in self._coming if effective_from(at, self.step_min) <= due):
+            model, self.made_at = self._coming.pop(made_at), made_at
+            self.weights = (
+                self.training.with_average(self.weights, model, made_at) if self.training else model
+            )
         reading = np.array([values.get(channel, math.nan) for channel in self.channels], np.float64)
-        return self.features.forecast(minute, reading, label, self.weights)
+        if not self.training:
+            return self.features.forecast(minute, reading, label, self.weights)
+        if minute % self.step_min == 0:
+            self.training.note_step(minute, self.weights)
+        self.weights, co2 = self.training.learn(self.features, self.weights, minute, reading, label)
+        return co2
 
     def _take_json(self, payload: bytes) -> None:
         message = json.loads(payload)
         if "groups" in message:
             # A live system may name its groups otherwise than the backtest that this node came from.
             for name, group in message["groups"].items():
-                if tuple(group["channels"]) == self.channels and name != self.group:
+                if tuple(group["channels"]) != self.channels:
+                    continue
+                if self.training:
+                    self.training.group_size = len(group["nodes"])
+                if name != self.group:
                     self.group, self._coming = name, {}
                     self._unpack()
         elif message["co2"] is not None and "horizon_min" not in message:
@@ -105,20 +123,34 @@ class Node:
         link = Link(uplink=False)
         for record in filter(None, (self._newest.get((self.group, change)) for change in (False, True))):
             weights = link.unpack(record)
+            if self.training and record.kind is Kind.REBUILT:
+                continue  # It guesses at what this node has really learned.
             if weights is not None and weights.shape == self.weights.shape and record.time > self.made_at:
                 self._coming[record.time] = weights
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        facts = {"room": self.room, "name": self.name, "group": self.group, "channels": self.channels}
+        facts: dict[str, object] = {
+            "room": self.room,
+            "name": self.name,
+            "group": self.group,
+            "channels": self.channels,
+        }
         times = {"step_min": self.step_min, "horizon_min": self.horizon_min, "made_at": self.made_at}
         status, signals, history, past, moments = self.features.arrays
         recent = {"status": status, "signals": signals, "history": history, "past": past}
-        node_file.write(path, facts | times, recent | {"moments": moments, "weights": self.weights})
+        learned: dict[str, NDArray[Any]] = {"moments": moments, "weights": self.weights}
+        if training := self.training:
+            facts["group_size"] = training.group_size
+            learned |= {"adam": training.adam, "samples": training.samples, "counters": training.counters}
+        node_file.write(path, facts | times, recent | learned)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Node":
         """From `corrfl export`, or from `save`."""
         facts, tensors = node_file.read(path)
+        training = None
+        if "adam" in tensors:
+            training = Training(tensors["adam"], tensors["samples"], tensors["counters"], facts["group_size"])
         return cls(
             room=facts["room"],
             name=facts["name"],
@@ -129,4 +161,5 @@ class Node:
             weights=tensors["weights"],
             features=Features(*(tensors[n] for n in ("status", "signals", "history", "past", "moments"))),
             made_at=facts["made_at"],
+            training=training,
         )

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-FORMAT, VERSION = "corrfl-node", 1
-FACTS = ("room", "name", "group", "channels", "step_min", "horizon_min", "made_at")
+FORMAT = "corrfl-node"
+_FACTS = ("room", "name", "group", "channels", "step_min", "horizon_min", "made_at")
 """In the metadata, each as JSON."""
-TENSORS = {
+_TENSORS = {
     "status": "F64",
     "signals": "F64",
     "history": "F64",
@@ -23,20 +23,23 @@ TENSORS = {
     "moments": "F64",
     "weights": "F32",
 }
-_DTYPES = {"F64": "<f8", "F32": "<f4"}
+VERSIONS = {
+    "1": (_FACTS, _TENSORS),
+    "2": ((*_FACTS, "group_size"), _TENSORS | {"adam": "F32", "samples": "F32", "counters": "I64"}),
+}
+"""The facts and tensors of each. Only a node that trains needs the second."""
+_DTYPES = {"F64": "<f8", "F32": "<f4", "I64": "<i8"}
 
 Tensors = Mapping[str, NDArray[Any]]
 
 
 def write(path: str | os.PathLike[str], facts: Mapping[str, Any], tensors: Tensors) -> None:
-    metadata = {
-        "format": FORMAT,
-        "version": str(VERSION),
-        **{name: json.dumps(facts[name]) for name in FACTS},
-    }
+    version = "2" if "adam" in tensors else "1"
+    names, dtypes = VERSIONS[version]
+    metadata = {"format": FORMAT, "version": version, **{name: json.dumps(facts[name]) for name in names}}
     header: dict[str, object] = {"__metadata__": metadata}
     data = b""
-    for name, dtype in TENSORS.items():
+    for name, dtype in dtypes.items():
         begin = len(data)
         data += tensors[name].astype(_DTYPES[dtype]).tobytes()
         header[name] = {"dtype": dtype, "shape": tensors[name].shape, "data_offsets": [begin, len(data)]}
@@ -54,16 +57,17 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Tensors]:
     try:
         header = json.loads(saved[8:start])
         metadata = header.pop("__metadata__")
-        if (metadata["format"], metadata["version"]) != (FORMAT, str(VERSION)):
+        if metadata["format"] != FORMAT or metadata["version"] not in VERSIONS:
             raise ValueError(f"it holds {metadata['format']} version {metadata['version']}")
-        if (found := {name: tensor["dtype"] for name, tensor in header.items()}) != TENSORS:
+        names, dtypes = VERSIONS[metadata["version"]]
+        if (found := {name: tensor["dtype"] for name, tensor in header.items()}) != dtypes:
             raise ValueError(f"it holds the tensors {found}")
-        facts = {name: json.loads(metadata[name]) for name in FACTS}
+        facts = {name: json.loads(metadata[name]) for name in names}
         tensors = {name: _tensor(saved[start:], entry) for name, entry in header.items()}
-        _check_shapes(len(facts["channels"]) + 1, tensors)
+        _check_shapes(len(facts["channels"]) + 1, facts["horizon_min"], tensors)
     except (ValueError, KeyError, TypeError, AttributeError, IndexError, RecursionError) as error:
         raise ValueError(
-            f"{path} is not {FORMAT} version {VERSION} ({error}). Write it with `corrfl export`."
+            f"{path} is not {FORMAT} version 1 or 2 ({error}). Write it with `corrfl export`."
         ) from None
     return facts, tensors
 
@@ -73,7 +77,7 @@ def _tensor(data: bytes, entry: Mapping[str, Any]) -> NDArray[Any]:
     return values.reshape(entry["shape"]).copy()
 
 
-def _check_shapes(signals: int, tensors: Tensors) -> None:
+def _check_shapes(signals: int, horizon_min: int, tensors: Tensors) -> None:
     minutes, scaled = len(tensors["history"]), tensors["moments"].shape[1]
     allowed: dict[str, list[tuple[int, ...]]] = {
         "status": [(6,)],
@@ -82,7 +86,10 @@ def _check_shapes(signals: int, tensors: Tensors) -> None:
         "past": [(0, 256), (signals, 256)],
         "moments": [(6, scaled)],
         "weights": [(16 * (scaled + 1),), (16 * (scaled + 2),)],
+        "adam": [(2, len(tensors["weights"]))],
+        "samples": [(8 + horizon_min, len(tensors["weights"]) // 16 + 1)],
+        "counters": [(3,)],
     }
-    for name, shapes in allowed.items():
-        if tensors[name].shape not in shapes:
-            raise ValueError(f"its {name} has the shape {tensors[name].shape}")
+    for name, tensor in tensors.items():
+        if tensor.shape not in allowed[name]:
+            raise ValueError(f"its {name} has the shape {tensor.shape}")

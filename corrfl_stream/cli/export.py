@@ -44,6 +44,7 @@ def export(
     ] = None,
     room: Annotated[str | None, typer.Option(help="Only this room's nodes.")] = None,
     node: Annotated[str | None, typer.Option(help="Only the node of this name.")] = None,
+    train: Annotated[bool, typer.Option(help="Let `Node` go on learning from its own readings.")] = False,
     learning: Learning,
     storage: Storage,
     mqtt: Mqtt,
@@ -59,7 +60,7 @@ def export(
     else:
         running = _running(storage, mqtt, kafka)
         rooms = [(each.roster.room, each.recipe, each.current_models().groups) for each in running]
-    nodes = [made for name, recipe, groups in rooms for made in nodes_of(name, recipe, groups)]
+    nodes = [made for name, recipe, groups in rooms for made in nodes_of(name, recipe, groups, train)]
     if not nodes:
         raise InputError(
             "No checkpoint holds a node yet. Workers write one at least hourly, and when they stop. "

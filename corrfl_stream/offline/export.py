@@ -9,6 +9,7 @@ from urllib.parse import quote
 import onnx
 
 from corrfl_stream.learning.forecast.signals import HEARD_AT
+from corrfl_stream.learning.forecast.training import Training
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.node import Node
 from corrfl_stream.offline.export_onnx import to_onnx
@@ -18,9 +19,12 @@ from corrfl_stream.roles.worker.learned import LearnedGroup
 LONGEST_ENDING = ".safetensors.part"
 
 
-def nodes_of(room: str, recipe: Recipe, groups: Sequence[LearnedGroup]) -> Iterator[Node]:
+def nodes_of(
+    room: str, recipe: Recipe, groups: Sequence[LearnedGroup], train: bool = False
+) -> Iterator[Node]:
     for group in groups:
         for name, learner in group.learners.items():
+            training = Training(learner.adam, learner.samples, learner.counters, len(group.learners))
             yield Node(
                 room,
                 name,
@@ -31,6 +35,7 @@ def nodes_of(room: str, recipe: Recipe, groups: Sequence[LearnedGroup]) -> Itera
                 weights=learner.weights,
                 features=deepcopy(learner.features),
                 made_at=int(learner.features.status[HEARD_AT]),
+                training=deepcopy(training) if train else None,
             )
 
 

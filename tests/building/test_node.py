@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import onnxruntime
+import pandas as pd
 import pytest
 import safetensors.numpy
 
@@ -36,7 +37,11 @@ def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("export")
     run = Backtest([between(whole_room(), 0, EXPORTED_MIN)], keep_forecasts=False).run()
     SavedState.of(run.worker, run.trainer).write(folder / "state")
-    app(["export", "--from-state", str(folder / "state"), "--out", str(folder)], standalone_mode=False)
+    for out, *options in [folder], [folder / "trains", "--train"]:
+        app(
+            ["export", "--from-state", str(folder / "state"), "--out", str(out), *options],
+            standalone_mode=False,
+        )
     return folder / whole_room().name
 
 
@@ -56,18 +61,11 @@ def tell_label(node, minute, co2):
     node.receive(MQTT.of(node.room, "label"), json.dumps({"time": to_iso(minute), "co2": co2}).encode())
 
 
-@pytest.mark.parametrize(("group", "over"), [("m3", "mqtt"), ("m1", "kafka")])
-def test_during_an_outage_the_node_forecasts_what_the_referee_scores_as_published(models, group, over):
-    room = between(whole_room(), 0, 4 * DAY)
-    order = OutageOrder(room=room.name, group=group, start=room.start + EXPORTED_MIN + 500, end=room.end)
-    heard = []
-    run = Backtest([room], orders=[order]).run(listen=heard.append)
-    series = room.groups[group][0]
-    node, readings = Node.load(models / f"{series.name}.safetensors"), by_minute(series)
-
-    downlink = [m for m in heard if isinstance(m, WeightsRecord) and not m.is_uplink]
-    post = {minute: [] for minute in range(room.start, room.end + 1)}
-    for record in downlink:
+def run_node(node, room, heard, over):
+    """Its forecasts by minute from the export on, given the downlink and labels of a backtest."""
+    (series,) = (series for series in room.nodes if series.name == node.name)
+    readings, post = by_minute(series), {minute: [] for minute in range(room.start, room.end + 1)}
+    for record in (m for m in heard if isinstance(m, WeightsRecord) and not m.is_uplink):
         post[record.time].append((MQTT.model(record) if over == "mqtt" else record.key, record.value))
     for labels in (m for m in heard if isinstance(m, Labels)):
         key, values = encode(labels)
@@ -78,15 +76,60 @@ def test_during_an_outage_the_node_forecasts_what_the_referee_scores_as_publishe
         for key, payload in post[minute]:
             node.receive(key, payload)
         own[minute] = node.forecast(minute * 60, readings.get(minute, {}))
+    return pd.Series(own, dtype=float)
 
-    first = min(m.time for m in downlink if m.kind is Kind.REBUILT)
-    frame = run.forecasts.query("node == @series.name").pivot(index="made_at", columns="model", values="co2")
-    frame.index = frame.index.as_unit("s").astype(int) // 60
+
+def forecasts_of(run, node):
+    frame = run.forecasts.query("node == @node.name").pivot(index="made_at", columns="model", values="co2")
+    return frame.set_axis(frame.index.as_unit("s").astype(int) // 60)
+
+
+def through_an_outage(node, over, **settings):
+    """The referee's forecasts from the first rebuilt model on, with the node's as `own`."""
+    room, heard = between(whole_room(), 0, 4 * DAY), []
+    order = OutageOrder(room=room.name, group=node.group, start=room.start + EXPORTED_MIN + 500, end=room.end)
+    run = Backtest([room], Learning(**settings), orders=[order]).run(listen=heard.append)
+    first = min(m.time for m in heard if isinstance(m, WeightsRecord) and m.kind is Kind.REBUILT)
+    frame = forecasts_of(run, node).assign(own=run_node(node, room, heard, over))
     frame = frame.loc[first - first % node.step_min + node.step_min :].dropna(subset="published")
     assert len(frame) > DAY
+    assert frame["own"].notna().all()
+    return frame
+
+
+def node_that_trains(group, path, **settings):
+    room, learning = between(whole_room(), 0, EXPORTED_MIN), Learning(**settings)
+    groups = Backtest([room], learning, keep_forecasts=False).run().worker.rooms[room.name].current_models()
+    nodes = nodes_of(room.name, learning.recipe, groups.groups, train=True)
+    next(node for node in nodes if node.group == group).save(path)
+    return Node.load(path)
+
+
+@pytest.mark.parametrize(("group", "over"), [("m3", "mqtt"), ("m1", "kafka")])
+def test_during_an_outage_the_node_forecasts_what_the_referee_scores_as_published(models, group, over):
+    frame = through_an_outage(Node.load(models / f"{whole_room().groups[group][0].name}.safetensors"), over)
     # Both are rounded to a hundredth, from sums taken in different orders.
-    assert np.abs(frame["published"] - [own[minute] for minute in frame.index]).max() < 0.011
+    assert np.abs(frame["published"] - frame["own"]).max() < 0.011
     assert np.abs(frame["published"] - frame["frozen"]).max() > 0.5
+
+
+@pytest.mark.parametrize("settings", [{}, {"preset": "paper", "warmup": "1d"}], ids=str)
+def test_a_node_that_trains_forecasts_through_an_outage_as_if_it_were_connected(settings, tmp_path):
+    frame = through_an_outage(node_that_trains("m3", tmp_path / "node", **settings), "mqtt", **settings)
+    assert np.abs(frame["connected"] - frame["own"]).max() < 0.011
+    assert np.abs(frame["connected"] - frame["published"]).max() > 0.5
+
+
+def test_a_node_that_trains_takes_up_its_groups_averages_as_its_worker_does(tmp_path):
+    # With this cycle, no average is on its way at the export.
+    room, heard, settings = between(whole_room(), 0, 3 * DAY), [], {"encoding": "exact", "cycle": "280m"}
+    run = Backtest([room], Learning(**settings)).run(listen=heard.append)
+    node = node_that_trains("m1", tmp_path / "node", **settings)
+    live = forecasts_of(run, node)["live"].loc[room.start + EXPORTED_MIN :]
+    assert len(live) > DAY - 60
+    assert (run_node(node, room, heard, "kafka")[live.index] - live).abs().max(skipna=False) < 0.011
+    without_averages = [message for message in heard if isinstance(message, Labels)]
+    assert (run_node(Node.load(tmp_path / "node"), room, without_averages, "kafka") - live).abs().max() > 0.1
 
 
 def downlink_of(node, group):
@@ -157,7 +200,11 @@ assert not {"pydantic", "numba", "torch", "pandas", "safetensors"} & sys.modules
 """
 
 
-def test_the_node_runs_where_nothing_but_numpy_can_be_imported(node, tmp_path):
+@pytest.mark.parametrize("trains", [False, True])
+def test_the_node_runs_where_nothing_but_numpy_can_be_imported(models, node, trains, tmp_path):
+    if trains:
+        node = Node.load(models.parent / "trains" / models.name / f"{node.name}.safetensors")
+    assert bool(node.training) == trains
     node.save(path := tmp_path / "node.safetensors")
     model, minute = downlink_of(node, node.group)[0], node.made_at + 100
     label = json.dumps({"time": to_iso(minute), "co2": 800})
@@ -174,8 +221,8 @@ def test_the_safetensors_library_reads_the_export_and_a_newer_version_is_refused
     tensors = safetensors.numpy.load_file(path)
     assert np.array_equal(tensors["weights"], node.weights)
     assert np.array_equal(tensors["moments"], node.features.moments)
-    (tmp_path / "newer").write_bytes(path.read_bytes().replace(b'"version": "1"', b'"version": "2"'))
-    with pytest.raises(ValueError, match="version 2"):
+    (tmp_path / "newer").write_bytes(path.read_bytes().replace(b'"version": "1"', b'"version": "3"'))
+    with pytest.raises(ValueError, match="version 3"):
         Node.load(tmp_path / "newer")
 
 

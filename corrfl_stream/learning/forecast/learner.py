@@ -9,6 +9,7 @@ import numpy as np
 from corrfl_stream.learning.arrays import Floats, Ints, Weights
 from corrfl_stream.learning.fedavg import fedavg
 from corrfl_stream.learning.forecast import network, scaling
+from corrfl_stream.learning.forecast.compiling import KERNELS
 from corrfl_stream.learning.forecast.ensemble import Ensemble
 from corrfl_stream.learning.forecast.features import Features, columns, shared_places
 from corrfl_stream.learning.forecast.signals import CARRY, FORECASTER, NEVER, NEXT_MINUTE, READINGS, is_fresh
@@ -150,7 +151,7 @@ class NodeLearner:
         ages = np.empty(len(labels), _INT64)
         values, labels = np.ascontiguousarray(values, _FLOAT64), np.ascontiguousarray(labels, _FLOAT64)
         state = self.features.arrays
-        run = network.KERNELS[state[0].item(FORECASTER)]
+        run = KERNELS[state[0].item(FORECASTER)]
         run(
             start,
             values,

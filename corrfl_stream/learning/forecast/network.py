@@ -1,5 +1,6 @@
-"""The node's network, inputs → 16 → 1 with no biases, and its training, compiled by numba.
+"""The node's network, inputs → 16 → 1 with no biases, and its training.
 
+A worker runs these lines compiled by numba, and a node on site as plain Python.
 `layers` is always (columns + 1, 16): a row for each input, then the output layer.
 """
 
@@ -9,7 +10,6 @@ from collections.abc import Callable
 import numpy as np
 
 from corrfl_stream.learning.arrays import Floats, Ints, Weights
-from corrfl_stream.learning.forecast.compiling import cached, inlined, sources_checksum
 from corrfl_stream.learning.forecast.forecaster import Forecaster
 from corrfl_stream.learning.forecast.signals import (
     BASE_PPM,
@@ -21,7 +21,6 @@ from corrfl_stream.learning.forecast.signals import (
     is_fresh,
     to_ppm,
 )
-from corrfl_stream.learning.presets import FORECASTERS
 from corrfl_stream.learning.recipe import BATCH, UNITS
 
 BETA2, EPSILON = 0.999, 1e-8
@@ -34,7 +33,6 @@ BATCHES, FILLED, UNBROKEN_SINCE = range(3)
 Slope = Callable[[float, float], float]
 
 
-@inlined
 def add_rows(total: Weights, factors: Weights, rows: Weights) -> None:
     """total += factors @ rows, four rows at a time: for rows this short, looping costs more than adding."""
     fours = len(factors) // 4 * 4
@@ -48,7 +46,6 @@ def add_rows(total: Weights, factors: Weights, rows: Weights) -> None:
             total[j] += a * rows[i, j]
 
 
-@inlined
 def forward(layers: Weights, inputs: Weights, hidden: Weights) -> float:
     """The output before any last activation. Leaves the hidden units in `hidden`."""
     last = len(layers) - 1
@@ -62,7 +59,6 @@ def forward(layers: Weights, inputs: Weights, hidden: Weights) -> float:
     return float(output)
 
 
-@inlined
 def add_gradient(layers: Weights, batch: Weights, slope: Slope, slopes: Weights, gradient: Weights) -> None:
     """Add the gradient of the batch's mean loss. A sample is its inputs, then its target.
 
@@ -72,7 +68,7 @@ def add_gradient(layers: Weights, batch: Weights, slope: Slope, slopes: Weights,
     for b in range(BATCH):
         hidden = slopes[b]
         output = forward(layers, batch[b], hidden)
-        share = np.float32(slope(output, batch[b, last]) / BATCH)
+        share = np.float32(slope(output, np.float64(batch[b, last])) / BATCH)
         for j in range(len(hidden)):
             gradient[last, j] += share * hidden[j]
             hidden[j] = share * layers[last, j] if hidden[j] > 0 else ZERO
@@ -80,7 +76,6 @@ def add_gradient(layers: Weights, batch: Weights, slope: Slope, slopes: Weights,
         add_rows(gradient[i], batch[:BATCH, i], slopes)
 
 
-@inlined
 def descend(
     weights: Weights, gradient: Weights, adam: Weights, batches: int, rate: float, beta1: float
 ) -> None:
@@ -97,10 +92,10 @@ def descend(
         gradient[i] = 0
 
 
-def _kernel(forecaster: Forecaster) -> Callable[..., None]:
-    """The loop over a node's minutes, compiled with this forecaster's functions in it."""
+def loop(forecaster: Forecaster, checksum: int = 0) -> Callable[..., None]:
+    """Over a node's minutes, with this forecaster's functions in it. The checksum is for numba's cache."""
     step, slope, rate = forecaster.step, forecaster.slope, forecaster.rate
-    momentum, floor_ppm, checksum = forecaster.momentum, forecaster.floor_ppm, sources_checksum()
+    momentum, floor_ppm = forecaster.momentum, forecaster.floor_ppm
 
     def run(
         start: int,
@@ -155,10 +150,4 @@ def _kernel(forecaster: Forecaster) -> Callable[..., None]:
             for k in range(len(rivals)):
                 results[2 + k, t] = to_ppm(forward(rival_layers[k], inputs, hidden), status, floor_ppm)
 
-    return cached(run, forecaster)
-
-
-KERNELS: dict[float, Callable[..., None]] = {
-    code: _kernel(forecaster) for code, forecaster in FORECASTERS.items()
-}
-"""By the code in a node's status. Each is compiled when it is first called."""
+    return run

@@ -10,7 +10,7 @@ import numpy as np
 
 from corrfl_stream.learning.arrays import Floats, Ints, Weights
 from corrfl_stream.learning.forecast import scaling
-from corrfl_stream.learning.forecast.compiling import cached, sources_checksum
+from corrfl_stream.learning.forecast.compiling import CHECKSUM, cached
 from corrfl_stream.learning.forecast.forecaster import Forecaster
 from corrfl_stream.learning.forecast.network import add_gradient, descend
 from corrfl_stream.learning.forecast.signals import AIR_PPM, BASE_PPM, UNIT_PPM, State
@@ -28,7 +28,7 @@ def mae_ppm(forecaster: Forecaster, weights: Weights, rows: Weights) -> float:
 
 @cache
 def tabulating(forecaster: Forecaster) -> Callable[..., None]:
-    step, checksum = forecaster.step, sources_checksum()
+    step, checksum = forecaster.step, CHECKSUM
 
     def tabulate(
         values: Floats,
@@ -58,7 +58,7 @@ def tabulating(forecaster: Forecaster) -> Callable[..., None]:
 @cache
 def training(forecaster: Forecaster) -> Callable[..., None]:
     slope, rate, momentum = forecaster.slope, forecaster.rate, forecaster.momentum
-    checksum = sources_checksum()
+    checksum = CHECKSUM
 
     def train(weights: Weights, adam: Weights, rows: Weights, done: int, mdf: int, sums: Weights) -> None:
         """Train in place on the rows in order, `done` batches into the node's life.
