@@ -22,7 +22,11 @@ def test_the_modules_example_is_true():
 
 
 @pytest.mark.parametrize(
-    "restart", [[400, 0, 0, 0], [0, 0, 400, 400], [410, 410, 400], [500] * 3, [43690, 400], [400] * 12]
+    "restart",
+    [
+        *([400, 0, 0, 0], [0, 0, 400, 400], [410, 410, 400], [500] * 3, [43690, 400], [400] * 12),
+        *([429], [388, 555, 555, 555], [0, 436, 436], [400, 401, 405], [5000, 400], [2000, 2000]),
+    ],
 )
 def test_what_a_sensor_says_as_it_restarts_is_not_believed(restart):
     co2 = LabelScreen().keep(0, np.array([900, 905, *restart, 910, 912], float))
@@ -32,6 +36,22 @@ def test_what_a_sensor_says_as_it_restarts_is_not_believed(restart):
 @pytest.mark.parametrize("co2", [[400, 400, 420], [455, 400, 453], [1100, 780, 500, 460], [900, 437, 420]])
 def test_a_real_400_and_a_real_fall_are_believed(co2):
     assert judged(co2).co2.tolist() == co2
+
+
+def test_a_room_that_is_aired_between_two_slow_readings_is_believed():
+    co2 = every(10, np.repeat([1400.0, 1450, 1500, 560, 470], 10))
+    np.testing.assert_array_equal(judged(co2).co2, co2)
+
+
+def test_a_plunge_that_goes_on_moving_is_believed_within_ten_minutes():
+    co2 = judged([900, 905, *range(450, 480)]).co2
+    assert np.flatnonzero(np.isnan(co2)).tolist() == list(range(2, 11))
+
+
+def test_a_sensor_at_the_top_of_its_range_in_a_packed_room_is_not_stuck():
+    co2 = np.concatenate([office(1), np.minimum(2000, np.arange(450.0, 5000, 15))])
+    people = np.arange(len(co2)) % 2 * (co2 > 500.0)
+    np.testing.assert_array_equal(judged(co2, motions=[people]).co2, co2)
 
 
 def test_a_sensor_that_comes_back_to_an_empty_room_is_believed_after_its_warm_up():

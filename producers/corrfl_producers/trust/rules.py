@@ -20,6 +20,10 @@ SILENT_INTERVALS = 3
 WARM_UP_PPM = (400.0, 410.0, 500.0)
 """What common sensors report between power-up and their first measurement."""
 WARM_UP_MIN = 15
+FULL_SCALE_PPM = (2000.0, 5000.0, 9999.0, 10_000.0)
+"""The tops of common ranges. A sensor leaps there in a fault, and climbs there in a packed room."""
+AIRING_MIN = 10
+"""Open windows can bring any room down to outdoor air in this time."""
 JUMP_PPM = 100.0
 FASTEST_PPM_A_MIN = 15.0
 SMALL_STEP_PPM = 25.0
@@ -172,8 +176,12 @@ def begin_pause(sensor: Sensor, minute: int, ppm: float) -> None:
     step_ppm = abs(ppm - sensor.trusted_ppm) if sensor.trusted_ppm else 0.0
     after_nonsense = sensor.verdict == Verdict.IMPLAUSIBLE.value
     jump_ppm = SMALL_STEP_PPM if after_nonsense else max(JUMP_PPM, abs(sensor.step_ppm))
-    sensor.restarting = ppm in WARM_UP_PPM and step_ppm > jump_ppm
     possible_ppm = JUMP_PPM + FASTEST_PPM_A_MIN * (minute - sensor.trusted_at)
+    sensor.restarting = (
+        (ppm in WARM_UP_PPM and step_ppm > jump_ppm)
+        or (ppm in FULL_SCALE_PPM and step_ppm > max(jump_ppm, 3 * possible_ppm))
+        or (step_ppm > possible_ppm + JUMP_PPM and has_plunged(sensor, minute, ppm))
+    )
     sensor.leapt = sensor.restarting and step_ppm > possible_ppm
     # Air slows down as it nears its floor, so a new low that comes with a jolt is no floor.
     gently = step_ppm <= max(ON_FLOOR_PPM, 1.5 * sensor.arrival_ppm)
@@ -184,10 +192,18 @@ def begin_pause(sensor: Sensor, minute: int, ppm: float) -> None:
     sensor.arrival_ppm, sensor.witnessed_ppm, sensor.busy_spells, sensor.stuck = step_ppm, 0.0, 0, False
 
 
+def has_plunged(sensor: Sensor, minute: int, ppm: float) -> bool:
+    """From calm air straight to an empty room's level, where each make has its own warm-up value."""
+    calm = sensor.changes > 1 and sensor.trusted_ppm - ppm > 4 * abs(sensor.step_ppm)
+    return calm and ppm <= EMPTY_ROOM_PPM and minute - sensor.trusted_at < AIRING_MIN
+
+
 def patience_min(sensor: Sensor) -> float:
     """How long its present pause may last, on its own evidence."""
     if sensor.leapt:
         return WARM_UP_MIN
+    if sensor.pause_ppm in FULL_SCALE_PPM:
+        return UNKNOWN_MIN
     low = is_near_floor(sensor)
     if sensor.resting or (low and sensor.grain_ppm >= COARSE_PPM and sensor.pause_ppm <= EMPTY_ROOM_PPM):
         return REST_MIN
@@ -204,7 +220,8 @@ def is_near_floor(sensor: Sensor) -> bool:
 
 def is_found_out(sensor: Sensor) -> bool:
     """Whether another sensor, of CO₂ or of motion, shows that the air has not stood still."""
-    if sensor.busy_spells >= SPELLS and sensor.changes >= KNOWN_CHANGES and sensor.grain_ppm < COARSE_PPM:
+    fine = sensor.changes >= KNOWN_CHANGES and sensor.grain_ppm < COARSE_PPM
+    if sensor.busy_spells >= SPELLS and fine and sensor.pause_ppm not in FULL_SCALE_PPM:
         return True
     least_min = max(STUCK_MIN, SILENT_INTERVALS * sensor.interval_min)
     return abs(sensor.witnessed_ppm) > JUMP_PPM and sensor.pause_min >= least_min
