@@ -11,12 +11,16 @@ from corrfl_producers.minutes import usual_interval_min
 from corrfl_producers.room import Series
 from corrfl_producers.trust.findings import Finding
 from corrfl_producers.trust.panel import Panel
-from corrfl_producers.trust.rules import DISAGREE_PPM, Change
+from corrfl_producers.trust.rules import DAY_MIN, DISAGREE_PPM, Change
 from corrfl_producers.trust.sensor import PLAUSIBLE_PPM, Sensor, Verdict
+from corrfl_producers.vocabulary.words import CO2_CHIPS, any_word
 from corrfl_schemas.errors import InputError
 
 MAX_REMARKS = 3
 """Of one kind about one sensor."""
+OUTDOOR_PPM = 420
+NOISE_PPM = 40
+IN_A_DUCT = any_word(r"ahu\d*|rtu\d*")
 REASONS = {
     Verdict.IMPLAUSIBLE: f"CO₂ outside {PLAUSIBLE_PPM[0]:.0f}–{PLAUSIBLE_PPM[1]:,.0f} ppm is no label",
     Verdict.RESTART: "a jump to the value that a CO₂ sensor gives as it restarts is no label",
@@ -47,7 +51,7 @@ def choose_labels(room: str, nodes: Sequence[Series], label: str | None = None) 
 
 
 def label_room(room: str, nodes: Sequence[Series], label: str | None = None) -> Labelling:
-    """The trusted CO₂ of the node `label`, or else of the one that reports most often, named after it.
+    """The trusted CO₂ of the node `label`, or else of the likeliest, named after it.
 
     While that sensor has failed, the next one's readings stand in.
     """
@@ -92,7 +96,35 @@ def _in_order_of_preference(room: str, nodes: Sequence[Series], label: str | Non
             f"Room {room} has no co2 reading from {low:.0f} to {high:,.0f} ppm. "
             "If it is in another unit, set that in corrfl.toml, which `corrfl inspect --write` starts."
         )
-    return sorted(sensors, key=lambda s: (s.name in useless, s.name != label, s.interval_min, s.name))
+    doubts = _doubts(sensors)
+    return sorted(sensors, key=lambda s: (s.name in useless, s.name != label, s.interval_min, doubts[s.name]))
+
+
+def _doubts(sensors: list[Series]) -> dict[str, tuple[float, ...]]:
+    """What speaks against each being the room's own sensor, the weightiest first.
+
+    Only the first day counts, so that a longer export of the same room gives the same choice.
+    """
+    end = min(int(sensor.minutes[0]) for sensor in sensors if len(sensor.minutes)) + DAY_MIN
+    early = {s.name: s.values[: s.minutes.searchsorted(end), 0] for s in sensors}
+    early = {name: ppm[(ppm >= PLAUSIBLE_PPM[0]) & (ppm <= PLAUSIBLE_PPM[1])] for name, ppm in early.items()}
+    covered_min = {s.name: len(early[s.name]) * s.interval_min for s in sensors}
+    ranges = {name: np.percentile(ppm if len(ppm) else [0], [1, 95]) for name, ppm in early.items()}
+    widest_ppm = max(high - low for low, high in ranges.values())
+    return {
+        name: (
+            bool(IN_A_DUCT.search(name.lower())),
+            2 * covered_min[name] < max(covered_min.values()),
+            # It is stuck, or where people are not.
+            3 * (high - low) < widest_ppm - NOISE_PPM,
+            not CO2_CHIPS.search(name.lower()),
+            # A well calibrated sensor comes down to outdoor air, and no further.
+            low < OUTDOOR_PPM - NOISE_PPM,
+            abs(low - OUTDOOR_PPM),
+            -high,
+        )
+        for name, (low, high) in ranges.items()
+    }
 
 
 def _channel_of(node: Series, channel: str) -> Series:
