@@ -13,7 +13,7 @@ from corrfl_producers.labels import Labelling, NoLabels, label_room
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.room import Room, Series
 from corrfl_schemas.errors import InputError
-from corrfl_schemas.limits import MAX_ROOMS
+from corrfl_schemas.limits import MAX_INTERVAL_MIN, MAX_ROOMS
 
 MAX_WARNINGS = 8
 log = logging.getLogger(__name__)
@@ -48,6 +48,7 @@ def build_rooms(gathered: Gathered, options: ReadOptions) -> list[Room]:
     for name in sorted(gathered.tracks):
         layout = gathered.room_layout(name)
         zone, zone_assumed = _zone(gathered.tracks[name])
+        has_co2 = any(track.meaning.channel == "co2" for track in gathered.tracks[name])
         nodes = build_nodes(name, gathered.tracks.pop(name), layout, gathered.notes)
         own = [node.name for node in nodes if "co2" in node.channels]
         sensors.update(own)
@@ -57,7 +58,7 @@ def build_rooms(gathered: Gathered, options: ReadOptions) -> list[Room]:
         try:
             labelling = label_room(name, nodes, label)
         except NoLabels as error:
-            unlabelled.append((name, error))
+            unlabelled.append((name, _too_sparse(name) if has_co2 and not own else error))
             gathered.notes.append(Note(name, "left out, as it has no CO₂ readings"))
             continue
         gathered.notes.extend(_label_notes(name, nodes, labelling, label))
@@ -68,6 +69,13 @@ def build_rooms(gathered: Gathered, options: ReadOptions) -> list[Room]:
     if options.label and not _named(options.label, sorted(sensors)):
         raise _no_such_label("The data", options.label, sorted(sensors), "--label")
     return rooms
+
+
+def _too_sparse(room: str) -> NoLabels:
+    return NoLabels(
+        f"Room {room} has too few CO₂ readings. It takes two or more, usually at most {MAX_INTERVAL_MIN} "
+        "minutes apart. Export a longer time, at a finer interval."
+    )
 
 
 def _left_out(meanings: list[Meaning]) -> str:

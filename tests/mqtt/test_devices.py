@@ -297,3 +297,51 @@ def test_a_scan_lists_all_that_it_heard_and_why_it_left_things_out():
         "Passed over: 1 ",
     ):
         assert words in text
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        ("", '{"co2":700,"temperature":20,"humidity":nan}'),
+        ("", {"co2": "700 ppm", "temperature": "68 °F"}),
+        ("", {"co2": 700, "tempc": 20, "tempf": 68.1}),
+        ("", {"co2": 700, "temperature": 20, "ts": 86_400_000}),
+    ],
+    ids=["printf's nan", "units in the text", "both scales", "milliseconds since it started"],
+)
+def test_what_home_made_senders_write_is_understood(message):
+    office = heard("home/air", message)
+    assert (office.labels, office.nodes) == ({0: 700}, {"air": {"co2": 700, "temperature": 20}})
+    assert not office.reasons
+
+
+def test_a_backlog_that_a_device_sends_again_is_no_label():
+    office = Office("air")
+    for minute in range(3):
+        office.say("air", {"history": [{"timestamp": (START - 300 + minute) * 60, "co2": 450 + minute}]})
+        office.wait()
+    assert not office.labels
+
+
+def test_a_scan_lists_the_device_above_a_topic_that_wraps_one_value():
+    scan = Scan({})
+    scan.hear("home/air/co2", b'{"val": 700}')
+    (device,) = tomllib.loads(scan.toml())["sensors"]["room"]
+    assert heard(device, ("/co2", {"val": 700})).labels == {0: 700}
+
+
+def test_a_co2_alarm_is_no_fault():
+    assert not heard("esp", *entities(co2=700), ("/binary_sensor/co2_high/state", "ON")).reasons
+
+
+def test_between_co2_sensors_that_a_star_found_the_user_is_asked_and_the_advice_works():
+    def two_sensors(devices, **settings):
+        office = Office(devices, **settings)
+        office.say("hub/a", {"co2": 700})
+        office.say("hub/b", {"co2": 800})
+        office.wait()
+        return office
+
+    setting = tomllib.loads(re.search(r'label = ".*"', two_sensors("hub/*").complaints)[0])
+    assert not two_sensors("hub/*", **setting).complaints
+    assert not two_sensors("hub/b,hub/a").complaints

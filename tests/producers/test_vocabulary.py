@@ -43,6 +43,18 @@ from corrfl_producers.vocabulary.unit_guess import UnitGuess, convert_all, find_
         ("occupant_presence", "pir", ""),
         ("pm02", "pm2_5", ""),
         ("tvocIndex", "voc", ""),
+        ("CO2Value", "co2", ""),
+        ("kantoor_kooldioxide", "co2", ""),
+        ("Dioxyde de carbone", "co2", ""),
+        ("co2_lager", "co2", ""),
+        ("co2_ground_truth", "co2", ""),
+        ("co2_monitor_iaq", "co2_monitor_iaq", ""),
+        ("tempf", "temperature", "°F"),
+        ("Discharge Air Temp", "discharge_air_temp", ""),
+        ("fridge_temperature", "fridge_temperature", ""),
+        ("motion_counter", "pir", ""),
+        ("pm__2_5__m_weight_concentration", "pm2_5", ""),
+        ("voc_h2_raw", "h2_raw", ""),
         ("Fan speed", "fan_speed", ""),
     ],
 )
@@ -52,14 +64,17 @@ def test_usual_names_are_recognised_and_look_alikes_are_not(name, channel, unit)
 
 
 LEFT_OUT = {
-    exclusions.DIAGNOSTIC: "co2_meter_battery co2_sensor_uptime linkquality wifi_signal co2_status",
+    exclusions.DIAGNOSTIC: "co2_meter_battery co2_sensor_uptime linkquality wifi_signal co2_status"
+    " co2_ampel_brightness co2_adc",
     exclusions.CHIP_TEMPERATURE: "internal_temperature esp_temperature device_temperature ESP32.Temperature",
-    exclusions.SETTING: "co2_setpoint temperature_calibration occupancy_timeout color_temp TempUnit",
+    exclusions.SETTING: "co2_setpoint temperature_calibration occupancy_timeout color_temp TempUnit"
+    " CO2Setpoint CO2DamperCmd",
     exclusions.ESTIMATED_CO2: "eCO2 co2-ccs811 sgp30_co2 bme680_co2_equivalent co2_est eco_",
     exclusions.GRID_CO2: "electricity_maps_co2_intensity CO2(gCO2eq/kWh) co2_emissions",
-    exclusions.OUTDOOR_AIR: "outdoor_co2 temp_out OutsideHumidity",
-    exclusions.HEAD_COUNT: "subject_count Room_Occupancy_Count number_of_people occupant_count",
-    exclusions.COMPUTED: "S5_CO2_Slope HumidityRatio predicted_co2",
+    exclusions.OUTDOOR_AIR: "outdoor_co2 temp_out OutsideHumidity OAT aussentemperatur"
+    " openweathermap_humidity",
+    exclusions.HEAD_COUNT: "subject_count Room_Occupancy_Count number_of_people occupant_count Personen",
+    exclusions.COMPUTED: "S5_CO2_Slope HumidityRatio predicted_co2 co2_next co2_lag5 co2_t+15",
 }
 
 
@@ -93,6 +108,8 @@ def test_occupancy_over_one_is_a_head_count():
         ),
         ({"dry_bulb_temp": [8], "zone_temp": [21]}, ["zone_temp"]),
         ({"illuminance": [20000], "illuminance_lux": [100]}, ["illuminance_lux"]),
+        ({"co2": [712], "co2_percent": [0.07]}, ["co2"]),
+        ({"tempc": [21.3], "tempf": [70.3]}, ["tempc"]),
         ({"presence": [1], "occupancy": [0]}, ["occupancy"]),
         ({"door_co2": [700], "window_co2": [600]}, ["door_co2", "window_co2"]),
     ],

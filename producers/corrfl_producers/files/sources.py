@@ -23,7 +23,8 @@ SPREADSHEETS = {".xlsx", ".xls", ".ods", ".numbers"}
 FINLAND_NAME = re.compile(r"(?P<room>room\d+)_[A-Z][A-Z0-9-]*_(?P<node>[^_]+)_\d.*")
 EXPORT_SUFFIX = re.compile("|".join(f"{p.file_suffix}$" for p in PROFILES if p.file_suffix))
 DATE_IN_NAME = re.compile(
-    r"[ _-]*(?<!\d)20\d\d(?:[-_.][01]\d(?:[-_.][0-3]\d)?|[01]\d[0-3]\d)"
+    r"[ _-]*(?<!\d)(?:20\d\d(?:[-_.][01]\d(?:[-_.][0-3]\d)?|[01]\d[0-3]\d)"
+    r"|[0-3]?\d[-_.][0-3]?\d[-_.]20\d\d$)"
     r"(?:[T_ -]\d\d(?:[-_:.]?\d\d){1,2}Z?)?(?!\d)"
 )
 UNREADABLE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, RuntimeError)

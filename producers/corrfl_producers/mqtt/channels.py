@@ -8,6 +8,7 @@ from corrfl_producers.mqtt.payloads import read_number
 from corrfl_producers.mqtt.source import DeviceValue, best_sources
 from corrfl_producers.vocabulary.exclusions import HEAD_COUNT
 from corrfl_producers.vocabulary.headings import Heading, given_values
+from corrfl_producers.vocabulary.states import STATES
 from corrfl_schemas.limits import MAX_CHANNELS
 
 MAX_NAMES = 2 * MAX_CHANNELS
@@ -54,8 +55,8 @@ class Channels:
         try:
             number = read_number(raw, switch)
         except ValueError as error:
-            # Some devices always say a word there, as in illumination: dim.
-            if source or wished or heading.channel == "co2":
+            # Some devices always say a word there, as in illumination: dim, or co2_high: ON.
+            if source or wished or (heading.channel == "co2" and str(raw).lower() not in STATES):
                 self.refuse(name, str(error))
             if not source:
                 self.leave_out(name, f"it {error}")

@@ -20,7 +20,17 @@ def complaints(room: RoomDevices) -> list[str]:
     faults = [f"{m.device.node}: {fault}" for m in room.members.values() if (fault := co2_fault(m.device))]
     if not room.labelled and not faults:
         faults = ["no CO₂ has come yet, so nothing is forecast for it"]
-    return [f"{room.name}: {complaint}" for complaint in (*said, *faults)]
+    return [f"{room.name}: {complaint}" for complaint in (*said, *faults, *_unchosen_label(room))]
+
+
+def _unchosen_label(room: RoomDevices) -> list[str]:
+    """The order of the list says whose CO₂ is preferred, but a `*` has no order."""
+    sensors = [member for member in room.members.values() if member.device.co2]
+    nodes = [member.device.node for member in sensors if member.place == sensors[0].place]
+    if len(nodes) < 2 or nodes[0] in room.wiring.labels:
+        return []
+    names = " and ".join(nodes[:MAX_SHOWN])
+    return [f'{names} each send CO₂. Choose the one to forecast, as with label = "{nodes[0]}"']
 
 
 def _why_nothing(devices: list[Device]) -> str:

@@ -31,6 +31,7 @@ _NO_READINGS = {
     "tags": NETWORK,
     "update": NETWORK,
     "normalizedpayload": "it repeats decoded_payload",
+    "history": "it holds earlier readings, sent again",
     "frmpayload": UNDECODED,
 }
 _SETTINGS = any_word(r"settings?|config\w*|options|schedule|program\w*|presets?|thresholds?|limits|alarms?")
@@ -49,10 +50,14 @@ _ID_HOLDERS = ("enddeviceids", "deviceinfo")
 _LOOSE_IDS = ("id", "sensor", "name", "node", "nodeid", "room", "location", "host", "bn", "entityid")
 """They may also count messages, or name one device's chips."""
 _STAMPS = ("lastseen", "timestamp", "ts", "time", "receivedat")
-_VALUES = ("value", "v", "measurementvalue")
+_VALUES = ("value", "val", "v", "measurementvalue")
 _NAMES = ("n", "type", "key", "variable", "quantity", "name")
 _UNITS = {"tempunit": "temperature", "pressureunit": "pressure"}
 _STAMP = TypeAdapter(AwareDatetime)
+EARLIEST_STAMP_S = 1.5e9
+"""A smaller number counts the time since the device started."""
+_PRINTED_NAN = re.compile(r"(?<=:) ?-?(?:nan|inf)(?= ?[,}])")
+"""What C's printf writes for a sensor that gave no value."""
 
 Path = tuple[str | int, ...]
 """Keys, and places in lists."""
@@ -78,6 +83,7 @@ def read_document(text: str, path: Path = ()) -> list[Value]:
 
 
 def _parse(text: str) -> Any:
+    text = _PRINTED_NAN.sub("null", text)
     from_json(text)  # It refuses endless nesting quickly, but keeps only the last value of a repeated key.
     return json.loads(text, object_pairs_hook=_keep_repeats)
 
@@ -162,9 +168,9 @@ def _record_name(plain: dict[str, Any]) -> str:
 def _stamp_s(plain: dict[str, Any]) -> float | None:
     for stamp in (plain[key] for key in _STAMPS if key in plain):
         try:
-            return _STAMP.validate_python(
-                stamp.get("value") if isinstance(stamp, dict) else stamp
-            ).timestamp()
+            time = _STAMP.validate_python(stamp.get("value") if isinstance(stamp, dict) else stamp)
+            if time.timestamp() >= EARLIEST_STAMP_S:
+                return time.timestamp()
         except (ValidationError, OverflowError):
             continue  # Tasmota's has no zone.
     return None

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic_core import from_json
@@ -12,11 +12,13 @@ from corrfl_producers.mqtt.documents import Value, read_document
 from corrfl_producers.mqtt.topics import CONTROLS, TopicKind, subject_of
 from corrfl_producers.vocabulary.exclusions import DIAGNOSTIC, NOT_A_SENSOR
 from corrfl_producers.vocabulary.states import ABSENT, STATES
+from corrfl_producers.vocabulary.units import UNIT
 from corrfl_schemas.limits import MAX_NUMBER
 
 MAX_PAYLOAD_BYTES = 16_384
 ANOTHER_DEVICE = "it is JSON under the device's own topic; if it is another device, list its topic"
 NOT_READ = "no reading is expected on this topic; if it is a device's, list that device's own topic"
+_WITH_UNIT = re.compile(rf"([-+]?\d+(?:\.\d+)?) ?({UNIT})", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -46,12 +48,18 @@ def read_statement(below: Sequence[str], payload: bytes) -> Statement:
             raise ValueError(
                 "not a JSON object; for one value a topic, list the topic above it as the device"
             )
-        return Statement(subject, read_document(text))
+        return Statement(subject, [_without_unit(value) for value in read_document(text)])
     name = below[0] if subject is TopicKind.VALUE else below[1]
     if not text.startswith("{"):
-        return Statement(subject, [Value((name,), text)])
+        return Statement(subject, [_without_unit(Value((name,), text))])
     own = [value for value in read_document(text, (name,)) if value.path == (name,)]
     return Statement(subject, own or [Value((name,), left_out=_why_not_json(name))])
+
+
+def _without_unit(value: Value) -> Value:
+    """openHAB and others send "700 ppm"."""
+    match = _WITH_UNIT.fullmatch(value.raw) if isinstance(value.raw, str) else None
+    return replace(value, raw=match[1], units=value.units | {"": match[2]}) if match else value
 
 
 def _why_not_json(name: str) -> str:

@@ -1,6 +1,7 @@
 """A first configuration, from whatever a broker carries, with all that was left out and why."""
 
 import json
+import re
 from collections.abc import Mapping
 
 from corrfl_producers.mqtt.complaints import co2_fault
@@ -10,10 +11,13 @@ from corrfl_producers.mqtt.holds import Holds
 from corrfl_producers.mqtt.naming import Naming
 from corrfl_producers.mqtt.payloads import read_statement
 from corrfl_producers.mqtt.topics import AVAILABILITY, COMPONENTS, CONTROLS, is_of_a_hub, vendor_device
+from corrfl_producers.vocabulary.headings import read_key
 from corrfl_producers.vocabulary.words import OUTDOORS
 from corrfl_schemas.limits import MAX_NAME_CHARS
 
 MAX_FOUND = 10_000
+_WRAPPED = re.compile(rb'^\s*\{[^{]*"val(?:ue)?"\s*:')
+"""One value, which its topic names."""
 
 
 class Scan:
@@ -72,6 +76,8 @@ def _device_of(topic: str, payload: bytes) -> str:
         below = 3
     elif len(levels) > 2 and levels[-2] in COMPONENTS and not payload.lstrip().startswith(b"{"):
         below = 2
+    elif read_key(levels[-1], prefixed=False).is_known and _WRAPPED.search(payload):
+        below = 1
     else:
         below = int(levels[-1] in AVAILABILITY or not payload.lstrip().startswith((b"{", b"[")))
     return vendor_device(topic) or "/".join(levels[: max(1, len(levels) - below)])

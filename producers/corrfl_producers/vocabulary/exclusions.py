@@ -42,6 +42,9 @@ _HEALTH = (
 _OPTIONS = r"timeout|sensitivity|precision|interval|delay|baseline|abc|asc|calibrate"
 _GRID = r"intensity|emissions?|emitted|footprint|saved|savings?|avoided|grid|electricity|fossil|kg|kwh"
 _TRENDS = r"slope|trend|delta|forecast|predicted"
+_WORKED_OUT = (
+    r"pred|prediction|next|future|prev|norm|scaled|(?:lag|lead|shift|rolling|t\+)(?:[ _]?\d+[a-z]*)?"
+)
 
 # The first rule that holds gives the reason. A device may be called anything, and its name comes first, so
 # most words count only after the quantity.
@@ -53,10 +56,12 @@ _RULES = (
     _Rule(ESTIMATED_CO2, ("co2",), VOC_CHIPS.pattern, VOC_CHIPS.pattern),
     _Rule(DIAGNOSTIC, None, after=rf"{_HEALTH}|errors?|fault|accuracy|connected|identify"),
     _Rule(DIAGNOSTIC, None, after=r"(?:serial|led|altitude|power|energy|memory|duration|distance|cooldown)$"),
+    _Rule(DIAGNOSTIC, ("co2",), after=r"(?:brightness|sensor[ _]counter|loop[ _]time|resistance|adc|ip)$"),
     _Rule(DIAGNOSTIC, ("co2",), r"status", r"status|age|runtime"),
     _Rule(
         SETTING, None, rf"{_SET_POINTS}|limit|alarm|desired", rf"{_SET_POINTS}|{_OPTIONS}|limit|alarm|sp|set"
     ),
+    _Rule(SETTING, ("co2", "temperature", "humidity"), after=r"(?:demand|cmd|command|warning|alert)$"),
     _Rule(SETTING, ("temperature",), r"(?:colou?r|set|comfort|eco|away)$", r"unit|scale|display"),
     _Rule(
         CHIP_TEMPERATURE,
@@ -65,18 +70,21 @@ _RULES = (
         r"cpu|internal|chip|mcu|board|pcb",
     ),
     _Rule(OUTDOOR_AIR, None, _OUTDOORS, _OUTDOORS),
-    _Rule(COMPUTED, None, r"^(?:forecast|predicted)", rf"(?:{_TRENDS})$"),
+    _Rule(COMPUTED, None, r"^(?:forecast|predicted)", rf"(?:{_TRENDS}|{_WORKED_OUT})$"),
     _Rule(COMPUTED, ("humidity",), after=r"ratio"),
     _Rule(DIAGNOSTIC, ("",), after=_HEALTH),
     _Rule(SETTING, ("",), after=rf"{_SET_POINTS}|{_OPTIONS}"),
     _Rule(GRID_CO2, ("",), after=r"carbon[ _]intensity|fossil"),
-    _Rule(OUTDOOR_AIR, ("",), after=OUTDOORS.pattern),
+    _Rule(OUTDOOR_AIR, ("co2",), after=r"background"),
+    _Rule(OUTDOOR_AIR, ("",), after=rf"{OUTDOORS.pattern}|oat|oaco2|t[ _]out"),
 )
 
 _OTHER_THINGS = any_word(
     rf"supply|exhaust|extract|return|duct|status|dew|dewpoint|abs|absolute|water|soil|min|max|minimum|maximum"
     rf"|diff|differential|ratio|{_TRENDS}|wet[ _-]?bulb|feels[ _]like|apparent|std|stddev|cpu"
+    r"|discharge|mixed[ _]air|number[ _]concentration"
 )
+_OTHER_TEMPERATURES = any_word(r"flow|coil|surface|globe|fridge|freezer|(?:drive|disk)[ _]\d+")
 
 
 def why_left_out(before: str, quantity: str, after: str, unit: str) -> str:
@@ -88,5 +96,7 @@ def why_left_out(before: str, quantity: str, after: str, unit: str) -> str:
 
 def is_look_alike(before: str, quantity: str, after: str) -> bool:
     """Whether the name is of something real, but not of the room's own quantity: supply_temp, co2_max."""
-    graded = quantity != "voc" and any_word("index|score|quality|rating").search(after)
-    return bool(graded or _OTHER_THINGS.search(f"{before} {after}"))
+    graded = quantity != "voc" and any_word("index|score|quality|rating|iaq|aqi|peak").search(after)
+    rest = f"{before} {after}"
+    of_a_thing = quantity == "temperature" and _OTHER_TEMPERATURES.search(rest)
+    return bool(graded or of_a_thing or _OTHER_THINGS.search(rest))

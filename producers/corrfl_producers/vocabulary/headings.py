@@ -49,7 +49,7 @@ def read_heading(name: str, unit: str = "") -> Heading:
         return Heading(slug(name) or "unnamed")
     stem, written_unit = _split_unit(_respelled(name))
     unit = spelling(unit) or written_unit
-    stem = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", stem).lower().strip(EDGES)
+    stem = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=CO2|[Cc]o2)(?=[A-Z][a-z]{2})", "_", stem).lower().strip(EDGES)
     before, quantity, after = find_quantity(stem)
     if not quantity and unit in ("°C", "°F") and _ends_plainly(stem):
         before, quantity, after = stem, "temperature", ""

@@ -1,7 +1,7 @@
 """What is known of each vendor: its names for things, and the form of its exports."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,17 @@ class Profile:
 
 
 _FLUX_COLUMNS = ("table", "start", "stop")
+_ENTITIES_IN_INFLUX = Export(
+    known_by=("entityid", "domain", "value"),
+    value=("value", "mean", "meanvalue", "median", "last"),
+    quantity=("entityid",),
+    unit=("unitofmeasurementstr", "measurement", "name"),
+    ignored=(*_FLUX_COLUMNS, "tags", "friendlyname", "source"),
+    only={"field": "value"},
+    entities=True,
+    from_devices=True,
+)
+"""Home Assistant names each measurement for its unit."""
 
 PROFILES = (
     Profile(
@@ -72,29 +83,22 @@ PROFILES = (
         ),
     ),
     Profile("Aranet4", file_suffix=r"_\d{4}-\d\d-\d\dT\d\d[_:]\d\d[_:]\d\d(?:Z|[-+]\d\d[_:]?\d\d)?"),
+    Profile("Awair", spellings={r"^voc_(h2|ethanol)_raw$": r"\1_raw", r"^pm10_est$": "pm10"}),
     Profile(
         "ESPHome",
         spellings={
             r"/(?:binary_)?sensor/([^/]+)/state$": r"/\1",
             # Each byte of a subscript two becomes an underscore in a topic.
             r"(?<![a-z])(e?)co(?:_|___)$": r"\1co2",
+            r"pm_+(\d[_\d]*?)_+u?m_weight_concentration$": r"pm\1",
         },
     ),
     Profile("Grafana", file_suffix=r"-data-(?:as-[a-z]+-)?\d[-\d _:,.APM]+"),
     Profile(
         "Home Assistant",
         exports=(
-            # What it writes to InfluxDB.
-            Export(
-                known_by=("entityid", "domain", "value"),
-                value=("value",),
-                quantity=("entityid",),
-                unit=("unitofmeasurementstr", "measurement"),
-                ignored=(*_FLUX_COLUMNS, "friendlyname", "source"),
-                only={"field": "value"},
-                entities=True,
-                from_devices=True,
-            ),
+            _ENTITIES_IN_INFLUX,
+            replace(_ENTITIES_IN_INFLUX, known_by=("entityid", "measurement", "tags")),
             Export(
                 known_by=("entityid", "state"),
                 value=("state",),
@@ -142,6 +146,7 @@ PROFILES = (
         ),
         header=r"name[,;\t](?:tags[,;\t])?time[,;\t]",
     ),
+    Profile("OpenMQTTGateway", spellings={r"(?<![a-z])temp([cf])$": r"temp_\1"}),
     Profile("Twomes", exports=(Export(known_by=("id", "source"), room=("id",)),)),
     # Its occupancy was read off photographs.
     Profile(

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from corrfl_producers.trust.sensor import PLAUSIBLE_PPM
 from corrfl_producers.vocabulary import words
 from corrfl_producers.vocabulary.headings import Heading
-from corrfl_producers.vocabulary.units import ROOM_RANGES, convert
+from corrfl_producers.vocabulary.units import ROOM_RANGES, canonical_unit, convert
 
 _WEATHER_WORD = words.any_word(r"dry[ _-]?bulb")
 _DEVICE_THEN_MORE = re.compile(r"(?:sensor|monitor|meter|detector|module)[ _.-]+[a-z]{2}")
@@ -30,7 +30,8 @@ class Evidence(NamedTuple):
     refinement: int
     """Corrected, as it comes, averaged, or raw."""
     unqualified: bool
-    has_unit: bool
+    unit_fit: int
+    """A stated unit is better than none, unless it must be converted."""
 
 
 def evidence(heading: Heading, values: ArrayLike = ()) -> Evidence:
@@ -41,7 +42,7 @@ def evidence(heading: Heading, values: ArrayLike = ()) -> Evidence:
         _fit(heading),
         _refinement(heading.stem),
         not words.without(heading.owner, words.PLAIN, *words.CHIPS),
-        bool(heading.unit),
+        _unit_fit(heading),
     )
 
 
@@ -78,6 +79,12 @@ def _fit(heading: Heading) -> int:
     # Chips made for something else warm themselves, and the heated ones most.
     grades = ((words.CLIMATE_CHIPS, 1), (words.CO2_CHIPS, -1), (words.VOC_CHIPS, -2), (words.OTHER_CHIPS, -2))
     return next((grade for chips, grade in grades if chips.search(stem)), 0)
+
+
+def _unit_fit(heading: Heading) -> int:
+    if not heading.unit:
+        return 0
+    return 1 if canonical_unit(heading.quantity) in ("", heading.unit) else -1
 
 
 def _refinement(stem: str) -> int:

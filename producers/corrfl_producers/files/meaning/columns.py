@@ -26,12 +26,26 @@ QUANTITIES = (
     *("entityid", "quantity", "property", "field", "metric", "variable", "parameter", "channel"),
     *("measurement", "measure", "sensortype", "type", "kind", "key", "point", "tag", "topic"),
 )
-VALUES = ("value", "state", "reading", "val", "measurement")
+VALUES = ("value", "state", "reading", "val")
 UNITS = ("unit", "units", "uom", "unitofmeasurement")
 COUNTERS = re.compile(r"|unnamed\d*|index|idx|(row|entry|record)(id)?|no|nr|seq|sequence|indexlevel\d")
+RECEIVERS = re.compile(r".*(gateway|gtw|receiver).*|gw(id|eui)?")
+"""A radio's messages come through several, which does not make it several devices."""
 MAX_TRIED_COLUMNS = 30
 """A long table has few, so no more are searched for the names of its quantities."""
-TIME_WORDS = {"time", "date", "datetime", "timestamp", "epoch", "unix", "ts", "uptime", "utc"}
+TIME_WORDS = {
+    "time",
+    "date",
+    "datetime",
+    "timestamp",
+    "epoch",
+    "unix",
+    "ts",
+    "uptime",
+    "utc",
+    "tz",
+    "timezone",
+}
 
 
 @dataclass(frozen=True)
@@ -109,7 +123,7 @@ def _value(free: _Unclaimed, export: Export) -> int | None:
         return free.claim(free.named(*export.value))
     if any(read_heading(free.table.names[at]).quantity in CONVERSIONS for at in free.places):
         return None
-    if named := free.named(*VALUES):
+    if named := free.named(*VALUES) + free.numeric(free.named("measurement")):
         return free.claim(named)
     numeric = free.numeric(free.but(*ROOMS, *SERIALS, *VAGUE_DEVICES))
     if len(numeric) != 1 or read_heading(free.table.names[numeric[0]]).quantity:
@@ -139,6 +153,8 @@ def _divided(
     headings = {at: read_heading(table.names[at]) for at in (*columns.readings, *unclaimed)}
     lead = min(columns.readings, key=lambda at: (headings[at].channel != "co2", not headings[at].is_known))
     candidates = [at for at in unclaimed if at != lead and not headings[at].quantity]
+    if columns.device is not None or export.tagged:
+        candidates = [at for at in candidates if not RECEIVERS.fullmatch(table.keys[at])]
     are_tags = export.tagged and lead not in unclaimed
     dividers = find_dividers(table, keys, candidates, lead, seconds, are_tags)
     rooms = [at for at in dividers if ROOM_NAME.search(slug(table.names[at])) and columns.room is None][:1]

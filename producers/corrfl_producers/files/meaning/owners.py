@@ -49,7 +49,7 @@ def _without_plain_owners(headings: list[Heading]) -> list[Heading]:
         if heading.is_known and _is_plain(heading.owner):
             equals[
                 heading.channel,
-                heading.channel == "co2" or evidence(heading)._replace(unqualified=True, has_unit=True),
+                heading.channel == "co2" or evidence(heading)._replace(unqualified=True, unit_fit=0),
             ].add(heading.owner)
     owners = set().union(*equals.values())
     rivalled = {channel for (channel, _), rivals in equals.items() if len(rivals) > 1}

@@ -28,7 +28,7 @@ from corrfl_producers.vocabulary.headings import Heading, given_values, read_hea
 from corrfl_producers.vocabulary.profiles import Export, find_export
 from corrfl_producers.vocabulary.rivals import evidence
 from corrfl_producers.vocabulary.unit_guess import convert_all, find_units
-from corrfl_producers.vocabulary.words import OUTDOORS, slug
+from corrfl_producers.vocabulary.words import CO2_CHIPS, OUTDOORS, VOC_CHIPS, slug
 from corrfl_schemas.errors import InputError
 
 FLATTERING = (exclusions.HEAD_COUNT, exclusions.COMPUTED)
@@ -116,6 +116,8 @@ class TableReader:
         why = ruled_out or heading.left_out
         if not why and OUTDOORS.search(node.lower()):
             why = exclusions.OUTDOOR_AIR
+        if not why and heading.channel == "co2" and _is_of_a_gas_sensor(f"{node.lower()} {heading.stem}"):
+            why = exclusions.ESTIMATED_CO2
         if not why and self.export.from_devices and not heading.is_known:
             why = exclusions.UNKNOWN
         if why == exclusions.HEAD_COUNT:
@@ -144,6 +146,8 @@ class TableReader:
             )
         if good == 0 or (bad > good and not heading.quantity):
             return "it holds no numbers"
+        if heading.channel == "co2" and np.nanmax(numbers.values) <= 1 and not cells.matching(r"\d").any():
+            return "it is an alarm that is on or off"
         if not (heading.quantity or said.use or said.channel) and _counts_rows(numbers.values, cells.lines):
             return "it counts the rows"
         self.notes.dropped(cells.file, f"{cells.name!r} is not a number", cells.lines[numbers.unreadable])
@@ -176,6 +180,10 @@ class TableReader:
         shown = self.layout.decimal or shown_mark([self.table.columns[at] for at in self.columns.readings])
         has_commas = any(self.table.cells(at).matching(r"^[-+]?\d+,\d").any() for at in self.columns.readings)
         return shown or (None if has_commas or self.table.separator == ";" else ".")
+
+
+def _is_of_a_gas_sensor(name: str) -> bool:
+    return bool(VOC_CHIPS.search(name) and not CO2_CHIPS.search(name))
 
 
 def _only_readings(table: Table, export: Export, notes: Notes) -> Table:

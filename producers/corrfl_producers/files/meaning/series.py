@@ -18,6 +18,7 @@ from corrfl_producers.files.text.cells import distinct, one_spelling, rough_numb
 from corrfl_producers.files.text.tables import Table, column_key
 from corrfl_producers.files.text.tags import split_labels
 from corrfl_producers.files.times.timing import Rows, TableTimes
+from corrfl_producers.mqtt.topics import node_name
 from corrfl_producers.vocabulary.exclusions import HEAD_COUNT, NOT_A_SENSOR, OUTDOOR_AIR
 from corrfl_producers.vocabulary.headings import read_heading
 from corrfl_producers.vocabulary.profiles import Export
@@ -28,8 +29,10 @@ from corrfl_schemas.errors import InputError
 
 SENSOR_DOMAINS = ("sensor", "binary_sensor")
 """Home Assistant's kinds of entity that measure something."""
-QUANTITY_LABELS = ("__name__", "_field")
-_NO_NAME = re.compile(rf"(?i)(?:\w+\.)?_?(?:value|state|reading|mean|last)|[(\[]?(?P<unit>{UNIT})[)\]]?")
+QUANTITY_LABELS = ("entity_id", "__name__", "_field")
+_NO_NAME = re.compile(
+    rf"(?i)(?=.)(?:(?:\w+\.)?_?(?:value|state|reading|mean|last) ?)?(?:[(\[]?(?P<unit>{UNIT})[)\]]?)?"
+)
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,8 @@ def _names(table: Table, at: int, of_quantities: bool) -> pa.StringArray:
     if table.keys[at] != "topic" or of_quantities:
         return names
     # As the bridge names a device, so that its history and its live readings are one node's.
-    return pc.replace_substring(pc.replace_substring_regex(names, "^[^/]*/(.+)$", r"\1"), "/", "_")
+    topics, places = distinct(names)
+    return pa.array(map(node_name, topics), pa.string()).take(places)
 
 
 def _in_its_form(series: TableSeries, table: Table, export: Export, row: int) -> TableSeries:
@@ -105,7 +109,9 @@ def _in_its_form(series: TableSeries, table: Table, export: Export, row: int) ->
     if export.entities:
         domain, _, name = series.name.rpartition(".")
         measures = (domain.lower() or cell("domain") or "sensor") in SENSOR_DOMAINS
-        return replace(series, name=name, left_out="" if measures else NOT_A_SENSOR)
+        # Where units are told by InfluxDB's measurement, that may be set to something else.
+        unit = "" if series.unit in ("state", "units") or series.unit.endswith(name) else series.unit
+        return replace(series, name=name, unit=unit, left_out="" if measures else NOT_A_SENSOR)
     if column_key(series.name) in export.head_counts:
         return replace(series, left_out=HEAD_COUNT)
     return replace(series, left_out=OUTDOOR_AIR) if OUTDOORS.search(cell(*export.placement)) else series

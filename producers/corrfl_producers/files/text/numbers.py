@@ -51,7 +51,7 @@ def read_numbers(cells: Cells, file_mark: Callable[[], str | None], quantity: st
     if (plain := _plain_numbers(cells.text)) is not None:
         return Numbers(np.where(np.isfinite(plain), plain, np.nan), np.isinf(plain))
     texts, places = distinct(cells.text)
-    texts = [unicodedata.normalize("NFKC", text).replace("−", "-") for text in texts]
+    texts = [unicodedata.normalize("NFKC", text).replace("−", "-").removesuffix(" {ok}") for text in texts]
     if quantity == "temperature":
         texts = [re.sub(r"(?<=\d) ?K$", " kelvin", text) for text in texts]
     matches = [_NUMBER.fullmatch(_GROUP_GAP.sub("", text)) for text in texts]

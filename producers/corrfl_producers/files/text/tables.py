@@ -124,8 +124,9 @@ def _why_no_table(file: str, lines: list[str], data: bytes) -> str:
     if not has_times(lines):
         return (
             f"{file} has no date and time in rows such as {filled[1][:60]!r}. Time since a logger started "
-            "does not say when that was. Add a column of times such as 2024-03-01 09:00, with commas, "
-            "semicolons or tabs between the cells; or move the file out of the folder."
+            "does not say when that was, nor does a date without its year. Add a column of times such as "
+            "2024-03-01 09:00, with commas, semicolons or tabs between the cells; or move the file out of "
+            "the folder."
         )
     return (
         f"{file}, line 1: found no header above rows with times; it starts {filled[0][:60]!r}. Give it a "

@@ -2,12 +2,14 @@
 
 import re
 from datetime import date
+from string import digits
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from corrfl_producers.files.layout import FileLayout, section
+from corrfl_producers.files.notes import is_few
 from corrfl_producers.files.text.cells import Cells, distinct, rough_numbers
 from corrfl_producers.files.text.tables import NotATable, Table
 from corrfl_producers.files.times.dates import DATE, SERIAL
@@ -39,6 +41,7 @@ def find_time(table: Table, export: Export, layout: FileLayout) -> list[int]:
     if dates and clocks and not any(table.keys[at] in TIMES for at in whole):
         usual = [dates[0], clocks[0]]
     elif whole:
+        _refuse_own_clocks(table, whole)
         usual = whole[:1]
     elif clocks:
         return _with_date(table, clocks[0], dates)
@@ -98,6 +101,21 @@ def _whole_times(table: Table, dates: list[int], preferred: tuple[str, ...]) -> 
     # Any counter can pass for Unix time, so a number needs a time's name or the first place.
     counters = [at for at in _mostly(table, r"[\d.,e+]+") if at and preference(at) == (len(preferred), True)]
     return sorted((at for at in timed if at not in dates + counters), key=preference)
+
+
+def _refuse_own_clocks(table: Table, whole: list[int]) -> None:
+    """Some trend exports put series side by side, each after its own column of times."""
+    first, *others = whole
+    twins = [at for at in others if table.keys[at].rstrip(digits) == table.keys[first].rstrip(digits)]
+    for twin in (at for at in twins if first + 1 < at < len(table.keys) - 1):
+        ours, theirs = (read_stamps(table.cells(at), "day").seconds for at in (first, twin))
+        apart = ~np.isnan(theirs) & ~(np.abs(ours - theirs) <= 60)
+        if not is_few(int(apart.sum()), len(apart)):
+            raise table.cells(twin).refusal(
+                apart,
+                f"in column {twin + 1} is not the time in column {first + 1}, so each series has its own "
+                "times. Save each with its times as a file, or export them with one column of times.",
+            )
 
 
 def _with_date(table: Table, clock: int, dates: list[int]) -> list[int]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from corrfl_producers.files.layout import FileLayout
 from corrfl_producers.files.notes import Notes, is_few
-from corrfl_producers.files.text.cells import Cells, Mask
+from corrfl_producers.files.text.cells import Cells, Mask, distinct
 from corrfl_producers.files.text.tables import Table
 from corrfl_producers.files.times.clock import to_utc
 from corrfl_producers.files.times.dates import order_in_header
@@ -17,6 +17,8 @@ from corrfl_producers.files.times.stamps import Stamps, read_stamps, zone_offset
 from corrfl_producers.files.times.time_columns import UTC_NAME, time_cells
 from corrfl_producers.options import ReadOptions
 from corrfl_schemas.errors import InputError
+
+_OFFSET = re.compile(r"[-+]\d\d:?[034][05]|(?:UTC|GMT)(?:[-+]\d\d?(?::?\d\d)?)?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +42,8 @@ class TableTimes:
         cells = time_cells(table, time, layout.first_date)
         self.notes, self.zone = notes, layout.timezone or _zone_in_table(table, cells) or options.timezone
         stamps = read_stamps(cells, layout.date_order or order_in_header(cells.name) or options.date_order)
-        if not layout.timezone and (offset_s := _offset_in_header_s(cells.name)) is not None:
-            stamps = Stamps(stamps.seconds - offset_s * stamps.local, np.zeros_like(stamps.local))
+        if not layout.timezone and (offset_s := _stated_offsets_s(table, cells.name)) is not None:
+            stamps = Stamps(stamps.seconds - np.where(stamps.local, offset_s, 0), np.zeros_like(stamps.local))
         if (untimed := np.isnan(stamps.seconds)).any():
             _account_for(untimed, table, cells, notes)
             kept = np.flatnonzero(~untimed)
@@ -79,11 +81,18 @@ def _zone_in_table(table: Table, times: Cells) -> str | None:
     return zone[0] if zone else None
 
 
-def _offset_in_header_s(name: str) -> float | None:
+def _stated_offsets_s(table: Table, name: str) -> float | NDArray[np.float64] | None:
+    """From UTC, as the times' header has it, or for each row a column such as `utc_offset`."""
     if name.lower() == "devicetimestamp":
         return 0
-    zone = UTC_NAME.search(name)
-    return zone_offset_s(zone[0]) if zone else None
+    if zone := UTC_NAME.search(name):
+        return zone_offset_s(zone[0])
+    if (at := table.find("utcoffset", "tzoffset", "timezoneoffset", "timezone", "tz")) is None:
+        return None
+    zones, places = distinct(table.columns[at])
+    if not any(zones) or not all(_OFFSET.fullmatch(zone) for zone in zones if zone):
+        return None
+    return np.array([zone_offset_s(zone) if zone else np.nan for zone in zones], np.float64)[places]
 
 
 def _account_for(untimed: Mask, table: Table, cells: Cells, notes: Notes) -> None:
