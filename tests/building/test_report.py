@@ -70,6 +70,8 @@ def test_the_death_of_the_only_co2_sensor_has_its_own_cost():
         r"estimate was off by (\d+) ppm on average, against (\d+) ppm for hold", text
     ).groups()
     assert 0 < int(estimate) < int(hold)
+    while_over, while_under = map(int, re.findall(r"it asked for ventilation (\d+)% of the time", text))
+    assert 0 < while_under < 25 < while_over
     assert "was withheld for a day" in text and "uplink" not in text and "goes on without" not in text
 
 

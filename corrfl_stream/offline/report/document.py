@@ -113,7 +113,7 @@ def _rules_table(study: Study) -> pd.DataFrame:
 def _accuracy_table(study: Study) -> pd.DataFrame:
     return pd.DataFrame(
         {
-            "ahead": f"{accuracy.ahead_min} min",
+            "ahead": f"{accuracy.ahead_min}\N{NO-BREAK SPACE}min",
             "forecast's error": f"{accuracy.mae_ppm:,.1f} ppm",
             "last value's error": f"{accuracy.last_value_ppm:,.1f} ppm",
             "in the band": f"{accuracy.in_band:.0%}",

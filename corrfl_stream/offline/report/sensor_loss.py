@@ -29,6 +29,8 @@ class DaysWithoutSensor:
     high_ventilated: float
     high_held: float
     """The share of them at which `ventilate` was on, and at which `hold` was over the threshold too."""
+    low_ventilated: float
+    """The share of the other withheld readings at which `ventilate` was on. NaN if there were none."""
 
 
 def lose_sensor(room: Room, ventilation: Ventilation, threshold_ppm: float) -> DaysWithoutSensor | None:
@@ -48,6 +50,7 @@ def lose_sensor(room: Room, ventilation: Ventilation, threshold_ppm: float) -> D
         len(high),
         float(high["ventilate"].mean()),
         float((high["hold"] >= threshold_ppm).mean()),
+        float(scored["ventilate"][scored["truth"] < threshold_ppm].mean()),
     )
 
 
