@@ -5,6 +5,7 @@ whole round of checkpoints. It is then killed, and started again. Times are CPU 
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -36,7 +37,7 @@ SYNC_BYTES = 16_384
 SYNCS_A_DAY = 1440 + 3 * ROOMS * 1440 / ROUND_ENTRIES
 ONLY_LOADING = """
 import psutil, time
-from corrfl_stream.services.site.service import warm_up
+from corrfl_stream.services.site.kernels import warm_up
 warm_up()
 print(time.process_time(), psutil.Process().memory_info().rss / 1e6)
 """
@@ -68,6 +69,14 @@ def _prepare(state, rooms, sensors):
         entry = Entry(version=VERSION, minute=minute, closes=True, rooms=inputs, turning=turning)
         stand.site.building.journal.append(entry)
     return Stand(state, stand.die().minute + MOST_POINTS, sensors, Learning()).stop().minute
+
+
+def _only_loading(**variables):
+    """CPU seconds, and MB."""
+    return map(
+        float,
+        subprocess.check_output([sys.executable, "-c", ONLY_LOADING], env=os.environ | variables).split(),
+    )
 
 
 def _cpu_s(site):
@@ -121,8 +130,8 @@ def measure():
         (first := folder / "first").mkdir()
         with Running(first, broker, START, "--sensors", sensors, env={"NUMBA_CACHE_DIR": str(first)}) as site:
             first_s, first_mb = _cpu_s(site), _peak_mb(site)
-    loading = subprocess.run([sys.executable, "-c", ONLY_LOADING], capture_output=True, check=True).stdout
-    loading_s, loading_mb = map(float, loading.split())
+        compiling_s, compiling_mb = _only_loading(NUMBA_CACHE_DIR=str(folder / "cache"))
+    loading_s, loading_mb = _only_loading()
 
     bare, share = "Python with the libraries and kernels", 100 * (minute_s / 60 + idle)
     watched_share, day_mb = 100 * (minute_s / 60 + watched), written * 1440 / 1e6
@@ -133,8 +142,8 @@ def measure():
         row("… with the page open", watched_share, "%", reach="under 5", holds=watched_share < 5),
         row("Its start after a stop", clean_s, "s", bare, loading_s, "under 5", clean_s < 5),
         row("Its start after kill -9", killed_s, "s", bare, loading_s, "under 5", killed_s < 5),
-        row("Its first start, which compiles", first_s, "s", bare, loading_s),
-        row("Peak memory of that start", first_mb, "MB", bare, loading_mb),
+        row("Its first start, which compiles", first_s, "s", "only compiling", compiling_s),
+        row("Its memory after that start", first_mb, "MB", "while compiling", compiling_mb),
         row("Blocks that it writes a day", day_mb, "MB", *raw, "under 100", day_mb < 100),
         row("… with an allowance for each sync", all_mb, "MB", *raw, "under 100", all_mb < 100),
         row("Its folder, before the 30 days fill", stored_mb, "MB"),

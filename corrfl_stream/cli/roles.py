@@ -17,6 +17,7 @@ from corrfl_stream.settings.outlook import Ventilation
 from corrfl_stream.settings.section import Section
 
 if TYPE_CHECKING:
+    from corrfl_stream.roles.outlook.choices import Choices
     from corrfl_stream.state.warm_start import SavedState
 
 log = logging.getLogger(__name__)
@@ -26,12 +27,20 @@ class Start(Section):
     warm_start: Path | None = None
     """Start the rooms that have no checkpoint from this file of `backtest --save-state`."""
 
-    def saved(self, learning: Learning) -> "SavedState":
+    def saved(self, learning: Learning, choices: "Choices | None" = None) -> "SavedState":
+        """`choices` are those of the outlook that is to start from it."""
         from corrfl_stream.state.checkpoint import check_fit
         from corrfl_stream.state.warm_start import SavedState
 
         saved = SavedState.read(self.warm_start) if self.warm_start else SavedState(learning.recipe, {})
         check_fit(str(self.warm_start), saved.recipe, learning.recipe)
+        for room, learned in saved.learned("outlook").items() if choices else ():
+            if choices and learned.clock.zone_assumed and not choices.of(room).zone:
+                log.warning(
+                    "%s learned its week from stamps in no known zone. Give --timezone to carry the week "
+                    "over; a live room otherwise learns it afresh.",
+                    room,
+                )
         return saved
 
 
@@ -86,14 +95,7 @@ def trainer(
 
     hardware.use()
     recipe, timeouts = learning.recipe, patience.timeouts
-    saved, choices = start.saved(learning), ventilation.choices()
-    for room, learned in saved.learned("outlook").items():
-        if learned.clock.zone_assumed and not choices.of(room).zone:
-            log.warning(
-                "%s learned its week from stamps in no known zone. Give --timezone to carry the week over; "
-                "a live room otherwise learns it afresh.",
-                room,
-            )
+    saved = start.saved(learning, choices := ventilation.choices())
 
     def make_trainer() -> Trainer:
         saved.warm(role := Trainer(recipe, timeouts, learning.precision))

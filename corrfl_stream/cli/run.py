@@ -1,6 +1,5 @@
 """The command that runs a site."""
 
-import sys
 from typing import Annotated
 
 import typer
@@ -43,11 +42,11 @@ def run(
         return
     from corrfl_stream.services.bridge.mqtt_side import wiring_of
     from corrfl_stream.services.bridge.store import default_folder
-    from corrfl_stream.services.site.clock import SiteClock
     from corrfl_stream.services.site.folder import Folder
+    from corrfl_stream.services.site.kernels import warm_up_lean
     from corrfl_stream.services.site.password import password_of
     from corrfl_stream.services.site.room import RoleSettings
-    from corrfl_stream.services.site.service import run_site, warm_up
+    from corrfl_stream.services.site.service import run_site
     from corrfl_stream.services.site.site import Setup
 
     wiring, password = wiring_of(sensors, mqtt, "run"), password_of(access, serving.http_host)
@@ -57,8 +56,6 @@ def run(
     roles = RoleSettings(learning.recipe, patience.timeouts, learning.precision, ventilation.choices())
     folder = Folder(storage.state or default_folder(mqtt, "site"))
     folder.occupy()
-    if not folder.holds_a_site:
-        print(f"Starting a new site in {folder.path}. Compiling may take a minute or more.", file=sys.stderr)
-    warm_up()
-    setup = Setup(folder, wiring, mqtt, roles, start.saved(learning) if start.warm_start else None)
-    run_site(setup, serving, access, password, as_json, SiteClock())
+    warm_up_lean()
+    warm = start.saved(learning, roles.choices) if start.warm_start else None
+    run_site(Setup(folder, wiring, mqtt, roles, warm), serving, access, password, as_json)

@@ -90,7 +90,8 @@ def test_the_answer_is_yes_where_the_warning_is_earlier_at_the_same_false_alarms
     assert len(plain) == 2 and max(plain) <= ours
     assert texts(html, "main > :last-child") == [
         "corrfl backtest 'my data' --save-state building.state "
-        "corrfl bridge --mqtt 127.0.0.1 --scan > building.toml"
+        "corrfl run --mqtt 127.0.0.1 --scan > building.toml "
+        "corrfl run --config building.toml --warm-start building.state"
     ]
 
 

@@ -21,8 +21,8 @@ from corrfl_stream.services.monitor.board import Board
 from corrfl_stream.services.site import keeper
 from corrfl_stream.services.site.building import Building
 from corrfl_stream.services.site.folder import Folder
+from corrfl_stream.services.site.kernels import warm_up
 from corrfl_stream.services.site.room import RoleSettings
-from corrfl_stream.services.site.service import warm_up
 from tests.site.stand import LAB, START, Stand
 
 SENSORS = f"{LAB},hall=hall/air,hall/desk,hall/door"

@@ -14,7 +14,7 @@ from corrfl_schemas.errors import InputError
 from corrfl_schemas.outlook import Outlook, Outlooks
 from corrfl_stream.services.monitor.page.render import render
 from corrfl_stream.services.site import folder, journal, keeper
-from corrfl_stream.services.site.history import KEPT_MIN, History
+from corrfl_stream.services.site.history import KEPT_MIN, RoomHistory
 from corrfl_stream.services.site.journal import BLOCK, Journal
 from corrfl_stream.state.site import Entry, RoomInput
 from corrfl_stream.state.stored import VERSION
@@ -76,6 +76,9 @@ class Power:
 
     def __init__(self, monkeypatch, root):
         self.root, self.contents, self.names, self.cuts, self.closed = root, {}, {}, [], 0
+        self._held = root.with_name("held")
+        """Links to every file, so that no inode's number is used twice."""
+        self._held.mkdir()
         for call in ("fsync", "fdatasync"):
             monkeypatch.setattr(os, call, self._sync, raising=False)
 
@@ -87,7 +90,7 @@ class Power:
             self.names[path] = {file: file.stat().st_ino for file in path.iterdir() if file.is_file()}
         else:
             self.contents[inode] = path.read_bytes()
-            self._held = [*getattr(self, "_held", ()), path.open("rb")]  # So that no inode is used twice.
+            (self._held / str(len(self.cuts))).hardlink_to(path)
         synced = {file: inode for files in self.names.values() for file, inode in files.items()}
         # A disk may also write a new name long before it is asked to, and before the file's content.
         hasty = {file: inode for inode, file in paths.items() if file.is_file()}
@@ -184,7 +187,7 @@ def test_the_history_holds_30_days_and_no_more(tmp_path):
     outlook = Outlook(
         room="lab", time=0, basis="measured", age_min=0, ahead=ahead, threshold=1000, risk=0, ventilate=False
     )
-    day, history = Outlooks.of([outlook] * 1440), History(tmp_path / "minutes")
+    day, history = Outlooks.of([outlook] * 1440), RoomHistory(tmp_path / "minutes")
     for number in (*range(33), *range(34, 40)):
         day.minutes[:] = START + 7 + 1440 * number + np.arange(1440)
         history.note(day)

@@ -45,7 +45,7 @@ def while_it_runs(stand, command):
         looking.join()
 
 
-def exported(corrfl, tmp_path, *settings):
+def exported(corrfl, *settings):
     status, said = corrfl("export", *settings)
     assert status == 0, said
     return {line.removeprefix("models/").removesuffix(".onnx") for line in said.split() if ".onnx" in line}
@@ -54,7 +54,7 @@ def exported(corrfl, tmp_path, *settings):
 def test_export_gives_the_models_of_the_last_minute_while_the_site_runs(corrfl, tmp_path):
     stand = Stand(state := tmp_path / "state").run(50)
     before = {path: path.stat().st_mtime_ns for path in state.rglob("*")}
-    assert exported(corrfl, tmp_path, "--state", state) == {"lab/air", "lab/desk", "lab/door"}
+    assert exported(corrfl, "--state", state) == {"lab/air", "lab/desk", "lab/door"}
     room = stand.rooms["lab"].worker.rooms["lab"]
     learner = room.groups[room.roster.group_of("desk")].cohort.learners["desk"]
     assert (Node.load(tmp_path / "models/lab/desk.safetensors").weights == learner.weights).all()
@@ -67,7 +67,7 @@ def test_a_node_retires_while_the_site_runs_stays_out_and_can_return(corrfl, tmp
     assert said == (0, "door of lab is retired.\n")
     assert b"door" not in stand.published[topics.CONTROL][-1]
     stand = Stand(tmp_path / "state", stand.run(5).die().minute).run(5)
-    assert exported(corrfl, tmp_path, *state) == {"lab/air", "lab/desk"}
+    assert exported(corrfl, *state) == {"lab/air", "lab/desk"}
     assert while_it_runs(stand, lambda: corrfl("retire", "lab", "door", "--undo", *state))[0] == 0
     assert stand.run(4).rooms["lab"].roster.group_of("door")
 
@@ -79,7 +79,7 @@ def test_a_room_retires_while_the_site_is_stopped_found_by_the_same_configuratio
     first = Stand(state, sensors=TWO_ROOMS).run(10).stop()
     status, said = corrfl("retire", "lab", "--config", config)
     assert status == 0 and f"as soon as the site in {state} runs" in said
-    assert exported(corrfl, tmp_path, "--config", config) == {"hall/air"}
+    assert exported(corrfl, "--config", config) == {"hall/air"}
     for life in range(2):
         stand = Stand(state, first.minute + 5 * life, TWO_ROOMS).run(5).die()
         assert not stand.outlooks("lab") and len(stand.outlooks("hall")) == 5

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from corrfl_schemas.outlook import Outlooks
 from corrfl_stream.services.monitor.page.render import render
-from corrfl_stream.services.site.history import History
+from corrfl_stream.services.site.history import RoomHistory
 from corrfl_stream.services.site.room import RoleSettings, SiteRoom
 from corrfl_stream.state.site import RoomInput
 from tests.building.mosquitto import Mosquitto, Peer
@@ -22,7 +22,7 @@ PASSWORD = "open sesame"
 def with_earlier_days(state, days):
     """Gives lab a history, with its CO₂ sensor silent for six hours of the second day."""
     stand = Stand(state).die()
-    room, history = SiteRoom("lab", RoleSettings()), History(stand.folder.history("lab"))
+    room, history = SiteRoom("lab", RoleSettings()), RoomHistory(stand.folder.history("lab"))
     for start in range(START - 1440 * days, START, 48):
         silent = 1440 <= start - (START - 1440 * days) < 1800
         co2 = (float("nan") if silent else said(m)["lab/air"]["co2"] for m in range(start, start + 48))

@@ -54,8 +54,12 @@ def next_step(studies: Sequence[Study], asked: Asked) -> NextStep:
             if ppm := study.other_threshold_ppm():
                 command = asked.again("--threshold", str(ppm), *report, but=["threshold", "room_thresholds"])
                 return NextStep("other threshold", [command], study.room.name)
-    scan = "corrfl bridge --mqtt 127.0.0.1 --scan > building.toml"
-    return NextStep("go live", [asked.again("--save-state", "building.state"), scan])
+    scan = "corrfl run --mqtt 127.0.0.1 --scan > building.toml"
+    settings = [*flags(asked.learning), *flags(asked.ventilation)]
+    run = shlex.join(
+        ["corrfl", "run", "--config", "building.toml", "--warm-start", "building.state", *settings]
+    )
+    return NextStep("go live", [asked.again("--save-state", "building.state"), scan, run])
 
 
 def _has_failed(study: Study) -> bool:

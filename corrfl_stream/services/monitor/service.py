@@ -1,4 +1,4 @@
-"""Runs the monitor on Kafka: the stream that reads, the keeper that writes, and the routes."""
+"""Runs the monitor on Kafka: the stream that reads, the saver that writes, and the routes."""
 
 import asyncio
 import time
@@ -25,7 +25,7 @@ UNTIL_RESTORED_MIN = 5_000_000
 ORDER_TIMEOUT_S = 30
 
 
-class Keeper:
+class BoardSaver:
     """Publishes dead letters, and saves the boards now and then and on the way out."""
 
     def __init__(self, kafka: Kafka, boards: Boards) -> None:
@@ -74,9 +74,9 @@ def run_monitor(kafka: Kafka, serving: Serving, names: Sequence[str]) -> None:
 
     async def work(lifecycle: Lifecycle, partitions: int) -> None:
         boards.clear()
-        stream, keeper = Stream(kafka, partitions, boards), Keeper(kafka, boards)
-        lifecycle.checks.append(lambda: stream.following and keeper.connection.up)
-        await asyncio.gather(stream.run(lifecycle), keeper.run(lifecycle))
+        stream, saver = Stream(kafka, partitions, boards), BoardSaver(kafka, boards)
+        lifecycle.checks.append(lambda: stream.following and saver.connection.up)
+        await asyncio.gather(stream.run(lifecycle), saver.run(lifecycle))
 
     routes = Routes(boards, names, partial(_order, kafka))
     serve("monitor", serving, lambda lifecycle: with_topics(kafka, lifecycle, work), routes.table())

@@ -14,7 +14,7 @@ from corrfl_stream.roles.outlook.pace import FILL_MIN
 from corrfl_stream.services.monitor.board import Board
 from corrfl_stream.services.site.checkpoint import Damaged, read_checkpoint
 from corrfl_stream.services.site.folder import Folder
-from corrfl_stream.services.site.history import History
+from corrfl_stream.services.site.history import RoomHistory
 from corrfl_stream.services.site.inputs import NOTHING, have_same_senders, inputs_of
 from corrfl_stream.services.site.journal import Journal
 from corrfl_stream.services.site.room import RoleSettings, SiteRoom
@@ -33,7 +33,7 @@ class Building:
         """A room that has a checkpoint runs under that one's settings, and any other under these."""
         self.board = board
         self.rooms = {name: SiteRoom(name, settings) for name in names}
-        self.histories = {name: History(folder.history(name)) for name in self.rooms}
+        self.histories = {name: RoomHistory(folder.history(name)) for name in self.rooms}
         board.history = lambda name, minute: self.histories[name].read(minute)
         self.covered: dict[str, int] = {}
         """By room, the last entry that its checkpoint covers, if it has one."""

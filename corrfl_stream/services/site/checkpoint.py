@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from corrfl_schemas.errors import InputError
 from corrfl_stream.reporting.room import RoomLedger
 from corrfl_stream.services.site.room import RoleSettings, SiteRoom
 from corrfl_stream.state.monitor import SavedRoom
@@ -16,9 +15,20 @@ from corrfl_stream.state.site import RoomHead
 from corrfl_stream.state.stored import VERSION
 from corrfl_stream.state.warm_start import Recipe
 
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    KeyError,
+    OSError,
+    RuntimeError,
+    StopIteration,
+    ValueError,
+)
+
 
 class Damaged(Exception):
-    """Its bytes are not those that were written."""
+    """Its bytes cannot be read, or are not those that were written."""
 
 
 class Checkpoint(NamedTuple):
@@ -51,26 +61,17 @@ class Checkpoint(NamedTuple):
 
 def read_checkpoint(path: Path, name: str, settings: RoleSettings) -> Checkpoint:
     """The room has the choices of `settings`, and for the rest those that it was stored under."""
-    packed = path.read_bytes()
     try:
-        with zipfile.ZipFile(io.BytesIO(packed)) as archive:
+        with zipfile.ZipFile(io.BytesIO(path.read_bytes())) as archive:
             members = {member: archive.read(member) for member in archive.namelist()}
         head = RoomHead.read(members["head.json"], str(path))
         room = SiteRoom(name, replace(settings, recipe=head.recipe.working({})))
         for role in room.roles:
             restore(role, [part for member, part in members.items() if member.startswith(f"{role.name}/")])
         ledger = SavedRoom.unpacked(members["page"]).room() if "page" in members else None
-    except InputError:
+    except (FileNotFoundError, PermissionError):
         raise
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        KeyError,
-        RuntimeError,
-        StopIteration,
-        ValueError,
-    ) as error:
+    except _DAMAGE as error:
         raise Damaged(repr(error)[:200]) from error
     room.settings, room.minute, room.now_s = room.stored_settings(), head.minute, head.now_s
     for kind, parts in room.warm.items():

@@ -15,10 +15,11 @@ import os
 import re
 import time
 import zlib
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from corrfl_schemas.control import RetireOrder
 from corrfl_schemas.errors import InputError
@@ -59,6 +60,18 @@ def write_whole(path: Path, content: bytes, mode: int = PRIVATE) -> None:
             draft.unlink()
         raise
     sync_folder(path.parent)
+
+
+@contextmanager
+def changing_in_place(path: Path) -> Iterator[BinaryIO]:
+    """For a few blocks of a large file. They are on the disk at the end."""
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT, PRIVATE), "wb") as file:
+        # Linux caches what was read in units of up to 2 MB, and a write dirties a whole one.
+        if hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        yield file
+        file.flush()
+        getattr(os, "fdatasync", os.fsync)(file.fileno())
 
 
 @dataclass
@@ -127,8 +140,6 @@ class Folder:
             saved = SavedListing.read(zlib.decompress(path.read_bytes()), str(path))
         except FileNotFoundError:
             return Listing()
-        except InputError:
-            raise
         except (ValueError, zlib.error):
             log.error("%s is damaged. What was taken off the list since the last start stays on MQTT.", path)
             return Listing()

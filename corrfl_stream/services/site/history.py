@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corrfl_schemas.outlook import Outlooks
-from corrfl_stream.services.site.folder import PRIVATE
+from corrfl_stream.services.site.folder import changing_in_place
 from corrfl_stream.state.site import HISTORY_HEAD, HISTORY_ROW
 
 KEPT_MIN = 30 * 1440
@@ -20,7 +20,7 @@ Rows = NDArray[np.void]
 
 
 @dataclass
-class History:
+class RoomHistory:
     path: Path
     _unsaved: bytearray = field(default_factory=bytearray)
 
@@ -37,15 +37,12 @@ class History:
             return
         rows = np.frombuffer(bytes(self._unsaved), HISTORY_ROW)
         places = rows["minute"] % KEPT_MIN
-        with open(os.open(self.path, os.O_RDWR | os.O_CREAT, PRIVATE), "r+b") as file:
-            if file.read(len(HISTORY_HEAD)) != HISTORY_HEAD:
-                file.seek(0)
+        with changing_in_place(self.path) as file:
+            if not os.fstat(file.fileno()).st_size:
                 file.write(HISTORY_HEAD)
             for run in np.split(rows, np.flatnonzero(np.diff(places) != 1) + 1):
                 file.seek(len(HISTORY_HEAD) + int(run["minute"][0]) % KEPT_MIN * HISTORY_ROW.itemsize)
                 file.write(run.tobytes())
-            file.flush()
-            os.fsync(file.fileno())
         self._unsaved.clear()
 
     def read(self, minute: int) -> Rows:

@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from corrfl_stream.services.site.folder import PRIVATE, sync_folder
+from corrfl_stream.services.site.folder import changing_in_place, sync_folder
 from corrfl_stream.state.site import Entry
 
 log = logging.getLogger(__name__)
@@ -56,12 +56,12 @@ class Journal:
             try:
                 with self.path.open("rb") as file:
                     record = os.pread(file.fileno(), _HEAD.size + place.length, place.offset)
-                text = zlib.decompress(record[_HEAD.size :])
-            except (OSError, zlib.error):
+                entry = Entry.read(zlib.decompress(record[_HEAD.size :]), str(self.path))
+            except (OSError, ValueError, zlib.error):
                 log.warning("Entry %d of %s is incomplete, so its minute is lost", place.number, self.path)
                 continue
             if _HEAD.unpack_from(record)[1] == place.number:
-                yield place.number, Entry.read(text, str(self.path))
+                yield place.number, entry
 
     def append(self, entry: Entry) -> None:
         """It is on the disk when this returns. The number is used up even if it raises."""
@@ -70,14 +70,12 @@ class Journal:
         checksum = zlib.crc32(_CHECKSUM.pack(self.number, len(packed)))
         record = _HEAD.pack(_MARK, self.number, len(packed), checksum) + packed
         record = record.ljust(_in_blocks(len(record)), b"\0")
-        with open(os.open(self.path, os.O_WRONLY | os.O_CREAT, PRIVATE), "wb") as file:
+        with changing_in_place(self.path) as file:
             size = self._claim(file.fileno(), KEPT_ENTRIES * len(record))
             if self._offset + len(record) > size >= KEPT_ENTRIES * BLOCK:
                 self._offset = 0
             file.seek(self._offset)
             file.write(record)
-            file.flush()
-            getattr(os, "fdatasync", os.fsync)(file.fileno())
         self._offset += len(record)
 
     def _claim(self, descriptor: int, wanted: int) -> int:

@@ -12,7 +12,7 @@ What cannot be written is tried again every minute, and the site goes on from me
 
 import logging
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from corrfl_schemas.fields import to_iso
 from corrfl_stream.services.bridge.listing import Listing
@@ -60,7 +60,7 @@ class Keeper:
         failed_before = bool(self._failures)
         try:
             yield
-        except (OSError, ValueError) as error:
+        except Exception as error:
             self._failures[what] = error.with_traceback(None)
             if not failed_before:
                 log.error("%s", self.trouble)
@@ -106,7 +106,8 @@ class Keeper:
             history.forget()
         history.save()
         if name in building.damaged:
-            write_whole(path.with_name(f"{path.name}.damaged"), path.read_bytes())
+            with suppress(OSError):
+                path.with_name(f"{path.name}.damaged").hardlink_to(path)
             building.damaged.remove(name)
         write_whole(path, packed)
         building.covered[name] = building.journal.number

@@ -99,7 +99,7 @@ class SiteRoom:
 
     def obey(self, given: RoomInput) -> list[Message]:
         """Carry out orders between two minutes."""
-        return self._play(list(given.orders), None)
+        return self._attempt(list(given.orders), None) or []
 
     def close(self, start: int, run: Sequence[RoomInput]) -> list[Message]:
         """All that the roles make of the minutes from `start`. Whatever fails, an outlook is among it."""
@@ -108,16 +108,20 @@ class SiteRoom:
         self.minute, self.now_s = start + len(run) - 1, self.now_s + 60 * len(run)
         if run[0].co2 is None and self.outlook.rooms:
             run = [given.model_copy(update={"co2": math.nan}) for given in run]
+        # No more can come for these minutes, which the outlook believes two minutes on.
+        out = self._attempt(list(messages_of(self.name, start, run)), self.minute + 2)
+        return [Outlooks.of([self._knowing_nothing()])] if out is None else list(_lived(out, start))
+
+    def _attempt(self, messages: list[Message], clock_min: int | None) -> list[Message] | None:
+        """None if it fails even with new roles."""
         for _ in range(2):
             try:
-                # No more can come for these minutes, which the outlook believes two minutes on.
-                out = self._play(list(messages_of(self.name, start, run)), self.minute + 2)
-                return list(_lived(out, start))
+                return self._play(messages, clock_min)
             except Exception:
                 log.exception("%s failed, and starts again from what it has learned", self.name)
                 self.failed_at = self.minute
                 self._reopen()
-        return [Outlooks.of([self._knowing_nothing()])]
+        return None
 
     def _play(self, messages: list[Message], clock_min: int | None) -> list[Message]:
         out: list[Message] = []

@@ -3,10 +3,8 @@
 import json
 import logging
 import socket
+import sys
 
-from corrfl_producers.trust import panel
-from corrfl_stream.learning.forecast import learner
-from corrfl_stream.roles.outlook import role as outlook
 from corrfl_stream.services.lifecycle import Lifecycle, serve
 from corrfl_stream.services.monitor.board import Board
 from corrfl_stream.services.monitor.routes import Routes
@@ -19,17 +17,10 @@ from corrfl_stream.settings.site import Access
 log = logging.getLogger(__name__)
 
 
-def warm_up() -> None:
-    """Load the kernels, or compile them the first time, so that no minute waits for that."""
-    for module in (panel, learner, outlook):
-        module.warm_up()
-
-
-def run_site(
-    setup: Setup, serving: Serving, access: Access, password: str | None, as_json: bool, clock: SiteClock
-) -> None:
-    serving = serving.model_copy(update={"http_port": serving.http_port or MONITOR_PORT})
-    board, machine = Board(), socket.gethostname()
+def run_site(setup: Setup, serving: Serving, access: Access, password: str | None, as_json: bool) -> None:
+    defaults = {"http_port": MONITOR_PORT, "log_format": "text" if sys.stderr.isatty() else "json"}
+    serving = Serving.model_validate(defaults | serving.model_dump(exclude_unset=True))
+    board, clock, machine = Board(), SiteClock(), socket.gethostname()
     # Another site's page could borrow one of these names, but not the password.
     names = [*access.http_name, *([machine, f"{machine}.local", serving.http_host] if password else [])]
     routes = Routes({0: board}, names, clock=clock).table()
