@@ -53,6 +53,19 @@ def test_later_readings_never_change_earlier_labels(seed, cut):
     np.testing.assert_array_equal(one.values[one.minutes < cut], other.values[other.minutes < cut])
 
 
+def test_motion_before_the_first_reading_makes_no_label():
+    air = sensor("air", np.where(MINUTES >= 100, 500.0 + MINUTES, np.nan))
+    labels = choose_labels("office", [air, Series("door", ("pir",), MINUTES, MINUTES[:, None] % 2.0)])
+    np.testing.assert_array_equal(labels.values, air.values)
+
+
+def test_no_offset_is_learned_before_the_first_sensor_has_read():
+    first = np.where((MINUTES % 10 == 5) & (MINUTES < 100), 500.0 + MINUTES % 20, np.nan)
+    spare = np.where(MINUTES % 10 == 0, 500.0 + MINUTES % 20, np.nan)
+    labels = choose_labels("office", [sensor("a", first), sensor("b", spare)], "a")
+    assert labels.minutes[-1] == 590 and np.abs(labels.values - 508).max() < 20
+
+
 BUSY = 430.0 + MINUTES
 
 

@@ -111,9 +111,10 @@ def judge_block(
                 witness(sensors, place, minute)
                 compare(sensors, place, minute, origin, noted)
         for place in places:
-            fresh = sensors[place].trusted_at == minute and not sensors[place].stuck
+            sensor = sensors[place]
+            fresh = sensor.trusted_at == sensor.heard_at == minute and not sensor.stuck
             if fresh and is_needed(sensors, place, minute) and (not relayed or may_relieve(sensors, place)):
-                co2[row], sources[row] = corrected_ppm(sensors[place], minute), place
+                co2[row], sources[row] = corrected_ppm(sensor, minute), place
                 mind_source(sensors, place, minute, origin, noted)
                 break
     return noted
@@ -273,7 +274,12 @@ def compare(sensors: Sequence[Sensor], place: int, minute: int, origin: int, not
         # While one stands still and the other moves, one of them may be stuck.
         in_doubt = max(abs(leader.witnessed_ppm), abs(sensor.witnessed_ppm)) > 2 * SMALL_STEP_PPM
         earlier, later = min(leader.trusted_at, sensor.trusted_at), max(leader.trusted_at, sensor.trusted_at)
-        if not in_doubt and later == minute < earlier + min(leader.interval_min, sensor.interval_min):
+        both_read = leader.trusted_ppm > 0 and sensor.trusted_ppm > 0
+        if (
+            both_read
+            and not in_doubt
+            and later == minute < earlier + min(leader.interval_min, sensor.interval_min)
+        ):
             weight_min = min(minute - sensor.paired_at, max(leader.interval_min, sensor.interval_min))
             learn_offset(sensor, minute, corrected_ppm(leader, minute) - sensor.trusted_ppm, weight_min)
             mind_offset(sensor, minute, place, named(ahead, place, origin), noted)
