@@ -86,6 +86,16 @@ def test_a_cache_that_comes_again_after_a_long_silence_is_no_reading():
     assert list(room.labels) == [0, 1, 2, 3, 4]
 
 
+def test_a_sensor_that_rests_on_its_floor_is_alive_by_its_hourly_report():
+    room = Office(AIR)
+    for minute in range(600):
+        if minute <= 60 or minute % 60 == 0:
+            room.say(AIR, {"co2": max(400, 460 - minute), "temperature": 21})
+        room.wait()
+    assert [minute for minute in room.labels if minute > 60] == list(range(180, 600, 60))
+    assert all("co2" in reading for reading in room.readings("air")[240:])
+
+
 def test_a_hub_whose_base_topic_has_several_levels_is_heard_to_die():
     room = Office("home/z2m/*")
     assert "home/z2m/bridge/state" in room.gateway.wiring.subscriptions

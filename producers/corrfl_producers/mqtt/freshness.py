@@ -38,6 +38,8 @@ class Freshness:
     stamp_s: float | None = None
     came_at: int = NEVER
     """Its last value of any age."""
+    came_after_min: int = 0
+    """The silence before that."""
     only_retained: bool = True
 
     @property
@@ -55,10 +57,14 @@ class Freshness:
         self.stamp_s, self.came_at = stamp_s, arrival.minute
         if arrival.retained:
             return True
+        silence_min, silence_before_min = arrival.minute - came_at, self.came_after_min
+        self.came_after_min = silence_min or silence_before_min
         self.only_retained = False
         if stamp_s is None:
-            silence_min = max(LONG_SILENCE_MIN, self.overdue_min or -NEVER)
-            woken = arrival.repeating and not changed and arrival.minute - came_at > silence_min
+            overdue = silence_min > max(LONG_SILENCE_MIN, self.overdue_min or -NEVER)
+            # One that reports on change also has a longest interval, which shows once the air is still.
+            on_its_beat = abs(silence_min - silence_before_min) <= LAG_MIN
+            woken = arrival.repeating and not changed and overdue and not on_its_beat
             return arrival.cached or woken or (arrival.starting and not changed)
         if stamp_s == before_s:
             return not changed

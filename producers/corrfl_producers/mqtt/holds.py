@@ -20,7 +20,8 @@ class Holds:
         """The greatest age: under three of its intervals, and under `co2_min` if that bridges one."""
         if (overdue_min := co2.freshness.overdue_min) is None:
             return self.co2_min - 1
-        return min(overdue_min - 1, max(self.co2_min - 1, min(co2.freshness.gaps_min) + 2))
+        interval_min = min(list(co2.freshness.gaps_min)[-2:])
+        return min(overdue_min - 1, max(self.co2_min - 1, interval_min + 2))
 
     def co2_device_min(self, co2: DeviceValue) -> int:
         """A flat battery stays `online`, but a CO₂ sensor is never quiet for long."""
