@@ -29,6 +29,7 @@ def live(site, peer, minutes):
 def test_a_site_goes_from_its_first_reading_through_a_kill(tmp_path):
     with Mosquitto(tmp_path) as broker, Peer(broker, "corrfl/#", "homeassistant/#") as peer:
         with Running(tmp_path, broker, START, "--sensors", LAB) as site:
+            assert b'corrfl_site_trouble{kind="mqtt"} 0' in urlopen(site.urls["metrics_url"]).read()
             live(site, peer, 8)
             assert outlooks(peer)[0]["basis"] == "measured"
             assert peer.on("homeassistant/binary_sensor/+/ventilate/config")

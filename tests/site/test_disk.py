@@ -197,3 +197,13 @@ def test_the_history_holds_30_days_and_no_more(tmp_path):
     assert len(rows) == KEPT_MIN - 1440 and (rows["co2"] == 500).all()
     assert rows["minute"][[0, -1]].tolist() == [last + 1 - KEPT_MIN, last]
     assert (tmp_path / "minutes").stat().st_size == 16 * (KEPT_MIN + 1)
+
+
+def test_a_file_that_cannot_be_written_holds_up_no_other_and_brings_no_flood_of_writes(tmp_path):
+    stand = Stand(tmp_path, sensors="lab=lab/air,hall=hall/air").run(1)
+    Path(f"{stand.folder.checkpoint('lab')}.part").mkdir()
+    stand.folder.journal.unlink()
+    stand.folder.journal.mkdir()
+    covered = {stand.run(1).site.building.covered["hall"] for _ in range(20)}
+    assert covered == {0, 5, 15} and len(stand.outlooks()) == 21
+    assert "Is a directory" in stand.site.keeper.trouble

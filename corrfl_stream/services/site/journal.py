@@ -64,7 +64,7 @@ class Journal:
                 yield place.number, entry
 
     def append(self, entry: Entry) -> None:
-        """It is on the disk when this returns. The number is used up even if it raises."""
+        """It is on the disk when this returns. If it raises, the next gets another number and place."""
         self.number += 1
         packed = zlib.compress(entry.model_dump_json().encode())
         checksum = zlib.crc32(_CHECKSUM.pack(self.number, len(packed)))
@@ -75,8 +75,8 @@ class Journal:
             if self._offset + len(record) > size >= KEPT_ENTRIES * BLOCK:
                 self._offset = 0
             file.seek(self._offset)
+            self._offset += len(record)
             file.write(record)
-        self._offset += len(record)
 
     def _claim(self, descriptor: int, wanted: int) -> int:
         """The file's size, once it has that space if it can be had."""

@@ -10,6 +10,7 @@ Every minute:
 What cannot be written is tried again every minute, and the site goes on from memory.
 """
 
+import errno
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -74,7 +75,8 @@ class Keeper:
         with self._writing(JOURNAL):
             self._building.journal.append(entry)
             self._unjournalled = before
-        self.due |= self._unjournalled | {name for name, given in entry.rooms.items() if given.orders}
+            self.due |= before
+        self.due |= {name for name, given in entry.rooms.items() if given.orders}
 
     def save_due(self) -> None:
         building = self._building
@@ -94,8 +96,8 @@ class Keeper:
         for name in names:
             with self._writing(name):
                 self._save_room(name)
-            # A disk that has refused one would refuse the others, each after some wear.
-            if isinstance(self._failures.get(name), OSError):
+            # A full disk would refuse the others, each after some wear.
+            if getattr(self._failures.get(name), "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
                 return
 
     def _save_room(self, name: str) -> None:

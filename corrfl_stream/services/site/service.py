@@ -26,17 +26,19 @@ def run_site(setup: Setup, serving: Serving, access: Access, password: str | Non
     routes = Routes({0: board}, names, clock=clock).table()
     url = _url(serving)
 
-    async def announce(lifecycle: Lifecycle) -> None:
+    async def announce(site: Site, lifecycle: Lifecycle) -> None:
         while not lifecycle.ready:
             if lifecycle.stopping.is_set():
                 return
             await lifecycle.sleep(0.02)
+        site.look()
         log.info("The page is at %s, and the state is in %s", url, setup.folder.path)
         if as_json:
             print(json.dumps({"status_url": url, "metrics_url": f"{url}metrics"}), flush=True)
 
     async def main(lifecycle: Lifecycle) -> None:
-        await lifecycle.together(Site(setup, clock, board).run(lifecycle), announce(lifecycle))
+        site = Site(setup, clock, board)
+        await lifecycle.together(site.run(lifecycle), announce(site, lifecycle))
 
     serve("site", serving, main, PasswordCheck(password).guard(routes) if password else routes)
 

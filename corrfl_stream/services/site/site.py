@@ -127,6 +127,7 @@ class Site:
         if minute % 1440 == 0:
             self.keeper.forget_unlisted(self.clock())
         self._step_s = time.monotonic() - began_s
+        self._report()
 
     def _publish(self, messages: Sequence[Message], figures: bool = True) -> None:
         for message in messages:
