@@ -11,14 +11,13 @@ from corrfl_producers.minutes import usual_interval_min
 from corrfl_producers.room import Series
 from corrfl_producers.trust.findings import Finding
 from corrfl_producers.trust.panel import Panel
-from corrfl_producers.trust.rules import DAY_MIN, DISAGREE_PPM, Change
+from corrfl_producers.trust.rules import DISAGREE_PPM, Change
 from corrfl_producers.trust.sensor import PLAUSIBLE_PPM, Sensor, Verdict
 from corrfl_producers.vocabulary.words import CO2_CHIPS, any_word
 from corrfl_schemas.errors import InputError
 
 MAX_REMARKS = 3
 """Of one kind about one sensor."""
-OUTDOOR_PPM = 420
 NOISE_PPM = 40
 IN_A_DUCT = any_word(r"ahu\d*|rtu\d*")
 REASONS = {
@@ -68,6 +67,8 @@ def label_room(room: str, nodes: Sequence[Series], label: str | None = None) -> 
     )
     judged = panel.judge(minutes, readings, [_spread(motion, minutes) for motion in motions])
     remarks = _remarks(judged.findings, panel)
+    if len(sensors) > 1 and not label:
+        remarks += _if_flat(sensors, judged.verdicts, readings)
     for sensor, verdicts in zip(sensors, judged.verdicts.T, strict=True):
         remarks += [
             Remark(sensor.name, reason, count, count > len(sensor.minutes) / 100)
@@ -96,35 +97,27 @@ def _in_order_of_preference(room: str, nodes: Sequence[Series], label: str | Non
             f"Room {room} has no co2 reading from {low:.0f} to {high:,.0f} ppm. "
             "If it is in another unit, set that in corrfl.toml, which `corrfl inspect --write` starts."
         )
-    doubts = _doubts(sensors)
-    return sorted(sensors, key=lambda s: (s.name in useless, s.name != label, s.interval_min, doubts[s.name]))
+    return sorted(
+        sensors, key=lambda s: (s.name in useless, s.name != label, s.interval_min, _by_name(s.name))
+    )
 
 
-def _doubts(sensors: list[Series]) -> dict[str, tuple[float, ...]]:
-    """What speaks against each being the room's own sensor, the weightiest first.
+def _by_name(name: str) -> tuple[bool, bool, str]:
+    """Choosing by what they read would make early labels depend on later readings."""
+    return bool(IN_A_DUCT.search(name.lower())), not CO2_CHIPS.search(name.lower()), name
 
-    Only the first day counts, so that a longer export of the same room gives the same choice.
-    """
-    end = min(int(sensor.minutes[0]) for sensor in sensors if len(sensor.minutes)) + DAY_MIN
-    early = {s.name: s.values[: s.minutes.searchsorted(end), 0] for s in sensors}
-    early = {name: ppm[(ppm >= PLAUSIBLE_PPM[0]) & (ppm <= PLAUSIBLE_PPM[1])] for name, ppm in early.items()}
-    covered_min = {s.name: len(early[s.name]) * s.interval_min for s in sensors}
-    ranges = {name: np.percentile(ppm if len(ppm) else [0], [1, 95]) for name, ppm in early.items()}
-    widest_ppm = max(high - low for low, high in ranges.values())
-    return {
-        name: (
-            bool(IN_A_DUCT.search(name.lower())),
-            2 * covered_min[name] < max(covered_min.values()),
-            # It is stuck, or where people are not.
-            3 * (high - low) < widest_ppm - NOISE_PPM,
-            not CO2_CHIPS.search(name.lower()),
-            # A well calibrated sensor comes down to outdoor air, and no further.
-            low < OUTDOOR_PPM - NOISE_PPM,
-            abs(low - OUTDOOR_PPM),
-            -high,
-        )
-        for name, (low, high) in ranges.items()
-    }
+
+def _if_flat(
+    sensors: list[Series], verdicts: NDArray[np.int8], readings: NDArray[np.float64]
+) -> list[Remark]:
+    """Advice for when the first sensor hardly moves beside another, so may be where people are not."""
+    trusted = (ppm[own == Verdict.TRUSTED.value] for ppm, own in zip(readings.T, verdicts.T, strict=True))
+    swings_ppm = [np.ptp(np.percentile(ppm, [5, 95])) if len(ppm) else 0.0 for ppm in trusted]
+    if max(swings_ppm) <= 3 * swings_ppm[0] + NOISE_PPM:
+        return []
+    other = sensors[int(np.argmax(swings_ppm))].name
+    what = f"its CO₂ swings by {swings_ppm[0]:.0f} ppm, and {other}'s by {max(swings_ppm):.0f}"
+    return [Remark(sensors[0].name, f"{what}; if that is the room's air, give --label {other}", 0, True)]
 
 
 def _channel_of(node: Series, channel: str) -> Series:

@@ -32,7 +32,7 @@ def test_a_spare_waits_for_the_first_sensors_first_reading():
 def test_stuck_sensor_gives_way_only_when_the_other_moves_and_is_named():
     stuck = sensor("a", np.full(600, 500.0))
     labels, remarks, _ = label_room(
-        "office", [stuck, sensor("b", np.where(MINUTES < 300, 520.0, 900 + MINUTES))], "a"
+        "office", [stuck, sensor("b", np.where(MINUTES < 300, 520.0, 900 + MINUTES))]
     )
     assert set(labels.values[labels.minutes <= 300, 0]) == {500}
     np.testing.assert_array_equal(labels.values[301:, 0], 900 + MINUTES[301:])
@@ -46,9 +46,7 @@ def test_later_readings_never_change_earlier_labels(seed, cut):
     for co2 in runs:
         co2[:10] = 450
     changed = [np.where(cut > MINUTES, runs[i], runs[i + 2]) for i in range(2)]
-    one, other = (
-        choose_labels("office", [sensor("a", a), sensor("b", b)], "a") for a, b in (runs[:2], changed)
-    )
+    one, other = (choose_labels("office", [sensor("a", a), sensor("b", b)]) for a, b in (runs[:2], changed))
     np.testing.assert_array_equal(one.minutes[one.minutes < cut], other.minutes[other.minutes < cut])
     np.testing.assert_array_equal(one.values[one.minutes < cut], other.values[other.minutes < cut])
 
@@ -69,29 +67,18 @@ def test_no_offset_is_learned_before_the_first_sensor_has_read():
 BUSY = 430.0 + MINUTES
 
 
-@pytest.mark.parametrize(
-    "worse",
-    [np.where(MINUTES < 200, BUSY - 5, 0), 420.0 + MINUTES % 9, BUSY + 120, BUSY - 60],
-    ids=["mostly nonsense", "flat", "reads high", "reads under outdoor air"],
-)
-@pytest.mark.parametrize("names", ["az", "za"])
-def test_of_equally_frequent_sensors_the_readings_choose_and_not_the_alphabet(worse, names):
-    assert choose_labels("office", [sensor(names[0], worse), sensor(names[1], BUSY)]).name == names[1]
+def test_a_flat_sensor_beside_a_lively_one_gets_advice_that_works():
+    nodes = [sensor("ambient", 420.0 + MINUTES % 9), sensor("desk", BUSY)]
+    (advice,) = (r.what for r in label_room("office", nodes).remarks if "--label" in r.what)
+    labels, remarks, _ = label_room("office", nodes, advice.split()[-1])
+    np.testing.assert_array_equal(labels.values[:, 0], BUSY)
+    assert not any("--label" in r.what for r in remarks)
+    assert not label_room("office", [sensor("a", BUSY), sensor("b", BUSY + 20)]).remarks
 
 
 @pytest.mark.parametrize(("worse", "better"), [("ahu1.ra", "vav101"), ("gas", "scd30")])
 def test_a_name_that_says_where_or_what_a_sensor_is_counts(worse, better):
     assert choose_labels("office", [sensor(worse, BUSY), sensor(better, BUSY + 50)]).name == better
-
-
-def test_a_longer_export_does_not_change_whose_the_labels_are():
-    minutes = np.arange(4000)
-    co2 = 430.0 + minutes % 500
-    pair = {"a": co2 + 50, "b": np.where(minutes < 1440, co2, 0)}
-    assert (
-        choose_labels("office", [Series(n, ("co2",), minutes, v[:, None]) for n, v in pair.items()]).name
-        == "b"
-    )
 
 
 def test_user_chooses_the_label(read, rows):
