@@ -32,8 +32,8 @@ def device(name, values, channel="co2", interval_min=5):
     return Series(name, (channel,), MONDAY + minutes, np.round(values[minutes, None]), interval_min)
 
 
-def room_of(*devices, name="lab", label=None):
-    return Room(name, tuple(sorted(devices, key=lambda d: d.name)), choose_labels(name, devices, label))
+def room_of(*devices, name="lab"):
+    return Room(name, tuple(sorted(devices, key=lambda d: d.name)), choose_labels(name, devices))
 
 
 def lessons(peaks_ppm, minutes_up):
@@ -117,7 +117,7 @@ def test_of_seven_sensors_the_one_followed_is_named_beside_what_the_others_saw()
     rise = lessons([1420] * 4, [200] * 4) - 420
     peaks_ppm = {"a": 921, "b": 700, "c": 1161, "d": 800, "e": 850, "f": 900, "g": 750}
     sensors = [device(n, 420 + rise / rise[::5].max() * (ppm - 420)) for n, ppm in peaks_ppm.items()]
-    html = html_of(room_of(*sensors, label="a"), failures=True)
+    html = html_of(room_of(*sensors), failures=True)
     text = words(html)
     assert texts(html, ".answer")[0].startswith("a never reached 1,000 ppm, but c did.")
     assert "This follows the CO₂ sensor a," in text and "It peaked at 921 ppm." in text
