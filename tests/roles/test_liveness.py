@@ -125,6 +125,22 @@ def test_a_slow_handover_is_excused_but_a_worker_that_never_starts_is_not():
     assert world.events() == [MISSING]
 
 
+def test_a_worker_that_restarts_and_then_has_to_wait_still_says_that_it_hears_its_nodes():
+    world = World([small_room(600)], timeout_s=3).run(10)
+    world.processes["worker-m1"].restart()
+    world.run(1)
+    world.stop_producer("labels")
+    assert ("group_missing", "m1") not in world.run(20).events()
+
+
+def test_a_group_that_waits_for_the_trainer_after_a_replays_last_reading_is_not_left_out():
+    world = World([small_room(200)], timeout_s=3).run(15)
+    world.processes["trainer"].running = False
+    world.run(20).processes["trainer"].running = True
+    last = world.run(5).messages(topics.ROOM_FORECASTS)[-1]
+    assert (last.time, last.sources) == (START + 199, ("m1", "m2", "m3"))
+
+
 def test_the_end_of_a_replay_is_not_an_outage():
     world = running(300).finish().run(100)
     assert [event.kind for event in world.messages(topics.EVENTS)] == ["replay_finished"]

@@ -126,6 +126,9 @@ class GroupWorker:
                 topic, name, self.heard = topics.READINGS, message.node, True
                 values = _in_order(self.roster.groups[self.name].channels, message.channels, message.values)
                 self.exchange.end_loss(int(message.minutes[0]))
+                # After a restart the clock stands for a while, so a new minute must make a heartbeat due too.
+                if message.minutes[-1] >= self._reach():
+                    self.beat_s = None
             source = self.watermarks.hear(name, now_s)
             refusals = self.inboxes[name].admit(message.minutes, values, self.watermarks, source)
             reasons = [f"{name.lstrip('/')}: {reason}" for reason in refusals]
@@ -156,6 +159,8 @@ class GroupWorker:
         moved = self.watermarks.frontier > before
         if moved:
             self.exchange.downlink.forget(self.watermarks.frontier)
+        # No more readings will come to show that it is alive, and it has yet to work through those it has.
+        self.heard |= self.watermarks.frontier < (self.watermarks.end or 0) <= self._reach()
         due = self.beat_s is None or moment.now_s - self.beat_s >= timeout_s / BEATS_A_TIMEOUT
         if (self.heard and due) or (moved and self._has_live_node()):
             beat = self.heartbeat(fresh=self.heard)
@@ -164,6 +169,10 @@ class GroupWorker:
             self.beat_s = moment.now_s if self.heard else self.beat_s
             out.append(beat)
         self.heard = False
+
+    def _reach(self) -> int:
+        """The first minute that none of its nodes has passed."""
+        return max((self.watermarks.inputs[node].watermark for node in self.cohort.learners), default=0)
 
     def _has_live_node(self) -> bool:
         return any(not self.watermarks.inputs[node].quiet for node in self.cohort.learners)
