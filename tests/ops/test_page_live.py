@@ -62,7 +62,9 @@ def test_the_real_roles_take_a_building_through_a_dead_sensor_a_silence_and_reti
 
         building.devices = {"hall air": hall}
         assert "Every group is silent" in after(30)
-        assert not re.search("Measured|Reporting|just now", text(page)) and text(page, "#forecast") == "None"
+        assert (
+            not re.search("Measured|Reporting|just now", text(page)) and text(page, "#forecast") == "None now"
+        )
         assert metric(f"http://{address}/metrics", "corrfl_labels_up", room="lab") == 0
         assert metric(f"http://{address}/metrics", "corrfl_co2_ppm", room="lab") is None
 

@@ -159,7 +159,7 @@ def test_with_every_producer_killed_nothing_old_looks_current_and_no_line_crosse
         replay.world.stop_producer(source)
     replay.play(12)
     assert not re.fullmatch(r"\d+ ppm CO₂", text(page, "#level")) and "Measured" not in text(page)
-    assert "Reporting" not in text(page) and text(page, "#forecast") == "None"
+    assert "Reporting" not in text(page) and text(page, "#forecast") == "None now"
     assert buttons(page) == [] and page.locator("#story.fine, .arrow").count() == 0
     for source in list(replay.world.stopped):
         replay.world.start_producer(source)

@@ -112,3 +112,10 @@ def test_a_room_whose_outlook_fails_is_ventilated_and_harms_no_other(tmp_path, m
     assert times(stand.run(2)) == times(stand, "hall") == minutes(START, 15)
     assert [(o["basis"], o["ventilate"]) for o in stand.outlooks()[10:13]] == [("none", True)] * 3
     assert {o["basis"] for o in [*stand.outlooks("hall"), *stand.outlooks()[13:]]} == {"measured"}
+
+
+def test_a_listed_room_that_has_never_been_heard_is_named_until_it_is(tmp_path):
+    stand, silent = Stand(tmp_path, sensors=f"{LAB},hall=hall/air"), ["hall/air"]
+    assert not trouble(stand.run(2, but=silent), "sensors")
+    assert "has ever come from hall." in trouble(stand.run(2, but=silent), "sensors")
+    assert not trouble(stand.run(1), "sensors")

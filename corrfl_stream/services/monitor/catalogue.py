@@ -60,5 +60,8 @@ CATALOGUE: dict[str, tuple[tuple[str, ...], str]] = {
     "rebuild_seconds": (_SERVICE, "From noticing the latest outage to committing its first rebuilt model."),
     "dead_letters_total": (_SERVICE, "Records that the service refused."),
     "lost_inputs_total": (_SERVICE, "Input that expired or was deleted before the service read it."),
-    "site_trouble": (("kind",), "Under `corrfl run`, 1 while its disk, clock, mqtt or software is at fault."),
+    "site_trouble": (
+        ("kind",),
+        "Under `corrfl run`, 1 for a fault of disk, clock, mqtt, sensors or software.",
+    ),
 }

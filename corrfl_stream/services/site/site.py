@@ -34,6 +34,8 @@ log = logging.getLogger(__name__)
 
 LOOK_S = 1.0
 """How often it looks for orders, and tells the page that it runs."""
+UNHEARD_MIN = 3
+MOST_NAMED = 10
 NO_BROKER = "The MQTT broker cannot be reached, so no readings come in and no outlooks go out."
 
 
@@ -159,6 +161,18 @@ class Site:
                 self._obeyed.remove(path)
         self._report()
 
+    def _unheard(self) -> str | None:
+        """A room from which nothing has ever come has no outlook, and so no row on the page."""
+        rooms = self.building.rooms.values()
+        names = [room.name for room in rooms if not room.outlook.rooms and not room.is_retired]
+        if not names or self.clock() < 60 * (self._first_minute + UNHEARD_MIN):
+            return None
+        more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
+        return (
+            f"No reading has ever come from {', '.join(names[:MOST_NAMED])}{more}. "
+            "Compare the listed topics with those that `corrfl run --scan` hears."
+        )
+
     def _report(self) -> None:
         now_s = self.clock()
         if self.clock.trouble and not self.board.troubles.get("clock"):
@@ -168,6 +182,7 @@ class Site:
             "clock": self.clock.trouble,
             "mqtt": None if self.mqtt_side.connected else NO_BROKER,
             "software": self.building.trouble,
+            "sensors": self._unheard(),
         }
         for name in ("bridge", *(role.name for role in next(iter(self.building.rooms.values())).roles)):
             report = ServiceReport(

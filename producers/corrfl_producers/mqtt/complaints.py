@@ -43,7 +43,7 @@ def _why_nothing(devices: list[Device]) -> str:
         return f", though it speaks ({listed}). `channels` can name a value; `--scan` lists all"
     if any(device.online is False for device in devices):
         return ", which says that it is offline"
-    return "; check it with `corrfl bridge --scan`"
+    return "; `--scan` lists what is heard"
 
 
 def co2_fault(device: Device) -> str:
