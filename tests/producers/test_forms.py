@@ -162,6 +162,12 @@ def test_units_are_converted_and_a_guessed_one_is_announced(read, rows, caplog):
     )
     assert room.nodes[0].values[0].tolist() == [500, 1013.25, 20]
     assert "'temperature' has no unit; its values say °F" in caplog.text
+    assert "no room has" not in caplog.text
+
+
+def test_values_in_tenths_are_announced(read, rows, caplog):
+    read({"air.csv": table("time,co2,temperature,humidity", (f"{t},500,215,410" for t, *_ in rows))})
+    assert "'temperature' is about 215 °C" in caplog.text and "'humidity' is about 410 %" in caplog.text
 
 
 def test_first_reading_of_a_minute_wins_and_implausible_values_stay_in_the_node(read):

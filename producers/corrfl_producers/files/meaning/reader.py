@@ -173,7 +173,12 @@ class TableReader:
         for place, unit in list(found.items())[1:4]:
             what = f"{cells.name!r} changes its unit; from here its values say {unit}"
             self.notes.append(Note(cells.file, what, line=int(cells.lines[place])))
-        return found[0] if len(found) == 1 else stated, convert_all(quantity, found, values)
+        converted, unit = convert_all(quantity, found, values), units.canonical_unit(quantity)
+        _, highest = units.ROOM_RANGES.get(quantity, {}).get(unit, (0, np.inf))
+        if (usual := np.nanmedian(converted)) > 2 * highest:
+            what = f"{cells.name!r} is about {usual:,.0f} {unit}, which no room has. Is it in tenths?"
+            self.notes.append(Note(cells.file, what))
+        return found[0] if len(found) == 1 else stated, converted
 
     @cached_property
     def _decimal_mark(self) -> str | None:
