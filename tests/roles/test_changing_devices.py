@@ -28,6 +28,16 @@ def test_a_sensor_that_slows_to_ten_minutes_is_followed_and_so_is_its_return():
     assert [e.node for e in building.events("node_changed")] == ["air", "air"]
 
 
+def test_a_new_interval_is_told_again_if_a_crash_swallowed_the_word():
+    building = Building([Device("air", ("co2",), labels=True)]).run(31)
+    building.devices["air"].every_min = 10
+    building.run(19).send_what_is_due()
+    building.world.processes["worker"].turn(crash="after")
+    building.world.processes["worker"].restart()
+    building.world.wait(20)
+    assert building.room("trainer").roster.label_interval_min == 10
+
+
 def test_a_ten_minute_sensor_that_is_installed_after_the_rest_gives_every_forecast():
     building = Building(usual_devices()[:3]).run(30)
     building.add(Device("air", ("co2",), every_min=10, labels=True))

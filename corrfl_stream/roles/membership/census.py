@@ -9,6 +9,7 @@ from corrfl_schemas.groups import Channels
 from corrfl_schemas.limits import MAX_GROUPS, MAX_NODES
 from corrfl_schemas.liveness import Newcomer, Sighting
 from corrfl_stream.roles.core.timing import SILENT_INTERVALS
+from corrfl_stream.roles.membership.discovery import REPEAT_S
 from corrfl_stream.roles.membership.sender import Sender
 
 RETIRE_AFTER_MIN = 30 * 1440
@@ -72,6 +73,7 @@ class Census:
         label_interval_min = self.labels.interval_min(roster.label_interval_min)
         if not nodes and not gone and label_interval_min == roster.label_interval_min:
             return None
+        self.due_s = now_s + REPEAT_S
         return Sighting(
             room=roster.room,
             start=roster.start,
