@@ -34,7 +34,7 @@ def test_a_new_interval_is_told_again_if_a_crash_swallowed_the_word():
     building.run(19).send_what_is_due()
     building.world.processes["worker"].turn(crash="after")
     building.world.processes["worker"].restart()
-    building.world.wait(20)
+    building.world.wait(70)
     assert building.room("trainer").roster.label_interval_min == 10
 
 

@@ -9,12 +9,13 @@ from corrfl_schemas.groups import Channels
 from corrfl_schemas.limits import MAX_GROUPS, MAX_NODES
 from corrfl_schemas.liveness import Newcomer, Sighting
 from corrfl_stream.roles.core.timing import SILENT_INTERVALS
-from corrfl_stream.roles.membership.discovery import REPEAT_S
 from corrfl_stream.roles.membership.sender import Sender
 
 RETIRE_AFTER_MIN = 30 * 1440
 IDLE_S = 600.0
 """How often a room that sends nothing is looked at."""
+AGAIN_S = 60.0
+"""And one that differs from its roster. A sighting may be lost, but each that is refused is a dead letter."""
 
 
 @dataclass
@@ -73,7 +74,7 @@ class Census:
         label_interval_min = self.labels.interval_min(roster.label_interval_min)
         if not nodes and not gone and label_interval_min == roster.label_interval_min:
             return None
-        self.due_s = now_s + REPEAT_S
+        self.due_s = now_s + AGAIN_S
         return Sighting(
             room=roster.room,
             start=roster.start,
