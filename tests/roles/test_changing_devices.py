@@ -38,6 +38,19 @@ def test_a_new_interval_is_told_again_if_a_crash_swallowed_the_word():
     assert building.room("trainer").roster.label_interval_min == 10
 
 
+def test_a_sensor_that_returns_is_not_outrun_by_a_topic_that_is_read_sooner():
+    building = Building().run(20)
+    air, world = building.devices.pop("air"), building.world
+    building.run(10).add(air)
+    building.send_what_is_due()
+    worker = world.processes["worker"]
+    labels_unread = iter([topic == topics.LABELS for topic in worker.offsets])
+    worker.turn(lambda start, end: start if next(labels_unread) else end)
+    world.wait(20)
+    last = world.messages(topics.ROOM_FORECASTS)[-1]
+    assert (last.time, last.sources) == (START + 30, ("m1", "m2", "m3"))
+
+
 def test_a_ten_minute_sensor_that_is_installed_after_the_rest_gives_every_forecast():
     building = Building(usual_devices()[:3]).run(30)
     building.add(Device("air", ("co2",), every_min=10, labels=True))

@@ -122,6 +122,8 @@ class Watermarks:
         lead = max((source.watermark for source in self.inputs.values()), default=self.frontier)
         until = min((source.watermark for source in self.inputs.values() if source.awaited), default=lead)
         if lateness_s is not None and self.end is None:
+            # A quiet input may be back with the newest minute, among what has yet to be read.
+            until -= not moment.caught_up and any(source.quiet for source in self.inputs.values())
             if lead > (self.leads[-1][1] if self.leads else until):
                 self.leads.append((moment.now_s, lead))
             while moment.caught_up and self.leads and moment.now_s - self.leads[0][0] > lateness_s:
