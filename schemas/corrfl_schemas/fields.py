@@ -14,9 +14,13 @@ EARLIEST = datetime(1971, 1, 1, tzinfo=UTC)
 LATEST = datetime.fromtimestamp(LAST_MINUTE * 60, UTC)
 
 
-def to_minute(time: datetime) -> int:
+def minute_at(unix_s: float) -> int:
     """The nearest minute since 1970."""
-    return int(time.timestamp() + 30) // 60
+    return int(unix_s + 30) // 60
+
+
+def to_minute(time: datetime) -> int:
+    return minute_at(time.timestamp())
 
 
 @lru_cache(maxsize=4096)

@@ -23,6 +23,7 @@ from typing import Any
 from aiokafka.errors import OffsetOutOfRangeError
 
 from corrfl_schemas.control import FINISHED, Clock, Position, Roster
+from corrfl_schemas.fields import minute_at
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.messages import Message, SignOfLife
 from corrfl_stream.services.kafka import clients
@@ -113,7 +114,7 @@ class Runner:
         if batch or sweep:
             self._swept_s = fetched_s if sweep else self._swept_s
             moved = dict(sorted((await self.feed.offsets()).items() - self.progress.offsets.items()))
-            step = Step(now_s, sweep, moved, int(time.time() + 30) // 60)
+            step = Step(now_s, sweep, moved, minute_at(time.time()))
             outputs, signs, events = await asyncio.to_thread(self._work, batch, step)
             self.unwritten.append(step)
             if outputs or len(self.unwritten) > MOST_UNWRITTEN_STEPS:

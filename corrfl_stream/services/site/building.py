@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from corrfl_schemas.blocks import RoomForecasts
 from corrfl_schemas.control import RetireOrder, Roster
+from corrfl_schemas.fields import minute_at
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.messages import Message
 from corrfl_schemas.outlook import BASES, Outlooks
@@ -111,7 +112,7 @@ class Building:
 
     def obey(self, orders: Iterable[RetireOrder], at_s: float) -> tuple[Entry, list[Message]]:
         """The same for orders, which are taken as given now. Those for other rooms are ignored."""
-        minute = max(self.minute, int(at_s + 30) // 60)
+        minute = max(self.minute, minute_at(at_s))
         inputs = inputs_of(o.model_copy(update={"time": minute}) for o in orders if o.room in self.rooms)
         out = [message for name, given in inputs.items() for message in self._obey(name, given, at_s)]
         return Entry(version=VERSION, minute=minute, closes=False, rooms=inputs, turning=[]), out

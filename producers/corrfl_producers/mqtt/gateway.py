@@ -10,6 +10,7 @@ from corrfl_producers.mqtt.room import RoomDevice, RoomDevices
 from corrfl_producers.mqtt.topics import HUB_STATE, device_topic, is_of_a_hub
 from corrfl_producers.mqtt.wiring import Wiring
 from corrfl_schemas.control import Roster
+from corrfl_schemas.fields import minute_at
 from corrfl_schemas.liveness import DeadLetter
 from corrfl_schemas.messages import Message
 
@@ -23,7 +24,7 @@ MAX_LEVELS_BELOW = 3
 class Gateway:
     def __init__(self, wiring: Wiring, now_s: float) -> None:
         self.wiring = wiring
-        self.minute = _nearest_minute(now_s)
+        self.minute = minute_at(now_s)
         """The open one."""
         self.rooms = {name: RoomDevices(name, wiring) for name in wiring.sensors}
         self._homes: dict[str, RoomDevices] = {}
@@ -99,7 +100,7 @@ class Gateway:
 
     def close(self, now_s: float) -> list[list[Message]]:
         """The messages of each minute that has ended."""
-        now, closed = _nearest_minute(now_s), []
+        now, closed = minute_at(now_s), []
         while self.minute < now or self.minute > now + JUMP_MIN:
             messages: list[Message] = [*self._refusals.values()]
             closed.append(
@@ -119,7 +120,3 @@ class Gateway:
         return [complaint for room in self.rooms.values() for complaint in complaints(room)] + [
             f"--label {node}: no such node sends CO₂" for node in self.wiring.labels if node not in with_co2
         ]
-
-
-def _nearest_minute(now_s: float) -> int:
-    return int(now_s + 30) // 60
