@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import Field
 
 from corrfl_schemas.fields import Count, Minute, Minutes, Name, Part, Seconds, Versioned
-from corrfl_schemas.limits import MAX_CHANNELS, MAX_GROUPS, MAX_INTERVAL_MIN, MAX_NODES
+from corrfl_schemas.limits import MAX_CHANNELS, MAX_GROUPS, MAX_INTERVAL_MIN, MAX_NODES, MAX_ROOMS
 
 FINISHED = 10**9
 """The position of a consumer with nothing left to do."""
@@ -35,6 +35,13 @@ class ListedNode(NamedTuple):
     interval_min: int
 
 
+class Pool(Part):
+    """The rooms of one replay that teach each other."""
+
+    name: Name
+    rooms: Annotated[int, Field(ge=2, le=MAX_ROOMS)]
+
+
 class Replay(Part):
     """How a room is replayed."""
 
@@ -42,6 +49,8 @@ class Replay(Part):
     """The minute after the last reading."""
     speed: Speed | None
     """Times real time. Null is as fast as the consumers go."""
+    pool: Pool | None = None
+    """Null for a room that is replayed alone."""
 
 
 class Roster(Versioned):

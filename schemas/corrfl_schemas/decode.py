@@ -16,6 +16,7 @@ from corrfl_schemas.limits import MAX_CHANNELS, MAX_READING_BYTES, MAX_RECORD_BY
 from corrfl_schemas.liveness import DeadLetter, Event, Handover, Heartbeat, Sighting
 from corrfl_schemas.messages import Control, Message, Score
 from corrfl_schemas.outlook import Outlook, Outlooks
+from corrfl_schemas.sharing import RoomWeights, SharedWeights
 from corrfl_schemas.weights import WeightsRecord
 
 FUTURE_MIN = 10
@@ -43,6 +44,8 @@ JSON_TOPICS: dict[str, TypeAdapter[Any]] = {
     topics.HEARTBEATS: TypeAdapter(_SignOfLife),
     topics.CONTROL: TypeAdapter(Annotated[Control, Field(discriminator="kind")]),
     topics.SCORES: TypeAdapter(Annotated[Score, Field(discriminator="kind")]),
+    topics.ROOM_WEIGHTS: TypeAdapter(RoomWeights),
+    topics.SHARED_WEIGHTS: TypeAdapter(SharedWeights),
     topics.EVENTS: TypeAdapter(Event),
     topics.DEAD_LETTERS: TypeAdapter(DeadLetter),
 }
@@ -184,4 +187,4 @@ _GATHER: dict[str, Callable[[list[Any]], list[Message]]] = {
     topics.FORECASTS: _forecasts,
     topics.OUTLOOK: _outlooks,
 }
-_TIMED = {*_GATHER, topics.HEARTBEATS, topics.WEIGHTS, topics.MODELS}
+_TIMED = {*_GATHER, topics.HEARTBEATS, topics.WEIGHTS, topics.MODELS, topics.ROOM_WEIGHTS}

@@ -17,6 +17,7 @@ from corrfl_schemas.messages import Block, Message
 from corrfl_schemas.outlook import Outlooks
 from corrfl_schemas.replay import ProducerReport
 from corrfl_schemas.scores import GroupReport, OutageReport, ServiceReport
+from corrfl_schemas.sharing import RoomWeights, SharedWeights
 from corrfl_schemas.weights import WeightsRecord
 
 
@@ -39,6 +40,10 @@ def key_of(message: Message) -> str:
             return f"{message.room}/{message.group}"
         case Readings() | Labels() | RoomForecasts() | Outlooks() | Event() | DeadLetter() | WeightsRecord():
             return message.room or ""
+        case SharedWeights():
+            return message.room
+        case RoomWeights():
+            return f"/{message.room}"
         case Clock() | Handover():
             return f"/{message.kind}"
         case Position() | ServiceReport():

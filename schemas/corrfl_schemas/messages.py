@@ -7,13 +7,15 @@ from corrfl_schemas.liveness import DeadLetter, Event, Handover, Heartbeat, Sigh
 from corrfl_schemas.outlook import Outlooks, OutlookScore
 from corrfl_schemas.replay import ProducerReport
 from corrfl_schemas.scores import Brief, Report, Trace
+from corrfl_schemas.sharing import RoomWeights, SharedWeights
 from corrfl_schemas.weights import WeightsRecord
 
 Control = Roster | Clock | Position | OutageOrder | RetireOrder
 SignOfLife = Heartbeat | Handover | Sighting
 Score = Report | Brief | Trace | OutlookScore | ProducerReport
 Block = Readings | Labels | Forecasts | RoomForecasts | Outlooks
-Message = Block | WeightsRecord | Control | SignOfLife | Score | Event | DeadLetter
+Sharing = RoomWeights | SharedWeights
+Message = Block | WeightsRecord | Sharing | Control | SignOfLife | Score | Event | DeadLetter
 
 _TOPICS = {
     Readings: topics.READINGS,
@@ -21,6 +23,8 @@ _TOPICS = {
     Forecasts: topics.FORECASTS,
     RoomForecasts: topics.ROOM_FORECASTS,
     Outlooks: topics.OUTLOOK,
+    RoomWeights: topics.ROOM_WEIGHTS,
+    SharedWeights: topics.SHARED_WEIGHTS,
     Event: topics.EVENTS,
     DeadLetter: topics.DEAD_LETTERS,
 }

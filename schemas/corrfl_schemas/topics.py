@@ -11,6 +11,8 @@ CONTROL = "corrfl.control"
 EVENTS = "corrfl.events"
 WEIGHTS = "corrfl.weights"
 MODELS = "corrfl.models"
+ROOM_WEIGHTS = "corrfl.room-weights"
+SHARED_WEIGHTS = "corrfl.shared-weights"
 CHECKPOINTS = "corrfl.checkpoints"
 DEAD_LETTERS = "corrfl.dead-letters"
 MONITOR_STATE = "corrfl.monitor-state"
@@ -42,6 +44,8 @@ CONFIGS: dict[str, dict[str, str]] = {
     HEARTBEATS: _kept(7),
     EVENTS: _kept(365),
     WEIGHTS: _kept(7),
+    ROOM_WEIGHTS: _kept(7),
+    SHARED_WEIGHTS: _kept(7),
     DEAD_LETTERS: _kept(30),
     # A service that resumes reads these again from its checkpoint, so they stay whole for a while.
     MODELS: _compacted(after_days=7),
