@@ -6,10 +6,12 @@ import typer
 
 from corrfl_schemas.errors import InputError
 from corrfl_stream.cli import (
+    backtest,
     bridge,
     broker,
     compose,
     data,
+    demo,
     export,
     monitor,
     paper,
@@ -18,7 +20,6 @@ from corrfl_stream.cli import (
     retire,
     roles,
     run,
-    runs,
     topics,
 )
 
@@ -29,8 +30,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-app.command(rich_help_panel="Try it")(runs.demo)
-app.command(rich_help_panel="Try it")(runs.backtest)
+app.command(rich_help_panel="Try it")(demo.demo)
+app.command(rich_help_panel="Try it")(backtest.backtest)
 app.command(rich_help_panel="Try it")(paper.paper)
 app.command(rich_help_panel="Try it")(replay.outage)
 app.command(rich_help_panel="A building")(run.run)

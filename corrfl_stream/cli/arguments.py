@@ -29,6 +29,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print the summary as one lin
 ForecastsFile = Annotated[
     Path | None, typer.Option("--forecasts", help="Write every forecast to this CSV file.")
 ]
+OutlookFile = Annotated[Path | None, typer.Option("--outlook", help="Write every outlook to this CSV file.")]
 
 
 def read_rooms(data: Path | None, files: Files) -> list[Room]:

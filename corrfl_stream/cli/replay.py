@@ -14,7 +14,7 @@ from corrfl_stream.cli.sections import with_settings
 from corrfl_stream.settings.files import Files
 from corrfl_stream.settings.network import Kafka, Serving
 from corrfl_stream.settings.replay import Pace, Schedule
-from corrfl_stream.settings.section import to_minutes
+from corrfl_stream.settings.section import LONGEST_MIN, to_minutes
 
 
 @with_settings
@@ -65,7 +65,7 @@ def outage(
     if end == (duration is not None):
         raise InputError("Give either --for, such as --for 6h, or --end.")
     try:
-        minutes = 0 if end else min(to_minutes(duration), 5_000_000)
+        minutes = 0 if end else min(to_minutes(duration), LONGEST_MIN)
     except ValueError as error:
         raise InputError(f"--for {duration}: {error}.") from None
     group = group.lower()

@@ -8,7 +8,7 @@ import pandas as pd
 
 from corrfl_schemas.blocks import Forecasts, RoomForecasts
 from corrfl_schemas.scores import Trace
-from corrfl_stream.reporting.spreadsheet import to_csv
+from corrfl_stream.reporting.spreadsheet import iso_times, to_csv
 
 COLUMNS = ["room", "node", "made_at", "model", "co2"]
 
@@ -48,5 +48,5 @@ class ForecastLog:
 
     def write(self, path: Path) -> None:
         frame = self.frame()
-        frame["made_at"] = np.char.add(np.datetime_as_string(frame["made_at"].to_numpy("datetime64[s]")), "Z")
+        frame["made_at"] = iso_times(frame["made_at"])
         path.write_bytes(to_csv(frame))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from corrfl_schemas.outlook import AHEAD_MIN, BASES, Outlooks
-from corrfl_stream.reporting.spreadsheet import to_csv
+from corrfl_stream.reporting.spreadsheet import iso_times, to_csv
 
 COLUMNS = ["room", "made_at", "basis", "ahead_min", "co2", "low", "high", "risk", "ventilate"]
 
@@ -32,7 +32,7 @@ class OutlookLog:
 
     def write(self, path: Path) -> None:
         frame = self.frame()
-        frame["made_at"] = np.char.add(np.datetime_as_string(frame["made_at"].to_numpy("datetime64[s]")), "Z")
+        frame["made_at"] = iso_times(frame["made_at"])
         frame["ventilate"] = np.where(frame["ventilate"], "true", "false")
         path.write_bytes(to_csv(frame, "%g"))
 

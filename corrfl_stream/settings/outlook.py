@@ -27,6 +27,9 @@ def _to_zone(name: str) -> str:
     raise ValueError("write a time zone's name, such as Europe/Helsinki")
 
 
+BY_ROOM = ("room_thresholds", "room_ventilate_risks", "room_timezones")
+"""The settings that name rooms."""
+
 Threshold = Annotated[int, Field(ge=400, le=10_000)]
 Risk = Annotated[float, Field(gt=0, lt=1)]
 Zone = Annotated[str, AfterValidator(_to_zone)]
@@ -56,7 +59,7 @@ class Ventilation(Section):
     def for_rooms(self, rooms: Sequence[Room]) -> "Ventilation":
         """With the zones that the rooms' files name. Stamps that are a wall clock's are local already."""
         names = [room.name for room in rooms]
-        for setting in ("room_thresholds", "room_ventilate_risks", "room_timezones"):
+        for setting in BY_ROOM:
             if unknown := getattr(self, setting).keys() - names:
                 raise InputError(
                     f"--{setting.replace('_', '-')}: the data has no room {min(unknown)}. "

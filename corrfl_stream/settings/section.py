@@ -10,6 +10,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, V
 
 from corrfl_schemas.errors import InputError
 
+LONGEST_MIN = 5_000_000
+"""Of any duration: over nine years."""
 _UNIT_MIN = {"m": 1, "min": 1, "h": 60, "d": 1440, "w": 10_080, "": 1}
 
 
@@ -40,7 +42,7 @@ def _to_names(names: Any) -> Any:
     return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
 
 
-Duration = Annotated[int, BeforeValidator(to_minutes), Field(le=5_000_000)]
+Duration = Annotated[int, BeforeValidator(to_minutes), Field(le=LONGEST_MIN)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_to_names)]
 

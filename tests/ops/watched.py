@@ -12,9 +12,9 @@ from corrfl_schemas.control import Clock
 from corrfl_stream.demo.processes import free_ports
 from corrfl_stream.services.monitor.board import Board
 from corrfl_stream.services.monitor.routes import Routes
-from corrfl_stream.services.monitor.service import UNTIL_RESTORED_MIN
 from corrfl_stream.services.replay.reports import Reporter
 from corrfl_stream.services.replay.steering import Steering
+from corrfl_stream.settings.section import LONGEST_MIN
 from tests.ops.reports import changed, feed, record, service
 from tests.roles.world import World
 
@@ -83,7 +83,7 @@ class WatchedReplay(Watched):
 
     def order(self, group, cut=True, room=None):
         self._steering.produced_min = {"labels": self.world.elapsed_min}
-        for order in self._steering.outage(group, room, UNTIL_RESTORED_MIN * cut):
+        for order in self._steering.outage(group, room, LONGEST_MIN * cut):
             self._steering.orders[order.room, order.group] = order
         for reporter in self._reporters.values():
             reporter.replayer.orders = self._steering.with_orders([])

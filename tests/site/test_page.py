@@ -44,6 +44,15 @@ def test_the_last_days_are_summed_up(tmp_path):
     assert 'id="month"' not in render({0: young.site.board}, young.minute * 60)
 
 
+def test_weights_that_never_leave_the_process_are_not_shown_as_bandwidth(tmp_path):
+    stand = Stand(tmp_path)
+    for _ in range(3):
+        stand.run(45).site.look()
+    assert stand.site.board.ledger.rooms["lab"].trails.points("uplink")[1:]
+    page = render({0: stand.site.board}, stand.minute * 60, "lab")
+    assert "learned weights" in page and 'id="traffic"' not in page and " kB" not in page
+
+
 @pytest.mark.slow
 def test_the_page_follows_the_building_and_shows_nothing_old(tmp_path):
     with_earlier_days(tmp_path / "state", 3)

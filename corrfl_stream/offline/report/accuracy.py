@@ -27,9 +27,9 @@ def accuracies(outlooks: Outlooks, labels: Series) -> list[Accuracy]:
         truth = readings_at(labels, outlooks.minutes + ahead_min)
         if (scored := np.isfinite(truth + now)).any():
             (co2, low, high), truth = outlooks.ahead[scored, column].T, truth[scored]
-            errors = (float(np.abs(guess - truth).mean()) for guess in (co2, now[scored]))
+            mae_ppm, last_value_ppm = (float(np.abs(guess - truth).mean()) for guess in (co2, now[scored]))
             in_band = float(np.mean((low <= truth) & (truth <= high)))
-            made.append(Accuracy(ahead_min, len(truth), next(errors), next(errors), in_band))
+            made.append(Accuracy(ahead_min, len(truth), mae_ppm, last_value_ppm, in_band))
     return made
 
 

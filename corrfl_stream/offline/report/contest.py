@@ -24,7 +24,7 @@ Winner = Literal["warning", "threshold", "trend"]
 
 
 @dataclass(frozen=True)
-class Setting:
+class RuleScore:
     value: float
     """A risk, or a level in ppm."""
     score: SignalScore
@@ -33,17 +33,17 @@ class Setting:
 @dataclass(frozen=True)
 class Contest:
     crossings: Crossings
-    warning: Setting
-    threshold: Setting
-    trend: Setting
-    sweeps: dict[Winner, list[Setting]]
+    warning: RuleScore
+    threshold: RuleScore
+    trend: RuleScore
+    sweeps: dict[Winner, list[RuleScore]]
     """Each rule from its latest setting to one with many more false alarms than `warning`."""
 
     @property
     def has_enough(self) -> bool:
         return len(self.crossings) >= LEAST_CROSSINGS
 
-    def gain_min(self, other: Setting) -> float:
+    def gain_min(self, other: RuleScore) -> float:
         return self.warning.score.mean_lead_min - other.score.mean_lead_min
 
     @property
@@ -70,19 +70,19 @@ def hold_contest(co2: Floats, risk: Floats, policy: Policy) -> Contest:
     crossings, known = Crossings(co2, policy.threshold_ppm), ~np.isnan(co2)
     high = co2 >= policy.threshold_ppm
 
-    def on_risk(at: float) -> Setting:
+    def on_risk(at: float) -> RuleScore:
         known_ppm, known_risk = np.where(known, co2, 0), np.where(known, risk, 0)
         signal = Switch().advance(0, known_ppm, known_risk, replace(policy, ventilate_risk=at))
-        return Setting(at, crossings.score(signal))
+        return RuleScore(at, crossings.score(signal))
 
-    def on_level(ppm: Floats, above_ppm: int) -> Iterator[Setting]:
+    def on_level(ppm: Floats, above_ppm: int) -> Iterator[RuleScore]:
         for level in range(int(policy.threshold_ppm) + above_ppm, 0, -LEVEL_STEP_PPM):
             signal = Switch().follow(0, high, ppm >= level, ~(ppm >= level - HYSTERESIS_PPM), policy)
-            yield Setting(level, crossings.score(signal))
+            yield RuleScore(level, crossings.score(signal))
 
     ours = on_risk(policy.ventilate_risk)
     allowed = len(ours.score.false_alarms)
-    sweeps: dict[Winner, list[Setting]] = {
+    sweeps: dict[Winner, list[RuleScore]] = {
         "warning": _until_hopeless(map(on_risk, RISKS), allowed),
         "threshold": _until_hopeless(on_level(co2, 0), allowed),
         "trend": _until_hopeless(on_level(projected_ppm(co2), TREND_ABOVE_PPM), allowed),
@@ -92,7 +92,7 @@ def hold_contest(co2: Floats, risk: Floats, policy: Policy) -> Contest:
     )
 
 
-def _until_hopeless(settings: Iterable[Setting], allowed: int) -> list[Setting]:
+def _until_hopeless(settings: Iterable[RuleScore], allowed: int) -> list[RuleScore]:
     tried = []
     for setting in settings:
         tried.append(setting)
@@ -101,7 +101,7 @@ def _until_hopeless(settings: Iterable[Setting], allowed: int) -> list[Setting]:
     return tried
 
 
-def _best(settings: list[Setting], allowed: int) -> Setting:
+def _best(settings: list[RuleScore], allowed: int) -> RuleScore:
     """Chosen with hindsight, which favours the plain rules. If none keeps within it, the nearest."""
     allowed = max(allowed, min(len(setting.score.false_alarms) for setting in settings))
     within = (setting for setting in settings if len(setting.score.false_alarms) <= allowed)

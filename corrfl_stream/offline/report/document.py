@@ -58,7 +58,7 @@ def _draw(study: Study, figures: Figures) -> None:
         caption = (
             "Each rule over its settings. Higher and further left is better. The dots are the table's rows."
         )
-        figures.add(f"trade/{name}", caption, plots.trade(study))
+        figures.add(f"trade/{name}", caption, plots.trade_off(study))
     if study.sensor_loss:
         day = max(
             (day for day in study.sensor_loss.days if day["truth"].count()), key=lambda d: d["truth"].max()

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from corrfl_stream.offline.report.study import Answer, Study
 from corrfl_stream.settings.files import Files
 from corrfl_stream.settings.learning import Learning
-from corrfl_stream.settings.outlook import Ventilation
+from corrfl_stream.settings.outlook import BY_ROOM, Ventilation
 from corrfl_stream.settings.section import flags
 
 
@@ -44,10 +44,7 @@ def next_step(studies: Sequence[Study], asked: Asked) -> NextStep:
         for study in studies:
             if name := study.higher_sensor:
                 only = [f"--room={study.room.name}"] * (len(studies) > 1)
-                but = [
-                    "label",
-                    *["room", "room_thresholds", "room_ventilate_risks", "room_timezones"] * len(only),
-                ]
+                but = ["label", "room", *BY_ROOM] if only else ["label"]
                 command = asked.again(*only, f"--label={name}", *report, but=but)
                 return NextStep("other sensor", [command], study.room.name)
         for study in sorted(studies, key=lambda study: -study.over_share):

@@ -11,7 +11,7 @@ from corrfl_stream.offline.plot import COLOURS, GREY, legend, panel
 from corrfl_stream.offline.report.contest import Winner
 from corrfl_stream.offline.report.study import Study
 
-BLUE, RED, GREEN, _, ORANGE = COLOURS[:5]
+BLUE, RED, GREEN, ORANGE = *COLOURS[:3], COLOURS[4]
 INK = "#1f2933"
 MOST_POINTS = 1500
 RULES: dict[Winner, tuple[str, str]] = {
@@ -46,7 +46,7 @@ def history(study: Study) -> Axes:
     return axes
 
 
-def trade(study: Study) -> Axes:
+def trade_off(study: Study) -> Axes:
     axes, contest = panel(xlabel="false alarms a week", ylabel="warning, mean minutes"), study.contest
     for rule, (name, colour) in RULES.items():
         points = sorted((s.score.false_alarms_per_week, s.score.mean_lead_min) for s in contest.sweeps[rule])

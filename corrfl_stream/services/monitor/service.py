@@ -16,12 +16,12 @@ from corrfl_stream.services.monitor.saving import save
 from corrfl_stream.services.monitor.stream import Stream
 from corrfl_stream.services.replay.steering import order_outage
 from corrfl_stream.settings.network import Kafka, Serving
+from corrfl_stream.settings.section import LONGEST_MIN
 
 ANSWER_S = 5.0
 SAVE_EVERY_S = 5.0
 SAVED_ROOMS_A_SECOND = 4
 """So a thousand rooms are saved every 250 s."""
-UNTIL_RESTORED_MIN = 5_000_000
 ORDER_TIMEOUT_S = 30
 
 
@@ -61,7 +61,7 @@ class BoardSaver:
 async def _order(kafka: Kafka, room: str, group: str, cut: bool) -> None:
     try:
         async with asyncio.timeout(ORDER_TIMEOUT_S):
-            await order_outage(kafka, group, room, UNTIL_RESTORED_MIN * cut)
+            await order_outage(kafka, group, room, LONGEST_MIN if cut else 0)
     except clients.DENIALS as error:
         raise PermissionError(str(clients.denied(error))) from None
     except clients.INTERRUPTIONS:

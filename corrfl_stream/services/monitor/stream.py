@@ -87,14 +87,14 @@ class Stream:
             app = self._app = self._new_app(folder)
             starting = asyncio.create_task(app.start())
             try:
-                await self._mind(app, starting, lifecycle)
+                await self._watch(app, starting, lifecycle)
             finally:
                 self._resumed = self._resuming = False
                 starting.cancel()
                 with suppress(*clients.INTERRUPTIONS):
                     await asyncio.wait_for(app.stop(), STOP_S)
 
-    async def _mind(self, app: Any, starting: asyncio.Task[None], lifecycle: Lifecycle) -> None:
+    async def _watch(self, app: Any, starting: asyncio.Task[None], lifecycle: Lifecycle) -> None:
         joined_s = time.monotonic()
         while not lifecycle.stopping.is_set():
             if self.following or self._resuming:

@@ -7,7 +7,7 @@ from corrfl_schemas.outlook import Ahead
 from corrfl_stream.reporting.current import Current
 from corrfl_stream.services.monitor.page.problems import Level, Problem, problems
 
-HEADING_MIN = 30
+SHOWN_AHEAD_MIN = 30
 STEADY_PPM = 15
 
 
@@ -37,13 +37,13 @@ class RoomBrief:
         return combiner.co2_ppm if (combiner := self.now.combiner) else None
 
     @property
-    def heading(self) -> Ahead | None:
+    def ahead(self) -> Ahead | None:
         ahead = outlook.ahead if (outlook := self.now.outlook) else ()
-        return next((entry for entry in ahead if entry.min == HEADING_MIN), None)
+        return next((entry for entry in ahead if entry.min == SHOWN_AHEAD_MIN), None)
 
     @property
     def trend(self) -> str:
-        rise_ppm = self.heading.co2 - self.co2_ppm if self.heading and self.co2_ppm else 0
+        rise_ppm = self.ahead.co2 - self.co2_ppm if self.ahead and self.co2_ppm else 0
         return "steady" if abs(rise_ppm) < STEADY_PPM else "rising" if rise_ppm > 0 else "falling"
 
     @property

@@ -8,14 +8,14 @@ from corrfl_stream.reporting.room import RoomLedger
 from corrfl_stream.services.monitor.page.plot import Line, Plot, Points, Span, runs
 from corrfl_stream.services.monitor.page.words import local
 
-SENSOR, WHOLE_ROOM = "CO₂ sensor", "All groups"
+SENSOR, ALL_GROUPS = "CO₂ sensor", "All groups"
 RECENT_MIN = 120
 LEAST_HISTORY_MIN = 60
 BAND = "Band: right four times in five"
 SAMPLED_MIN = 5
 """Reports further apart than this show only a sample of the minutes."""
-_FALLS = {"group_missing": "", "labels_missing": SENSOR, "room_silent": WHOLE_ROOM}
-_RETURNS = {"group_back": "", "labels_back": SENSOR, "room_back": WHOLE_ROOM}
+_FALLS = {"group_missing": "", "labels_missing": SENSOR, "room_silent": ALL_GROUPS}
+_RETURNS = {"group_back": "", "labels_back": SENSOR, "room_back": ALL_GROUPS}
 
 
 def spans(now: Current) -> list[Span]:
@@ -29,7 +29,7 @@ def spans(now: Current) -> list[Span]:
             found.append(Span(lane, began.pop(lane), event.time))
     states = {name: status.state for name, status in room.trainer.groups.items()} if room.trainer else {}
     silent = {name for name, state in states.items() if state == "missing"}
-    silent |= {WHOLE_ROOM} if "up" not in states.values() else set()
+    silent |= {ALL_GROUPS} if "up" not in states.values() else set()
     silent |= {SENSOR} if room.combiner and not room.combiner.labels_up else set()
     return found + [Span(lane, start, now.minute) for lane, start in began.items() if lane in silent]
 
@@ -96,7 +96,9 @@ def _horizon_min(room: RoomLedger) -> int:
 
 
 def bandwidth(now: Current) -> Plot | None:
-    if len(sent := now.room.trails.points("uplink")) < 2:
+    """A site's averager shares a process with its devices' learners, so there the weights travel nowhere."""
+    trainer = now.room.trainer
+    if not (trainer and trainer.rebuilds) or len(sent := now.room.trails.points("uplink")) < 2:
         return None
     start = sent[0][0] - 1
 

@@ -7,7 +7,7 @@ from enum import IntEnum
 from corrfl_producers.replay import CO2_SENSOR
 from corrfl_schemas.scores import TrainerReport
 from corrfl_stream.reporting.current import LABELS, Current
-from corrfl_stream.services.monitor.page.silence import supply
+from corrfl_stream.services.monitor.page.producers import producer_state
 from corrfl_stream.services.monitor.page.words import count, device, duration, listed, when
 
 LOST_INPUT_SHOWN_MIN = 1440
@@ -65,7 +65,7 @@ def _stopped(now: Current) -> Iterator[Problem]:
 
 
 def _silences(now: Current) -> Iterator[Problem]:
-    gaps = [supply(now, source).gap for source in now.room.producers]
+    gaps = [producer_state(now, source).gap for source in now.room.producers]
     if gaps and all(gaps):
         until = when(now.room, min(gap.end for gap in gaps if gap))
         yield Problem(Level.WARNING, f"The recording has no data until {until}", "Nothing has failed.")
@@ -76,7 +76,7 @@ def _silences(now: Current) -> Iterator[Problem]:
 
 
 def _co2(now: Current) -> Iterator[Problem]:
-    outlook, labels = now.outlook, supply(now, LABELS)
+    outlook, labels = now.outlook, producer_state(now, LABELS)
     if labels.cut:
         cause = "The CO₂ sensor is cut"
     elif labels.gap:
@@ -110,7 +110,11 @@ def _groups(now: Current, trainer: TrainerReport) -> Iterator[Problem]:
         yield Problem(Level.WARNING, "Every group is silent", advice)
         return
     for name in missing:
-        status, known, cause = trainer.groups[name], trainer.roster.groups.get(name), supply(now, name)
+        status, known, cause = (
+            trainer.groups[name],
+            trainer.roster.groups.get(name),
+            producer_state(now, name),
+        )
         nodes = listed(known.nodes if known else [name])
         if now.is_replay:
             headline = f"{name} is silent"

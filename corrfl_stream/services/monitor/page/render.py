@@ -4,7 +4,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from corrfl_stream.reporting.current import LABELS, Current
 from corrfl_stream.services.monitor.board import Boards
-from corrfl_stream.services.monitor.page import charts, problems, silence, words
+from corrfl_stream.services.monitor.page import charts, problems, producers, words
 from corrfl_stream.services.monitor.page.brief import RoomBrief
 from corrfl_stream.services.monitor.page.month import month
 
@@ -21,7 +21,7 @@ _TEMPLATES = Environment(
 _TEMPLATES.globals |= {
     "words": words,
     "charts": charts,
-    "supply": silence.supply,
+    "producer_state": producers.producer_state,
     "rebuilds": problems.rebuilds,
     "warm_up": problems.warm_up,
     "LABELS": LABELS,

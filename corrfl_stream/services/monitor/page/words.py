@@ -8,7 +8,7 @@ from corrfl_schemas.liveness import Event
 from corrfl_stream.reporting.current import LABELS
 from corrfl_stream.reporting.room import RoomLedger
 
-BASES = {
+BASIS_NAMES = {
     "measured": "Measured",
     "estimated": "Estimate from the other sensors",
     "usual": "Estimate from the usual week",

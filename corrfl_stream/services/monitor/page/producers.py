@@ -9,9 +9,7 @@ from corrfl_stream.reporting.current import LABELS, Current
 
 
 @dataclass(frozen=True)
-class Supply:
-    """What is known of one producer."""
-
+class ProducerState:
     command: str | None = None
     """If it has stopped, what starts it again."""
     cut: str | None = None
@@ -20,23 +18,25 @@ class Supply:
     button: Literal["Cut", "Restore"] | None = None
 
 
-def supply(now: Current, source: str) -> Supply:
+def producer_state(now: Current, source: str) -> ProducerState:
     """`source` is a group, or `LABELS`. Outside a replay nothing is known."""
     if not (report := now.room.producers.get(source)) or now.ended:
-        return Supply()
+        return ProducerState()
     if source in now.stopped_producers():
-        return Supply(command=report.command)
+        return ProducerState(command=report.command)
     own = CO2_SENSOR if source == LABELS else source
     cuts = {pause.cut for pause in report.pauses if pause.cut and pause.start <= report.time < pause.end}
     if own in cuts:
-        return Supply(cut=own, button="Restore")
+        return ProducerState(cut=own, button="Restore")
     if cuts:
-        return Supply(cut=min(cuts))
+        return ProducerState(cut=min(cuts))
     if _is_up(now, source):
-        return Supply(button="Cut")
+        return ProducerState(button="Cut")
     # The trainer trails the producer, which may have passed the gap's end already.
     since = now.room.trainer.time if now.room.trainer else report.time
-    return Supply(gap=next((pause for pause in report.pauses if not pause.cut and since <= pause.end), None))
+    return ProducerState(
+        gap=next((pause for pause in report.pauses if not pause.cut and since <= pause.end), None)
+    )
 
 
 def _is_up(now: Current, source: str) -> bool:
