@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from corrfl_producers.minutes import usual_interval_min
 from corrfl_producers.room import Series
-from corrfl_producers.trust.findings import Finding
+from corrfl_producers.trust.findings import Change, Finding
+from corrfl_producers.trust.offsets import DISAGREE_PPM
 from corrfl_producers.trust.panel import Panel
-from corrfl_producers.trust.rules import DISAGREE_PPM, Change
 from corrfl_producers.trust.sensor import PLAUSIBLE_PPM, Sensor, Verdict
 from corrfl_producers.vocabulary.words import CO2_CHIPS, any_word
 from corrfl_schemas.errors import InputError

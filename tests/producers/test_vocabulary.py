@@ -8,7 +8,7 @@ import pytest
 
 from corrfl_producers.vocabulary import exclusions
 from corrfl_producers.vocabulary.headings import given_values, read_heading, read_key
-from corrfl_producers.vocabulary.rivals import best
+from corrfl_producers.vocabulary.rivals import evidence
 from corrfl_producers.vocabulary.unit_guess import UnitGuess, convert_all, find_units
 
 
@@ -114,10 +114,9 @@ def test_occupancy_over_one_is_a_head_count():
         ({"door_co2": [700], "window_co2": [600]}, ["door_co2", "window_co2"]),
     ],
 )
-def test_rivals_are_ranked_by_evidence_in_whichever_order_they_come(rivals, winners):
-    for order in (1, -1):
-        chosen = best({read_key(name): values for name, values in list(rivals.items())[::order]})
-        assert set(chosen) == set(map(read_key, winners))
+def test_rivals_are_ranked_by_evidence(rivals, winners):
+    weighed = {name: evidence(read_key(name), values) for name, values in rivals.items()}
+    assert [name for name, weight in weighed.items() if weight == max(weighed.values())] == winners
 
 
 NAN = float("nan")

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corrfl_producers.trust import panel as panel_module
+from corrfl_producers.trust.findings import Change
 from corrfl_producers.trust.panel import LabelScreen, Panel, warm_up
-from corrfl_producers.trust.rules import Change
 from corrfl_producers.trust.sensor import Sensor, Verdict
 from tests.trust.air import DAY, every, found, judged, office
 

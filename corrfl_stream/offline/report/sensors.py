@@ -6,8 +6,7 @@ import numpy as np
 
 from corrfl_producers.labels import label_room
 from corrfl_producers.room import Room, Series
-from corrfl_producers.trust.findings import Finding
-from corrfl_producers.trust.rules import Change
+from corrfl_producers.trust.findings import Change, Finding
 from corrfl_producers.trust.sensor import PLAUSIBLE_PPM
 from corrfl_stream.learning.arrays import Ints
 

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from corrfl_producers.trust.findings import Finding
+from corrfl_producers.trust.findings import Change, Finding
+from corrfl_producers.trust.offsets import PAIRED_MIN
 from corrfl_producers.trust.panel import Panel
-from corrfl_producers.trust.rules import PAIRED_MIN, Change, is_working
 from corrfl_producers.trust.sensor import Sensor
+from corrfl_producers.trust.verdicts import is_working
 from corrfl_schemas.messages import Message
 from corrfl_schemas.outlook import SensorStatus
 from corrfl_stream.learning.arrays import Floats

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from corrfl_producers.mqtt.payloads import read_number
-from corrfl_producers.mqtt.source import DeviceValue, best_sources
+from corrfl_producers.mqtt.source import ChannelSource, best_sources
 from corrfl_producers.vocabulary.exclusions import HEAD_COUNT
 from corrfl_producers.vocabulary.headings import Heading, given_values
 from corrfl_producers.vocabulary.states import STATES
@@ -22,8 +22,8 @@ RENAMED_MIN = 1440
 
 @dataclass
 class Channels:
-    sources: dict[str, DeviceValue] = field(default_factory=dict)
-    chosen: dict[str, DeviceValue] = field(default_factory=dict)
+    sources: dict[str, ChannelSource] = field(default_factory=dict)
+    chosen: dict[str, ChannelSource] = field(default_factory=dict)
     """By channel, as of the last `choose`."""
     left_out: dict[str, str] = field(default_factory=dict)
     """By name, why it is no channel."""
@@ -44,32 +44,35 @@ class Channels:
             self.changes.append(change)
 
     def admit(
-        self, name: str, raw: Any, heading: Heading, wished: bool, in_json: bool
-    ) -> tuple[DeviceValue, float] | None:
+        self, name: str, raw: Any, heading: Heading, named_by_user: bool, in_json: bool
+    ) -> tuple[ChannelSource, float] | None:
         """The source that a value belongs to, and its number. None if it is left out or refused."""
         if heading.left_out:
             self.leave_out(name, heading.left_out)
             return None
-        switch = wished or heading.channel in SWITCHES or (heading.channel == "light" and not in_json)
+        switch = named_by_user or heading.channel in SWITCHES or (heading.channel == "light" and not in_json)
         source = self.sources.get(name)
         try:
             number = read_number(raw, switch)
         except ValueError as error:
             # Some devices always say a word there, as in illumination: dim, or co2_high: ON.
-            if source or wished or (heading.channel == "co2" and str(raw).lower() not in STATES):
+            if source or named_by_user or (heading.channel == "co2" and str(raw).lower() not in STATES):
                 self.refuse(name, str(error))
             if not source:
                 self.leave_out(name, f"it {error}")
             return None
-        if not wished and HEAD_COUNT in (self.left_out.get(name), given_values(heading, number).left_out):
+        if not named_by_user and HEAD_COUNT in (
+            self.left_out.get(name),
+            given_values(heading, number).left_out,
+        ):
             self.sources.pop(name, None)
             self.leave_out(name, HEAD_COUNT)
             return None
         if not source or source.heading != heading:
-            source = self._open(DeviceValue(name, heading, wished, in_json), number)
+            source = self._open(ChannelSource(name, heading, named_by_user, in_json), number)
         return (source, number) if source else None
 
-    def _open(self, source: DeviceValue, number: float) -> DeviceValue | None:
+    def _open(self, source: ChannelSource, number: float) -> ChannelSource | None:
         sources = self.sources | {source.name: source}
         if math.isnan(number):
             self.leave_out(source.name, "it has had no value yet")
@@ -82,7 +85,7 @@ class Channels:
         return None
 
     def choose(self, minute: int) -> None:
-        rivals: dict[str, list[DeviceValue]] = {}
+        rivals: dict[str, list[ChannelSource]] = {}
         for source in self.sources.values():
             rivals.setdefault(source.heading.channel, []).append(source)
         before, self.chosen = self.chosen, {}
@@ -92,14 +95,14 @@ class Channels:
                 if channel in before and before[channel].name != best.name:
                     self.note_change(f"its {channel} is {best.name}, no longer {before[channel].name}")
 
-    def _still_used(self, rivals: list[DeviceValue]) -> list[DeviceValue]:
+    def _still_used(self, rivals: list[ChannelSource]) -> list[ChannelSource]:
         newest = max(source.freshness.came_at for source in rivals)
         for source in rivals:
-            if not source.wished and source.freshness.came_at < newest - RENAMED_MIN:
+            if not source.named_by_user and source.freshness.came_at < newest - RENAMED_MIN:
                 del self.sources[source.name]
         return [source for source in rivals if source.name in self.sources]
 
-    def _best(self, channel: str, rivals: list[DeviceValue], minute: int) -> DeviceValue | None:
+    def _best(self, channel: str, rivals: list[ChannelSource], minute: int) -> ChannelSource | None:
         best, *equals = best_sources(rivals)
         if equals:
             others = ", ".join(f'"{source.name}" = ""' for source in equals[:3])

@@ -3,7 +3,7 @@
 from corrfl_producers.mqtt.device import Device
 from corrfl_producers.mqtt.documents import UNDECODED
 from corrfl_producers.mqtt.room import RoomDevices
-from corrfl_producers.mqtt.source import DeviceValue
+from corrfl_producers.mqtt.source import ChannelSource
 from corrfl_producers.trust.sensor import NEVER, PLAUSIBLE_PPM
 from corrfl_producers.vocabulary.exclusions import UNKNOWN
 from corrfl_producers.vocabulary.headings import read_heading
@@ -63,14 +63,16 @@ def co2_fault(device: Device) -> str:
     if source.freshness.taken_at == NEVER:
         return "its CO₂ has only come retained or with an old stamp, so it may be of any age"
     spares = [name for name in unused if _is_second_sensor(device, name, source)]
-    return "" if source.wished else "".join(f"{name} is left out: {unused[name]}" for name in spares[:1])
+    return (
+        "" if source.named_by_user else "".join(f"{name} is left out: {unused[name]}" for name in spares[:1])
+    )
 
 
 def _is_plausible(ppm: float) -> bool:
     return not (ppm < PLAUSIBLE_PPM[0] or ppm > PLAUSIBLE_PPM[1])
 
 
-def _is_second_sensor(device: Device, name: str, used: DeviceValue) -> bool:
+def _is_second_sensor(device: Device, name: str, used: ChannelSource) -> bool:
     if not (rival := device.channels.sources.get(name)):
         return device.channels.left_out[name] == UNKNOWN and "." not in name and read_heading(name).is_known
     return (

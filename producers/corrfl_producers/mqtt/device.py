@@ -9,7 +9,7 @@ from corrfl_producers.mqtt.freshness import Arrival
 from corrfl_producers.mqtt.holds import Holds
 from corrfl_producers.mqtt.naming import Naming, dotted
 from corrfl_producers.mqtt.payloads import Statement
-from corrfl_producers.mqtt.source import DeviceValue
+from corrfl_producers.mqtt.source import ChannelSource
 from corrfl_producers.mqtt.topics import TopicKind, node_name
 from corrfl_producers.trust.sensor import NEVER
 from corrfl_schemas.limits import MAX_NUMBER
@@ -41,13 +41,13 @@ class Device:
             if statement.online and not (arrival.retained and self.online):
                 self.heard_at = arrival.minute
             self.online = statement.online
-        in_json = statement.subject is TopicKind.STATE
+        in_json = statement.kind is TopicKind.STATE
         prompted = in_json and arrival.repeating and self._tells_a_change(statement, arrival.minute)
         for name, value in _named(statement.values):
-            heading, wished = naming.heading(
-                self.node, value, free_names=statement.subject is TopicKind.ENTITY
+            heading, named_by_user = naming.heading(
+                self.node, value, free_names=statement.kind is TopicKind.ENTITY
             )
-            if admitted := self.channels.admit(name, value.raw, heading, wished, in_json):
+            if admitted := self.channels.admit(name, value.raw, heading, named_by_user, in_json):
                 self._take(*admitted, value, arrival, prompted)
 
     def _tells_a_change(self, statement: Statement, minute: int) -> bool:
@@ -58,7 +58,7 @@ class Device:
         return self._state_since == minute
 
     def _take(
-        self, source: DeviceValue, number: float, value: Value, arrival: Arrival, prompted: bool
+        self, source: ChannelSource, number: float, value: Value, arrival: Arrival, prompted: bool
     ) -> None:
         """A message that another value's change `prompted` says nothing new of one that is as before."""
         minute, changed, unit = arrival.minute, source.differs(number), source.units.unit
@@ -79,7 +79,7 @@ class Device:
         if unit and unit != source.units.unit:
             self.channels.note_change(f"{source.name} is in {source.units.unit}, no longer in {unit}")
 
-    def _take_old(self, source: DeviceValue, number: float, value: Value, arrival: Arrival) -> None:
+    def _take_old(self, source: ChannelSource, number: float, value: Value, arrival: Arrival) -> None:
         """It is no sign of life and no label, but may stand while the device is known to be alive."""
         first = source.freshness.heard_at == NEVER
         if first or arrival.retained or arrival.cached:
@@ -106,7 +106,7 @@ class Device:
         }
 
     @property
-    def co2(self) -> DeviceValue | None:
+    def co2(self) -> ChannelSource | None:
         return self.channels.chosen.get("co2")
 
     def _is_available(self, minute: int, holds: Holds) -> bool:

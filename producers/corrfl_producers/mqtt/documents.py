@@ -59,13 +59,13 @@ EARLIEST_STAMP_S = 1.5e9
 _PRINTED_NAN = re.compile(r"(?<=:) ?-?(?:nan|inf)(?= ?[,}])")
 """What C's printf writes for a sensor that gave no value."""
 
-Path = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 """Keys, and places in lists."""
 
 
 @dataclass(frozen=True)
 class Value:
-    path: Path
+    path: KeyPath
     raw: Any = None
     units: dict[str, str] = field(default_factory=dict)
     """What the message states, by quantity, or under "" for this value."""
@@ -77,7 +77,7 @@ class Value:
     left_out: str = ""
 
 
-def read_document(text: str, path: Path = ()) -> list[Value]:
+def read_document(text: str, path: KeyPath = ()) -> list[Value]:
     """Raises ValueError if it is not JSON."""
     return list(_walk(_parse(text), Value(path), 0))
 
@@ -145,7 +145,7 @@ def _with_context(at: Value, plain: dict[str, Any], record_name: str) -> Value:
     )
 
 
-def _newest(items: list[Any]) -> Iterator[tuple[Path, Any]]:
+def _newest(items: list[Any]) -> Iterator[tuple[KeyPath, Any]]:
     """A list holds one sensor's history, or several sensors. Of each, the newest and its step in the path."""
     entries = []
     for item in items:

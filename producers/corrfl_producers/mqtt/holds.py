@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from corrfl_producers.mqtt.source import DeviceValue
+from corrfl_producers.mqtt.source import ChannelSource
 
 LAPSE_MIN = 15
 
@@ -16,18 +16,18 @@ class Holds:
     def device_min(self, online: bool | None) -> int:
         return self.online_min if online else self.silent_min
 
-    def co2_age_min(self, co2: DeviceValue) -> int:
+    def co2_age_min(self, co2: ChannelSource) -> int:
         """The greatest age: under three of its intervals, and under `co2_min` if that bridges one."""
         if (overdue_min := co2.freshness.overdue_min) is None:
             return self.co2_min - 1
         interval_min = min(list(co2.freshness.gaps_min)[-2:])
         return min(overdue_min - 1, max(self.co2_min - 1, interval_min + 2))
 
-    def co2_device_min(self, co2: DeviceValue) -> int:
+    def co2_device_min(self, co2: ChannelSource) -> int:
         """A flat battery stays `online`, but a CO₂ sensor is never quiet for long."""
         return max(0 if co2.freshness.is_steady else self.silent_min, self.co2_age_min(co2))
 
-    def stands(self, source: DeviceValue, minute: int, device_spoke_at: int) -> bool:
+    def stands(self, source: ChannelSource, minute: int, device_spoke_at: int) -> bool:
         """While its device is available."""
         if source.heading.channel == "co2":
             return minute - source.stands_from <= self.co2_age_min(source)

@@ -15,8 +15,8 @@ STARTING_MIN = 1
 class Hub:
     online: bool = True
     started_at: int = NEVER
-    emptied: set[str] = field(default_factory=set)
-    """The devices whose cached state it has sent since."""
+    cache_sent: set[str] = field(default_factory=set)
+    """The devices whose cached state it has sent since it started."""
 
 
 @dataclass
@@ -28,7 +28,7 @@ class Hubs:
             return
         hub = self.by_topic.setdefault(topic, Hub())
         if not retained and (hub.online or not online):
-            hub.emptied = set()
+            hub.cache_sent = set()
         hub.online, hub.started_at = online, minute if online and not retained else hub.started_at
 
     def of(self, device: str) -> Hub | None:
@@ -39,11 +39,11 @@ class Hubs:
         return hub is None or hub.online
 
     def arrival(self, device: str, statement: Statement, retained: bool, minute: int) -> Arrival:
-        if statement.subject is not TopicKind.STATE:
+        if statement.kind is not TopicKind.STATE:
             return Arrival(minute, retained)
         hub, starting, cached = self.of(device), False, False
         if hub and not retained and (not hub.online or minute - hub.started_at <= STARTING_MIN):
-            starting, cached = True, device not in hub.emptied
-            hub.emptied.add(device)
+            starting, cached = True, device not in hub.cache_sent
+            hub.cache_sent.add(device)
         signs = "zigbee2mqtt" in device or any(value.path == ("linkquality",) for value in statement.values)
         return Arrival(minute, retained, starting, cached, repeating=bool(hub) or signs)

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass, field
 
-from corrfl_producers.trust.rules import WARM_UP_PPM
 from corrfl_producers.trust.sensor import NEVER, PLAUSIBLE_PPM
+from corrfl_producers.trust.verdicts import WARM_UP_PPM
 
 LEAPS = {"co2": 100.0, "temperature": 1.0, "humidity": 5.0}
 """More than a room's air goes back and forth by."""
@@ -21,8 +21,7 @@ class Mixing:
     """When each was last heard, the latest last."""
     last: float = math.nan
     last_at: int = NEVER
-    left: float = math.nan
-    """The level from which the last leap began."""
+    leapt_from: float = math.nan
     leapt_at: int = NEVER
     returns: int = 0
     evidence: str = ""
@@ -55,7 +54,7 @@ class Mixing:
             return
         leap = abs(value - self.last)
         if leap > LEAPS[self.quantity]:
-            back = abs(value - self.left) < leap / 4 and minute - self.leapt_at <= 15
+            back = abs(value - self.leapt_from) < leap / 4 and minute - self.leapt_at <= 15
             self.returns = self.returns + (3 if minute == self.last_at else 1) if back else 0
             if self.returns >= RETURNS and len(self.senders) < 2:
                 self.evident_at = minute
@@ -63,7 +62,7 @@ class Mixing:
                     f"goes back and forth between {self.last:g} and {value:g}, as when two devices publish "
                     "on one topic. Give each its own topic"
                 )
-            self.left, self.leapt_at = self.last, minute
+            self.leapt_from, self.leapt_at = self.last, minute
         self.last, self.last_at = value, minute
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 
-from corrfl_producers.mqtt.documents import Path, Value
+from corrfl_producers.mqtt.documents import KeyPath, Value
 from corrfl_producers.vocabulary.exclusions import UNKNOWN
 from corrfl_producers.vocabulary.headings import Heading, read_heading, read_key
 from corrfl_schemas.limits import MAX_NAME_CHARS
@@ -21,22 +21,22 @@ ENVELOPES = re.compile(
 class Naming:
     def __init__(self, channels: Mapping[str, str]) -> None:
         longest_first = sorted(channels.items(), key=lambda item: -len(_steps(item[0])))
-        self._wishes = [(_steps(path), channel) for path, channel in longest_first if _steps(path)]
+        self._overrides = [(_steps(path), channel) for path, channel in longest_first if _steps(path)]
 
     def heading(self, node: str, value: Value, free_names: bool) -> tuple[Heading, bool]:
         """And whether the user gave it."""
-        wish = self._wish(node, value) if self._wishes else None
-        if wish == "":
+        override = self._override(node, value) if self._overrides else None
+        if override == "":
             return Heading("", left_out=BY_THE_USER), True
         if value.left_out:
             return Heading("", left_out=value.left_out), False
         keys = tuple(step for step in value.path if isinstance(step, str))
-        heading = read_heading(wish) if wish else _heading(keys, free_names, "")
+        heading = read_heading(override) if override else _heading(keys, free_names, "")
         if not heading.unit and (unit := value.units.get("") or value.units.get(heading.quantity)):
-            heading = read_heading(wish, unit) if wish else _heading(keys, free_names, unit)
-        return (replace(heading, left_out=""), True) if wish else (heading, False)
+            heading = read_heading(override, unit) if override else _heading(keys, free_names, unit)
+        return (replace(heading, left_out=""), True) if override else (heading, False)
 
-    def _wish(self, node: str, value: Value) -> str | None:
+    def _override(self, node: str, value: Value) -> str | None:
         """A path may be given by its end, after the node's or the sender's name, with or without places."""
         keys = tuple(step for step in value.path if isinstance(step, str))
         forms = [
@@ -44,20 +44,20 @@ class Naming:
             for owner in (node, *value.sender)
             for path in (value.path, keys)
         ]
-        for wished, channel in self._wishes:
+        for given, channel in self._overrides:
             for owner, steps in forms:
                 # Leaving out an object leaves out all that is in it.
                 ends = [len(steps)] if channel else range(1, len(steps) + 1)
-                if any(_ends_with(owner + steps[:end], wished) for end in ends):
+                if any(_ends_with(owner + steps[:end], given) for end in ends):
                     return channel
-                if _ends_with((*owner, *steps, "value"), wished) and len(wished) > 1:
+                if _ends_with((*owner, *steps, "value"), given) and len(given) > 1:
                     return channel
-            if not channel and wished in map(_steps, value.sender):
+            if not channel and given in map(_steps, value.sender):
                 return channel
         return None
 
 
-def dotted(path: Path) -> str:
+def dotted(path: KeyPath) -> str:
     return ".".join(map(str, path))
 
 

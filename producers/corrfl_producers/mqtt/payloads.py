@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from corrfl_producers.mqtt.documents import Value, read_document
-from corrfl_producers.mqtt.topics import CONTROLS, TopicKind, subject_of
+from corrfl_producers.mqtt.topics import CONTROLS, TopicKind, kind_of
 from corrfl_producers.vocabulary.exclusions import DIAGNOSTIC, NOT_A_SENSOR
 from corrfl_producers.vocabulary.states import ABSENT, STATES
 from corrfl_producers.vocabulary.units import UNIT
@@ -23,37 +23,37 @@ _WITH_UNIT = re.compile(rf"([-+]?\d+(?:\.\d+)?) ?({UNIT})", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Statement:
-    subject: TopicKind
+    kind: TopicKind
     values: list[Value] = field(default_factory=list)
     online: bool | None = None
 
 
 def read_statement(below: Sequence[str], payload: bytes) -> Statement:
     """`below` is the topic's levels under the device's own. Raises ValueError, with the reason."""
-    subject = subject_of(below)
-    if subject is TopicKind.COMMAND:
-        return Statement(subject)
-    if subject is TopicKind.OTHER:
+    kind = kind_of(below)
+    if kind is TopicKind.COMMAND:
+        return Statement(kind)
+    if kind is TopicKind.OTHER:
         return Statement(
-            subject, [Value(("/".join(below),), left_out=NOT_A_SENSOR if below[0] in CONTROLS else NOT_READ)]
+            kind, [Value(("/".join(below),), left_out=NOT_A_SENSOR if below[0] in CONTROLS else NOT_READ)]
         )
-    if subject is TopicKind.AVAILABILITY:
-        return Statement(subject, online=read_availability(payload))
+    if kind is TopicKind.AVAILABILITY:
+        return Statement(kind, online=read_availability(payload))
     if not (text := _text(payload)):
-        return Statement(subject)  # This is how a retained message is deleted.
-    if subject is TopicKind.STATE:
+        return Statement(kind)  # This is how a retained message is deleted.
+    if kind is TopicKind.STATE:
         if not text.startswith(("{", "[")):
             if below:
-                return Statement(subject, [Value(("/".join(below),), left_out=NOT_READ)])
+                return Statement(kind, [Value(("/".join(below),), left_out=NOT_READ)])
             raise ValueError(
                 "not a JSON object; for one value a topic, list the topic above it as the device"
             )
-        return Statement(subject, [_without_unit(value) for value in read_document(text)])
-    name = below[0] if subject is TopicKind.VALUE else below[1]
+        return Statement(kind, [_without_unit(value) for value in read_document(text)])
+    name = below[0] if kind is TopicKind.VALUE else below[1]
     if not text.startswith("{"):
-        return Statement(subject, [_without_unit(Value((name,), text))])
+        return Statement(kind, [_without_unit(Value((name,), text))])
     own = [value for value in read_document(text, (name,)) if value.path == (name,)]
-    return Statement(subject, own or [Value((name,), left_out=_why_not_json(name))])
+    return Statement(kind, own or [Value((name,), left_out=_why_not_json(name))])
 
 
 def _without_unit(value: Value) -> Value:

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from corrfl_producers.mqtt.device import Device
 from corrfl_producers.mqtt.wiring import Wiring
+from corrfl_producers.trust.findings import Change
 from corrfl_producers.trust.panel import Panel
-from corrfl_producers.trust.rules import Change
 from corrfl_producers.trust.sensor import NEVER, PLAUSIBLE_PPM, Verdict
 from corrfl_schemas.blocks import Labels, Readings
 from corrfl_schemas.control import RetireOrder, Roster
@@ -32,7 +32,7 @@ UNTRUSTED = {
 
 
 @dataclass
-class RoomDevice:
+class RoomMember:
     device: Device
     place: int
     """In the user's list."""
@@ -49,7 +49,7 @@ class RoomDevice:
 class RoomDevices:
     def __init__(self, name: str, wiring: Wiring) -> None:
         self.name, self.wiring = name, wiring
-        self.members: dict[str, RoomDevice] = {}
+        self.members: dict[str, RoomMember] = {}
         """By topic, in the order in which their CO₂ is preferred."""
         self.panel = Panel()
         self.labelled = False
@@ -63,7 +63,7 @@ class RoomDevices:
             if member.device.node in before - self._enrolled:
                 member.channels = ()
 
-    def add(self, topic: str, place: int, found: bool, minute: int) -> RoomDevice:
+    def add(self, topic: str, place: int, found: bool, minute: int) -> RoomMember:
         """Raises ValueError, with the reason."""
         device = Device(topic)
         if not 0 < len(device.node) <= MAX_NAME_CHARS or not device.node.isprintable():
@@ -80,16 +80,16 @@ class RoomDevices:
             if not (oldest := min((m for m in idle if m.found), key=_seen_at, default=None)):
                 raise ValueError(f"a room has at most {MAX_DEVICES} devices; list them instead of using *")
             self._forget(oldest, minute)
-        members = [*self.members.values(), RoomDevice(device, place, found, minute)]
+        members = [*self.members.values(), RoomMember(device, place, found, minute)]
         members.sort(key=lambda m: (m.device.node not in self.wiring.labels, m.place, m.device.node))
         self.members = {member.device.topic: member for member in members}
         return self.members[topic]
 
-    def _is_gone(self, member: RoomDevice, minute: int) -> bool:
+    def _is_gone(self, member: RoomMember, minute: int) -> bool:
         unheard_min = minute - member.seen_at
         return unheard_min > (0 if member.sent_at < minute - 1 else self.wiring.holds.silent_min)
 
-    def _forget(self, member: RoomDevice, minute: int) -> None:
+    def _forget(self, member: RoomMember, minute: int) -> None:
         del self.members[member.device.topic]
         if member.channels:
             log.warning("%s: %s has long been silent, so it retires", self.name, member.device.topic)
@@ -113,7 +113,7 @@ class RoomDevices:
                 row = np.array([list(own.values())], np.float64)
                 readings.append(Readings(self.name, member.device.node, tuple(own), stamp, row))
             self._report(member, minute)
-        self._make_way(minute)
+        self._drop_gone(minute)
         out, self._out = self._out, []
         labels = [Labels(self.name, stamp, co2)] if readings or self._enrolled else []
         retired = {order.node for order in out if isinstance(order, RetireOrder)}
@@ -146,13 +146,13 @@ class RoomDevices:
             log.info("%s: the labels come from %s", self.name, devices[judged.sources[0]].node)
         return judged.co2
 
-    def _note_channels(self, member: RoomDevice, channels: tuple[str, ...]) -> None:
+    def _note_channels(self, member: RoomMember, channels: tuple[str, ...]) -> None:
         device = member.device
         if channels != member.channels:
             log.info("%s: %s is node %s, with %s", self.name, device.topic, device.node, ", ".join(channels))
         member.channels = channels
 
-    def _report(self, member: RoomDevice, minute: int) -> None:
+    def _report(self, member: RoomMember, minute: int) -> None:
         device = member.device
         member.reported = {fault: at for fault, at in member.reported.items() if minute - at < REMIND_MIN}
         refusals = {
@@ -173,7 +173,7 @@ class RoomDevices:
             member.reported[change] = minute
         device.channels.refusals, device.channels.changes = {}, []
 
-    def _make_way(self, minute: int) -> None:
+    def _drop_gone(self, minute: int) -> None:
         """Devices that a `*` once found are dropped when they are long gone, or their places are needed."""
         gone = sorted(
             (m for m in self.members.values() if m.found and self._is_gone(m, minute)), key=_seen_at
@@ -185,5 +185,5 @@ class RoomDevices:
                 self._forget(member, minute)
 
 
-def _seen_at(member: RoomDevice) -> int:
+def _seen_at(member: RoomMember) -> int:
     return member.seen_at

@@ -10,7 +10,14 @@ from corrfl_producers.mqtt.freshness import Arrival
 from corrfl_producers.mqtt.holds import Holds
 from corrfl_producers.mqtt.naming import Naming
 from corrfl_producers.mqtt.payloads import read_statement
-from corrfl_producers.mqtt.topics import AVAILABILITY, COMPONENTS, CONTROLS, is_of_a_hub, vendor_device
+from corrfl_producers.mqtt.topics import (
+    AVAILABILITY,
+    COMMANDS,
+    COMPONENTS,
+    CONTROLS,
+    is_of_a_hub,
+    vendor_device,
+)
 from corrfl_producers.vocabulary.headings import read_key
 from corrfl_producers.vocabulary.words import OUTDOORS
 from corrfl_schemas.limits import MAX_NAME_CHARS
@@ -29,7 +36,7 @@ class Scan:
         self._full = False
 
     def hear(self, topic: str, payload: bytes) -> None:
-        if is_of_a_hub(topic) or topic.endswith(("/set", "/get", "/config", "/command", "/debug")):
+        if is_of_a_hub(topic) or topic.endswith(tuple(f"/{command}" for command in COMMANDS)):
             self._passed_over += 1
             return
         own = _device_of(topic, payload)

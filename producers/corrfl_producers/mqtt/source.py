@@ -16,12 +16,11 @@ from corrfl_producers.vocabulary.units import convert
 
 
 @dataclass
-class DeviceValue:
+class ChannelSource:
     name: str
     """Its path, as `channels` takes it."""
     heading: Heading
-    wished: bool
-    """Whether the user named its channel."""
+    named_by_user: bool
     in_json: bool
     value: float = math.nan
     """In the channel's own unit."""
@@ -59,11 +58,13 @@ class DeviceValue:
         return value
 
 
-def best_sources(rivals: list[DeviceValue]) -> list[DeviceValue]:
+def best_sources(rivals: list[ChannelSource]) -> list[ChannelSource]:
     """Several mean that nothing tells which is the room's. Names for one and the same value count as one."""
     if len(rivals) == 1:
         return rivals
     # A broker retains the last value of an entity that was renamed long ago.
-    weights = [(s.wished, not s.freshness.only_retained, *evidence(s.heading, s.recent)) for s in rivals]
+    weights = [
+        (s.named_by_user, not s.freshness.only_retained, *evidence(s.heading, s.recent)) for s in rivals
+    ]
     best = [source for source, weight in zip(rivals, weights, strict=True) if weight == max(weights)]
     return best[:1] if all(source.value == best[0].value for source in best) else best

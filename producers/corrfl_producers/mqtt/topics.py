@@ -11,7 +11,7 @@ COMPONENTS = ("sensor", "binary_sensor")
 """ESPHome's kinds of entity that measure something."""
 CONTROLS = ("switch", "light", "number", "select", "button", "fan", "cover", "update", "text", "lock")
 AVAILABILITY = ("availability", "status", "LWT")
-_COMMANDS = ("set", "get", "command", "config", "debug")
+COMMANDS = ("set", "get", "command", "config", "debug")
 _OF_THE_HUB = re.compile(
     r"^[^/]*/bridge/|/bridge/(?:state|info|devices|groups|log|logging|event|health|extensions|converters"
     r"|definitions|config|request|response)(?:/|$)"
@@ -48,12 +48,12 @@ class TopicKind(Enum):
     OTHER = auto()
 
 
-def subject_of(below: Sequence[str]) -> TopicKind:
+def kind_of(below: Sequence[str]) -> TopicKind:
     """`below` is the topic's levels under the device's own."""
     if not below or "/".join(below) in _READINGS:
         return TopicKind.STATE
     match below:
-        case [first, *_] if first in _COMMANDS or below[-1] in _COMMANDS:
+        case [first, *_] if first in COMMANDS or below[-1] in COMMANDS:
             return TopicKind.COMMAND
         case [name]:
             return TopicKind.AVAILABILITY if name in AVAILABILITY else TopicKind.VALUE

@@ -1,24 +1,44 @@
 """The same rules, compiled by numba, on a record array with the fields of `Sensor`."""
 
+import zlib
+from collections.abc import Callable
 from dataclasses import fields
 from inspect import getmembers, isfunction
 from operator import attrgetter
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from corrfl_producers.trust import rules
+from corrfl_producers.trust import failover, offsets, relay, rules, verdicts
+from corrfl_producers.trust.findings import RawFinding
 from corrfl_producers.trust.sensor import Sensor
 
 _COLUMNS = [(field.name, field.type) for field in fields(Sensor) if field.type is not str]
 _RECORD = np.dtype(_COLUMNS, align=True)
 _numbers = attrgetter(*(name for name, _ in _COLUMNS))
 
-for _, _rule in getmembers(rules, isfunction):
-    register_jitable(_rule)
-_judge_block = njit(cache=True)(rules.judge_block)
+for _module in (failover, offsets, relay, rules, verdicts):
+    for _, _rule in getmembers(_module, isfunction):
+        if _rule.__module__ == _module.__name__:
+            register_jitable(_rule)
+
+
+def _compile(checksum: int) -> Callable[..., list[RawFinding]]:
+    @njit(cache=True)
+    def run(*arguments: Any) -> list[RawFinding]:
+        _ = checksum  # numba's cache watches only this file and the closure.
+        return rules.judge_block(*arguments)
+
+    return run
+
+
+_judge_block = _compile(
+    zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+)
 
 
 def judge_block(
@@ -28,7 +48,7 @@ def judge_block(
     readings: NDArray[np.float64],
     motion: NDArray[np.float64],
     *results: NDArray[np.generic],
-) -> list[rules.Noted]:
+) -> list[RawFinding]:
     records = np.array([_numbers(sensor) for sensor in sensors], _RECORD)
     # Copies, so that every caller's arrays are of one type to numba.
     block = (
@@ -36,6 +56,6 @@ def judge_block(
         np.array(readings, np.float64, order="C"),
         np.array(motion, np.float64),
     )
-    noted: list[rules.Noted] = _judge_block(records, relayed, *block, *results)  # type: ignore[arg-type]
+    findings = _judge_block(records, relayed, *block, *results)
     sensors[:] = [Sensor(sensor.name, *row) for sensor, row in zip(sensors, records.tolist(), strict=True)]
-    return noted
+    return findings

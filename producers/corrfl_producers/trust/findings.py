@@ -1,10 +1,23 @@
 """What is found out about a sensor, in words for the person who looks after it."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 
-from corrfl_producers.trust.rules import Change
 from corrfl_schemas.fields import to_iso
 from corrfl_schemas.liveness import Event, EventKind
+
+
+class Change(IntEnum):
+    STUCK = 0
+    MENDED = 1
+    DISAGREES = 2
+    AGREES = 3
+    DRIFTS = 4
+    TAKES_OVER = 5
+
+
+RawFinding = tuple[int, int, int, int, float, int]
+"""A `Finding`, with places for names, and −1 for no other sensor."""
 
 EVENT_KINDS: dict[Change, EventKind] = {
     Change.STUCK: "sensor_stuck",

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corrfl_producers.trust import rules
-from corrfl_producers.trust.findings import Finding
+from corrfl_producers.trust.findings import Change, Finding
 from corrfl_producers.trust.sensor import Sensor, Verdict
 
 WORTH_PACKING = 16
@@ -80,16 +80,16 @@ class Panel:
         if readings.size >= (WORTH_PACKING if "numba" in sys.modules else WORTH_LOADING):
             from corrfl_producers.trust import compiled
 
-            noted = compiled.judge_block(self.sensors, self.relayed, minutes, readings, motion, *results)
+            found = compiled.judge_block(self.sensors, self.relayed, minutes, readings, motion, *results)
         else:
-            noted = rules.judge_block(
+            found = rules.judge_block(
                 self.sensors, self.relayed, minutes.tolist(), readings.tolist(), motion.tolist(), *results
             )
-        return Judged(*results, [self._finding(*entry) for entry in noted])
+        return Judged(*results, [self._finding(*entry) for entry in found])
 
     def _finding(self, change: int, minute: int, place: int, other: int, ppm: float, since: int) -> Finding:
         names = self.sensors[place].name, self.sensors[other].name if other >= 0 else None
-        return Finding(rules.Change(change), minute, *names, ppm, since)
+        return Finding(Change(change), minute, *names, ppm, since)
 
 
 @dataclass

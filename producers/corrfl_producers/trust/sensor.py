@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 NEVER = -(10**9)
+DAY_MIN = 1440
+SILENT_INTERVALS = 3
 PLAUSIBLE_PPM = (150.0, 10_000.0)
 
 

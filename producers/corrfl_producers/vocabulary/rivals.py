@@ -1,7 +1,6 @@
 """Which of a device's names for one channel to believe."""
 
 import re
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -44,13 +43,6 @@ def evidence(heading: Heading, values: ArrayLike = ()) -> Evidence:
         not words.without(heading.owner, words.PLAIN, *words.CHIPS),
         _unit_fit(heading),
     )
-
-
-def best(rivals: Mapping[Heading, ArrayLike]) -> list[Heading]:
-    """Those with the most evidence. Several mean that nothing tells: part them, or ask the user."""
-    weighed = {heading: evidence(heading, values) for heading, values in rivals.items()}
-    most = max(weighed.values())
-    return [heading for heading, weight in weighed.items() if weight == most]
 
 
 def _is_plausible(heading: Heading, values: np.ndarray) -> bool:
