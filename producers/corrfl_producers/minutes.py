@@ -49,12 +49,10 @@ def join_channels(name: str, channels: dict[str, Minutely]) -> Series:
     minutes = clocks[0] if in_step else np.unique(np.concatenate(clocks))
     values = np.full((len(minutes), len(names)), np.nan)
     for column, channel in enumerate(names):
-        values[slice(None) if in_step else minutes.searchsorted(clocks[column]), column] = channels[channel][
-            1
-        ]
-    return Series(
-        name, names, minutes, values, min(map(usual_interval_min, clocks[:1] if in_step else clocks))
-    )
+        own_minutes, own_values = channels[channel]
+        values[slice(None) if in_step else minutes.searchsorted(own_minutes), column] = own_values
+    interval_min = min(map(usual_interval_min, clocks[:1] if in_step else clocks))
+    return Series(name, names, minutes, values, interval_min)
 
 
 def to_series(name: str, seconds: NDArray[np.int64], channels: dict[str, NDArray[np.float64]]) -> Series:

@@ -12,6 +12,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from corrfl_producers.climate import DAY_MIN, START_S, ZONES, Climate, Floats, drift, simulate_climate
+from corrfl_producers.files.limits import MAX_SPAN_DAYS
 from corrfl_producers.labels import choose_labels
 from corrfl_producers.minutes import to_series
 from corrfl_producers.room import Room
@@ -20,7 +21,6 @@ from corrfl_schemas.errors import InputError
 MARKER = "simulated.json"
 """Lies in each simulated room's folder, and lists the files that the simulator wrote there."""
 INVALID_CO2 = 43690
-MAX_DAYS = 3660
 MAX_SIMULATED_ROOMS = 10_000
 NODES = {913: "THP-PIR", 914: "THP-PIR", 915: "THP-PIR", 916: "THP-PIR", 920: "THP", 924: "THP-CO2"}
 
@@ -61,9 +61,9 @@ def write_simulated(folder: Path, days: int, rooms: int = 1, seed: int = 0) -> N
 
 
 def _check(days: int, rooms: int, seed: int) -> None:
-    if not (1 <= days <= MAX_DAYS and 1 <= rooms <= MAX_SIMULATED_ROOMS and seed >= 0):
+    if not (1 <= days <= MAX_SPAN_DAYS and 1 <= rooms <= MAX_SIMULATED_ROOMS and seed >= 0):
         raise InputError(
-            f"Give --days 1 to {MAX_DAYS}, --rooms 1 to {MAX_SIMULATED_ROOMS}, and --seed from 0."
+            f"Give --days 1 to {MAX_SPAN_DAYS}, --rooms 1 to {MAX_SIMULATED_ROOMS}, and --seed from 0."
         )
 
 

@@ -15,12 +15,12 @@ from corrfl_stream.offline.paper.split import EPOCH_ROWS
 LEAST_SEEDS = 3
 TOO_FEW_SEEDS = "too few seeds for a verdict"
 
-Finding = tuple[bool | None, str]
+Judgement = tuple[bool | None, str]
 
 
 class Claim(NamedTuple):
     text: str
-    check: Callable[[Results], Finding]
+    check: Callable[[Results], Judgement]
     figure: str
     """The report's figure that shows it."""
     seeded: bool = True
@@ -32,7 +32,7 @@ def _listed(values: "pd.Series[float]", prefix: str = "", digits: int = 1) -> st
     return "; ".join(f"{prefix}{key}: {value}" for key, value in shown.items())
 
 
-def _activity_is_rare_and_high(r: Results) -> Finding:
+def _activity_is_rare_and_high(r: Results) -> Judgement:
     if r.split.busy.channel != "pir" or r.activity["from_level"].max() <= 7:
         return None, "Needs PIR counts of 0 to 12."
     shares = r.activity.groupby("from_level")["share_pct"].mean()
@@ -43,7 +43,7 @@ def _activity_is_rare_and_high(r: Results) -> Finding:
     )
 
 
-def _corrfl_wins_on_average(r: Results) -> Finding:
+def _corrfl_wins_on_average(r: Results) -> Judgement:
     mean = r.runs.mean()
     pairs = {part: (mean[f"{part}_corrfl"], mean[f"{part}_benchmark"]) for part in ("validation", "test")}
     said = "; ".join(
@@ -53,39 +53,38 @@ def _corrfl_wins_on_average(r: Results) -> Finding:
     return all(ours < theirs for ours, theirs in pairs.values()), f"MAE on {said}. {wins}"
 
 
-def _corrfl_prefers_validation(r: Results) -> Finding:
+def _corrfl_prefers_validation(r: Results) -> Judgement:
     validation, test = r.runs["validation_corrfl"].mean(), r.runs["test_corrfl"].mean()
     return validation < test, f"{validation:,.1f} ppm on validation, {test:,.1f} on test."
 
 
-def _corrfl_wins_at_every_d(r: Results) -> Finding:
+def _corrfl_wins_at_every_d(r: Results) -> Judgement:
     ratio = r.scores_by("d")["ir_pct"]
     return bool((ratio > 0).all()), f"IR in %, {_listed(ratio, 'd = ')}."
 
 
-def _gain_is_greatest_at_first(r: Results) -> Finding:
+def _gain_is_greatest_at_first(r: Results) -> Judgement:
     ratio = r.scores_by("d")["ir_pct"]
     if len(ratio) < 2 or 1 not in ratio.index:
         return None, "Needs d = 1 and another d."
     return ratio.idxmax() == 1 and ratio[1] > 0, f"IR in %, {_listed(ratio, 'd = ')}."
 
 
-def _long_training_overfits(r: Results) -> Finding:
+def _long_training_overfits(r: Results) -> Judgement:
     maes = r.scores_by("d")[["test_benchmark", "test_corrfl"]]
     if 5 not in maes.index or maes.index.max() == 5:
         return None, "Needs d = 5 and a greater d."
     benchmark, corrfl = (_listed(maes[name].loc[5:], "d = ") for name in maes)
-    return bool(
-        (maes.loc[6:] > maes.loc[5]).all(axis=None)
-    ), f"Benchmark in ppm, {benchmark}. CorrFL, {corrfl}."
+    worse = bool((maes.loc[6:] > maes.loc[5]).all(axis=None))
+    return worse, f"Benchmark in ppm, {benchmark}. CorrFL, {corrfl}."
 
 
-def _co2_group_trains_best(r: Results) -> Finding:
+def _co2_group_trains_best(r: Results) -> Judgement:
     maes = r.select(r.cycles, "d").groupby("group")["training_mae"].mean()
     return maes.idxmin() == r.split.silent, f"Training MAE in ppm over all cycles, {_listed(maes)}."
 
 
-def _first_epoch_does_most(r: Results) -> Finding:
+def _first_epoch_does_most(r: Results) -> Judgement:
     if r.sweep.ve[-1] < 2:
         return None, "Needs a VE above 1."
     maes = r.scores_by("ve")[[f"validation_{peer}" for peer in r.peers]].mean(axis=1)
@@ -93,45 +92,43 @@ def _first_epoch_does_most(r: Results) -> Finding:
     return first > max(rest, 0), f"Their MAE falls by {first:,.1f} ppm in it, and by {rest:,.1f} in the rest."
 
 
-def _ve_has_a_sweet_spot(r: Results) -> Finding:
+def _ve_has_a_sweet_spot(r: Results) -> Judgement:
     if r.sweep.ve[-1] < 3:
         return None, "Needs a VE of 3 or more."
     maes = r.scores_by("ve")["validation_corrfl"].loc[1:]
     best = maes.idxmin()
-    return best not in (
-        1,
-        r.sweep.ve[-1],
-    ), f"Best at VE = {best} of {r.sweep.ve[-1]}, with {maes.min():,.1f} ppm."
+    said = f"Best at VE = {best} of {r.sweep.ve[-1]}, with {maes.min():,.1f} ppm."
+    return best not in (1, r.sweep.ve[-1]), said
 
 
-def _corrfl_lies_between_the_bounds(r: Results) -> Finding:
+def _corrfl_lies_between_the_bounds(r: Results) -> Judgement:
     maes = r.runs[["validation_connected", "validation_corrfl", "validation_benchmark"]].mean()
     named = maes.rename(lambda name: name.removeprefix("validation_"))
     return maes.is_monotonic_increasing, f"Validation MAE in ppm, {_listed(named)}."
 
 
-def _pi_grows_with_ve(r: Results) -> Finding:
+def _pi_grows_with_ve(r: Results) -> Judgement:
     cost = r.scores_by("ve")["pi_mb_per_point"].loc[list(r.sweep.ve)].dropna()
     if len(cost) < 2:
         return None, "Needs two values of VE at which CorrFL gains."
     return cost.is_monotonic_increasing, f"MB a point, {_listed(cost, 'VE = ', 2)}."
 
 
-def _rare_dispatch_is_best(r: Results) -> Finding:
+def _rare_dispatch_is_best(r: Results) -> Judgement:
     maes = r.scores_by("mdf")["test_corrfl"]
     if len(maes) < 2:
         return None, "Needs two values of MDF."
     return maes.idxmin() == r.sweep.mdf[-1], f"Test MAE in ppm, {_listed(maes, 'MDF ')}."
 
 
-def _first_pair_correlates_most(r: Results) -> Finding:
+def _first_pair_correlates_most(r: Results) -> Judgement:
     correlations = r.final_correlations()
     if len(correlations) != 3:
         return None, "Needs three groups."
     return correlations.idxmax() == "m1-m2", f"At the end of training, {_listed(correlations, digits=4)}."
 
 
-def _time_follows_the_snapshots(r: Results) -> Finding:
+def _time_follows_the_snapshots(r: Results) -> Judgement:
     by_d, by_mdf = (r.costs_by(setting)["corrfl_training_cpu_s"] for setting in ("d", "mdf"))
     if len(by_d) < 2 or len(by_mdf) < 2:
         return None, "Needs two values each of d and MDF."
@@ -139,13 +136,13 @@ def _time_follows_the_snapshots(r: Results) -> Finding:
     return held, f"CPU seconds, {_listed(by_d, 'd = ')}; {_listed(by_mdf, 'MDF ')}."
 
 
-def _inference_is_quick(r: Results) -> Finding:
+def _inference_is_quick(r: Results) -> Judgement:
     rebuild_s, forecasts_s = r.select(r.costs)[["rebuild_s", "test_forecasts_s"]].mean()
     said = f"{1000 * rebuild_s:.2f} ms to rebuild, {1000 * forecasts_s:.2f} ms to forecast the test half."
     return max(rebuild_s, forecasts_s) <= 0.02, said
 
 
-def _an_epoch_is_75_megabytes(r: Results) -> Finding:
+def _an_epoch_is_75_megabytes(r: Results) -> Judgement:
     costs = r.select(r.costs).iloc[0]
     said = f"{costs['snapshots']:,} snapshots, {costs['training_megabytes']:.2f} MB."
     if (costs["d"], costs["mdf"], len(r.split.training)) != (1, 5, EPOCH_ROWS):

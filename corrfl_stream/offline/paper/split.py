@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from corrfl_producers.files.limits import MAX_SPAN_DAYS
 from corrfl_producers.room import Room, Series
 from corrfl_schemas.errors import InputError
 from corrfl_stream.learning.arrays import Floats, Ints, Weights
@@ -19,7 +20,6 @@ from corrfl_stream.learning.recipe import Recipe
 PAPER = Recipe(preset="paper")
 CYCLE_ROWS = PRESETS[PAPER.preset].cycle_min
 EPOCH_ROWS = 15 * CYCLE_ROWS
-MAX_DAYS = 3660
 COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 
 
@@ -79,8 +79,8 @@ class Split:
             raise InputError(
                 f"{room.name} has one group, so nothing can rebuild it. Add nodes with other channels."
             )
-        if room.end - room.start > MAX_DAYS * 1440:
-            raise InputError(f"{room.name} spans over {MAX_DAYS} days. Give a shorter stretch of it.")
+        if room.end - room.start > MAX_SPAN_DAYS * 1440:
+            raise InputError(f"{room.name} spans over {MAX_SPAN_DAYS} days. Give a shorter stretch of it.")
         labels = pd.Series(valid_labels(PAPER, _by_minute(room.labels, room)[:, 0]))
         last_value = labels.ffill(limit=carry_min(room.labels.interval_min)).to_numpy()
         targets = labels.shift(-PAPER.horizon_min).to_numpy()

@@ -10,8 +10,10 @@ from corrfl_producers.files.meaning.reader import TableReader
 from corrfl_producers.files.meaning.tracks import FileTrack, Meaning
 from corrfl_producers.files.notes import Note, Notes
 from corrfl_producers.files.rooms.room_names import named_rooms
-from corrfl_producers.files.sources import DataFile, find_sources
-from corrfl_producers.files.text.tables import NotATable, read_table
+from corrfl_producers.files.sources import SourceFile, find_sources
+from corrfl_producers.files.text.delimited import read_delimited
+from corrfl_producers.files.text.parquet import PARQUET_MAGIC, read_parquet
+from corrfl_producers.files.text.tables import NotATable, Table
 from corrfl_producers.files.times.clock import find_zone
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.vocabulary import exclusions
@@ -84,7 +86,7 @@ def gather(path: Path, options: ReadOptions) -> Gathered:
     return gathered
 
 
-def _add_rooms_own_layouts(layout: Layout, top: Path, sources: list[DataFile]) -> None:
+def _add_rooms_own_layouts(layout: Layout, top: Path, sources: list[SourceFile]) -> None:
     """A room that was corrected alone is read the same way among others."""
     by_folder = defaultdict(list)
     for source in sources:
@@ -101,33 +103,33 @@ def _add_rooms_own_layouts(layout: Layout, top: Path, sources: list[DataFile]) -
             file.timezone, file.date_order = file.timezone or own.timezone, file.date_order or own.date_order
 
 
-def _wanted(sources: list[DataFile], layout: Layout, rooms: tuple[str, ...]) -> list[DataFile]:
+def _wanted(sources: list[SourceFile], layout: Layout, rooms: tuple[str, ...]) -> list[SourceFile]:
     """The files that can hold the rooms asked for."""
     files = {source.name: layout.files.get(source.name, FileLayout()) for source in sources}
     sources = [source for source in sources if files[source.name].use]
     if not rooms:
         return sources
 
-    def placed(source: DataFile) -> set[str | None]:
+    def placed(source: SourceFile) -> set[str | None]:
         file = files[source.name]
         return {file.room or source.room, *(series.room for series in file.series.values())} & set(rooms)
 
     # A room that no folder names can still be named by a table at the top, or be part of a folder.
     unplaced = set(rooms).difference(*map(placed, sources))
 
-    def may_name(source: DataFile) -> bool:
+    def may_name(source: SourceFile) -> bool:
         return not source.finland and any(room.startswith(_prefix(source)) for room in unplaced)
 
     return [source for source in sources if placed(source) or may_name(source)]
 
 
-def _prefix(source: DataFile) -> str:
+def _prefix(source: SourceFile) -> str:
     """What the names of rooms start with that are found within its folder."""
     return f"{source.room}-" if source.folder.parts else ""
 
 
-def _read(source: DataFile, layout: FileLayout, options: ReadOptions, notes: Notes) -> list[FileTrack]:
-    table = read_table(source.name, source.read(), notes)
+def _read(source: SourceFile, layout: FileLayout, options: ReadOptions, notes: Notes) -> list[FileTrack]:
+    table = _table(source, notes)
     if table.names == FORECAST_COLUMNS or table.names[:4] == OUTLOOK_COLUMNS:
         notes.append(Note(source.name, "not read: it holds forecasts, not readings"))
         return []
@@ -137,7 +139,14 @@ def _read(source: DataFile, layout: FileLayout, options: ReadOptions, notes: Not
     return tracks
 
 
-def _in_named_rooms(tracks: list[FileTrack], sources: list[DataFile], notes: Notes) -> list[FileTrack]:
+def _table(source: SourceFile, notes: Notes) -> Table:
+    data = source.read()
+    if data.startswith(PARQUET_MAGIC):
+        return read_parquet(source.name, data)
+    return read_delimited(source.name, data, notes)
+
+
+def _in_named_rooms(tracks: list[FileTrack], sources: list[SourceFile], notes: Notes) -> list[FileTrack]:
     by_room = defaultdict(list)
     moves: dict[Meaning, str] = {}
     for track in tracks:
@@ -151,7 +160,7 @@ def _in_named_rooms(tracks: list[FileTrack], sources: list[DataFile], notes: Not
     return [t.taken_as(room=moves[t.meaning]) if t.meaning in moves else t for t in tracks]
 
 
-def _add(gathered: Gathered, tracks: list[FileTrack], sources: list[DataFile]) -> None:
+def _add(gathered: Gathered, tracks: list[FileTrack], sources: list[SourceFile]) -> None:
     simulated = {source.name for source in sources if source.simulated}
     for track in tracks:
         meaning = track.meaning

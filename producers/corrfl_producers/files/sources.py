@@ -33,7 +33,7 @@ Opener = Callable[[], IO[bytes]]
 
 
 @dataclass(frozen=True)
-class DataFile:
+class SourceFile:
     name: str
     """The path below the data folder, with a zip as one more folder."""
     path: Path
@@ -70,7 +70,7 @@ class DataFile:
         return data
 
 
-def find_sources(path: Path, notes: Notes) -> list[DataFile]:
+def find_sources(path: Path, notes: Notes) -> list[SourceFile]:
     """Every table under `path`, each with the room that its place gives it."""
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a room's folder, a folder of rooms, or one file.")
@@ -92,7 +92,7 @@ def find_sources(path: Path, notes: Notes) -> list[DataFile]:
     return _with_nodes(_with_rooms(sources, path.resolve().name if path.is_dir() else sources[0].title))
 
 
-def _with_nodes(sources: list[DataFile]) -> list[DataFile]:
+def _with_nodes(sources: list[SourceFile]) -> list[SourceFile]:
     """A file names its node. Files of a room whose names differ only in a date are one logger's."""
     undated = [(source.room, DATE_IN_NAME.sub("", source.title).strip(" _-")) for source in sources]
     titles = defaultdict(set)
@@ -104,13 +104,13 @@ def _with_nodes(sources: list[DataFile]) -> list[DataFile]:
     ]
 
 
-def _with_rooms(sources: list[DataFile], top: str) -> list[DataFile]:
+def _with_rooms(sources: list[SourceFile], top: str) -> list[SourceFile]:
     """A folder names its room. Where two folders have one name, their whole paths do."""
     namesakes = defaultdict(set)
     for source in sources:
         namesakes[source.folder.name or top].add(source.folder)
 
-    def room(source: DataFile) -> str:
+    def room(source: SourceFile) -> str:
         name = source.folder.name or top
         if source.finland:
             return source.finland["room"]
@@ -128,7 +128,7 @@ class _Finder:
         self.archive_bytes = 0
         self.walked: set[Path] = set()
 
-    def folder(self, folder: Path, below: PurePosixPath) -> Iterator[DataFile]:
+    def folder(self, folder: Path, below: PurePosixPath) -> Iterator[SourceFile]:
         if folder.resolve() in self.walked:
             return
         self.walked.add(folder.resolve())
@@ -142,9 +142,9 @@ class _Finder:
             elif self._wanted(below / entry.name):
                 yield from self.file(entry, below)
 
-    def file(self, file: Path, below: PurePosixPath | None = None) -> Iterator[DataFile]:
+    def file(self, file: Path, below: PurePosixPath | None = None) -> Iterator[SourceFile]:
         below = below or PurePosixPath()
-        source = DataFile(
+        source = SourceFile(
             str(below / file.name), file, below, partial(_open_file, file), (file.parent / MARKER).exists()
         )
         if file.suffix.lower() == ".zip":
@@ -153,7 +153,7 @@ class _Finder:
             _check_size(source.name, file.stat().st_size)
             yield source
 
-    def _zip(self, outer: DataFile, depth: int) -> Iterator[DataFile]:
+    def _zip(self, outer: SourceFile, depth: int) -> Iterator[SourceFile]:
         if depth > limits.MAX_ZIP_NESTING:
             raise InputError(
                 f"{outer.name} is a zip within {limits.MAX_ZIP_NESTING} others. Unpack it first."
@@ -178,7 +178,7 @@ class _Finder:
             opener = (
                 partial(_open_member, outer.path, member) if depth == 1 else partial(archive.open, member)
             )
-            source = DataFile(
+            source = SourceFile(
                 f"{outer.name}/{inside}",
                 outer.path,
                 folder,

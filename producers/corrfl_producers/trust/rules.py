@@ -1,7 +1,7 @@
 """The order in which the rules of trust apply to each minute.
 
-They run as they stand on `Sensor`s, and `compiled.py` compiles them for long blocks. So they
-use only what numba knows, and only arithmetic that rounds alike in both.
+They run as they stand on `Sensor`s, and `compiled.py` compiles them for long blocks. So all that this calls
+uses only what numba knows, and only arithmetic that rounds alike in both.
 """
 
 import math

@@ -33,6 +33,7 @@ RECEIVERS = re.compile(r".*(gateway|gtw|receiver).*|gw(id|eui)?")
 """A radio's messages come through several, which does not make it several devices."""
 MAX_TRIED_COLUMNS = 30
 """A long table has few, so no more are searched for the names of its quantities."""
+TIME_PARTS = ("year", "month", "day", "hour", "minute", "second")
 TIME_WORDS = {
     "time",
     "date",
@@ -169,14 +170,7 @@ def _divided(
 def _is_bookkeeping(table: Table, at: int) -> bool:
     """Row numbers and further times, which would be perfect but meaningless features."""
     key, name = table.keys[at], table.names[at]
-    if (COUNTERS.fullmatch(key) and name != "%") or key in (
-        "year",
-        "month",
-        "day",
-        "hour",
-        "minute",
-        "second",
-    ):
+    if (COUNTERS.fullmatch(key) and name != "%") or key in TIME_PARTS:
         return True
     if key == "id":
         return len(table.columns[at].unique()) > max(1, len(table.lines) / 4)

@@ -26,25 +26,25 @@ MAX_DIVIDER_VALUES = 2000
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _CodedRows:
     """A table's readings, by series as far as those are known, and in the order of time within each."""
 
     series: NDArray[np.int64]
     seconds: NDArray[np.float64]
     values: NDArray[np.float64]
-    marks: NDArray[np.int32]
-    """The number of what each has in the column that is tried."""
+    codes: NDArray[np.int32]
+    """Each row's text in the column that is tried, as a number."""
 
     @property
     def switches(self) -> Mask:
-        """(n - 1,) where a series goes on under another mark."""
-        return np.asarray((np.diff(self.series) == 0) & (np.diff(self.marks) != 0))
+        """(n - 1,) where a series goes on under another code."""
+        return np.asarray((np.diff(self.series) == 0) & (np.diff(self.codes) != 0))
 
     def repeated_times(self) -> int:
         return int(((np.diff(self.series) == 0) & (np.diff(self.seconds) == 0)).sum())
 
-    def take(self, order: NDArray[np.intp]) -> "_Rows":
-        return _Rows(self.series[order], self.seconds[order], self.values[order], self.marks[order])
+    def take(self, order: NDArray[np.intp]) -> "_CodedRows":
+        return _CodedRows(self.series[order], self.seconds[order], self.values[order], self.codes[order])
 
 
 def find_dividers(
@@ -67,34 +67,34 @@ def find_dividers(
     order = filled[np.lexsort((seconds[filled], series[filled]))]
     dividers = []
     for at in sorted(candidates, key=lambda at: not _names_sensors(slug(table.names[at]))):
-        texts, marks = distinct(one_spelling(table.columns[at]))
-        rows = _Rows(series, seconds, values, marks).take(order)
+        texts, codes = distinct(one_spelling(table.columns[at]))
+        rows = _CodedRows(series, seconds, values, codes).take(order)
         if rows.switches.any() and _divides(rows, slug(table.names[at]), texts, are_tags):
             dividers.append(at)
-            series = _joined(series, marks)
+            series = _joined(series, codes)
             order = filled[np.lexsort((seconds[filled], series[filled]))]
     return dividers
 
 
-def _joined(series: NDArray[np.int64], marks: NDArray[np.int32]) -> NDArray[np.int64]:
-    return np.unique(series * (int(marks.max()) + 1) + marks, return_inverse=True)[1].astype(np.int64)
+def _joined(series: NDArray[np.int64], codes: NDArray[np.int32]) -> NDArray[np.int64]:
+    return np.unique(series * (int(codes.max()) + 1) + codes, return_inverse=True)[1].astype(np.int64)
 
 
 def _names_sensors(name: str) -> bool:
     return bool(ROOM_NAME.search(name) or _DEVICE_NAME.search(name))
 
 
-def _divides(rows: _Rows, name: str, texts: list[str], are_tags: bool) -> bool:
+def _divides(rows: _CodedRows, name: str, texts: list[str], are_tags: bool) -> bool:
     if (
         ROOM_NAME.search(name)
         and name not in ("room", "office")
         and not set(map(str.lower, texts)) & set(STATES)
     ):
         return True
-    parted = _Rows(_joined(rows.series, rows.marks), rows.seconds, rows.values, rows.marks)
+    parted = _CodedRows(_joined(rows.series, rows.codes), rows.seconds, rows.values, rows.codes)
     order = np.argsort(parted.series, kind="stable")
     parted = parted.take(order)
-    # How often a mark comes back after another has had a turn.
+    # How often a code comes back after another has had a turn.
     returns = rows.switches.sum() - (
         np.count_nonzero(np.diff(parted.series)) - np.count_nonzero(np.diff(rows.series))
     )
@@ -111,16 +111,16 @@ def _divides(rows: _Rows, name: str, texts: list[str], are_tags: bool) -> bool:
     return regular or explained >= 0.3 or (leaps and rows.switches.mean() >= 0.2)
 
 
-def _keeps_its_own_beat(parted: _Rows, entered: Mask) -> bool:
-    """Whether a mark's rows are as far apart across another's turn as they are otherwise."""
+def _keeps_its_own_beat(parted: _CodedRows, entered: Mask) -> bool:
+    """Whether a code's rows are as far apart across another's turn as they are otherwise."""
     steps_s = np.where(np.diff(parted.series) == 0, np.diff(parted.seconds), np.nan)
     judged = entered[1:-1] & ~np.isnan(steps_s[1:] + steps_s[:-1])
     even = np.abs(np.diff(steps_s)) <= 0.2 * steps_s[1:]
     return bool(judged.sum() >= 3 and even[judged].mean() >= 0.7)
 
 
-def _leaps_at_switches(rows: _Rows, parted: _Rows, entered: Mask) -> bool:
-    """Whether the readings differ much more from one mark to the next than from a mark's own last."""
+def _leaps_at_switches(rows: _CodedRows, parted: _CodedRows, entered: Mask) -> bool:
+    """Whether the readings differ much more from one code to the next than from a code's own last."""
     across = np.abs(np.diff(rows.values))[rows.switches]
     within = np.abs(np.diff(parted.values))[entered[1:] & (np.diff(parted.series) == 0)]
     across, within = across[~np.isnan(across)], within[~np.isnan(within)]

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from corrfl_producers.files import limits
 from corrfl_producers.files.meaning.columns import ROOMS, SERIALS, Columns
 from corrfl_producers.files.notes import Notes
-from corrfl_producers.files.sources import DataFile
+from corrfl_producers.files.sources import SourceFile
 from corrfl_producers.files.text.cells import distinct, one_spelling, rough_numbers
 from corrfl_producers.files.text.tables import Table, column_key
-from corrfl_producers.files.text.tags import split_labels
+from corrfl_producers.files.text.tags import split_tags
 from corrfl_producers.files.times.timing import Rows, TableTimes
 from corrfl_producers.mqtt.topics import node_name
 from corrfl_producers.vocabulary.exclusions import HEAD_COUNT, NOT_A_SENSOR, OUTDOOR_AIR
@@ -29,7 +29,7 @@ from corrfl_schemas.errors import InputError
 
 SENSOR_DOMAINS = ("sensor", "binary_sensor")
 """Home Assistant's kinds of entity that measure something."""
-QUANTITY_LABELS = ("entity_id", "__name__", "_field")
+QUANTITY_TAGS = ("entity_id", "__name__", "_field")
 _NO_NAME = re.compile(
     rf"(?i)(?=.)(?:(?:\w+\.)?_?(?:value|state|reading|mean|last) ?)?(?:[(\[]?(?P<unit>{UNIT})[)\]]?)?"
 )
@@ -52,7 +52,7 @@ class TableSeries:
 
 
 def find_series(
-    source: DataFile, times: TableTimes, columns: Columns, export: Export, notes: Notes
+    source: SourceFile, times: TableTimes, columns: Columns, export: Export, notes: Notes
 ) -> list[TableSeries]:
     table, found = times.table, []
     seen: Counter[tuple[str, str]] = Counter()
@@ -65,7 +65,7 @@ def find_series(
             key += f" ({seen[key, unit]})" if seen[key, unit] > 1 else ""
             series = TableSeries(key, room, device, name, unit, rows, at)
             found.append(_in_its_form(series, table, export, int(places[0])))
-    return _named_by_file(_with_labels(found), source, table)
+    return _named_by_file(_with_tags(found), source, table)
 
 
 def _row_groups(
@@ -82,12 +82,12 @@ def _row_groups(
         raise InputError(f"{table.file} names over {limits.MAX_SERIES:,} series. Split it by room.")
     groups = np.split(np.argsort(places, kind="stable"), np.cumsum(np.bincount(places))[:-1])
     for name, group in zip(names, groups, strict=True):
-        room, device, quantity, unit, *marks = name.split("\0")
+        room, device, quantity, unit, *dividers = name.split("\0")
         unnamed = columns.device is not None and not device and not export.tagged
         if unnamed or (columns.quantity is not None and not quantity):
             notes.dropped(table.file, "no device or quantity is named", table.lines[group])
         else:
-            yield (room, "_".join(filter(None, (device, *marks))), quantity, unit), group
+            yield (room, "_".join(filter(None, (device, *dividers))), quantity, unit), group
 
 
 def _names(table: Table, at: int, of_quantities: bool) -> pa.StringArray:
@@ -117,32 +117,32 @@ def _in_its_form(series: TableSeries, table: Table, export: Export, row: int) ->
     return replace(series, left_out=OUTDOOR_AIR) if OUTDOORS.search(cell(*export.placement)) else series
 
 
-def _with_labels(found: list[TableSeries]) -> list[TableSeries]:
-    """Grafana names a column for its query and its labels: co2 {device="desk", room="lab"}."""
-    split = [split_labels(series.name) for series in found]
+def _with_tags(found: list[TableSeries]) -> list[TableSeries]:
+    """Grafana names a column for its query and its tags: co2 {device="desk", room="lab"}."""
+    split = [split_tags(series.name) for series in found]
     values = defaultdict(set)
-    for name, labels in split:
-        for label, value in labels.items():
-            values[name, label].add(value)
-    varying = {label for (_, label), seen in values.items() if len(seen) > 1}
-    varying = {label for label in varying - set(QUANTITY_LABELS) if column_key(label) not in ROOMS}
+    for name, tags in split:
+        for tag, value in tags.items():
+            values[name, tag].add(value)
+    varying = {tag for (_, tag), seen in values.items() if len(seen) > 1}
+    varying = {tag for tag in varying - set(QUANTITY_TAGS) if column_key(tag) not in ROOMS}
 
-    def labelled(series: TableSeries, name: str, labels: dict[str, str]) -> TableSeries:
-        by_key = {column_key(label): value for label, value in labels.items()}
+    def tagged(series: TableSeries, name: str, tags: dict[str, str]) -> TableSeries:
+        by_key = {column_key(tag): value for tag, value in tags.items()}
         rooms = [by_key[key] for key in ROOMS if key in by_key]
         devices = [by_key[key] for key in SERIALS if key in by_key]
-        devices += [value for label, value in labels.items() if label in varying]
+        devices += [value for tag, value in tags.items() if tag in varying]
         return replace(
             series,
-            name=next((labels[label] for label in QUANTITY_LABELS if label in labels), name or "value"),
+            name=next((tags[tag] for tag in QUANTITY_TAGS if tag in tags), name or "value"),
             room=series.room or next(iter(rooms), ""),
             device="_".join(filter(None, (series.device, *devices[:1]))),
         )
 
-    return [labelled(s, *parts) if parts[1] else s for s, parts in zip(found, split, strict=True)]
+    return [tagged(s, *parts) if parts[1] else s for s, parts in zip(found, split, strict=True)]
 
 
-def _named_by_file(found: list[TableSeries], source: DataFile, table: Table) -> list[TableSeries]:
+def _named_by_file(found: list[TableSeries], source: SourceFile, table: Table) -> list[TableSeries]:
     """In co2.csv, a column called `value` or `PPM` is CO₂. So are `desk` and `door`, if they read like it."""
     of_file = read_heading(source.title)
     if not of_file.quantity or any(read_heading(s.name).quantity == of_file.quantity for s in found):

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corrfl_producers.minutes import Samples, first_of_each_minute, nearest_minute
+from corrfl_schemas.fields import minute_at
 from corrfl_schemas.limits import MAX_INTERVAL_MIN
 
 MIN_STEPS_FOR_A_RHYTHM = 5
@@ -16,7 +17,7 @@ def hold(changes: dict[str, Samples], end_s: int) -> dict[str, Samples]:
 
     A node that reports every five minutes is filled every five, so that no reading is made up.
     """
-    last_min = (end_s + 30) // 60
+    last_min = minute_at(end_s)
     reports = _report_minutes(list(changes.values()), last_min)
     held = {}
     for channel, readings in changes.items():

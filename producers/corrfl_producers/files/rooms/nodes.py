@@ -148,9 +148,4 @@ def _check_groups(room: str, nodes: list[Series], notes: Notes) -> None:
     for group in groups.values():
         if len(group) > 1 and all(a.minutes[-1] < b.minutes[0] for a, b in pairwise(group)):
             names = ", ".join(node.name for node in group)
-            notes.append(
-                Note(
-                    room,
-                    f"{names} follow each other in time; corrfl.toml can make them one node",
-                )
-            )
+            notes.append(Note(room, f"{names} follow each other in time; corrfl.toml can make them one node"))

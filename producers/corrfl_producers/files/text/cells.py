@@ -1,7 +1,8 @@
 """A column of text that knows where it came from."""
 
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,9 @@ class Cells:
     name: str
     text: pa.StringArray
     lines: NDArray[np.int32]
+
+    def take(self, rows: NDArray[np.intp]) -> Self:
+        return replace(self, text=self.text.take(rows), lines=self.lines[rows])
 
     def matching(self, pattern: str) -> Mask:
         return np.asarray(pc.match_substring_regex(self.text, pattern))

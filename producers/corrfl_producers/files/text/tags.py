@@ -9,7 +9,7 @@ from corrfl_producers.files.text.cells import distinct
 from corrfl_producers.files.text.tables import Table, check_shape
 
 _PAIR = re.compile(r'([\w.-]{1,100})\s*[=:]\s*(?:"([^"]*)"|((?:\\.|[^,}])*))')
-_LABELLED = re.compile(r"([^{]*)\{(.*)\}")
+_TAGGED = re.compile(r"([^{]*)\{(.*)\}")
 
 
 def read_tags(text: str) -> dict[str, str]:
@@ -18,9 +18,9 @@ def read_tags(text: str) -> dict[str, str]:
     return {key: quoted or re.sub(r"\\(.)", r"\1", bare).strip(' "') for key, quoted, bare in pairs}
 
 
-def split_labels(name: str) -> tuple[str, dict[str, str]]:
-    """A column's name without its {labels}, and those."""
-    match = _LABELLED.fullmatch(name)
+def split_tags(name: str) -> tuple[str, dict[str, str]]:
+    """A column's name without its {tags}, and those."""
+    match = _TAGGED.fullmatch(name)
     return (match[1].strip(), read_tags(match[2])) if match else (name, {})
 
 

@@ -1,7 +1,7 @@
 """From a column of times, however spelled, to seconds."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -26,19 +26,11 @@ _COMPACT = r"^((?:19|20)\d\d)(\d\d)(\d\d)[Tt_ ]?(\d\d)(\d\d)(\d\d)?([Zz]|[-+]\d\
 _SERIAL = SERIAL + r"[.,]\d{3,}"
 _UNIX = r"1\d{9}(\d{3}){0,3}([.,]\d+)?|1[.,]\d+e\+?(09|9|12|15|18)"
 _TIME_LIKE = re.compile(rf"(?:{DATE})(?:[t_, ][^;|\t]*)?|{_UNIX}|{_SERIAL}|{_COMPACT}", re.IGNORECASE)
-ZONE_HOURS = {
-    "z": 0,
-    "utc": 0,
-    "gmt": 0,
-    "wet": 0,
-    "west": 1,
-    "bst": 1,
-    "cet": 1,
-    "cest": 2,
-    "eet": 2,
-    "eest": 3,
-}
-ZONE_HOURS |= {"est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+ZONE_HOURS = (
+    {"z": 0, "utc": 0, "gmt": 0}
+    | {"wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3}
+    | {"est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+)
 LAST_SECOND = 253_402_000_000
 """Late in the year 9999."""
 
@@ -50,6 +42,9 @@ class Stamps:
     local: Mask
     """Where that is a wall clock's time, of a zone that the cell does not give."""
 
+    def take(self, rows: NDArray[np.intp]) -> "Stamps":
+        return Stamps(self.seconds[rows], self.local[rows])
+
 
 def looks_like_time(cell: str) -> bool:
     return len(cell) < 64 and _TIME_LIKE.fullmatch(cell) is not None
@@ -60,7 +55,7 @@ def read_stamps(cells: Cells, date_order: DateOrder | None) -> Stamps:
     if 2 * sum(bool(re.fullmatch(_COMPACT, cell)) for cell in sample) > len(sample):
         spelled = pc.replace_substring_regex(cells.text, _COMPACT, r"\1-\2-\3 \4:\5:\6\7")
         spelled = pc.replace_substring_regex(spelled, r":($|[^\d])", r"\1")
-        return _written(Cells(cells.file, cells.name, spelled, cells.lines), date_order)
+        return _written(replace(cells, text=spelled), date_order)
     if 2 * sum(bool(re.fullmatch(r"[\d.,]+([eE]\+?\d+)?", cell)) for cell in sample) > len(sample):
         return _counted(cells)
     for zone in ("UTC", None):

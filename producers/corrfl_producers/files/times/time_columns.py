@@ -1,6 +1,7 @@
 """Which of a table's columns say when its rows were taken."""
 
 import re
+from dataclasses import replace
 from datetime import date
 from string import digits
 
@@ -163,7 +164,7 @@ def _counted_days(table: Table, clock: Cells, first_date: date | None) -> pa.Str
         days = numbers - numbers[np.isfinite(numbers).argmax()]
     else:
         dated = pc.binary_join_element_wise("1970-01-01", clock.text, " ")
-        seconds = read_stamps(Cells(clock.file, clock.name, dated, clock.lines), None).seconds
+        seconds = read_stamps(replace(clock, text=dated), None).seconds
         timed, days = ~np.isnan(seconds), np.zeros(len(seconds))
         days[timed] = np.cumsum(np.diff(seconds[timed], prepend=0) < -2 * 3600)
     known = np.abs(days) < 100_000

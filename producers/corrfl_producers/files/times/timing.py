@@ -47,21 +47,17 @@ class TableTimes:
         if (untimed := np.isnan(stamps.seconds)).any():
             _account_for(untimed, table, cells, notes)
             kept = np.flatnonzero(~untimed)
-            table, stamps = table.take(kept), Stamps(stamps.seconds[kept], stamps.local[kept])
-            cells = Cells(cells.file, cells.name, cells.text.take(kept), table.lines)
+            table, stamps, cells = table.take(kept), stamps.take(kept), cells.take(kept)
         if self.zone is None and stamps.local.any() and not stamps.local.all():
             raise cells.refusal(stamps.local, "has no zone, while other rows have one. Give --timezone.")
         self.table, self.cells, self.stamps = table, cells, stamps
 
     def rows(self, places: NDArray[np.intp]) -> Rows:
         """`places` are one series' rows in the file's order, which tells the two passes of an hour apart."""
-        stamps = Stamps(self.stamps.seconds[places], self.stamps.local[places])
+        stamps = self.stamps.take(places)
         seconds = stamps.seconds
         if local := bool(stamps.local.any()):
-            cells = Cells(
-                self.cells.file, self.cells.name, self.cells.text.take(places), self.cells.lines[places]
-            )
-            seconds = to_utc(cells, stamps, self.zone, self.notes)
+            seconds = to_utc(self.cells.take(places), stamps, self.zone, self.notes)
         # Rows with one stamp keep the order in which they were taken, also in a file that runs backwards.
         backwards = np.sign(np.diff(stamps.seconds)).mean() < -0.4 if len(places) > 1 else False
         step = -1 if backwards else 1
