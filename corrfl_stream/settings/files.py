@@ -14,7 +14,7 @@ class Files(Section):
     label: str | None = None
     """The node whose CO₂ is the label, where a room has several."""
     date_order: DateOrder | None = None
-    """What comes first in 01/02/2024."""
+    """What comes first in 01/02/24."""
     layout: Path | None = None
     """The corrected TOML file from `corrfl inspect`."""
 

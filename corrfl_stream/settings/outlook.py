@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 from typing import TYPE_CHECKING, Annotated
-from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, Field
 
 from corrfl_producers.room import Room
+from corrfl_producers.zones import zone_name
 from corrfl_schemas.errors import InputError
 from corrfl_stream.settings.section import Section, pairs
 
@@ -16,13 +15,8 @@ if TYPE_CHECKING:
     from corrfl_stream.roles.outlook.choices import Choices
 
 
-@cache
-def _zones() -> dict[str, str]:
-    return {zone.lower(): zone for zone in available_timezones()}
-
-
 def _to_zone(name: str) -> str:
-    if zone := _zones().get(name.lower()):
+    if zone := zone_name(name):
         return zone
     raise ValueError("write a time zone's name, such as Europe/Helsinki")
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-DateOrder = Literal["day", "month"]
+DateOrder = Literal["day", "month", "year"]
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,6 @@ class ReadOptions:
     label: str | None = None
     """The node whose CO₂ is the label."""
     date_order: DateOrder | None = None
-    """What comes first in 01/02/2024."""
+    """What comes first in 01/02/24."""
     layout: Path | None = None
     """The corrected TOML from `corrfl inspect`; by default corrfl.toml in the data folder."""

@@ -103,3 +103,47 @@ def test_room_knows_its_zone_and_whether_utc_stood_in_for_one(read):
         (None, False),
         ("Europe/Helsinki", False),
     ]
+
+
+@pytest.mark.parametrize(
+    "header, form",
+    [
+        ("time", "%y/%m/%d %H:%M"),
+        ("time", "%y.%m.%d %H:%M:%S"),
+        ("time", "%y-%b-%d %H:%M"),
+        ("time", "%d/%m/%y %H:%M"),
+        ("time", "%Y%m%d %H:%M"),
+        ("time", "%Y%m%dT%H%M%SZ"),
+        ("time", "%a %b %e %H:%M:%S %Y"),
+        ("time", "%a %b %e %I:%M:%S %p UTC %Y"),
+        ("time", "%H:%M:%S %d/%m/%Y"),
+        ("date,time,half", "%F,%I:%M,%p"),
+        ("time,half", "%F %I:%M:%S,%p"),
+        ("time,half", "%F %H:%M,%p"),
+        ("time,half", "%F %I:%M %p,%p"),
+    ],
+)
+def test_a_loggers_own_way_of_writing_times(read, assert_same, rows, clean, header, form):
+    lines = "".join(f"{time:{form}},{co2},{warmth},{damp}\n" for time, co2, warmth, damp in rows)
+    assert_same(read({"a.csv": f"{header},co2,temperature,humidity\n{lines}"}), read({"a.csv": clean}))
+
+
+@pytest.mark.parametrize(
+    "header, order, day",
+    [("time", None, "2011-03-24"), ("time", "year", "2024-03-11"), ("time (yy/mm/dd)", None, "2024-03-11")],
+)
+def test_one_day_has_its_year_first_only_if_that_is_said(read, header, order, day):
+    room = read({"a.csv": f"{header},co2\n24/03/11 00:00,500\n24/03/11 00:01,510\n"}, date_order=order)
+    assert room.start * 60 == pd.Timestamp(day, tz="UTC").timestamp()
+
+
+def test_a_zone_may_be_typed_in_any_case(read, assert_same):
+    local, utc = night("2024-06-01")
+    room = read({"a.csv": "time,co2\n" + "".join(local)}, timezone="europe/helsinki")
+    assert_same(room, read({"a.csv": utc}))
+    assert room.timezone == "Europe/Helsinki"
+
+
+def test_bounds_for_a_room_that_is_not_there_are_not_passed_over_in_silence(read, clean, caplog):
+    read({"a.csv": clean, "corrfl.toml": "[rooms.Office]\nstart = 2024-03-13"})
+    assert "corrfl.toml: there is no room 'Office'" in caplog.text

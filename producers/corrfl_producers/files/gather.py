@@ -79,6 +79,9 @@ def gather(path: Path, options: ReadOptions) -> Gathered:
     if missing := [room for room in options.rooms if room not in gathered.tracks]:
         known = sorted({track.meaning.room for track in tracks} or {source.room for source in sources})
         raise InputError(f"{path} has no room {missing[0]!r}. Give --room one of: {', '.join(known[:20])}.")
+    if path.is_dir() and not options.rooms:
+        unknown = set(layout.rooms) - {meaning.room for meaning in gathered.meanings}
+        notes += [Note(LAYOUT_NAME, f"there is no room {name!r}") for name in sorted(unknown)]
     if skipped and not gathered.meanings:
         raise skipped[0]
     if not gathered.meanings:

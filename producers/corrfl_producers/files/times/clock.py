@@ -1,7 +1,7 @@
 """From a wall clock's times to UTC, through the nights when the clocks change."""
 
 from datetime import datetime, timedelta
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from corrfl_producers.files.notes import Notes
 from corrfl_producers.files.text.cells import Cells
 from corrfl_producers.files.times.stamps import Stamps
+from corrfl_producers.zones import zone_name
 from corrfl_schemas.errors import InputError
 
 QUARTER_S = 900
@@ -16,12 +17,9 @@ QUARTER_S = 900
 
 
 def find_zone(name: str) -> ZoneInfo:
-    try:
-        return ZoneInfo("UTC" if name.lower() == "utc" else name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise InputError(
-            f"There is no time zone {name!r}. Give one such as Europe/Helsinki, or UTC."
-        ) from None
+    if zone := zone_name(name):
+        return ZoneInfo(zone)
+    raise InputError(f"There is no time zone {name!r}. Give one such as Europe/Helsinki, or UTC.")
 
 
 def to_utc(cells: Cells, stamps: Stamps, zone: str | None, notes: Notes) -> NDArray[np.float64]:

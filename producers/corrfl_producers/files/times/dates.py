@@ -1,7 +1,8 @@
-"""From dates to days, settling whether the day or the month comes first."""
+"""From dates to days, settling whether the day, the month or the year comes first."""
 
 import re
 from datetime import date
+from typing import get_args
 
 import numpy as np
 import pyarrow as pa
@@ -31,8 +32,14 @@ def read_dates(
 ) -> NDArray[np.float64]:
     """Days since 1970, or NaN. `order` counts only where the dates themselves allow both."""
     texts, places = distinct(dates)
-    day_first = np.array([_day(text.lower(), "day") for text in texts])[places]
-    month_first = np.array([_day(text.lower(), "month") for text in texts])[places]
+    day_first, month_first, year_first = (
+        np.array([_day(text.lower(), each) for text in texts])[places] for each in get_args(DateOrder)
+    )
+    if order in (None, "year") and not np.isnan(year_first[~np.isnan(np.fmax(day_first, month_first))]).any():
+        others_leap = min(map(_usual_step_days, (day_first, month_first))) >= 28
+        if order == "year" or (_usual_step_days(year_first) <= 7 and others_leap):
+            return year_first
+    order = None if order == "year" else order
     only_day, only_month = (
         np.isnan(b) & ~np.isnan(a) for a, b in ((day_first, month_first), (month_first, day_first))
     )
@@ -53,6 +60,12 @@ def read_dates(
     return month_first if order == "month" else day_first
 
 
+def _usual_step_days(days: NDArray[np.float64]) -> float:
+    """From one date to the next. Read with the day first, 24/03/11 and 24/03/12 are a year apart."""
+    steps = np.diff(np.unique(days[~np.isnan(days)]))
+    return float(np.median(steps)) if len(steps) else np.inf
+
+
 def _runs_through_midnight(days: NDArray[np.float64], clock_s: NDArray[np.float64]) -> bool:
     """Whether the readings go on from some day into the next. The wrong order puts a month between them."""
     seconds = np.unique((days * 86400 + clock_s)[~np.isnan(days + clock_s)])
@@ -64,6 +77,8 @@ def order_in_header(name: str) -> DateOrder | None:
     """Aranet4 says it there: Time(DD/MM/YYYY H:mm:ss)."""
     if re.search(r"(?i)(?<![-/.a-z])dd?[-/.]mm?[-/.]y", name):
         return "day"
+    if re.search(r"(?i)(?<![-/.a-z])yy[-/.]mm?[-/.]d", name):
+        return "year"
     return "month" if re.search(r"(?i)(?<![-/.a-z])mm?[-/.]dd?[-/.]y", name) else None
 
 
@@ -74,8 +89,9 @@ def _day(text: str, order: DateOrder) -> float:
         return np.nan
     numbers = [int(number) for number in re.findall(r"\d+", text)]
     if named := re.search("|".join(MONTHS), text):
-        month, (day, year) = MONTHS.index(named[0]) + 1, numbers[::-1] if numbers[0] > 31 else numbers
-    elif re.search(r"\d{4}[-/.]", text):
+        month = MONTHS.index(named[0]) + 1
+        day, year = numbers[::-1] if numbers[0] > 31 or order == "year" else numbers
+    elif order == "year" or re.search(r"\d{4}[-/.]", text):
         year, month, day = numbers
     else:
         day, month, year = numbers if order == "day" else (numbers[1], numbers[0], numbers[2])

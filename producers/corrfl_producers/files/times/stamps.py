@@ -21,11 +21,20 @@ CLOCK = (
     r"(?P<hour>\d{1,2})[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,]\d+)?)?"
     r"[ \xa0\x{202f}]*(?P<half>[ap]\.? ?m\.?)? *(?P<zone>[a-z]{1,4}|(?:utc|gmt)? ?[-+]\d\d?(?::?\d\d)?)?"
 )
+CLOCK_FIRST = rf"^(\d\d?:\d\d(?::\d\d)?(?: ?[AaPp][Mm])?),? ((?i:{DATE}))$"
 _STAMP = rf"(?i)^(?P<date>.*?\d)(?:(?:t|_|,? +(?:at |klo |- )?|\. ){CLOCK})?$"
-_COMPACT = r"^((?:19|20)\d\d)(\d\d)(\d\d)[Tt_ ]?(\d\d)(\d\d)(\d\d)?([Zz]|[-+]\d\d:?\d\d)?$"
+_DAY, _OFFSET = r"((?:19|20)\d\d)(\d\d)(\d\d)[Tt_ ]?", r"([Zz]|[-+]\d\d:?\d\d)?"
+_RESPELLINGS = {
+    rf"^{_DAY}(\d\d):?(\d\d){_OFFSET}$": r"\1-\2-\3 \4:\5\6",
+    rf"^{_DAY}(\d\d):?(\d\d):?(\d\d){_OFFSET}$": r"\1-\2-\3 \4:\5:\6\7",
+    # As `date` and C's ctime write it: Mon Mar 11 08:00:00 UTC 2024.
+    r"^\w{3} (\w{3}) +(\d\d?) (\d\d:\d\d:\d\d(?: [AP]M)?(?: [A-Z]{3,4})?) (\d{4})$": r"\1 \2 \4 \3",
+    CLOCK_FIRST: r"\2 \1",
+}
+"""Other forms of a time, and how each becomes a date and then a time of day."""
 _SERIAL = SERIAL + r"[.,]\d{3,}"
 _UNIX = r"1\d{9}(\d{3}){0,3}([.,]\d+)?|1[.,]\d+e\+?(09|9|12|15|18)"
-_TIME_LIKE = re.compile(rf"(?:{DATE})(?:[t_, ][^;|\t]*)?|{_UNIX}|{_SERIAL}|{_COMPACT}", re.IGNORECASE)
+_TIME_LIKE = re.compile("|".join([rf"(?:{DATE})(?:[t_, ][^;|\t]*)?", _UNIX, _SERIAL, *_RESPELLINGS]), re.I)
 ZONE_HOURS = (
     {"z": 0, "utc": 0, "gmt": 0}
     | {"wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3}
@@ -52,9 +61,10 @@ def looks_like_time(cell: str) -> bool:
 
 def read_stamps(cells: Cells, date_order: DateOrder | None) -> Stamps:
     sample = [cell for cell in cells.text[:100].to_pylist() if cell]
-    if 2 * sum(bool(re.fullmatch(_COMPACT, cell)) for cell in sample) > len(sample):
-        spelled = pc.replace_substring_regex(cells.text, _COMPACT, r"\1-\2-\3 \4:\5:\6\7")
-        spelled = pc.replace_substring_regex(spelled, r":($|[^\d])", r"\1")
+    if 2 * sum(any(re.match(form, cell) for form in _RESPELLINGS) for cell in sample) > len(sample):
+        spelled = cells.text
+        for form, usual in _RESPELLINGS.items():
+            spelled = pc.replace_substring_regex(spelled, form, usual)
         return _written(replace(cells, text=spelled), date_order)
     if 2 * sum(bool(re.fullmatch(r"[\d.,]+([eE]\+?\d+)?", cell)) for cell in sample) > len(sample):
         return _counted(cells)

@@ -14,7 +14,7 @@ from corrfl_producers.files.notes import is_few
 from corrfl_producers.files.text.cells import Cells, distinct, rough_numbers
 from corrfl_producers.files.text.tables import NotATable, Table
 from corrfl_producers.files.times.dates import DATE, SERIAL
-from corrfl_producers.files.times.stamps import TIME_NAME, Stamps, looks_like_time, read_stamps
+from corrfl_producers.files.times.stamps import CLOCK_FIRST, TIME_NAME, Stamps, looks_like_time, read_stamps
 from corrfl_producers.vocabulary.profiles import Export
 from corrfl_schemas.errors import InputError
 
@@ -22,10 +22,17 @@ TIMES = ("devicetimestamp", "lastchanged", "timestamp", "time", "datetime")
 SAMPLED_ROWS = 30
 UTC_NAME = re.compile(r"(?i)(?<![a-z])(utc|gmt)( ?[-+]\d\d?(:?\d\d)?)?(?![a-z])|(?<=[a-z])(?-i:UTC|Utc)$")
 _DAY_ONLY = rf"(?:{DATE})([t ]0?0:00(:00)?(\.0+)?)?"
-_CLOCK_ONLY = r"\d\d?:\d\d.*"
+_CLOCK_ONLY = rf"(?!{CLOCK_FIRST})\d\d?:\d\d.*"
+_HALF_OF_THE_DAY = r"[ap]\.? ?m\.?"
 
 
 def find_time(table: Table, export: Export, layout: FileLayout) -> list[int]:
+    """Those that together say when, and last any that says AM or PM."""
+    time = _date_and_clock(table, export, layout)
+    return time + _mostly(table, _HALF_OF_THE_DAY)[:1]
+
+
+def _date_and_clock(table: Table, export: Export, layout: FileLayout) -> list[int]:
     """One column; or a date and a time of day; or a year, a month, a day and a time of day."""
     if layout.time and layout.time not in table.names:
         raise InputError(
@@ -61,6 +68,13 @@ def find_time(table: Table, export: Export, layout: FileLayout) -> list[int]:
 
 def time_cells(table: Table, time: list[int], first_date: date | None = None) -> Cells:
     *parts, clock = (table.cells(at) for at in time)
+    if time[-1] in _mostly(table, _HALF_OF_THE_DAY):
+        half, (*parts, clock) = clock, parts
+        # A clock of 24 hours, or one with its own AM or PM, needs none.
+        bare = clock.matching(r"(^|[ T])(0?[1-9]|1[0-2])[:.]\d\d([:.]\d\d)?$")
+        clock = replace(
+            clock, text=pc.if_else(bare, pc.binary_join_element_wise(clock.text, half.text, " "), clock.text)
+        )
     if parts:
         day = pc.binary_join_element_wise(*(part.text for part in parts), "-")
         # A spreadsheet may give the date a midnight of its own.
