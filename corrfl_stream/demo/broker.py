@@ -1,6 +1,7 @@
 """A single-node Apache Kafka on loopback, run from its Maven jars."""
 
 import base64
+import json
 import os
 import re
 import shutil
@@ -83,11 +84,8 @@ def prepare_broker(
         raise InputError(
             f"Kafka cannot keep its data in {folder}, as the path has a comma. Choose another folder."
         )
-    # Java reads properties as Latin-1 with \u escapes.
-    escaped = {
-        name: re.sub(r"[^ -~]", lambda c: f"\\u{ord(c[0]):04x}", value) for name, value in settings.items()
-    }
-    file.write_text("".join(f"{name}={value}\n" for name, value in escaped.items()))
+    # Java's properties have JSON's escapes.
+    file.write_text("".join(f"{name}={json.dumps(value)[1:-1]}\n" for name, value in settings.items()))
     if not (data / "meta.properties").exists():
         cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         command = [*jvm, "kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", "-c", str(file)]
