@@ -92,6 +92,8 @@ def trainer(
     from corrfl_stream.roles.outlook.role import OutlookMaker, warm_up
     from corrfl_stream.roles.trainer.role import Trainer
     from corrfl_stream.services.kafka.hosting import host
+    from corrfl_stream.services.relay.service import Relay
+    from corrfl_stream.services.upstream.mailbox import settings_of
 
     hardware.use()
     recipe, timeouts = learning.recipe, patience.timeouts
@@ -106,7 +108,12 @@ def trainer(
         return role
 
     warm_up()
-    host([make_trainer, lambda: Combiner(recipe, timeouts), make_outlook], kafka, serving)
+    host(
+        [make_trainer, lambda: Combiner(recipe, timeouts), make_outlook],
+        kafka,
+        serving,
+        Relay(kafka, settings_of(recipe)).run,
+    )
 
 
 @with_settings

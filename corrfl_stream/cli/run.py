@@ -11,8 +11,8 @@ from corrfl_stream.cli.sections import with_settings
 from corrfl_stream.services.bridge.settings import Mqtt, Sensors
 from corrfl_stream.settings.learning import Learning, Patience
 from corrfl_stream.settings.network import Serving
-from corrfl_stream.settings.outlook import Ventilation
-from corrfl_stream.settings.site import Access, Storage
+from corrfl_stream.settings.outlook import BY_ROOM, Ventilation
+from corrfl_stream.settings.site import Access, Storage, Upstream
 
 
 @with_settings
@@ -29,6 +29,7 @@ def run(
     storage: Storage,
     serving: Serving,
     access: Access,
+    upstream: Upstream,
     start: Start,
     learning: Learning,
     patience: Patience,
@@ -50,12 +51,18 @@ def run(
     from corrfl_stream.services.site.site import Setup
 
     wiring, password = wiring_of(sensors, mqtt, "run"), password_of(access, serving.http_host)
-    for setting in ("room_thresholds", "room_ventilate_risks", "room_timezones"):
+    for setting in BY_ROOM:
         if unlisted := getattr(ventilation, setting).keys() - sensors.sensors.keys():
             raise InputError(f"--{setting.replace('_', '-')}: no room {min(unlisted)} is in --sensors.")
     roles = RoleSettings(learning.recipe, patience.timeouts, learning.precision, ventilation.choices())
+    kafka = None
+    if upstream.upstream:
+        from corrfl_stream.services.upstream.joining import kafka_of
+
+        kafka = kafka_of(upstream, len(sensors.sensors))
     folder = Folder(storage.state or default_folder(mqtt, "site"))
     folder.occupy()
     warm_up_lean()
     warm = start.saved(learning, roles.choices) if start.warm_start else None
-    run_site(Setup(folder, wiring, mqtt, roles, warm), serving, access, password, as_json)
+    name = (upstream.site or upstream.sasl_username or folder.own_name()) if kafka else None
+    run_site(Setup(folder, wiring, mqtt, roles, warm, name, kafka), serving, access, password, as_json)

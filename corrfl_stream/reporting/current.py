@@ -7,6 +7,7 @@ from corrfl_schemas.outlook import EstimateReport, Outlook, OutlookReport
 from corrfl_schemas.scores import GroupReport, OutageReport, RoomReport, Timing, TrainerReport
 from corrfl_stream.reporting.ledger import Ledger
 from corrfl_stream.reporting.room import RoomLedger, sender_of
+from corrfl_stream.reporting.sites import SiteState, site_states
 from corrfl_stream.roles.core.timing import SILENT_INTERVALS
 
 LABELS = "labels"
@@ -25,6 +26,11 @@ def services_in_use(ledger: Ledger, now_s: float) -> dict[str, bool]:
     workers = {f"worker-{group.worker or name}" for r in rosters for name, group in r.groups.items()}
     up = {name: now_s - report.sent_at_s <= SILENT_S for name, report in ledger.services.items()}
     return {name: up[name] for name in up if up[name] or name in workers or not name.startswith("worker-")}
+
+
+def sites_in_use(ledger: Ledger, now_s: float) -> dict[str, SiteState]:
+    trainer = ledger.services.get("trainer")
+    return site_states(ledger, now_s, not trainer or now_s - trainer.sent_at_s <= SILENT_S)
 
 
 def patience_min(roster: Roster | None) -> float:
@@ -47,12 +53,18 @@ class Current:
     now_s: float
     heard_s: float
     """When a service was last heard. While none is, the broker may be away, and no producer is to blame."""
+    site: SiteState | None = None
+    """At the centre, of a room that runs on a site."""
 
     @classmethod
     def of_rooms(cls, ledger: Ledger, now_s: float) -> dict[str, "Current"]:
         down = frozenset(name for name, up in services_in_use(ledger, now_s).items() if not up)
         heard_s = min(now_s, max((report.sent_at_s for report in ledger.services.values()), default=now_s))
-        return {name: cls(room, down, now_s, heard_s) for name, room in ledger.rooms.items()}
+        sites = sites_in_use(ledger, now_s)
+        return {
+            name: cls(room, down, now_s, heard_s, sites.get((room.roster and room.roster.site) or ""))
+            for name, room in ledger.rooms.items()
+        }
 
     @property
     def is_replay(self) -> bool:
@@ -74,8 +86,14 @@ class Current:
 
     @property
     def trainer(self) -> TrainerReport | None:
-        """It notices a silence by itself, so it holds for as long as the trainer runs."""
-        return None if self.down & {"trainer", "averager"} else self.room.trainer
+        """It notices a silence by itself, so it holds for as long as the trainer runs and hears the site."""
+        unheard = self.site and not self.site.up
+        return None if unheard or self.down & {"trainer", "averager"} else self.room.trainer
+
+    @property
+    def may_learn(self) -> bool:
+        """Whether labels arrive, as far as is known. A site does not say."""
+        return bool(self.site or self.labels_up)
 
     @property
     def labels_up(self) -> bool | None:
@@ -107,6 +125,8 @@ class Current:
 
     def worker_service(self, group: str) -> str | None:
         """The group's worker, if it is down."""
+        if self.site:
+            return None
         known = self.room.roster.groups.get(group) if self.room.roster else None
         return min(self.down & {"worker", f"worker-{(known and known.worker) or group}"}, default=None)
 

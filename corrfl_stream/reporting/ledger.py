@@ -5,9 +5,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from corrfl_schemas.limits import MAX_ROOMS
+from corrfl_schemas.limits import MAX_ROOMS, MAX_SITES
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.scores import ServiceReport, TrainerReport
+from corrfl_schemas.upstream import SiteReport
 from corrfl_stream.reporting.room import AboutRoom, RoomLedger
 from corrfl_stream.reporting.summary import summarise
 
@@ -16,6 +17,8 @@ from corrfl_stream.reporting.summary import summarise
 class Ledger:
     rooms: dict[str, RoomLedger] = field(default_factory=lambda: defaultdict(RoomLedger))
     services: dict[str, ServiceReport] = field(default_factory=dict)
+    sites: dict[str, SiteReport] = field(default_factory=dict)
+    """The one heard last comes last."""
     retired_s: dict[str, float] = field(default_factory=dict)
     """By room, when it was retired. What the slower services still say of it is ignored."""
 
@@ -23,12 +26,20 @@ class Ledger:
         """`at_s` is the Unix time at which it was sent, by default now. Other messages are ignored."""
         if isinstance(message, ServiceReport):
             self.services[message.service] = message
+        elif isinstance(message, SiteReport):
+            self._note_site(message)
         elif isinstance(message, AboutRoom):
             at_s = time.time() if at_s is None else at_s
             if _retires_room(message):
                 self._retire(message.room, at_s)
             elif self._is_in_use(message, at_s):
                 self.rooms[message.room].note(message, at_s)
+
+    def _note_site(self, report: SiteReport) -> None:
+        held = self.sites.pop(report.site, report)
+        self.sites[report.site] = max(report, held, key=lambda either: either.heard_at_s)
+        if len(self.sites) > MAX_SITES:
+            del self.sites[next(iter(self.sites))]
 
     def _retire(self, name: str, at_s: float) -> None:
         # Events and reports come by different topics, so a new room of this name may be here already.

@@ -8,7 +8,8 @@ from corrfl_schemas.control import Roster
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.outlook import EstimateReport, OutlookReport
 from corrfl_schemas.replay import ProducerReport
-from corrfl_schemas.scores import GroupReport, OutageReport, RefereeReport, RoomReport, TrainerReport
+from corrfl_schemas.scores import Errors, GroupReport, OutageReport, RefereeReport, RoomReport, TrainerReport
+from corrfl_schemas.upstream import DailyErrors
 from corrfl_stream.reporting.trails import Trails
 
 MOST_EVENTS = 50
@@ -23,6 +24,7 @@ AboutRoom = (
     | OutageReport
     | EstimateReport
     | ProducerReport
+    | DailyErrors
     | Event
 )
 
@@ -41,6 +43,8 @@ class RoomLedger:
     combiner: RoomReport | None = None
     outlook: OutlookReport | None = None
     referee: RefereeReport | None = None
+    daily: DailyErrors | None = None
+    """Of a site's room, in place of its workers' and its combiner's reports."""
     groups: dict[str, GroupReport] = field(default_factory=dict)
     producers: dict[str, ProducerReport] = field(default_factory=dict)
     """By source."""
@@ -69,9 +73,16 @@ class RoomLedger:
         reports = [self.trainer, self.combiner, self.referee, self.outlook, *workers]
         return all(report and report.time >= replay.end for report in reports)
 
+    def live_errors(self) -> tuple[Errors | None, dict[str, Errors]]:
+        """Those of the room forecast, and of each group."""
+        if self.daily:
+            return self.daily.forecast, {name: e for name, e in self.daily.groups.items() if self._has(name)}
+        groups = {name: report.errors for name, report in self.groups.items()}
+        return self.combiner.errors if self.combiner else None, groups
+
     def messages(self) -> list[AboutRoom]:
         """All that is held. Noting them in this order makes the record again, but for its history."""
-        single = (self.trainer, self.combiner, self.outlook, self.referee)
+        single = (self.trainer, self.combiner, self.outlook, self.referee, self.daily)
         return [
             *(report for report in single if report),
             *self.groups.values(),
@@ -107,6 +118,8 @@ class RoomLedger:
                 self.outlook = self._newer(self.outlook, message, at_s)
             case RefereeReport():
                 self.referee = self._newer(self.referee, message, at_s)
+            case DailyErrors():
+                self.daily = self._newer(self.daily, message, at_s)
             case EstimateReport(start=start):
                 self.estimates[start] = self._newer(self.estimates.get(start), message, at_s)
             case GroupReport(group=group) if self._has(group):
@@ -167,6 +180,8 @@ def sender_of(report: object) -> str:
             return "combiner"
         case OutlookReport():
             return "outlook"
+        case DailyErrors():
+            return "site"
     return "referee"
 
 

@@ -19,14 +19,17 @@ class Connection:
     """The errors that another attempt may get past."""
     refusals: tuple[type[Exception], ...] = ()
     """Those among them that it will not."""
+    longest_retry_s: float = RETRY_S
+    """The wait between attempts doubles up to this."""
     up: bool = False
+    _retry_s: float = RETRY_S
     _last_error: type[Exception] | None = None
 
     def connected(self) -> None:
         """An attempt calls this once it works."""
         if self._last_error:
             log.info("%s is back", self.name)
-        self.up, self._last_error = True, None
+        self.up, self._last_error, self._retry_s = True, None, RETRY_S
 
     async def keep_up(self, attempt: Callable[[], Awaitable[None]], stopping: asyncio.Event) -> None:
         """Attempt until `stopping` is set. An attempt in hand is not cancelled, so that it can drain."""
@@ -43,4 +46,5 @@ class Connection:
             finally:
                 self.up = False
             with suppress(TimeoutError):
-                await asyncio.wait_for(stopping.wait(), RETRY_S)
+                await asyncio.wait_for(stopping.wait(), self._retry_s)
+            self._retry_s = min(2 * self._retry_s, self.longest_retry_s)

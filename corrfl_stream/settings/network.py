@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, SecretStr
 
@@ -12,13 +12,10 @@ BROKER_PORT = 19092
 MONITOR_PORT = 9464
 
 
-class Kafka(Section):
-    bootstrap: str = Field(f"127.0.0.1:{BROKER_PORT}", pattern=r"^[^\s,]+:\d{1,5}(,[^\s,]+:\d{1,5})*$")
-    """Kafka's HOST:PORT, or several, separated by commas."""
-    partitions: int = Field(1, ge=1, le=1000)
-    """Of each topic, if they have to be created. At most this many copies of a service share the rooms."""
-    connect_timeout: Seconds | None = None
-    """Seconds to wait for the broker at the start. Unless set, 10, and a service never gives up."""
+Brokers = Annotated[str, Field(pattern=r"^[^\s,]+:\d{1,5}(,[^\s,]+:\d{1,5})*$")]
+
+
+class Login(Section):
     tls: bool = False
     """Connect with TLS. A CA file, a certificate or a user name turns it on too."""
     tls_ca_file: Path | None = None
@@ -34,6 +31,15 @@ class Kafka(Section):
     sasl_password_file: Path | None = None
     """The file that holds the password. Or set CORRFL_SASL_PASSWORD."""
     sasl_password: SecretStr | None = None
+
+
+class Kafka(Login):
+    bootstrap: Brokers = f"127.0.0.1:{BROKER_PORT}"
+    """Kafka's HOST:PORT, or several, separated by commas."""
+    partitions: int = Field(1, ge=1, le=1000)
+    """Of each topic, if they have to be created. At most this many copies of a service share the rooms."""
+    connect_timeout: Seconds | None = None
+    """Seconds to wait for the broker at the start. Unless set, 10, and a service never gives up."""
 
     def command(self, *words: str) -> str:
         """The `corrfl` command, ready to paste, that reaches this Kafka."""

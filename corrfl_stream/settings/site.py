@@ -1,9 +1,13 @@
-"""Where a site keeps its state, and who may see its page."""
+"""Where a site keeps its state, who may see its page, and which trainer it joins."""
 
+import re
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import SecretStr
+from pydantic import AfterValidator, SecretStr
 
+from corrfl_schemas.limits import MAX_SITE_CHARS, SITE_PATTERN
+from corrfl_stream.settings.network import Brokers, Login
 from corrfl_stream.settings.section import Names, Section
 
 
@@ -18,3 +22,20 @@ class Access(Section):
     http_password: SecretStr | None = None
     http_name: Names = ()
     """Host names to answer to, beside localhost, any IP address and, with a password, this machine's."""
+
+
+def check_site_name(name: str) -> str:
+    if not re.fullmatch(SITE_PATTERN, name):
+        raise ValueError(
+            f"a site's name has 1 to {MAX_SITE_CHARS} letters a to z, digits, hyphens or underscores"
+        )
+    return name
+
+
+class Upstream(Login):
+    upstream: Brokers | None = None
+    """Take part in federation through the Kafka at this HOST:PORT. Without it, nothing leaves the site."""
+    site: Annotated[str, AfterValidator(check_site_name)] | None = None
+    """The site's name there. By default its user name, or without one a name that it makes up and keeps."""
+    upstream_in_clear: bool = False
+    """Go without TLS and a login, though that Kafka is on another machine."""

@@ -32,5 +32,9 @@ def _read(config: Path) -> dict[str, Any]:
     except ValueError as error:
         raise InputError(f"{config} is not TOML: {error}.") from None
     values = {key.replace("-", "_"): value for key, value in table.items()}
-    split(values, *Section.__subclasses__())
+    split(values, *_sections(Section))
     return values
+
+
+def _sections(base: type[Section]) -> list[type[Section]]:
+    return [section for child in base.__subclasses__() for section in (child, *_sections(child))]

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import BaseModel, Field
 
 from corrfl_schemas.scores import ServiceReport
+from corrfl_schemas.upstream import SiteReport
 from corrfl_stream.reporting.ledger import Ledger
 from corrfl_stream.reporting.room import AboutRoom, RoomLedger
 from corrfl_stream.reporting.trails import Trails
@@ -72,6 +73,7 @@ class Bookmark(_Packed):
     offsets: dict[str, int]
     """By topic, the first record that the saved rooms may not cover."""
     services: dict[str, ServiceReport]
+    sites: dict[str, SiteReport]
     refused: int
     retired_s: dict[str, float]
 
@@ -81,14 +83,15 @@ class Bookmark(_Packed):
             version=VERSION,
             offsets=offsets,
             services=ledger.services,
+            sites=ledger.sites,
             refused=refused,
             retired_s=ledger.retired_s,
         )
 
     def ledger(self) -> Ledger:
         """Without its rooms."""
-        return Ledger(services=dict(self.services), retired_s=dict(self.retired_s))
+        return Ledger(services=dict(self.services), sites=dict(self.sites), retired_s=dict(self.retired_s))
 
     @staticmethod
     def from_version_1(old: Json) -> Json:
-        return old | {"retired_s": {}}
+        return old | {"sites": {}, "retired_s": {}}

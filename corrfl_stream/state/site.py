@@ -3,7 +3,10 @@
 import numpy as np
 
 from corrfl_schemas.control import RetireOrder
+from corrfl_schemas.fields import SiteName
 from corrfl_schemas.liveness import Event
+from corrfl_schemas.sharing import SharedWeights
+from corrfl_schemas.upstream import RebuiltModel
 from corrfl_stream.state.checkpoint import Versioned
 from corrfl_stream.state.stored import Stored
 from corrfl_stream.state.warm_start import Recipe
@@ -32,6 +35,9 @@ class RoomInput(Stored):
     """By node and channel. A node without values gives a progress mark."""
     orders: list[RetireOrder]
     events: list[Event]
+    models: list[RebuiltModel]
+    shared: list[SharedWeights]
+    """Both as they came from upstream or from the other rooms, which a replay cannot ask again."""
 
 
 class Entry(Versioned):
@@ -61,6 +67,10 @@ class SavedListing(Versioned):
     nodes: dict[str, list[str]]
     retained: dict[str, list[str]]
     retired: list[str]
+
+
+class SavedName(Versioned):
+    site: SiteName
 
 
 class SavedOrder(Versioned):

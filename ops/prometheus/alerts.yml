@@ -11,6 +11,14 @@ groups:
           summary: "{{ $labels.group }} in {{ $labels.room }} is silent."
           runbook: docs/runbook.md#groupmissing
 
+      - alert: SiteSilent
+        expr: max by (site) (corrfl_site_up) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The site {{ $labels.site }} is silent: its link is cut, or it has stopped."
+          runbook: docs/runbook.md#sitesilent
+
       - alert: LabelsMissing
         expr: max by (room) (corrfl_labels_up) == 0
         for: 1m
@@ -158,5 +166,5 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "The site has trouble with its {{ $labels.kind }}."
+          summary: "The site {{ with $labels.site }}{{ . }} {{ end }}has trouble with its {{ $labels.kind }}."
           runbook: docs/runbook.md#sitetrouble

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
-from corrfl_schemas.fields import Count, Minute, Minutes, Name, Part, Seconds, Versioned
+from corrfl_schemas.fields import Count, Minute, Minutes, Name, Part, Seconds, SiteName, Versioned
 from corrfl_schemas.limits import MAX_CHANNELS, MAX_GROUPS, MAX_INTERVAL_MIN, MAX_NODES, MAX_ROOMS
 
 FINISHED = 10**9
@@ -67,6 +67,8 @@ class Roster(Versioned):
     label_interval_min: Interval = 1
     replay: Replay | None = None
     simulated: bool = False
+    site: SiteName | None = None
+    """At the trainer, the site that runs the room. Its readings are not on Kafka."""
     retired: bool = False
     """The room has been taken out. A later roster of this name is a new room's."""
 

@@ -17,6 +17,7 @@ from corrfl_schemas.liveness import DeadLetter, Event, Handover, Heartbeat, Sigh
 from corrfl_schemas.messages import Control, Message, Score
 from corrfl_schemas.outlook import Outlook, Outlooks
 from corrfl_schemas.sharing import RoomWeights, SharedWeights
+from corrfl_schemas.upstream import FromSite, RebuiltModel
 from corrfl_schemas.weights import WeightsRecord
 
 FUTURE_MIN = 10
@@ -46,6 +47,8 @@ JSON_TOPICS: dict[str, TypeAdapter[Any]] = {
     topics.SCORES: TypeAdapter(Annotated[Score, Field(discriminator="kind")]),
     topics.ROOM_WEIGHTS: TypeAdapter(RoomWeights),
     topics.SHARED_WEIGHTS: TypeAdapter(SharedWeights),
+    topics.FROM_SITES: TypeAdapter(Annotated[FromSite, Field(discriminator="kind")]),
+    topics.TO_SITES: TypeAdapter(RebuiltModel),
     topics.EVENTS: TypeAdapter(Event),
     topics.DEAD_LETTERS: TypeAdapter(DeadLetter),
 }
@@ -101,7 +104,7 @@ def decode(topic: str, records: Iterable[Record]) -> list[Message]:
                     ahead_min[_sender(message)] = lead_min
             messages.append(message)
         except ValueError as error:
-            refused.append(_refusal(topic, record, _reason(error)))
+            refused.append(refusal_of(topic, record, error))
     if topic in _GATHER:
         messages = _GATHER[topic](messages)
     if ahead_min:
@@ -116,6 +119,10 @@ def _sender(message: Any) -> tuple[str, str]:
 def _refusal(topic: str, record: Record, reason: str, room: str | None = None) -> DeadLetter:
     excerpt = (record.value or b"")[:200].decode(errors="replace")
     return DeadLetter(topic=topic, reason=reason, room=room, offset=record.offset, excerpt=excerpt)
+
+
+def refusal_of(topic: str, record: Record, error: ValueError) -> DeadLetter:
+    return _refusal(topic, record, _reason(error))
 
 
 def _reason(error: ValueError) -> str:
@@ -187,4 +194,4 @@ _GATHER: dict[str, Callable[[list[Any]], list[Message]]] = {
     topics.FORECASTS: _forecasts,
     topics.OUTLOOK: _outlooks,
 }
-_TIMED = {*_GATHER, topics.HEARTBEATS, topics.WEIGHTS, topics.MODELS, topics.ROOM_WEIGHTS}
+_TIMED = {*_GATHER, topics.HEARTBEATS, topics.WEIGHTS, topics.MODELS, topics.ROOM_WEIGHTS, topics.FROM_SITES}

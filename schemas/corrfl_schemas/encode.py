@@ -18,6 +18,7 @@ from corrfl_schemas.outlook import Outlooks
 from corrfl_schemas.replay import ProducerReport
 from corrfl_schemas.scores import GroupReport, OutageReport, ServiceReport
 from corrfl_schemas.sharing import RoomWeights, SharedWeights
+from corrfl_schemas.upstream import RoomList, SiteReport
 from corrfl_schemas.weights import WeightsRecord
 
 
@@ -44,6 +45,8 @@ def key_of(message: Message) -> str:
             return message.room
         case RoomWeights():
             return f"/{message.room}"
+        case RoomList() | SiteReport():
+            return f"/{message.site}/{message.kind}"
         case Clock() | Handover():
             return f"/{message.kind}"
         case Position() | ServiceReport():

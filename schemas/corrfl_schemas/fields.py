@@ -7,7 +7,15 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, StringConstraints
 from pydantic_core import SchemaValidator, core_schema
 
-from corrfl_schemas.limits import LAST_MINUTE, MAX_COUNT, MAX_NAME_CHARS, MAX_NUMBER, MAX_PPM, NAME_PATTERN
+from corrfl_schemas.limits import (
+    LAST_MINUTE,
+    MAX_COUNT,
+    MAX_NAME_CHARS,
+    MAX_NUMBER,
+    MAX_PPM,
+    NAME_PATTERN,
+    SITE_PATTERN,
+)
 
 EARLIEST = datetime(1971, 1, 1, tzinfo=UTC)
 """A device that has not set its clock yet says 1970."""
@@ -50,6 +58,7 @@ Minute = Annotated[int, GetPydanticSchema(_minute_schema)]
 """Event time: minutes since 1970 in Python, an RFC 3339 stamp in JSON."""
 
 Name = Annotated[str, StringConstraints(max_length=MAX_NAME_CHARS, pattern=NAME_PATTERN)]
+SiteName = Annotated[str, StringConstraints(pattern=f"^{SITE_PATTERN}$")]
 
 # Every number in a message has one of these types, or narrower bounds of its own.
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]

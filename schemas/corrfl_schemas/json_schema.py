@@ -5,14 +5,17 @@ import sys
 from pathlib import Path
 
 from corrfl_schemas.decode import JSON_TOPICS
+from corrfl_schemas.upstream import DOWN, UP, down_topic, up_topic
 
 
 def documents() -> dict[str, str]:
     """File name to text."""
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    adapters = dict(JSON_TOPICS)
+    adapters[up_topic("NAME")], adapters[down_topic("NAME")] = UP, DOWN
     return {
         f"{topic}.json": json.dumps(dialect | adapter.json_schema(), indent=2, ensure_ascii=False) + "\n"
-        for topic, adapter in JSON_TOPICS.items()
+        for topic, adapter in adapters.items()
     }
 
 

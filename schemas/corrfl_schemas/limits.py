@@ -24,5 +24,16 @@ MAX_WAITING_MIN = 600_000
 MAX_HELD_RECORDS = 1_000_000
 """Records that may wait for a roster, in a partition."""
 
+MAX_SITES = 1000
+"""That a monitor shows."""
+MAX_SITE_CHARS = 24
+MAX_SITE_ROOMS = 500
+MAX_SITE_RECORD_BYTES = 200_000
+MAX_SITE_BYTES_A_MINUTE = 10_000_000
+LEAST_SITE_RECORD_BYTES = 1000
+"""What a smaller record counts as in that allowance."""
+
+SITE_PATTERN = f"[A-Za-z0-9_-]{{1,{MAX_SITE_CHARS}}}"
+"""A site's name is part of its topics' names, which dots divide."""
 NAME_PATTERN = r"^[^/\x00-\x1f\x7f]+$"
 """Names of rooms, nodes, groups and channels are parts of record keys, which a slash divides."""

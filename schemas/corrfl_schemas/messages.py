@@ -8,14 +8,26 @@ from corrfl_schemas.outlook import Outlooks, OutlookScore
 from corrfl_schemas.replay import ProducerReport
 from corrfl_schemas.scores import Brief, Report, Trace
 from corrfl_schemas.sharing import RoomWeights, SharedWeights
+from corrfl_schemas.upstream import DailyErrors, FromSite, RebuiltModel, RoomList, RoomUpdate, SiteReport
 from corrfl_schemas.weights import WeightsRecord
 
 Control = Roster | Clock | Position | OutageOrder | RetireOrder
 SignOfLife = Heartbeat | Handover | Sighting
-Score = Report | Brief | Trace | OutlookScore | ProducerReport
+Score = Report | Brief | Trace | OutlookScore | ProducerReport | SiteReport | DailyErrors
 Block = Readings | Labels | Forecasts | RoomForecasts | Outlooks
 Sharing = RoomWeights | SharedWeights
-Message = Block | WeightsRecord | Sharing | Control | SignOfLife | Score | Event | DeadLetter
+Message = (
+    Block
+    | WeightsRecord
+    | Sharing
+    | FromSite
+    | RebuiltModel
+    | Control
+    | SignOfLife
+    | Score
+    | Event
+    | DeadLetter
+)
 
 _TOPICS = {
     Readings: topics.READINGS,
@@ -25,6 +37,9 @@ _TOPICS = {
     Outlooks: topics.OUTLOOK,
     RoomWeights: topics.ROOM_WEIGHTS,
     SharedWeights: topics.SHARED_WEIGHTS,
+    RoomList: topics.FROM_SITES,
+    RoomUpdate: topics.FROM_SITES,
+    RebuiltModel: topics.TO_SITES,
     Event: topics.EVENTS,
     DeadLetter: topics.DEAD_LETTERS,
 }

@@ -13,6 +13,8 @@ WEIGHTS = "corrfl.weights"
 MODELS = "corrfl.models"
 ROOM_WEIGHTS = "corrfl.room-weights"
 SHARED_WEIGHTS = "corrfl.shared-weights"
+FROM_SITES = "corrfl.from-sites"
+TO_SITES = "corrfl.to-sites"
 CHECKPOINTS = "corrfl.checkpoints"
 DEAD_LETTERS = "corrfl.dead-letters"
 MONITOR_STATE = "corrfl.monitor-state"
@@ -46,6 +48,8 @@ CONFIGS: dict[str, dict[str, str]] = {
     WEIGHTS: _kept(7),
     ROOM_WEIGHTS: _kept(7),
     SHARED_WEIGHTS: _kept(7),
+    FROM_SITES: _kept(7),
+    TO_SITES: _kept(1),
     DEAD_LETTERS: _kept(30),
     # A service that resumes reads these again from its checkpoint, so they stay whole for a while.
     MODELS: _compacted(after_days=7),
@@ -54,3 +58,11 @@ CONFIGS: dict[str, dict[str, str]] = {
     CHECKPOINTS: _compacted(after_days=0),
     MONITOR_STATE: _compacted(after_days=0) | {"segment.ms": "600000"},
 }
+
+# A site compresses what it sends. The broker undoes that, so that its limit on size is a true one.
+SITE_UP = _kept(7) | {
+    "compression.type": "uncompressed",
+    "retention.bytes": str(2**28),
+    "segment.bytes": str(2**26),
+}
+SITE_DOWN = _kept(1)

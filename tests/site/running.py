@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 HEAVY = ("aiokafka", "faust", "jgo", "matplotlib", "onnx", "pandas", "pyarrow", "torch")
-"""What a site must do without. Here they cannot be imported."""
+"""What a site must do without, but for the first with --upstream. Here they cannot be imported."""
 
 
 class Running:
@@ -73,7 +73,7 @@ class Running:
 
 
 def main(clock_file):
-    sys.modules.update(dict.fromkeys(HEAVY))
+    sys.modules.update(dict.fromkeys(HEAVY[1:] if "--upstream" in sys.argv else HEAVY))
     from corrfl_producers.mqtt.gateway import Gateway
     from corrfl_stream.cli import app
     from corrfl_stream.services.site.clock import SiteClock

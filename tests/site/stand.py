@@ -37,14 +37,16 @@ def said(minute, rooms=("lab",)):
 
 
 class Stand:
-    def __init__(self, path, minute=START, sensors=LAB, learning=QUICK, ventilation=None, warm=None):
+    def __init__(
+        self, path, minute=START, sensors=LAB, learning=QUICK, ventilation=None, warm=None, name=None, **holds
+    ):
         self.minute, self.steady_s, self.published = minute, 0, defaultdict(list)
-        self.folder, listed = Folder(path), Sensors(sensors=sensors)
+        self.folder, listed = Folder(path), Sensors(sensors=sensors, **holds)
         choices = (ventilation or Ventilation()).choices()
         roles = RoleSettings(learning.recipe, precision=learning.precision, choices=choices)
         self.folder.occupy()
         try:
-            setup = Setup(self.folder, wiring_of(listed, Mqtt()), roles=roles, warm=warm)
+            setup = Setup(self.folder, wiring_of(listed, Mqtt()), roles=roles, warm=warm, name=name)
             self.site = Site(setup, SiteClock(lambda: self.minute * 60.0, lambda: self.steady_s))
         except BaseException:
             self.folder.leave()

@@ -11,6 +11,7 @@ from corrfl_schemas.limits import MAX_ROOMS
 from corrfl_schemas.liveness import DeadLetter, Handover
 from corrfl_schemas.messages import Message, topic_of
 from corrfl_schemas.scores import ServiceReport
+from corrfl_schemas.upstream import RoomList, SiteReport
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision
 from corrfl_stream.roles.core.pending import Pending
@@ -78,7 +79,11 @@ class Role(ABC, Generic[Room]):
                 self._excuse(message, moment)
             elif isinstance(message, RetireOrder):
                 self._retire(message, moment)
-            elif not isinstance(message, Clock | Position | OutageOrder | ServiceReport):
+            elif isinstance(message, Roster) and message.site:
+                continue  # Its readings stay at its site, and the trainer has its roster from there.
+            elif not isinstance(
+                message, Clock | Position | OutageOrder | ServiceReport | RoomList | SiteReport
+            ):
                 if self._is_retired(message.room, message, moment, out):
                     continue
                 self._take(message.room, message, moment, out)

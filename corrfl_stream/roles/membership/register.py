@@ -31,6 +31,8 @@ class Register:
         elif node and roster and not roster.group_of(node):
             nodes = ", ".join(roster.channels_by_node) or "none"
             raise InputError(f"{room} has no node {node}. It has: {nodes}.")
+        elif node and roster and roster.site:
+            raise InputError(f"{room} belongs to the site {roster.site}. Retire its devices there.")
         elif node and roster and roster.replay:
             raise InputError("A replay keeps its nodes. Use `corrfl outage` to silence a group.")
         return RetireOrder(room=room, node=node, time=minute, undo=undo)

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 from corrfl_schemas import topics
 from corrfl_schemas.control import RetireOrder, Roster
-from corrfl_schemas.liveness import Event, Sighting
+from corrfl_schemas.liveness import DeadLetter, Event, Sighting
 from corrfl_schemas.messages import Message
+from corrfl_schemas.upstream import RebuiltModel
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision
 from corrfl_stream.roles.core.server import Server
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Averager(Server[TrainerRoom]):
-    inputs = (topics.CONTROL, topics.WEIGHTS, topics.HEARTBEATS)
+    inputs = (topics.CONTROL, topics.WEIGHTS, topics.HEARTBEATS, topics.TO_SITES)
 
     def __init__(
         self, recipe: Recipe, timeouts: Timeouts, precision: Precision, name: str = "averager"
@@ -33,15 +34,25 @@ class Averager(Server[TrainerRoom]):
         return TrainerRoom(self.recipe, roster, Watermarks(roster.start))
 
     def _take(self, room: str, message: Message, moment: Moment, out: list[Message]) -> None:
-        if not isinstance(message, Sighting):
+        if isinstance(message, Sighting):
+            self._take_sighting(message, moment, out)
+        elif not isinstance(message, RebuiltModel):
             super()._take(room, message, moment, out)
-            return
-        # A sighting may have been on its way when its node was retired.
+        elif room in self.rooms:
+            try:
+                self.rooms[room].pass_on(message, self.precision, out)
+            except ValueError as error:
+                out.append(DeadLetter(topic=topics.TO_SITES, room=room, reason=str(error)))
+
+    def _take_sighting(self, sighting: Sighting, moment: Moment, out: list[Message]) -> None:
+        # It may have been on its way when its node was retired.
         nodes = {
-            n: seen for n, seen in message.nodes.items() if not self.retired.ignores(room, n, moment.now_s)
+            node: seen
+            for node, seen in sighting.nodes.items()
+            if not self.retired.ignores(sighting.room, node, moment.now_s)
         }
         why = "It has been silent for 30 days, or its place was needed. It joins again if it sends."
-        self._revise(message.model_copy(update={"nodes": nodes}), why, moment, out)
+        self._revise(sighting.model_copy(update={"nodes": nodes}), why, moment, out)
 
     def _revise(self, sighting: Sighting, why_gone: str, moment: Moment, out: list[Message]) -> None:
         room = self.rooms.get(sighting.room)
@@ -69,17 +80,22 @@ class Averager(Server[TrainerRoom]):
         room = self.rooms.get(order.room)
         if room and room.roster.start > order.time:
             return  # It was for an earlier room of this name.
+        if order.node and room and room.roster.site:
+            return  # Its roster is made at its site.
         if order.node:
             gone = Sighting(room=order.room, start=order.time, nodes={}, gone=(order.node,))
             self._revise(gone, "It was taken out.", moment, out)
             return
         known = room.roster if room else Roster(room=order.room, start=order.time, groups={})
-        last = known.model_copy(update={"revision": known.revision + 1, "retired": True})
-        if room:
+        self._retire_room(known, room.frontier if room else order.time, out)
+
+    def _retire_room(self, roster: Roster, minute: int, out: list[Message]) -> None:
+        last = roster.model_copy(update={"revision": roster.revision + 1, "retired": True})
+        if room := self.rooms.get(roster.room):
             room.roster = last
             out += room.reports()
-        out += [last, Event(kind="room_retired", room=order.room, time=room.frontier if room else order.time)]
-        self._close_room(order.room)
+        out += [last, Event(kind="room_retired", room=roster.room, time=minute)]
+        self._close_room(roster.room)
 
     def _advance(self, rooms: Sequence[TrainerRoom], moment: Moment, out: list[Message]) -> None:
         running = [room.advance(moment, self.precision, out) for room in rooms]

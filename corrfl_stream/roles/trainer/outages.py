@@ -8,8 +8,10 @@ import numpy as np
 from corrfl_schemas.control import Roster
 from corrfl_schemas.messages import Message
 from corrfl_schemas.scores import Brief, Outage
-from corrfl_schemas.weights import Kind
+from corrfl_schemas.upstream import GroupRecord, RebuiltModel
+from corrfl_schemas.weights import Kind, WeightsRecord
 from corrfl_stream.learning.arrays import Weights
+from corrfl_stream.learning.fedavg import implausible
 from corrfl_stream.learning.forecast.learner import start_weights
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision, key_frame
@@ -51,15 +53,39 @@ class Outages:
             share, coverage, member.fallback = 0.0, 0.0, "the group never dispatched"
         # Frozen weights are scored as the downlink carries them, so that falling back changes nothing.
         frozen = key_frame(candidates["frozen"], self.precision).numbers()
+        sent = self._publish(member, minute, frozen if member.fallback else published, share, coverage)
+        models = {name: sent if np.array_equal(w, published) else w for name, w in candidates.items()}
+        self._brief(member, minute, {"published": sent} | models | {"frozen": frozen})
+
+    def pass_on(self, record: WeightsRecord, fallback: str | None) -> None:
+        """A model from upstream, unless it is a repeat, or comes too late. Raises ValueError to refuse it."""
+        member, weights = self.members[record.group], record.packed.numbers()
+        if record.packed.is_change or record.packed.count != member.size:
+            raise ValueError(f"the model for {member.name} is not a key frame of {member.size} weights")
+        if reason := implausible(self.recipe, weights, None, 0):
+            raise ValueError(f"the model for {member.name}: {reason}")
+        # For a group that never dispatched, the trainer has only first weights. Its nodes may know more.
+        if member.outage and member.observed:
+            earliest = max(member.outage.start, member.sent_time, member.weights_time + 1)
+            if record.time >= earliest:
+                member.fallback = fallback
+                self._publish(member, record.time, weights, record.corrfl_share, record.coverage)
+
+    def _publish(
+        self, member: Member, minute: int, weights: Weights, share: float, coverage: float
+    ) -> Weights:
+        """Returns the weights as the group will have them."""
+        assert member.outage
+        if self.roster.site:
+            member.downlink.restart()  # The site may miss any model.
         record, sent = member.send(
-            Kind.REBUILT,
-            minute,
-            frozen if member.fallback else published,
-            self.precision,
-            corrfl_share=share,
-            coverage=coverage,
+            Kind.REBUILT, minute, weights, self.precision, corrfl_share=share, coverage=coverage
         )
-        self.out.append(record)
+        if self.roster.site:
+            about = {"room": self.roster.room, "start": self.roster.start, "fallback": member.fallback}
+            self.out.append(RebuiltModel(record=GroupRecord.of(record), **about))
+        else:
+            self.out.append(record)
         member.rebuilt_models += 1
         count, so_far = member.outage.rebuilt_models + 1, member.outage.corrfl_share
         facts = {
@@ -70,8 +96,7 @@ class Outages:
         member.outage = member.outage.model_copy(
             update=facts | ({"coverage": coverage} if count == 1 else {})
         )
-        models = {name: sent if np.array_equal(w, published) else w for name, w in candidates.items()}
-        self._brief(member, minute, {"published": sent} | models | {"frozen": frozen})
+        return sent
 
     def end(self, group: str, since: int, minute: int) -> None:
         member = self.members[group]

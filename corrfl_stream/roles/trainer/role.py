@@ -1,18 +1,30 @@
-"""The trainer: every room of a partition, with their autoencoders stepped together."""
+"""The trainer: every room of a partition, with their autoencoders stepped together.
 
-from collections.abc import Callable, Mapping, Sequence
+A site's room is a room like any other here, but for where its input comes from. The site has averaged its
+groups and knows who is up, and says both in one `RoomUpdate`. So nothing is waited for or times out.
+"""
 
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+from corrfl_schemas import topics
 from corrfl_schemas.control import Roster
+from corrfl_schemas.limits import MAX_SITE_ROOMS
+from corrfl_schemas.liveness import DeadLetter
+from corrfl_schemas.messages import Message
+from corrfl_schemas.upstream import RoomList, RoomUpdate
 from corrfl_stream.learning.rebuild.rebuilding import Rebuilder, Rebuilding, train
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision
-from corrfl_stream.roles.core.timing import Timeouts
+from corrfl_stream.roles.core.timing import Moment, Timeouts
 from corrfl_stream.roles.core.watermarks import Watermarks
 from corrfl_stream.roles.trainer.averager import Averager
 from corrfl_stream.roles.trainer.room import TrainerRoom
+from corrfl_stream.roles.trainer.warm import unclaimed
 
 
 class Trainer(Averager):
+    inputs = (topics.CONTROL, topics.WEIGHTS, topics.HEARTBEATS, topics.FROM_SITES)
+
     def __init__(self, recipe: Recipe, timeouts: Timeouts, precision: Precision) -> None:
         super().__init__(recipe, timeouts, precision, "trainer")
         self.extra: Mapping[str, Callable[[], Rebuilder]] = {}
@@ -27,3 +39,67 @@ class Trainer(Averager):
 
     def _train(self, rebuildings: Sequence[Rebuilding]) -> None:
         train(rebuildings)
+
+    def step(
+        self, messages: Iterable[Message], now_s: float, caught_up: bool, clock_min: int | None = None
+    ) -> list[Message]:
+        return super().step(self._by_room(messages), now_s, caught_up, clock_min)
+
+    def _by_room(self, messages: Iterable[Message]) -> Iterator[Message]:
+        """With a last update in place of a list, for each room that is off it."""
+        for message in messages:
+            if not isinstance(message, RoomList):
+                yield message
+                continue
+            for name in sorted(self._rooms_of(message.site) - set(message.rooms)):
+                room = self.rooms[name]
+                last = room.roster.model_copy(update={"retired": True})
+                yield RoomUpdate(room=name, start=last.start, time=room.promised, roster=last)
+
+    def _rooms_of(self, site: str | None) -> set[str]:
+        return {name for name, room in self.rooms.items() if room.roster.site == site}
+
+    def _take(self, room: str, message: Message, moment: Moment, out: list[Message]) -> None:
+        if not isinstance(message, RoomUpdate):
+            super()._take(room, message, moment, out)
+            return
+        try:
+            self._take_update(message, moment, out)
+        except ValueError as error:
+            out.append(DeadLetter(topic=topics.FROM_SITES, room=room, reason=str(error)))
+
+    def _take_update(self, update: RoomUpdate, moment: Moment, out: list[Message]) -> None:
+        """One that is repeated, or whose roster is not here, is ignored. The roster comes again every day."""
+        room = self.rooms.get(update.room)
+        if room and not room.roster.site:
+            raise ValueError("a room whose readings are on Kafka has this name")
+        if room and room.roster.start == update.start and update.time < room.promised:
+            return
+        if update.roster and (not room or update.roster != room.roster):
+            # What waits in it is for the groups and nodes that it has had so far.
+            self._advance([room] if room else [], moment, out)
+            self._follow(update.roster, moment, out)
+        if (room := self.rooms.get(update.room)) and room.roster.start == update.start:
+            room.take_update(update)
+            out += filter(None, (update.estimator, update.errors))
+
+    def _follow(self, roster: Roster, moment: Moment, out: list[Message]) -> None:
+        """Take up a site's roster. It goes on the control topic too, for `corrfl retire` to know the room."""
+        room = self.rooms.get(roster.room)
+        if roster.retired:
+            if room:
+                self._retire_room(room.roster, room.frontier, out)
+            return
+        if not room and len(self._rooms_of(roster.site)) >= MAX_SITE_ROOMS:
+            raise ValueError(f"a site has at most {MAX_SITE_ROOMS} rooms")
+        if room and (roster.start != room.roster.start or roster.revision <= room.roster.revision):
+            # The same room has started again, or from a backup. Its groups may have other names.
+            rebuilding = unclaimed(room.rebuilding) if room.rebuilding else None
+            self.rooms[roster.room] = room = TrainerRoom(
+                self.recipe, roster, Watermarks(roster.start), rebuilding
+            )
+            room.enrol(roster, moment, out)
+        else:
+            self._enrol(roster, moment, out)
+        if roster.room in self.rooms:
+            out.append(self.rooms[roster.room].roster)

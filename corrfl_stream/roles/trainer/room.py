@@ -9,6 +9,7 @@ from corrfl_schemas.control import Roster
 from corrfl_schemas.liveness import DeadLetter, Event, EventKind, Heartbeat
 from corrfl_schemas.messages import Message
 from corrfl_schemas.scores import Brief
+from corrfl_schemas.upstream import RebuiltModel, RoomUpdate
 from corrfl_schemas.weights import Kind, WeightsRecord
 from corrfl_stream.learning.arrays import Weights
 from corrfl_stream.learning.fedavg import fedavg
@@ -21,7 +22,7 @@ from corrfl_stream.roles.core.timing import Moment, is_cycle_step
 from corrfl_stream.roles.core.watermarks import Watermarks
 from corrfl_stream.roles.membership.announcer import Announcer
 from corrfl_stream.roles.membership.liveness import ALONE, Liveness
-from corrfl_stream.roles.trainer.member import Member
+from corrfl_stream.roles.trainer.member import MOST_CHANGE_MIN, Member
 from corrfl_stream.roles.trainer.outages import Outages
 from corrfl_stream.roles.trainer.report import report
 from corrfl_stream.roles.trainer.warm import claim
@@ -47,6 +48,11 @@ class TrainerRoom:
     @property
     def frontier(self) -> int:
         return self.watermarks.frontier
+
+    @property
+    def promised(self) -> int:
+        """How far its foremost input has come."""
+        return max((source.promised for source in self.watermarks.inputs.values()), default=self.frontier)
 
     def enrol(self, roster: Roster, moment: Moment, out: list[Message]) -> None:
         if self.rebuilding and roster is self.roster and len(roster.groups) == 1:  # Its first.
@@ -104,6 +110,29 @@ class TrainerRoom:
         self.records += [message] * listed
         return True
 
+    def take_update(self, update: RoomUpdate) -> None:
+        """A site's FedAvg of a group stands as the weights of its first node. Raises ValueError."""
+        for source in self.watermarks.inputs.values():
+            source.watermark, source.quiet = update.time, True
+        records = []
+        for sent in update.records:
+            if not (group := self.roster.groups.get(sent.group)):
+                raise ValueError(f"the roster has no group {sent.group}")
+            records.append(sent.parse(update.room, min(group.nodes), Kind.UPDATE, Kind.SILENT, Kind.BACK))
+        if any(record.time > update.time for record in records):
+            raise ValueError("a record is later than its update")
+        self.records += records
+
+    def pass_on(self, model: RebuiltModel, precision: Precision, out: list[Message]) -> None:
+        """At a site, publish what the trainer upstream has rebuilt. Raises ValueError."""
+        if model.start == self.roster.start and model.record.group in self.members:
+            record = model.record.parse(model.room, "", Kind.REBUILT)
+            if record.time <= self.frontier:
+                self._outages(precision, out).pass_on(record, model.fallback)
+
+    def _outages(self, precision: Precision, out: list[Message]) -> Outages:
+        return Outages(self.recipe, self.roster, self.members, self.rebuilding, precision, out)
+
     def advance(self, moment: Moment, precision: Precision, out: list[Message]) -> "Iterator[Rebuilding]":
         """Yields whenever there is a step to train on, so that the trainer can train many rooms at once."""
         for group in self.watermarks.expire(moment, lambda group: moment.timeouts.of(self.roster, group)):
@@ -111,7 +140,7 @@ class TrainerRoom:
         before, until = self.frontier, self.watermarks.closable(moment)
         if until == before and not self.records and not self.hearings:
             return
-        outages = Outages(self.recipe, self.roster, self.members, self.rebuilding, precision, out)
+        outages = self._outages(precision, out)
         # Latest first, so that the next is popped off the end.
         self.records.sort(key=lambda record: (record.time, record.group, record.seq), reverse=True)
         self.hearings = [
@@ -119,6 +148,10 @@ class TrainerRoom:
         ]
         while (due := self._next_due()) is not None and due <= until:
             on_time = due > self.frontier
+            if self.roster.site and self.rebuilding and due - self.frontier > MOST_CHANGE_MIN:
+                # While its link was cut, the groups learned far more than they do in one step.
+                for progress in self.rebuilding.progress.values():
+                    progress.expect_jump()
             self.watermarks.frontier = minute = max(due, self.frontier)
             updates = self._gather(minute, out)
             to_rebuild = self._settle(minute, outages, out)
@@ -190,20 +223,24 @@ class TrainerRoom:
     ) -> None:
         for name, average in averages.items():
             self.members[name].observed = True
-            if is_cycle_step(self.recipe, minute):
+            if self._owes_averages(minute):
                 out.append(self.members[name].send(Kind.AVERAGE, minute, average, precision)[0])
+
+    def _owes_averages(self, minute: int) -> bool:
+        """A site makes its own."""
+        return is_cycle_step(self.recipe, minute) and not self.roster.site
 
     def _release_workers(self, minute: int, groups: Iterable[str], out: list[Message]) -> None:
         """A worker waits for its average. If its weights were refused or late, it is told that none comes."""
         step_start = minute - minute % self.recipe.step_min
-        for name in groups if is_cycle_step(self.recipe, minute) else ():
+        for name in groups if self._owes_averages(minute) else ():
             if self.liveness.groups[name].up and self.members[name].sent_time < step_start:
                 out.append(self.members[name].mark(step_start))
 
     def _tell_progress(self, before: int, outages: Outages, out: list[Message]) -> None:
         step_start = self.frontier - self.frontier % self.recipe.step_min
         out += self.announcer.steady(self.frontier - self.recipe.step_min)
-        for name, presence in self.liveness.groups.items():
+        for name, presence in () if self.roster.site else self.liveness.groups.items():
             # A worker that comes back waits to learn whether anything was rebuilt for it.
             if (
                 not presence.up

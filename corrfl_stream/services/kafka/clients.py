@@ -27,6 +27,7 @@ from aiokafka.partitioner import murmur2
 
 from corrfl_schemas import topics
 from corrfl_schemas.errors import InputError
+from corrfl_schemas.upstream import down_topic, up_topic
 from corrfl_stream.services.kafka.login import check_login, login_options, ssl_context
 from corrfl_stream.services.kafka.metadata import TopicFacts, describe
 from corrfl_stream.services.reconnect import Connection
@@ -74,7 +75,7 @@ async def _started(client: Any, stop: Any) -> AsyncIterator[Any]:
             await inner.close()
 
 
-def producer(kafka: Kafka, transactional_id: str | None = None) -> Any:
+def producer(kafka: Kafka, transactional_id: str | None = None, **options: Any) -> Any:
     """Use as `async with`. Starting with a transactional id fences every earlier holder of it."""
     client = AIOKafkaProducer(
         **_options(kafka),
@@ -83,6 +84,7 @@ def producer(kafka: Kafka, transactional_id: str | None = None) -> Any:
         transaction_timeout_ms=TRANSACTION_TIMEOUT_MS,
         max_batch_size=BATCH_BYTES,
         retry_backoff_ms=50,
+        **options,
     )
     return _started(client, client.stop)
 
@@ -90,12 +92,10 @@ def producer(kafka: Kafka, transactional_id: str | None = None) -> Any:
 def consumer(kafka: Kafka, reset: str = "earliest", **options: Any) -> Any:
     """Use as `async with`."""
     client = AIOKafkaConsumer(
-        **_options(kafka),
         enable_auto_commit=False,
         auto_offset_reset=reset,
         isolation_level="read_committed",
-        fetch_max_wait_ms=100,
-        **options,
+        **_options(kafka) | {"fetch_max_wait_ms": 100} | options,
     )
     return _started(client, client.stop)
 
@@ -158,27 +158,43 @@ def unevenness(facts: Mapping[str, TopicFacts], kafka: Kafka) -> str | None:
 async def create_missing(client: Any, facts: Mapping[str, TopicFacts], wanted: int) -> None:
     """With as many partitions as the others, or if there are none with `wanted`."""
     partitions = max((topic.partitions for topic in facts.values()), default=wanted)
+    await create(client, {t: config for t, config in topics.CONFIGS.items() if t not in facts}, partitions)
+
+
+async def create(
+    client: Any, configs: Mapping[str, dict[str, str]], partitions: int, command: str = "corrfl topics"
+) -> None:
+    """`command` is what the user is told to run, if Kafka refuses."""
     replicas = min(3, len((await client.describe_cluster())["brokers"]))
 
-    async def create(configs: Mapping[str, dict[str, str]]) -> dict[str, str]:
+    async def attempt(wanted: Mapping[str, dict[str, str]]) -> dict[str, str]:
         """Returns why each that was refused was."""
-        new = [NewTopic(topic, partitions, replicas, topic_configs=c) for topic, c in configs.items()]
+        new = [NewTopic(topic, partitions, replicas, topic_configs=c) for topic, c in wanted.items()]
         return {
             topic: next(iter(words), None) or error.message
             for topic, code, *words in (await client.create_topics(new)).topic_errors
             if code and (error := for_code(code)) is not TopicAlreadyExistsError and not error.retriable
         }
 
-    if refused := await create({t: config for t, config in topics.CONFIGS.items() if t not in facts}):
+    if refused := await attempt(configs):
         # Hosted clusters set limits on segments, which only decide how soon old records leave the disk.
-        refused = await create(
-            {t: {k: v for k, v in topics.CONFIGS[t].items() if not k.startswith("segment.")} for t in refused}
+        refused = await attempt(
+            {t: {k: v for k, v in configs[t].items() if not k.startswith("segment.")} for t in refused}
         )
     for topic, reason in refused.items():
         raise InputError(
             f"Kafka would not create {topic}: {reason.rstrip('.')}. "
-            "Run `corrfl topics` as a user who may; docs/security.md lists the ACLs."
+            f"Run `{command}` as a user who may; docs/security.md lists the ACLs."
         )
+
+
+async def prepare_site(kafka: Kafka, site: str) -> None:
+    """Create those of a site's two topics that are missing."""
+    configs = {up_topic(site): topics.SITE_UP, down_topic(site): topics.SITE_DOWN}
+    async with admin(kafka) as client:
+        facts = await describe(client, configs)
+        if missing := {topic: config for topic, config in configs.items() if topic not in facts}:
+            await create(client, missing, 1, f"corrfl topics --site {site}")
 
 
 async def even_out(kafka: Kafka) -> int:

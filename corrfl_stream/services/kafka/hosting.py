@@ -10,12 +10,12 @@ from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.checkpoints import services_with_state
 from corrfl_stream.services.kafka.consumer_group import Membership
 from corrfl_stream.services.kafka.recovery import Job
-from corrfl_stream.services.kafka.watch import with_topics
+from corrfl_stream.services.kafka.watch import Work, with_topics
 from corrfl_stream.services.lifecycle import Lifecycle, serve
 from corrfl_stream.settings.network import Kafka, Serving
 
 
-def host(makers: Sequence[Callable[[], Role[Any]]], kafka: Kafka, serving: Serving) -> None:
+def host(makers: Sequence[Callable[[], Role[Any]]], kafka: Kafka, serving: Serving, *beside: Work) -> None:
     """Each maker gives a fresh role, one for every partition that this process comes to own."""
     name = makers[0]().name
 
@@ -26,7 +26,10 @@ def host(makers: Sequence[Callable[[], Role[Any]]], kafka: Kafka, serving: Servi
                 connection.keep_up(lambda: _refuse_overlap(name, kafka, done), done)
             )
         jobs = (Job(kafka, partitions, make) for make in makers)
-        await lifecycle.together(*(Membership(job, lifecycle).run() for job in jobs))
+        await lifecycle.together(
+            *(Membership(job, lifecycle).run() for job in jobs),
+            *(other(lifecycle, partitions) for other in beside),
+        )
 
     serve(name, serving, lambda lifecycle: with_topics(kafka, lifecycle, work))
 

@@ -10,6 +10,7 @@ from corrfl_schemas.encode import encode
 from corrfl_schemas.liveness import DeadLetter
 from corrfl_schemas.messages import Message, topic_of
 from corrfl_schemas.sharing import RoomWeights
+from corrfl_schemas.upstream import RoomList, SiteReport
 from corrfl_stream.services.kafka.clients import partition_of
 
 Outgoing = dict[tuple[str, int], list[tuple[bytes, bytes]]]
@@ -19,14 +20,14 @@ SEND_TIMEOUT_S = 30
 
 
 def to_records(messages: Iterable[Message], partitions: int, home: int = 0) -> Outgoing:
-    """A message goes to its room's partition, the clock to all, and the rest stay on `home`.
+    """A message goes to its room's partition, the clock and a site's to all, and the rest stay on `home`.
 
     Rooms' weights all meet on the first partition.
     """
     outgoing: Outgoing = defaultdict(list)
     for message in messages:
         places: Iterable[int] = [home]
-        if isinstance(message, Clock):
+        if isinstance(message, Clock | RoomList | SiteReport):
             places = range(partitions)
         elif isinstance(message, RoomWeights):
             places = [0]

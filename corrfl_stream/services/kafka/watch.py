@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 from corrfl_schemas import topics
@@ -21,7 +21,7 @@ PARTITIONS_A_SECOND = 2000
 MAKE_AGAIN_AFTER_S = 5.0
 """Whoever deleted a topic gets this long to make it again their own way."""
 
-Work = Callable[[Lifecycle, int], Awaitable[None]]
+Work = Callable[[Lifecycle, int], Coroutine[Any, Any, None]]
 """Takes a lifecycle of its own and the number of partitions, and returns soon after it is told to stop."""
 
 

@@ -15,6 +15,7 @@ from corrfl_schemas.liveness import DeadLetter
 from corrfl_schemas.outlook import EstimateReport, OutlookReport
 from corrfl_schemas.replay import ProducerReport
 from corrfl_schemas.scores import GroupReport, OutageReport, RoomReport, ServiceReport, TrainerReport
+from corrfl_schemas.upstream import DailyErrors, SiteReport
 from corrfl_stream.reporting.current import services_in_use
 from corrfl_stream.reporting.ledger import Ledger
 from corrfl_stream.reporting.room import AboutRoom, RoomLedger
@@ -24,6 +25,7 @@ MOST_SERVICES = 32
 MOST_REPORT_BYTES = 256_000
 MOST_NUMBERS = 64
 """Models, losses or correlations in one report. Each becomes a series."""
+LIVE_MODELS = ("live", "room", "last_value")
 FOR_OTHERS = (b"/brief", b"/trace", b"/referee")
 """Keys on the scores topic that are not worth decoding."""
 
@@ -74,6 +76,8 @@ class Board:
         if isinstance(message, ServiceReport):
             self._make_room_for(message.service, at_s)
             self.ledger.note(message, at_s)
+        elif isinstance(message, SiteReport):
+            self.ledger.note(message, at_s)
         elif isinstance(message, AboutRoom):
             self._check_place(message, at_s)
             _check_content(message, self.ledger.rooms.get(message.room) or RoomLedger())
@@ -120,6 +124,9 @@ def _check_content(message: AboutRoom, room: RoomLedger) -> None:
             _check_sizes(errors.sums_ppm, message.forecasts_ppm, groups=len({*held, message.outage.group}))
             if ("frozen" in errors.sums_ppm) != ("published" in errors.sums_ppm):
                 raise ValueError("an outage's errors need both `frozen` and `published`")
+        case DailyErrors():
+            if any(e.sums_ppm.keys() - LIVE_MODELS for e in (message.forecast, *message.groups.values())):
+                raise ValueError(f"a site's errors are those of {', '.join(LIVE_MODELS)}")
         case ProducerReport():
             _check_sizes(groups=len({*room.producers, message.source}) - 1)
         case OutlookReport():

@@ -1,6 +1,7 @@
 """Every metric, with its labels and its meaning. A node has series only while something is wrong with it."""
 
 from corrfl_stream.reporting.current import SILENT_S
+from corrfl_stream.reporting.sites import SITE_SILENT_S
 
 _ROOM, _GROUP, _NODE = ("room",), ("room", "group"), ("room", "node")
 _MODEL, _SERVICE = (*_GROUP, "model"), ("service", "partition")
@@ -61,7 +62,8 @@ CATALOGUE: dict[str, tuple[tuple[str, ...], str]] = {
     "dead_letters_total": (_SERVICE, "Records that the service refused."),
     "lost_inputs_total": (_SERVICE, "Input that expired or was deleted before the service read it."),
     "site_trouble": (
-        ("kind",),
-        "Under `corrfl run`, 1 for a fault of disk, clock, mqtt, sensors or software.",
+        ("site", "kind"),
+        "1 for a fault of a site's disk, clock, mqtt, sensors, software, upstream, settings or messages.",
     ),
+    "site_up": (("site",), f"At the centre, 1 if the site was heard in the last {SITE_SILENT_S} s."),
 }

@@ -9,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from corrfl_schemas.scores import Errors, OutageReport, TrainerReport
-from corrfl_stream.reporting.current import Current, services_in_use
+from corrfl_stream.reporting.current import Current, services_in_use, sites_in_use
 from corrfl_stream.services.monitor.board import Board, Boards
 from corrfl_stream.services.monitor.catalogue import CATALOGUE
 
@@ -51,7 +51,10 @@ class Metrics(Collector):
 def _services(board: Board, now_s: float) -> Iterator[Sample]:
     yield "dead_letters_total", ("monitor", str(board.partition)), board.refused
     for kind, text in board.troubles.items():
-        yield "site_trouble", (kind,), text is not None
+        yield "site_trouble", ("", kind), text is not None
+    for name, site in sites_in_use(board.ledger, now_s).items():
+        yield "site_up", (name,), site.up
+        yield from (("site_trouble", (name, kind), 1) for kind in site.troubles)
     for name, up in services_in_use(board.ledger, now_s).items():
         labels, report = (name, str(board.partition)), board.ledger.services[name]
         yield "service_up", labels, up
@@ -73,7 +76,11 @@ def _federation(now: Current) -> Iterator[Sample]:
     for group, status in report.groups.items():
         yield "weight_bytes_total", (group, "up"), status.uplink_bytes
         yield "weight_bytes_total", (group, "down"), status.downlink_bytes
-        yield "rebuilt_models_total", (group,), status.rebuilt_models if report.rebuilds else None
+        yield (
+            "rebuilt_models_total",
+            (group,),
+            status.rebuilt_models if report.rebuilds or status.rebuilt_models else None,
+        )
         if now.trainer:
             yield "group_up", (group,), None if status.state == "waiting" else status.state == "up"
             yield "group_waiting", (group,), status.state == "waiting"
@@ -134,12 +141,13 @@ def _scores(now: Current) -> Iterator[Sample]:
     room = now.room
     if room.combiner:
         yield "late_labels_total", (), room.combiner.late_labels
-        yield from _errors(WHOLE_ROOM, room.combiner.errors, {"room": "live"})
     for group, worker in room.groups.items():
         yield "readings_total", (group,), worker.readings
         yield "late_readings_total", (group,), worker.late_readings
         yield "heartbeat_bytes_total", (group,), worker.heartbeat_bytes
-        yield from _errors(group, worker.errors, {})
+    forecast, groups = room.live_errors()
+    for group, errors in (groups | ({WHOLE_ROOM: forecast} if forecast else {})).items():
+        yield from _errors(group, errors, {"room": "live"})
     for report in room.latest_outages():
         yield from _outage(report, now.scores_now(report))
     if room.estimates and (estimate := room.estimates[max(room.estimates)]).errors.forecasts:

@@ -16,7 +16,7 @@ from corrfl_stream.services.monitor.board import Board
 from corrfl_stream.services.site.checkpoint import Damaged, read_checkpoint
 from corrfl_stream.services.site.folder import Folder
 from corrfl_stream.services.site.history import RoomHistory
-from corrfl_stream.services.site.inputs import NOTHING, have_same_senders, inputs_of
+from corrfl_stream.services.site.inputs import NOTHING, have_same_senders, inputs_of, stands_alone
 from corrfl_stream.services.site.journal import Journal
 from corrfl_stream.services.site.room import RoleSettings, SiteRoom
 from corrfl_stream.state.site import Entry, RoomInput
@@ -89,12 +89,12 @@ class Building:
                     continue
                 run = runs[name]
                 if run and (
-                    given.orders or entry.minute != stops[name] or not have_same_senders(run[0], given)
+                    stands_alone(given) or entry.minute != stops[name] or not have_same_senders(run[0], given)
                 ):
                     play(name)
                 runs[name].append(given)
                 stops[name] = entry.minute + 1
-                if name in entry.turning or len(runs[name]) >= LONGEST_RUN_MIN:
+                if stands_alone(given) or name in entry.turning or len(runs[name]) >= LONGEST_RUN_MIN:
                     play(name)
         for name in list(runs):
             play(name)

@@ -6,6 +6,7 @@ rooms/*.zip       each room's checkpoint
 rooms/*.minutes   each room's last 30 days
 orders/*.json     from `corrfl retire`, until the site has them in its journal
 shape.json        from `corrfl relearn`
+name.json         the name that it made up for --upstream
 """
 
 import fcntl
@@ -13,6 +14,7 @@ import hashlib
 import logging
 import os
 import re
+import secrets
 import time
 import zlib
 from collections.abc import Collection, Iterator
@@ -25,7 +27,7 @@ from corrfl_schemas.control import RetireOrder
 from corrfl_schemas.errors import InputError
 from corrfl_stream.services.bridge.listing import Listing
 from corrfl_stream.state.checkpoint import Shape
-from corrfl_stream.state.site import SavedListing, SavedOrder
+from corrfl_stream.state.site import SavedListing, SavedName, SavedOrder
 from corrfl_stream.state.stored import VERSION
 
 log = logging.getLogger(__name__)
@@ -171,6 +173,17 @@ class Folder:
 
     def allow_shape(self, shape: Shape) -> None:
         write_whole(self.path / "shape.json", shape.model_dump_json().encode(), FOR_THE_SITE)
+
+    def own_name(self) -> str:
+        """One that no other site has."""
+        path = self.path / "name.json"
+        try:
+            if not path.exists():
+                name = SavedName(version=VERSION, site=f"site-{secrets.token_hex(3)}")
+                write_whole(path, name.model_dump_json().encode())
+            return SavedName.read(path.read_bytes(), str(path)).site
+        except (OSError, ValueError):
+            raise InputError(f"Cannot keep the site's name in {path}. Give it with --site.") from None
 
     def forget_unlisted(self, listed: Collection[str], before_s: float) -> None:
         """Delete the files of other rooms, if they were last written before that time."""

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ from corrfl_schemas.blocks import Labels, Readings
 from corrfl_schemas.control import RetireOrder
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.messages import Message
+from corrfl_schemas.sharing import SharedWeights
+from corrfl_schemas.upstream import RebuiltModel
 from corrfl_stream.state.site import RoomInput
 
-NOTHING = RoomInput(co2=None, readings={}, orders=[], events=[])
+NOTHING = RoomInput(co2=None, readings={}, orders=[], events=[], models=[], shared=[])
 
 
 def inputs_of(messages: Iterable[Message]) -> dict[str, RoomInput]:
@@ -30,7 +32,16 @@ def inputs_of(messages: Iterable[Message]) -> dict[str, RoomInput]:
                 rooms[message.room]["orders"].append(message)
             case Event():
                 rooms[message.room]["events"].append(message)
+            case RebuiltModel():
+                rooms[message.room]["models"].append(message)
+            case SharedWeights():
+                rooms[message.room]["shared"].append(message)
     return {room: RoomInput(**fields) for room, fields in rooms.items()}
+
+
+def stands_alone(given: RoomInput) -> bool:
+    """Whether it holds anything whose effect depends on the minute in which it came."""
+    return bool(given.orders or given.models or given.shared)
 
 
 def have_same_senders(one: RoomInput, other: RoomInput) -> bool:
@@ -40,8 +51,7 @@ def have_same_senders(one: RoomInput, other: RoomInput) -> bool:
 def messages_of(room: str, start: int, run: Sequence[RoomInput]) -> Iterator[Message]:
     """`run` has the inputs of the minutes from `start`, all from the same senders."""
     for given in run:
-        yield from given.orders
-        yield from given.events
+        yield from chain(given.orders, given.events, given.models, given.shared)
     if run[0].co2 is not None:
         yield Labels(room, np.arange(start, start + len(run)), np.array([given.co2 for given in run]))
     for node in run[0].readings:

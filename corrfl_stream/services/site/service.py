@@ -38,7 +38,13 @@ def run_site(setup: Setup, serving: Serving, access: Access, password: str | Non
 
     async def main(lifecycle: Lifecycle) -> None:
         site = Site(setup, clock, board)
-        await lifecycle.together(site.run(lifecycle), announce(site, lifecycle))
+        works = [site.run(lifecycle), announce(site, lifecycle)]
+        if setup.upstream and site.mailbox:
+            from corrfl_stream.services.upstream.client import UpstreamClient
+
+            log.info("It joins the trainer at %s as %s", setup.upstream.bootstrap, setup.name)
+            works.append(UpstreamClient(setup.upstream, site.mailbox, site.look).run(lifecycle))
+        await lifecycle.together(*works)
 
     serve("site", serving, main, PasswordCheck(password).guard(routes) if password else routes)
 

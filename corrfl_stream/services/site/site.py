@@ -14,6 +14,7 @@ from corrfl_schemas.blocks import Labels, Readings, RoomForecasts
 from corrfl_schemas.control import RetireOrder
 from corrfl_schemas.encode import encode
 from corrfl_schemas.errors import InputError
+from corrfl_schemas.fields import minute_at
 from corrfl_schemas.liveness import DeadLetter, Event
 from corrfl_schemas.messages import Message, topic_of
 from corrfl_schemas.outlook import Outlooks
@@ -27,6 +28,8 @@ from corrfl_stream.services.site.clock import SiteClock
 from corrfl_stream.services.site.folder import Folder
 from corrfl_stream.services.site.keeper import Keeper
 from corrfl_stream.services.site.room import RoleSettings
+from corrfl_stream.services.upstream.mailbox import Mailbox
+from corrfl_stream.settings.network import Kafka
 from corrfl_stream.state.checkpoint import Shape, misfit
 from corrfl_stream.state.warm_start import SavedState
 
@@ -47,6 +50,9 @@ class Setup:
     mqtt: Mqtt = field(default_factory=Mqtt)
     roles: RoleSettings = field(default_factory=RoleSettings)
     warm: SavedState | None = None
+    name: str | None = None
+    upstream: Kafka | None = None
+    """What it is called upstream, and where that is."""
 
 
 class Site:
@@ -57,6 +63,7 @@ class Site:
         self.keeper = Keeper(setup.folder, building, self.listing)
         self._step_s, self._dead_letters = 0.0, Counter[str]()
         self._obeyed: set[Path] = set()
+        self.mailbox = Mailbox(setup.name, setup.roles.recipe, setup.roles.precision) if setup.name else None
         self._take_up_settings()
         self.keeper.save_due()
         self.clock.not_before(building.minute * 60 + 30)
@@ -122,14 +129,29 @@ class Site:
         if minute < self.building.minute:
             log.warning("The clock has gone back. Every room starts again, from what it has learned.")
             self._first_minute = minute
-        entry, out = self.building.close(minute, messages, self.clock())
+        arrived = self.mailbox.take() if self.mailbox else []
+        entry, out = self.building.close(minute, [*messages, *arrived], self.clock())
         self.keeper.record(entry)
         self._publish(out, figures=minute == newest)
+        if self.mailbox:
+            self.mailbox.note(out)
+            self.post()
         self.keeper.save_due()
         if minute % 1440 == 0:
             self.keeper.forget_unlisted(self.clock())
         self._step_s = time.monotonic() - began_s
         self._report()
+
+    def post(self) -> None:
+        """Put in the mailbox what the trainer upstream has yet to be told."""
+        if self.mailbox:
+            rooms = {
+                name: room.averager.rooms.get(name)
+                for name, room in self.building.rooms.items()
+                if not room.is_retired
+            }
+            troubles = [kind for kind, text in self.board.troubles.items() if text]
+            self.mailbox.collect(minute_at(self.clock()), rooms, self.board.ledger.rooms, troubles)
 
     def _publish(self, messages: Sequence[Message], figures: bool = True) -> None:
         for message in messages:
@@ -160,6 +182,7 @@ class Site:
                 path.unlink()
                 self._obeyed.remove(path)
         self._report()
+        self.post()
 
     def _unheard(self) -> str | None:
         """A room from which nothing has ever come has no outlook, and so no row on the page."""
@@ -183,7 +206,7 @@ class Site:
             "mqtt": None if self.mqtt_side.connected else NO_BROKER,
             "software": self.building.trouble,
             "sensors": self._unheard(),
-        }
+        } | ({"upstream": self.mailbox.trouble} if self.mailbox else {})
         for name in ("bridge", *(role.name for role in next(iter(self.building.rooms.values())).roles)):
             report = ServiceReport(
                 service=name,

@@ -39,7 +39,7 @@ def problems(now: Current) -> list[Problem]:
     """The worst first, and among equals a cause before its effects."""
     if now.ended:
         return [Problem(Level.NOTE, "The replay has finished", "What follows is its record.")]
-    found = [*_stopped(now), *_silences(now), *_sensors(now), *_devices(now)]
+    found = [*_stopped(now), *_site(now), *_silences(now), *_sensors(now), *_devices(now)]
     return sorted(found, key=lambda problem: -problem.level)
 
 
@@ -48,7 +48,7 @@ def _stopped(now: Current) -> Iterator[Problem]:
         yield Problem(Level.CRITICAL, "No service is reporting", "Check that they run, and that Kafka does.")
         return
     workers = {now.worker_service(group) for group in (now.room.roster.groups if now.room.roster else ())}
-    for name in sorted(now.down):
+    for name in sorted(now.down & {"trainer"} if now.site else now.down):
         if name in workers or (name in _SERVICES and (now.is_replay or name != "referee")):
             effect = _SERVICES.get(name, "Its devices neither learn nor forecast.")
             level = Level.CRITICAL if name in ("outlook", "combiner") else Level.WARNING
@@ -62,6 +62,17 @@ def _stopped(now: Current) -> Iterator[Problem]:
             f"It plays the {what}. Under Docker Compose, start that service again. Otherwise run:",
             now.room.producers[source].command,
         )
+
+
+def _site(now: Current) -> Iterator[Problem]:
+    if (site := now.site) and site.up is False:
+        heard = f"It was last heard {duration(site.silent_s / 60)} ago. " if site.silent_s else ""
+        detail = f"{heard}If only its link is cut, it goes on by itself. Its own page would show that."
+        yield Problem(Level.CRITICAL, f"The site {site.name} is silent", detail)
+    elif site and site.troubles:
+        where = "The dead letters say" if site.troubles == ("messages",) else "Its own page says"
+        headline = f"The site {site.name} has trouble with its {listed(site.troubles)}"
+        yield Problem(Level.WARNING, headline, f"{where} more.")
 
 
 def _silences(now: Current) -> Iterator[Problem]:
@@ -138,7 +149,7 @@ def _groups(now: Current, trainer: TrainerReport) -> Iterator[Problem]:
 
 def rebuilds(now: Current, group: str) -> bool:
     """Whether the trainer is sending the group rebuilt models. That needs another group which is learning."""
-    if not (trainer := now.trainer) or now.ended or not now.labels_up:
+    if not (trainer := now.trainer) or now.ended or not now.may_learn:
         return False
     status = trainer.groups[group]
     others_up = any(other.state == "up" for other in trainer.groups.values())

@@ -2,7 +2,8 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from corrfl_stream.reporting.current import LABELS, Current
+from corrfl_stream.reporting.current import LABELS, Current, sites_in_use
+from corrfl_stream.reporting.sites import worst_first
 from corrfl_stream.services.monitor.board import Boards
 from corrfl_stream.services.monitor.page import charts, problems, producers, words
 from corrfl_stream.services.monitor.page.brief import RoomBrief
@@ -43,11 +44,14 @@ def render(boards: Boards, now_s: float, wanted: str | None = None, find: str | 
         ),
         key=RoomBrief.rank,
     )
-    alone = len(briefs) == 1 and not wanted
+    sites = worst_first(site for b in boards.values() for site in sites_in_use(b.ledger, now_s).values())
+    alone = len(briefs) == 1 and not wanted and not sites[1:]
     chosen = next((brief for brief in briefs if alone or brief.name == wanted), None)
     common = {
         "rooms": briefs,
+        "sites": sites,
         "troubles": {kind: text for b in boards.values() for kind, text in b.troubles.items() if text},
+        "fine": [kind for b in boards.values() for kind, text in b.troubles.items() if not text],
         "own": len(boards),
         "partitions": max((b.partitions for b in boards.values()), default=0),
     }

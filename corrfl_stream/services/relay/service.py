@@ -1,0 +1,101 @@
+"""Runs the relay. It stores only its offsets, so after a crash it repeats a little, which does no harm.
+
+The copies of `corrfl trainer` share the sites through a consumer group, and find new ones by their topics.
+"""
+
+import asyncio
+import logging
+import re
+from collections import defaultdict
+from contextlib import suppress
+from typing import Any
+
+from aiokafka.errors import CommitFailedError, IllegalStateError
+
+from corrfl_schemas import topics
+from corrfl_schemas.messages import Message
+from corrfl_schemas.upstream import UP_TOPIC, Down, RoomList, TrainerSettings, down_topic, site_of
+from corrfl_stream.services.kafka import clients
+from corrfl_stream.services.kafka.consumer_group import SESSION_TIMEOUT_MS
+from corrfl_stream.services.kafka.sink import send, to_records
+from corrfl_stream.services.lifecycle import Lifecycle
+from corrfl_stream.services.reconnect import Connection
+from corrfl_stream.services.relay.relay import SiteRelay, answers
+from corrfl_stream.settings.network import Kafka
+
+log = logging.getLogger(__name__)
+
+GROUP = "corrfl-trainer.relay"
+FIND_SITES_MS = 3000
+DELIVER_S = 5
+_READ = f"^({UP_TOPIC}|{re.escape(topics.TO_SITES)}|{re.escape(topics.SHARED_WEIGHTS)})$"
+
+
+class Relay:
+    def __init__(self, kafka: Kafka, settings: TrainerSettings) -> None:
+        self._kafka, self._settings = kafka, settings
+        self._sites: dict[str, SiteRelay] = {}
+        # A site's ACL that is missing must not stop the trainer, so a denial too is tried again.
+        self._connection = Connection("The relay for sites", clients.INTERRUPTIONS)
+
+    async def run(self, lifecycle: Lifecycle, partitions: int) -> None:
+        await lifecycle.unless_stopped(
+            self._connection.keep_up(lambda: self._relay(partitions), lifecycle.stopping)
+        )
+
+    async def _relay(self, partitions: int) -> None:
+        async with (
+            clients.producer(self._kafka) as producer,
+            clients.consumer(
+                self._kafka,
+                group_id=GROUP,
+                session_timeout_ms=SESSION_TIMEOUT_MS,
+                heartbeat_interval_ms=1000,
+                metadata_max_age_ms=FIND_SITES_MS,
+                fetch_max_wait_ms=500,
+            ) as consumer,
+        ):
+            consumer.subscribe(pattern=_READ)
+            while True:
+                fetched = await consumer.getmany(timeout_ms=1000, max_records=1000)
+                up, down = self._sort(fetched)
+                await send(producer, to_records(up, partitions))
+                known = consumer._client.cluster.topics()
+                await asyncio.gather(
+                    *(
+                        _deliver(producer, site, some)
+                        for site, some in down.items()
+                        if down_topic(site) in known
+                    )
+                )
+                self._connection.connected()
+                if fetched:
+                    # In a rebalance, whoever has the partition next reads these again.
+                    with suppress(CommitFailedError, IllegalStateError):
+                        await consumer.commit({place: some[-1].offset + 1 for place, some in fetched.items()})
+
+    def _sort(self, fetched: dict[Any, list[Any]]) -> tuple[list[Message], dict[str, list[Down]]]:
+        up: list[Message] = []
+        down: dict[str, list[Down]] = defaultdict(list)
+        for place, records in fetched.items():
+            if site := site_of(place.topic):
+                relay = self._sites.setdefault(site, SiteRelay(site))
+                up += (messages := list(filter(None, map(relay.up, records))))
+                if any(isinstance(message, RoomList) for message in messages):
+                    down[site].append(self._settings)
+            else:
+                for site, answer in answers(place.topic, records):
+                    down[site].append(answer)
+        return up, down
+
+
+async def _deliver(producer: Any, site: str, messages: list[Down]) -> None:
+    """A site whose topic fails misses these, and holds up no other for long."""
+    try:
+        async with asyncio.timeout(DELIVER_S):
+            await send(
+                producer,
+                {(down_topic(site), 0): [(b"", message.model_dump_json().encode()) for message in messages]},
+            )
+    except clients.INTERRUPTIONS as error:
+        log.warning("%s was not sent %d messages: %r", site, len(messages), error)

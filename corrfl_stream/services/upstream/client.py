@@ -1,0 +1,81 @@
+"""Carries a site's mail to Kafka and back. Whatever fails here, the site goes on, and is told why."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from aiokafka import TopicPartition
+
+from corrfl_schemas.errors import InputError
+from corrfl_schemas.upstream import down_topic, up_topic
+from corrfl_stream.services.kafka import clients
+from corrfl_stream.services.kafka.login import check_login
+from corrfl_stream.services.kafka.sink import send
+from corrfl_stream.services.lifecycle import Lifecycle
+from corrfl_stream.services.reconnect import Connection
+from corrfl_stream.services.upstream.mailbox import Mailbox
+from corrfl_stream.settings.network import Kafka
+
+LOOK_S = 0.1
+CONNECT_S = 45
+LONGEST_RETRY_S = 30
+POLL_MS = 120_000
+"""How long the broker may hold a request for mail. It answers as soon as there is any."""
+METADATA_MS = 3_600_000
+
+
+class UpstreamClient:
+    def __init__(self, kafka: Kafka, mailbox: Mailbox, opened: Callable[[], None]) -> None:
+        self._kafka, self._mailbox, self._opened = kafka, mailbox, opened
+        self._connection = Connection("The link upstream", (Exception,), longest_retry_s=LONGEST_RETRY_S)
+
+    async def run(self, lifecycle: Lifecycle) -> None:
+        await lifecycle.unless_stopped(self._connection.keep_up(self._attempt, lifecycle.stopping))
+
+    async def _attempt(self) -> None:
+        failure = f"Kafka upstream, at {self._kafka.bootstrap}, cannot be reached."
+        try:
+            try:
+                await self._talk()
+            except clients.DENIALS as error:
+                raise clients.denied(error) from None
+            except clients.INTERRUPTIONS:
+                if not self._mailbox.failure:
+                    self._mailbox.close(failure)
+                await check_login(self._kafka)
+                raise
+        except InputError as error:
+            failure = str(error)
+            raise
+        finally:
+            self._mailbox.close(failure)
+
+    async def _talk(self) -> None:
+        site, kafka = self._mailbox.site, self._kafka
+        place = TopicPartition(down_topic(site), 0)
+        slow = {
+            "fetch_max_wait_ms": POLL_MS,
+            "request_timeout_ms": POLL_MS + 15_000,
+            "retry_backoff_ms": 1000,
+        }
+        async with asyncio.timeout(CONNECT_S) as connecting:
+            await clients.prepare_site(kafka, site)
+            async with (
+                clients.producer(kafka, compression_type="gzip", metadata_max_age_ms=METADATA_MS) as producer,
+                clients.consumer(kafka, "latest", metadata_max_age_ms=METADATA_MS, **slow) as consumer,
+            ):
+                consumer.assign([place])
+                # Before anything is sent, as all that comes down is an answer.
+                await consumer.position(place)
+                connecting.reschedule(None)
+                self._mailbox.open()
+                self._opened()
+                while True:
+                    await self._send(producer)
+                    for record in (await consumer.getmany(timeout_ms=1000 * LOOK_S)).get(place, ()):
+                        self._mailbox.deliver(record.value or b"")
+
+    async def _send(self, producer: Any) -> None:
+        if values := self._mailbox.send():
+            await send(producer, {(up_topic(self._mailbox.site), 0): [(b"", value) for value in values]})
+            self._connection.connected()

@@ -1,0 +1,171 @@
+"""What waits to go up, and what has come down. It holds a bounded amount, in memory only. No I/O."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import get_args
+
+from corrfl_schemas.messages import Message
+from corrfl_schemas.sharing import RoomWeights, SharedWeights
+from corrfl_schemas.upstream import (
+    DOWN,
+    DailyErrors,
+    GroupRecord,
+    RebuiltModel,
+    RoomList,
+    RoomUpdate,
+    SiteHeartbeat,
+    TrainerSettings,
+    Trouble,
+    Up,
+    short_name,
+)
+from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.reporting.room import RoomLedger
+from corrfl_stream.roles.core.codec import Precision
+from corrfl_stream.roles.trainer.room import TrainerRoom
+from corrfl_stream.services.upstream.told import ToldRoom
+
+log = logging.getLogger(__name__)
+
+DAY_MIN = 1440
+LIST_EVERY_MIN = 60
+"""The trainer answers each list of rooms with its settings."""
+NOT_YET = "The link upstream is not up yet."
+NO_TRAINER = (
+    "Kafka upstream takes what is sent, but no trainer has answered. Is `corrfl trainer` running there?"
+)
+ANSWER_MIN = 3
+
+
+def settings_of(recipe: Recipe) -> TrainerSettings:
+    return TrainerSettings(preset=recipe.preset, horizon=recipe.horizon_min, mdf=recipe.mdf)
+
+
+@dataclass
+class Mailbox:
+    site: str
+    recipe: Recipe
+    precision: Precision
+    failure: str | None = NOT_YET
+    """Why there is no link, while there is none."""
+    _outgoing: list[Up] = field(default_factory=list)
+    _listed: dict[str, str] = field(default_factory=dict)
+    """The rooms' own names, by those that go up."""
+    _told: dict[str, ToldRoom] = field(default_factory=dict)
+    _errors: dict[str, DailyErrors] = field(default_factory=dict)
+    _estimators: dict[str, RoomWeights] = field(default_factory=dict)
+    """Both are each room's newest. They are kept once sent, as a link that breaks may have lost them."""
+    _incoming: dict[tuple[str, str], RebuiltModel | SharedWeights] = field(default_factory=dict)
+    _trainer: TrainerSettings | None = None
+    _minute: int = 0
+    _unanswered_min: int = 0
+
+    @property
+    def trouble(self) -> str | None:
+        if self.failure:
+            return f"{self.failure} The site goes on by itself."
+        if not self._trainer:
+            return NO_TRAINER if self._unanswered_min >= ANSWER_MIN else None
+        ours = settings_of(self.recipe)
+        if differing := [
+            f"--{name} {value}" for name, value in self._trainer if value != getattr(ours, name)
+        ]:
+            return f"The trainer upstream runs with {' '.join(differing)}, which this site must share."
+        return None
+
+    def open(self) -> None:
+        self.failure, self._trainer, self._unanswered_min = None, None, 0
+
+    def close(self, failure: str) -> None:
+        self.failure, self._outgoing, self._listed, self._told = failure, [], {}, {}
+
+    def note(self, messages: Iterable[Message]) -> None:
+        """Of all that the roles make, only this is taken as it is."""
+        self._estimators |= {m.room: m for m in messages if isinstance(m, RoomWeights)}
+
+    def collect(
+        self,
+        minute: int,
+        rooms: Mapping[str, TrainerRoom | None],
+        ledgers: Mapping[str, RoomLedger],
+        troubles: Iterable[str],
+    ) -> None:
+        """Call whenever a minute has passed, and as the link opens. A room without a roster is None."""
+        before, self._minute = self._minute or minute, minute
+        if minute // DAY_MIN != before // DAY_MIN:
+            self._errors = _daily_errors(rooms, ledgers, minute - minute % DAY_MIN)
+            self._told = {}  # In case the trainer has lost anything.
+        if self.failure:
+            return
+        listed = {short_name(name, self.site): name for name in rooms}
+        if minute != before or not self._listed:
+            kinds = {*troubles, *["settings"] * bool(self._trainer and self.trouble)}
+            self._outgoing.append(SiteHeartbeat(troubles=tuple(k for k in get_args(Trouble) if k in kinds)))
+            self._unanswered_min += 1
+        if listed != self._listed or minute // LIST_EVERY_MIN != before // LIST_EVERY_MIN:
+            self._outgoing.append(RoomList(site=self.site, rooms=tuple(listed)))
+        self._listed = listed
+        self._outgoing += filter(None, (self._update(short, rooms[name]) for short, name in listed.items()))
+
+    def _update(self, short: str, room: TrainerRoom | None) -> RoomUpdate | None:
+        if not room:
+            return None
+        roster, told = room.roster, self._told.get(short)
+        first = not told or told.roster != roster
+        if not told or first:
+            told = self._told[short] = ToldRoom(roster)
+        records = tuple(map(GroupRecord.of, told.records(room, self.precision)))
+        estimator = self._estimators.get(roster.room)
+        if estimator is told.estimator:
+            estimator = None
+        if not (first or records or estimator):
+            return None
+        told.estimator = estimator or told.estimator
+        return RoomUpdate(
+            room=short,
+            start=roster.start,
+            time=room.frontier,
+            roster=roster if first else None,
+            records=records,
+            estimator=estimator,
+            errors=self._errors.get(roster.room) if first else None,
+        )
+
+    def send(self) -> list[bytes]:
+        """The values for the topic up. If they do not arrive, `close` makes up for it."""
+        outgoing, self._outgoing = self._outgoing, []
+        return [message.model_dump_json(exclude_none=True).encode() for message in outgoing]
+
+    def deliver(self, value: bytes) -> None:
+        """A record of the topic down. Only the newest model of each group waits."""
+        try:
+            message = DOWN.validate_json(value)
+        except ValueError as error:
+            log.warning("dropped what came from upstream: %s", str(error)[:300])
+            return
+        if isinstance(message, TrainerSettings):
+            self._trainer = message
+        elif (name := self._listed.get(message.room)) and (told := self._told.get(message.room)):
+            group = message.record.group if isinstance(message, RebuiltModel) else ""
+            if not group or group in told.roster.groups:
+                self._incoming[name, group] = message.model_copy(update={"room": name})
+
+    def take(self) -> list[Message]:
+        incoming, self._incoming = self._incoming, {}
+        return list(incoming.values())
+
+
+def _daily_errors(
+    rooms: Iterable[str], ledgers: Mapping[str, RoomLedger], midnight: int
+) -> dict[str, DailyErrors]:
+    return {
+        name: DailyErrors(
+            room=name,
+            time=midnight,
+            forecast=ledger.combiner.errors,
+            groups={group: report.errors for group, report in ledger.groups.items()},
+        )
+        for name in rooms
+        if (ledger := ledgers.get(name)) and ledger.combiner
+    }

@@ -1,0 +1,53 @@
+"""What the trainer has been told of a room, and so what it has yet to be told. No I/O.
+
+An update is the difference between that and the room as it is now. Nothing queues, so a cut link costs the
+site nothing: it forgets what it had told, and the next update says everything.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+from corrfl_schemas.control import Roster
+from corrfl_schemas.sharing import RoomWeights
+from corrfl_schemas.weights import Kind, WeightsRecord
+from corrfl_stream.learning.fedavg import fedavg
+from corrfl_stream.roles.core.codec import Link, Precision
+from corrfl_stream.roles.membership.liveness import State
+from corrfl_stream.roles.trainer.room import TrainerRoom
+
+
+@dataclass
+class ToldGroup:
+    link: Link = field(default_factory=lambda: Link(uplink=True))
+    dispatched: int = 0
+    """The minute of its last weights."""
+    presence: tuple[bool, State] | None = None
+
+
+@dataclass
+class ToldRoom:
+    roster: Roster
+    groups: dict[str, ToldGroup] = field(default_factory=dict)
+    estimator: RoomWeights | None = None
+
+    def records(self, room: TrainerRoom, precision: Precision) -> Iterator[WeightsRecord]:
+        """Each is numbered with its minute, which a site need not store to go on counting."""
+        for name, member in room.members.items():
+            told, presence = self.groups.setdefault(name, ToldGroup()), room.liveness.groups[name]
+            record, first = partial(WeightsRecord, member.room, name), told.presence is None
+            time = max((node.accepted_time for node in member.nodes.values()), default=0)
+            if time > told.dispatched:
+                newest = [node.accepted for node in member.nodes.values() if node.accepted_time == time]
+                packed, base = told.link.pack(fedavg([w for w in newest if w is not None]), precision)
+                update, told.dispatched = record(Kind.UPDATE, time, time, base, packed), time
+                if first:
+                    # It was up then, whatever it is now. The trainer may have these weights already, and
+                    # then ignores them, so no change may rest on them.
+                    yield record(Kind.BACK, time, time, min(presence.since, time))
+                else:
+                    told.link.unpack(update)
+                yield update
+            if presence.reporting is not None and told.presence != (presence.up, presence.state):
+                told.presence, now = (presence.up, presence.state), room.frontier
+                yield record(Kind.BACK if presence.up else Kind.SILENT, now, now, min(presence.since, now))
