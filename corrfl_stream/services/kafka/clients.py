@@ -66,13 +66,12 @@ async def _started(client: Any, stop: Any) -> AsyncIterator[Any]:
         await client.start()
         yield client
     finally:
-        # A client whose broker is gone would go on trying to flush or to say goodbye.
-        # As a task of its own, since it may also end by raising a cancellation that is not ours.
-        stopping = asyncio.ensure_future(stop())
-        await asyncio.wait([stopping], timeout=3)
-        stopping.cancel()
-        if inner := getattr(client, "client", None) or getattr(client, "_client", None):
-            await inner.close()
+        # A client whose broker is gone would go on trying to flush or to say goodbye, and so would TLS.
+        # Each is a task of its own, since it may also end by raising a cancellation that is not ours.
+        for end in (stop, (getattr(client, "client", None) or client._client).close):
+            ending = asyncio.ensure_future(end())
+            await asyncio.wait([ending], timeout=3)
+            ending.cancel()
 
 
 def producer(kafka: Kafka, transactional_id: str | None = None, **options: Any) -> Any:
