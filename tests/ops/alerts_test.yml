@@ -265,6 +265,7 @@ tests:
     input_series:
       - {series: 'corrfl_site_trouble{kind="disk"}', values: 0x4 1x20}
       - {series: 'corrfl_site_trouble{kind="mqtt"}', values: 0x4 1x2 0x20}
+      - {series: 'corrfl_site_trouble{site="north",kind="clock"}', values: 0x4 1x20}
     alert_rule_test:
       - {alertname: SiteTrouble, eval_time: 8m}
       - alertname: SiteTrouble
@@ -274,3 +275,24 @@ tests:
             exp_annotations:
               summary: The site has trouble with its disk.
               runbook: docs/runbook.md#sitetrouble
+          - exp_labels: {severity: warning, site: north, kind: clock}
+            exp_annotations:
+              summary: The site north has trouble with its clock.
+              runbook: docs/runbook.md#sitetrouble
+
+  - name: a silent site fires once, though every monitor hears of it
+    interval: 1m
+    input_series:
+      - {series: 'corrfl_site_up{site="north",instance="a"}', values: 1x4 0x9 1x9}
+      - {series: 'corrfl_site_up{site="north",instance="b"}', values: 1x4 0x9 1x9}
+      - {series: 'corrfl_site_up{site="south",instance="a"}', values: 1x25}
+    alert_rule_test:
+      - {alertname: SiteSilent, eval_time: 4m}
+      - alertname: SiteSilent
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical, site: north}
+            exp_annotations:
+              summary: "The site north is silent: its link is cut, or it has stopped."
+              runbook: docs/runbook.md#sitesilent
+      - {alertname: SiteSilent, eval_time: 17m}
