@@ -208,12 +208,14 @@ TABLES = {
     "stuck": (LONG_ROOMS, {"fault": ("stuck", "m2")}),
     "seven": (("uci-seven-nodes",), {}),
     "simulated": (("room00",), {}),
+    "all": ((), {}),
 }
+"""The rooms of each, or none for every room in the folder, and its outage."""
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("rooms", type=Path, help="the folder of the four public rooms")
+    parser.add_argument("rooms", type=Path, help="the folder of the four public rooms; for `all`, of any")
     parser.add_argument("tables", nargs="+", choices=["live", *TABLES])
     parser.add_argument("--seeds", type=int, default=5)
     arguments = parser.parse_args()
@@ -224,7 +226,7 @@ def main():
             show(table, live(real, arguments.seeds))
         else:
             names, options = TABLES[table]
-            runs = cases([rooms[name] for name in names], arguments.seeds, **options)
+            runs = cases([rooms[name] for name in names] or real, arguments.seeds, **options)
             show(f"{table}, by model", by_model(runs))
             show(f"{table}, by case: MAE in ppm, and CorrFL's share", by_case(runs))
 

@@ -6,7 +6,16 @@ from pydantic import Field
 
 from corrfl_stream.learning import rebuilder
 from corrfl_stream.learning.paper import corrfl as paper
-from corrfl_stream.learning.rebuild import autoencoder, corrfl, progress, quorum, rebuilding, rehearsal
+from corrfl_stream.learning.rebuild import (
+    autoencoder,
+    corrfl,
+    outage_start,
+    progress,
+    quorum,
+    rebuilding,
+    rehearsal,
+    score,
+)
 from corrfl_stream.learning.rebuild.tensors import to_device, to_host
 from corrfl_stream.state.arrays import Array, Layout, Weights
 from corrfl_stream.state.stored import Json, Stored, without
@@ -119,22 +128,27 @@ class Progress(Stored, twin=progress.Progress):
     silent_steps: int
 
 
-class RehearsalScore(Stored, twin=rehearsal.RehearsalScore):
+class RehearsalScore(Stored, twin=score.RehearsalScore):
     products: Annotated[Array, Layout("float64", *[("real", "corrfl", "peer_delta")] * 2)]
     reach: float
 
 
-class GroupAtStart(Stored, twin=rehearsal.GroupAtStart):
+class GroupAtStart(Stored, twin=outage_start.GroupAtStart):
     view: View
     learned: Change
     dispatches: int
     record: RehearsalScore = Field(validation_alias="score")
 
 
-class OutageStart(Stored, twin=rehearsal.OutageStart):
+class OutageStart(Stored, twin=outage_start.OutageStart):
     observed_min: int
     model: ChangeModel | PaperModel = Field(discriminator="kind")
     groups: dict[str, GroupAtStart]
+    old_changes: dict[str, Weights]
+
+    @staticmethod
+    def from_version_1(old: Json) -> Json:
+        return old | {"old_changes": {}}
 
 
 class Rehearsal(Stored, twin=rehearsal.Rehearsal):

@@ -46,6 +46,25 @@ def test_rehearsal_foretells_how_much_of_an_outage_is_made_up():
     assert 1 - groups.miss("m3", groups.outage(50, "m3")) == pytest.approx(foretold["m3"], abs=0.2)
 
 
+@pytest.mark.parametrize("mdf", [2, 5])
+def test_a_change_is_published_whole_at_first_and_ages_to_the_root_of_the_coverage(mdf):
+    def part_published(rebuilt):
+        frozen, corrfl, peer_delta = rebuilt.candidates.values()
+        mix = rebuilt.share * corrfl + (1 - rebuilt.share) * peer_delta
+        return np.linalg.norm(rebuilt.published - frozen) / np.linalg.norm(mix - frozen)
+
+    groups = taught(mdf=mdf, own=1)
+    rebuilt = groups.outage(1, "m3")
+    assert 0.1 < rebuilt.coverage < 0.6 and part_published(rebuilt) == pytest.approx(1, abs=1e-3)
+    groups.own = groups.common = 0
+    eight_hours = 480 // groups.room.recipe.step_min
+    root = rebuilt.coverage**0.5
+    assert part_published(groups.outage(eight_hours, "m3")) == pytest.approx(
+        root + (1 - root) / np.e, abs=1e-3
+    )
+    assert part_published(groups.outage(6 * eight_hours, "m3")) == pytest.approx(root, abs=2e-3)
+
+
 def test_groups_that_have_nothing_in_common_get_their_frozen_weights():
     rebuilt = Groups(own=1, common=0).run(150).outage(20, "m3")
     assert is_frozen(rebuilt) and "no gain" in rebuilt.fallback
@@ -147,11 +166,12 @@ def test_a_group_that_fails_again_before_it_dispatches_keeps_what_was_rebuilt_fo
 
 def test_a_peer_that_skips_dispatches_loses_none_of_its_change():
     steady, skipping = taught(), taught()
-    expected = steady.outage(30, "m3").published
+    expected = steady.outage(30, "m3").candidates
     skipping.room.begin("m3")
     for _ in range(10):
         skipping.run(1, without=["m1", "m3"]).run(2, without=["m3"])
-    assert skipping.room.rebuild("m3").published == pytest.approx(expected, abs=1e-5)
+    for name, weights in skipping.room.rebuild("m3").candidates.items():
+        assert weights == pytest.approx(expected[name], abs=1e-5)
 
 
 def test_a_new_group_joins_without_the_others_losing_what_they_learned():

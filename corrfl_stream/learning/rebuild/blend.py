@@ -1,27 +1,19 @@
 """What to publish: CorrFL and peer delta in the shares that rehearsal found best, or else frozen weights."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping
 
 from corrfl_stream.learning.arrays import Weights
 from corrfl_stream.learning.fedavg import implausible
 from corrfl_stream.learning.presets import PRESETS
-from corrfl_stream.learning.rebuild.rehearsal import RehearsalScore
+from corrfl_stream.learning.rebuild.outage_start import OutageStart
+from corrfl_stream.learning.rebuild.peer_delta import peer_delta
+from corrfl_stream.learning.rebuild.progress import Progress
+from corrfl_stream.learning.rebuild.score import RehearsalScore
 from corrfl_stream.learning.recipe import Recipe
 
 LEAST_COVERAGE = 0.1
 """Unrelated groups reach a few hundredths by chance."""
-
-
-@dataclass(frozen=True, eq=False)
-class Rebuilt:
-    published: Weights
-    candidates: dict[str, Weights]
-    """`frozen`, `corrfl`, `peer_delta`, and any extra rebuilder's."""
-    share: float
-    """CorrFL's share of the change that `published` makes; 0 in a fall-back."""
-    coverage: float
-    fallback: str | None
-    """Why the frozen weights were published, if they were."""
 
 
 def corrfl_alone(recipe: Recipe) -> bool:
@@ -32,27 +24,30 @@ def share_of(recipe: Recipe, score: RehearsalScore) -> float:
     return 1.0 if corrfl_alone(recipe) else score.best_share()
 
 
-def blend(
-    recipe: Recipe, candidates: dict[str, Weights], score: RehearsalScore, began_min: int, now_min: int
-) -> Rebuilt:
-    """The times are the room's observed minutes, at the start of the outage and now."""
-    share, frozen = share_of(recipe, score), candidates["frozen"]
-    coverage, corrfl, peer_delta = score.coverage(share), candidates["corrfl"], candidates["peer_delta"]
-    if corrfl_alone(recipe):
-        published = corrfl
-    else:
-        # The less that rehearsal could account for, the less far it is safe to go from the frozen weights.
-        trust = max(coverage, 0) ** 0.5
-        published = frozen + trust * (share * corrfl + (1 - share) * peer_delta - frozen)
+def blend(start: OutageStart, group: str, peers: Mapping[str, Progress]) -> Weights:
+    """The peers' recent change is taken whole, and their older change as far as rehearsal bore it out.
+
+    Most of the gain is in following the last hours, while the errors of the days before only add up.
+    """
+    score = start.groups[group].score
+    share = score.best_share()
+    outage = start.so_far(group, peers, discount=1 - math.sqrt(max(score.coverage(share), 0)))
+    by_peers = peer_delta(outage)
+    return by_peers + share * (start.model.rebuild(outage) - by_peers)
+
+
+def unsafe(recipe: Recipe, start: OutageStart, group: str, model: Weights, now_min: int) -> str | None:
+    """Why the frozen weights should be published in this model's place. `now_min` counts observed minutes."""
+    frozen, score = start.groups[group].view.weights, start.groups[group].score
     if now_min < recipe.warmup_min:
-        fallback = "the warm-up has not passed"
+        return "the warm-up has not passed"
     # Checked at twice its distance, so that no node is ever refused for having taken it up.
-    elif reason := implausible(recipe, 2 * published - frozen, frozen, 1):
-        fallback = f"the rebuilt model is unfit: {reason}"
-    elif not corrfl_alone(recipe) and coverage < LEAST_COVERAGE:
-        fallback = "rehearsal has shown no gain over the frozen weights"
-    elif not corrfl_alone(recipe) and score.is_far(published - frozen, now_min - began_min):
-        fallback = "the rebuilt model lies far outside what was rehearsed"
-    else:
-        return Rebuilt(published, candidates, share, coverage, None)
-    return Rebuilt(frozen, candidates, 0.0, coverage, fallback)
+    if reason := implausible(recipe, 2 * model - frozen, frozen, 1):
+        return f"the rebuilt model is unfit: {reason}"
+    if corrfl_alone(recipe):
+        return None
+    if score.coverage(score.best_share()) < LEAST_COVERAGE:
+        return "rehearsal has shown no gain over the frozen weights"
+    if score.is_far(model - frozen, now_min - start.observed_min):
+        return "the rebuilt model lies far outside what was rehearsed"
+    return None

@@ -5,17 +5,19 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from corrfl_stream.learning.arrays import Weights
 from corrfl_stream.learning.fedavg import implausible
 from corrfl_stream.learning.paper.corrfl import PaperCorrFL
 from corrfl_stream.learning.rebuild.autoencoder import learn
-from corrfl_stream.learning.rebuild.blend import Rebuilt, blend, corrfl_alone, share_of
+from corrfl_stream.learning.rebuild.blend import blend, corrfl_alone, share_of, unsafe
 from corrfl_stream.learning.rebuild.by_group import without
 from corrfl_stream.learning.rebuild.corrfl import CorrFL
+from corrfl_stream.learning.rebuild.outage_start import OutageStart
 from corrfl_stream.learning.rebuild.peer_delta import peer_delta
 from corrfl_stream.learning.rebuild.progress import Progress, follow
-from corrfl_stream.learning.rebuild.rehearsal import OutageStart, Rehearsal
+from corrfl_stream.learning.rebuild.rehearsal import Rehearsal
 from corrfl_stream.learning.rebuild.tensors import device_name
-from corrfl_stream.learning.rebuilder import Observation, Rebuilder, View
+from corrfl_stream.learning.rebuilder import Observation, OutageSoFar, Rebuilder, View
 from corrfl_stream.learning.recipe import Recipe
 
 __all__ = ["Rebuilder", "Rebuilding", "RebuildingStatus", "Rebuilt", "View", "device_name", "train"]
@@ -23,6 +25,18 @@ __all__ = ["Rebuilder", "Rebuilding", "RebuildingStatus", "Rebuilt", "View", "de
 CORRFL_OF_PRESET: dict[str, type[CorrFL | PaperCorrFL]] = {"default": CorrFL, "paper": PaperCorrFL}
 PATIENCE_MIN = 240
 """How long a group may send nothing, outside an outage, and still count as up."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rebuilt:
+    published: Weights
+    candidates: dict[str, Weights]
+    """`frozen`, `corrfl`, `peer_delta`, and any extra rebuilder's."""
+    share: float
+    """CorrFL's share of the change that `published` makes; 0 in a fall-back."""
+    coverage: float
+    fallback: str | None
+    """Why the frozen weights were published, if they were."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +77,8 @@ class Rebuilding:
             return
         self.observed_min += self.recipe.step_min
         self.returning = {name: start for name, start in self.returning.items() if name not in sound}
+        for start in (self.outages | self.returning).values():
+            start.age(self.progress, self.recipe.step_min)
         changes = follow(self.progress, {name: view for name, view in sound.items() if name in self.progress})
         for name, progress in self.progress.items():
             if name not in sound:
@@ -110,13 +126,21 @@ class Rebuilding:
 
     def rebuild(self, group: str) -> Rebuilt:
         """The model for a missing group, which must have been observed before its outage. Changes nothing."""
-        start = self.outages[group]
-        sound = {
+        start, alone = self.outages[group], corrfl_alone(self.recipe)
+        peers = {
             name: progress
             for name, progress in self.progress.items()
-            if corrfl_alone(self.recipe) or not start.strayed(name, progress, self.observed_min)
+            if alone or not start.strayed(name, progress, self.observed_min)
         }
-        outage = start.so_far(group, sound)
+        candidates = self._candidates(start, start.so_far(group, peers))
+        model = candidates["corrfl"] if alone else blend(start, group, peers)
+        score = start.groups[group].score
+        share = share_of(self.recipe, score)
+        if reason := unsafe(self.recipe, start, group, model, self.observed_min):
+            return Rebuilt(candidates["frozen"], candidates, 0.0, score.coverage(share), reason)
+        return Rebuilt(model, candidates, share, score.coverage(share), None)
+
+    def _candidates(self, start: OutageStart, outage: OutageSoFar) -> dict[str, Weights]:
         ways = {"corrfl": start.model.rebuild, "peer_delta": peer_delta}
         ways |= {name: rebuilder.rebuild for name, rebuilder in self.extra.items()}
         candidates = {"frozen": outage.frozen.weights}
@@ -126,9 +150,7 @@ class Rebuilding:
                 raise ValueError(
                     f"{name} rebuilt {candidates[name].shape}, not {outage.frozen.weights.shape}"
                 )
-        return blend(
-            self.recipe, candidates, start.groups[group].score, start.observed_min, self.observed_min
-        )
+        return candidates
 
     def status(self) -> RebuildingStatus:
         losses, correlations = self.corrfl.autoencoder.last_step()

@@ -1,0 +1,58 @@
+"""How close a group's rehearsals came, which sets the blend and what is too far-fetched to publish."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from corrfl_stream.learning.arrays import Floats, Weights
+from corrfl_stream.learning.rebuild.units import pooled
+
+LONGEST_REHEARSAL_MIN = 2880
+MEMORY_CHECKS = 36
+REACH_MEMORY_CHECKS = 200
+"""Longer, so that a quiet week does not make a working day look far-fetched."""
+FAR_RATIO = 3.0
+"""A change this many times the largest that was rehearsed is not to be trusted."""
+
+
+@dataclass(frozen=True, eq=False)
+class RehearsalScore:
+    """How one group's rehearsals went."""
+
+    products: Floats = field(default_factory=lambda: np.zeros((3, 3)))
+    """Fading sums of the dot products between three changes: the real one, CorrFL's and peer delta's."""
+    reach: float = 0.0
+    """The length of the largest real change, fading."""
+
+    def after(
+        self, frozen: Weights, real: Weights, by_corrfl: Weights, by_peers: Weights
+    ) -> "RehearsalScore":
+        """The last three are changes from `frozen`. They are compared pooled, as the forecast feels them."""
+        changes = np.array([pooled(c, frozen).ravel() for c in (real, by_corrfl, by_peers)], np.float64)
+        products = changes @ changes.T
+        if not np.isfinite(products).all() or products[0, 0] == 0:
+            return self
+        # Weighted between counting every check alike and letting the first day's large changes rule.
+        return RehearsalScore(
+            self.products * (1 - 1 / MEMORY_CHECKS) + products / np.sqrt(products[0, 0]),
+            max(self.reach * (1 - 1 / REACH_MEMORY_CHECKS), float(np.linalg.norm(real))),
+        )
+
+    def coverage(self, share: float) -> float:
+        """The part of the real change, by squared distance, that a blend made up. Frozen weights score 0."""
+        if not self.reach:
+            return 0.0
+        miss = np.array([1, -share, share - 1])
+        return max(-1.0, float(1 - miss @ self.products @ miss / self.products[0, 0]))
+
+    def best_share(self) -> float:
+        """CorrFL's share of the blend that came closest: least squares, kept between 0 and 1."""
+        apart, left = np.array([0, 1, -1]), np.array([1, 0, -1])
+        square = apart @ self.products @ apart
+        return min(1.0, max(0.0, float(left @ self.products @ apart / square))) if square > 0 else 0.0
+
+    def is_far(self, change: Weights, elapsed_min: int) -> bool:
+        """Whether a change lies far outside what was rehearsed. Longer outages are allowed to wander more."""
+        allowed = FAR_RATIO * self.reach * math.sqrt(max(1, elapsed_min / LONGEST_REHEARSAL_MIN))
+        return 0 < allowed < float(np.linalg.norm(change))
