@@ -6,17 +6,15 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from corrfl_schemas.weights import Kind, WeightsRecord
 from corrfl_stream import node_file
 from corrfl_stream.learning.arrays import Weights
 from corrfl_stream.learning.forecast.features import Features
 from corrfl_stream.learning.forecast.signals import CARRY, NEXT_MINUTE
-from corrfl_stream.learning.forecast.training import Training
+from corrfl_stream.learning.forecast.training import Following, Training, mode_of
 from corrfl_stream.roles.core.codec import Link, effective_from
 
 LATE_LABEL_MIN = 2
@@ -37,7 +35,7 @@ class Node:
     features: Features
     made_at: int
     """The minute up to which `weights` know the room."""
-    training: Training | None = None
+    mode: Following | Training = field(default_factory=Following)
     _newest: dict[tuple[str, bool], WeightsRecord] = field(default_factory=dict, init=False)
     """By group, the last key frame and the last change."""
     _coming: dict[int, Weights] = field(default_factory=dict, init=False)
@@ -77,19 +75,14 @@ class Node:
         return None if math.isnan(co2) else round(co2, 2)
 
     def _step(self, minute: int, values: Mapping[str, float], label: float) -> float:
-        # A worker takes up an average one step after it was made.
-        due = minute - self.step_min if self.training else minute
+        due = minute - self.mode.delay_steps * self.step_min
         for made_at in sorted(at for at in self._coming if effective_from(at, self.step_min) <= due):
-            model, self.made_at = self._coming.pop(made_at), made_at
-            self.weights = (
-                self.training.with_average(self.weights, model, made_at) if self.training else model
-            )
+            self.weights = self.mode.take_up(self.weights, self._coming.pop(made_at), made_at)
+            self.made_at = made_at
         reading = np.array([values.get(channel, math.nan) for channel in self.channels], np.float64)
-        if not self.training:
-            return self.features.forecast(minute, reading, label, self.weights)
         if minute % self.step_min == 0:
-            self.training.note_step(minute, self.weights)
-        self.weights, co2 = self.training.learn(self.features, self.weights, minute, reading, label)
+            self.mode.start_step(minute, self.weights)
+        self.weights, co2 = self.mode.advance(self.features, self.weights, minute, reading, label)
         return co2
 
     def _take_json(self, payload: bytes) -> None:
@@ -99,8 +92,7 @@ class Node:
             for name, group in message["groups"].items():
                 if tuple(group["channels"]) != self.channels:
                     continue
-                if self.training:
-                    self.training.group_size = len(group["nodes"])
+                self.mode.set_group_size(len(group["nodes"]))
                 if name != self.group:
                     self.group, self._coming = name, {}
                     self._unpack()
@@ -123,43 +115,30 @@ class Node:
         link = Link(uplink=False)
         for record in filter(None, (self._newest.get((self.group, change)) for change in (False, True))):
             weights = link.unpack(record)
-            if self.training and record.kind is Kind.REBUILT:
-                continue  # It guesses at what this node has really learned.
+            if record.kind is Kind.REBUILT and not self.mode.takes_rebuilt:
+                continue
             if weights is not None and weights.shape == self.weights.shape and record.time > self.made_at:
                 self._coming[record.time] = weights
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        facts: dict[str, object] = {
-            "room": self.room,
-            "name": self.name,
-            "group": self.group,
-            "channels": self.channels,
-        }
+        place = {"room": self.room, "name": self.name, "group": self.group, "channels": self.channels}
         times = {"step_min": self.step_min, "horizon_min": self.horizon_min, "made_at": self.made_at}
-        status, signals, history, past, moments = self.features.arrays
-        recent = {"status": status, "signals": signals, "history": history, "past": past}
-        learned: dict[str, NDArray[Any]] = {"moments": moments, "weights": self.weights}
-        if training := self.training:
-            facts["group_size"] = training.group_size
-            learned |= {"adam": training.adam, "samples": training.samples, "counters": training.counters}
-        node_file.write(path, facts | times, recent | learned)
+        features = dict(zip(node_file.FEATURES, self.features.arrays, strict=True))
+        node_file.write(path, {**place, **times, **features, "weights": self.weights, **self.mode.saved()})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Node":
         """From `corrfl export`, or from `save`."""
-        facts, tensors = node_file.read(path)
-        training = None
-        if "adam" in tensors:
-            training = Training(tensors["adam"], tensors["samples"], tensors["counters"], facts["group_size"])
+        saved = node_file.read(path)
         return cls(
-            room=facts["room"],
-            name=facts["name"],
-            group=facts["group"],
-            channels=tuple(facts["channels"]),
-            step_min=facts["step_min"],
-            horizon_min=facts["horizon_min"],
-            weights=tensors["weights"],
-            features=Features(*(tensors[n] for n in ("status", "signals", "history", "past", "moments"))),
-            made_at=facts["made_at"],
-            training=training,
+            room=saved["room"],
+            name=saved["name"],
+            group=saved["group"],
+            channels=tuple(saved["channels"]),
+            step_min=saved["step_min"],
+            horizon_min=saved["horizon_min"],
+            weights=saved["weights"],
+            features=Features(*(saved[name] for name in node_file.FEATURES)),
+            made_at=saved["made_at"],
+            mode=mode_of(saved),
         )

@@ -15,14 +15,8 @@ from numpy.typing import NDArray
 FORMAT = "corrfl-node"
 _FACTS = ("room", "name", "group", "channels", "step_min", "horizon_min", "made_at")
 """In the metadata, each as JSON."""
-_TENSORS = {
-    "status": "F64",
-    "signals": "F64",
-    "history": "F64",
-    "past": "F64",
-    "moments": "F64",
-    "weights": "F32",
-}
+FEATURES = ("status", "signals", "history", "past", "moments")
+_TENSORS = dict.fromkeys(FEATURES, "F64") | {"weights": "F32"}
 VERSIONS = {
     "1": (_FACTS, _TENSORS),
     "2": ((*_FACTS, "group_size"), _TENSORS | {"adam": "F32", "samples": "F32", "counters": "I64"}),
@@ -30,19 +24,18 @@ VERSIONS = {
 """The facts and tensors of each. Only a node that trains needs the second."""
 _DTYPES = {"F64": "<f8", "F32": "<f4", "I64": "<i8"}
 
-Tensors = Mapping[str, NDArray[Any]]
 
-
-def write(path: str | os.PathLike[str], facts: Mapping[str, Any], tensors: Tensors) -> None:
-    version = "2" if "adam" in tensors else "1"
+def write(path: str | os.PathLike[str], node: Mapping[str, Any]) -> None:
+    """`node` has the facts and the tensors, by name."""
+    version = "2" if "adam" in node else "1"
     names, dtypes = VERSIONS[version]
-    metadata = {"format": FORMAT, "version": version, **{name: json.dumps(facts[name]) for name in names}}
+    metadata = {"format": FORMAT, "version": version, **{name: json.dumps(node[name]) for name in names}}
     header: dict[str, object] = {"__metadata__": metadata}
     data = b""
     for name, dtype in dtypes.items():
         begin = len(data)
-        data += tensors[name].astype(_DTYPES[dtype]).tobytes()
-        header[name] = {"dtype": dtype, "shape": tensors[name].shape, "data_offsets": [begin, len(data)]}
+        data += node[name].astype(_DTYPES[dtype]).tobytes()
+        header[name] = {"dtype": dtype, "shape": node[name].shape, "data_offsets": [begin, len(data)]}
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)
     draft = Path(f"{path}.part")
@@ -50,7 +43,7 @@ def write(path: str | os.PathLike[str], facts: Mapping[str, Any], tensors: Tenso
     draft.replace(path)
 
 
-def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Tensors]:
+def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The facts and the tensors. Raises ValueError for any other file."""
     saved = Path(path).read_bytes()
     start = 8 + int.from_bytes(saved[:8], "little")
@@ -69,7 +62,7 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Tensors]:
         raise ValueError(
             f"{path} is not {FORMAT} version 1 or 2 ({error}). Write it with `corrfl export`."
         ) from None
-    return facts, tensors
+    return facts | tensors
 
 
 def _tensor(data: bytes, entry: Mapping[str, Any]) -> NDArray[Any]:
@@ -77,7 +70,7 @@ def _tensor(data: bytes, entry: Mapping[str, Any]) -> NDArray[Any]:
     return values.reshape(entry["shape"]).copy()
 
 
-def _check_shapes(signals: int, horizon_min: int, tensors: Tensors) -> None:
+def _check_shapes(signals: int, horizon_min: int, tensors: Mapping[str, NDArray[Any]]) -> None:
     minutes, scaled = len(tensors["history"]), tensors["moments"].shape[1]
     allowed: dict[str, list[tuple[int, ...]]] = {
         "status": [(6,)],

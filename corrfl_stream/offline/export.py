@@ -9,7 +9,7 @@ from urllib.parse import quote
 import onnx
 
 from corrfl_stream.learning.forecast.signals import HEARD_AT
-from corrfl_stream.learning.forecast.training import Training
+from corrfl_stream.learning.forecast.training import Following, Training
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.node import Node
 from corrfl_stream.offline.export_onnx import to_onnx
@@ -35,7 +35,7 @@ def nodes_of(
                 weights=learner.weights,
                 features=deepcopy(learner.features),
                 made_at=int(learner.features.status[HEARD_AT]),
-                training=deepcopy(training) if train else None,
+                mode=deepcopy(training) if train else Following(),
             )
 
 

@@ -20,6 +20,7 @@ from corrfl_schemas.errors import InputError
 from corrfl_schemas.fields import to_iso
 from corrfl_schemas.weights import Encoding, Kind, Packed, WeightsRecord
 from corrfl_stream.cli.app import app
+from corrfl_stream.learning.forecast.training import Training
 from corrfl_stream.node import Node
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.offline.export import nodes_of
@@ -204,7 +205,7 @@ assert not {"pydantic", "numba", "torch", "pandas", "safetensors"} & sys.modules
 def test_the_node_runs_where_nothing_but_numpy_can_be_imported(models, node, trains, tmp_path):
     if trains:
         node = Node.load(models.parent / "trains" / models.name / f"{node.name}.safetensors")
-    assert bool(node.training) == trains
+    assert isinstance(node.mode, Training) == trains
     node.save(path := tmp_path / "node.safetensors")
     model, minute = downlink_of(node, node.group)[0], node.made_at + 100
     label = json.dumps({"time": to_iso(minute), "co2": 800})
