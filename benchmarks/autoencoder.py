@@ -149,9 +149,10 @@ def measure() -> list[dict]:
             speed_up(f"Autoencoder steps, {ROOMS} rooms, CPU", loop, many_rooms(gpu=False)),
         ]
     title = f"Autoencoder steps, {ROOMS} rooms, GPU"
-    if torch.cuda.is_available():
+    # A GPU that torch finds but cannot run on is left for the CPU, whose time must not pass for its own.
+    if tensors.device().type == "cuda":
         return [*rows, speed_up(title, loop, many_rooms(gpu=True), reach=20)]
-    return [*rows, row(title, None, "ms", "skipped: torch finds no CUDA device", reach="20×")]
+    return [*rows, row(title, None, "ms", "skipped: torch finds no GPU that works", reach="20×")]
 
 
 if __name__ == "__main__":

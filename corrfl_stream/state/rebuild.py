@@ -31,6 +31,14 @@ class TensorLayout(Layout):
         return to_device(array.copy())
 
 
+class ReportLayout(Layout):
+    def pack(self, working: autoencoder.StepReport) -> Array:
+        return working.read()
+
+    def unpack(self, array: Array) -> autoencoder.StepReport:
+        return autoencoder.StepReport(autoencoder.StackReports(to_device(array[None].copy())), row=0)
+
+
 LayerTensor = Annotated[Array, TensorLayout("float32", "views", "inputs", "outputs")]
 Coder = Annotated[Array, Layout("float32", "inputs", "outputs")]
 FirstLayer = Annotated[Array, Layout("float32", "first-layer weights")]
@@ -56,7 +64,7 @@ class Autoencoder(Stored, twin=autoencoder.Autoencoder):
     sizes: dict[str, int]
     layers: list[Layer]
     steps: int
-    report: Annotated[Array, TensorLayout("float32", "three losses, then the correlations")] | None
+    report: Annotated[Array, ReportLayout("float32", "three losses, then the correlations")] | None
 
 
 class Quorum(Stored, twin=quorum.Quorum, not_stored=("step_min",)):

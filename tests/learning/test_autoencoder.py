@@ -1,5 +1,6 @@
 import copy
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,14 +10,14 @@ from torch.utils._pytree import tree_leaves
 
 from benchmarks.autoencoder import Plain, on, room, unpadded
 from corrfl_stream.learning.paper import corrfl as paper_corrfl
-from corrfl_stream.learning.rebuild import corrfl
+from corrfl_stream.learning.rebuild import autoencoder, corrfl, tensors
 from corrfl_stream.learning.rebuild.autoencoder import forward, learn
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.state import rebuild as stored
 from corrfl_stream.state.parts import from_part, to_part
 
 presets = pytest.mark.parametrize("preset", ["default", "paper"])
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no CUDA device")
+needs_gpu = pytest.mark.skipif(tensors.device().type != "cuda", reason="torch finds no GPU that works")
 
 
 def parameters(batch):
@@ -141,7 +142,15 @@ def test_a_step_on_another_device_mixes_in_no_host_tensor_and_reads_nothing_back
         with OneDevice():
             learn(batches)
             learn(batches[:1])
-    assert [batch.autoencoder.report.device.type for batch in batches] == ["meta"] * 3
+    assert [batch.autoencoder.report.stack.on_device.device.type for batch in batches] == ["meta"] * 3
+
+
+def test_the_losses_of_a_whole_stack_come_from_the_device_in_one_copy():
+    batches = [room("default", seed)[0] for seed in range(5)]
+    with mock.patch.object(autoencoder, "to_host", wraps=tensors.to_host) as copies:
+        learn(batches)
+        losses = {batch.autoencoder.last_step()[0]["l1"] for batch in batches}
+    assert (len(losses), copies.call_count) == (5, 1)
 
 
 @needs_gpu
@@ -159,5 +168,5 @@ def test_a_gpu_gives_the_cpus_numbers_and_never_waits_for_the_host(preset):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     for ours, theirs in zip(batches, expected, strict=True):
-        assert ours.autoencoder.report.is_cuda
+        assert ours.autoencoder.report.stack.on_device.is_cuda
         assert_close(parameters(ours), parameters(theirs))

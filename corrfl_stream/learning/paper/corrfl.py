@@ -119,7 +119,7 @@ def fit(
             learn([TrainingBatch(autoencoder, views[:, order[first : first + BATCH]])])
             assert autoencoder.report is not None
             # Thousands of small tensors, kept between large ones, would fragment the heap.
-            reports.append(autoencoder.report.tolist())
+            reports.append(autoencoder.report.read().tolist())
     model = PaperModel(*autoencoder.matrices(), scalings)
     return Fit(model, *autoencoder.name_reports(np.array(reports, np.float32)))
 

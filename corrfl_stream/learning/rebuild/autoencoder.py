@@ -6,7 +6,7 @@ Views are padded with zeros to one width. Padding meets only zero weights and ge
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, reduce
+from functools import cache, cached_property, reduce
 from itertools import combinations
 from typing import NamedTuple
 
@@ -46,6 +46,28 @@ class Layer:
 
 
 @dataclass(eq=False)
+class StackReports:
+    """A row for each room of one step. They stay on the device until one is asked for, and then all come."""
+
+    on_device: Tensor
+
+    @cached_property
+    def on_host(self) -> Weights:
+        return to_host(self.on_device)
+
+
+@dataclass(frozen=True)
+class StepReport:
+    stack: StackReports
+    row: int
+
+    def read(self) -> Weights:
+        """The three losses, then the correlations."""
+        values: Weights = self.stack.on_host[self.row]
+        return values
+
+
+@dataclass(eq=False)
 class Autoencoder:
     form: Form
     sizes: dict[str, int] = field(default_factory=dict)
@@ -53,8 +75,7 @@ class Autoencoder:
     layers: list[Layer] = field(default_factory=list)
     """The encoders' layers, then the decoders'."""
     steps: int = 0
-    report: Tensor | None = None
-    """The last step's three losses, then its correlations. It stays on the device until asked for."""
+    report: StepReport | None = None
 
     @property
     def width(self) -> int:
@@ -64,15 +85,14 @@ class Autoencoder:
     def set_views(self, starts: Mapping[str, Sequence[Weights]]) -> None:
         """Hold just these views. A new one starts from the given layers; the rest keep what they learned."""
         places = {name: place for place, name in enumerate(self.sizes)}
+        held = [to_host(torch.stack([old.weights, old.momentum, old.variance])) for old in self.layers]
         layers = []
         for depth, matrices in enumerate(zip(*starts.values(), strict=True)):
             state = np.zeros((3, len(starts), *np.max([m.shape for m in matrices], 0)), np.float32)
-            old = self.layers[depth] if self.layers else None
             for place, (name, matrix) in enumerate(zip(starts, matrices, strict=True)):
                 inputs, outputs = matrix.shape
-                if old and name in places:
-                    kept = to_host(torch.stack([old.weights, old.momentum, old.variance]))
-                    state[:, place, :inputs, :outputs] = kept[:, places[name], :inputs, :outputs]
+                if name in places:
+                    state[:, place, :inputs, :outputs] = held[depth][:, places[name], :inputs, :outputs]
                 else:
                     state[0, place, :inputs, :outputs] = matrix
             weights, momentum, variance = (to_device(part.copy()) for part in state)
@@ -114,7 +134,7 @@ class Autoencoder:
         """Its losses and correlations. Both are empty until these views have been trained on."""
         if self.report is None:
             return {}, {}
-        terms, pairs = self.name_reports(to_host(self.report)[None])
+        terms, pairs = self.name_reports(self.report.read()[None])
         return {k: float(v[0]) for k, v in terms.items()}, {k: float(v[0]) for k, v in pairs.items()}
 
 
@@ -190,9 +210,9 @@ def _step(stack: Sequence[TrainingBatch]) -> None:
         eps=1e-8,
         maximize=False,
     )
-    reports = torch.cat([terms.detach(), correlations.detach().flatten(1)], 1)
-    for room, report in zip(rooms, reports.unbind(), strict=True):
-        room.steps, room.report = room.steps + 1, report
+    reports = StackReports(torch.cat([terms.detach(), correlations.detach().flatten(1)], 1))
+    for row, room in enumerate(rooms):
+        room.steps, room.report = room.steps + 1, StepReport(reports, row)
 
 
 def _joined(weights: list[Tensor]) -> Tensor:
