@@ -49,7 +49,7 @@ def paper(
     )
     from corrfl_stream.offline.paper.split import Busy
 
-    rule, rooms = Busy.parse(busy), read_rooms(data, files)
+    rule, rooms = Busy.parse(busy), [room for room in read_rooms(data, files) if room.has_co2]
     import torch
 
     from corrfl_stream.offline.paper.study import study

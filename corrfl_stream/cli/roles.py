@@ -90,6 +90,7 @@ def trainer(
     """Average the groups, train CorrFL, rebuild missing groups, and make the room forecast and outlook."""
     from corrfl_stream.roles.combiner.role import Combiner
     from corrfl_stream.roles.outlook.role import OutlookMaker, warm_up
+    from corrfl_stream.roles.sharing.role import Sharer
     from corrfl_stream.roles.trainer.role import Trainer
     from corrfl_stream.services.kafka.hosting import host
     from corrfl_stream.services.relay.service import Relay
@@ -109,7 +110,7 @@ def trainer(
 
     warm_up()
     host(
-        [make_trainer, lambda: Combiner(recipe, timeouts), make_outlook],
+        [make_trainer, lambda: Combiner(recipe, timeouts), make_outlook, lambda: Sharer(recipe, timeouts)],
         kafka,
         serving,
         Relay(kafka, settings_of(recipe)).run,

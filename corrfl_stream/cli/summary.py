@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from corrfl_stream.reporting.ending import refusal_lines
-from corrfl_stream.reporting.outlook_words import without_sensor
+from corrfl_stream.reporting.outlook_words import never_measured, without_sensor
 
 _MEANINGS = {
     "published": "what the trainer sent",
@@ -34,6 +34,9 @@ def show(summary: dict[str, Any], as_json: bool) -> None:
         console.print(f"\n{unfinished}", style="bold red")
     for name, room in summary["rooms"].items():
         console.print(f"\n{name}{' (simulated)' * room['simulated']}", style="bold")
+        if room["outlook"] and room["outlook"]["basis"] in ("borrowed", "none"):
+            console.print(never_measured(room["outlook"]["basis"], room["outlook"]["teachers"]))
+            continue
         table = Table("group", "nodes", box=None)
         for heading in ("forecasts", "MAE ppm", "last_value", "ratio"):
             table.add_column(heading, justify="right")

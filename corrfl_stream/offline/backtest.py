@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from corrfl_producers.load import load_rooms
-from corrfl_producers.replay import Replayer, roster_of, sources
+from corrfl_producers.replay import Replayer, rosters_of, sources
 from corrfl_producers.room import Room
 from corrfl_schemas.control import OutageOrder
 from corrfl_schemas.fields import to_iso
@@ -28,6 +28,7 @@ from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.driver import Driver
 from corrfl_stream.roles.outlook.role import OutlookMaker
 from corrfl_stream.roles.referee.role import Referee
+from corrfl_stream.roles.sharing.role import Sharer
 from corrfl_stream.roles.trainer.role import Trainer
 from corrfl_stream.roles.worker.role import Worker
 from corrfl_stream.settings.files import Files
@@ -94,8 +95,8 @@ class Backtest:
             self._note(message)
             listen(message)
 
-        driver = Driver(roles, note)
-        driver.publish(roster_of(room, speed=None) for room in self.rooms)
+        driver = Driver([*roles, Sharer(recipe, Timeouts())], note)
+        driver.publish(rosters_of(self.rooms, speed=None))
         replayers = [Replayer(self.rooms, source, orders=list(self.orders)) for source in sources(self.rooms)]
         length_min = max(replayer.length_min for replayer in replayers)
         for until_min in range(BATCH_MIN, length_min + BATCH_MIN, BATCH_MIN):

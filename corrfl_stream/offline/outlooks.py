@@ -1,18 +1,62 @@
-"""The outlook alone over a room's history, which takes a small part of a whole backtest's time."""
+"""The outlook alone over rooms' histories, which takes a small part of a whole backtest's time."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
-from corrfl_producers.replay import CO2_SENSOR, Replayer, roster_of, sources
+from corrfl_producers.replay import CO2_SENSOR, Replayer, rosters_of, sources
 from corrfl_producers.room import Room
 from corrfl_schemas.control import OutageOrder
 from corrfl_schemas.messages import Message
 from corrfl_schemas.outlook import OutlookReport, Outlooks
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.timing import Timeouts
+from corrfl_stream.roles.driver import Driver
 from corrfl_stream.roles.outlook.role import OutlookMaker
+from corrfl_stream.roles.sharing.role import Sharer
 from corrfl_stream.settings.outlook import Ventilation
 
 BATCH_MIN = 7 * 1440
+
+
+def play(
+    rooms: Sequence[Room],
+    listen: Callable[[Message], None],
+    ventilation: Ventilation | None = None,
+    orders: Sequence[OutageOrder] = (),
+    length_min: int | None = None,
+) -> None:
+    """The rooms together, each from its own start. `listen` is given every message, and last the reports."""
+    outlook = OutlookMaker(Recipe(), Timeouts(), (ventilation or Ventilation()).choices(rooms))
+    driver = Driver([outlook, Sharer(Recipe(), Timeouts())], listen)
+    driver.publish(rosters_of(rooms, speed=None))
+    replayers = [Replayer(rooms, source, orders=list(orders)) for source in sources(rooms)]
+    length_min = max(replayer.length_min for replayer in replayers) if length_min is None else length_min
+    driver.settle()
+    for played_min in range(0, length_min, BATCH_MIN):
+        for replayer in replayers:
+            driver.publish(replayer.play(min(played_min + BATCH_MIN, length_min)))
+        driver.settle()
+    driver.report()
+
+
+def outlooks_of(
+    rooms: Sequence[Room],
+    ventilation: Ventilation | None = None,
+    orders: Sequence[OutageOrder] = (),
+    length_min: int | None = None,
+) -> dict[str, tuple[Outlooks, OutlookReport]]:
+    """By room, its outlooks and its report at the end."""
+    runs: dict[str, list[Outlooks]] = defaultdict(list)
+    reports: list[OutlookReport] = []
+
+    def keep(message: Message) -> None:
+        if isinstance(message, Outlooks):
+            runs[message.room].append(message)
+        elif isinstance(message, OutlookReport):
+            reports.append(message)
+
+    play(rooms, keep, ventilation, orders, length_min)
+    return {report.room: (Outlooks.joined(runs[report.room]), report) for report in reports}
 
 
 def outlook_of(
@@ -21,19 +65,9 @@ def outlook_of(
     co2_lost: Sequence[tuple[int, int]] = (),
     until: int | None = None,
 ) -> tuple[Outlooks, OutlookReport]:
-    """Its outlooks before the minute `until`, and the report at that time.
+    """A room by itself: its outlooks before the minute `until`, and the report at that time.
 
     `co2_lost` has the first minute and the end of each stretch in which the CO₂ sensor is dead.
     """
-    role = OutlookMaker(Recipe(), Timeouts(), (ventilation or Ventilation()).choices([room]))
     orders = [OutageOrder(room=room.name, group=CO2_SENSOR, start=start, end=end) for start, end in co2_lost]
-    replayers = [Replayer([room], source, orders=orders) for source in sources([room])]
-    length_min = min(until or room.end, room.end) - room.start
-    out = role.step([roster_of(room, speed=None)], now_s=0, caught_up=False)
-    for played_min in range(0, length_min, BATCH_MIN):
-        until_min = min(played_min + BATCH_MIN, length_min)
-        batch: list[Message] = [block for replayer in replayers for block in replayer.play(until_min)]
-        out += role.step(batch, now_s=0, caught_up=False)
-    (report,) = role.reports()
-    assert isinstance(report, OutlookReport)
-    return Outlooks.joined([message for message in out if isinstance(message, Outlooks)]), report
+    return outlooks_of([room], ventilation, orders, min(until or room.end, room.end) - room.start)[room.name]

@@ -11,7 +11,7 @@ _ESTIMATES = {
 
 def in_words(outlook: Outlook) -> str:
     action = "ventilate" if outlook.ventilate else "no need to ventilate"
-    if not outlook.ahead or outlook.risk is None:
+    if not outlook.ahead:
         return f"Outlook: nothing is known of the CO₂; {action}"
     now, estimate = outlook.ahead[0], _ESTIMATES.get(outlook.basis)
     level = (
@@ -19,8 +19,16 @@ def in_words(outlook: Outlook) -> str:
         if estimate
         else f"{now.co2:.0f} ppm, measured"
     )
-    risk = f"{outlook.risk:.0%} risk of {outlook.threshold:,.0f} within 30 min"
-    return f"Outlook: {level}; {risk}; {action}"
+    chance = "unknown" if outlook.risk is None else f"{outlook.risk:.0%}"
+    return f"Outlook: {level}; {chance} risk of {outlook.threshold:,.0f} within 30 min; {action}"
+
+
+def never_measured(basis: str, teachers: int) -> str:
+    if basis == "borrowed":
+        rooms = "one other room" if teachers == 1 else f"{teachers} other rooms"
+        return f"No CO₂ readings. Its outlook is an estimate, borrowed from {rooms}."
+    why = "none of its sensors that they know was reporting" if teachers else "none had any to give"
+    return f"No CO₂ readings, and at the end no estimate from other rooms: {why}."
 
 
 def without_sensor(known_to_ppm: float | None) -> str:

@@ -78,6 +78,7 @@ def _outlook(report: OutlookReport) -> dict[str, Any]:
     return {
         "basis": report.latest.basis if report.latest else "none",
         "without_sensor_ppm": _rounded(report.without_sensor_ppm),
+        "teachers": report.teachers,
     }
 
 

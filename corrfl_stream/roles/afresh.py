@@ -8,7 +8,7 @@ from typing import Any
 
 from corrfl_stream.roles.core.role import Role
 
-UNSHAPED = ("outlook",)
+UNSHAPED = ("outlook", "sharing")
 """The roles whose learning does not depend on the forecaster's shape."""
 
 

@@ -46,7 +46,8 @@ class Schedule(Section):
             for room in rooms
             for start in (_start_in(room, text) for text in self.outage_start)
             for name in self.outage
-            if name in (*room.groups, CO2_SENSOR) and room.start - self.outage_for < start < room.end
+            if name in room.groups or (name == CO2_SENSOR and room.has_co2)
+            if room.start - self.outage_for < start < room.end
         ]
         if self.outage and not orders:
             span = f"{rooms[0].name} runs from {to_iso(rooms[0].start)} to {to_iso(rooms[0].end)}"

@@ -6,7 +6,7 @@ from corrfl_schemas.control import Roster
 from corrfl_schemas.outlook import Outlook
 from corrfl_stream.learning.estimate import cues, estimator
 from corrfl_stream.roles.outlook import arrivals, learned, pace, room
-from corrfl_stream.state import warning
+from corrfl_stream.state import sharing, warning
 from corrfl_stream.state.arrays import Array, Layout
 from corrfl_stream.state.core import Common, Inbox, Watermarks
 from corrfl_stream.state.roles import RoleFormat
@@ -67,6 +67,7 @@ class LearnedOutlook(Stored, twin=learned.LearnedOutlook):
     estimator: LearnedEstimator
     warner: warning.LearnedWarner | None
     clock: WeekClock
+    borrower: sharing.LearnedBorrower
 
 
 class Arrivals(Stored, twin=arrivals.Arrivals):
@@ -101,6 +102,8 @@ class OutlookRoom(Stored, twin=room.OutlookRoom):
     estimator: Estimator
     warner: warning.Warner
     clock: WeekClock
+    borrower: sharing.Borrower
+    rounds: sharing.Rounds
     watch: SensorWatch
     labels: Arrivals
     devices: dict[str, NodeInput]

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from corrfl_producers.files.gather import Gathered, gather
@@ -11,7 +12,7 @@ from corrfl_producers.files.rooms.nodes import build_nodes
 from corrfl_producers.files.times.clock import find_zone
 from corrfl_producers.labels import Labelling, NoLabels, label_room
 from corrfl_producers.options import ReadOptions
-from corrfl_producers.room import Room, Series
+from corrfl_producers.room import NO_LABELS, Room, Series
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.limits import MAX_INTERVAL_MIN, MAX_ROOMS
 
@@ -55,15 +56,25 @@ def build_rooms(gathered: Gathered, options: ReadOptions) -> list[Room]:
         if layout.label and not _named(layout.label, own):
             raise _no_such_label(f"Room {name}", layout.label, own, "label in corrfl.toml")
         label = _named(options.label, own) or _named(layout.label, own)
+        room = Room(name, nodes, NO_LABELS, name in gathered.simulated, zone, zone_assumed)
         try:
             labelling = label_room(name, nodes, label)
         except NoLabels as error:
             unlabelled.append((name, _too_sparse(name) if has_co2 and not own else error))
-            gathered.notes.append(Note(name, "left out, as it has no CO₂ readings"))
+            if has_co2 or not nodes:
+                gathered.notes.append(Note(name, "left out, as it has no usable CO₂ readings"))
+            else:
+                gathered.notes.append(
+                    Note(name, "it has no CO₂ readings, so its outlook is estimated from other rooms")
+                )
+                rooms.append(room)
             continue
         gathered.notes.extend(_label_notes(name, nodes, labelling, label))
-        rooms.append(Room(name, nodes, labelling.labels, name in gathered.simulated, zone, zone_assumed))
-    if unlabelled and (options.rooms or not rooms):
+        rooms.append(replace(room, labels=labelling.labels))
+    if any(room.has_co2 for room in rooms):
+        kept = {room.name for room in rooms}
+        unlabelled = [(name, error) for name, error in unlabelled if options.rooms and name not in kept]
+    if unlabelled:
         name, first = unlabelled[0]
         raise NoLabels(f"{first}{_left_out([m for m in gathered.meanings if m.room == name])}")
     if options.label and not _named(options.label, sorted(sensors)):

@@ -1,5 +1,6 @@
 """A room's history as the messages that its producers send. Time is minutes since the room's start."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from corrfl_producers.room import Room, Series
 from corrfl_schemas.blocks import Labels, Readings
-from corrfl_schemas.control import Group, OutageOrder, Replay, Roster
+from corrfl_schemas.control import Group, OutageOrder, Pool, Replay, Roster
 
 LABELS = "labels"
 """The producer that is not a group's."""
@@ -18,7 +19,18 @@ MARK_EVERY_MIN = 60
 """Through a gap. Consumers doubt a stamp that jumps much further."""
 
 
-def roster_of(room: Room, speed: float | None) -> Roster:
+def rosters_of(rooms: Sequence[Room], speed: float | None) -> list[Roster]:
+    """Of rooms that are replayed together, and so teach each other: the real ones, and the simulated ones."""
+    pools = {kind: _pool([room for room in rooms if room.simulated == kind]) for kind in (False, True)}
+    return [roster_of(room, speed, pools[room.simulated]) for room in rooms]
+
+
+def _pool(rooms: Sequence[Room]) -> Pool | None:
+    names = "/".join(sorted(room.name for room in rooms)).encode()
+    return Pool(name=hashlib.sha256(names).hexdigest()[:12], rooms=len(rooms)) if len(rooms) > 1 else None
+
+
+def roster_of(room: Room, speed: float | None, pool: Pool | None = None) -> Roster:
     groups = {
         name: Group(channels=nodes[0].channels, nodes={node.name: node.interval_min for node in nodes})
         for name, nodes in room.groups.items()
@@ -28,7 +40,7 @@ def roster_of(room: Room, speed: float | None) -> Roster:
         start=room.start,
         groups=groups,
         label_interval_min=room.labels.interval_min,
-        replay=Replay(end=room.end, speed=speed),
+        replay=Replay(end=room.end, speed=speed, pool=pool),
         simulated=room.simulated,
     )
 

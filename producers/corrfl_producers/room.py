@@ -23,13 +23,16 @@ class Series:
     """The usual time between readings."""
 
 
+NO_LABELS = Series("labels", ("co2",), np.empty(0, np.int64), np.empty((0, 1)))
+
+
 @dataclass(frozen=True, eq=False)
 class Room:
     name: str
     nodes: tuple[Series, ...]
     """Sorted by name."""
     labels: Series
-    """The room's CO₂: one channel, named `co2`."""
+    """The room's CO₂: one channel, named `co2`. It is NO_LABELS in a room without a CO₂ sensor."""
     simulated: bool = False
     timezone: str | None = None
     """The room's IANA zone, where the user, the layout or a header named one."""
@@ -44,16 +47,24 @@ class Room:
         }
 
     @property
+    def has_co2(self) -> bool:
+        return bool(len(self.labels.minutes))
+
+    @property
     def start(self) -> int:
-        return min(int(series.minutes[0]) for series in (*self.nodes, self.labels))
+        return min(int(series.minutes[0]) for series in (*self.nodes, self.labels) if len(series.minutes))
 
     @property
     def end(self) -> int:
         """The minute after the last reading."""
-        return max(int(series.minutes[-1]) for series in (*self.nodes, self.labels)) + 1
+        return (
+            max(int(series.minutes[-1]) for series in (*self.nodes, self.labels) if len(series.minutes)) + 1
+        )
 
     def from_first_label(self) -> "Room":
         """Without the readings from before the CO₂ sensor was there, on which nothing can be learned."""
+        if not self.has_co2:
+            return self
         later = ((node, node.minutes >= self.labels.minutes[0]) for node in self.nodes)
         nodes = [
             replace(n, minutes=n.minutes[kept], values=n.values[kept]) for n, kept in later if kept.any()

@@ -62,7 +62,7 @@ class Survey:
         layout = self.gathered.layout.model_copy(deep=True)
         layout.timezone = self.options.timezone or layout.timezone
         layout.date_order = self.options.date_order or layout.date_order
-        for room in self.rooms:
+        for room in (room for room in self.rooms if room.has_co2):
             layout.rooms.setdefault(room.name, RoomLayout()).label = room.labels.name
         files: dict[str, list[Meaning]] = {}
         for meaning in self.gathered.meanings:
@@ -114,7 +114,7 @@ def _room(room: Room, units: dict[tuple[str, str], dict[str, str]]) -> dict[str,
             }
             for node in room.nodes
         },
-        "labels": {"node": room.labels.name, **_timing(room.labels)},
+        "labels": {"node": room.labels.name, **_timing(room.labels)} if room.has_co2 else None,
     }
 
 

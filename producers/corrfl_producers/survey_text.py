@@ -15,10 +15,12 @@ def print_survey(summary: dict[str, Any]) -> None:
     if not console.is_terminal:
         console.width = 160
     for name, room in summary["rooms"].items():
-        labels = room["labels"]
         console.print(_plain(f"Room {name}" + " (simulated)" * room["simulated"]), style="bold")
-        span = f"{_time(labels['first'])} to {_time(labels['last'])} UTC"
-        console.print(_plain(f"{labels['readings']:,} CO₂ labels from {labels['node']}, {span}"))
+        if labels := room["labels"]:
+            span = f"{_time(labels['first'])} to {_time(labels['last'])} UTC"
+            console.print(_plain(f"{labels['readings']:,} CO₂ labels from {labels['node']}, {span}"))
+        else:
+            console.print("No CO₂ sensor")
         if room["zone_assumed"]:
             console.print("Its times have no zone, and are taken as UTC. If they are local, give --timezone.")
         rows = [
@@ -27,7 +29,7 @@ def print_survey(summary: dict[str, Any]) -> None:
             for node in nodes
         ]
         console.print(_table(["group", "node", "channels", "every", "readings", "gaps"], rows))
-        if len(room["groups"]) == 1:
+        if labels and len(room["groups"]) == 1:
             console.print("With one group, nothing can rebuild its model in an outage.")
         console.print()
     renamed = [

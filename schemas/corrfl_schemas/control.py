@@ -77,6 +77,11 @@ class Roster(Versioned):
         return {node: group.channels for group in self.groups.values() for node in group.nodes}
 
     @property
+    def measures_co2(self) -> bool:
+        """Whether any node does. Labels may also come without one."""
+        return any("co2" in group.channels for group in self.groups.values())
+
+    @property
     def last_number(self) -> int:
         return max([self.names_used, *map(_number, self.groups)])
 

@@ -157,6 +157,8 @@ class OutlookReport(Versioned):
     """As rehearsed, how near the estimate stays, four times in five, over a day without the CO₂ sensor."""
     cues: tuple[Name, ...] = ()
     """What an estimate would rest on now, such as motion and light."""
+    teachers: Count = 0
+    """How many other rooms its shared weights come from."""
     timezone: str = "UTC"
     devices: dict[Name, LastReading] = Field(default_factory=dict, max_length=MAX_NODES)
     sensors: dict[Name, SensorStatus] = Field(default_factory=dict, max_length=MAX_NODES + 1)

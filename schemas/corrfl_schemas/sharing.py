@@ -1,4 +1,4 @@
-"""How rooms teach each other: each sends what its cues say of CO₂, and one that asks gets the others'."""
+"""How rooms teach each other: each sends its weights, and one that asks gets the others'."""
 
 from typing import Annotated, Literal
 
@@ -11,17 +11,27 @@ ROUND_MIN = 360
 """A room sends as it starts, and then at every multiple of this many minutes."""
 ANSWER_MIN = 5
 """An answer takes effect this long after it was asked for, which is time enough for it to arrive."""
-MAX_FITS = 16
-MAX_WEIGHT = 1e4
+MAX_FITS = 8
+MAX_RISE_PPM = 2000.0
 
-Cue = Literal["motion", "people", "light", "sound", "temperature", "vapour", "voc", "eco2"]
+Sign = Literal["presence", "light", "sound", "warmth"]
+Rise = Annotated[float, Field(ge=0, le=MAX_RISE_PPM)]
+
+
+def next_round(minute: int) -> int:
+    """When a room that sends at this minute sends again. It has its answer by then."""
+    return ((minute + ANSWER_MIN) // ROUND_MIN + 1) * ROUND_MIN
 
 
 class Fit(Part):
-    """The rise in CO₂ from one set of cues."""
+    """How far CO₂ rises above outdoor air, from one set of signs of use."""
 
-    cues: tuple[Cue, ...] = Field(min_length=1, max_length=8)
-    weights: tuple[Annotated[float, Field(ge=-MAX_WEIGHT, le=MAX_WEIGHT)], ...] = Field(max_length=40)
+    weights_ppm: dict[Sign, tuple[Rise, Rise, Rise, Rise]] = Field(min_length=1)
+    """Of each sign's leaky integrals, with half-lives of 5, 20, 60 and 180 minutes."""
+    empty_ppm: Rise
+    """The rise with no sign of use."""
+    miss_ppm: Rise
+    """The root mean square of what the fit leaves unexplained."""
 
 
 class Replayed(Part):

@@ -119,7 +119,7 @@ def test_a_little_damage_is_stepped_over_aloud(read, clean, caplog):
         assert said in caplog.text
 
 
-def test_other_rooms_files_are_not_read_and_a_room_without_co2_is_left_out(tmp_path, caplog):
+def test_other_rooms_files_are_not_read_and_a_room_without_co2_is_kept(tmp_path, caplog):
     for room, text in {"a": GOOD, "b": table("time,temp", 20, 21), "c": "\0"}.items():
         (tmp_path / room).mkdir()
         (tmp_path / room / "air.csv").write_text(text)
@@ -127,8 +127,8 @@ def test_other_rooms_files_are_not_read_and_a_room_without_co2_is_left_out(tmp_p
     with pytest.raises(InputError, match=r"no room 'z'.*a, b, c"):
         load_rooms(tmp_path, ReadOptions(rooms=("z",)))
     (tmp_path / "c/air.csv").unlink()
-    assert [room.name for room in load_rooms(tmp_path)] == ["a"]
-    assert "b: left out" in caplog.text
+    assert [(room.name, room.has_co2) for room in load_rooms(tmp_path)] == [("a", True), ("b", False)]
+    assert "b: it has no CO₂ readings" in caplog.text
 
 
 def test_rooms_of_one_name_in_two_buildings_stay_apart(tmp_path):

@@ -67,11 +67,13 @@ class EstimatorInFlight:
 
 class Estimates(NamedTuple):
     basis: Ints
-    """(m,) MEASURED, ESTIMATED, USUAL or NOTHING of `kernel`."""
+    """(m,) MEASURED, ESTIMATED, USUAL or NOTHING of `kernel`. A `Borrower` adds BORROWED."""
     age_min: Floats
     """(m,) of the last reading, or NaN."""
     ppm: Floats
     """(m, 3) CO₂, and the low and high ends of its band. NaN where nothing is known."""
+    history: Floats
+    """(m, 2) the room's floor in ppm, and the minutes that it has learned from."""
 
 
 @dataclass
@@ -112,14 +114,14 @@ class Estimator:
         learned_arrays = (known.totals, known.sums, known.ranges, known.hours, known.lows, *self._scores)
         flight_arrays = (flight.status, flight.gaps, flight.traces, flight.heard_at, flight.anchors)
         arrays = (tuple(cues), learned_arrays, (*flight_arrays, flight.past, flight.models, flight.rises))
-        results, row = np.empty((minutes, 5)), 0
+        results, row = np.empty((minutes, 7)), 0
         while (row := kernel.run(row, start, *given, *arrays, results)) < minutes:
             there = cues.signals[row] > 0
             if np.isnan(labels[row]):
                 self._fit_for_loss(_bits(there))
             else:
                 self._review(start + row, there, cues.apart[row] > 0)
-        return Estimates(results[:, 0].astype(np.int64), results[:, 1], results[:, 2:])
+        return Estimates(results[:, 0].astype(np.int64), results[:, 1], results[:, 2:5], results[:, 5:])
 
     @property
     def _scores(self) -> tuple[Floats, Floats, Floats]:
@@ -155,6 +157,14 @@ class Estimator:
         share = min(max(gain / rehearsed_gain, 0), 1) if rehearsed_gain > 0 else gain > 0
         flight.status[[FITTED_CUES, kernel.SENSOR_SHARE]] = cues, share
         flight.status[kernel.KNOWN_CUES] = regression.known_cues(known.sums)
+
+    @property
+    def learned_min(self) -> float:
+        return float(self.learned.totals[LEARNED_MIN])
+
+    @property
+    def floor_ppm(self) -> float:
+        return float(self.flight.status[kernel.FLOOR_PPM])
 
     @property
     def known_to_ppm(self) -> float | None:

@@ -17,7 +17,7 @@ from corrfl_stream.learning.estimate.regression import CUE_COUNT, INPUTS
 from corrfl_stream.learning.estimate.rehearsal import CASES, GUESSES, HOLD, WITH_SENSORS
 from corrfl_stream.learning.estimate.week import DAY_MIN
 
-MEASURED, ESTIMATED, USUAL, NOTHING = range(4)
+MEASURED, ESTIMATED, USUAL, NOTHING, BORROWED = range(5)
 LEARN_EVERY_MIN = 5
 LEAST_PPM, MOST_PPM = 100.0, 40_000.0
 FIRST_INTERVAL_MIN, LONGEST_INTERVAL_MIN = 5, 60
@@ -182,15 +182,16 @@ def _compile(sources: int) -> Callable[..., int]:
 
             age_min = minute - anchors[NEWEST, AT] + anchors[NEWEST, LATE_MIN]
             results[t, 1] = age_min if age_min < math.inf else math.nan
+            results[t, 5], results[t, 6] = status[FLOOR_PPM], totals[LEARNED_MIN]
             if measured:
                 ppm, reach_ppm = anchors[NEWEST, PPM], 1.6 * totals[STEP_PPM] * math.sqrt(age_min)
                 results[t, 0], results[t, 2] = MEASURED, ppm
                 results[t, 3], results[t, 4] = max(ppm - reach_ppm, min(ppm, LEAST_PPM)), ppm + reach_ppm
             elif totals[LEARNED_MIN]:
                 results[t, 0] = ESTIMATED if cues & int(status[KNOWN_CUES]) else USUAL
-                _estimate(learned, flight, minute, cues, week_min[t], results[t, 2:])
+                _estimate(learned, flight, minute, cues, week_min[t], results[t, 2:5])
             else:
-                results[t, 0], results[t, 2:] = NOTHING, math.nan
+                results[t, 0], results[t, 2:5] = NOTHING, math.nan
         return len(labels)
 
     return run

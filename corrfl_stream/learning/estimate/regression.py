@@ -186,14 +186,14 @@ def fit(sums: Floats, ranges: Floats, cues: int) -> tuple[Floats, float]:
         variances = gram.diagonal()[:count] - gram[count, :count] ** 2
         penalties = (CUE_PENALTY + YOUNG_MIN / sums[ROOT, 0]) * variances + 1e-6
         penalised = gram + np.diag([*penalties, 0, *[KNOT_PENALTY] * (2 * KNOTS)])
-        model[row, columns] = weights = _solve(penalised, target, count)
+        model[row, columns] = weights = solve(penalised, target, count)
         unexplained = float(centred[-1, -1] - weights @ (2 * target - gram @ weights))
     reach = ranges[1] - ranges[0]
     model[LEAST], model[MOST] = ranges[0] - reach, ranges[1] + reach
     return model, unexplained
 
 
-def _solve(gram: Floats, target: Floats, traces: int) -> Floats:
+def solve(gram: Floats, target: Floats, traces: int) -> Floats:
     """People only ever add CO₂, so a trace whose weight would be negative is left out."""
     kept = np.arange(len(target))
     while True:

@@ -31,6 +31,8 @@ class Present:
     high: Floats
     """The room's CO₂ and its band, on any basis. NaN where nothing is known."""
     measured: Bools
+    crowded_ppm: Floats | None = None
+    """What `ventilate` must allow for, where that is more than `co2`. NaN where the risk cannot be told."""
 
 
 @dataclass(frozen=True)
@@ -104,5 +106,7 @@ class Warner:
             ahead,
             risks,
         )
-        ventilate = flight.switch.advance(int(present.start), present.co2, risks, policy)
+        feared_ppm = present.co2 if present.crowded_ppm is None else present.crowded_ppm
+        risks[np.isnan(feared_ppm)] = np.nan
+        ventilate = flight.switch.advance(int(present.start), feared_ppm, risks, policy)
         return Warnings(ahead[0], ahead[1], ahead[2], risks, ventilate)

@@ -11,6 +11,7 @@ import pandas as pd
 from corrfl_producers.room import Room
 from corrfl_stream.offline.page import Figures, render
 from corrfl_stream.offline.report import contest, crossings, plots
+from corrfl_stream.offline.report.borrowed import Borrowed, study_borrowing
 from corrfl_stream.offline.report.next_step import Asked, next_step
 from corrfl_stream.offline.report.study import LEAST_DAYS, Answer, Study, study_rooms
 
@@ -20,10 +21,13 @@ def write_report(
 ) -> None:
     """`summary` is that of the backtest that was asked for."""
     studies = study_rooms(rooms, asked.learning, asked.ventilation, progress)
-    asked.report.write_text(to_html(studies, asked, summary["rooms"]), encoding="utf-8")
+    borrowed = study_borrowing(rooms, asked.ventilation.for_rooms(rooms))
+    asked.report.write_text(to_html(studies, asked, summary["rooms"], borrowed), encoding="utf-8")
 
 
-def to_html(studies: Sequence[Study], asked: Asked, summaries: Mapping[str, Any]) -> str:
+def to_html(
+    studies: Sequence[Study], asked: Asked, summaries: Mapping[str, Any], borrowed: Borrowed | None = None
+) -> str:
     detailed, figures = [study for study in studies if study.detailed], Figures()
     for study in detailed:
         _draw(study, figures)
@@ -32,6 +36,7 @@ def to_html(studies: Sequence[Study], asked: Asked, summaries: Mapping[str, Any]
         title=f"Would an early warning of CO₂ help in {'these rooms' if len(studies) > 1 else 'this room'}?",
         studies=studies,
         detailed=detailed,
+        borrowed=borrowed,
         room_forecasts={name: summary["room_forecast"] for name, summary in summaries.items()},
         answers=Counter(study.answer for study in studies).most_common(),
         overview=pd.DataFrame(map(_overview_row, studies)).convert_dtypes(),

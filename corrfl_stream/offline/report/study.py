@@ -111,8 +111,9 @@ def study_warnings(room: Room, ventilation: Ventilation) -> Study:
 def study_rooms(
     rooms: Sequence[Room], learning: Learning, ventilation: Ventilation, progress: Callable[[float], None]
 ) -> list[Study]:
-    """In a large building, only the rooms with the most crossings are studied in detail."""
+    """Of the rooms with a CO₂ sensor. Only those with the most crossings are studied in detail."""
     ventilation, studies = ventilation.for_rooms(rooms), []
+    rooms = [room for room in rooms if room.has_co2]
     steps = len(rooms) + 9 * min(len(rooms), MOST_DETAILED)
     for room in rooms:
         studies.append(study_warnings(room, ventilation))

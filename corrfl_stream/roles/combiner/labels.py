@@ -34,7 +34,7 @@ class LabelWatch:
         excused = stop if self.expected_from is None else self.expected_from
         gaps = np.flatnonzero(np.diff(np.maximum(edges, excused)) > limit_min).tolist()
         for gap in gaps[bool(events) and gaps[:1] == [0] :]:
-            events += self._missing(roster, int(max(edges[gap], excused)))
+            events += self._missing(roster, int(max(edges[gap], excused)), bool(self.last or gap))
             events += self._back(roster, int(edges[gap + 1])) if gap < len(minutes) else []
         if len(minutes):
             self.last = (int(minutes[-1]), float(labels[minutes[-1] - start]))
@@ -42,14 +42,15 @@ class LabelWatch:
 
     def time_out(self, roster: Roster) -> list[Event]:
         """With no input at all no minute closes, and the silence shows only on the wall clock."""
-        return self._missing(roster, max(self._last_minute, roster.start))
+        return self._missing(roster, max(self._last_minute, roster.start), bool(self.last))
 
     @property
     def _last_minute(self) -> int:
         return self.last[0] if self.last else 0
 
-    def _missing(self, roster: Roster, last: int) -> list[Event]:
-        if not self.up:
+    def _missing(self, roster: Roster, last: int, had_labels: bool) -> list[Event]:
+        # A room that has never had a CO₂ sensor misses none.
+        if not self.up or not (had_labels or roster.measures_co2):
             return []
         self.up, detail = False, "No node can learn or forecast. All keep their models."
         time = last + roster.label_interval_min

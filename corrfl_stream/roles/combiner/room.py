@@ -160,6 +160,7 @@ class CombinerRoom:
 
     def reports(self) -> list[Message]:
         last, up = self.watch.last, self.watch.up and not self.labels_timed_out
+        up = up and bool(last or self.roster.measures_co2)
         report = RoomReport(
             room=self.roster.room,
             time=self.frontier,

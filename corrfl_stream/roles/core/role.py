@@ -41,6 +41,8 @@ class Role(ABC, Generic[Room]):
     """The same batches at the same moments always give the same messages. Recovery rests on that."""
 
     inputs: ClassVar[tuple[str, ...]]
+    partitioned: ClassVar[bool] = True
+    """False for a role whose input, of all rooms, is on the first partition."""
 
     def __init__(self, name: str, recipe: Recipe, timeouts: Timeouts, precision: Precision = "exact") -> None:
         self.name = name

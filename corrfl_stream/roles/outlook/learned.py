@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from corrfl_stream.learning.arrays import Ints
 from corrfl_stream.learning.estimate import estimator, week
+from corrfl_stream.learning.sharing import borrower
 from corrfl_stream.learning.warning import warner
 from corrfl_stream.roles.outlook.choices import RoomChoices
 
@@ -37,18 +38,18 @@ class LearnedOutlook:
     estimator: estimator.LearnedEstimator
     warner: warner.LearnedWarner | None
     clock: WeekClock
+    borrower: borrower.LearnedBorrower
 
     @classmethod
     def nothing(cls, choices: RoomChoices) -> "LearnedOutlook":
-        return cls(
-            estimator.LearnedEstimator(), None, WeekClock(choices.zone or "UTC", 0, choices.zone_assumed)
-        )
+        clock = WeekClock(choices.zone or "UTC", 0, choices.zone_assumed)
+        return cls(estimator.LearnedEstimator(), None, clock, borrower.LearnedBorrower())
 
     def for_room(self, choices: RoomChoices, replayed: bool) -> "LearnedOutlook":
         """A copy to start a room from. A week that has no place on its clock is left out, not shifted."""
         copy = deepcopy(self)
         if self.clock.zone_assumed and not choices.zone and not replayed:
-            return LearnedOutlook(copy.estimator.without_week(), None, WeekClock())
+            return LearnedOutlook(copy.estimator.without_week(), None, WeekClock(), copy.borrower)
         if choices.zone_assumed:
             return replace(copy, clock=replace(self.clock, zone="UTC", zone_assumed=True))
         return copy

@@ -10,6 +10,7 @@ from corrfl_schemas.control import RetireOrder, Roster
 from corrfl_schemas.limits import MAX_ROOMS
 from corrfl_schemas.liveness import DeadLetter
 from corrfl_schemas.messages import Message
+from corrfl_schemas.sharing import SharedWeights
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.core.timing import Moment, Timeouts
@@ -19,7 +20,7 @@ from corrfl_stream.roles.outlook.room import OPENING_S, OutlookRoom
 
 
 class OutlookMaker(Role[OutlookRoom]):
-    inputs = (topics.CONTROL, topics.LABELS, topics.READINGS)
+    inputs = (topics.CONTROL, topics.LABELS, topics.READINGS, topics.SHARED_WEIGHTS)
 
     def __init__(self, recipe: Recipe, timeouts: Timeouts, choices: Choices | None = None) -> None:
         super().__init__("outlook", recipe, timeouts)
@@ -51,6 +52,8 @@ class OutlookMaker(Role[OutlookRoom]):
         return OutlookRoom.start(roster, learned)
 
     def _take(self, room: str, message: Message, moment: Moment, out: list[Message]) -> None:
+        if isinstance(message, SharedWeights) and room not in self.rooms:
+            return
         if isinstance(message, Labels | Readings) and room not in self.rooms:
             if len(self.rooms) >= MAX_ROOMS:
                 return

@@ -9,10 +9,13 @@ from corrfl_schemas.control import Roster
 from corrfl_schemas.limits import MAX_NODES
 from corrfl_schemas.messages import Message
 from corrfl_schemas.outlook import AHEAD_MIN, BASES, Outlook, OutlookReport, Outlooks
+from corrfl_schemas.sharing import RoomWeights, SharedWeights
 from corrfl_stream.learning.arrays import Floats, Ints
 from corrfl_stream.learning.estimate import cues
 from corrfl_stream.learning.estimate.estimator import Estimator
 from corrfl_stream.learning.estimate.kernel import MEASURED
+from corrfl_stream.learning.sharing.borrower import Borrower
+from corrfl_stream.learning.sharing.kernel import YOUNG_MIN
 from corrfl_stream.learning.warning.warner import Present, Warner
 from corrfl_stream.roles.core.inbox import CHUNK_MIN, Inbox
 from corrfl_stream.roles.core.timing import LATENESS_S, START_S, Moment
@@ -22,12 +25,14 @@ from corrfl_stream.roles.outlook.choices import RoomChoices
 from corrfl_stream.roles.outlook.learned import LearnedOutlook, WeekClock
 from corrfl_stream.roles.outlook.pace import ClockFollower, next_run
 from corrfl_stream.roles.outlook.sensors import SensorWatch
+from corrfl_stream.roles.sharing.fits import to_fits, to_table
+from corrfl_stream.roles.sharing.rounds import Rounds
 
 OPENING_S = 3.0
 """A room with no roster waits this long, for its other senders and in case it is a replay's after all."""
 FORGET_MIN = 30 * 1440
 """A live device that has been silent this long is dropped, whether or not a roster ever listed it."""
-_BASES = np.array([BASES.index(basis) for basis in ("measured", "estimated", "usual", "none")])
+_BASES = np.array([BASES.index(basis) for basis in ("measured", "estimated", "usual", "none", "borrowed")])
 """In the estimator's order."""
 
 
@@ -39,6 +44,8 @@ class OutlookRoom:
     estimator: Estimator
     warner: Warner
     clock: WeekClock
+    borrower: Borrower
+    rounds: Rounds = field(default_factory=Rounds)
     watch: SensorWatch = field(default_factory=SensorWatch)
     labels: Arrivals = field(default_factory=lambda: Arrivals(Inbox.empty(1)))
     devices: dict[str, NodeInput] = field(default_factory=dict)
@@ -52,7 +59,9 @@ class OutlookRoom:
     @classmethod
     def start(cls, roster: Roster, learned: LearnedOutlook) -> "OutlookRoom":
         estimator, warner = Estimator.start(learned.estimator), Warner.start(learned.warner)
-        return cls(roster, Watermarks(roster.start), estimator, warner, learned.clock)
+        return cls(
+            roster, Watermarks(roster.start), estimator, warner, learned.clock, Borrower(learned.borrower)
+        )
 
     @property
     def frontier(self) -> int:
@@ -60,7 +69,7 @@ class OutlookRoom:
 
     @property
     def learned(self) -> LearnedOutlook:
-        return LearnedOutlook(self.estimator.learned, self.warner.learned, self.clock)
+        return LearnedOutlook(self.estimator.learned, self.warner.learned, self.clock, self.borrower.learned)
 
     def enrol(self, roster: Roster, moment: Moment, out: list[Message]) -> None:
         for node in self.roster.channels_by_node.keys() - roster.channels_by_node.keys():
@@ -93,6 +102,8 @@ class OutlookRoom:
             device, values = self.devices[message.node], in_channels(message)
             device.note(message, values, self.frontier)
             self._admit(message.node, device.arrivals, message.minutes, values, moment)
+        elif isinstance(message, SharedWeights):
+            self.rounds.receive(message)
         return True
 
     def _admit(self, name: str, sender: Arrivals, minutes: Ints, values: Floats, moment: Moment) -> None:
@@ -125,6 +136,11 @@ class OutlookRoom:
                 senders = [self.labels, *(device.arrivals for device in self.devices.values())]
                 next_input = min(sender.inbox.first(until) for sender in senders)
                 start, stop = next_run(start, until, self.last_input, next_input, moment.clock_min)
+            if start < stop and (live or (self.roster.replay and self.roster.replay.pool)):
+                self._share(start, out)
+                if self.rounds.holds_up(start, moment):
+                    return
+                stop = min(stop, self.rounds.next_stop(start))
             watermarks.frontier = stop = min(stop, start + CHUNK_MIN)
             if start < stop:
                 self._close(start, stop, choices, out)
@@ -132,6 +148,24 @@ class OutlookRoom:
                 n for n, x in self.devices.items() if live and 0 < x.arrivals.newest < stop - FORGET_MIN
             ]:
                 self.retire(node)
+
+    def _share(self, minute: int, out: list[Message]) -> None:
+        if (answer := self.rounds.take_answer(minute)) and answer.fits:
+            self.borrower.take(to_table(answer.fits), answer.teachers)
+        if minute >= self.rounds.next_at:
+            out.append(weights := self.weights(minute))
+            self.rounds.sent(weights)
+
+    def weights(self, minute: int) -> RoomWeights:
+        """What the room has to teach at this minute, which is not before its frontier."""
+        return RoomWeights(
+            room=self.roster.room,
+            time=minute,
+            fits=to_fits(self.borrower.own_weights(self.estimator.floor_ppm)),
+            asks=self.estimator.learned_min < YOUNG_MIN,
+            simulated=self.roster.simulated,
+            replayed=self.rounds.place_in(self.roster),
+        )
 
     def _close(self, start: int, stop: int, choices: RoomChoices, out: list[Message]) -> None:
         room, devices = self.roster.room, self.devices
@@ -147,10 +181,12 @@ class OutlookRoom:
         lates_min[0] = late_min
         gathered = cues.gather(start, stop - start, ((devices[node].cues, x) for node, x in rows.items()))
         now = self.estimator.advance(start, trusted.labels, gathered, week_min, trusted.set_aside, lates_min)
+        crowded_ppm = self.borrower.advance(start, trusted.labels, gathered, now)
         # Rounded first, so that `ventilate` agrees with the figure that is published.
         ppm = now.ppm.round()
         co2, low, high = ppm.T
-        present = Present(start, week_min, trusted.labels, co2, low, high, now.basis == MEASURED)
+        measured = now.basis == MEASURED
+        present = Present(start, week_min, trusted.labels, co2, low, high, measured, crowded_ppm.round())
         later = self.warner.advance(present, choices.policy)
 
         ahead = np.empty((stop - start, len(AHEAD_MIN), 3))
@@ -169,7 +205,8 @@ class OutlookRoom:
             time=self.frontier,
             latest=self.latest,
             without_sensor_ppm=None if known_to_ppm is None else round(known_to_ppm),
-            cues=self.estimator.cues_at(self.frontier - 1),
+            cues=(self.estimator if self.estimator.learned_min else self.borrower).cues_at(self.frontier - 1),
+            teachers=self.borrower.learned.teachers,
             timezone=self.clock.zone,
             devices={
                 node: device.last_reading for node, device in self.devices.items() if device.last_values

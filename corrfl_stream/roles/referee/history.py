@@ -23,6 +23,8 @@ class History:
     def trusted(self) -> Labels:
         """The labels that the outlook would trust. Nothing is scored against a stuck sensor."""
         labels, watch, kept = self.labels, SensorWatch(), []
+        if not len(labels.minutes):
+            return labels
         sensors = [node for node in self.nodes.values() if {"co2", "pir"} & set(node.channels)]
         first = int(min([labels.minutes[0], *(node.minutes[0] for node in sensors)]))
         for start in range(first, int(labels.minutes[-1]) + 1, CHUNK_MIN):

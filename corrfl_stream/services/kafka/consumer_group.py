@@ -27,7 +27,8 @@ DRAIN_S = 20
 class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, job: Job, lifecycle: Lifecycle) -> None:
         self._job, self._life = job, lifecycle
-        self._name = job.make_role().name
+        role = job.make_role()
+        self._name, self._partitioned = role.name, role.partitioned
         self._stops: dict[int, asyncio.Event] = {}
         self._runners: dict[int, Runner] = {}
         self._tasks: dict[int, asyncio.Task[None]] = {}
@@ -72,7 +73,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def on_partitions_assigned(self, assigned: Any) -> None:
         self._consumer.pause(*assigned)
-        mine = {place.partition for place in assigned}
+        mine = {place.partition for place in assigned if self._partitioned or not place.partition}
         # Their new owners are starting at this moment, and would fence a last checkpoint.
         for partition in self._stops.keys() - mine:
             del self._stops[partition]

@@ -66,7 +66,11 @@ class RoleProgress:
 
     def _if_ours(self, message: Message) -> Message:
         room = getattr(message, "room", None)
-        if not room or (right := partition_of(room, self.partitions)) == self.partition:
+        if (
+            not room
+            or not self.role.partitioned
+            or (right := partition_of(room, self.partitions)) == self.partition
+        ):
             return message
         reason = (
             f"on partition {self.partition}, not {right}: use the room as key, and the murmur2 partitioner"

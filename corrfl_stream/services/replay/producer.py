@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from corrfl_producers.replay import LABELS, Replayer, roster_of
+from corrfl_producers.replay import LABELS, Replayer, roster_of, rosters_of
 from corrfl_producers.room import Room
 from corrfl_schemas import topics
 from corrfl_schemas.control import Clock, OutageOrder, Position
@@ -93,12 +93,9 @@ class Producer:
         """The label producer, which every replay has, also says who is in it and starts the clock."""
         running = steering.clock if steering.clock and steering.clock.started_at_s is not None else None
         messages: list[Message] = []
-        for room in self.rooms:
-            roster, known = (
-                roster_of(room, running.speed if running else self.speed),
-                steering.rosters.get(room.name),
-            )
-            if not known:
+        rosters = rosters_of(self.rooms, running.speed if running else self.speed)
+        for room, roster in zip(self.rooms, rosters, strict=True):
+            if not (known := steering.rosters.get(room.name)):
                 messages.append(roster)
             elif known.replay != roster.replay:
                 self._check(room, steering)

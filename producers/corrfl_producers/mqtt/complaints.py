@@ -19,7 +19,7 @@ def complaints(room: RoomDevices) -> list[str]:
             said.append(f"no reading has come from {topic}{_why_nothing(devices)}")
     faults = [f"{m.device.node}: {fault}" for m in room.members.values() if (fault := co2_fault(m.device))]
     if not room.labelled and not faults:
-        faults = ["no CO₂ has come yet, so nothing is forecast for it"]
+        faults = ["no CO₂ has come yet, so nothing is forecast for it, and its outlook rests on other rooms"]
     return [f"{room.name}: {complaint}" for complaint in (*said, *faults, *_unchosen_label(room))]
 
 

@@ -1,0 +1,68 @@
+"""The sharer. It holds no room of its own and reads no clock: rooms' weights go in, and answers come out."""
+
+from collections.abc import Iterable, Sequence
+from typing import Never
+
+from corrfl_schemas import topics
+from corrfl_schemas.control import Roster
+from corrfl_schemas.liveness import DeadLetter
+from corrfl_schemas.messages import Message
+from corrfl_schemas.sharing import RoomWeights
+from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.roles.core.role import Role
+from corrfl_stream.roles.core.timing import Moment, Timeouts
+from corrfl_stream.roles.sharing.pool import Pool
+
+MAX_MEMBERS = 20_000
+MAX_POOLS = 100
+
+
+class Sharer(Role[Never]):
+    inputs = (topics.ROOM_WEIGHTS,)
+    partitioned = False
+
+    def __init__(self, recipe: Recipe, timeouts: Timeouts) -> None:
+        super().__init__("sharing", recipe, timeouts)
+        self.pools: dict[str, Pool] = {}
+
+    def step(
+        self, messages: Iterable[Message], now_s: float, caught_up: bool, clock_min: int | None = None
+    ) -> list[Message]:
+        out: list[Message] = []
+        touched: dict[str, Pool] = {}
+        for message in messages:
+            if isinstance(message, DeadLetter):
+                out.append(message)
+            elif isinstance(message, RoomWeights):
+                name = _pool_of(message)
+                if reason := self._refusal(name, message.room):
+                    out.append(DeadLetter(topic=topics.ROOM_WEIGHTS, room=message.room, reason=reason))
+                else:
+                    touched[name] = self.pools.setdefault(name, Pool())
+                    touched[name].note(message)
+        for name, pool in touched.items():
+            out += pool.answers()
+            pool.forget()
+            if not pool.members:
+                del self.pools[name]
+        return out
+
+    def _refusal(self, name: str, room: str) -> str | None:
+        pool = self.pools.get(name)
+        if not pool and len(self.pools) >= MAX_POOLS and "/" in name:
+            return f"at most {MAX_POOLS} replays share weights at a time"
+        if pool and room not in pool.members and len(pool.members) >= MAX_MEMBERS:
+            return f"at most {MAX_MEMBERS} rooms share weights"
+        return None
+
+    def _open(self, roster: Roster) -> Never:
+        raise TypeError("the sharer reads no rosters")
+
+    def _advance(self, rooms: Sequence[Never], moment: Moment, out: list[Message]) -> None:
+        """It closes no minutes."""
+
+
+def _pool_of(weights: RoomWeights) -> str:
+    """Simulated rooms never teach real ones, and a replay's rooms teach only each other."""
+    kind = "simulated" if weights.simulated else "real"
+    return f"{kind}/{weights.replayed.pool.name}" if weights.replayed else kind

@@ -1,0 +1,65 @@
+"""A room's end of the sharing: when it sends its weights, and when the answer takes effect."""
+
+from dataclasses import dataclass
+
+from corrfl_schemas.control import Roster
+from corrfl_schemas.sharing import ANSWER_MIN, Replayed, RoomWeights, SharedWeights, next_round
+from corrfl_stream.roles.core.timing import PATIENCE_S, START_S, Moment
+
+WAIT_S = START_S + PATIENCE_S
+"""Another room of the replay may itself be waiting for a producer to start."""
+
+
+@dataclass
+class Rounds:
+    next_at: int = 0
+    """The minute at which it next sends."""
+    answer: SharedWeights | None = None
+    """One that has yet to take effect."""
+    awaited_at: int | None = None
+    """In a replay, the minute that cannot close without an answer."""
+    waiting_since_s: float | None = None
+    gave_up: bool = False
+    """Once an answer has failed to come, a replayed room waits no more than a live one does."""
+
+    def place_in(self, roster: Roster) -> Replayed | None:
+        if not roster.replay or not roster.replay.pool:
+            return None
+        return Replayed(
+            pool=roster.replay.pool, start=roster.start, end=roster.replay.end, waits=not self.gave_up
+        )
+
+    def sent(self, weights: RoomWeights) -> None:
+        self.next_at = next_round(weights.time)
+        if weights.asks and weights.replayed and weights.replayed.waits:
+            self.awaited_at = weights.time + ANSWER_MIN
+
+    def receive(self, answer: SharedWeights) -> None:
+        """A site's room may be answered twice, by its site and by the centre. More teachers win."""
+        held = self.answer
+        if answer.time > self.next_at + ANSWER_MIN:
+            return
+        if not held or (answer.time, answer.teachers) >= (held.time, held.teachers):
+            self.answer = answer
+        if answer.time == self.awaited_at:
+            self.awaited_at = self.waiting_since_s = None
+
+    def take_answer(self, minute: int) -> SharedWeights | None:
+        if not self.answer or self.answer.time > minute:
+            return None
+        answer, self.answer = self.answer, None
+        return answer
+
+    def holds_up(self, minute: int, moment: Moment) -> bool:
+        if self.awaited_at is None or minute < self.awaited_at:
+            return False
+        if self.waiting_since_s is None:
+            self.waiting_since_s = moment.now_s
+        if moment.caught_up and moment.now_s - self.waiting_since_s > WAIT_S:
+            self.awaited_at, self.waiting_since_s, self.gave_up = None, None, True
+        return not self.gave_up
+
+    def next_stop(self, minute: int) -> int:
+        """The first minute after this one at which something is due."""
+        due = (self.next_at, self.awaited_at, self.answer.time if self.answer else None)
+        return min(at for at in due if at is not None and at > minute)
