@@ -26,7 +26,7 @@ USUAL = [
     "growth",
     "paper_time",
 ]
-LONG = ["campus", "memory", "site", "warning", "closed_loop"]
+LONG = ["campus", "memory", "site", "warning", "closed_loop", "sharing"]
 
 
 def measure(name):

@@ -32,7 +32,9 @@ def stuffier(room, times, since=0):
     """With its rise in CO₂ multiplied from this minute on."""
 
     def change(series):
-        scaled = np.where(series.minutes[:, None] >= since, 420 + times * (series.values - 420), series.values)
+        scaled = np.where(
+            series.minutes[:, None] >= since, 420 + times * (series.values - 420), series.values
+        )
         return replace(series, values=scaled) if series.channels == ("co2",) else series
 
     return changed(room, change)

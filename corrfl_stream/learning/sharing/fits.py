@@ -36,6 +36,8 @@ COLUMNS = MISS + 1
 _LOWER = np.tril_indices(COLUMNS)
 SUMS = len(_LOWER[0])
 """The lower triangle of the products of a fit's inputs, a constant and CO₂."""
+USED_MIN = EMPTY * (EMPTY + 1) // 2
+"""Among the sums, the first sign times the constant: for how long the room has been seen in use."""
 
 PENALTY = 0.1
 """Strong, since the four integrals are much alike, and rooms should split a weight among them alike."""

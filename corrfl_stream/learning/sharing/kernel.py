@@ -29,7 +29,10 @@ from corrfl_stream.learning.sharing.signs import SIGN_COUNT, WARMTH
 
 OUTDOOR_PPM = 420.0
 YOUNG_MIN = 4 * DAY_MIN
-"""The shared weights' part in a room's estimate falls to nothing over this many minutes of its own."""
+"""A room that has learned from this many minutes of its own borrows nothing."""
+KNOWN_USE_MIN = 180
+"""By this many minutes in use, a room has learned for itself what a sign of use means."""
+BUSY_PPM = 100.0
 BETWEEN_ROOMS = 1.0
 """The log of the ratio within which the same signs lift CO₂ in four rooms of five."""
 _FADE_MIN = float(FADE_MIN[LINEAR])
@@ -58,9 +61,17 @@ def _borrow(weights: Floats, lift_ppm: float, teachers: int, ppm: Floats) -> Non
 
 
 @register_jitable
-def _draw_toward(borrowed_ppm: float, share: float, ppm: Floats) -> None:
-    """The band grows to hold the estimate as it was and as it is."""
-    shift_ppm = share * (max(borrowed_ppm, LEAST_PPM) - ppm[0])
+def _draw_toward(
+    borrowed_ppm: float, lift_ppm: float, learned_min: float, used_min: float, ppm: Floats
+) -> None:
+    """A young room's own estimate is soon the better one. The band grows to hold it as it was and as it is.
+
+    After its first day, it is only raised, and only while a room that has hardly been used is in use.
+    """
+    share, gap_ppm = max(1 - learned_min / DAY_MIN, 0), max(borrowed_ppm, LEAST_PPM) - ppm[0]
+    if gap_ppm > 0:
+        share = max(share, max(1 - used_min / KNOWN_USE_MIN, 0) * min(lift_ppm / BUSY_PPM, 1))
+    shift_ppm = share * gap_ppm
     ppm[0] += shift_ppm
     ppm[1] = max(ppm[1] + min(shift_ppm, 0), LEAST_PPM)
     ppm[2] += max(shift_ppm, 0)
@@ -105,8 +116,8 @@ def _compile(sources: int) -> Callable[..., None]:
                         fits.write_inputs(traces_then, fit, inputs)
                         fits.learn(sums[fit], inputs, labels[t], weight_min)
 
-            crowded_ppm[t], floor_ppm, share = ppm[t, 0], history[t, 0], 1 - history[t, 1] / YOUNG_MIN
-            fit = best_fit(shared, there) if basis[t] != MEASURED and share > 0 else -1
+            crowded_ppm[t], floor_ppm, learned_min = ppm[t, 0], history[t, 0], history[t, 1]
+            fit = best_fit(shared, there) if basis[t] != MEASURED and learned_min < YOUNG_MIN else -1
             if fit < 0:
                 continue
             weights = shared[fit]
@@ -122,7 +133,8 @@ def _compile(sources: int) -> Callable[..., None]:
                 empty_ppm = floor_ppm + weights[EMPTY]
                 offset_ppm = reading[PPM] - empty_ppm - fits.lift_ppm(weights, inputs)
                 offset_ppm *= math.exp((reading[READ_AT] - minute) / _FADE_MIN)
-                _draw_toward(empty_ppm + lift_ppm + offset_ppm, share, ppm[t])
+                used_min = sums[fit, fits.USED_MIN]
+                _draw_toward(empty_ppm + lift_ppm + offset_ppm, lift_ppm, learned_min, used_min, ppm[t])
                 basis[t], crowded_ppm[t] = ESTIMATED, ppm[t, 0]
 
     return run
