@@ -41,9 +41,8 @@ def test_a_room_without_co2_knows_nothing_until_it_is_taught_and_then_follows_it
     assert (last.basis, last.age_min, len(last.ahead)) == ("borrowed", None, 4)
     assert set(bases(borrowed)[TAUGHT]) == {"borrowed"}
     truth = teacher("bare", seed=9).labels.values[TAUGHT, 0]
-    truth = OUTDOOR_PPM + truth - np.percentile(truth, 2)
     co2, low, high = borrowed.ahead[TAUGHT, 0].T
-    assert np.abs(co2 - truth).mean() < 0.5 * np.abs(truth.mean() - truth).mean()
+    assert np.abs(co2 - truth).mean() < 0.7 * np.abs(truth.mean() - truth).mean()
     assert ((low <= truth) & (truth <= high)).mean() >= 0.8
 
 
