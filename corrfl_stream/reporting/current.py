@@ -96,6 +96,14 @@ class Current:
         return bool(self.site or self.labels_up)
 
     @property
+    def lacks_sensor(self) -> bool:
+        """Whether the room has never had a CO₂ sensor, which is no fault."""
+        roster, latest = self.room.roster, self.room.outlook and self.room.outlook.latest
+        return bool(
+            roster and not roster.measures_co2 and (not latest or latest.basis in ("borrowed", "none"))
+        )
+
+    @property
     def labels_up(self) -> bool | None:
         """None where nobody can tell."""
         if not (report := self.room.combiner) or "combiner" in self.down:

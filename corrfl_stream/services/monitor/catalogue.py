@@ -13,7 +13,7 @@ CATALOGUE: dict[str, tuple[tuple[str, ...], str]] = {
         "1 while the group reports, 0 while it is missing. Absent before its first reading.",
     ),
     "group_waiting": (_GROUP, "1 until the group's first reading."),
-    "labels_up": (_ROOM, "1 while CO2 labels arrive."),
+    "labels_up": (_ROOM, "1 while CO2 labels arrive, in a room that has a CO2 sensor."),
     "outlook_up": (_ROOM, "1 while the room's outlook is made."),
     "outlook_basis": ((*_ROOM, "basis"), "1 for what the outlook rests on. All but measured are estimates."),
     "outlook_ppm": (

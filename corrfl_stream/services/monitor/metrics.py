@@ -100,7 +100,7 @@ def _rebuilding(report: TrainerReport) -> Iterator[Sample]:
 
 
 def _forecasts(now: Current) -> Iterator[Sample]:
-    yield "labels_up", (), now.labels_up
+    yield "labels_up", (), None if now.lacks_sensor else now.labels_up
     if combiner := now.combiner:
         yield "co2_ppm", (), combiner.co2_ppm
         yield "forecast_ppm", (WHOLE_ROOM, "live"), combiner.forecast_ppm

@@ -16,6 +16,7 @@ _SERVICES = {
     "averager": "Nobody notices a silent group, or averages a group's models.",
     "combiner": "There is no room forecast. It runs in the trainer's process.",
     "outlook": "There is no ventilation signal. It runs in the trainer's process.",
+    "sharing": "No room learns from another. It runs in the trainer's process.",
     "referee": "Outages are not scored.",
 }
 
@@ -81,9 +82,23 @@ def _silences(now: Current) -> Iterator[Problem]:
         until = when(now.room, min(gap.end for gap in gaps if gap))
         yield Problem(Level.WARNING, f"The recording has no data until {until}", "Nothing has failed.")
         return
-    yield from _co2(now)
+    yield from _borrowing(now) if now.lacks_sensor and now.outlook else _co2(now)
     if now.trainer:
         yield from _groups(now, now.trainer)
+
+
+def _borrowing(now: Current) -> Iterator[Problem]:
+    sensing, headline = now.sensing, "The room has no CO₂ sensor"
+    if sensing and sensing.cues:
+        teachers = count(sensing.teachers, "other room")
+        detail = f"It is outdoor air plus the rise that {listed(sensing.cues)} would bring in {teachers}."
+        yield Problem(Level.NOTE, f"{headline}, so CO₂ is an estimate", detail)
+    elif sensing and sensing.teachers:
+        detail = "None of its sensors reports what the other rooms have learned from. So it is ventilated."
+        yield Problem(Level.CRITICAL, f"{headline}, and no estimate", detail)
+    else:
+        detail = "It takes another room that has been in use for a day with one. Until then it is ventilated."
+        yield Problem(Level.WARNING, f"{headline}, and no estimate yet", detail)
 
 
 def _co2(now: Current) -> Iterator[Problem]:
@@ -105,9 +120,10 @@ def _co2(now: Current) -> Iterator[Problem]:
         yield Problem(
             Level.CRITICAL, cause, "Too little is known for an estimate, so the room is ventilated."
         )
-    elif outlook.basis in ("estimated", "usual"):
-        cues = now.sensing.cues if now.sensing and outlook.basis == "estimated" else ()
-        detail = f"It rests on {listed([*cues, 'the time of the week'], 6)}."
+    elif outlook.basis != "measured":
+        cues = now.sensing.cues if now.sensing and outlook.basis != "usual" else ()
+        more = "what other rooms have learned" if outlook.basis == "borrowed" else "the time of the week"
+        detail = f"It rests on {listed([*cues, more], 6)}."
         if outlook.age_min is not None:
             detail += f" The last trusted reading is {duration(max(1, outlook.age_min))} old."
         yield Problem(Level.WARNING, f"{cause}, so CO₂ is an estimate", detail)
