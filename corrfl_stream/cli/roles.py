@@ -94,7 +94,6 @@ def trainer(
     from corrfl_stream.roles.trainer.role import Trainer
     from corrfl_stream.services.kafka.hosting import host
     from corrfl_stream.services.relay.service import Relay
-    from corrfl_stream.services.upstream.mailbox import settings_of
 
     hardware.use()
     recipe, timeouts = learning.recipe, patience.timeouts
@@ -113,7 +112,7 @@ def trainer(
         [make_trainer, lambda: Combiner(recipe, timeouts), make_outlook, lambda: Sharer(recipe, timeouts)],
         kafka,
         serving,
-        Relay(kafka, settings_of(recipe)).run,
+        Relay(kafka, recipe).run,
     )
 
 

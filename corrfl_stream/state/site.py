@@ -5,7 +5,7 @@ import numpy as np
 from corrfl_schemas.control import RetireOrder
 from corrfl_schemas.fields import SiteName
 from corrfl_schemas.liveness import Event
-from corrfl_schemas.sharing import SharedWeights
+from corrfl_schemas.sharing import RoomWeights, SharedWeights
 from corrfl_schemas.upstream import RebuiltModel
 from corrfl_stream.state.checkpoint import Versioned
 from corrfl_stream.state.stored import Stored
@@ -36,8 +36,9 @@ class RoomInput(Stored):
     orders: list[RetireOrder]
     events: list[Event]
     models: list[RebuiltModel]
+    """From upstream."""
     shared: list[SharedWeights]
-    """Both as they came from upstream or from the other rooms, which a replay cannot ask again."""
+    """From upstream or the site's other rooms. The room takes them once the minute is closed."""
 
 
 class Entry(Versioned):
@@ -61,6 +62,8 @@ class RoomHead(Versioned):
     minute: int
     """The last that was closed."""
     now_s: float
+    weights: RoomWeights | None
+    """The last that it sent to teach the other rooms."""
 
 
 class SavedListing(Versioned):

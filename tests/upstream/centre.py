@@ -11,10 +11,10 @@ from corrfl_schemas.messages import topic_of
 from corrfl_schemas.upstream import RoomList
 from corrfl_schemas.weights import Kind, WeightsRecord
 from corrfl_stream.roles.core.timing import Timeouts
+from corrfl_stream.roles.sharing.role import Sharer
 from corrfl_stream.roles.trainer.role import Trainer
 from corrfl_stream.services.monitor.board import Board
-from corrfl_stream.services.relay.relay import SiteRelay, answers
-from corrfl_stream.services.upstream.mailbox import settings_of
+from corrfl_stream.services.relay.relay import SiteRelay, answers, settings_of
 from corrfl_stream.settings.learning import Learning
 from tests.site.stand import START, Stand
 
@@ -38,6 +38,7 @@ class Record(NamedTuple):
 class Centre:
     def __init__(self, learning=LEARNING):
         self.trainer = Trainer(learning.recipe, Timeouts(), learning.precision)
+        self.sharer = Sharer(learning.recipe, Timeouts())
         self.board, self.minute = Board(), START
         self.stands, self.relays = {}, {}
         self.sent, self.topics = defaultdict(list), defaultdict(list)
@@ -74,10 +75,13 @@ class Centre:
             self.deliver(site, settings_of(self.trainer.recipe))
         taken = decode(topics.FROM_SITES, self.write(relayed)[topics.FROM_SITES])
         made = self.trainer.step(taken, 60.0 * (self.minute - START), caught_up=True)
-        for to, answer in answers(
-            topics.TO_SITES, self.write(made + self.trainer.reports())[topics.TO_SITES]
-        ):
-            self.deliver(to, answer)
+        written = self.write(made + self.trainer.reports())
+        written |= self.write(
+            self.sharer.step(decode(topics.ROOM_WEIGHTS, written[topics.ROOM_WEIGHTS]), 0, False)
+        )
+        for topic in (topics.TO_SITES, topics.SHARED_WEIGHTS):
+            for to, answer in answers(topic, written[topic]):
+                self.deliver(to, answer)
 
     def deliver(self, site, message):
         if site in self.stands and not (mailbox := self.stands[site].site.mailbox).failure:

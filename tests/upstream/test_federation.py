@@ -10,6 +10,7 @@ from corrfl_schemas import topics
 from corrfl_schemas.control import RetireOrder
 from corrfl_schemas.upstream import UP, RoomUpdate
 from corrfl_schemas.weights import Kind, WeightsRecord
+from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.driver import Driver
 from corrfl_stream.roles.trainer.role import Trainer
@@ -20,6 +21,7 @@ from corrfl_stream.services.site.inputs import messages_of
 from corrfl_stream.services.site.journal import Journal
 from corrfl_stream.state.roles import restore, save
 from corrfl_stream.state.warm_start import SavedState
+from tests.sharing.rooms import teacher
 from tests.site.stand import START
 from tests.upstream.centre import LEARNING, MOTION, Centre, rebuilt, site
 
@@ -191,3 +193,15 @@ def test_a_site_is_told_which_settings_it_must_share(tmp_path):
     centre.run(2)
     assert "--mdf 2" in north.site.board.troubles["upstream"]
     assert "Trouble with its mqtt and settings" in render({0: centre.board}, 60 * centre.minute, find="north")
+
+
+def test_a_room_without_a_co2_sensor_borrows_from_another_sites_room(tmp_path):
+    history = Backtest([teacher("lab")], LEARNING).run()
+    centre = Centre()
+    centre.join(site(tmp_path, warm=SavedState.of(history.outlook)))
+    centre.run(5)
+    south = centre.join(site(tmp_path, "south", minute=centre.minute, sensors="lab=lab/desk"))
+    alone = site(tmp_path, None, sensors="lab=lab/desk").run(45)
+    centre.run(45)
+    assert (south.outlooks()[-1]["basis"], alone.outlooks()[-1]["basis"]) == ("borrowed", "none")
+    assert centre.refusals == []

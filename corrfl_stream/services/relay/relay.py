@@ -20,13 +20,19 @@ from corrfl_schemas.upstream import (
     RoomUpdate,
     SiteHeartbeat,
     SiteReport,
+    TrainerSettings,
     central_name,
     up_topic,
 )
+from corrfl_stream.learning.recipe import Recipe
 
 REFUSAL_SHOWN_MIN = 60
 
 About = TypeVar("About", bound=Part)
+
+
+def settings_of(recipe: Recipe) -> TrainerSettings:
+    return TrainerSettings(preset=recipe.preset, horizon=recipe.horizon_min, mdf=recipe.mdf)
 
 
 @dataclass

@@ -14,13 +14,14 @@ from aiokafka.errors import CommitFailedError, IllegalStateError
 
 from corrfl_schemas import topics
 from corrfl_schemas.messages import Message
-from corrfl_schemas.upstream import UP_TOPIC, Down, RoomList, TrainerSettings, down_topic, site_of
+from corrfl_schemas.upstream import UP_TOPIC, Down, RoomList, down_topic, site_of
+from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.consumer_group import SESSION_TIMEOUT_MS
 from corrfl_stream.services.kafka.sink import send, to_records
 from corrfl_stream.services.lifecycle import Lifecycle
 from corrfl_stream.services.reconnect import Connection
-from corrfl_stream.services.relay.relay import SiteRelay, answers
+from corrfl_stream.services.relay.relay import SiteRelay, answers, settings_of
 from corrfl_stream.settings.network import Kafka
 
 log = logging.getLogger(__name__)
@@ -32,8 +33,8 @@ _READ = f"^({UP_TOPIC}|{re.escape(topics.TO_SITES)}|{re.escape(topics.SHARED_WEI
 
 
 class Relay:
-    def __init__(self, kafka: Kafka, settings: TrainerSettings) -> None:
-        self._kafka, self._settings = kafka, settings
+    def __init__(self, kafka: Kafka, recipe: Recipe) -> None:
+        self._kafka, self._settings = kafka, settings_of(recipe)
         self._sites: dict[str, SiteRelay] = {}
         # A site's ACL that is missing must not stop the trainer, so a denial too is tried again.
         self._connection = Connection("The relay for sites", clients.INTERRUPTIONS)

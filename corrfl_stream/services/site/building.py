@@ -11,12 +11,14 @@ from corrfl_schemas.fields import minute_at
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.messages import Message
 from corrfl_schemas.outlook import BASES, Outlooks
+from corrfl_schemas.sharing import RoomWeights, SharedWeights
 from corrfl_stream.roles.outlook.pace import FILL_MIN
+from corrfl_stream.roles.sharing.role import Sharer
 from corrfl_stream.services.monitor.board import Board
 from corrfl_stream.services.site.checkpoint import Damaged, read_checkpoint
 from corrfl_stream.services.site.folder import Folder
 from corrfl_stream.services.site.history import RoomHistory
-from corrfl_stream.services.site.inputs import NOTHING, have_same_senders, inputs_of, stands_alone
+from corrfl_stream.services.site.inputs import NOTHING, have_same_senders, inputs_of
 from corrfl_stream.services.site.journal import Journal
 from corrfl_stream.services.site.room import RoleSettings, SiteRoom
 from corrfl_stream.state.site import Entry, RoomInput
@@ -89,13 +91,22 @@ class Building:
                     continue
                 run = runs[name]
                 if run and (
-                    stands_alone(given) or entry.minute != stops[name] or not have_same_senders(run[0], given)
+                    given.orders
+                    or given.models
+                    or entry.minute != stops[name]
+                    or not have_same_senders(run[0], given)
                 ):
                     play(name)
                 runs[name].append(given)
                 stops[name] = entry.minute + 1
-                if stands_alone(given) or name in entry.turning or len(runs[name]) >= LONGEST_RUN_MIN:
+                if (
+                    given.models
+                    or given.shared
+                    or name in entry.turning
+                    or len(runs[name]) >= LONGEST_RUN_MIN
+                ):
                     play(name)
+                    self.rooms[name].learn_from(given.shared)
         for name in list(runs):
             play(name)
 
@@ -104,11 +115,28 @@ class Building:
         inputs = dict.fromkeys(self.rooms, NOTHING) | inputs_of(messages)
         out: list[Message] = []
         turning = []
+        taught = [room.weights for room in self.rooms.values() if room.weights and not room.is_retired]
         for name, room in self.rooms.items():
             out += (made := self._close(name, minute, [inputs[name]], at_s))
             eventful = any(isinstance(message, Roster | Event | RetireOrder) for message in made)
             turning += [name] * (eventful or room.is_meeting_nodes or room.failed_at == minute)
+        for answer in self._share(taught, [message for message in out if isinstance(message, RoomWeights)]):
+            given = inputs[answer.room]
+            inputs[answer.room] = given.model_copy(update={"shared": [answer, *given.shared]})
+        for name, room in self.rooms.items():
+            room.learn_from(inputs[name].shared)
         return Entry(version=VERSION, minute=minute, closes=True, rooms=inputs, turning=turning), out
+
+    def _share(self, earlier: Sequence[RoomWeights], new: Sequence[RoomWeights]) -> list[SharedWeights]:
+        """The rooms hold their own last weights, so the sharer need not be stored."""
+        if not new:
+            return []
+        settings, answered = (
+            self.rooms[new[0].room].settings,
+            [w.model_copy(update={"asks": False}) for w in earlier],
+        )
+        out = Sharer(settings.recipe, settings.timeouts).step([*answered, *new], 0, caught_up=False)
+        return [message for message in out if isinstance(message, SharedWeights)]
 
     def obey(self, orders: Iterable[RetireOrder], at_s: float) -> tuple[Entry, list[Message]]:
         """The same for orders, which are taken as given now. Those for other rooms are ignored."""

@@ -46,6 +46,7 @@ class Checkpoint(NamedTuple):
             entry=self.entry,
             minute=room.minute,
             now_s=room.now_s,
+            weights=room.weights,
         )
         members = {"head.json": head.model_dump_json().encode()}
         members |= {f"{role.name}/{n}": part for role in room.roles for n, part in enumerate(save(role))}
@@ -74,6 +75,7 @@ def read_checkpoint(path: Path, name: str, settings: RoleSettings) -> Checkpoint
     except _DAMAGE as error:
         raise Damaged(repr(error)[:200]) from error
     room.settings, room.minute, room.now_s = room.stored_settings(), head.minute, head.now_s
+    room.weights = head.weights
     for kind, parts in room.warm.items():
         if part := members.get(f"warm/{kind}"):
             parts[name] = part

@@ -39,11 +39,6 @@ def inputs_of(messages: Iterable[Message]) -> dict[str, RoomInput]:
     return {room: RoomInput(**fields) for room, fields in rooms.items()}
 
 
-def stands_alone(given: RoomInput) -> bool:
-    """Whether it holds anything whose effect depends on the minute in which it came."""
-    return bool(given.orders or given.models or given.shared)
-
-
 def have_same_senders(one: RoomInput, other: RoomInput) -> bool:
     return one.readings.keys() == other.readings.keys() and (one.co2 is None) == (other.co2 is None)
 
@@ -51,7 +46,7 @@ def have_same_senders(one: RoomInput, other: RoomInput) -> bool:
 def messages_of(room: str, start: int, run: Sequence[RoomInput]) -> Iterator[Message]:
     """`run` has the inputs of the minutes from `start`, all from the same senders."""
     for given in run:
-        yield from chain(given.orders, given.events, given.models, given.shared)
+        yield from chain(given.orders, given.events, given.models)
     if run[0].co2 is not None:
         yield Labels(room, np.arange(start, start + len(run)), np.array([given.co2 for given in run]))
     for node in run[0].readings:

@@ -12,6 +12,7 @@ from typing import Any
 from corrfl_schemas.control import Roster
 from corrfl_schemas.messages import Message
 from corrfl_schemas.outlook import Outlook, Outlooks
+from corrfl_schemas.sharing import RoomWeights, SharedWeights
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.afresh import UNSHAPED, start_afresh
 from corrfl_stream.roles.combiner.role import Combiner
@@ -52,6 +53,8 @@ class SiteRoom:
         self.now_s = 0.0
         """The roles' clock. It counts the minutes closed, so it stands still while the site is down."""
         self.failed_at: int | None = None
+        self.weights: RoomWeights | None = None
+        """The last that it sent to teach the other rooms."""
         self.warm: dict[str, dict[str, bytes]] = {kind: {} for kind in LEARNING}
         """What each role is to start the room from, until it has, as in a `SavedState`."""
         self._make_roles()
@@ -110,7 +113,16 @@ class SiteRoom:
             run = [given.model_copy(update={"co2": math.nan}) for given in run]
         # No more can come for these minutes, which the outlook believes two minutes on.
         out = self._attempt(list(messages_of(self.name, start, run)), self.minute + 2)
-        return [Outlooks.of([self._knowing_nothing()])] if out is None else list(_lived(out, start))
+        if out is None:
+            return [Outlooks.of([self._knowing_nothing()])]
+        self.weights = next((m for m in reversed(out) if isinstance(m, RoomWeights)), self.weights)
+        return list(_lived(out, start))
+
+    def learn_from(self, answers: Iterable[SharedWeights]) -> None:
+        """Between two minutes."""
+        if room := self.outlook.rooms.get(self.name):
+            for answer in answers:
+                room.rounds.receive(answer)
 
     def _attempt(self, messages: list[Message], clock_min: int | None) -> list[Message] | None:
         """None if it fails even with new roles."""

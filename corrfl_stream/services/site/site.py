@@ -133,23 +133,17 @@ class Site:
         entry, out = self.building.close(minute, [*messages, *arrived], self.clock())
         self.keeper.record(entry)
         self._publish(out, figures=minute == newest)
-        if self.mailbox:
-            self.mailbox.note(out)
-            self.post()
+        self._post()
         self.keeper.save_due()
         if minute % 1440 == 0:
             self.keeper.forget_unlisted(self.clock())
         self._step_s = time.monotonic() - began_s
         self._report()
 
-    def post(self) -> None:
+    def _post(self) -> None:
         """Put in the mailbox what the trainer upstream has yet to be told."""
         if self.mailbox:
-            rooms = {
-                name: room.averager.rooms.get(name)
-                for name, room in self.building.rooms.items()
-                if not room.is_retired
-            }
+            rooms = {name: room for name, room in self.building.rooms.items() if not room.is_retired}
             troubles = [kind for kind, text in self.board.troubles.items() if text]
             self.mailbox.collect(minute_at(self.clock()), rooms, self.board.ledger.rooms, troubles)
 
@@ -182,7 +176,7 @@ class Site:
                 path.unlink()
                 self._obeyed.remove(path)
         self._report()
-        self.post()
+        self._post()
 
     def _unheard(self) -> str | None:
         """A room from which nothing has ever come has no outlook, and so no row on the page."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import get_args
 
 from corrfl_schemas.messages import Message
-from corrfl_schemas.sharing import RoomWeights, SharedWeights
+from corrfl_schemas.sharing import SharedWeights
 from corrfl_schemas.upstream import (
     DOWN,
     DailyErrors,
@@ -23,7 +23,8 @@ from corrfl_schemas.upstream import (
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.reporting.room import RoomLedger
 from corrfl_stream.roles.core.codec import Precision
-from corrfl_stream.roles.trainer.room import TrainerRoom
+from corrfl_stream.services.relay.relay import settings_of
+from corrfl_stream.services.site.room import SiteRoom
 from corrfl_stream.services.upstream.told import ToldRoom
 
 log = logging.getLogger(__name__)
@@ -38,10 +39,6 @@ NO_TRAINER = (
 ANSWER_MIN = 3
 
 
-def settings_of(recipe: Recipe) -> TrainerSettings:
-    return TrainerSettings(preset=recipe.preset, horizon=recipe.horizon_min, mdf=recipe.mdf)
-
-
 @dataclass
 class Mailbox:
     site: str
@@ -54,8 +51,7 @@ class Mailbox:
     """The rooms' own names, by those that go up."""
     _told: dict[str, ToldRoom] = field(default_factory=dict)
     _errors: dict[str, DailyErrors] = field(default_factory=dict)
-    _estimators: dict[str, RoomWeights] = field(default_factory=dict)
-    """Both are each room's newest. They are kept once sent, as a link that breaks may have lost them."""
+    """As of the last midnight. They are kept once sent, as a link that breaks may have lost them."""
     _incoming: dict[tuple[str, str], RebuiltModel | SharedWeights] = field(default_factory=dict)
     _trainer: TrainerSettings | None = None
     _minute: int = 0
@@ -80,18 +76,14 @@ class Mailbox:
     def close(self, failure: str) -> None:
         self.failure, self._outgoing, self._listed, self._told = failure, [], {}, {}
 
-    def note(self, messages: Iterable[Message]) -> None:
-        """Of all that the roles make, only this is taken as it is."""
-        self._estimators |= {m.room: m for m in messages if isinstance(m, RoomWeights)}
-
     def collect(
         self,
         minute: int,
-        rooms: Mapping[str, TrainerRoom | None],
+        rooms: Mapping[str, SiteRoom],
         ledgers: Mapping[str, RoomLedger],
         troubles: Iterable[str],
     ) -> None:
-        """Call whenever a minute has passed, and as the link opens. A room without a roster is None."""
+        """Call whenever a minute has passed, and as the link opens."""
         before, self._minute = self._minute or minute, minute
         if minute // DAY_MIN != before // DAY_MIN:
             self._errors = _daily_errors(rooms, ledgers, minute - minute % DAY_MIN)
@@ -108,20 +100,18 @@ class Mailbox:
         self._listed = listed
         self._outgoing += filter(None, (self._update(short, rooms[name]) for short, name in listed.items()))
 
-    def _update(self, short: str, room: TrainerRoom | None) -> RoomUpdate | None:
-        if not room:
+    def _update(self, short: str, site_room: SiteRoom) -> RoomUpdate | None:
+        if not (room := site_room.averager.rooms.get(site_room.name)):
             return None
         roster, told = room.roster, self._told.get(short)
         first = not told or told.roster != roster
         if not told or first:
             told = self._told[short] = ToldRoom(roster)
         records = tuple(map(GroupRecord.of, told.records(room, self.precision)))
-        estimator = self._estimators.get(roster.room)
-        if estimator is told.estimator:
-            estimator = None
+        estimator = None if site_room.weights is told.estimator else site_room.weights
+        told.estimator = site_room.weights
         if not (first or records or estimator):
             return None
-        told.estimator = estimator or told.estimator
         return RoomUpdate(
             room=short,
             start=roster.start,
