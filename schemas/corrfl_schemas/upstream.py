@@ -86,6 +86,8 @@ class RebuiltModel(Versioned):
     kind: Literal["rebuilt"] = "rebuilt"
     room: Name
     start: Minute
+    dispatched: Minute
+    """The group's last weights that the trainer has. A site that has newer ones is better off with those."""
     record: GroupRecord
     fallback: str | None = Field(max_length=400)
     """Why it is only the frozen weights."""

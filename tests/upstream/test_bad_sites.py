@@ -170,11 +170,18 @@ def test_a_site_publishes_only_a_sound_model_for_a_group_that_is_silent(tmp_path
     centre.run(20).run(10, {"north": MOTION})
     count, size = len(rebuilt(north)), rebuilt(north)[0].packed.count
 
-    def offer(group="m1", weight=0.1, weights=size, start=START, ahead_min=0):
+    def offer(group="m1", weight=0.1, weights=size, start=START, ahead_min=0, stale_min=0):
         numbers = Packed.of(np.full(weights, weight, np.float32), Encoding.FLOAT32)
         record = WeightsRecord("lab", group, Kind.REBUILT, north.minute + ahead_min, 1, 0, numbers)
         centre.deliver(
-            "north", RebuiltModel(room="lab", start=start, record=GroupRecord.of(record), fallback=None)
+            "north",
+            RebuiltModel(
+                room="lab",
+                start=start,
+                dispatched=START + 16 - stale_min,
+                record=GroupRecord.of(record),
+                fallback=None,
+            ),
         )
         return len(rebuilt(north.run(1, MOTION))) - count
 
@@ -187,6 +194,7 @@ def test_a_site_publishes_only_a_sound_model_for_a_group_that_is_silent(tmp_path
         {"group": "m9"},
         {"start": START - 1},
         {"ahead_min": 9},
+        {"stale_min": 8},
     ]
     assert [offer(**fault) for fault in faults] == [0] * len(faults)
     assert north.rooms["lab"].failed_at is None

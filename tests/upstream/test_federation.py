@@ -205,3 +205,19 @@ def test_a_room_without_a_co2_sensor_borrows_from_another_sites_room(tmp_path):
     centre.run(45)
     assert (south.outlooks()[-1]["basis"], alone.outlooks()[-1]["basis"]) == ("borrowed", "none")
     assert centre.refusals == []
+
+
+def test_a_trainer_that_has_missed_a_groups_weights_cannot_set_it_back(tmp_path):
+    centre = Centre()
+    north = centre.join(site(tmp_path))
+    centre.run(20)
+    north.run(8).site.mailbox.send()
+    silence(centre.run(8), 20)
+    assert centre.topics[topics.TO_SITES] and not rebuilt(north)
+
+
+def test_a_site_says_when_no_trainer_answers(tmp_path):
+    north = site(tmp_path, minute=START + 50)
+    Centre().join(north).run(12)
+    assert north.site.board.troubles["upstream"] is None
+    assert "no trainer answers" in north.run(2).site.board.troubles["upstream"]

@@ -51,6 +51,11 @@ class Member:
         """Up and down, without the marks."""
         return self.uplink_bytes + self.downlink_bytes - self.mark_bytes
 
+    @property
+    def dispatched(self) -> int:
+        """The minute of its last weights that were accepted, or 0."""
+        return max((node.accepted_time for node in self.nodes.values()), default=0)
+
     def receive(self, record: WeightsRecord, recipe: Recipe) -> Weights | None:
         """A node's weights, or None if newer ones are here. Raises ValueError to refuse them."""
         if record.packed.count != self.size:

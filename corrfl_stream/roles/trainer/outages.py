@@ -64,12 +64,11 @@ class Outages:
             raise ValueError(f"the model for {member.name} is not a key frame of {member.size} weights")
         if reason := implausible(self.recipe, weights, None, 0):
             raise ValueError(f"the model for {member.name}: {reason}")
-        # For a group that never dispatched, the trainer has only first weights. Its nodes may know more.
-        if member.outage and member.observed:
-            earliest = max(member.outage.start, member.sent_time, member.weights_time + 1)
-            if record.time >= earliest:
-                member.fallback = fallback
-                self._publish(member, record.time, weights, record.corrfl_share, record.coverage)
+        if member.outage and record.time >= max(
+            member.outage.start, member.sent_time, member.weights_time + 1
+        ):
+            member.fallback = fallback
+            self._publish(member, record.time, weights, record.corrfl_share, record.coverage)
 
     def _publish(
         self, member: Member, minute: int, weights: Weights, share: float, coverage: float
@@ -81,11 +80,7 @@ class Outages:
         record, sent = member.send(
             Kind.REBUILT, minute, weights, self.precision, corrfl_share=share, coverage=coverage
         )
-        if self.roster.site:
-            about = {"room": self.roster.room, "start": self.roster.start, "fallback": member.fallback}
-            self.out.append(RebuiltModel(record=GroupRecord.of(record), **about))
-        else:
-            self.out.append(record)
+        self.out.append(self._for_site(record, member) if self.roster.site else record)
         member.rebuilt_models += 1
         count, so_far = member.outage.rebuilt_models + 1, member.outage.corrfl_share
         facts = {
@@ -97,6 +92,15 @@ class Outages:
             update=facts | ({"coverage": coverage} if count == 1 else {})
         )
         return sent
+
+    def _for_site(self, record: WeightsRecord, member: Member) -> RebuiltModel:
+        return RebuiltModel(
+            room=self.roster.room,
+            start=self.roster.start,
+            dispatched=member.dispatched or self.roster.start,
+            record=GroupRecord.of(record),
+            fallback=member.fallback,
+        )
 
     def end(self, group: str, since: int, minute: int) -> None:
         member = self.members[group]

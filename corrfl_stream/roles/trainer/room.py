@@ -125,7 +125,8 @@ class TrainerRoom:
 
     def pass_on(self, model: RebuiltModel, precision: Precision, out: list[Message]) -> None:
         """At a site, publish what the trainer upstream has rebuilt. Raises ValueError."""
-        if model.start == self.roster.start and model.record.group in self.members:
+        member = self.members.get(model.record.group)
+        if member and (model.start, model.dispatched) == (self.roster.start, member.dispatched):
             record = model.record.parse(model.room, "", Kind.REBUILT)
             if record.time <= self.frontier:
                 self._outages(precision, out).pass_on(record, model.fallback)

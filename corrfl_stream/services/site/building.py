@@ -18,7 +18,7 @@ from corrfl_stream.services.monitor.board import Board
 from corrfl_stream.services.site.checkpoint import Damaged, read_checkpoint
 from corrfl_stream.services.site.folder import Folder
 from corrfl_stream.services.site.history import RoomHistory
-from corrfl_stream.services.site.inputs import NOTHING, have_same_senders, inputs_of
+from corrfl_stream.services.site.inputs import NOTHING, inputs_of, may_follow
 from corrfl_stream.services.site.journal import Journal
 from corrfl_stream.services.site.room import RoleSettings, SiteRoom
 from corrfl_stream.state.site import Entry, RoomInput
@@ -89,22 +89,11 @@ class Building:
                     play(name)
                     self._obey(name, given, entry.minute * 60)
                     continue
-                run = runs[name]
-                if run and (
-                    given.orders
-                    or given.models
-                    or entry.minute != stops[name]
-                    or not have_same_senders(run[0], given)
-                ):
+                if (run := runs[name]) and (entry.minute != stops[name] or not may_follow(run[0], given)):
                     play(name)
                 runs[name].append(given)
                 stops[name] = entry.minute + 1
-                if (
-                    given.models
-                    or given.shared
-                    or name in entry.turning
-                    or len(runs[name]) >= LONGEST_RUN_MIN
-                ):
+                if given.shared or name in entry.turning or len(runs[name]) >= LONGEST_RUN_MIN:
                     play(name)
                     self.rooms[name].learn_from(given.shared)
         for name in list(runs):
@@ -119,6 +108,7 @@ class Building:
         for name, room in self.rooms.items():
             out += (made := self._close(name, minute, [inputs[name]], at_s))
             eventful = any(isinstance(message, Roster | Event | RetireOrder) for message in made)
+            eventful |= bool(inputs[name].models)
             turning += [name] * (eventful or room.is_meeting_nodes or room.failed_at == minute)
         for answer in self._share(taught, [message for message in out if isinstance(message, RoomWeights)]):
             given = inputs[answer.room]
@@ -131,10 +121,8 @@ class Building:
         """The rooms hold their own last weights, so the sharer need not be stored."""
         if not new:
             return []
-        settings, answered = (
-            self.rooms[new[0].room].settings,
-            [w.model_copy(update={"asks": False}) for w in earlier],
-        )
+        settings = self.rooms[new[0].room].settings
+        answered = [weights.model_copy(update={"asks": False}) for weights in earlier]
         out = Sharer(settings.recipe, settings.timeouts).step([*answered, *new], 0, caught_up=False)
         return [message for message in out if isinstance(message, SharedWeights)]
 

@@ -39,8 +39,12 @@ def inputs_of(messages: Iterable[Message]) -> dict[str, RoomInput]:
     return {room: RoomInput(**fields) for room, fields in rooms.items()}
 
 
-def have_same_senders(one: RoomInput, other: RoomInput) -> bool:
-    return one.readings.keys() == other.readings.keys() and (one.co2 is None) == (other.co2 is None)
+def may_follow(first: RoomInput, later: RoomInput) -> bool:
+    """In one run of minutes."""
+    same_senders = first.readings.keys() == later.readings.keys() and (first.co2 is None) == (
+        later.co2 is None
+    )
+    return same_senders and not (later.orders or later.models)
 
 
 def messages_of(room: str, start: int, run: Sequence[RoomInput]) -> Iterator[Message]:

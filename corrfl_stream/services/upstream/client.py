@@ -33,22 +33,29 @@ class UpstreamClient:
         await lifecycle.unless_stopped(self._connection.keep_up(self._attempt, lifecycle.stopping))
 
     async def _attempt(self) -> None:
-        failure = f"Kafka upstream, at {self._kafka.bootstrap}, cannot be reached."
+        mailbox, unreachable = (
+            self._mailbox,
+            f"Kafka upstream, at {self._kafka.bootstrap}, cannot be reached.",
+        )
         try:
-            try:
-                await self._talk()
-            except clients.DENIALS as error:
-                raise clients.denied(error) from None
-            except clients.INTERRUPTIONS:
-                if not self._mailbox.failure:
-                    self._mailbox.close(failure)
-                await check_login(self._kafka)
-                raise
-        except InputError as error:
-            failure = str(error)
-            raise
-        finally:
-            self._mailbox.close(failure)
+            await self._talk()
+        except Exception as error:
+            mailbox.close(mailbox.failure or unreachable)
+            refusal = await self._refusal(error)
+            mailbox.failure = str(refusal or unreachable)
+            raise refusal or error from None
+
+    async def _refusal(self, error: Exception) -> InputError | None:
+        """What somebody has to mend, if the error is not one that passes."""
+        if isinstance(error, InputError):
+            return error
+        if isinstance(error, clients.DENIALS):
+            return clients.denied(error)
+        try:
+            await check_login(self._kafka)
+        except InputError as refusal:
+            return refusal
+        return None
 
     async def _talk(self) -> None:
         site, kafka = self._mailbox.site, self._kafka

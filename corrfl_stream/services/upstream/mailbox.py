@@ -33,9 +33,7 @@ DAY_MIN = 1440
 LIST_EVERY_MIN = 60
 """The trainer answers each list of rooms with its settings."""
 NOT_YET = "The link upstream is not up yet."
-NO_TRAINER = (
-    "Kafka upstream takes what is sent, but no trainer has answered. Is `corrfl trainer` running there?"
-)
+NO_TRAINER = "Kafka upstream takes what is sent, but no trainer answers. Is `corrfl trainer` running there?"
 ANSWER_MIN = 3
 
 
@@ -53,25 +51,24 @@ class Mailbox:
     _errors: dict[str, DailyErrors] = field(default_factory=dict)
     """As of the last midnight. They are kept once sent, as a link that breaks may have lost them."""
     _incoming: dict[tuple[str, str], RebuiltModel | SharedWeights] = field(default_factory=dict)
-    _trainer: TrainerSettings | None = None
+    _differing: list[str] = field(default_factory=list)
+    """The trainer's flags, where they are not the site's."""
     _minute: int = 0
-    _unanswered_min: int = 0
+    _asked_at: int | None = None
+    """The minute of the first list that the trainer has yet to answer."""
 
     @property
     def trouble(self) -> str | None:
         if self.failure:
             return f"{self.failure} The site goes on by itself."
-        if not self._trainer:
-            return NO_TRAINER if self._unanswered_min >= ANSWER_MIN else None
-        ours = settings_of(self.recipe)
-        if differing := [
-            f"--{name} {value}" for name, value in self._trainer if value != getattr(ours, name)
-        ]:
-            return f"The trainer upstream runs with {' '.join(differing)}, which this site must share."
+        if self._asked_at and self._minute - self._asked_at >= ANSWER_MIN:
+            return NO_TRAINER
+        if self._differing:
+            return f"The trainer upstream runs with {' '.join(self._differing)}, which this site must share."
         return None
 
     def open(self) -> None:
-        self.failure, self._trainer, self._unanswered_min = None, None, 0
+        self.failure, self._differing, self._asked_at = None, [], None
 
     def close(self, failure: str) -> None:
         self.failure, self._outgoing, self._listed, self._told = failure, [], {}, {}
@@ -92,11 +89,11 @@ class Mailbox:
             return
         listed = {short_name(name, self.site): name for name in rooms}
         if minute != before or not self._listed:
-            kinds = {*troubles, *["settings"] * bool(self._trainer and self.trouble)}
+            kinds = {*troubles, *["settings"] * bool(self._differing)}
             self._outgoing.append(SiteHeartbeat(troubles=tuple(k for k in get_args(Trouble) if k in kinds)))
-            self._unanswered_min += 1
         if listed != self._listed or minute // LIST_EVERY_MIN != before // LIST_EVERY_MIN:
             self._outgoing.append(RoomList(site=self.site, rooms=tuple(listed)))
+            self._asked_at = self._asked_at or minute
         self._listed = listed
         self._outgoing += filter(None, (self._update(short, rooms[name]) for short, name in listed.items()))
 
@@ -135,7 +132,8 @@ class Mailbox:
             log.warning("dropped what came from upstream: %s", str(error)[:300])
             return
         if isinstance(message, TrainerSettings):
-            self._trainer = message
+            ours, self._asked_at = dict(settings_of(self.recipe)), None
+            self._differing = [f"--{name} {value}" for name, value in message if value != ours[name]]
         elif (name := self._listed.get(message.room)) and (told := self._told.get(message.room)):
             group = message.record.group if isinstance(message, RebuiltModel) else ""
             if not group or group in told.roster.groups:

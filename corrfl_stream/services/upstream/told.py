@@ -36,8 +36,7 @@ class ToldRoom:
         for name, member in room.members.items():
             told, presence = self.groups.setdefault(name, ToldGroup()), room.liveness.groups[name]
             record, first = partial(WeightsRecord, member.room, name), told.presence is None
-            time = max((node.accepted_time for node in member.nodes.values()), default=0)
-            if time > told.dispatched:
+            if (time := member.dispatched) > told.dispatched:
                 newest = [node.accepted for node in member.nodes.values() if node.accepted_time == time]
                 packed, base = told.link.pack(fedavg([w for w in newest if w is not None]), precision)
                 update, told.dispatched = record(Kind.UPDATE, time, time, base, packed), time
