@@ -14,7 +14,7 @@ from corrfl_schemas.encode import encode
 from corrfl_schemas.messages import topic_of
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.roles.driver import Driver
-from corrfl_stream.services.kafka.runner import CHECKPOINT_EVERY_S
+from corrfl_stream.services.kafka.pacing import CHECKPOINT_EVERY_S
 from corrfl_stream.state.roles import save
 
 DAY, DAYS_BEFORE = 1440, 3

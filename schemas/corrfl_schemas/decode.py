@@ -1,7 +1,7 @@
 """Kafka records as messages. What cannot be read becomes a dead letter, and never an exception."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Annotated, Any, Protocol
@@ -11,7 +11,9 @@ from pydantic import Discriminator, Field, Tag, TypeAdapter, ValidationError
 
 from corrfl_schemas import topics
 from corrfl_schemas.blocks import Forecasts, Labels, Readings
+from corrfl_schemas.columns import read_columns
 from corrfl_schemas.data import Forecast, Label, Reading, RoomForecast
+from corrfl_schemas.fields import minute_at
 from corrfl_schemas.limits import MAX_CHANNELS, MAX_READING_BYTES, MAX_RECORD_BYTES
 from corrfl_schemas.liveness import DeadLetter, Event, Handover, Heartbeat, Sighting
 from corrfl_schemas.messages import Control, Message, Score
@@ -82,8 +84,15 @@ def parse(topic: str, key: bytes | None, value: bytes | None) -> Any:
     return record
 
 
-def decode(topic: str, records: Iterable[Record]) -> list[Message]:
+def decode(topic: str, records: Sequence[Record]) -> list[Message]:
     """A batch from one topic, with the minute-level messages gathered into blocks."""
+    first_arrival = minute_at(min((record.timestamp for record in records), default=0) / 1000)
+    blocks = read_columns(topic, [record.value or b"" for record in records], first_arrival)
+    return [*blocks] if blocks else decode_each(topic, records)
+
+
+def decode_each(topic: str, records: Sequence[Record]) -> list[Message]:
+    """The same, a record at a time."""
     messages: list[Any] = []
     refused: list[Message] = []
     ahead_min: dict[tuple[str, str], int] = {}

@@ -4,9 +4,11 @@ Blocks are most of the traffic, so their JSON is written directly. Tests hold it
 """
 
 import json
-from collections.abc import Iterator
+from functools import lru_cache
+from itertools import compress
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic_core import to_json
 
 from corrfl_schemas.blocks import Forecasts, Labels, Readings, RoomForecasts
@@ -28,7 +30,7 @@ def encode(message: Message) -> tuple[bytes, list[bytes]]:
         return message.key, [message.value]
     key = key_of(message).encode()
     if isinstance(message, Block):
-        return key, [text.encode() for text in _rows(message)]
+        return key, _rows(message)
     if isinstance(message, Heartbeat):
         return key, [message.model_dump_json(exclude_defaults=True).encode()]
     return key, [message.model_dump_json().encode()]
@@ -63,36 +65,64 @@ def key_of(message: Message) -> str:
             return f"{message.room}/{message.kind}"
 
 
-def _rows(block: Block) -> Iterator[str]:
-    room = f'{{"room":{json.dumps(block.room)}'
-    times = map(to_iso, block.minutes.tolist())
+def _rows(block: Block) -> list[bytes]:
+    if isinstance(block, Outlooks):
+        return [text.encode() for text in block.rows()]
+    room, stamps = b'{"room":%b' % _text(block.room), list(map(_stamp, block.minutes.tolist()))
     if isinstance(block, Readings):
-        head = f'{room},"node":{json.dumps(block.node)}'
-        for time, row in zip(times, block.values.tolist(), strict=True):
-            values = to_json({name: x for name, x in zip(block.channels, row, strict=True) if x - x == 0})
-            yield f'{head},"time":"{time}","values":{values.decode()}}}'
-    elif isinstance(block, Labels):
-        for time, co2 in zip(times, block.co2.tolist(), strict=True):
-            yield f'{room},"time":"{time}","co2":{co2 if co2 - co2 == 0 else "null"}}}'
-    elif isinstance(block, Outlooks):
-        yield from block.rows()
-    elif isinstance(block, Forecasts):
-        heads = [
-            f'{room},"group":{json.dumps(block.group)},"node":{json.dumps(node)}' for node in block.nodes
-        ]
-        stamps = [f'"time":"{time}","horizon_min":{block.horizon_min}' for time in times]
-        made = ~np.isnan(block.co2)
-        cells = (*np.nonzero(made), block.co2[made], block.age_min[made])
-        first = block.seq - int(made.sum()) + 1
-        for seq, (at, node, co2, age) in enumerate(zip(*(c.tolist() for c in cells), strict=True), first):
-            yield f'{heads[node]},{stamps[at]},"co2":{co2},"age_min":{age},"seq":{seq}}}'
-    else:
-        names = [json.dumps(group) for group in block.groups]
-        tail = ',"simulated":true}' if block.simulated else "}"
-        columns = (block.co2.tolist(), block.sources.tolist(), block.age_min.tolist())
-        for time, co2, up, age in zip(times, *columns, strict=True):
-            sources = ",".join([name for name, is_up in zip(names, up, strict=True) if is_up])
-            yield (
-                f'{room},"time":"{time}","horizon_min":{block.horizon_min},"co2":{co2},'
-                f'"sources":[{sources}],"age_min":{age}{tail}'
-            )
+        return _readings(block, room, stamps)
+    if isinstance(block, Labels):
+        return [b'%b,%b,"co2":%b}' % (room, *row) for row in zip(stamps, _numbers(block.co2), strict=True)]
+    if isinstance(block, Forecasts):
+        return _forecasts(block, room, stamps)
+    return _room_forecasts(block, room, stamps)
+
+
+def _readings(block: Readings, room: bytes, stamps: list[bytes]) -> list[bytes]:
+    head, names = b'%b,"node":%b,' % (room, _text(block.node)), [to_json(c) + b":" for c in block.channels]
+    whole = b'%b,"values":{' + b",".join(name.replace(b"%", b"%%") + b"%b" for name in names) + b"}}"
+
+    def with_gaps(stamp: bytes, *cells: bytes) -> bytes:
+        values = (name + cell for name, cell in zip(names, cells, strict=True) if cell != b"null")
+        return b'%b,"values":{%b}}' % (stamp, b",".join(values))
+
+    rows = zip(stamps, *map(_numbers, block.values.T), strict=True)
+    gaps = (~np.isfinite(block.values)).any(axis=1).tolist()
+    return [head + (with_gaps(*row) if gap else whole % row) for row, gap in zip(rows, gaps, strict=True)]
+
+
+def _forecasts(block: Forecasts, room: bytes, stamps: list[bytes]) -> list[bytes]:
+    heads = [b'%b,"group":%b,"node":%b' % (room, _text(block.group), _text(node)) for node in block.nodes]
+    made, horizon_min = ~np.isnan(block.co2), block.horizon_min
+    rows, nodes = (places.tolist() for places in np.nonzero(made))
+    seqs = range(block.seq - len(rows) + 1, block.seq + 1)
+    cells = zip(rows, nodes, _numbers(block.co2[made]), block.age_min[made].tolist(), seqs, strict=True)
+    form = b'%b,%b,"horizon_min":%d,"co2":%b,"age_min":%d,"seq":%d}'
+    return [
+        form % (heads[node], stamps[row], horizon_min, co2, age, seq) for row, node, co2, age, seq in cells
+    ]
+
+
+def _room_forecasts(block: RoomForecasts, room: bytes, stamps: list[bytes]) -> list[bytes]:
+    names, tail = list(map(_text, block.groups)), b',"simulated":true' * block.simulated
+    rows = zip(stamps, _numbers(block.co2), block.sources.tolist(), block.age_min.tolist(), strict=True)
+    form = b'%b,%b,"horizon_min":%d,"co2":%b,"sources":[%b],"age_min":%d%b}'
+    return [
+        form % (room, stamp, block.horizon_min, co2, b",".join(compress(names, up)), age, tail)
+        for stamp, co2, up, age in rows
+    ]
+
+
+@lru_cache(maxsize=4096)
+def _text(name: str) -> bytes:
+    return json.dumps(name).encode()
+
+
+@lru_cache(maxsize=4096)
+def _stamp(minute: int) -> bytes:
+    return b'"time":"%b"' % to_iso(minute).encode()
+
+
+def _numbers(column: NDArray[np.float64]) -> list[bytes]:
+    """What is not finite is null."""
+    return to_json(column.tolist(), inf_nan_mode="null")[1:-1].split(b",") if len(column) else []

@@ -6,6 +6,7 @@ what the clock said; the records themselves are still on the input topics. Keys 
 the next, so that compaction bounds the topic.
 """
 
+import asyncio
 import struct
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -72,14 +73,22 @@ class Checkpoints:
         """Write the state to the slot that is not in use."""
         generation, offsets, written = self.generation + 1, [], 0
         records = ((self.key("state", generation % 2, i), chunk) for i, chunk in enumerate(_chunks(parts)))
-        while some := list(islice(records, CHUNKS_A_TRANSACTION)):
+        costs_s = []
+
+        def next_chunks() -> list[tuple[bytes, bytes]]:
+            began_s = time.thread_time()
+            chunks = list(islice(records, CHUNKS_A_TRANSACTION))
+            costs_s.append(time.thread_time() - began_s)
+            return chunks
+
+        # In a thread, lest the other runners' transactions and heartbeats time out meanwhile.
+        while some := await asyncio.to_thread(next_chunks):
             await producer.begin_transaction()
             offsets.append((await send(producer, {self.place: some}))[0].offset)
             await producer.commit_transaction()
             written += len(some)
-        return Staged(
-            self, manifest.model_copy(update={"generation": generation, "chunks": written}), offsets[0]
-        )
+        manifest = manifest.model_copy(update={"generation": generation, "chunks": written})
+        return Staged(self, manifest, offsets[0], sum(costs_s))
 
     async def read(self) -> Saved | None:
         """To go on from it, call after fencing the previous writer."""
@@ -102,6 +111,8 @@ class Staged:
     checkpoints: Checkpoints
     manifest: Manifest
     first_offset: int
+    cost_s: float
+    """The CPU time of turning the state into bytes."""
 
 
 async def make_current(producer: Any, staged: Sequence[Staged], outputs: Outgoing) -> None:

@@ -27,6 +27,7 @@ def place_of(lane: str, own: int) -> Any:
 
 class Feed:
     def __init__(self, consumer: Any, partition: int, offsets: Mapping[str, int]) -> None:
+        """`consumer` is a `batch_consumer`."""
         self._consumer = consumer
         self._places = {lane: place_of(lane, partition) for lane in offsets}
         self._lanes = {place: lane for lane, place in self._places.items()}
@@ -49,9 +50,10 @@ class Feed:
 
     async def _fetch(self, wanted: Sequence[str], wait_ms: int) -> None:
         places = [self._places[lane] for lane in wanted]
-        for place, records in (await self._consumer.getmany(*places, timeout_ms=wait_ms)).items():
-            self._buffers[self._lanes[place]] += records
-            self._stamps_ms[self._lanes[place]] = records[-1].timestamp
+        for place, fetched in (await self._consumer.getmany(*places, timeout_ms=wait_ms)).items():
+            for records in fetched:
+                self._buffers[self._lanes[place]] += records
+            self._stamps_ms[self._lanes[place]] = fetched[-1][-1].timestamp
 
     def _cut(self, lane: str, count: int) -> list[Any]:
         records, self._buffers[lane] = self._buffers[lane][:count], self._buffers[lane][count:]

@@ -49,12 +49,13 @@ class RoleProgress:
         if self.moved_at_s is None:
             return batch.get(topic, [])
         # A room's records may lie on any partition for now. The others' are left to their new owners.
-        records = [r for lane, some in batch.items() if lane.partition("@")[0] == topic for r in some]
-        return sorted(filter(self._is_ours, records), key=attrgetter("timestamp"))
+        lanes = [lane for lane in batch if lane.partition("@")[0] == topic]
+        records = [r for lane in lanes for r in batch[lane] if self._is_ours(r.key, own_lane=lane == topic)]
+        return sorted(records, key=attrgetter("timestamp"))
 
-    def _is_ours(self, record: Any) -> bool:
-        room = (record.key or b"").partition(b"/")[0].decode(errors="replace")
-        return bool((partition_of(room, self.partitions) if room else record.partition) == self.partition)
+    def _is_ours(self, key: bytes | None, own_lane: bool) -> bool:
+        room = (key or b"").partition(b"/")[0].decode(errors="replace")
+        return partition_of(room, self.partitions) == self.partition if room else own_lane
 
     def step(self, messages: list[Message], step: Step) -> list[Message]:
         role = self.role
@@ -78,7 +79,11 @@ class RoleProgress:
         return DeadLetter(topic=topic_of(message), room=room, reason=reason)
 
     async def stage(self, producer: Any) -> Staged:
-        manifest = Manifest(
+        return await self.checkpoints.stage(producer, self.manifest(), save(self.role))
+
+    def manifest(self) -> Manifest:
+        """Staging fills in the generation and the chunks."""
+        return Manifest(
             version=VERSION,
             generation=0,
             chunks=0,
@@ -91,4 +96,3 @@ class RoleProgress:
             dead_letters=self.dead_letters,
             lost_inputs=self.lost_inputs,
         )
-        return await self.checkpoints.stage(producer, manifest, save(self.role))

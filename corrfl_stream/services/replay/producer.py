@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 TICK_S = 0.05
 KEEP_ALIVE_S = 0.25
 """With nothing due, marks are repeated this often, so that a short timeout works at any speed."""
+MANY_ROOMS, MANY_KEEP_ALIVE_S = 10, 0.5
+"""Every consumer handles each room's marks, so with many rooms they come less often."""
 MOST_ROOM_MINUTES = 4000
 """In one send."""
 
@@ -67,6 +69,8 @@ class Producer:
             await send(producer, to_records(self._opening(steering), self._partitions))
         self._connection.connected()
         stride_min = max(1, MOST_ROOM_MINUTES // len(self.rooms))
+        keep_alive_s = KEEP_ALIVE_S if len(self.rooms) < MANY_ROOMS else MANY_KEEP_ALIVE_S
+        keep_alive_s = max(keep_alive_s, len(self.rooms) / 500)
         while not lifecycle.stopping.is_set():
             if self._unsent:
                 await send(producer, self._unsent)
@@ -85,7 +89,6 @@ class Producer:
             if reports := self._reporter.reports(time.monotonic()):
                 await send(producer, to_records(reports, self._partitions))
             until_min = min(steering.due_min(), replayer.elapsed_min + stride_min, replayer.length_min)
-            keep_alive_s = max(KEEP_ALIVE_S, len(self.rooms) / 500)
             if until_min > replayer.elapsed_min or time.monotonic() - sent_s > keep_alive_s:
                 self._unsent = to_records(replayer.play(until_min), self._partitions)
 

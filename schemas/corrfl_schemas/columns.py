@@ -1,0 +1,110 @@
+"""A long batch of readings, labels or forecasts, read a field at a time instead of a record at a time.
+
+One sender's records differ only in their stamps and numbers:
+
+    {"room":"office","node":"desk"  ,"time":  "2026-01-05T09:41:00Z","values":{"pir":1.0}}
+    └──────────── head ──────────┘            └────────────────── tail ──────────────────┘
+
+So its model reads one of them, a pattern cuts all their tails into columns, and pydantic checks each column
+with the type of its field. That takes a quarter of the time. It gives the same blocks as `decode`, or gives
+up on the whole batch: what to do about a record that is wrong, or spelled otherwise, is for `decode` to say.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import TypeAdapter
+from pydantic_core import to_json
+
+from corrfl_schemas import topics
+from corrfl_schemas.blocks import Forecasts, Labels, Readings
+from corrfl_schemas.data import Forecast, Label, Measured, Reading
+from corrfl_schemas.fields import Count, Minute, Minutes, Ppm
+from corrfl_schemas.limits import MAX_READING_BYTES
+
+Gathered = Readings | Labels | Forecasts
+
+LEAST_RECORDS_A_SENDER = 8
+"""With fewer, it is no quicker."""
+
+_TIME = b',"time":'
+_STAMP, _NUMBER = rb'("[^"\n]*+")', rb"([-+.0-9eE]++)"
+_MEASURED, _PPM = TypeAdapter(list[Measured | None]), TypeAdapter(list[Ppm])
+_AGES, _SEQS = TypeAdapter(list[Minutes]), TypeAdapter(list[Count])
+_minute_of: Callable[[bytes], int] = lru_cache(maxsize=4096)(TypeAdapter(Minute).validate_json)
+
+
+def read_columns(topic: str, values: Sequence[bytes], last_minute: int) -> list[Gathered] | None:
+    """A block for each sender, or None. It gives up too on a record stamped after `last_minute`."""
+    if topic not in _READERS or not values or max(map(len, values)) > MAX_READING_BYTES:
+        return None
+    tails: dict[bytes, list[bytes]] = defaultdict(list)
+    for value in values:
+        head, _, tail = value.partition(_TIME)
+        tails[head].append(tail)
+    if len(values) < LEAST_RECORDS_A_SENDER * len(tails):
+        return None
+    try:
+        read = dict(_READERS[topic](head + _TIME, own) for head, own in tails.items())
+    except ValueError:
+        return None
+    # Under two heads, a sender's records have lost their order.
+    if len(read) < len(tails) or any(block.minutes.max() > last_minute for block in read.values()):
+        return None
+    return list(read.values())
+
+
+def _readings(head: bytes, tails: list[bytes]) -> tuple[object, Gathered]:
+    fullest = Reading.model_validate_json(head + max(tails, key=len))
+    # A channel may be missing, and a comma stands only between two.
+    cells = [rb'(?:%b:%b(?:,(?=")|(?=\})))?+' % (re.escape(to_json(c)), _NUMBER) for c in fullest.values]
+    minutes, columns = _cut(tails, rb'"values":\{%b\}' % b"".join(cells))
+    channels, by_channel = tuple(sorted(fullest.values)), dict(zip(fullest.values, columns, strict=True))
+    values = np.empty((len(tails), len(channels)))
+    for place, channel in enumerate(channels):
+        values[:, place] = _checked(_MEASURED, [cell or b"null" for cell in by_channel[channel]])
+    return (fullest.room, fullest.node), Readings(fullest.room, fullest.node, channels, minutes, values)
+
+
+def _labels(head: bytes, tails: list[bytes]) -> tuple[object, Gathered]:
+    room = Label.model_validate_json(head + tails[0]).room
+    minutes, (co2,) = _cut(tails, rb'"co2":([-+.0-9eE]++|null)')
+    return room, Labels(room, minutes, np.array(_checked(_MEASURED, co2), np.float64))
+
+
+def _forecasts(head: bytes, tails: list[bytes]) -> tuple[object, Gathered]:
+    first = Forecast.model_validate_json(head + tails[0])
+    fields = rb'"horizon_min":%d,"co2":%b,"age_min":%b,"seq":%b' % (first.horizon_min, *[_NUMBER] * 3)
+    minutes, (co2, ages, seqs) = _cut(tails, fields)
+    return (first.room, first.group, first.node), Forecasts(
+        first.room,
+        first.group,
+        (first.node,),
+        minutes=minutes,
+        co2=np.array(_checked(_PPM, co2))[:, None],
+        age_min=np.array(_checked(_AGES, ages))[:, None],
+        horizon_min=first.horizon_min,
+        seq=_checked(_SEQS, seqs)[-1],
+    )
+
+
+def _cut(tails: list[bytes], fields: bytes) -> tuple[NDArray[np.int64], list[list[bytes]]]:
+    """The minutes, and a column for each group of `fields`, which is the pattern of all after the stamp."""
+    pattern = re.compile(rb"%b,%b\}\n" % (_STAMP, fields))
+    pieces, width = pattern.split(b"\n".join(tails) + b"\n"), 1 + pattern.groups
+    between, stamps, *columns = (pieces[place::width] for place in range(width))
+    if any(between) or len(stamps) != len(tails):
+        raise ValueError("a record has another form")
+    return np.array(list(map(_minute_of, stamps))), columns
+
+
+def _checked(kind: TypeAdapter[Any], column: list[bytes]) -> Any:
+    return kind.validate_json(b"[%b]" % b",".join(column))
+
+
+_READERS = {topics.READINGS: _readings, topics.LABELS: _labels, topics.FORECASTS: _forecasts}
