@@ -1,6 +1,5 @@
 """The monitor's HTTP routes, and what keeps other sites' pages away from them."""
 
-import asyncio
 import ipaddress
 import time
 from collections.abc import Awaitable, Callable, Sequence
@@ -10,7 +9,6 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from prometheus_client import generate_latest
 from pydantic import BaseModel
 
 from corrfl_schemas.errors import InputError
@@ -18,11 +16,9 @@ from corrfl_schemas.fields import Name
 from corrfl_stream.services.monitor.board import Boards
 from corrfl_stream.services.monitor.metrics import Metrics
 from corrfl_stream.services.monitor.page.render import render
+from corrfl_stream.services.monitor.scrapes import Scrapes
 
 STATIC = Path(__file__).with_name("page") / "static"
-ALWAYS_FRESH_ROOMS = 100
-REUSE = 9
-"""With more rooms, a scrape is served for this many times its cost, so scrapes take a tenth of a core."""
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; form-action 'self'; "
     "frame-ancestors 'none'",
@@ -49,9 +45,7 @@ class Routes:
     """Those that it answers to, beside `localhost` and any IP address."""
     steer: Steer | None = None
     clock: Callable[[], float] = time.time
-    _scraping: asyncio.Lock = field(default_factory=asyncio.Lock)
-    _scraped: bytes = b""
-    _good_until_s: float = 0
+    _scrapes: Scrapes = field(default_factory=Scrapes)
 
     def table(self) -> list[web.AbstractRouteDef]:
         return [
@@ -78,15 +72,9 @@ class Routes:
             return False
 
     async def _metrics(self, _: web.Request) -> web.Response:
-        async with self._scraping:
-            if time.monotonic() >= self._good_until_s:
-                began_s = time.process_time()
-                self._scraped = await asyncio.to_thread(generate_latest, Metrics(self.boards, self.clock()))
-                many = sum(len(board.ledger.rooms) for board in self.boards.values()) > ALWAYS_FRESH_ROOMS
-                self._good_until_s = time.monotonic() + many * REUSE * (time.process_time() - began_s)
-        return web.Response(
-            body=self._scraped, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
-        )
+        rooms = sum(len(board.ledger.rooms) for board in self.boards.values())
+        text = await self._scrapes.text(lambda: Metrics(self.boards, self.clock()), rooms)
+        return web.Response(body=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
     async def _page(self, request: web.Request) -> web.Response:
         html = render(self.boards, self.clock(), request.query.get("room"), request.query.get("find"))
