@@ -1,0 +1,179 @@
+"""Five thousand grown rooms of six nodes in real time, with one worker, one trainer and the monitor.
+
+The services start from checkpoints while the sensors already send. The run has a dispatch step, a round of
+checkpoints, and one room that falls silent. The monitor is scraped all along.
+"""
+
+import asyncio
+import json
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import aiohttp
+import psutil
+
+from benchmarks.campus.rooms import Campus
+from benchmarks.rows import row
+from benchmarks.throughput import cpu_s
+from corrfl_schemas import topics
+from corrfl_schemas.fields import to_iso
+from corrfl_stream.services.kafka import clients
+from corrfl_stream.services.kafka.checkpoints import Checkpoints
+from corrfl_stream.services.kafka.sink import send
+from corrfl_stream.services.kafka.tail import tail
+from tests.live.stack import Cluster, messages, records
+
+ROOMS, PARTITIONS = 5000, 5
+MINUTES, MINUTES_TO_STEP = 8, 5
+SETTLED_MINUTE = 2
+"""Those before it are the start, and the backlog from it."""
+CHECKPOINT_EVERY_S = 220
+SILENT_ROOM = "room00000"
+"""It sends nothing after the first minute, which only a timeout can show."""
+SCRAPE_EVERY_S, LAST_WAIT_S = 15, 15
+RESULTS = (topics.ROOM_FORECASTS, topics.OUTLOOK)
+
+
+@dataclass
+class Run:
+    cluster: Cluster
+    campus: Campus
+    began_s: float
+    sent_s: dict = field(default_factory=dict)
+    """By room and minute of the run, when its last reading was due."""
+    came_s: dict = field(default_factory=dict)
+    """By topic, room and minute."""
+    peak_gb: dict = field(default_factory=lambda: defaultdict(float))
+    ready_s: float = float("inf")
+    slowest_scrape_s: float = 0
+    metrics: str = ""
+
+    async def play(self):
+        async with asyncio.TaskGroup() as group, clients.producer(self.cluster.kafka) as producer:
+            watches = [group.create_task(w) for w in (self._listen(), self._weigh(), self._scrape())]
+            for minute in range(MINUTES):
+                if minute == SETTLED_MINUTE:
+                    cpu_before_s, starts = cpu_s(self.cluster), await self._checkpoint_starts()
+                await self._send(producer, minute)
+            await asyncio.sleep(LAST_WAIT_S)
+            for watch in watches:
+                watch.cancel()
+        took_s = time.time() - self.began_s - 60 * SETTLED_MINUTE
+        self.cores = {name: (s - cpu_before_s[name]) / took_s for name, s in cpu_s(self.cluster).items()}
+        self.all_checkpointed = starts.isdisjoint(await self._checkpoint_starts())
+
+    async def _send(self, producer, minute):
+        for second, sends in enumerate(self.campus.sends(minute)):
+            due_s, outgoing = self.began_s + 60 * minute + second, defaultdict(list)
+            for room, topic, value in sends:
+                if room != SILENT_ROOM or not minute:
+                    outgoing[topic, clients.partition_of(room, PARTITIONS)].append((room.encode(), value))
+                    self.sent_s[room, minute] = due_s
+            await asyncio.sleep(due_s - time.time())
+            await send(producer, outgoing)
+
+    async def _listen(self):
+        minutes = {to_iso(self.campus.start + minute): minute for minute in range(MINUTES)}
+        async with tail(self.cluster.kafka, PARTITIONS, [*RESULTS, topics.EVENTS]) as results:
+            while True:
+                for topic, some in await results.some(200):
+                    for made in (json.loads(record.value) for record in some):
+                        what = made["kind"] if topic == topics.EVENTS else minutes.get(made["time"])
+                        self.came_s.setdefault((topic, made["room"], what), time.time())
+                await asyncio.sleep(0.1)
+
+    async def _weigh(self):
+        children = self.cluster.services | {"broker": self.cluster.broker}
+        while True:
+            sizes = {
+                name: psutil.Process(child.pid).memory_info().rss / 1e9 for name, child in children.items()
+            }
+            for name, size in (sizes | {"all": sum(sizes.values())}).items():
+                self.peak_gb[name] = max(self.peak_gb[name], size)
+            await asyncio.sleep(0.5)
+
+    async def _scrape(self):
+        await asyncio.to_thread(self.cluster.ready)
+        self.ready_s = time.time() - self.began_s
+        async with aiohttp.ClientSession() as session:
+            while True:
+                began_s = time.time()
+                async with session.get(f"{self.cluster.url('monitor')}/metrics") as response:
+                    self.metrics = await response.text()
+                self.slowest_scrape_s = max(self.slowest_scrape_s, time.time() - began_s)
+                await asyncio.sleep(began_s + SCRAPE_EVERY_S - time.time())
+
+    async def _checkpoint_starts(self):
+        async with clients.admin(self.cluster.kafka) as admin:
+            groups = [Checkpoints(self.cluster.kafka, role.name, 0).bookmark for role in self.campus.roles]
+            return {
+                pair for group in groups for pair in (await admin.list_consumer_group_offsets(group)).items()
+            }
+
+    def delays_s(self, minute):
+        """From each room's last reading to its room forecast, and to its outlook. Infinite if none came."""
+        return sorted(
+            self.came_s.get((topic, room, minute), float("inf")) - self.sent_s[room, minute]
+            for topic in RESULTS
+            for room in self.campus.originals
+            if room != SILENT_ROOM
+        )
+
+
+def measure():
+    campus = Campus(ROOMS, PARTITIONS, MINUTES, MINUTES_TO_STEP)
+    with tempfile.TemporaryDirectory() as folder, Cluster(folder, PARTITIONS) as cluster:
+        state_gb = asyncio.run(campus.store(cluster.kafka)) / 1e9
+        run = Run(cluster, campus, time.time())
+        # A reading is stamped with the nearest minute.
+        back_s = run.began_s - (60 * campus.start - 30)
+        program = [
+            sys.executable,
+            str(Path(__file__).with_name("service.py")),
+            str(back_s),
+            str(CHECKPOINT_EVERY_S),
+        ]
+        for name in ("worker", "trainer", "monitor"):
+            cluster.start(name, name, program=program)
+        asyncio.run(run.play())
+        return _rows(run, state_gb)
+
+
+def _rows(run, state_gb):
+    kafka, services = run.cluster.kafka, run.cluster.services.values()
+    delays_s = {minute: run.delays_s(minute) for minute in range(SETTLED_MINUTE, MINUTES)}
+    worst_s = {minute: delays[-1] for minute, delays in delays_s.items()}
+    dispatched = len({record.key.partition(b"/")[0] for record in records(kafka, topics.WEIGHTS)})
+    shown = sum(line.startswith("corrfl_ventilate{") for line in run.metrics.splitlines())
+    troubles = len(records(kafka, topics.DEAD_LETTERS))
+    troubles += sum(event.room != SILENT_ROOM for event in messages(kafka, topics.EVENTS))
+    troubles += sum(child.log.read_text().count("is interrupted") for child in services)
+    noticed_s = run.came_s.get((topics.EVENTS, SILENT_ROOM, "room_silent"), float("inf"))
+    noticed_s -= run.sent_s[SILENT_ROOM, 0]
+    cores, peak_gb = sum(run.cores.values()), run.peak_gb.pop("all")
+    return [
+        row(
+            f"{ROOMS:,} simulated rooms in real time: longest wait for a result, last minute",
+            *(worst_s[MINUTES - 1], "s", "the first settled minute", worst_s[SETTLED_MINUTE]),
+            *("no growing lag", worst_s[MINUTES - 1] < LAST_WAIT_S and max(worst_s.values()) < 60),
+        ),
+        *(
+            row(f"  Minute {minute}, worst", worst_s[minute], "s", "its median", delays[len(delays) // 2])
+            for minute, delays in delays_s.items()
+        ),
+        row("  Rooms that dispatched", dispatched, "rooms", reach="all", holds=dispatched >= ROOMS - 1),
+        row("  A round of checkpoints", state_gb, "GB", reach="written", holds=run.all_checkpointed),
+        row("  Dead letters, false events, interruptions", troubles, "", reach="none", holds=not troubles),
+        row("  Last reading to room_silent", noticed_s, "s", "the timeout", 180),
+        row("  Start from checkpoints", run.ready_s, "s"),
+        row("  Rooms whose outlook is in the last scrape", shown, "rooms", reach="all", holds=shown == ROOMS),
+        row("  Slowest scrape", run.slowest_scrape_s, "s"),
+        row("  CPU, broker included", cores, "cores", reach="under 2", holds=cores < 2),
+        row("  Peak memory, broker included", peak_gb, "GB", reach="under 12", holds=peak_gb < 12),
+        *(row(f"  CPU of the {name}", share, "cores") for name, share in run.cores.items()),
+        *(row(f"  Peak memory of the {name}", size, "GB") for name, size in run.peak_gb.items()),
+    ]
