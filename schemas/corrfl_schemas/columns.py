@@ -79,7 +79,12 @@ def _labels(head: bytes, tails: list[bytes]) -> tuple[object, Gathered]:
 
 def _forecasts(head: bytes, tails: list[bytes]) -> tuple[object, Gathered]:
     first = Forecast.model_validate_json(head + tails[0])
-    fields = rb'"horizon_min":%d,"co2":%b,"age_min":%b,"seq":%b' % (first.horizon_min, *[_NUMBER] * 3)
+    fields = b'"horizon_min":%d,"co2":%b,"age_min":%b,"seq":%b' % (
+        first.horizon_min,
+        _NUMBER,
+        _NUMBER,
+        _NUMBER,
+    )
     minutes, (co2, ages, seqs) = _cut(tails, fields)
     return (first.room, first.group, first.node), Forecasts(
         first.room,

@@ -87,7 +87,7 @@ def _readings(block: Readings, room: bytes, stamps: list[bytes]) -> list[bytes]:
         return b'%b,"values":{%b}}' % (stamp, b",".join(values))
 
     rows = zip(stamps, *map(_numbers, block.values.T), strict=True)
-    gaps = (~np.isfinite(block.values)).any(axis=1).tolist()
+    gaps = np.count_nonzero(~np.isfinite(block.values), axis=1).tolist()
     return [head + (with_gaps(*row) if gap else whole % row) for row, gap in zip(rows, gaps, strict=True)]
 
 
