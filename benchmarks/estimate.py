@@ -1,8 +1,9 @@
 """How well a room's CO₂ is known for a day without its sensor, beside `hold` and `usual`.
 
-python -m benchmarks.estimate DATA ... [--after 55,65,75,85] [--timezone ZONE]
+python -m benchmarks.estimate DATA ... [--after 55,65,75,85] [--timezone ZONE] [--together]
 
 Each room loses its sensor for 24 hours after each share of its readings, in a run of its own.
+With --together the folder's other rooms are in that run too, and teach it.
 """
 
 import argparse
@@ -13,9 +14,11 @@ import pandas as pd
 
 from benchmarks.rows import row
 from corrfl_producers.load import load_rooms
+from corrfl_producers.replay import CO2_SENSOR
 from corrfl_producers.simulator import simulate_rooms
+from corrfl_schemas.control import OutageOrder
 from corrfl_stream.learning.estimate.baselines import Baselines
-from corrfl_stream.offline.outlooks import outlook_of
+from corrfl_stream.offline.outlooks import outlooks_of
 from corrfl_stream.settings.outlook import Ventilation
 
 AFTER_PCT = (55, 65, 75, 85)
@@ -25,12 +28,14 @@ HIGH_PPM = 200
 MODELS = ["estimate", "hold", "usual"]
 
 
-def withheld(room, after_pct, zone=None):
+def withheld(room, after_pct, zone=None, others=()):
     """A row for each withheld reading: each model's error, and what the band and the rehearsal said."""
     minutes, co2 = room.labels.minutes, room.labels.values[:, 0]
     first = int(len(minutes) * after_pct / 100)
     start, end = int(minutes[first]), int(minutes[first]) + LOSS_MIN
-    outlooks, report = outlook_of(room, Ventilation(timezone=zone), [(start, end)], until=end)
+    orders = [OutageOrder(room=room.name, group=CO2_SENSOR, start=start, end=end)]
+    made = outlooks_of([room, *others], Ventilation(timezone=zone), orders, end - room.start)
+    outlooks, report = made[room.name]
     lost = slice(first, minutes.searchsorted(end))
     estimate, low, high = outlooks.ahead[minutes[lost] - room.start, 0].T
     baselines = Baselines.of(report.timezone, minutes[:first], co2[:first]).at(minutes[lost])
@@ -46,9 +51,14 @@ def withheld(room, after_pct, zone=None):
     return pd.DataFrame({"room": room.name, **errors, **facts})
 
 
-def scores(rooms, after_pct=AFTER_PCT, zone=None):
+def scores(rooms, after_pct=AFTER_PCT, zone=None, together=False):
     """A row for each room: MAEs in ppm over all minutes and the high ones, and the shares that were held."""
-    rows = pd.concat(withheld(room, share, zone) for room in rooms for share in after_pct)
+    rows = pd.concat(
+        withheld(room, share, zone, [other for other in rooms if together and other is not room])
+        for room in rooms
+        if room.has_co2
+        for share in after_pct
+    )
     high = rows[rows["high"]].groupby("room")[MODELS].mean().add_prefix("high_")
     by_room = rows.drop(columns="high").groupby("room").mean()
     return by_room[MODELS].join(high).join(by_room.drop(columns=MODELS))
@@ -73,9 +83,10 @@ def main():
     parser.add_argument("data", nargs="+", type=Path)
     parser.add_argument("--after", type=lambda text: [float(x) for x in text.split(",")], default=AFTER_PCT)
     parser.add_argument("--timezone")
+    parser.add_argument("--together", action="store_true")
     options = parser.parse_args()
     for folder in options.data:
-        table = scores(load_rooms(folder), options.after, options.timezone)
+        table = scores(load_rooms(folder), options.after, options.timezone, options.together)
         table.loc["mean of the rooms"] = mean = table.mean()
         print(table.round(1).assign(**table[["in_band", "within_it"]].round(2)).to_string(na_rep=""))
         print(

@@ -1,6 +1,7 @@
 """Sharing on the services' clocks: in replays at any pace, and live."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 
@@ -91,3 +92,17 @@ def test_a_warm_start_keeps_the_shared_weights():
     role.step([Readings("lab", "door", ("pir",), np.array([START]), np.array([[0.0]]))], 0, True)
     (run,) = (message for message in role.step([], 10, True) if isinstance(message, Outlooks))
     assert next(run.each()).basis == "borrowed"
+
+
+def test_a_new_live_room_soon_borrows_from_one_that_started_warm_with_it():
+    rooms, role = [teacher("a"), bare()], outlook_role()
+    driver = Driver([role, sharer()], lambda _: None)
+    driver.publish(rosters_of(rooms, speed=None))
+    driver.publish(block for source in sources(rooms) for block in Replayer(rooms, source).play(2 * DAY))
+    driver.settle()
+    SavedState.of(role).warm(role := outlook_role())
+    driver = Driver([role, sharer()], lambda _: None)
+    for minute in range(20):
+        driver.publish(replace(motion(minute), room=room) for room in ("a", "new"))
+        driver.sweep(60 * minute, START + minute)
+    assert role.rooms["new"].latest.basis == "borrowed"

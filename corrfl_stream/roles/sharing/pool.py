@@ -98,14 +98,12 @@ class Pool:
             )
         return answers
 
-    def forget(self) -> None:
+    def forget(self, newest: RoomWeights) -> None:
         """Drop the weights that no room will be given, and with the end of a replay all its rooms."""
-        members = self.members.values()
-        replayed = next(iter(members)).replayed
-        if not replayed:
-            since = max(member.time for member in members) - FORGET_MIN
+        if not newest.replayed:
+            since = newest.time - FORGET_MIN
             self.members = {room: member for room, member in self.members.items() if member.time >= since}
-        elif len(members) >= replayed.pool.rooms:
+        elif len(self.members) >= newest.replayed.pool.rooms:
             self._forget_replayed()
 
     def _forget_replayed(self) -> None:

@@ -29,7 +29,7 @@ class Sharer(Role[Never]):
         self, messages: Iterable[Message], now_s: float, caught_up: bool, clock_min: int | None = None
     ) -> list[Message]:
         out: list[Message] = []
-        touched: dict[str, Pool] = {}
+        newest: dict[str, RoomWeights] = {}
         for message in messages:
             if isinstance(message, DeadLetter):
                 out.append(message)
@@ -38,11 +38,12 @@ class Sharer(Role[Never]):
                 if reason := self._refusal(name, message.room):
                     out.append(DeadLetter(topic=topics.ROOM_WEIGHTS, room=message.room, reason=reason))
                 else:
-                    touched[name] = self.pools.setdefault(name, Pool())
-                    touched[name].note(message)
-        for name, pool in touched.items():
+                    self.pools.setdefault(name, Pool()).note(message)
+                    newest[name] = message
+        for name, weights in newest.items():
+            pool = self.pools[name]
             out += pool.answers()
-            pool.forget()
+            pool.forget(weights)
             if not pool.members:
                 del self.pools[name]
         return out

@@ -30,7 +30,10 @@ class Rounds:
         )
 
     def sent(self, weights: RoomWeights) -> None:
-        self.next_at = next_round(weights.time)
+        is_first, self.next_at = not self.next_at, next_round(weights.time)
+        # Rooms that start warm in the same minute have something to teach only from the next.
+        if is_first and weights.asks and not weights.replayed:
+            self.next_at = min(self.next_at, weights.time + 2 * ANSWER_MIN)
         if weights.asks and weights.replayed and weights.replayed.waits:
             self.awaited_at = weights.time + ANSWER_MIN
 
