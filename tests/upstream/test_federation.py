@@ -194,6 +194,10 @@ def test_a_site_is_told_which_settings_it_must_share(tmp_path):
     assert "--mdf 2" in north.site.board.troubles["upstream"]
     assert "Trouble with its mqtt and settings" in render({0: centre.board}, 60 * centre.minute, find="north")
 
+    centre.trainer = Centre().trainer
+    centre.run(60)
+    assert north.site.board.troubles["upstream"] is None and "lab@north" in centre.trainer.rooms
+
 
 def test_a_room_without_a_co2_sensor_borrows_from_another_sites_room(tmp_path):
     history = Backtest([teacher("lab")], LEARNING).run()

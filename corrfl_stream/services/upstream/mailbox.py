@@ -132,12 +132,18 @@ class Mailbox:
             log.warning("dropped what came from upstream: %s", str(error)[:300])
             return
         if isinstance(message, TrainerSettings):
-            ours, self._asked_at = dict(settings_of(self.recipe)), None
-            self._differing = [f"--{name} {value}" for name, value in message if value != ours[name]]
+            self._compare(message)
         elif (name := self._listed.get(message.room)) and (told := self._told.get(message.room)):
             group = message.record.group if isinstance(message, RebuiltModel) else ""
             if not group or group in told.roster.groups:
                 self._incoming[name, group] = message.model_copy(update={"room": name})
+
+    def _compare(self, trainer: TrainerSettings) -> None:
+        ours = dict(settings_of(self.recipe))
+        differing = [f"--{name} {value}" for name, value in trainer if value != ours[name]]
+        if self._differing and not differing:
+            self._told = {}  # It may have refused all that it was told.
+        self._differing, self._asked_at = differing, None
 
     def take(self) -> list[Message]:
         incoming, self._incoming = self._incoming, {}
