@@ -4,12 +4,13 @@ import random
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from corrfl_producers.replay import Replayer, rosters_of, sources
 from corrfl_schemas import topics
 from corrfl_schemas.blocks import Readings
 from corrfl_schemas.outlook import Outlooks
-from corrfl_schemas.sharing import Fit, SharedWeights
+from corrfl_schemas.sharing import MAX_RISE_PPM, Fit, SharedWeights
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.offline.outlooks import outlooks_of
 from corrfl_stream.roles.core.timing import Timeouts
@@ -84,6 +85,21 @@ def test_a_live_room_never_waits_and_takes_an_answer_at_any_minute():
     assert live.minutes == list(range(50)) and max(live.delays_s) <= 10
     levels = [outlook.ahead[0].co2 if outlook.ahead else None for outlook in live.outlooks]
     assert levels == [None] * 20 + [430] * 15 + [470] * 15
+
+
+@pytest.mark.parametrize("sign", ["presence", "warmth"])
+@pytest.mark.parametrize("weight_ppm, empty_ppm", [(0, 0), (MAX_RISE_PPM, 0), (MAX_RISE_PPM, MAX_RISE_PPM)])
+def test_the_wildest_weights_give_a_valid_outlook_that_ventilates_a_room_in_use(sign, weight_ppm, empty_ppm):
+    fit = Fit(weights_ppm={sign: (weight_ppm,) * 4}, empty_ppm=empty_ppm, miss_ppm=weight_ppm)
+    answer = SharedWeights(room="lab", time=START, fits=(fit,), teachers=0)
+
+    def cooling(minute):
+        values = np.array([[1.0, 25 - minute / 2]])
+        return [answer, Readings("lab", "door", ("pir", "temperature"), np.array([START + minute]), values)]
+
+    for outlook in Live().run(20, cooling).outlooks[1:]:
+        assert outlook.basis == "borrowed" and outlook.ventilate
+        assert all(300 < entry.low <= entry.co2 <= entry.high < 40_000 for entry in outlook.ahead)
 
 
 def test_a_warm_start_keeps_the_shared_weights():

@@ -54,7 +54,7 @@ def best_fit(shared: Floats, there: int) -> int:
 def _borrow(weights: Floats, lift_ppm: float, teachers: int, ppm: Floats) -> None:
     """The band is a ratio of the rise: what the teachers' own fits miss, and how far rooms differ."""
     level_ppm = weights[EMPTY] + lift_ppm + BAND_PPM
-    ratio = math.hypot(math.log1p(weights[MISS] / level_ppm), BETWEEN_ROOMS * lift_ppm / level_ppm)
+    ratio = math.hypot(math.log1p(weights[MISS] / level_ppm), BETWEEN_ROOMS * max(lift_ppm, 0) / level_ppm)
     ratio *= math.sqrt(1 + 1 / teachers)
     for place, sign in enumerate((0, -1, 1)):
         ppm[place] = OUTDOOR_PPM - BAND_PPM + level_ppm * math.exp(sign * ratio)
