@@ -70,11 +70,15 @@ def export(
         known = ", ".join(f"{n.room}/{n.name}" for n in nodes[:20])
         raise InputError(f"No node fits --room and --node. As room/node, there are {known}.")
     stems, failed = stems_of(nodes), []
+    written: list[Path] = []
     for chosen in wanted:
         try:
-            print(*write_node(chosen, out / stems[chosen.room, chosen.name]), sep="\n")
+            written += write_node(chosen, out / stems[chosen.room, chosen.name])
         except OSError as error:
             failed.append(f"{chosen.room}/{chosen.name}: {error.strerror} ({error.filename or out})")
+    # Only now, so that a reader that stops early, such as `head`, costs no node its files.
+    for path in written:
+        print(path)
     if failed:
         heading = f"{len(failed)} of {len(wanted)} nodes could not be written. Check --out {out}."
         raise InputError("\n  ".join([heading, *failed]))

@@ -1,9 +1,11 @@
 """Where an export's files go, and what they hold."""
 
 import json
+import sys
 import unicodedata
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -61,6 +63,13 @@ def test_a_room_that_cannot_be_written_is_named_and_the_later_ones_are_still_exp
     with pytest.raises(InputError, match=r"(?s)1 of 7 nodes could not be written.*\.\./zoo: File exists"):
         export(state, tmp_path, "--node", "zoo")
     assert len(exported(tmp_path)) == len(NAMES) - 1
+
+
+def test_a_reader_of_the_paths_that_stops_early_costs_no_node_its_files(state, tmp_path):
+    closed_pipe = mock.Mock(**{"write.side_effect": BrokenPipeError})
+    with mock.patch.object(sys, "stdout", closed_pipe), pytest.raises(BrokenPipeError):
+        export(state, tmp_path, "--node", "zoo")
+    assert len(exported(tmp_path)) == len(NAMES)
 
 
 @pytest.mark.parametrize(
