@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 import numpy as np
 
@@ -88,17 +89,19 @@ class Node:
     def _take_json(self, payload: bytes) -> None:
         message = json.loads(payload)
         if "groups" in message:
-            # A live system may name its groups otherwise than the backtest that this node came from.
-            for name, group in message["groups"].items():
-                if tuple(group["channels"]) != self.channels:
-                    continue
+            self._take_groups(message["groups"])
+        elif message["co2"] is not None and "horizon_min" not in message:
+            minute = int(datetime.fromisoformat(message["time"]).timestamp() + 30) // 60
+            self._labels[minute] = float(message["co2"])
+
+    def _take_groups(self, groups: Mapping[str, Any]) -> None:
+        """A live system may name its groups otherwise than the backtest that this node came from."""
+        for name, group in groups.items():
+            if tuple(group["channels"]) == self.channels:
                 self.mode.set_group_size(len(group["nodes"]))
                 if name != self.group:
                     self.group, self._coming = name, {}
                     self._unpack()
-        elif message["co2"] is not None and "horizon_min" not in message:
-            minute = int(datetime.fromisoformat(message["time"]).timestamp() + 30) // 60
-            self._labels[minute] = float(message["co2"])
 
     def _take_model(self, record: WeightsRecord) -> None:
         slot = record.group, record.packed.is_change
