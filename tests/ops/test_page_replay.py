@@ -52,6 +52,7 @@ def test_a_group_is_cut_and_restored_by_keyboard_and_each_outage_stands_by_itsel
     replay = watch(30)
     assert text(page, "#headline") == "Every group is reporting" and "Simulated data" in text(page)
     assert page.locator(".outage").count() == 0
+    assert page.locator("#traffic .frame .line").count() == 2 and " kB" in text(page, "#group-m1")
     page.get_by_role("button", name="Cut m3").focus()
     counts = []
     for seconds in (12, 4):
