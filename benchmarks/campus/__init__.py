@@ -1,7 +1,7 @@
 """Five thousand grown rooms of six nodes in real time, with one worker, one trainer and the monitor.
 
 The services start from checkpoints while the sensors already send. The run has a dispatch step, a round of
-checkpoints, and one room that falls silent. The monitor is scraped all along.
+sharing, one of checkpoints, and a room that falls silent. The monitor is scraped all along.
 """
 
 import asyncio

@@ -12,7 +12,9 @@ from corrfl_producers.simulator import simulate_rooms
 from corrfl_schemas.encode import encode
 from corrfl_schemas.messages import topic_of
 from corrfl_stream.offline.backtest import Backtest
+from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.driver import Driver
+from corrfl_stream.roles.sharing.role import Sharer
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.checkpoints import Checkpoints, make_current
 from corrfl_stream.services.kafka.progress import RoleProgress
@@ -21,8 +23,8 @@ from corrfl_stream.state.stored import VERSION
 
 ORIGINALS, DAYS = 3, 28
 DAY = 1440
-STEP_AT_MIN = DAYS * DAY + 600
-"""A dispatch step, at ten on a working day."""
+STEP_AT_MIN = DAYS * DAY + 720
+"""Noon on a working day. It is a dispatch step, and the rooms also teach each other then."""
 
 
 class Campus:
@@ -32,7 +34,7 @@ class Campus:
         self.originals = {f"room{i:05}": rooms[i % ORIGINALS].name for i in range(count)}
         run = Backtest(rooms)
         self.roles = [run.worker, run.trainer, run.combiner, run.outlook]
-        driver = Driver(self.roles, lambda _: None)
+        driver = Driver([*self.roles, Sharer(run.worker.recipe, Timeouts())], lambda _: None)
         driver.publish(roster_of(room, None).model_copy(update={"replay": None}) for room in rooms)
         replayers = [Replayer(rooms, source) for source in sources(rooms)]
         grown_min = STEP_AT_MIN - minutes_to_step
