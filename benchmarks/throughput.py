@@ -117,7 +117,7 @@ def measure():
     return [
         row(
             f"Live readings, end to end, {ROOMS} simulated rooms",
-            *(ours, "a second", "bare aiokafka and pydantic", theirs, "0.25×", ours >= theirs / 4),
+            *(ours, "a second", "bare aiokafka and pydantic", theirs, "0.5×", ours >= theirs / 2),
         ),
         *(row(f"  CPU time of the {role}", s / count * 1e6, "µs a reading") for role, s in shares.items()),
     ]

@@ -1,9 +1,11 @@
 """All that one room writes to the broker in a day: readings, forecasts and the rest, beside the weights.
 
 The roles are stepped a minute at a time, as in a building, through the fourth day of a simulated room.
-Bytes are keys and values, without Kafka's framing and the journal of offsets.
+Bytes are keys and values, without Kafka's framing and the journal of offsets. Reports are counted as they are
+sent, each role's gzipped together.
 """
 
+import gzip
 from collections import Counter
 
 from benchmarks.rows import row
@@ -13,7 +15,9 @@ from corrfl_schemas import topics
 from corrfl_schemas.encode import encode
 from corrfl_schemas.messages import topic_of
 from corrfl_stream.offline.backtest import Backtest
+from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.driver import Driver
+from corrfl_stream.roles.sharing.role import Sharer
 from corrfl_stream.services.kafka.pacing import CHECKPOINT_EVERY_S
 from corrfl_stream.state.roles import save
 
@@ -28,14 +32,16 @@ def bytes_by_topic(rooms):
         key, values = encode(message)
         counts[topic_of(message)] += sum(len(key) + len(value) for value in values)
 
-    driver = Driver(roles, count)
+    driver = Driver([*roles, Sharer(run.worker.recipe, Timeouts())], count)
     replayers = [Replayer(rooms, source) for source in sources(rooms)]
 
     def play(until_min):
         for replayer in replayers:
             driver.publish(replayer.play(until_min))
         driver.settle()
-        driver.report()
+        for role in roles:
+            reports = [key + value for key, (value,) in map(encode, role.reports())]
+            counts[topics.SCORES] += len(gzip.compress(b"".join(reports))) if reports else 0
 
     driver.publish(roster_of(room, speed=None) for room in rooms)
     play(DAYS_BEFORE * DAY)

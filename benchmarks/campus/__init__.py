@@ -168,7 +168,7 @@ def _rows(run, state_gb):
         row("  Rooms that dispatched", dispatched, "rooms", reach="all", holds=dispatched >= ROOMS - 1),
         row("  A round of checkpoints", state_gb, "GB", reach="written", holds=run.all_checkpointed),
         row("  Dead letters, false events, interruptions", troubles, "", reach="none", holds=not troubles),
-        row("  Last reading to room_silent", noticed_s, "s", "the timeout", 180),
+        row("  Last reading to room_silent", noticed_s, "s", "the timeout", 180, "noticed", noticed_s < 360),
         row("  Start from checkpoints", run.ready_s, "s"),
         row("  Rooms whose outlook is in the last scrape", shown, "rooms", reach="all", holds=shown == ROOMS),
         row("  Slowest scrape", run.slowest_scrape_s, "s"),
