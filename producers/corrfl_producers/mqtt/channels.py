@@ -61,10 +61,8 @@ class Channels:
             if not source:
                 self.leave_out(name, f"it {error}")
             return None
-        if not named_by_user and HEAD_COUNT in (
-            self.left_out.get(name),
-            given_values(heading, number).left_out,
-        ):
+        counts_people = HEAD_COUNT in (self.left_out.get(name), given_values(heading, number).left_out)
+        if counts_people and not named_by_user:
             self.sources.pop(name, None)
             self.leave_out(name, HEAD_COUNT)
             return None

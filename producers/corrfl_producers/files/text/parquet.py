@@ -6,9 +6,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from corrfl_producers.files import limits
-from corrfl_producers.files.text.header import (
-    PADDING,
-)
+from corrfl_producers.files.text.header import PADDING
 from corrfl_producers.files.text.tables import NotATable, Table, check_shape
 from corrfl_schemas.errors import InputError
 

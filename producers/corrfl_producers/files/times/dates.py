@@ -30,12 +30,13 @@ _EPOCH = date(1970, 1, 1).toordinal()
 def read_dates(
     cells: Cells, dates: pa.StringArray, clock_s: NDArray[np.float64], order: DateOrder | None
 ) -> NDArray[np.float64]:
-    """Days since 1970, or NaN. `order` counts only where the dates themselves allow both."""
+    """Days since 1970, or NaN. `order` counts only where the dates themselves allow several."""
     texts, places = distinct(dates)
     day_first, month_first, year_first = (
         np.array([_day(text.lower(), each) for text in texts])[places] for each in get_args(DateOrder)
     )
-    if order in (None, "year") and not np.isnan(year_first[~np.isnan(np.fmax(day_first, month_first))]).any():
+    dated = ~np.isnan(day_first) | ~np.isnan(month_first)
+    if order in (None, "year") and not np.isnan(year_first[dated]).any():
         others_leap = min(map(_usual_step_days, (day_first, month_first))) >= 28
         if order == "year" or (_usual_step_days(year_first) <= 7 and others_leap):
             return year_first
