@@ -26,7 +26,17 @@ USUAL = [
     "growth",
     "paper_time",
 ]
-LONG = ["campus", "memory", "site", "warning", "closed_loop", "sharing"]
+LONG = [
+    "campus",
+    "memory",
+    "site",
+    "warning",
+    "closed_loop",
+    "sharing",
+    "upstream",
+    "cut_link",
+    "federated_round",
+]
 
 
 def measure(name):

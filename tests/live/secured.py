@@ -57,11 +57,20 @@ def certificate(folder, name):
     return both
 
 
+def _through(wire, port):
+    """The port that clients are to use."""
+    if not wire:
+        return port
+    wire.to_port = port
+    return wire.port
+
+
 @contextmanager
-def secured_cluster(folder, certified, sites=(), partitions=1, wire=None):
+def secured_cluster(folder, certified, sites=(), partitions=1, wire=None, sasl_wire=None):
     """The cluster, whose own listener stays open for the test to look through, and a maker of logins.
 
-    The `certified` users also have a certificate. With a `Wire`, those that use it connect through that.
+    The `certified` users also have a certificate. Those that use it connect through `wire`, if there is one,
+    and those with a password through `sasl_wire`.
     """
     rights = list(documented_rights(sites))
     for name in ("kafka", *certified):
@@ -91,12 +100,12 @@ def secured_cluster(folder, certified, sites=(), partitions=1, wire=None):
     scram_users = [f"--add-scram=SCRAM-SHA-512=[name={user},password={PASSWORD}]" for user in users]
     cluster = Cluster(folder, partitions, properties=properties, format_options=scram_users)
     file = folder / "server.properties"
-    more = f"SASL_SSL://127.0.0.1:{sasl_port},SSL://127.0.0.1:{certificate_port}"
+    listeners = "SASL_SSL://127.0.0.1:{},SSL://127.0.0.1:{}"
+    more = listeners.format(sasl_port, certificate_port)
     settings = file.read_text().replace("listeners=PLAINTEXT", f"listeners={more},PLAINTEXT")
-    if wire:
-        wire.to_port, certificate_port = certificate_port, wire.port
-        shown = more.replace(f":{wire.to_port}", f":{wire.port}")
-        settings += f"advertised.listeners={shown},PLAINTEXT://{cluster.kafka.bootstrap}\n"
+    sasl_port, certificate_port = _through(sasl_wire, sasl_port), _through(wire, certificate_port)
+    shown = listeners.format(sasl_port, certificate_port)
+    settings += f"advertised.listeners={shown},PLAINTEXT://{cluster.kafka.bootstrap}\n"
     file.write_text(settings)
 
     def login(user, **settings):
