@@ -1,7 +1,9 @@
 """The one loop that makes a lost connection again."""
 
 import asyncio
+import gc
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,6 +11,19 @@ from dataclasses import dataclass
 log = logging.getLogger(__name__)
 
 RETRY_S = 1.0
+WAITS_A_COLLECTION = 20
+_collect_after_s = 0.0
+
+
+def free_failed_attempts() -> None:
+    """Each leaves megabytes of TLS state in reference cycles, in too few objects to start a collection.
+
+    A collection visits every room, so a large process has one less often.
+    """
+    global _collect_after_s
+    if (began_s := time.monotonic()) >= _collect_after_s:
+        gc.collect()
+        _collect_after_s = began_s + WAITS_A_COLLECTION * (time.monotonic() - began_s)
 
 
 @dataclass
@@ -45,6 +60,7 @@ class Connection:
                 self._last_error = type(error)
             finally:
                 self.up = False
+            free_failed_attempts()
             with suppress(TimeoutError):
                 await asyncio.wait_for(stopping.wait(), self._retry_s)
             self._retry_s = min(2 * self._retry_s, self.longest_retry_s)

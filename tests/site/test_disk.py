@@ -15,8 +15,9 @@ from corrfl_schemas.outlook import Outlook, Outlooks
 from corrfl_stream.services.monitor.page.render import render
 from corrfl_stream.services.site import folder, journal, keeper
 from corrfl_stream.services.site.history import KEPT_MIN, RoomHistory
+from corrfl_stream.services.site.inputs import NOTHING
 from corrfl_stream.services.site.journal import BLOCK, Journal
-from corrfl_stream.state.site import Entry, RoomInput
+from corrfl_stream.state.site import Entry
 from corrfl_stream.state.stored import VERSION
 from tests.site.stand import START, Stand
 
@@ -31,7 +32,7 @@ def short_rounds(monkeypatch):
 def entry(minute, nodes=0):
     noise = random.Random(minute)
     readings = {str(node): {"co2": noise.random()} for node in range(nodes)}
-    given = RoomInput(co2=None, readings=readings, orders=[], events=[])
+    given = NOTHING.model_copy(update={"readings": readings})
     return Entry(version=VERSION, minute=minute, closes=True, rooms={"lab": given}, turning=[])
 
 

@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 from corrfl_schemas.outlook import Outlooks
 from corrfl_stream.services.monitor.page.render import render
 from corrfl_stream.services.site.history import RoomHistory
+from corrfl_stream.services.site.inputs import NOTHING
 from corrfl_stream.services.site.room import RoleSettings, SiteRoom
-from corrfl_stream.state.site import RoomInput
 from tests.building.mosquitto import Mosquitto, Peer
 from tests.ops.tools import chromium
 from tests.site.running import Running
@@ -26,7 +26,7 @@ def with_earlier_days(state, days):
     for start in range(START - 1440 * days, START, 48):
         silent = 1440 <= start - (START - 1440 * days) < 1800
         co2 = (float("nan") if silent else said(m)["lab/air"]["co2"] for m in range(start, start + 48))
-        for message in room.close(start, [RoomInput(co2=x, readings={}, orders=[], events=[]) for x in co2]):
+        for message in room.close(start, [NOTHING.model_copy(update={"co2": x}) for x in co2]):
             if isinstance(message, Outlooks):
                 history.note(message)
     history.save()

@@ -14,6 +14,7 @@ import aiomqtt
 from corrfl_producers.mqtt.scan import Scan
 from corrfl_schemas.errors import InputError
 from corrfl_stream.services.bridge.settings import Mqtt
+from corrfl_stream.services.reconnect import free_failed_attempts
 from corrfl_stream.settings.section import read_secret
 
 log = logging.getLogger(__name__)
@@ -98,6 +99,7 @@ async def wait_for_broker(mqtt: Mqtt, timeout_s: float | None) -> None:
             if waited_s > say_at_s:
                 log.warning("Waiting for the MQTT broker. %s", unreachable(mqtt, error))
                 say_at_s += 60
+        free_failed_attempts()
         await asyncio.sleep(0.5)
 
 

@@ -30,7 +30,7 @@ from corrfl_schemas.errors import InputError
 from corrfl_schemas.upstream import down_topic, up_topic
 from corrfl_stream.services.kafka.login import check_login, login_options, ssl_context
 from corrfl_stream.services.kafka.metadata import TopicFacts, describe
-from corrfl_stream.services.reconnect import Connection
+from corrfl_stream.services.reconnect import Connection, free_failed_attempts
 from corrfl_stream.settings.network import Kafka
 
 log = logging.getLogger(__name__)
@@ -139,6 +139,7 @@ async def reach_topics(kafka: Kafka, patient: bool = False) -> dict[str, TopicFa
                 say_at_s += 60
         if time.monotonic() - began_s > timeout_s:
             raise InputError(f"Cannot reach Kafka at {kafka.bootstrap}. {cure}")
+        free_failed_attempts()
         await asyncio.sleep(0.2)
 
 

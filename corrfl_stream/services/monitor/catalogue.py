@@ -62,7 +62,7 @@ CATALOGUE: dict[str, tuple[tuple[str, ...], str]] = {
     "dead_letters_total": (_SERVICE, "Records that the service refused."),
     "lost_inputs_total": (_SERVICE, "Input that expired or was deleted before the service read it."),
     "site_trouble": (
-        ("site", "kind"),
+        ("kind", "site"),
         "1 for a fault of a site's disk, clock, mqtt, sensors, software, upstream, settings or messages.",
     ),
     "site_up": (("site",), f"At the centre, 1 if the site was heard in the last {SITE_SILENT_S} s."),

@@ -51,10 +51,10 @@ class Metrics(Collector):
 def _services(board: Board, now_s: float) -> Iterator[Sample]:
     yield "dead_letters_total", ("monitor", str(board.partition)), board.refused
     for kind, text in board.troubles.items():
-        yield "site_trouble", ("", kind), text is not None
+        yield "site_trouble", (kind,), text is not None
     for name, site in sites_in_use(board.ledger, now_s).items():
         yield "site_up", (name,), site.up
-        yield from (("site_trouble", (name, kind), 1) for kind in site.troubles)
+        yield from (("site_trouble", (kind, name), 1) for kind in site.troubles)
     for name, up in services_in_use(board.ledger, now_s).items():
         labels, report = (name, str(board.partition)), board.ledger.services[name]
         yield "service_up", labels, up
