@@ -16,6 +16,7 @@ from corrfl_schemas.scores import Errors
 Basis = Literal["measured", "estimated", "usual", "borrowed", "none"]
 BASES: tuple[Basis, ...] = get_args(Basis)
 AHEAD_MIN = (0, 15, 30, 60)
+_AHEAD = '{"min":%d,"co2":%d,"low":%d,"high":%d}'
 _ARRAYS = ("minutes", "basis", "age_min", "ahead", "risk", "ventilate")
 
 
@@ -88,9 +89,7 @@ class Outlooks:
         tail = ',"simulated":true}' if self.simulated else "}"
         for time, basis, age_min, ahead, risk, ventilate in self._columns():
             entries = ",".join(
-                f'{{"min":{ahead_min},"co2":{co2:g},"low":{low:g},"high":{high:g}}}'
-                for ahead_min, (co2, low, high) in zip(AHEAD_MIN, ahead, strict=True)
-                if co2 == co2
+                [_AHEAD % (at, *ppm) for at, ppm in zip(AHEAD_MIN, ahead, strict=True) if ppm[0] == ppm[0]]
             )
             yield (
                 f'{{"room":{room},"time":"{to_iso(time)}","basis":"{BASES[basis]}",'

@@ -48,6 +48,8 @@ _BITS = {
     Encoding.CHANGE4: 4,
 }
 _CHANGES = (Encoding.CHANGE8, Encoding.CHANGE4)
+_LEVELS = np.array([divmod(byte, 16) for byte in range(256)], np.float32) - 8
+"""The two that each byte holds, in four bits."""
 _WITHOUT_WEIGHTS = (Kind.SILENT, Kind.BACK, Kind.MARK)
 
 
@@ -87,9 +89,7 @@ class Packed:
             if self.encoding is Encoding.CHANGE8:
                 return np.frombuffer(self.data, np.int8, offset=_SCALE.size).astype(np.float32) * scale
             pairs = np.frombuffer(self.data, np.uint8, offset=_SCALE.size)
-            levels = np.empty(self.count, np.float32)
-            levels[::2], levels[1::2] = pairs >> 4, pairs & 15
-            return (levels - 8) * scale
+            return _LEVELS.take(pairs, axis=0).ravel() * scale
 
 
 @dataclass(frozen=True)
