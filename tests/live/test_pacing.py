@@ -7,6 +7,7 @@ from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.reporting.current import LEAST_PATIENCE_S
 from corrfl_stream.roles.combiner.role import Combiner
 from corrfl_stream.roles.core.timing import Timeouts
+from corrfl_stream.services.kafka.feed import FRESH_S
 from corrfl_stream.services.kafka.pacing import Pacing
 from corrfl_stream.services.replay.steering import LIVE_S
 from tests.rooms import small_room
@@ -31,6 +32,13 @@ def pacing_of(rooms, replay, timeout_s=None):
 def test_timeouts_are_looked_for_often_only_where_they_can_be_short(rooms, replay, timeout_s, sweeps):
     pacing = pacing_of(rooms, replay, timeout_s)
     assert sum(pacing.sweeps(now_s, has_batch=False) for now_s in TICKS_S) == sweeps
+
+
+def test_only_an_idle_building_waits_long_for_records_and_still_counts_as_caught_up():
+    building, replay, hurried = pacing_of(1, False), pacing_of(1, True), pacing_of(1, False, timeout_s=3)
+    brief_ms = building.wait_ms(is_idle=False)
+    assert replay.wait_ms(is_idle=True) == hurried.wait_ms(is_idle=True) == brief_ms
+    assert brief_ms < building.wait_ms(is_idle=True) < 1000 * FRESH_S
 
 
 def test_a_large_replay_reports_often_enough_to_be_shown_and_waited_for():

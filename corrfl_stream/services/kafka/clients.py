@@ -36,6 +36,8 @@ from corrfl_stream.settings.network import Kafka
 log = logging.getLogger(__name__)
 
 BATCH_BYTES = 600_000
+FETCH_MS = 100
+"""How long the broker may hold a request for records."""
 COMMAND_PATIENCE_S = 10
 TRANSACTION_TIMEOUT_MS = 10_000
 """A writer that dies inside a transaction stalls committed readers for this long."""
@@ -94,7 +96,7 @@ def consumer(kafka: Kafka, reset: str = "earliest", **options: Any) -> Any:
         enable_auto_commit=False,
         auto_offset_reset=reset,
         isolation_level="read_committed",
-        **_options(kafka) | {"fetch_max_wait_ms": 100} | options,
+        **_options(kafka) | {"fetch_max_wait_ms": FETCH_MS} | options,
     )
     return _started(client, client.stop)
 

@@ -8,6 +8,8 @@ from typing import Any
 
 from aiokafka import TopicPartition
 
+from corrfl_stream.services.kafka.clients import FETCH_MS
+
 Batch = dict[str, list[Any]]
 """Records by lane, which `state/checkpoint.py` explains."""
 
@@ -37,6 +39,8 @@ class Feed:
         self._more = False
         self.lag_records = 0
         self.caught_up = False
+        self.is_idle = False
+        """Whether it has caught up, and the last batch was empty."""
         consumer.assign(list(self._lanes))
         for lane, offset in offsets.items():
             consumer.seek(self._places[lane], offset)
@@ -50,7 +54,13 @@ class Feed:
 
     async def _fetch(self, wanted: Sequence[str], wait_ms: int) -> None:
         places = [self._places[lane] for lane in wanted]
-        for place, fetched in (await self._consumer.getmany(*places, timeout_ms=wait_ms)).items():
+        # The broker waits as long as we do. But there is one request at a time, which leaves out the lanes
+        # whose records wait for us, so those made while we work must be brief.
+        fetcher = self._consumer._fetcher
+        fetcher._fetch_max_wait_ms = max(FETCH_MS, wait_ms)
+        if by_place := await self._consumer.getmany(*places, timeout_ms=wait_ms):
+            fetcher._fetch_max_wait_ms = FETCH_MS
+        for place, fetched in by_place.items():
             for records in fetched:
                 self._buffers[self._lanes[place]] += records
             self._stamps_ms[self._lanes[place]] = fetched[-1][-1].timestamp
@@ -64,7 +74,7 @@ class Feed:
         batch = {}
         for lane, offset in offsets.items():
             while await self._consumer.position(self._places[lane]) < offset:
-                await self._fetch([lane], 200)
+                await self._fetch([lane], FETCH_MS)
             batch[lane] = self._cut(lane, bisect_left(self._buffers[lane], offset, key=attrgetter("offset")))
         return batch
 
@@ -88,6 +98,7 @@ class Feed:
         self._more = bool(batch) and any(self._buffers.values())
         self.lag_records = unread + sum(map(len, self._buffers.values()))
         self.caught_up = not behind and not self.lag_records and max(self._silences_s()) < FRESH_S
+        self.is_idle = self.caught_up and not batch
         return batch
 
     def _silences_s(self) -> list[float]:

@@ -13,6 +13,10 @@ LONGEST_TURN_S = 0.25
 """Any longer, and what was fetched meanwhile would be too old to show that the role has caught up."""
 ROOMS_A_TURN_SECOND = 4000
 
+WAIT_MS = 50
+IDLE_WAIT_MS = 400
+"""For records, which end the wait as they come. Any longer, and the role would not seem to have caught up."""
+
 SWEEP_S = 0.1
 """Between two looks for timeouts, which may be as short as a few seconds in a replay."""
 IDLE_SWEEP_S = 1.0
@@ -57,10 +61,17 @@ class Pacing:
     def turn_s(self) -> float:
         return min(max(TURN_S, len(self.role.rooms) / ROOMS_A_TURN_SECOND), LONGEST_TURN_S)
 
+    @property
+    def _has_short_timeouts(self) -> bool:
+        return bool(self._replays or self.role.timeouts.default_s or self.role.timeouts.by_group_s)
+
+    def wait_ms(self, is_idle: bool) -> int:
+        """In a building nothing comes for most of each minute, and asking for it is most of the work."""
+        return IDLE_WAIT_MS if is_idle and not self._has_short_timeouts else WAIT_MS
+
     def sweeps(self, now_s: float, has_batch: bool) -> bool:
         """Whether to look for timeouts now."""
-        timeouts = self.role.timeouts
-        hurried = has_batch or self._replays or timeouts.default_s or timeouts.by_group_s
+        hurried = has_batch or self._has_short_timeouts
         every_s = max(SWEEP_S if hurried else IDLE_SWEEP_S, len(self.role.rooms) / SWEPT_ROOMS_A_SECOND)
         if due := now_s - self._swept_s >= every_s:
             self._swept_s = now_s

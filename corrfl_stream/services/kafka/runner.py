@@ -104,7 +104,7 @@ class Runner:
 
     async def _turn(self) -> None:
         began_s = time.monotonic()
-        batch = await self.feed.next(wait_ms=50)
+        batch = await self.feed.next(self.pacing.wait_ms(self.feed.is_idle))
         fetched_s = time.monotonic()
         now_s = self.clock.tick(fetched_s, self.feed.silence_s)
         sweep = self.feed.caught_up and self.pacing.sweeps(fetched_s, bool(batch))
