@@ -19,8 +19,10 @@ from benchmarks.rows import row
 from corrfl_producers.climate import DAY_MIN
 from corrfl_producers.simulator import simulate_rooms
 from corrfl_stream.services.kafka import clients
+from corrfl_stream.services.lifecycle import serve
 from corrfl_stream.services.site.kernels import warm_up
 from corrfl_stream.services.upstream import client
+from corrfl_stream.settings.network import Serving
 from tests.live.secured import secured_cluster
 from tests.live.wire import Wire
 
@@ -46,7 +48,7 @@ async def _obey(orders, path, rooms, kafka):
     site, process, failures = SteppedSite(path, rooms, kafka and SITE), psutil.Process(), 0
     async with AsyncExitStack() as stack:
         if kafka:
-            link = await stack.enter_async_context(site.linked(kafka, LONGEST_RETRY_S=0.02))
+            link = await stack.enter_async_context(site.linked(kafka, LONGEST_RETRY_S=0.15))
             attempt = link._talk
 
             async def count():
@@ -73,7 +75,7 @@ async def _obey(orders, path, rooms, kafka):
 
 def _site(*arguments):
     warm_up()
-    asyncio.run(_obey(*arguments))
+    serve("site", Serving(), lambda _: _obey(*arguments))  # For its settings of the garbage collector.
 
 
 def measure():
