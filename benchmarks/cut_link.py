@@ -18,6 +18,7 @@ from benchmarks.joined import DAYS_BEFORE, SteppedSite, until
 from benchmarks.rows import row
 from corrfl_producers.climate import DAY_MIN
 from corrfl_producers.simulator import simulate_rooms
+from corrfl_stream.services import reconnect
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.lifecycle import serve
 from corrfl_stream.services.site.kernels import warm_up
@@ -74,6 +75,7 @@ async def _obey(orders, path, rooms, kafka):
 
 
 def _site(*arguments):
+    reconnect.WAITS_A_COLLECTION = 0  # Real attempts are far enough apart for a collection after each.
     warm_up()
     serve("site", Serving(), lambda _: _obey(*arguments))  # For its settings of the garbage collector.
 
