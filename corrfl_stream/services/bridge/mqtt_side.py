@@ -124,7 +124,7 @@ class MqttSide:
     async def _keep_time(self, lifecycle: Lifecycle) -> None:
         complain_at = self.gateway.minute + COMPLAIN_AFTER_MIN
         while not lifecycle.stopping.is_set():
-            await lifecycle.sleep(TICK_S)
+            await asyncio.sleep(TICK_S)
             self.close_minutes()
             if self.gateway.minute >= complain_at:
                 complain_at = self.gateway.minute + 60
@@ -161,7 +161,8 @@ class MqttSide:
                 await session.publish(status, "online", qos=1, retain=True)
                 self.gateway.listening(True)
                 self._connection.connected()
-                while not (await asyncio.wait([hearing], timeout=TICK_S))[0]:
+                hearing.add_done_callback(lambda _: self._outbox.filled.set())
+                while await self._outbox.filled.wait() and not hearing.done():
                     if self._outbox.has_retained:
                         self._receiver.save_listing()
                     await self._outbox.publish(session)

@@ -1,5 +1,6 @@
 """What waits to be published on MQTT, and which retained topics have to go."""
 
+import asyncio
 from collections import deque
 from collections.abc import Callable
 
@@ -24,6 +25,8 @@ class Outbox:
         self._retained: dict[tuple[str, str], bytes] = {}
         """By room and topic. An empty payload clears the topic."""
         self._unsent: dict[tuple[str, str], None] = {}
+        self.filled = asyncio.Event()
+        """Set while anything waits."""
         for room in sorted(listing.nodes.keys() | listing.retained.keys()):
             self._describe(room)
 
@@ -35,6 +38,7 @@ class Outbox:
             self._figures.popleft()
         if self._is_active(room):
             self._figures.append((self._outputs.of(room, what), payload, minute))
+            self.filled.set()
 
     def _is_fresh(self, minute: int) -> bool:
         return self._clock() - minute * 60 <= FRESH_S
@@ -72,6 +76,7 @@ class Outbox:
         if self._retained.get((room, topic)) != payload:
             self._listing.retained.setdefault(room, set()).add(topic)
             self._retained[room, topic], self._unsent[room, topic] = payload, None
+            self.filled.set()
 
     @property
     def has_retained(self) -> bool:
@@ -81,8 +86,10 @@ class Outbox:
     def repeat_retained(self) -> None:
         """A broker that has restarted may have forgotten them."""
         self._unsent = dict.fromkeys(self._retained)
+        self.filled.set()
 
     async def publish(self, client: aiomqtt.Client) -> None:
+        self.filled.clear()
         unsent, self._unsent = self._unsent, {}
         for room, topic in unsent:
             if (payload := self._retained.get((room, topic))) is not None:
