@@ -32,7 +32,6 @@ from corrfl_schemas.scores import TrainerReport
 from corrfl_schemas.upstream import central_name
 from corrfl_stream.demo.processes import stop
 from corrfl_stream.services.kafka import clients
-from corrfl_stream.services.upstream import client
 from corrfl_stream.settings.section import flags
 from corrfl_stream.state.warm_start import SavedState
 from tests.building.mosquitto import Mosquitto, Peer
@@ -72,7 +71,6 @@ def _live(sites, minutes):
         for site in sites:
             site.running.pass_minute(site.peer, said(site.rooms, site.running.minute))
         wait_for(lambda: all(site.has_answered() for site in sites), "every room's outlook", every_s=0.01)
-        time.sleep(client.LOOK_S)  # So that no two minutes share a request.
     time.sleep(SETTLE_S)
 
 

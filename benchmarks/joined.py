@@ -82,7 +82,7 @@ class SteppedSite:
     async def linked(self, kafka, **timers):
         """With the client of `corrfl run --upstream`, and other values for these of its constants."""
         quiet_kafka_logs()
-        with patch.multiple(client, **{"LOOK_S": 0.005} | timers):
+        with patch.dict(vars(client), timers):
             lifecycle, link = Lifecycle(), client.UpstreamClient(kafka, self.mailbox, self.stand.site.look)
             running = asyncio.create_task(link.run(lifecycle))
             try:

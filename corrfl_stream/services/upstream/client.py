@@ -16,7 +16,6 @@ from corrfl_stream.services.reconnect import Connection
 from corrfl_stream.services.upstream.mailbox import Mailbox
 from corrfl_stream.settings.network import Kafka
 
-LOOK_S = 0.1
 CONNECT_S = 45
 LONGEST_RETRY_S = 30
 POLL_MS = 120_000
@@ -63,6 +62,7 @@ class UpstreamClient:
         slow = {
             "fetch_max_wait_ms": POLL_MS,
             "request_timeout_ms": POLL_MS + 15_000,
+            "consumer_timeout_ms": POLL_MS,
             "retry_backoff_ms": 1000,
         }
         async with asyncio.timeout(CONNECT_S) as connecting:
@@ -75,14 +75,22 @@ class UpstreamClient:
                 # Before anything is sent, as all that comes down is an answer.
                 await consumer.position(place)
                 connecting.reschedule(None)
-                self._mailbox.open()
+                filled = asyncio.Event()
+                self._mailbox.open(filled.set)
                 self._opened()
-                while True:
-                    await self._send(producer)
-                    for record in (await consumer.getmany(timeout_ms=1000 * LOOK_S)).get(place, ()):
-                        self._mailbox.deliver(record.value or b"")
+                ways = Lifecycle()
+                await ways.together(
+                    ways.unless_stopped(self._send(producer, filled)),
+                    ways.unless_stopped(self._receive(consumer)),
+                )
 
-    async def _send(self, producer: Any) -> None:
-        if values := self._mailbox.send():
-            await send(producer, {(up_topic(self._mailbox.site), 0): [(b"", value) for value in values]})
+    async def _send(self, producer: Any, filled: asyncio.Event) -> None:
+        while await filled.wait():
+            filled.clear()
+            records = [(b"", value) for value in self._mailbox.send()]
+            await send(producer, {(up_topic(self._mailbox.site), 0): records})
             self._connection.connected()
+
+    async def _receive(self, consumer: Any) -> None:
+        async for record in consumer:
+            self._mailbox.deliver(record.value or b"")

@@ -1,7 +1,7 @@
 """What waits to go up, and what has come down. It holds a bounded amount, in memory only. No I/O."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import get_args
 
@@ -44,6 +44,7 @@ class Mailbox:
     precision: Precision
     failure: str | None = NOT_YET
     """Why there is no link, while there is none."""
+    _filled: Callable[[], object] | None = None
     _outgoing: list[Up] = field(default_factory=list)
     _listed: dict[str, str] = field(default_factory=dict)
     """The rooms' own names, by those that go up."""
@@ -67,8 +68,9 @@ class Mailbox:
             return f"The trainer upstream runs with {' '.join(self._differing)}, which this site must share."
         return None
 
-    def open(self) -> None:
-        self.failure, self._differing, self._asked_at = None, [], None
+    def open(self, filled: Callable[[], object] | None = None) -> None:
+        """`filled` is called whenever there is something to send."""
+        self.failure, self._filled, self._differing, self._asked_at = None, filled, [], None
 
     def close(self, failure: str) -> None:
         self.failure, self._outgoing, self._listed, self._told = failure, [], {}, {}
@@ -96,6 +98,8 @@ class Mailbox:
             self._asked_at = self._asked_at or minute
         self._listed = listed
         self._outgoing += filter(None, (self._update(short, rooms[name]) for short, name in listed.items()))
+        if self._outgoing and self._filled:
+            self._filled()
 
     def _update(self, short: str, site_room: SiteRoom) -> RoomUpdate | None:
         if not (room := site_room.averager.rooms.get(site_room.name)):
