@@ -28,11 +28,16 @@ def environment(tmp_path_factory):
         yield folder
 
 
-def test_it_takes_under_600_mb_and_has_neither_torch_nor_kafka(environment):
+def test_it_takes_under_600_mb_and_has_neither_torch_nor_faust(environment):
     assert sum(path.lstat().st_blocks * 512 for path in environment.rglob("*")) < 600e6
     listed = subprocess.check_output([environment / "bin/pip", "list", "--format=json"])
     names = {package["name"].lower().replace("_", "-") for package in json.loads(listed)}
-    assert "corrfl-stream" in names and not names & {"torch", "faust-streaming", "aiokafka"}
+    assert "corrfl-stream" in names and not names & {"torch", "faust-streaming"}
+
+
+def test_it_has_what_upstream_needs(environment, tmp_path):
+    modules = "corrfl_stream.services.upstream.client, corrfl_stream.services.upstream.joining"
+    subprocess.run([environment / "bin/python", "-c", f"import {modules}"], cwd=tmp_path, check=True)
 
 
 def test_it_runs_as_the_systemd_unit_starts_it_and_exports_and_retires(environment, tmp_path):
@@ -82,7 +87,7 @@ def test_it_runs_as_the_systemd_unit_starts_it_and_exports_and_retires(environme
 
 @pytest.mark.parametrize(
     "command",
-    ["demo", "backtest .", "inspect .", "simulate rooms", "worker", "trainer", "monitor", "compose ."],
+    ["demo", "backtest .", "inspect .", "simulate rooms", "trainer", "monitor", "compose ."],
 )
 def test_a_command_that_needs_the_rest_says_how_to_get_it(environment, tmp_path, command):
     (port,) = free_ports(0)

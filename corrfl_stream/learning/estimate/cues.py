@@ -60,7 +60,7 @@ class Cues(NamedTuple):
 
     total: Floats
     signals: Floats
-    """How many signals make up the total. None means that the cue is missing."""
+    """How many signals make up the total. Zero means that the cue is missing."""
     apart: Floats
     """How many of those come from nodes that do not measure CO₂."""
 

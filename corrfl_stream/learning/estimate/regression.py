@@ -37,7 +37,7 @@ LINEAR, ROOT, MEAN, LEAST, MOST = range(5)
 WILD_PPM = np.array([200.0, 30.0])
 """By row, a sample that is missed by more than this counts for less, so that one odd day bends little."""
 CUE_PENALTY, KNOT_PENALTY = 0.01, 0.0005
-YOUNG_MIN = 20
+FIRST_PENALTY_MIN = 20
 """The cues' penalty is this many minutes' worth greater, which tames a fit to the first hours."""
 _TELLING = {
     "motion": 0.2,
@@ -184,7 +184,7 @@ def fit(sums: Floats, ranges: Floats, cues: int) -> tuple[Floats, float]:
         centred = centring @ products[row] @ centring.T
         gram, target = centred[:-1, :-1], centred[:-1, -1]
         variances = gram.diagonal()[:count] - gram[count, :count] ** 2
-        penalties = (CUE_PENALTY + YOUNG_MIN / sums[ROOT, 0]) * variances + 1e-6
+        penalties = (CUE_PENALTY + FIRST_PENALTY_MIN / sums[ROOT, 0]) * variances + 1e-6
         penalised = gram + np.diag([*penalties, 0, *[KNOT_PENALTY] * (2 * KNOTS)])
         model[row, columns] = weights = solve(penalised, target, count)
         unexplained = float(centred[-1, -1] - weights @ (2 * target - gram @ weights))

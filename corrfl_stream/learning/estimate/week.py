@@ -17,7 +17,7 @@ _THURSDAY_MIN = 3 * DAY_MIN
 
 SOFT_PPM = 40.0
 """Rises are averaged as log(rise + this), which is near their median: one crowded day counts for little."""
-OUTDOOR_PPM = 450.0
+FIRST_FLOOR_PPM = 450.0
 FLOOR_BLOCKS, BLOCK_MIN = 28, 360
 
 
@@ -49,7 +49,7 @@ def floor_ppm(lows: Floats, learned_min: float) -> float:
     lowest = second = math.inf
     for low in lows:
         lowest, second = min(lowest, low), min(second, max(lowest, low))
-    return second if learned_min > DAY_MIN else min(lowest, OUTDOOR_PPM)
+    return second if learned_min > DAY_MIN else min(lowest, FIRST_FLOOR_PPM)
 
 
 @register_jitable

@@ -59,9 +59,7 @@ class LabelWatch:
         )
 
     def _back(self, roster: Roster, minute: int) -> list[Event]:
-        self.up, was_up = True, self.up
-        return (
-            []
-            if was_up
-            else self.announcer.announce(Event(kind="labels_back", room=roster.room, time=minute))
-        )
+        if self.up:
+            return []
+        self.up = True
+        return self.announcer.announce(Event(kind="labels_back", room=roster.room, time=minute))

@@ -65,12 +65,8 @@ class CombinerRoom:
                 self.watermarks.expect(name, moment.now_s)
 
     def take_place_of(self, old: "CombinerRoom") -> None:
-        self.watermarks, self.watch, self.labels, self.screen = (
-            old.watermarks,
-            old.watch,
-            old.labels,
-            old.screen,
-        )
+        self.watermarks, self.watch = old.watermarks, old.watch
+        self.labels, self.screen = old.labels, old.screen
 
     def take(self, message: Message, moment: Moment, out: list[Message]) -> bool:
         if isinstance(message, Labels):

@@ -18,6 +18,8 @@ from corrfl_stream.roles.core.pending import Pending
 from corrfl_stream.roles.core.retired import Retired
 from corrfl_stream.roles.core.timing import Moment, Timeouts
 
+_NotForARoom = Clock | Position | OutageOrder | ServiceReport | RoomList | SiteReport
+
 
 class RoomState(Protocol):
     roster: Roster
@@ -83,9 +85,7 @@ class Role(ABC, Generic[Room]):
                 self._retire(message, moment)
             elif isinstance(message, Roster) and message.site:
                 continue  # Its readings stay at its site, and the trainer has its roster from there.
-            elif not isinstance(
-                message, Clock | Position | OutageOrder | ServiceReport | RoomList | SiteReport
-            ):
+            elif not isinstance(message, _NotForARoom):
                 if self._is_retired(message.room, message, moment, out):
                     continue
                 self._take(message.room, message, moment, out)

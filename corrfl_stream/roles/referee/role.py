@@ -51,7 +51,7 @@ class RefereeRoom:
         if isinstance(message, Brief):
             self.told = max(self.told, message.time)
             if outage := message.outage:
-                score = next((t for t in self.outages if t.is_about(outage)), None)
+                score = next((held for held in self.outages if held.is_about(outage)), None)
                 if score is None and "frozen" in message.models:
                     self.outages.append(score := OutageScore(self.roster.room, outage))
                 if score:
@@ -71,7 +71,7 @@ class RefereeRoom:
             self._run(history, start, stop, out)
             if stop % step_min == 0:
                 self._average(stop)
-        for score in [t for t in self.outages if t.outage.end is not None and t.outage.end <= self.closed]:
+        for score in [s for s in self.outages if s.outage.end is not None and s.outage.end <= self.closed]:
             self.outages.remove(score)
             out.append(score.report(self.closed))
 
@@ -136,7 +136,6 @@ class RefereeRoom:
 
 class Referee(Role[RefereeRoom]):
     inputs = (topics.CONTROL, topics.OUTLOOK, topics.SCORES)
-    room_type = RefereeRoom
 
     def __init__(self, recipe: Recipe, histories: Mapping[str, History]) -> None:
         super().__init__("referee", recipe, Timeouts())
