@@ -104,13 +104,13 @@ def carried(wire):
     return np.array([wire.up_bytes, wire.down_bytes], float)
 
 
-async def timed_bytes(site, kafka, wire):
+async def timed_bytes(site, kafka, wire, names=("POLL_MS", "METADATA_MS")):
     """Bytes up and down a minute that go by the wall clock: requests for mail and for metadata.
 
     The site's clock stands still, while the client's timers run through an hour. No trainer may run, as
     each of its answers is followed by a new request.
     """
-    timers = {name: getattr(client, name) // TIMER_SPEED for name in ("POLL_MS", "METADATA_MS")}
+    timers = {name: getattr(client, name) // TIMER_SPEED for name in names}
     async with site.linked(kafka, **timers):
         await asyncio.sleep(3)
         before = carried(wire)

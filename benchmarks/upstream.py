@@ -138,6 +138,8 @@ def measure():
         assert site.outlooks >= ROOMS * DAY_MIN and not messages(cluster.kafka, topics.DEAD_LETTERS)
         stop([trainer], 0)
         timed = asyncio.run(timed_bytes(site, login(SITES[0], **secret), wire))
+        # The check's two minutes are too few to hold the hourly requests for metadata.
+        polls = asyncio.run(timed_bytes(site, login(SITES[0], **secret), wire, ["POLL_MS"]))
         plain, zipped = (
             asyncio.run(_readings(rooms, login("bridge", **secret), wire, compression)) / 1000
             for compression in (None, "gzip")
@@ -146,7 +148,7 @@ def measure():
 
     up_kb, down_kb = (minutes.sum(axis=0) + DAY_MIN * timed) / 1000
     beat, unit = np.median(minutes[:, 0]), "kB a day"
-    title, quiet = f"A site of {ROOMS} simulated rooms sends", beat + timed[0]
+    title, quiet = f"A site of {ROOMS} simulated rooms sends", beat + polls[0]
     agrees = abs(quiet / idle_bytes - 1) < 0.05
     return [
         row(title, up_kb, unit, "their readings", plain[0], "0.1", up_kb <= plain[0] / 10),
