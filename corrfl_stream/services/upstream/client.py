@@ -32,16 +32,13 @@ class UpstreamClient:
         await lifecycle.unless_stopped(self._connection.keep_up(self._attempt, lifecycle.stopping))
 
     async def _attempt(self) -> None:
-        mailbox, unreachable = (
-            self._mailbox,
-            f"Kafka upstream, at {self._kafka.bootstrap}, cannot be reached.",
-        )
+        unreachable = f"Kafka upstream, at {self._kafka.bootstrap}, cannot be reached."
         try:
             await self._talk()
         except Exception as error:
-            mailbox.close(mailbox.failure or unreachable)
+            self._mailbox.close(self._mailbox.failure or unreachable)
             refusal = await self._refusal(error)
-            mailbox.failure = str(refusal or unreachable)
+            self._mailbox.failure = str(refusal or unreachable)
             raise refusal or error from None
 
     async def _refusal(self, error: Exception) -> InputError | None:

@@ -20,6 +20,7 @@ from corrfl_schemas.upstream import (
     Up,
     short_name,
 )
+from corrfl_stream.learning.estimate.week import DAY_MIN
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.reporting.room import RoomLedger
 from corrfl_stream.roles.core.codec import Precision
@@ -29,12 +30,11 @@ from corrfl_stream.services.upstream.told import ToldRoom
 
 log = logging.getLogger(__name__)
 
-DAY_MIN = 1440
 LIST_EVERY_MIN = 60
 """The trainer answers each list of rooms with its settings."""
 NOT_YET = "The link upstream is not up yet."
 NO_TRAINER = "Kafka upstream takes what is sent, but no trainer answers. Is `corrfl trainer` running there?"
-ANSWER_MIN = 3
+UNANSWERED_MIN = 3
 
 
 @dataclass
@@ -62,7 +62,7 @@ class Mailbox:
     def trouble(self) -> str | None:
         if self.failure:
             return f"{self.failure} The site goes on by itself."
-        if self._asked_at and self._minute - self._asked_at >= ANSWER_MIN:
+        if self._asked_at and self._minute - self._asked_at >= UNANSWERED_MIN:
             return NO_TRAINER
         if self._differing:
             return f"The trainer upstream runs with {' '.join(self._differing)}, which this site must share."
@@ -157,13 +157,9 @@ class Mailbox:
 def _daily_errors(
     rooms: Iterable[str], ledgers: Mapping[str, RoomLedger], midnight: int
 ) -> dict[str, DailyErrors]:
+    totals = {name: ledgers[name].live_errors() for name in rooms if name in ledgers}
     return {
-        name: DailyErrors(
-            room=name,
-            time=midnight,
-            forecast=ledger.combiner.errors,
-            groups={group: report.errors for group, report in ledger.groups.items()},
-        )
-        for name in rooms
-        if (ledger := ledgers.get(name)) and ledger.combiner
+        name: DailyErrors(room=name, time=midnight, forecast=forecast, groups=groups)
+        for name, (forecast, groups) in totals.items()
+        if forecast
     }
