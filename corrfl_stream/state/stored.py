@@ -18,7 +18,7 @@ from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationInfo, model_validator
 
-VERSION = 2
+VERSION = 3
 Json = dict[str, Any]
 
 

@@ -37,6 +37,7 @@ log = logging.getLogger(__name__)
 
 TICK_S = 0.1
 COMPLAIN_AFTER_MIN = 3
+NO_BROKER = "The MQTT broker cannot be reached, so no readings come in and no outlooks go out."
 PASSED_ON = (topics.CONTROL, topics.MODELS, topics.ROOM_FORECASTS, topics.OUTLOOK)
 """The topics whose records `pass_on` takes. A roster must come before its models."""
 
@@ -94,6 +95,11 @@ class MqttSide:
     @property
     def connected(self) -> bool:
         return self._connection.up
+
+    @property
+    def trouble(self) -> str | None:
+        """What keeps readings from coming in or outlooks from going out, in words for the page."""
+        return None if self.connected else NO_BROKER
 
     def pass_on(self, topic: str, key: bytes | None, value: bytes) -> None:
         """Publish a record of one of `PASSED_ON`, if it is about one of our rooms."""

@@ -33,6 +33,8 @@ from corrfl_stream.state.warm_start import LearnedRooms, SavedState
 
 log = logging.getLogger(__name__)
 
+SERVICES = ("worker", "averager", "combiner", "outlook")
+"""The parts of a site that its page and metrics report on."""
 LEARNING = ("worker", "outlook")
 """The roles that can start warm."""
 
@@ -75,6 +77,11 @@ class SiteRoom:
     @property
     def is_retired(self) -> bool:
         return WHOLE_ROOM in self.averager.retired.rooms.get(self.name, {})
+
+    @property
+    def is_heard(self) -> bool:
+        """Whether a reading has ever come from the room."""
+        return bool(self.outlook.rooms)
 
     @property
     def is_meeting_nodes(self) -> bool:

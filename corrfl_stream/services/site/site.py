@@ -27,7 +27,7 @@ from corrfl_stream.services.site.building import Building
 from corrfl_stream.services.site.clock import SiteClock
 from corrfl_stream.services.site.folder import Folder
 from corrfl_stream.services.site.keeper import Keeper
-from corrfl_stream.services.site.room import RoleSettings
+from corrfl_stream.services.site.room import SERVICES, RoleSettings
 from corrfl_stream.services.upstream.mailbox import Mailbox
 from corrfl_stream.settings.network import Kafka
 from corrfl_stream.state.checkpoint import Shape, misfit
@@ -39,7 +39,6 @@ LOOK_S = 1.0
 """How often it looks for orders, and tells the page that it runs."""
 UNHEARD_MIN = 3
 MOST_NAMED = 10
-NO_BROKER = "The MQTT broker cannot be reached, so no readings come in and no outlooks go out."
 
 
 @dataclass(frozen=True)
@@ -181,7 +180,7 @@ class Site:
     def _unheard(self) -> str | None:
         """A room from which nothing has ever come has no outlook, and so no row on the page."""
         rooms = self.building.rooms.values()
-        names = [room.name for room in rooms if not room.outlook.rooms and not room.is_retired]
+        names = [room.name for room in rooms if not room.is_heard and not room.is_retired]
         if not names or self.clock() < 60 * (self._first_minute + UNHEARD_MIN):
             return None
         more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
@@ -197,11 +196,11 @@ class Site:
         self.board.troubles = {
             "disk": self.keeper.trouble,
             "clock": self.clock.trouble,
-            "mqtt": None if self.mqtt_side.connected else NO_BROKER,
+            "mqtt": self.mqtt_side.trouble,
             "software": self.building.trouble,
             "sensors": self._unheard(),
         } | ({"upstream": self.mailbox.trouble} if self.mailbox else {})
-        for name in ("bridge", *(role.name for role in next(iter(self.building.rooms.values())).roles)):
+        for name in ("bridge", *SERVICES):
             report = ServiceReport(
                 service=name,
                 partition=0,
