@@ -11,7 +11,7 @@ import sys
 import numpy as np
 
 from benchmarks.rows import row
-from corrfl_stream.learning.warning.policy import Policy
+from corrfl_stream.air.control.policy import Policy
 from corrfl_stream.offline.closed_loop import OnThreshold, OnWarning, Proportional, close_loop
 from corrfl_stream.offline.plot import COLOURS, GREY, WIDE_IN, panel
 

@@ -17,7 +17,7 @@ import pandas as pd
 from benchmarks.rows import row
 from corrfl_producers.load import load_rooms
 from corrfl_producers.simulator import simulate_rooms
-from corrfl_stream.learning.sharing.kernel import OUTDOOR_PPM
+from corrfl_stream.air.sharing.kernel import OUTDOOR_PPM
 from corrfl_stream.offline.borrowing import borrowed_rises, without_co2
 from corrfl_stream.offline.outlooks import outlook_of, outlooks_of
 from corrfl_stream.offline.report.accuracy import readings_at
@@ -69,7 +69,7 @@ def merges(rooms):
     For the latter a third lose their light sensor and a third their motion sensor, in each of three turns.
     """
     from benchmarks import sharing_rivals as rivals
-    from corrfl_stream.learning.sharing.merge import merge
+    from corrfl_stream.air.sharing.merge import merge
 
     def share(some, make):
         # A merge that learns starts afresh with each half of the rooms, whose pool has just been made.

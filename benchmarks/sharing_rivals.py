@@ -1,14 +1,14 @@
-"""Other ways to merge rooms' weights. Each takes the place of `learning.sharing.merge.merge`.
+"""Other ways to merge rooms' weights. Each takes the place of `air.sharing.merge.merge`.
 
 Except in `mean_of_like_fits`, a room gives only the fit of all its signs, as it would have one model to send.
 """
 
 import numpy as np
 
-from corrfl_stream.learning.estimate.regression import TRACES
+from corrfl_stream.air.estimate.regression import TRACES
+from corrfl_stream.air.sharing.fits import COLUMNS, EMPTY, MOST_PPM, SETS, no_weights
+from corrfl_stream.air.sharing.signs import LIGHT, PRESENCE
 from corrfl_stream.learning.rebuild.autoencoder import LATENT, Autoencoder, Form, TrainingBatch, learn
-from corrfl_stream.learning.sharing.fits import COLUMNS, EMPTY, MOST_PPM, SETS, no_weights
-from corrfl_stream.learning.sharing.signs import LIGHT, PRESENCE
 
 VIEWS = [SETS.index(signs) for signs in ((PRESENCE, LIGHT), (PRESENCE,), (LIGHT,))]
 SCALE_PPM = 50

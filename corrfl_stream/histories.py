@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from corrfl_producers.room import Room
 from corrfl_schemas.blocks import Labels, Readings
-from corrfl_stream.roles.outlook.choices import Choices
+from corrfl_stream.air.choices import Choices
 from corrfl_stream.roles.referee.history import History
 
 

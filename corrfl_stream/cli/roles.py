@@ -17,7 +17,7 @@ from corrfl_stream.settings.outlook import Ventilation
 from corrfl_stream.settings.section import Section
 
 if TYPE_CHECKING:
-    from corrfl_stream.roles.outlook.choices import Choices
+    from corrfl_stream.air.choices import Choices
     from corrfl_stream.state.warm_start import SavedState
 
 log = logging.getLogger(__name__)

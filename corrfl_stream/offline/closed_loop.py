@@ -7,9 +7,9 @@ from typing import Protocol
 import numpy as np
 
 from corrfl_producers.climate import DAY_MIN, START_WEEKDAY, FannedRoom
+from corrfl_stream.air.control.policy import Policy, Switch
+from corrfl_stream.air.forecast.warner import Present, Warner
 from corrfl_stream.learning.arrays import Floats
-from corrfl_stream.learning.warning.policy import Policy, Switch
-from corrfl_stream.learning.warning.warner import Present, Warner
 
 WEEK_MIN = 7 * DAY_MIN
 

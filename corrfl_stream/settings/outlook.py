@@ -12,7 +12,7 @@ from corrfl_schemas.errors import InputError
 from corrfl_stream.settings.section import Section, pairs
 
 if TYPE_CHECKING:
-    from corrfl_stream.roles.outlook.choices import Choices
+    from corrfl_stream.air.choices import Choices
 
 
 def _to_zone(name: str) -> str:
@@ -68,8 +68,8 @@ class Ventilation(Section):
 
     def choices(self, rooms: Sequence[Room] = ()) -> "Choices":
         """`rooms` are those that were read from files, if any."""
-        from corrfl_stream.learning.warning.policy import Policy
-        from corrfl_stream.roles.outlook.choices import Choices, RoomChoices
+        from corrfl_stream.air.choices import Choices, RoomChoices
+        from corrfl_stream.air.control.policy import Policy
 
         zones = self.room_timezones | {r.name: r.timezone for r in rooms if r.name not in self.room_timezones}
 

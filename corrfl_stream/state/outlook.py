@@ -4,8 +4,9 @@ from typing import Annotated
 
 from corrfl_schemas.control import Roster
 from corrfl_schemas.outlook import Outlook
-from corrfl_stream.learning.estimate import cues, estimator
-from corrfl_stream.roles.outlook import arrivals, learned, pace, room
+from corrfl_stream.air import learned
+from corrfl_stream.air.estimate import cues, estimator
+from corrfl_stream.roles.outlook import arrivals, pace, room
 from corrfl_stream.state import sharing, warning
 from corrfl_stream.state.arrays import Array, Layout
 from corrfl_stream.state.core import Common, Inbox, Watermarks

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from corrfl_schemas.sharing import Replayed, SharedWeights
-from corrfl_stream.learning.sharing import borrower
+from corrfl_stream.air.sharing import borrower
 from corrfl_stream.roles.sharing import pool, rounds
 from corrfl_stream.state.arrays import Array, Layout
 from corrfl_stream.state.core import Common

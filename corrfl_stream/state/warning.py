@@ -2,7 +2,8 @@
 
 from typing import Annotated
 
-from corrfl_stream.learning.warning import policy, warner
+from corrfl_stream.air.control import policy
+from corrfl_stream.air.forecast import warner
 from corrfl_stream.state.arrays import Array, Layout
 from corrfl_stream.state.stored import Stored
 

@@ -14,8 +14,8 @@ from corrfl_producers.room import Series
 from corrfl_producers.simulator import simulate_rooms
 from corrfl_schemas.fields import to_minute
 from corrfl_schemas.outlook import BASES
-from corrfl_stream.learning.estimate.baselines import Baselines
-from corrfl_stream.learning.estimate.week import week_minutes
+from corrfl_stream.air.estimate.baselines import Baselines
+from corrfl_stream.air.estimate.week import week_minutes
 from corrfl_stream.offline.outlooks import outlook_of
 from corrfl_stream.settings.outlook import Ventilation
 from tests.rooms import START, small_room

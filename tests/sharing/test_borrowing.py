@@ -9,7 +9,7 @@ from corrfl_producers.replay import CO2_SENSOR
 from corrfl_schemas.control import OutageOrder
 from corrfl_schemas.encode import encode
 from corrfl_schemas.sharing import RoomWeights
-from corrfl_stream.learning.sharing.kernel import OUTDOOR_PPM, YOUNG_MIN
+from corrfl_stream.air.sharing.kernel import OUTDOOR_PPM, YOUNG_MIN
 from corrfl_stream.offline.outlooks import play
 from corrfl_stream.settings.outlook import Ventilation
 from tests.rooms import START

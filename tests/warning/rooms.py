@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from corrfl_stream.learning.warning.policy import Policy
-from corrfl_stream.learning.warning.warner import Present, Warner
+from corrfl_stream.air.control.policy import Policy
+from corrfl_stream.air.forecast.warner import Present, Warner
 
 DAY = 1440
 MONDAY = 28_401_120

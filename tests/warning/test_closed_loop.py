@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from corrfl_producers.climate import FannedRoom
-from corrfl_stream.learning.warning.policy import Policy
-from corrfl_stream.learning.warning.warner import Warner
+from corrfl_stream.air.control.policy import Policy
+from corrfl_stream.air.forecast.warner import Warner
 from corrfl_stream.offline.closed_loop import OnThreshold, OnWarning, Proportional, close_loop
 from tests.warning.rooms import DAY, measured
 

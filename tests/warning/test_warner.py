@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corrfl_producers.load import load_rooms
-from corrfl_stream.learning.warning.policy import Policy
-from corrfl_stream.learning.warning.warner import AHEAD_MIN, Warner
+from corrfl_stream.air.control.policy import Policy
+from corrfl_stream.air.forecast.warner import AHEAD_MIN, Warner
 from corrfl_stream.state import warning as stored
 from corrfl_stream.state.parts import read_part, to_part
 from tests.warning.rooms import DAY, classroom, estimated, measured, part, warn

@@ -9,8 +9,8 @@ import numpy as np
 from corrfl_producers.vocabulary.headings import read_heading
 from corrfl_schemas.blocks import Readings
 from corrfl_schemas.outlook import LastReading
+from corrfl_stream.air.estimate.cues import CHANNELS, NodeCues
 from corrfl_stream.learning.arrays import Floats, Ints
-from corrfl_stream.learning.estimate.cues import CHANNELS, NodeCues
 from corrfl_stream.roles.core.inbox import Inbox
 
 LATE_MIN = 15

@@ -11,11 +11,11 @@ from corrfl_schemas.limits import MAX_ROOMS
 from corrfl_schemas.liveness import DeadLetter
 from corrfl_schemas.messages import Message
 from corrfl_schemas.sharing import SharedWeights
+from corrfl_stream.air.choices import Choices
+from corrfl_stream.air.learned import LearnedOutlook
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.core.timing import Moment, Timeouts
-from corrfl_stream.roles.outlook.choices import Choices
-from corrfl_stream.roles.outlook.learned import LearnedOutlook
 from corrfl_stream.roles.outlook.room import OPENING_S, OutlookRoom
 
 

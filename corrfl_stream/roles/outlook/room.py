@@ -10,22 +10,22 @@ from corrfl_schemas.limits import MAX_NODES
 from corrfl_schemas.messages import Message
 from corrfl_schemas.outlook import AHEAD_MIN, BASES, Outlook, OutlookReport, Outlooks
 from corrfl_schemas.sharing import RoomWeights, SharedWeights
+from corrfl_stream.air.choices import RoomChoices
+from corrfl_stream.air.estimate import cues
+from corrfl_stream.air.estimate.estimator import Estimator
+from corrfl_stream.air.estimate.kernel import MEASURED
+from corrfl_stream.air.forecast.warner import Present, Warner
+from corrfl_stream.air.learned import LearnedOutlook, WeekClock
+from corrfl_stream.air.sharing.borrower import Borrower
+from corrfl_stream.air.sharing.kernel import YOUNG_MIN
+from corrfl_stream.air.sharing.messages import to_fits, to_table
 from corrfl_stream.learning.arrays import Floats, Ints
-from corrfl_stream.learning.estimate import cues
-from corrfl_stream.learning.estimate.estimator import Estimator
-from corrfl_stream.learning.estimate.kernel import MEASURED
-from corrfl_stream.learning.sharing.borrower import Borrower
-from corrfl_stream.learning.sharing.kernel import YOUNG_MIN
-from corrfl_stream.learning.warning.warner import Present, Warner
 from corrfl_stream.roles.core.inbox import CHUNK_MIN, Inbox
 from corrfl_stream.roles.core.timing import LATENESS_S, START_S, Moment
 from corrfl_stream.roles.core.watermarks import LABELS, Input, Watermarks
 from corrfl_stream.roles.outlook.arrivals import LATE_MIN, Arrivals, NodeInput, in_channels
-from corrfl_stream.roles.outlook.choices import RoomChoices
-from corrfl_stream.roles.outlook.learned import LearnedOutlook, WeekClock
 from corrfl_stream.roles.outlook.pace import ClockFollower, next_run
 from corrfl_stream.roles.outlook.sensors import SensorWatch
-from corrfl_stream.roles.sharing.fits import to_fits, to_table
 from corrfl_stream.roles.sharing.rounds import Rounds
 
 OPENING_S = 3.0

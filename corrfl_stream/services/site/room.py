@@ -13,6 +13,7 @@ from corrfl_schemas.control import Roster
 from corrfl_schemas.messages import Message
 from corrfl_schemas.outlook import Outlook, Outlooks
 from corrfl_schemas.sharing import RoomWeights, SharedWeights
+from corrfl_stream.air.choices import Choices
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.afresh import UNSHAPED, start_afresh
 from corrfl_stream.roles.combiner.role import Combiner
@@ -21,7 +22,6 @@ from corrfl_stream.roles.core.retired import WHOLE_ROOM
 from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.driver import Driver
-from corrfl_stream.roles.outlook.choices import Choices
 from corrfl_stream.roles.outlook.role import OutlookMaker
 from corrfl_stream.roles.outlook.room import OPENING_S
 from corrfl_stream.roles.trainer.averager import Averager

@@ -20,7 +20,7 @@ from corrfl_schemas.upstream import (
     Up,
     short_name,
 )
-from corrfl_stream.learning.estimate.week import DAY_MIN
+from corrfl_stream.air.estimate.week import DAY_MIN
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.reporting.room import RoomLedger
 from corrfl_stream.roles.core.codec import Precision

@@ -11,11 +11,11 @@ import math
 import numpy as np
 from numba.extending import register_jitable
 
+from corrfl_stream.air.estimate.estimator import HALF_LIFE_MIN
+from corrfl_stream.air.estimate.regression import TRACES, solve
+from corrfl_stream.air.estimate.week import DAY_MIN
+from corrfl_stream.air.sharing.signs import LIGHT, PRESENCE, SOUND, WARMTH
 from corrfl_stream.learning.arrays import Floats
-from corrfl_stream.learning.estimate.estimator import HALF_LIFE_MIN
-from corrfl_stream.learning.estimate.regression import TRACES, solve
-from corrfl_stream.learning.estimate.week import DAY_MIN
-from corrfl_stream.learning.sharing.signs import LIGHT, PRESENCE, SOUND, WARMTH
 
 SETS = (
     (PRESENCE, LIGHT, SOUND),

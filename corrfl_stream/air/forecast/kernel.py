@@ -12,11 +12,11 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from corrfl_stream.air.forecast import course, inputs, regression, risk, timetable
+from corrfl_stream.air.forecast.course import GAP_MIN, MINUTE, PPM, SMOOTHED, STEP_MIN
+from corrfl_stream.air.forecast.inputs import CHANGE_INPUTS, OUTPUTS, SPREAD_INPUTS
 from corrfl_stream.learning.arrays import Floats, Ints, Weights
 from corrfl_stream.learning.compiled import checksum, compiled
-from corrfl_stream.learning.warning import course, inputs, regression, risk, timetable
-from corrfl_stream.learning.warning.course import GAP_MIN, MINUTE, PPM, SMOOTHED, STEP_MIN
-from corrfl_stream.learning.warning.inputs import CHANGE_INPUTS, OUTPUTS, SPREAD_INPUTS
 
 AHEAD_MIN = (15, 30, 60)
 RISK_MIN = 30

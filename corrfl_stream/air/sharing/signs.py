@@ -10,9 +10,9 @@ import math
 import numpy as np
 from numba.extending import register_jitable
 
+from corrfl_stream.air.estimate.cues import CUES
+from corrfl_stream.air.estimate.week import WEEK_MIN
 from corrfl_stream.learning.arrays import Floats
-from corrfl_stream.learning.estimate.cues import CUES
-from corrfl_stream.learning.estimate.week import WEEK_MIN
 
 SIGNS = ("presence", "light", "sound", "warmth")
 PRESENCE, LIGHT, SOUND, WARMTH = range(SIGN_COUNT := len(SIGNS))

@@ -10,12 +10,12 @@ from numba import njit
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from corrfl_stream.air.estimate import regression, rehearsal, week
+from corrfl_stream.air.estimate.regression import CUE_COUNT, INPUTS
+from corrfl_stream.air.estimate.rehearsal import CASES, GUESSES, HOLD, WITH_SENSORS
+from corrfl_stream.air.estimate.week import DAY_MIN
 from corrfl_stream.learning.arrays import Floats, Ints
 from corrfl_stream.learning.compiled import checksum
-from corrfl_stream.learning.estimate import regression, rehearsal, week
-from corrfl_stream.learning.estimate.regression import CUE_COUNT, INPUTS
-from corrfl_stream.learning.estimate.rehearsal import CASES, GUESSES, HOLD, WITH_SENSORS
-from corrfl_stream.learning.estimate.week import DAY_MIN
 
 MEASURED, ESTIMATED, USUAL, NOTHING, BORROWED = range(5)
 LEARN_EVERY_MIN = 5

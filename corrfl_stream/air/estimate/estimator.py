@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from corrfl_stream.air.estimate import kernel, regression, rehearsal, week
+from corrfl_stream.air.estimate.cues import CUES, Cues
+from corrfl_stream.air.estimate.kernel import FITTED_CUES, IN_USE, LEARNED_MIN, REVIEW_AT
+from corrfl_stream.air.estimate.regression import INPUTS, TRACES
+from corrfl_stream.air.estimate.rehearsal import BINS, CASES, GUESSES, LAGS, WITH_SENSORS, WITHOUT
+from corrfl_stream.air.estimate.week import DAY_MIN, HOURS
 from corrfl_stream.learning.arrays import Floats, Ints
-from corrfl_stream.learning.estimate import kernel, regression, rehearsal, week
-from corrfl_stream.learning.estimate.cues import CUES, Cues
-from corrfl_stream.learning.estimate.kernel import FITTED_CUES, IN_USE, LEARNED_MIN, REVIEW_AT
-from corrfl_stream.learning.estimate.regression import INPUTS, TRACES
-from corrfl_stream.learning.estimate.rehearsal import BINS, CASES, GUESSES, LAGS, WITH_SENSORS, WITHOUT
-from corrfl_stream.learning.estimate.week import DAY_MIN, HOURS
 
 HALF_LIFE_MIN = 14 * DAY_MIN
 """Of samples and rehearsals. It counts only minutes with readings, so that a gap erases nothing."""

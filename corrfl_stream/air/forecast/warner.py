@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from corrfl_stream.air.control.policy import Bools, Policy, Switch
+from corrfl_stream.air.forecast import course, inputs, kernel, regression, risk, timetable
 from corrfl_stream.learning.arrays import Floats, Ints, Weights
-from corrfl_stream.learning.warning import course, inputs, kernel, regression, risk, timetable
-from corrfl_stream.learning.warning.policy import Bools, Policy, Switch
 
 AHEAD_MIN = kernel.AHEAD_MIN
 FIRST_FLOOR_PPM = 450.0

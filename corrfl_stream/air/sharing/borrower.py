@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from corrfl_stream.air.estimate.cues import Cues
+from corrfl_stream.air.estimate.estimator import Estimates
+from corrfl_stream.air.estimate.regression import TRACES
+from corrfl_stream.air.sharing import fits, kernel, signs
+from corrfl_stream.air.sharing.signs import SIGN_COUNT, SIGNS
 from corrfl_stream.learning.arrays import Floats
-from corrfl_stream.learning.estimate.cues import Cues
-from corrfl_stream.learning.estimate.estimator import Estimates
-from corrfl_stream.learning.estimate.regression import TRACES
-from corrfl_stream.learning.sharing import fits, kernel, signs
-from corrfl_stream.learning.sharing.signs import SIGN_COUNT, SIGNS
 
 
 @dataclass

@@ -7,9 +7,7 @@ import math
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Floats, Weights
-from corrfl_stream.learning.compiled import compiled
-from corrfl_stream.learning.warning.course import (
+from corrfl_stream.air.forecast.course import (
     PPM,
     RESTLESS,
     SMOOTHED,
@@ -17,7 +15,9 @@ from corrfl_stream.learning.warning.course import (
     before,
     usual_step_ppm,
 )
-from corrfl_stream.learning.warning.timetable import LEVEL, PEAK, RISE, SHARE, usual
+from corrfl_stream.air.forecast.timetable import LEVEL, PEAK, RISE, SHARE, usual
+from corrfl_stream.learning.arrays import Floats, Weights
+from corrfl_stream.learning.compiled import compiled
 
 OUTPUTS = 4
 CHANGE_INPUTS, SPREAD_INPUTS = 27, 8

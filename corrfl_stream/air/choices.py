@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from corrfl_stream.learning.warning.policy import Policy
+from corrfl_stream.air.control.policy import Policy
 
 
 @dataclass(frozen=True)

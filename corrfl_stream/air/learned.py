@@ -3,11 +3,11 @@
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
+from corrfl_stream.air.choices import RoomChoices
+from corrfl_stream.air.estimate import estimator, week
+from corrfl_stream.air.forecast import warner
+from corrfl_stream.air.sharing import borrower
 from corrfl_stream.learning.arrays import Ints
-from corrfl_stream.learning.estimate import estimator, week
-from corrfl_stream.learning.sharing import borrower
-from corrfl_stream.learning.warning import warner
-from corrfl_stream.roles.outlook.choices import RoomChoices
 
 
 @dataclass(frozen=True)

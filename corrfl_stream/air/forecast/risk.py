@@ -12,9 +12,9 @@ import math
 
 import numpy as np
 
+from corrfl_stream.air.forecast import regression
 from corrfl_stream.learning.arrays import Floats
 from corrfl_stream.learning.compiled import compiled
-from corrfl_stream.learning.warning import regression
 
 INPUTS = 5
 VARIANCE = 0.05

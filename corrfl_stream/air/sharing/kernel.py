@@ -8,10 +8,8 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
-from corrfl_stream.learning.arrays import Floats, Ints
-from corrfl_stream.learning.compiled import checksum
-from corrfl_stream.learning.estimate import regression
-from corrfl_stream.learning.estimate.kernel import (
+from corrfl_stream.air.estimate import regression
+from corrfl_stream.air.estimate.kernel import (
     BORROWED,
     CROWD_PPM,
     ESTIMATED,
@@ -21,11 +19,13 @@ from corrfl_stream.learning.estimate.kernel import (
     MEASURED,
     NOTHING,
 )
-from corrfl_stream.learning.estimate.rehearsal import BAND_PPM, FADE_MIN, LINEAR
-from corrfl_stream.learning.estimate.week import DAY_MIN
-from corrfl_stream.learning.sharing import fits, signs
-from corrfl_stream.learning.sharing.fits import COLUMNS, EMPTY, FITS, MISS, SET_BITS, SET_SIGNS
-from corrfl_stream.learning.sharing.signs import SIGN_COUNT, WARMTH
+from corrfl_stream.air.estimate.rehearsal import BAND_PPM, FADE_MIN, LINEAR
+from corrfl_stream.air.estimate.week import DAY_MIN
+from corrfl_stream.air.sharing import fits, signs
+from corrfl_stream.air.sharing.fits import COLUMNS, EMPTY, FITS, MISS, SET_BITS, SET_SIGNS
+from corrfl_stream.air.sharing.signs import SIGN_COUNT, WARMTH
+from corrfl_stream.learning.arrays import Floats, Ints
+from corrfl_stream.learning.compiled import checksum
 
 OUTDOOR_PPM = 420.0
 YOUNG_MIN = 4 * DAY_MIN

@@ -1,0 +1,1 @@
+"""Whether to ventilate, and why: with a trusted reading, and without one."""
