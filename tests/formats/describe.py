@@ -14,7 +14,7 @@ from corrfl_stream import state
 from corrfl_stream.state.arrays import Layout
 from corrfl_stream.state.stored import VERSION, Stored
 
-RELEASED = {1: "0ac5210"}
+RELEASED = {1: "0ac5210", 2: "8b46c4b"}
 """Each released version of the stored state, and its folder of samples in `released/`."""
 FOLDER = Path(__file__).with_name("layouts") / str(VERSION)
 

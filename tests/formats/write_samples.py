@@ -1,8 +1,8 @@
-"""Writes one of everything that a release stores, through its commands alone.
+"""Writes one of everything that a release stores, from simulated rooms.
 
-    python tests/formats/write_samples.py tests/formats/released/COMMIT
+    python -m tests.formats.write_samples tests/formats/released/COMMIT
 
-Run it with that release installed. The samples are never changed afterwards.
+Run it in that release's checkout. The samples are never changed afterwards.
 """
 
 import asyncio
@@ -22,6 +22,10 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
+from corrfl_stream.demo.processes import free_ports
+from tests.formats.write_roles import write_roles
+from tests.formats.write_site import simulated_rooms, write_bridge, write_site
+
 CORRFL = [sys.executable, "-m", "corrfl_stream"]
 OUTAGE = ["--outage", "m3", "--outage-start", "20%", "--outage-for", "1d", "--warmup", "4h"]
 FOR_EVER_MS = str(2**62)
@@ -36,7 +40,9 @@ def write_files(folder):
     corrfl("inspect", "data", "--write", folder / "layout.toml")
     summary = corrfl("backtest", "data", *OUTAGE, "--json", "--save-state", folder / "default.state")
     (folder / "summary.json").write_bytes(summary)
-    corrfl("export", "--from-state", folder / "default.state", "--node", 924, "--out", folder / "models")
+    export = ["export", "--from-state", folder / "default.state", "--node", 924]
+    corrfl(*export, "--out", folder / "models")
+    corrfl(*export, "--out", folder / "models-that-train", "--train")
     Path("small/room").mkdir(parents=True)
     for name, value in (("co2", 500), ("temperature", 20)):
         rows = (f"{1_546_473_600 + 60 * minute},{value + minute % 17}" for minute in range(400))
@@ -99,10 +105,11 @@ async def last_of_each_kind(bootstrap, names):
 
 def write_topics(folder):
     stop_a_demo_midway()
-    with subprocess.Popen([*CORRFL, "broker", "--state", "state", "--port", "19192"]) as broker:
+    (port,) = free_ports(0)
+    with subprocess.Popen([*CORRFL, "broker", "--state", "state", "--port", str(port)]) as broker:
         time.sleep(20)
-        names = asyncio.run(keep_for_ever("127.0.0.1:19192"))
-        messages = asyncio.run(last_of_each_kind("127.0.0.1:19192", names))
+        names = asyncio.run(keep_for_ever(f"127.0.0.1:{port}"))
+        messages = asyncio.run(last_of_each_kind(f"127.0.0.1:{port}", names))
         broker.terminate()
     (folder / "messages.json").write_text(json.dumps(messages, indent=1) + "\n")
     with tarfile.open(folder / "demo.tar.xz", "w:xz") as archive:
@@ -116,4 +123,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         write_files(samples)
+        write_roles(samples)
+        write_site(samples, rooms := simulated_rooms(), corrfl)
+        write_bridge(samples, rooms)
         write_topics(samples)
