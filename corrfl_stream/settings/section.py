@@ -1,6 +1,7 @@
 """What all settings share: their value types, and the way from values to sections and back."""
 
 import difflib
+import os
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -12,6 +13,7 @@ from corrfl_schemas.errors import InputError
 
 LONGEST_MIN = 5_000_000
 """Of any duration: over nine years."""
+LONGEST_SECRET_CHARS = 4096
 _UNIT_MIN = {"m": 1, "min": 1, "h": 60, "d": 1440, "w": 10_080, "": 1}
 
 
@@ -52,10 +54,22 @@ class Section(BaseModel):
 
 
 def read_secret(file: Path | None, value: SecretStr | None) -> str | None:
-    """The file counts, if both are given."""
-    if file:
-        return file.read_text("utf-8-sig").rstrip("\r\n")
-    return value.get_secret_value() if value else None
+    """The file counts, if both are given. One that holds no password is refused, and not taken for none."""
+    if not file:
+        return value.get_secret_value() if value else None
+    try:
+        with file.open(encoding="utf-8-sig") as opened:
+            text = opened.read(LONGEST_SECRET_CHARS + 1)
+    except UnicodeDecodeError:
+        raise InputError(f"The password file {file} is not text in UTF-8.") from None
+    # systemd cannot leave a credential out, so our unit gives an empty line for a file that is absent.
+    if text == "\n" and str(file.parent) == os.environ.get("CREDENTIALS_DIRECTORY"):
+        return None
+    if not text.strip():
+        raise InputError(f"The password file {file} is empty. Write the password in it, or do not name it.")
+    if len(text) > LONGEST_SECRET_CHARS:
+        raise InputError(f"The password file {file} has more than {LONGEST_SECRET_CHARS} characters.")
+    return text.rstrip("\r\n")
 
 
 def split(values: Mapping[str, Any], *sections: type[Section]) -> list[Any]:

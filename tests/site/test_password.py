@@ -5,7 +5,11 @@ import base64
 import pytest
 
 from corrfl_schemas.errors import InputError
+from corrfl_stream.services.bridge.client import client
+from corrfl_stream.services.bridge.settings import Mqtt
+from corrfl_stream.services.kafka.login import login_options
 from corrfl_stream.services.site.password import FREE_GUESSES, GUESS_EVERY_S, PasswordCheck, password_of
+from corrfl_stream.settings.network import Kafka
 from corrfl_stream.settings.site import Access
 
 PASSWORD = "pässword: long"
@@ -21,11 +25,9 @@ def status(check, address, header):
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.7", "pi.local", "localhost.example"])
-def test_off_loopback_it_is_needed(host, tmp_path):
-    (empty := tmp_path / "password").write_text("\n")
-    for access in (Access(), Access(http_password_file=empty)):
-        with pytest.raises(InputError, match="needs a password"):
-            password_of(access, host)
+def test_off_loopback_it_is_needed(host):
+    with pytest.raises(InputError, match="needs a password"):
+        password_of(Access(), host)
     assert password_of(Access(http_password=PASSWORD), host) == PASSWORD
 
 
@@ -34,6 +36,55 @@ def test_on_loopback_it_is_not_but_may_not_be_short(host):
     assert password_of(Access(), host) is None
     with pytest.raises(InputError, match="at least 8"):
         password_of(Access(http_password="1234"), host)
+
+
+@pytest.mark.parametrize(
+    ("content", "says"),
+    [
+        (b"", "is empty"),
+        (b"\n", "is empty"),
+        (b"\xef\xbb\xbf\r\n", "is empty"),
+        (b" \t" * 8, "is empty"),
+        ("a password".encode("utf-16"), "not text"),
+        (b"x" * 5000, "more than 4096"),
+    ],
+)
+def test_a_file_that_holds_no_password_is_refused_whichever_it_is_for(content, says, tmp_path):
+    (file := tmp_path / "secret").write_bytes(content)
+    for use in (
+        lambda: password_of(Access(http_password_file=file), "127.0.0.1"),
+        lambda: password_of(Access(http_password_file=file, http_password=PASSWORD), "127.0.0.1"),
+        lambda: client(Mqtt(mqtt_username="site", mqtt_password_file=file)),
+        lambda: login_options(Kafka(sasl_username="site", sasl_password_file=file)),
+    ):
+        with pytest.raises(InputError, match=f"{file} .*{says}"):
+            use()
+
+
+@pytest.mark.parametrize("blank", ["", " " * 8])
+def test_a_blank_setting_is_refused(blank):
+    with pytest.raises(InputError, match="http_password is empty"):
+        password_of(Access(http_password=blank), "127.0.0.1")
+
+
+@pytest.mark.parametrize("name", ["CORRFL_HTTP_PASSWORD", "CORRFL_HTTP_PASSWORD_FILE"])
+def test_an_empty_variable_is_refused_unless_there_is_a_password_all_the_same(name, monkeypatch):
+    monkeypatch.setenv(name, "")
+    with pytest.raises(InputError, match=f"{name} is empty"):
+        password_of(Access(), "127.0.0.1")
+    assert password_of(Access(http_password=PASSWORD), "127.0.0.1") == PASSWORD
+
+
+def test_the_line_that_the_systemd_unit_gives_for_an_absent_file_is_no_password(tmp_path, monkeypatch):
+    monkeypatch.setenv("CREDENTIALS_DIRECTORY", str(tmp_path))
+    (file := tmp_path / "http-password").write_text("\n")
+    access = Access(http_password_file=file)
+    assert password_of(access, "127.0.0.1") is None
+    with pytest.raises(InputError, match="needs a password"):
+        password_of(access, "0.0.0.0")
+    file.write_text("")
+    with pytest.raises(InputError, match="is empty"):
+        password_of(access, "127.0.0.1")
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import logging
 import math
+import os
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -27,7 +28,13 @@ MOST_KNOWN = 1000
 
 
 def password_of(access: Access, host: str) -> str | None:
-    password = read_secret(access.http_password_file, access.http_password) or None
+    password = read_secret(access.http_password_file, access.http_password)
+    if not access.http_password_file and not (password and password.strip()):
+        # Any other setting's empty variable counts as not set. Here that would leave the page open.
+        given = [name for name in ("CORRFL_HTTP_PASSWORD", "CORRFL_HTTP_PASSWORD_FILE") if name in os.environ]
+        if given or access.http_password is not None:
+            name = given[0] if given else "http_password"
+            raise InputError(f"{name} is empty. Give the page's password, or leave the setting out.")
     if password is None and not is_loopback(host):
         raise InputError(
             f"--http-host {host}: the page shows when rooms are occupied, so off loopback it needs a "

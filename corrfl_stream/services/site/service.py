@@ -32,7 +32,8 @@ def run_site(setup: Setup, serving: Serving, access: Access, password: str | Non
                 return
             await lifecycle.sleep(0.02)
         site.look()
-        log.info("The page is at %s, and the state is in %s", url, setup.folder.path)
+        guard = "with a password" if password else "open to this machine's users"
+        log.info("The page is at %s, %s, and the state is in %s", url, guard, setup.folder.path)
         if as_json:
             print(json.dumps({"status_url": url, "metrics_url": f"{url}metrics"}), flush=True)
 
