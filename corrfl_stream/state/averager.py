@@ -1,4 +1,4 @@
-"""What is stored of the trainer, apart from its rebuilding."""
+"""What is stored of a site's averager. The trainer stores the same, with its own rebuilding."""
 
 from corrfl_schemas.control import RetireOrder, Roster
 from corrfl_schemas.scores import Outage
@@ -6,6 +6,7 @@ from corrfl_stream.roles.trainer import member, room
 from corrfl_stream.state.arrays import Weights
 from corrfl_stream.state.core import Common, Link, Watermarks, WeightsRecord
 from corrfl_stream.state.membership import Announcer, Liveness
+from corrfl_stream.state.peer_rebuilding import PeerRebuilding
 from corrfl_stream.state.roles import RoleFormat
 from corrfl_stream.state.stored import Json, Stored
 
@@ -37,9 +38,14 @@ class Member(Stored, twin=member.Member):
     uplink_weights: int
     downlink_bytes: int
     rebuilt_models: int
+    passed_on_time: int
+
+    @staticmethod
+    def from_version_2(old: Json) -> Json:
+        return old | {"passed_on_time": 0}
 
 
-class AveragerRoom(Stored, twin=room.TrainerRoom, not_stored=("recipe", "rebuilding")):
+class RoomBesideRebuilding(Stored):
     roster: Roster
     watermarks: Watermarks
     members: dict[str, Member]
@@ -47,6 +53,14 @@ class AveragerRoom(Stored, twin=room.TrainerRoom, not_stored=("recipe", "rebuild
     announcer: Announcer
     records: list[WeightsRecord]
     hearings: list[tuple[int, str, bool]]
+
+
+class AveragerRoom(RoomBesideRebuilding, twin=room.TrainerRoom, not_stored=("recipe",)):
+    rebuilding: PeerRebuilding
+
+    @staticmethod
+    def from_version_2(old: Json) -> Json:
+        return old | {"rebuilding": {"progress": {}, "outages": {}, "returning": {}, "observed_min": 0}}
 
 
 class TrainerCommon(Common):

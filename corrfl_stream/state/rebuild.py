@@ -1,23 +1,14 @@
-"""What is stored of a room's rebuilding. It loads torch."""
+"""What is stored of a room's rebuilding at the trainer. It loads torch."""
 
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from corrfl_stream.learning import rebuilder
 from corrfl_stream.learning.paper import corrfl as paper
-from corrfl_stream.learning.rebuild import (
-    autoencoder,
-    corrfl,
-    outage_start,
-    progress,
-    quorum,
-    rebuilding,
-    rehearsal,
-    score,
-)
+from corrfl_stream.learning.rebuild import autoencoder, corrfl, outage_start, quorum, rebuilding, rehearsal
 from corrfl_stream.learning.rebuild.tensors import to_device, to_host
 from corrfl_stream.state.arrays import Array, Layout, Weights
+from corrfl_stream.state.peer_rebuilding import GroupAtStart, Progress, RehearsalScore
 from corrfl_stream.state.stored import Json, Stored, without
 
 
@@ -43,7 +34,6 @@ LayerTensor = Annotated[Array, TensorLayout("float32", "views", "inputs", "outpu
 Coder = Annotated[Array, Layout("float32", "inputs", "outputs")]
 FirstLayer = Annotated[Array, Layout("float32", "first-layer weights")]
 SnapshotsByStep = Annotated[Array, Layout("float32", "a ring by snapshot", "first-layer weights")]
-Change = Annotated[Array, Layout("float64", "weights")]
 
 
 class Form(Stored, twin=autoencoder.Form):
@@ -120,32 +110,6 @@ class PaperModel(Stored, twin=paper.PaperModel):
     encoders: dict[str, Coder]
     decoders: dict[str, Coder]
     scalings: dict[str, Scaling]
-
-
-class View(Stored, twin=rebuilder.View):
-    columns: tuple[str, ...]
-    weights: Weights
-
-
-class Progress(Stored, twin=progress.Progress):
-    view: View
-    learned: Change
-    dispatches: int
-    usual_square: float
-    settling: int
-    silent_steps: int
-
-
-class RehearsalScore(Stored, twin=score.RehearsalScore):
-    products: Annotated[Array, Layout("float64", *[("real", "corrfl", "peer_delta")] * 2)]
-    reach: float
-
-
-class GroupAtStart(Stored, twin=outage_start.GroupAtStart):
-    view: View
-    learned: Change
-    dispatches: int
-    record: RehearsalScore = Field(validation_alias="score")
 
 
 class OutageStart(Stored, twin=outage_start.OutageStart):

@@ -3,14 +3,14 @@
 from pydantic import Field
 
 from corrfl_stream.roles.trainer import room, warm
-from corrfl_stream.state.averager import AveragerRoom, TrainerCommon
+from corrfl_stream.state.averager import RoomBesideRebuilding, TrainerCommon
 from corrfl_stream.state.parts import from_part, to_part
 from corrfl_stream.state.rebuild import Rebuilding
 from corrfl_stream.state.roles import RoleFormat
 from corrfl_stream.state.stored import Json, renamed, without
 
 
-class TrainerRoom(AveragerRoom, twin=room.TrainerRoom, not_stored=("recipe",)):
+class TrainerRoom(RoomBesideRebuilding, twin=room.TrainerRoom, not_stored=("recipe",)):
     learned: Rebuilding = Field(validation_alias="rebuilding")
 
     @staticmethod

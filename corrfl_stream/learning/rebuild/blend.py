@@ -36,14 +36,21 @@ def blend(start: OutageStart, group: str, peers: Mapping[str, Progress]) -> Weig
     return by_peers + share * (start.model.rebuild(outage) - by_peers)
 
 
-def unsafe(recipe: Recipe, start: OutageStart, group: str, model: Weights, now_min: int) -> str | None:
-    """Why the frozen weights should be published in this model's place. `now_min` counts observed minutes."""
-    frozen, score = start.groups[group].view.weights, start.groups[group].score
+def unfit(recipe: Recipe, frozen: Weights, model: Weights, now_min: int) -> str | None:
+    """Why the frozen weights should be published in any model's place. `now_min` counts observed minutes."""
     if now_min < recipe.warmup_min:
         return "the warm-up has not passed"
     # Checked at twice its distance, so that no node is ever refused for having taken it up.
     if reason := implausible(recipe, 2 * model - frozen, frozen, 1):
         return f"the rebuilt model is unfit: {reason}"
+    return None
+
+
+def unsafe(recipe: Recipe, start: OutageStart, group: str, model: Weights, now_min: int) -> str | None:
+    """As `unfit`, with the reasons that rehearsal adds."""
+    frozen, score = start.groups[group].view.weights, start.groups[group].score
+    if reason := unfit(recipe, frozen, model, now_min):
+        return reason
     if corrfl_alone(recipe):
         return None
     if score.coverage(score.best_share()) < LEAST_COVERAGE:

@@ -3,22 +3,27 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 
 from corrfl_stream.learning.arrays import Floats, Weights
-from corrfl_stream.learning.paper.corrfl import PaperModel
 from corrfl_stream.learning.rebuild.by_group import without
-from corrfl_stream.learning.rebuild.corrfl import ChangeModel
 from corrfl_stream.learning.rebuild.progress import Progress
 from corrfl_stream.learning.rebuild.score import RehearsalScore
 from corrfl_stream.learning.rebuild.units import matched
 from corrfl_stream.learning.rebuilder import OutageSoFar, View
 
-Model = ChangeModel | PaperModel
-
 AGEING_MIN = 480
 """The time constant with which a peer's change comes to count as old."""
+
+
+class Model(Protocol):
+    """An autoencoder as it stood at one moment."""
+
+    def rebuild(self, outage: OutageSoFar) -> Weights: ...
+
+    def without(self, group: str) -> "Model": ...
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,3 +16,13 @@ def peer_delta(outage: OutageSoFar) -> Weights:
         sharers[own] += 1
     total /= np.maximum(sharers, 1)
     return outage.frozen.weights + total.ravel()
+
+
+class PeerDelta:
+    """It stands in an `OutageStart` for the autoencoder that a site lacks."""
+
+    def rebuild(self, outage: OutageSoFar) -> Weights:
+        return peer_delta(outage)
+
+    def without(self, group: str) -> "PeerDelta":
+        return self

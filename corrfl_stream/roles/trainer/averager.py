@@ -1,13 +1,13 @@
-"""The trainer without its autoencoder, and so without torch: rosters, who is up, and each group's FedAvg."""
+"""The trainer without its autoencoder, and so without torch: rosters, who is up, FedAvg and peer delta."""
 
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING
 
 from corrfl_schemas import topics
 from corrfl_schemas.control import RetireOrder, Roster
 from corrfl_schemas.liveness import DeadLetter, Event, Sighting
 from corrfl_schemas.messages import Message
 from corrfl_schemas.upstream import RebuiltModel
+from corrfl_stream.learning.rebuild.peer_rebuilding import PeerRebuilding
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision
 from corrfl_stream.roles.core.server import Server
@@ -15,9 +15,6 @@ from corrfl_stream.roles.core.timing import Moment, Timeouts
 from corrfl_stream.roles.core.watermarks import Watermarks
 from corrfl_stream.roles.membership.roster import changes, revise
 from corrfl_stream.roles.trainer.room import TrainerRoom
-
-if TYPE_CHECKING:
-    from corrfl_stream.learning.rebuild.rebuilding import Rebuilding
 
 
 class Averager(Server[TrainerRoom]):
@@ -31,7 +28,7 @@ class Averager(Server[TrainerRoom]):
         """They wait until all of control is read, as a later roster may have answered them already."""
 
     def _open(self, roster: Roster) -> TrainerRoom:
-        return TrainerRoom(self.recipe, roster, Watermarks(roster.start))
+        return TrainerRoom(self.recipe, roster, Watermarks(roster.start), PeerRebuilding(self.recipe))
 
     def _take(self, room: str, message: Message, moment: Moment, out: list[Message]) -> None:
         if isinstance(message, Sighting):
@@ -105,8 +102,8 @@ class Averager(Server[TrainerRoom]):
         while moment.caught_up and self.orders:
             self._carry_out(self.orders.pop(0), moment, out)
 
-    def _train(self, rebuildings: "Sequence[Rebuilding]") -> None:
-        """Its own rooms have none."""
+    def _train(self, rebuildings: Sequence[PeerRebuilding]) -> None:
+        """Its own rooms have no autoencoder."""
 
     def lose_input(self, lost: Collection[str]) -> None:
         """Part of the journal may be gone, and with it the last key frame that a worker has."""

@@ -7,7 +7,7 @@ import numpy as np
 from corrfl_schemas.scores import Outage
 from corrfl_schemas.weights import Kind, WeightsRecord
 from corrfl_stream.learning.arrays import Weights
-from corrfl_stream.learning.fedavg import implausible
+from corrfl_stream.learning.fedavg import fedavg, implausible
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Link, Precision
 
@@ -45,6 +45,8 @@ class Member:
     uplink_weights: int = 0
     downlink_bytes: int = 0
     rebuilt_models: int = 0
+    passed_on_time: int = 0
+    """At a site, the minute of the last model that came from the trainer upstream."""
 
     @property
     def exchanged_bytes(self) -> int:
@@ -55,6 +57,11 @@ class Member:
     def dispatched(self) -> int:
         """The minute of its last weights that were accepted, or 0."""
         return max((node.accepted_time for node in self.nodes.values()), default=0)
+
+    def newest_average(self) -> Weights:
+        """The FedAvg of the minute `dispatched`, which must not be 0."""
+        newest = [node.accepted for node in self.nodes.values() if node.accepted_time == self.dispatched]
+        return fedavg([weights for weights in newest if weights is not None])
 
     def receive(self, record: WeightsRecord, recipe: Recipe) -> Weights | None:
         """A node's weights, or None if newer ones are here. Raises ValueError to refuse them."""

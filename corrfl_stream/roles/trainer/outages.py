@@ -1,7 +1,6 @@
 """What the trainer does about a missing group: rebuild it, publish, and in a replay brief the referee."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,12 +12,12 @@ from corrfl_schemas.weights import Kind, WeightsRecord
 from corrfl_stream.learning.arrays import Weights
 from corrfl_stream.learning.fedavg import implausible
 from corrfl_stream.learning.forecast.learner import start_weights
+from corrfl_stream.learning.rebuild.peer_rebuilding import PeerRebuilding
+from corrfl_stream.learning.rebuild.progress import Progress
+from corrfl_stream.learning.rebuilder import View
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision, key_frame
 from corrfl_stream.roles.trainer.member import Member
-
-if TYPE_CHECKING:
-    from corrfl_stream.learning.rebuild.rebuilding import Rebuilding
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Outages:
     recipe: Recipe
     roster: Roster
     members: dict[str, Member]
-    rebuilding: "Rebuilding | None"
+    rebuilding: PeerRebuilding
     precision: Precision
     out: list[Message]
 
@@ -36,13 +35,19 @@ class Outages:
         member = self.members[group]
         member.outage, member.room_bytes_at_outage = Outage(group=group, start=since), self._room_bytes()
         member.downlink.restart()
-        if self.rebuilding:
-            self.rebuilding.begin(group)
+        self.rebuilding.begin(group)
 
     def rebuild(self, group: str, minute: int) -> None:
         member = self.members[group]
-        if not self.rebuilding or not member.outage:
+        # While a trainer upstream keeps up, a site waits for its model.
+        if not member.outage or member.passed_on_time >= max(
+            member.outage.start, minute - self.recipe.step_min
+        ):
             return
+        if member.observed and member.dispatched and group not in self.rebuilding.progress:
+            # A site's state of version 2 has the group's last weights, but no rebuilding.
+            self.rebuilding.progress[group] = Progress.start(View(member.columns, member.newest_average()))
+            self.rebuilding.begin(group)
         if member.observed and group in self.rebuilding.outages:
             rebuilt = self.rebuilding.rebuild(group)
             published, candidates = rebuilt.published, rebuilt.candidates
@@ -65,9 +70,9 @@ class Outages:
         if reason := implausible(self.recipe, weights, None, 0):
             raise ValueError(f"the model for {member.name}: {reason}")
         if member.outage and record.time >= max(
-            member.outage.start, member.sent_time, member.weights_time + 1
+            member.outage.start, member.sent_time, member.passed_on_time + 1
         ):
-            member.fallback = fallback
+            member.fallback, member.passed_on_time = fallback, record.time
             self._publish(member, record.time, weights, record.corrfl_share, record.coverage)
 
     def _publish(
@@ -104,8 +109,7 @@ class Outages:
 
     def end(self, group: str, since: int, minute: int) -> None:
         member = self.members[group]
-        if self.rebuilding:
-            self.rebuilding.end(group)
+        self.rebuilding.end(group)
         self._brief(member, minute, {}, end=since)
         member.outage = member.fallback = None
 

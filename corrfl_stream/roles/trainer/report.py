@@ -1,15 +1,12 @@
 """What the trainer reports of a room."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from corrfl_schemas.control import Roster
 from corrfl_schemas.scores import GroupStatus, TrainerReport
+from corrfl_stream.learning.rebuild.peer_rebuilding import PeerRebuilding
 from corrfl_stream.roles.membership.liveness import Liveness
 from corrfl_stream.roles.trainer.member import Member
-
-if TYPE_CHECKING:
-    from corrfl_stream.learning.rebuild.rebuilding import Rebuilding
 
 
 def report(
@@ -17,9 +14,10 @@ def report(
     time: int,
     members: Mapping[str, Member],
     liveness: Liveness,
-    rebuilding: "Rebuilding | None",
+    rebuilding: PeerRebuilding,
 ) -> TrainerReport:
-    status = rebuilding.status() if rebuilding else None
+    # A site that keeps its groups to itself gives the autoencoder nothing, so its figures would be old.
+    status = None if roster.site and not members else rebuilding.status()
     groups = {}
     for name, member in members.items():
         presence = liveness.groups[name]
@@ -34,15 +32,14 @@ def report(
             fallback=member.fallback,
             outage=member.outage,
         )
-    common = {"room": roster.room, "time": time, "roster": roster, "groups": groups}
-    if not rebuilding or not status:
-        return TrainerReport(**common, losses={}, correlations={}, device="cpu", rebuilds=False)
-    from corrfl_stream.learning.rebuild.tensors import device_name
-
     return TrainerReport(
-        **common,
-        losses=status.losses,
-        correlations=status.correlations,
-        device=device_name(),
+        room=roster.room,
+        time=time,
+        roster=roster,
+        groups=groups,
+        losses=status.losses if status else {},
+        correlations=status.correlations if status else {},
+        device=status.device if status else "cpu",
         warmup_left_min=max(0, rebuilding.recipe.warmup_min - rebuilding.observed_min),
+        rebuilds=status is not None,
     )

@@ -12,6 +12,7 @@ from corrfl_schemas.limits import MAX_SITE_ROOMS
 from corrfl_schemas.liveness import DeadLetter
 from corrfl_schemas.messages import Message
 from corrfl_schemas.upstream import RoomList, RoomUpdate
+from corrfl_stream.learning.rebuild.peer_rebuilding import PeerRebuilding
 from corrfl_stream.learning.rebuild.rebuilding import Rebuilder, Rebuilding, train
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision
@@ -37,8 +38,8 @@ class Trainer(Averager):
         rebuilding.extra = {name: make() for name, make in self.extra.items()}
         return TrainerRoom(self.recipe, roster, Watermarks(roster.start), rebuilding)
 
-    def _train(self, rebuildings: Sequence[Rebuilding]) -> None:
-        train(rebuildings)
+    def _train(self, rebuildings: Sequence[PeerRebuilding]) -> None:
+        train([rebuilding for rebuilding in rebuildings if isinstance(rebuilding, Rebuilding)])
 
     def step(
         self, messages: Iterable[Message], now_s: float, caught_up: bool, clock_min: int | None = None
@@ -94,9 +95,8 @@ class Trainer(Averager):
             raise ValueError(f"a site has at most {MAX_SITE_ROOMS} rooms")
         if room and (roster.start != room.roster.start or roster.revision <= room.roster.revision):
             # The same room has started again, or from a backup. Its groups may have other names.
-            rebuilding = unclaimed(room.rebuilding) if room.rebuilding else None
             self.rooms[roster.room] = room = TrainerRoom(
-                self.recipe, roster, Watermarks(roster.start), rebuilding
+                self.recipe, roster, Watermarks(roster.start), unclaimed(room.rebuilding)
             )
             room.enrol(roster, moment, out)
         else:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from corrfl_schemas import topics
 from corrfl_schemas.control import Roster
@@ -15,6 +14,7 @@ from corrfl_stream.learning.arrays import Weights
 from corrfl_stream.learning.fedavg import fedavg
 from corrfl_stream.learning.forecast.features import columns
 from corrfl_stream.learning.forecast.learner import start_weights
+from corrfl_stream.learning.rebuild.peer_rebuilding import PeerRebuilding
 from corrfl_stream.learning.rebuilder import View
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision
@@ -27,17 +27,13 @@ from corrfl_stream.roles.trainer.outages import Outages
 from corrfl_stream.roles.trainer.report import report
 from corrfl_stream.roles.trainer.warm import claim
 
-if TYPE_CHECKING:
-    from corrfl_stream.learning.rebuild.rebuilding import Rebuilding
-
 
 @dataclass
 class TrainerRoom:
     recipe: Recipe
     roster: Roster
     watermarks: Watermarks
-    rebuilding: "Rebuilding | None" = None
-    """Without it a missing group is announced, and not rebuilt."""
+    rebuilding: PeerRebuilding
     members: dict[str, Member] = field(default_factory=dict)
     liveness: Liveness = field(default_factory=Liveness)
     announcer: Announcer = field(default_factory=Announcer)
@@ -54,8 +50,13 @@ class TrainerRoom:
         """How far its foremost input has come."""
         return max((source.promised for source in self.watermarks.inputs.values()), default=self.frontier)
 
+    @property
+    def _is_alone(self) -> bool:
+        """Whether to warn of a single group. At a site, a room with one kind of device is nothing unusual."""
+        return len(self.roster.groups) == 1 and self.rebuilding.has_autoencoder
+
     def enrol(self, roster: Roster, moment: Moment, out: list[Message]) -> None:
-        if self.rebuilding and roster is self.roster and len(roster.groups) == 1:  # Its first.
+        if roster is self.roster and self._is_alone:  # Its first.
             out.append(Event(kind="single_group", room=roster.room, time=roster.start, detail=ALONE))
         self.roster = roster
         self.watermarks.enrol(roster, roster.groups, moment.now_s)
@@ -63,8 +64,7 @@ class TrainerRoom:
             if name not in self.members:
                 size = len(start_weights(self.recipe, group.channels))
                 self.members[name] = Member(roster.room, name, columns(self.recipe, group.channels), size)
-                if self.rebuilding:
-                    self.members[name].observed = claim(self.rebuilding, name, self.members[name].columns)
+                self.members[name].observed = claim(self.rebuilding, name, self.members[name].columns)
             member = self.members[name]
             member.nodes = {node: uplink for node, uplink in member.nodes.items() if node in group.nodes}
         self.liveness.follow(
@@ -72,8 +72,7 @@ class TrainerRoom:
         )
         for name in [name for name in self.members if name not in roster.groups]:
             del self.members[name], self.watermarks.inputs[name]
-            if self.rebuilding:
-                self.rebuilding.forget(name)
+            self.rebuilding.forget(name)
             self.announcer.subjects.pop(name, None)
         self.records = [record for record in self.records if self._is_listed(record)]
         self.hearings = [hearing for hearing in self.hearings if hearing[1] in roster.groups]
@@ -134,7 +133,7 @@ class TrainerRoom:
     def _outages(self, precision: Precision, out: list[Message]) -> Outages:
         return Outages(self.recipe, self.roster, self.members, self.rebuilding, precision, out)
 
-    def advance(self, moment: Moment, precision: Precision, out: list[Message]) -> "Iterator[Rebuilding]":
+    def advance(self, moment: Moment, precision: Precision, out: list[Message]) -> Iterator[PeerRebuilding]:
         """Yields whenever there is a step to train on, so that the trainer can train many rooms at once."""
         for group in self.watermarks.expire(moment, lambda group: moment.timeouts.of(self.roster, group)):
             self.hearings.append((max(self.frontier, self.watermarks.inputs[group].promised), group, False))
@@ -149,7 +148,7 @@ class TrainerRoom:
         ]
         while (due := self._next_due()) is not None and due <= until:
             on_time = due > self.frontier
-            if self.roster.site and self.rebuilding and due - self.frontier > MOST_CHANGE_MIN:
+            if self.roster.site and due - self.frontier > MOST_CHANGE_MIN:
                 # While its link was cut, the groups learned far more than they do in one step.
                 for progress in self.rebuilding.progress.values():
                     progress.expect_jump()
@@ -158,10 +157,9 @@ class TrainerRoom:
             to_rebuild = self._settle(minute, outages, out)
             averages = {n: fedavg(w) for n, w in updates.items() if w and self.liveness.groups[n].up}
             if averages and on_time:
-                if self.rebuilding:
-                    views = {n: View(self.members[n].columns, weights) for n, weights in averages.items()}
-                    self.rebuilding.observe(minute // self.recipe.step_min, views)
-                    yield self.rebuilding
+                views = {n: View(self.members[n].columns, weights) for n, weights in averages.items()}
+                self.rebuilding.observe(minute // self.recipe.step_min, views)
+                yield self.rebuilding
                 self._send_averages(minute, averages, precision, out)
                 to_rebuild = [name for name, member in self.members.items() if member.outage]
             self._release_workers(minute, updates, out)
@@ -257,7 +255,7 @@ class TrainerRoom:
             out.append(Brief(room=self.roster.room, time=self.frontier))
 
     def _event(self, kind: EventKind, time: int, group: str | None = None) -> Event:
-        detail = ALONE if kind == "room_silent" and len(self.members) == 1 and self.rebuilding else ""
+        detail = ALONE if kind == "room_silent" and self._is_alone else ""
         return Event(kind=kind, room=self.roster.room, group=group, time=time, detail=detail)
 
     def reports(self) -> list[Message]:

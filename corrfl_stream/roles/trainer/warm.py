@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import is_dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-if TYPE_CHECKING:
-    from corrfl_stream.learning.rebuild.rebuilding import Rebuilding
+from corrfl_stream.learning.rebuild.peer_rebuilding import PeerRebuilding
 
 UNCLAIMED = "saved/"
 """Before the name of a saved group that no live group has matched yet. No live name has a slash."""
@@ -13,7 +12,7 @@ UNCLAIMED = "saved/"
 State = TypeVar("State")
 
 
-def unclaimed(rebuilding: "Rebuilding") -> "Rebuilding":
+def unclaimed(rebuilding: PeerRebuilding) -> PeerRebuilding:
     """Make it ready for another room's groups to claim. It changes in place."""
     for group, progress in rebuilding.progress.items():
         rebuilding.end(group)
@@ -24,7 +23,7 @@ def unclaimed(rebuilding: "Rebuilding") -> "Rebuilding":
     return _renamed(rebuilding, names)
 
 
-def claim(rebuilding: "Rebuilding", group: str, columns: tuple[str, ...]) -> bool:
+def claim(rebuilding: PeerRebuilding, group: str, columns: tuple[str, ...]) -> bool:
     """Give a live group's name to the saved group with the same inputs, if there is one."""
     for name, progress in rebuilding.progress.items():
         if name.startswith(UNCLAIMED) and progress.view.columns == columns:

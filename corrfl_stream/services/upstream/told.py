@@ -11,7 +11,6 @@ from functools import partial
 from corrfl_schemas.control import Roster
 from corrfl_schemas.sharing import RoomWeights
 from corrfl_schemas.weights import Kind, WeightsRecord
-from corrfl_stream.learning.fedavg import fedavg
 from corrfl_stream.roles.core.codec import Link, Precision
 from corrfl_stream.roles.membership.liveness import State
 from corrfl_stream.roles.trainer.room import TrainerRoom
@@ -37,8 +36,7 @@ class ToldRoom:
             told, presence = self.groups.setdefault(name, ToldGroup()), room.liveness.groups[name]
             record, first = partial(WeightsRecord, member.room, name), told.presence is None
             if (time := member.dispatched) > told.dispatched:
-                newest = [node.accepted for node in member.nodes.values() if node.accepted_time == time]
-                packed, base = told.link.pack(fedavg([w for w in newest if w is not None]), precision)
+                packed, base = told.link.pack(member.newest_average(), precision)
                 update, told.dispatched = record(Kind.UPDATE, time, time, base, packed), time
                 if first:
                     # It was up then, whatever it is now. The trainer may have these weights already, and
