@@ -65,4 +65,5 @@ def run(
     warm_up_lean()
     warm = start.saved(learning, roles.choices) if start.warm_start else None
     name = (upstream.site or upstream.sasl_username or folder.own_name()) if kafka else None
-    run_site(Setup(folder, wiring, mqtt, roles, warm, name, kafka), serving, access, password, as_json)
+    setup = Setup(folder, wiring, mqtt, roles, warm, name, kafka, upstream.upstream_weights)
+    run_site(setup, serving, access, password, as_json)

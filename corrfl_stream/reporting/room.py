@@ -161,6 +161,8 @@ class RoomLedger:
             self.events = sorted([*self.events, event], key=lambda held: held.time)[-MOST_EVENTS:]
 
     def _follow_roster(self, roster: Roster) -> None:
+        if not roster.groups:
+            self.daily = None  # Its site has stopped sending them.
         for group in {*self.groups, *(group for _, group in self.outages)} - roster.groups.keys():
             self.groups.pop(group, None)
             self.advanced_s.pop(f"group/{group}", None)

@@ -37,5 +37,7 @@ class Upstream(Login):
     """Take part in federation through the Kafka at this HOST:PORT. Without it, nothing leaves the site."""
     site: Annotated[str, AfterValidator(check_site_name)] | None = None
     """The site's name there. By default its user name, or without one a name that it makes up and keeps."""
+    upstream_weights: bool = False
+    """Also send each group's weights, for CorrFL. The centre can then tell when each room is in use."""
     upstream_in_clear: bool = False
     """Go without TLS and a login, though that Kafka is on another machine."""

@@ -55,7 +55,7 @@ class GroupRecord(Part):
 
 
 class DailyErrors(Versioned):
-    """A room's totals from its start to midnight, UTC."""
+    """A room's totals from its start to midnight, UTC. Only with --upstream-weights."""
 
     kind: Literal["errors"] = "errors"
     room: Name
@@ -66,7 +66,10 @@ class DailyErrors(Versioned):
 
 
 class RoomUpdate(Versioned):
-    """Up: what has changed in a room by `time`."""
+    """Up: what has changed in a room by `time`.
+
+    Without --upstream-weights it has only a roster with no groups, and the room's lesson as `estimator`.
+    """
 
     kind: Literal["update"] = "update"
     room: Name

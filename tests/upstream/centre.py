@@ -1,6 +1,7 @@
 """Sites joined to a trainer with no broker between them. Every message goes through its real encoding."""
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import NamedTuple
 
 from corrfl_schemas import topics
@@ -9,7 +10,8 @@ from corrfl_schemas.encode import encode
 from corrfl_schemas.liveness import DeadLetter
 from corrfl_schemas.messages import topic_of
 from corrfl_schemas.upstream import RoomList
-from corrfl_schemas.weights import Kind, WeightsRecord
+from corrfl_schemas.weights import Encoding, Kind, Packed, WeightsRecord
+from corrfl_stream.roles.core.codec import Link
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.sharing.role import Sharer
 from corrfl_stream.roles.trainer.role import Trainer
@@ -23,9 +25,23 @@ MOTION = ("lab/desk", "lab/door")
 """The topics of the group m1, which measures no CO₂."""
 
 
-def site(folder, name="north", learning=LEARNING, **settings):
-    """Its devices are silent as soon as they stop."""
-    return Stand(folder / (name or "alone"), learning=learning, name=name, hold=0, **settings)
+def site(folder, name="north", learning=LEARNING, weights=True, **settings):
+    """Its devices are silent as soon as they stop. `weights` is --upstream-weights."""
+    stand = Stand(folder / (name or "alone"), learning=learning, name=name, hold=0, **settings)
+    stand.passed_on = set()
+    if name:
+        stand.site.mailbox.sends_weights = weights
+        publish = stand.side.pass_on
+
+        def note(topic, key, value):
+            publish(topic, key, value)
+            if topic == topics.MODELS and (record := WeightsRecord.parse(key, value)).kind is Kind.REBUILT:
+                members = stand.rooms[record.room].averager.rooms[record.room].members
+                if members[record.group].passed_on_time == record.time:
+                    stand.passed_on.add(value)
+
+        stand.side.pass_on = note
+    return stand
 
 
 class Record(NamedTuple):
@@ -107,7 +123,15 @@ class Centre:
         return [(event.kind, event.group) for event in self.topics[topics.EVENTS] if event.room == room]
 
 
-def rebuilt(stand):
-    """The rebuilt models that it has published on MQTT."""
-    records = [WeightsRecord.parse(b"lab/m1/", value) for value in stand.published[topics.MODELS]]
-    return [record for record in records if record.kind is Kind.REBUILT]
+def rebuilt(stand, own=False):
+    """The centre's rebuilt models that it has published on MQTT, or its own, each with all its weights."""
+    link, models = Link(uplink=False), []
+    for value in stand.published[topics.MODELS]:
+        record = WeightsRecord.parse(b"lab/m1/", value)
+        if record.kind is not Kind.REBUILT:
+            continue
+        # After a restart, the key frame may be one that the site published before.
+        if (weights := link.unpack(record)) is not None:
+            record = replace(record, packed=Packed.of(weights, Encoding.FLOAT32))
+        models += [record] * ((value in stand.passed_on) != own)
+    return models

@@ -1,4 +1,4 @@
-"""What a site and the trainer make of each other, and of a link that fails."""
+"""What a site with --upstream-weights and the trainer make of each other, and of a link that fails."""
 
 import json
 import pickle
@@ -218,6 +218,17 @@ def test_a_trainer_that_has_missed_a_groups_weights_cannot_set_it_back(tmp_path)
     north.run(8).site.mailbox.send()
     silence(centre.run(8), 20)
     assert centre.topics[topics.TO_SITES] and not rebuilt(north)
+
+
+def test_a_site_rebuilds_by_itself_only_while_the_trainers_models_fail_to_come(tmp_path):
+    centre = Centre()
+    north = centre.join(site(tmp_path))
+    silence(centre.run(64), 30).cut(north)
+    silence(centre, 24).join(north)
+    silence(centre, 24)
+    own, passed_on = ([model.time - START for model in rebuilt(north, own)] for own in (True, False))
+    # It does not wait for the outage's first model. After the cut it waits for one step.
+    assert (own, passed_on) == ([67, 104, 112], [67, 72, 80, 88, 112, 120, 128, 136])
 
 
 def test_a_site_says_when_no_trainer_answers(tmp_path):

@@ -1,4 +1,7 @@
-"""Two real sites, each with an `office` and a Mosquitto of its own, on one Kafka with TLS and ACLs."""
+"""Two real sites, each with an `office` and a Mosquitto of its own, on one Kafka with TLS and ACLs.
+
+north sends its weights, and south has the default settings.
+"""
 
 import asyncio
 import json
@@ -74,11 +77,14 @@ class Office:
         ]
         return [model for model in models if model.kind is Kind.REBUILT]
 
-    def live_until_rebuilt(self):
+    def live_until_rebuilt(self, by_corrfl=False):
         before = len(self.rebuilt)
-        wait_for(
-            lambda: self.live(1, MOTION) or self.rebuilt[before:], "a rebuilt model over MQTT", every_s=0.5
-        )
+
+        def has_come():
+            self.live(1, MOTION)
+            return any(bool(model.corrfl_share) == by_corrfl for model in self.rebuilt[before:])
+
+        wait_for(has_come, "a rebuilt model over MQTT", every_s=0.5)
 
     def is_linked(self):
         return metric(self.site.urls["metrics_url"], "corrfl_site_trouble", kind="upstream") == 0
@@ -104,7 +110,7 @@ def test_two_sites_federate_through_a_cut_link_and_no_reading_leaves(centre, tmp
         return metric(f"{cluster.url('monitor')}/metrics", name, **labels)
 
     with ExitStack() as stack:
-        north = Office(stack, tmp_path / "north", logins["north"], "--site", "north")
+        north = Office(stack, tmp_path / "north", logins["north"], "--site", "north", "--upstream-weights")
         south = Office(stack, tmp_path / "south", logins["south"])
         wait_for(lambda: "corrfl topics --site south" in get(south.site.urls["status_url"]), "what to do")
         create = [*CORRFL, "topics", "--site", "north", "--site", "south", *flags(cluster.kafka)]
@@ -113,13 +119,13 @@ def test_two_sites_federate_through_a_cut_link_and_no_reading_leaves(centre, tmp
         cluster.ready()
         for office in (north, south):
             office.live(26)
-        wait_for(lambda: central("corrfl_group_up") == 4, "the groups of both offices")
+        wait_for(lambda: central("corrfl_group_up") == 2, "the groups of north")
+        wait_for(lambda: central("corrfl_room_info") == 2, "both offices")
 
-        north.live_until_rebuilt()
+        north.live_until_rebuilt(by_corrfl=True)
         wait_for(lambda: central("corrfl_group_up", room="office@north", group="m1") == 0, "the outage")
-        assert central("corrfl_group_up", room="office@south") == 2
         north.live(10)
-        wait_for(lambda: central("corrfl_group_up") == 4, "its end")
+        wait_for(lambda: central("corrfl_group_up") == 2, "its end")
 
         wire.is_cut = True
         north.live(20)
@@ -130,7 +136,7 @@ def test_two_sites_federate_through_a_cut_link_and_no_reading_leaves(centre, tmp
 
         wire.is_cut = False
         wait_for(north.is_linked, "the link to be back")
-        north.live_until_rebuilt()
+        north.live_until_rebuilt(by_corrfl=True)
         assert central("corrfl_site_up") == 2
         assert "office@north" in get(cluster.url("monitor"))
         times = [json.loads(outlook)["time"] for outlook in north.outlooks[1:]]
@@ -143,6 +149,8 @@ def test_two_sites_federate_through_a_cut_link_and_no_reading_leaves(centre, tmp
         assert held[name] == []
     for site in SITES:
         assert all(map(UP.validate_json, held[up_topic(site)])) and held[down_topic(site)]
+    assert not any(b"m1" in value or b"desk" in value for value in held[up_topic("south")])
+    assert {event.room for event in messages(cluster.kafka, topics.EVENTS)} == {"office@north"}
     for word in (b'"co2":', b'"temperature":', b'"values":', b'"co2_ppm":', b'"ventilate":'):
         assert not [name for name, values in held.items() if any(word in value for value in values)]
     assert messages(cluster.kafka, topics.DEAD_LETTERS) == []

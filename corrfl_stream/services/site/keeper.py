@@ -22,13 +22,14 @@ from corrfl_stream.services.site.checkpoint import Checkpoint
 from corrfl_stream.services.site.folder import Folder, write_whole
 from corrfl_stream.services.site.history import KEPT_MIN
 from corrfl_stream.services.site.journal import KEPT_ENTRIES
+from corrfl_stream.services.upstream.lessons import Lesson
 from corrfl_stream.state.site import Entry
 
 log = logging.getLogger(__name__)
 
 ROUND_ENTRIES = 300
 """Each room's checkpoint is written once in this many entries."""
-LISTING, JOURNAL = "/listing", "/journal"
+LISTING, JOURNAL, LESSONS = "/listing", "/journal", "/lessons"
 """Beside the rooms, what may fail to be written. No room has such a name."""
 
 
@@ -41,6 +42,7 @@ class Keeper:
         """The rooms that have had input which only memory holds."""
         self.due = building.rooms.keys() - building.covered.keys()
         """The rooms whose checkpoints cannot wait for their turn."""
+        self._lessons, self._reviewed_at = folder.read_lessons(), 0
 
     @property
     def trouble(self) -> str | None:
@@ -121,6 +123,21 @@ class Keeper:
             with self._writing(LISTING):
                 self._folder.write_listing(self._listing)
                 self._saved_listing = self._listing.model_copy(deep=True)
+
+    def lessons_at(self, minute: int) -> dict[str, Lesson]:
+        """By room. A new one counts only once it is on the disk, or each restart would show another."""
+        if minute != self._reviewed_at:
+            self._reviewed_at = minute
+            lessons = {
+                name: (self._lessons.get(name) or Lesson.start(minute)).after(minute, room.weights)
+                for name, room in self._building.rooms.items()
+                if not room.is_retired
+            }
+            if lessons != self._lessons or LESSONS in self._failures:
+                with self._writing(LESSONS):
+                    self._folder.write_lessons(lessons)
+                    self._lessons = lessons
+        return self._lessons
 
     def forget_unlisted(self, now_s: float) -> None:
         with self._writing("/unlisted"):

@@ -44,6 +44,8 @@ def run_site(setup: Setup, serving: Serving, access: Access, password: str | Non
             from corrfl_stream.services.upstream.client import UpstreamClient
 
             log.info("It joins the trainer at %s as %s", setup.upstream.bootstrap, setup.name)
+            if setup.sends_weights:
+                log.warning("With --upstream-weights, the centre can tell when each room is in use")
             works.append(UpstreamClient(setup.upstream, site.mailbox, site.look).run(lifecycle))
         await lifecycle.together(*works)
 

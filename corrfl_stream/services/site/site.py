@@ -1,6 +1,7 @@
 """A site: MQTT in, the roles, and MQTT out. It is the `Receiver` of the bridge's MQTT side."""
 
 import logging
+import random
 import shlex
 import time
 from collections import Counter
@@ -14,7 +15,6 @@ from corrfl_schemas.blocks import Labels, Readings, RoomForecasts
 from corrfl_schemas.control import RetireOrder
 from corrfl_schemas.encode import encode
 from corrfl_schemas.errors import InputError
-from corrfl_schemas.fields import minute_at
 from corrfl_schemas.liveness import DeadLetter, Event
 from corrfl_schemas.messages import Message, topic_of
 from corrfl_schemas.outlook import Outlooks
@@ -36,7 +36,7 @@ from corrfl_stream.state.warm_start import SavedState
 log = logging.getLogger(__name__)
 
 LOOK_S = 1.0
-"""How often it looks for orders, and tells the page that it runs."""
+"""The longest between two looks for orders, at each of which it also tells the page that it runs."""
 UNHEARD_MIN = 3
 MOST_NAMED = 10
 
@@ -52,6 +52,7 @@ class Setup:
     name: str | None = None
     upstream: Kafka | None = None
     """What it is called upstream, and where that is."""
+    sends_weights: bool = False
 
 
 class Site:
@@ -62,7 +63,8 @@ class Site:
         self.keeper = Keeper(setup.folder, building, self.listing)
         self._step_s, self._dead_letters = 0.0, Counter[str]()
         self._obeyed: set[Path] = set()
-        self.mailbox = Mailbox(setup.name, setup.roles.recipe, setup.roles.precision) if setup.name else None
+        recipe, precision = setup.roles.recipe, setup.roles.precision
+        self.mailbox = Mailbox(setup.name, recipe, precision, setup.sends_weights) if setup.name else None
         self._take_up_settings()
         self.keeper.save_due()
         self.clock.not_before(building.minute * 60 + 30)
@@ -144,7 +146,11 @@ class Site:
         if self.mailbox:
             rooms = {name: room for name, room in self.building.rooms.items() if not room.is_retired}
             troubles = [kind for kind, text in self.board.troubles.items() if text]
-            self.mailbox.collect(minute_at(self.clock()), rooms, self.board.ledger.rooms, troubles)
+            # The mailbox's minute turns at :00, half a minute from the closing of the rooms' minute. That
+            # takes longer when devices are active, which a heartbeat sent right after it would show.
+            minute = int(self.clock() // 60)
+            lessons = self.keeper.lessons_at(minute)
+            self.mailbox.collect(minute, rooms, self.board.ledger.rooms, troubles, lessons)
 
     def _publish(self, messages: Sequence[Message], figures: bool = True) -> None:
         for message in messages:
@@ -216,7 +222,8 @@ class Site:
         async def keep_looking() -> None:
             while not lifecycle.stopping.is_set():
                 self.look()
-                await lifecycle.sleep(LOOK_S)
+                # Even steps would drift by the time that the rooms take, and the heartbeats with them.
+                await lifecycle.sleep(random.uniform(LOOK_S / 2, LOOK_S))
 
         await lifecycle.together(self.mqtt_side.run(lifecycle), keep_looking())
         self.keeper.save_all()

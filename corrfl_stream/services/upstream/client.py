@@ -18,8 +18,8 @@ from corrfl_stream.settings.network import Kafka
 
 CONNECT_S = 45
 LONGEST_RETRY_S = 30
-POLL_MS = 120_000
-"""How long the broker may hold a request for mail. It answers as soon as there is any."""
+POLL_MS = 230_000
+"""How long the broker may hold a fetch request. Some load balancers drop a connection idle for 240 s."""
 METADATA_MS = 3_600_000
 
 

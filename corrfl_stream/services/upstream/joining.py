@@ -18,7 +18,7 @@ def kafka_of(upstream: Upstream, rooms: int) -> Kafka:
     remote = [host for host, *_ in collect_hosts(kafka.bootstrap) if not is_loopback(host)]
     if remote and not (kafka.sasl_username or kafka.tls_cert_file or upstream.upstream_in_clear):
         raise InputError(
-            f"The weights would go to {remote[0]} without a login. Add --sasl-username or --tls-cert-file, "
+            f"The site would speak to {remote[0]} without a login. Add --sasl-username or --tls-cert-file, "
             "which turn on TLS, or on a network that you trust --upstream-in-clear."
         )
     if not upstream.site and kafka.sasl_username:

@@ -1,16 +1,15 @@
 """What waits to go up, and what has come down. It holds a bounded amount, in memory only. No I/O."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import get_args
 
 from corrfl_schemas.messages import Message
-from corrfl_schemas.sharing import SharedWeights
+from corrfl_schemas.sharing import ANSWER_MIN, SharedWeights
 from corrfl_schemas.upstream import (
     DOWN,
     DailyErrors,
-    GroupRecord,
     RebuiltModel,
     RoomList,
     RoomUpdate,
@@ -26,6 +25,8 @@ from corrfl_stream.reporting.room import RoomLedger
 from corrfl_stream.roles.core.codec import Precision
 from corrfl_stream.services.relay.relay import settings_of
 from corrfl_stream.services.site.room import SiteRoom
+from corrfl_stream.services.upstream.discreet import Discreet
+from corrfl_stream.services.upstream.lessons import Lesson
 from corrfl_stream.services.upstream.told import ToldRoom
 
 log = logging.getLogger(__name__)
@@ -42,16 +43,23 @@ class Mailbox:
     site: str
     recipe: Recipe
     precision: Precision
+    sends_weights: bool = False
+    """With --upstream-weights. Otherwise `Discreet` has the last word on all that goes up."""
     failure: str | None = NOT_YET
     """Why there is no link, while there is none."""
     _filled: Callable[[], object] | None = None
     _outgoing: list[Up] = field(default_factory=list)
     _listed: dict[str, str] = field(default_factory=dict)
     """The rooms' own names, by those that go up."""
+    _discreet: Discreet = field(default_factory=Discreet)
     _told: dict[str, ToldRoom] = field(default_factory=dict)
     _errors: dict[str, DailyErrors] = field(default_factory=dict)
     """As of the last midnight. They are kept once sent, as a link that breaks may have lost them."""
     _incoming: dict[tuple[str, str], RebuiltModel | SharedWeights] = field(default_factory=dict)
+    _answers: dict[str, SharedWeights] = field(default_factory=dict)
+    """By room, the centre's newest. Each waits until its room asks."""
+    _handed_at: dict[str, int] = field(default_factory=dict)
+    """By room, the minute of the last question that got the answer which is held."""
     _differing: list[str] = field(default_factory=list)
     """The trainer's flags, where they are not the site's."""
     _minute: int = 0
@@ -80,53 +88,60 @@ class Mailbox:
         minute: int,
         rooms: Mapping[str, SiteRoom],
         ledgers: Mapping[str, RoomLedger],
-        troubles: Iterable[str],
+        troubles: Collection[str],
+        lessons: Mapping[str, Lesson],
     ) -> None:
         """Call whenever a minute has passed, and as the link opens."""
         before, self._minute = self._minute or minute, minute
-        if minute // DAY_MIN != before // DAY_MIN:
+        if not self.sends_weights:
+            troubles = self._discreet.troubles(minute, troubles)
+        elif minute // DAY_MIN != before // DAY_MIN:
             self._errors = _daily_errors(rooms, ledgers, minute - minute % DAY_MIN)
             self._told = {}  # In case the trainer has lost anything.
+        self._hand_over(rooms)
         if self.failure:
             return
         listed = {short_name(name, self.site): name for name in rooms}
         if minute != before or not self._listed:
             kinds = {*troubles, *["settings"] * bool(self._differing)}
             self._outgoing.append(SiteHeartbeat(troubles=tuple(k for k in get_args(Trouble) if k in kinds)))
-        if listed != self._listed or minute // LIST_EVERY_MIN != before // LIST_EVERY_MIN:
+        newly_listed, self._listed = listed != self._listed, listed
+        if newly_listed or minute // LIST_EVERY_MIN != before // LIST_EVERY_MIN:
             self._outgoing.append(RoomList(site=self.site, rooms=tuple(listed)))
             self._asked_at = self._asked_at or minute
-        self._listed = listed
-        self._outgoing += filter(None, (self._update(short, rooms[name]) for short, name in listed.items()))
+        if self.sends_weights:
+            self._outgoing += self._updates(rooms)
+        else:
+            by_short = {short: lessons.get(name) or Lesson.start(minute) for short, name in listed.items()}
+            self._outgoing += self._discreet.updates(before, minute, by_short, newly_listed)
         if self._outgoing and self._filled:
             self._filled()
 
-    def _update(self, short: str, site_room: SiteRoom) -> RoomUpdate | None:
-        if not (room := site_room.averager.rooms.get(site_room.name)):
-            return None
-        roster, told = room.roster, self._told.get(short)
-        first = not told or told.roster != roster
-        if not told or first:
-            told = self._told[short] = ToldRoom(roster)
-        records = tuple(map(GroupRecord.of, told.records(room, self.precision)))
-        estimator = None if site_room.weights is told.estimator else site_room.weights
-        told.estimator = site_room.weights
-        if not (first or records or estimator):
-            return None
-        return RoomUpdate(
-            room=short,
-            start=roster.start,
-            time=room.frontier,
-            roster=roster if first else None,
-            records=records,
-            estimator=estimator,
-            errors=self._errors.get(roster.room) if first else None,
-        )
+    def _updates(self, rooms: Mapping[str, SiteRoom]) -> Iterator[RoomUpdate]:
+        for short, name in self._listed.items():
+            if not (room := rooms[name].averager.rooms.get(name)):
+                continue
+            if short not in self._told or self._told[short].roster != room.roster:
+                self._told[short] = ToldRoom(room.roster)
+            weights, errors = rooms[name].weights, self._errors.get(name)
+            if update := self._told[short].update(short, room, weights, errors, self.precision):
+                yield update
+
+    def _hand_over(self, rooms: Mapping[str, SiteRoom]) -> None:
+        """Answer each room that asks, unless more rooms teach it on its own site."""
+        teachers = {name for name, room in rooms.items() if room.weights and room.weights.fits}
+        for name, answer in self._answers.items():
+            question = rooms[name].weights if name in rooms else None
+            if question and question.asks and self._handed_at.get(name) != question.time:
+                self._handed_at[name] = question.time
+                if answer.teachers >= len(teachers - {name}):
+                    due = {"room": name, "time": question.time + ANSWER_MIN}
+                    self._incoming[name, ""] = answer.model_copy(update=due)
 
     def send(self) -> list[bytes]:
         """The values for the topic up. If they do not arrive, `close` makes up for it."""
         outgoing, self._outgoing = self._outgoing, []
-        return [message.model_dump_json(exclude_none=True).encode() for message in outgoing]
+        return [_encoded(message) for message in outgoing]
 
     def deliver(self, value: bytes) -> None:
         """A record of the topic down. Only the newest model of each group waits."""
@@ -137,14 +152,20 @@ class Mailbox:
             return
         if isinstance(message, TrainerSettings):
             self._compare(message)
-        elif (name := self._listed.get(message.room)) and (told := self._told.get(message.room)):
-            group = message.record.group if isinstance(message, RebuiltModel) else ""
-            if not group or group in told.roster.groups:
-                self._incoming[name, group] = message.model_copy(update={"room": name})
+        elif not (name := self._listed.get(message.room)):
+            return
+        elif isinstance(message, SharedWeights):
+            if message.fits:
+                self._answers[name] = message
+                self._handed_at.pop(name, None)
+        elif (told := self._told.get(message.room)) and message.record.group in told.roster.groups:
+            self._incoming[name, message.record.group] = message.model_copy(update={"room": name})
 
     def _compare(self, trainer: TrainerSettings) -> None:
         ours = dict(settings_of(self.recipe))
-        differing = [f"--{name} {value}" for name, value in trainer if value != ours[name]]
+        differing = [
+            f"--{name} {value}" for name, value in trainer if self.sends_weights and value != ours[name]
+        ]
         if self._differing and not differing:
             self._told = {}  # It may have refused all that it was told.
         self._differing, self._asked_at = differing, None
@@ -152,6 +173,12 @@ class Mailbox:
     def take(self) -> list[Message]:
         incoming, self._incoming = self._incoming, {}
         return list(incoming.values())
+
+
+def _encoded(message: Up) -> bytes:
+    """Heartbeats are most of what a site sends, so one that has no troubles leaves the field out."""
+    fine = isinstance(message, SiteHeartbeat) and not message.troubles
+    return message.model_dump_json(exclude_none=True, exclude={"troubles"} if fine else None).encode()
 
 
 def _daily_errors(

@@ -1,4 +1,4 @@
-"""What the trainer has been told of a room, and so what it has yet to be told. No I/O.
+"""With --upstream-weights: what the trainer has been told of a room, and has yet to be told. No I/O.
 
 An update is the difference between that and the room as it is now. Nothing queues, so a cut link costs the
 site nothing: it forgets what it had told, and the next update says everything.
@@ -10,6 +10,7 @@ from functools import partial
 
 from corrfl_schemas.control import Roster
 from corrfl_schemas.sharing import RoomWeights
+from corrfl_schemas.upstream import DailyErrors, GroupRecord, RoomUpdate
 from corrfl_schemas.weights import Kind, WeightsRecord
 from corrfl_stream.roles.core.codec import Link, Precision
 from corrfl_stream.roles.membership.liveness import State
@@ -29,8 +30,33 @@ class ToldRoom:
     roster: Roster
     groups: dict[str, ToldGroup] = field(default_factory=dict)
     estimator: RoomWeights | None = None
+    is_new: bool = True
 
-    def records(self, room: TrainerRoom, precision: Precision) -> Iterator[WeightsRecord]:
+    def update(
+        self,
+        short: str,
+        room: TrainerRoom,
+        weights: RoomWeights | None,
+        errors: DailyErrors | None,
+        precision: Precision,
+    ) -> RoomUpdate | None:
+        """`short` is the room's name upstream."""
+        records = tuple(map(GroupRecord.of, self._records(room, precision)))
+        estimator = None if weights is self.estimator else weights
+        first, self.is_new, self.estimator = self.is_new, False, weights
+        if not (first or records or estimator):
+            return None
+        return RoomUpdate(
+            room=short,
+            start=self.roster.start,
+            time=room.frontier,
+            roster=self.roster if first else None,
+            records=records,
+            estimator=estimator,
+            errors=errors if first else None,
+        )
+
+    def _records(self, room: TrainerRoom, precision: Precision) -> Iterator[WeightsRecord]:
         """Each is numbered with its minute, which a site need not store to go on counting."""
         for name, member in room.members.items():
             told, presence = self.groups.setdefault(name, ToldGroup()), room.liveness.groups[name]
