@@ -68,7 +68,8 @@ class DailyErrors(Versioned):
 class RoomUpdate(Versioned):
     """Up: what has changed in a room by `time`.
 
-    Without --upstream-weights it has only a roster with no groups, and the room's lesson as `estimator`.
+    Without --upstream-weights it has only a roster with no groups, and an `estimator` with no fits but in
+    the site's first room, where they are the merge of all its rooms'.
     """
 
     kind: Literal["update"] = "update"

@@ -14,7 +14,7 @@ from corrfl_stream.services.monitor.metrics import Metrics
 from corrfl_stream.services.monitor.page.render import render
 from corrfl_stream.services.site import folder
 from corrfl_stream.services.upstream.discreet import Discreet
-from corrfl_stream.services.upstream.lessons import REVIEW_MIN, WEEK_MIN, Lesson
+from corrfl_stream.services.upstream.lesson import REVIEW_MIN, WEEK_MIN, Lesson
 from corrfl_stream.state.warm_start import SavedState
 from tests.sharing.rooms import teacher
 from tests.site.stand import START
@@ -138,13 +138,23 @@ def test_a_room_that_is_first_heard_long_after_the_centres_answer_borrows_from_a
     assert south.outlooks()[-1]["basis"] == "borrowed" and centre.refusals == []
 
 
-@pytest.mark.parametrize(("teachers", "is_taken"), [(0, False), (1, True)])
-def test_the_centres_answer_counts_unless_more_rooms_teach_on_the_site(tmp_path, learned, teachers, is_taken):
+def test_the_centres_answer_is_merged_with_the_sites_own_rooms(tmp_path, learned):
     centre = Centre()
     north = centre.join(discreet(tmp_path, sensors=ROOMS, warm=learned))
-    centre.run(20).deliver("north", SharedWeights(room="store", time=START, fits=fits(99), teachers=teachers))
+    centre.run(20)
+    local = north.rooms["lab"].weights.fits
+
+    def taken(teachers):
+        centre.deliver("north", SharedWeights(room="store", time=START, fits=fits(99), teachers=teachers))
+        north.site.look()
+        (answer,) = north.site.mailbox.take()
+        return answer.fits, answer.teachers
+
+    # One of the centre's teachers is this site.
+    assert taken(1) == (local, 1)
+    assert taken(9)[0][0] == fits(99)[0] and taken(9)[1] == 9
     north.site.look()
-    assert [answer.fits for answer in north.site.mailbox.take()] == [fits(99)] * is_taken
+    assert north.site.mailbox.take() == []
 
 
 def test_a_lesson_that_cannot_be_stored_is_not_sent(tmp_path, learned, monkeypatch):
@@ -153,35 +163,42 @@ def test_a_lesson_that_cannot_be_stored_is_not_sent(tmp_path, learned, monkeypat
 
     centre = Centre()
     with monkeypatch.context() as full:
-        full.setattr(folder.Folder, "write_lessons", refuse)
+        full.setattr(folder.Folder, "write_lesson", refuse)
         north = centre.join(discreet(tmp_path, warm=learned))
         assert not any(lessons(centre.run(12).sent["north"])) and "No space" in north.site.keeper.trouble
-    centre.run(1).cut(north)
+    centre.run(5).cut(north)
     centre.join(north)
     assert lessons(centre.sent["north"])[-1] and not north.site.keeper.trouble
 
 
 def test_a_lesson_outlives_a_restart_and_a_damaged_file_does_not_stop_the_site(tmp_path, learned):
     north = discreet(tmp_path, warm=learned).run(3).die()
-    taught = {"lab": Lesson(START, START + REVIEW_MIN, fits(123))}
-    north.folder.write_lessons(taught)
+    taught = Lesson(START, START + REVIEW_MIN, fits(123))
+    north.folder.write_lesson(taught)
     centre = Centre()
     north = centre.join(discreet(tmp_path, minute=north.minute))
     assert lessons(centre.run(10).sent["north"]) == [fits(123)] * 3
-    (north.die().folder.path / "lessons.json").write_text("{")
+    (north.die().folder.path / "lesson.json").write_text("{")
     centre.join(discreet(tmp_path, minute=north.minute))
-    assert lessons(centre.sent["north"])[-1] not in ((), fits(123))
+    assert lessons(centre.run(5).sent["north"])[-1] not in ((), fits(123))
 
 
 def fits(rise_ppm, sign="presence"):
-    return (Fit(weights_ppm={sign: (rise_ppm, 0, 0, 0)}, empty_ppm=5, miss_ppm=rise_ppm / 10),)
+    return (Fit(weights_ppm={sign: (rise_ppm, 0, 0, 0)}, empty_ppm=5, miss_ppm=rise_ppm // 10),)
 
 
 def weights(fits, asks=False):
-    return RoomWeights(room="lab", time=START, fits=fits, asks=asks)
+    return [RoomWeights(room="lab", time=START, fits=fits, asks=asks)]
 
 
-def test_a_new_room_teaches_after_a_week_if_it_has_had_days_of_readings_by_then():
+def test_the_lesson_is_the_median_of_the_rooms_and_does_not_say_which_they_are():
+    rooms = [*weights(fits(100)), *weights(()), *weights(fits(900)), *weights(fits(300))]
+    lesson = Lesson.start(START).after(START + WEEK_MIN, rooms)
+    updates = Discreet().updates(START, START, ["lab", "attic", "hall"], lesson.fits, newly_listed=True)
+    assert {u.room: u.estimator.fits for u in updates} == {"attic": fits(300), "hall": (), "lab": ()}
+
+
+def test_a_new_site_teaches_after_a_week_if_a_room_has_had_days_of_readings_by_then():
     lesson = Lesson.start(START)
     assert lesson.after(START + WEEK_MIN - 1, weights(fits(300))) == lesson
     assert lesson.after(START + WEEK_MIN, weights(fits(300))).fits == fits(300)
@@ -204,12 +221,12 @@ def test_a_new_room_teaches_after_a_week_if_it_has_had_days_of_readings_by_then(
     ],
 )
 def test_a_lesson_is_replaced_only_after_four_weeks_and_if_it_is_plainly_wrong(taught, offered, is_replaced):
-    lesson = Lesson.start(START).after(START + 1, weights(taught))
-    assert lesson.after(START + REVIEW_MIN, weights(offered)) == lesson
-    reviewed = lesson.after(START + REVIEW_MIN + 1, weights(offered))
+    lesson = Lesson.start(START).after(START + 4, weights(taught))
+    assert lesson.after(START + REVIEW_MIN + 3, weights(offered)) == lesson
+    reviewed = lesson.after(START + REVIEW_MIN + 4, weights(offered))
     assert (reviewed.fits, reviewed.review_at) == (
         offered if is_replaced else taught,
-        START + 2 * REVIEW_MIN + 1,
+        START + 2 * REVIEW_MIN + 4,
     )
 
 

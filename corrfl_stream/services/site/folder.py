@@ -7,7 +7,7 @@ rooms/*.minutes   each room's last 30 days
 orders/*.json     from `corrfl retire`, until the site has them in its journal
 shape.json        from `corrfl relearn`
 name.json         the name that it made up for --upstream
-lessons.json      what its rooms teach other sites
+lesson.json       what it teaches other sites
 """
 
 import fcntl
@@ -18,7 +18,7 @@ import re
 import secrets
 import time
 import zlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,9 +27,9 @@ from typing import BinaryIO
 from corrfl_schemas.control import RetireOrder
 from corrfl_schemas.errors import InputError
 from corrfl_stream.services.bridge.listing import Listing
-from corrfl_stream.services.upstream.lessons import Lesson
+from corrfl_stream.services.upstream.lesson import Lesson
 from corrfl_stream.state.checkpoint import Shape
-from corrfl_stream.state.lessons import SavedLesson, SavedLessons
+from corrfl_stream.state.lesson import SavedLesson
 from corrfl_stream.state.site import SavedListing, SavedName, SavedOrder
 from corrfl_stream.state.stored import VERSION
 
@@ -154,20 +154,20 @@ class Folder:
         saved = SavedListing(version=VERSION, **listing.model_dump())
         write_whole(self.path / "listing", zlib.compress(saved.model_dump_json().encode()))
 
-    def read_lessons(self) -> dict[str, Lesson]:
-        path = self.path / "lessons.json"
+    def read_lesson(self) -> Lesson | None:
+        path = self.path / "lesson.json"
         try:
-            saved = SavedLessons.read(path.read_bytes(), str(path))
+            saved = SavedLesson.read(path.read_bytes(), str(path))
         except FileNotFoundError:
-            return {}
+            return None
         except (OSError, ValueError):
-            log.error("%s is damaged. The rooms teach other sites what they know now.", path)
-            return {}
-        return {room: Lesson(**dict(lesson)) for room, lesson in saved.rooms.items()}
+            log.error("%s is damaged. The site teaches other sites what its rooms know now.", path)
+            return None
+        return Lesson(saved.joined_at, saved.review_at, saved.fits)
 
-    def write_lessons(self, lessons: Mapping[str, Lesson]) -> None:
-        saved = SavedLessons(version=VERSION, rooms={room: SavedLesson.of(x) for room, x in lessons.items()})
-        write_whole(self.path / "lessons.json", saved.model_dump_json().encode())
+    def write_lesson(self, lesson: Lesson) -> None:
+        saved = SavedLesson(version=VERSION, **vars(lesson))
+        write_whole(self.path / "lesson.json", saved.model_dump_json().encode())
 
     def orders(self) -> dict[Path, RetireOrder]:
         """The oldest first."""

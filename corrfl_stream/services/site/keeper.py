@@ -16,20 +16,21 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from corrfl_schemas.fields import to_iso
+from corrfl_schemas.sharing import Fit
 from corrfl_stream.services.bridge.listing import Listing
 from corrfl_stream.services.site.building import Building
 from corrfl_stream.services.site.checkpoint import Checkpoint
 from corrfl_stream.services.site.folder import Folder, write_whole
 from corrfl_stream.services.site.history import KEPT_MIN
 from corrfl_stream.services.site.journal import KEPT_ENTRIES
-from corrfl_stream.services.upstream.lessons import Lesson
+from corrfl_stream.services.upstream.lesson import Lesson
 from corrfl_stream.state.site import Entry
 
 log = logging.getLogger(__name__)
 
 ROUND_ENTRIES = 300
 """Each room's checkpoint is written once in this many entries."""
-LISTING, JOURNAL, LESSONS = "/listing", "/journal", "/lessons"
+LISTING, JOURNAL, LESSON = "/listing", "/journal", "/lesson"
 """Beside the rooms, what may fail to be written. No room has such a name."""
 
 
@@ -42,7 +43,7 @@ class Keeper:
         """The rooms that have had input which only memory holds."""
         self.due = building.rooms.keys() - building.covered.keys()
         """The rooms whose checkpoints cannot wait for their turn."""
-        self._lessons, self._reviewed_at = folder.read_lessons(), 0
+        self._lesson, self._reviewed_at = folder.read_lesson(), 0
 
     @property
     def trouble(self) -> str | None:
@@ -124,20 +125,17 @@ class Keeper:
                 self._folder.write_listing(self._listing)
                 self._saved_listing = self._listing.model_copy(deep=True)
 
-    def lessons_at(self, minute: int) -> dict[str, Lesson]:
-        """By room. A new one counts only once it is on the disk, or each restart would show another."""
+    def lesson_at(self, minute: int) -> tuple[Fit, ...]:
+        """A new lesson counts only once it is on the disk, or each restart would show another."""
         if minute != self._reviewed_at:
-            self._reviewed_at = minute
-            lessons = {
-                name: (self._lessons.get(name) or Lesson.start(minute)).after(minute, room.weights)
-                for name, room in self._building.rooms.items()
-                if not room.is_retired
-            }
-            if lessons != self._lessons or LESSONS in self._failures:
-                with self._writing(LESSONS):
-                    self._folder.write_lessons(lessons)
-                    self._lessons = lessons
-        return self._lessons
+            self._reviewed_at, rooms = minute, self._building.rooms.values()
+            weights = [room.weights for room in rooms if room.weights and not room.is_retired]
+            lesson = (self._lesson or Lesson.start(minute)).after(minute, weights)
+            if lesson != self._lesson or LESSON in self._failures:
+                with self._writing(LESSON):
+                    self._folder.write_lesson(lesson)
+                    self._lesson = lesson
+        return self._lesson.fits if self._lesson else ()
 
     def forget_unlisted(self, now_s: float) -> None:
         with self._writing("/unlisted"):

@@ -149,8 +149,8 @@ class Site:
             # The mailbox's minute turns at :00, half a minute from the closing of the rooms' minute. That
             # takes longer when devices are active, which a heartbeat sent right after it would show.
             minute = int(self.clock() // 60)
-            lessons = self.keeper.lessons_at(minute)
-            self.mailbox.collect(minute, rooms, self.board.ledger.rooms, troubles, lessons)
+            lesson = self.keeper.lesson_at(minute)
+            self.mailbox.collect(minute, rooms, self.board.ledger.rooms, troubles, lesson)
 
     def _publish(self, messages: Sequence[Message], figures: bool = True) -> None:
         for message in messages:

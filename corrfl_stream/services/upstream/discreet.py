@@ -1,15 +1,15 @@
 """What a site says by default: nothing whose content, size or time follows the use of a room. No I/O.
 
-So it is given no room to look at. It sees only the clock, the rooms' names, their lessons and the troubles.
+So it is given no room to look at. It sees only the clock, the rooms' names, the lesson and the troubles.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from corrfl_schemas.control import Roster
-from corrfl_schemas.sharing import ANSWER_MIN, ROUND_MIN, RoomWeights
+from corrfl_schemas.sharing import ANSWER_MIN, ROUND_MIN, Fit, RoomWeights
 from corrfl_schemas.upstream import RoomUpdate
-from corrfl_stream.services.upstream.lessons import WEEK_MIN, Lesson
+from corrfl_stream.services.upstream.lesson import WEEK_MIN
 
 AGAIN_AFTER_MIN = (ANSWER_MIN, 2 * ANSWER_MIN)
 """Sites that start together have each other's lessons only a few minutes later."""
@@ -35,17 +35,17 @@ class Discreet:
         return set(kinds) - {"sensors"} | ({"sensors"} if self._tells_unheard else set())
 
     def updates(
-        self, before: int, minute: int, lessons: Mapping[str, Lesson], newly_listed: bool
+        self, before: int, minute: int, rooms: Collection[str], lesson: tuple[Fit, ...], newly_listed: bool
     ) -> Iterator[RoomUpdate]:
-        """Those that are due after the minute `before`. `lessons` has every room, by its name upstream."""
+        """Those that are due after the minute `before`. The lesson goes with the first room by name."""
         if newly_listed:
             self._listed_at = minute
         again = any(before < self._listed_at + wait_min <= minute for wait_min in AGAIN_AFTER_MIN)
         if not (newly_listed or again or minute // ROUND_MIN != before // ROUND_MIN):
             return
-        for room, lesson in lessons.items():
+        for place, room in enumerate(sorted(rooms)):
             # A device joins the real roster when it first speaks, which for some is when somebody comes.
             roster = Roster(room=room, start=minute, groups={})
             # Every room asks, as the hour at which one stops follows from its readings.
-            weights = RoomWeights(room=room, time=minute, fits=lesson.fits, asks=True)
+            weights = RoomWeights(room=room, time=minute, fits=() if place else lesson, asks=True)
             yield RoomUpdate(room=room, start=minute, time=minute, roster=roster, estimator=weights)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import get_args
 
 from corrfl_schemas.messages import Message
-from corrfl_schemas.sharing import ANSWER_MIN, SharedWeights
+from corrfl_schemas.sharing import ANSWER_MIN, Fit, SharedWeights
 from corrfl_schemas.upstream import (
     DOWN,
     DailyErrors,
@@ -26,7 +26,7 @@ from corrfl_stream.roles.core.codec import Precision
 from corrfl_stream.services.relay.relay import settings_of
 from corrfl_stream.services.site.room import SiteRoom
 from corrfl_stream.services.upstream.discreet import Discreet
-from corrfl_stream.services.upstream.lessons import Lesson
+from corrfl_stream.services.upstream.lesson import merged
 from corrfl_stream.services.upstream.told import ToldRoom
 
 log = logging.getLogger(__name__)
@@ -89,7 +89,7 @@ class Mailbox:
         rooms: Mapping[str, SiteRoom],
         ledgers: Mapping[str, RoomLedger],
         troubles: Collection[str],
-        lessons: Mapping[str, Lesson],
+        lesson: tuple[Fit, ...],
     ) -> None:
         """Call whenever a minute has passed, and as the link opens."""
         before, self._minute = self._minute or minute, minute
@@ -98,7 +98,7 @@ class Mailbox:
         elif minute // DAY_MIN != before // DAY_MIN:
             self._errors = _daily_errors(rooms, ledgers, minute - minute % DAY_MIN)
             self._told = {}  # In case the trainer has lost anything.
-        self._hand_over(rooms)
+        self._hand_over(rooms, lesson)
         if self.failure:
             return
         listed = {short_name(name, self.site): name for name in rooms}
@@ -112,8 +112,7 @@ class Mailbox:
         if self.sends_weights:
             self._outgoing += self._updates(rooms)
         else:
-            by_short = {short: lessons.get(name) or Lesson.start(minute) for short, name in listed.items()}
-            self._outgoing += self._discreet.updates(before, minute, by_short, newly_listed)
+            self._outgoing += self._discreet.updates(before, minute, listed, lesson, newly_listed)
         if self._outgoing and self._filled:
             self._filled()
 
@@ -127,16 +126,23 @@ class Mailbox:
             if update := self._told[short].update(short, room, weights, errors, self.precision):
                 yield update
 
-    def _hand_over(self, rooms: Mapping[str, SiteRoom]) -> None:
-        """Answer each room that asks, unless more rooms teach it on its own site."""
-        teachers = {name for name, room in rooms.items() if room.weights and room.weights.fits}
+    def _hand_over(self, rooms: Mapping[str, SiteRoom], lesson: tuple[Fit, ...]) -> None:
+        """Give the centre's answer to each room that has asked since it last got it."""
+        weights = {name: room.weights for name, room in rooms.items() if room.weights}
         for name, answer in self._answers.items():
-            question = rooms[name].weights if name in rooms else None
-            if question and question.asks and self._handed_at.get(name) != question.time:
+            if (
+                (question := weights.get(name))
+                and question.asks
+                and self._handed_at.get(name) != question.time
+            ):
                 self._handed_at[name] = question.time
-                if answer.teachers >= len(teachers - {name}):
-                    due = {"room": name, "time": question.time + ANSWER_MIN}
-                    self._incoming[name, ""] = answer.model_copy(update=due)
+                if not self.sends_weights:
+                    local = [own.fits for other, own in weights.items() if other != name and own.fits]
+                    # The centre counts this site as a teacher, but not of the room that carries its lesson.
+                    counted = bool(lesson) and answer.room != min(self._listed, default="")
+                    answer = _with_local(answer, answer.teachers - counted, local)
+                due = {"room": name, "time": question.time + ANSWER_MIN}
+                self._incoming[name, ""] = answer.model_copy(update=due)
 
     def send(self) -> list[bytes]:
         """The values for the topic up. If they do not arrive, `close` makes up for it."""
@@ -173,6 +179,16 @@ class Mailbox:
     def take(self) -> list[Message]:
         incoming, self._incoming = self._incoming, {}
         return list(incoming.values())
+
+
+def _with_local(answer: SharedWeights, elsewhere: int, local: list[tuple[Fit, ...]]) -> SharedWeights:
+    """The centre does not have the site's rooms, so they are merged in here. It has a vote for each teacher."""
+    if not local:
+        return answer
+    # More votes than a majority would change nothing.
+    votes = min(max(elsewhere, 0), 2 * len(local) + 1)
+    fits = merged([*local, *[answer.fits] * votes])
+    return answer.model_copy(update={"fits": fits, "teachers": len(local) + max(elsewhere, 0)})
 
 
 def _encoded(message: Up) -> bytes:

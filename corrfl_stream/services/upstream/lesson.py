@@ -1,21 +1,30 @@
-"""What a room teaches other sites. No I/O.
+"""What a site teaches other sites. No I/O.
 
-A room's fits move with every hour in which it is used, so two copies of them show what happened in between.
-Its *lesson* is the one copy that may leave the site. It rests on a week or more, and is then repeated as it
-is. It is replaced only if it has become plainly wrong, so that a lesson which stays the same shows nothing.
+A room's fits show how much it is used, and two copies of them show what happened in between. So they stay on
+the site. Its *lesson* is the merge of all its rooms' fits, which rests on a week or more and is then repeated
+as it is. It is replaced only if it has become plainly wrong, so a lesson that stays the same shows nothing.
 """
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from corrfl_schemas.sharing import Fit, RoomWeights
+from corrfl_stream.air.sharing.merge import merge
+from corrfl_stream.air.sharing.messages import to_fits, to_table
 
 WEEK_MIN = 7 * 1440
 REVIEW_MIN = 4 * WEEK_MIN
-FIRST_MIN = 60
-"""A fit takes a day of readings. So one that a room has this soon is from before it joined."""
+FIRST_MINUTES = range(4, 60)
+"""A fit takes a day of readings, so one that a room has this soon is from before the site joined."""
 WRONG_RATIO = 2.0
 SMALL_PPM = 20.0
 """It is added to both rises that are compared, so that two small ones never differ by that ratio."""
+
+
+def merged(tables: Sequence[Collection[Fit]]) -> tuple[Fit, ...]:
+    return to_fits(merge(np.array([to_table(fits) for fits in tables]))) if tables else ()
 
 
 @dataclass(frozen=True)
@@ -26,22 +35,22 @@ class Lesson:
 
     @classmethod
     def start(cls, minute: int) -> "Lesson":
-        """For a room that has just been listed. When it is first heard may depend on its use."""
         return cls(minute, minute + WEEK_MIN, ())
 
-    def after(self, minute: int, weights: RoomWeights | None) -> "Lesson":
-        """The lesson at this minute, given the room's newest weights."""
-        if weights and weights.fits and not self.fits and minute < self.joined_at + FIRST_MIN:
-            return Lesson(self.joined_at, minute + REVIEW_MIN, weights.fits)
+    def after(self, minute: int, rooms: Collection[RoomWeights]) -> "Lesson":
+        """The lesson at this minute, given the newest weights of the site's rooms."""
+        teachers = [room for room in rooms if room.fits]
+        if teachers and not self.fits and minute - self.joined_at in FIRST_MINUTES:
+            return Lesson(self.joined_at, minute + REVIEW_MIN, merged([room.fits for room in teachers]))
         if minute < self.review_at:
             return self
         # A room that still asks has had only a few days of readings, and its fits would show those.
-        offered = weights.fits if weights and not weights.asks else ()
+        offered = merged([room.fits for room in teachers if not room.asks])
         fits = offered if self._gives_way_to(offered) else self.fits
         return replace(self, review_at=minute + (REVIEW_MIN if fits else WEEK_MIN), fits=fits)
 
     def _gives_way_to(self, offered: tuple[Fit, ...]) -> bool:
-        """The first of a room's fits is its best, and stands for all."""
+        """The first of the fits is the best, and stands for all."""
         if not offered:
             return False
         signs = offered[0].weights_ppm.keys()

@@ -1,0 +1,102 @@
+"""Whether what a site sends upstream tells when a room was in use.
+
+python -m benchmarks.privacy [DATA]      on simulated rooms, or on those with a motion sensor in DATA
+
+Each room is a site of its own, so that no other room hides it. A classifier learns from some rooms to tell
+whether an hour, or a day, was in use, and is scored on the others. It is given the time of the week and all
+that was sent, and compared with one that has only the time of the week.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks.privacy.clues import clues
+from benchmarks.privacy.recording import MODES, record, simulated
+from benchmarks.privacy.trees import area_under_curve, predict
+from benchmarks.rows import row
+from corrfl_producers.climate import DAY_MIN
+
+ROOMS, DAYS = 12, 36
+"""Long enough for a room's first lesson, and for its review."""
+FOLDS, RESAMPLES = 3, 500
+
+
+class Span(NamedTuple):
+    length_min: int
+    least_use_min: int
+    most_gain: float
+
+
+SPANS = {"hours": Span(60, 5, 0.02), "days": Span(DAY_MIN, 30, 0.05)}
+
+
+class Score(NamedTuple):
+    clock_alone: float
+    with_records: float
+    gain_interval: tuple[float, float]
+    """Of 95%, from resampling the rooms."""
+
+    @property
+    def gain(self):
+        return self.with_records - self.clock_alone
+
+
+def _night_min(recordings):
+    """The minute of the day, UTC, at which days are to begin: the hour in which the rooms are used least."""
+    used = np.concatenate([np.flatnonzero(r.in_use) + r.start for r in recordings])
+    return 60 * int(np.bincount(used % DAY_MIN // 60, minlength=24).argmin())
+
+
+def attack(recordings, mode, span):
+    night_min, rooms = _night_min(recordings), []
+    for recording in recordings:
+        start, minutes, length = recording.start, len(recording.in_use), span.length_min
+        firsts = np.arange((night_min - start) % length, minutes - length + 1, length)
+        truth = [recording.in_use[first : first + length].sum() >= span.least_use_min for first in firsts]
+        days, of_day = np.divmod(start + firsts - night_min, DAY_MIN)
+        clock = np.column_stack([(days + 3) % 7, of_day])
+        both = np.hstack([clock, clues(recording.sent[mode], start, minutes, firsts, length)])
+        rooms.append((clock, both, np.array(truth)))
+    clocks, boths, truths = zip(*rooms, strict=True)
+    scores = [_held_out(inputs, truths) for inputs in (clocks, boths)]
+
+    def areas(chosen):
+        truth = np.concatenate([truths[room] for room in chosen])
+        return [area_under_curve(np.concatenate([each[room] for room in chosen]), truth) for each in scores]
+
+    resamples = np.random.default_rng(0).integers(len(rooms), size=(RESAMPLES, len(rooms)))
+    gains = np.diff([areas(chosen) for chosen in resamples])
+    return Score(*areas(range(len(rooms))), tuple(np.nanquantile(gains, [0.025, 0.975])))
+
+
+def _held_out(inputs, truths):
+    """Each room's scores, from a classifier that has never seen that room."""
+    scores = {}
+    for fold in range(FOLDS):
+        hidden = range(fold, len(inputs), FOLDS)
+        seen = [room for room in range(len(inputs)) if room not in hidden]
+        known, truth = (np.concatenate([each[room] for room in seen]) for each in (inputs, truths))
+        odds = predict(known, truth, np.concatenate([inputs[room] for room in hidden]))
+        scores |= zip(hidden, np.split(odds, np.cumsum([len(truths[room]) for room in hidden])), strict=False)
+    return scores
+
+
+def rows(recordings):
+    made = []
+    for mode in MODES:
+        for name, span in SPANS.items():
+            score, title = attack(recordings, mode, span), f"Telling the {name} in use, {mode}"
+            unit = "AUC (gain {:+.3f} to {:+.3f})".format(*score.gain_interval)
+            # With the weights it must find the leak, or finding none without them would mean nothing.
+            hidden = mode == "default"
+            reach = f"gains {'at most' if hidden else 'over'} {span.most_gain}"
+            holds = (score.gain <= span.most_gain) == hidden
+            made.append(
+                row(title, score.with_records, unit, "the time of the week", score.clock_alone, reach, holds)
+            )
+    return made
+
+
+def measure():
+    return rows([record(*simulated(DAYS, seed)) for seed in range(ROOMS)])

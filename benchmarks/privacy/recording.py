@@ -1,0 +1,102 @@
+"""Rooms whose use is known, and all that a site of one such room sends upstream."""
+
+import json
+import logging
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+
+from benchmarks.joined import values_at
+from corrfl_producers import climate
+from corrfl_producers.climate import DAY_MIN, START_S
+from corrfl_producers.simulator import simulate_rooms
+from corrfl_stream.services.upstream.mailbox import Mailbox
+from corrfl_stream.settings.learning import Learning
+from tests.site.stand import Stand
+
+MODES = ("default", "--upstream-weights")
+DAY_OFF, WEEK_OFF, HALF_DAY = 0.2, 0.15, 0.5
+"""The chances of each. The simulator's own rooms keep such regular hours that the clock alone tells all."""
+MOST_SHIFT_MIN = 180
+
+
+@dataclass(frozen=True)
+class Recording:
+    start: int
+    in_use: np.ndarray
+    """(minutes,) from `start`."""
+    sent: dict[str, list[tuple[int, list[bytes]]]]
+    """By mode, each request's minute and values."""
+
+
+def simulated(days, seed):
+    """A room with holidays, a CO₂ sensor and a motion sensor, and the minutes at which somebody is in it."""
+    meetings, drawn = climate._meetings, []
+
+    def irregular(days, rng):
+        people = meetings(days, rng).reshape(-1, days, DAY_MIN)
+        weeks_off = rng.random(days // 7 + 2) < WEEK_OFF
+        for day in range(days):
+            if rng.random() < DAY_OFF or weeks_off[(climate.START_WEEKDAY + day) // 7]:
+                people[:, day] = 0
+            elif rng.random() < HALF_DAY:
+                people[:, day, slice(0, 630) if rng.random() < 0.5 else slice(630, None)] = 0
+            people[:, day] = np.roll(people[:, day], rng.integers(-MOST_SHIFT_MIN, MOST_SHIFT_MIN), axis=1)
+        drawn.append(people.reshape(len(people), -1))
+        return drawn[0]
+
+    with patch.object(climate, "_meetings", irregular):
+        (room,) = simulate_rooms(days, seed=seed)
+    return room, START_S // 60, drawn[0].any(axis=0)
+
+
+def measured(room):
+    """A real room counts as in use in the minutes in which it shows motion."""
+    return room, room.start, _motion(room, room.start, room.end - room.start)
+
+
+def _motion(room, start, minutes):
+    seen = np.zeros(minutes, bool)
+    for node in (node for node in room.nodes if "pir" in node.channels):
+        at = node.minutes[node.values[:, node.channels.index("pir")] > 0] - start
+        seen[at[at < minutes]] = True
+    return seen
+
+
+def record(room, start, in_use):
+    """The room's motion sensors are one that speaks only on change. Its other devices speak as recorded."""
+    motion, others = _motion(room, start, len(in_use)), [n for n in room.nodes if "pir" not in n.channels]
+    changes, sent = np.diff(motion, prepend=False), {mode: [] for mode in MODES}
+    logging.disable(logging.WARNING)  # The sensors have their faults.
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            stand = Stand(Path(folder), start, "room=room/*", Learning(), name="north")
+            mailboxes = _both_mailboxes(stand)
+            for elapsed in range(len(in_use)):
+                said = {node.name: values for node in others if (values := values_at(node, stand.minute))}
+                said |= {"door": {"occupancy": bool(motion[elapsed])}} if changes[elapsed] else {}
+                for device, values in said.items():
+                    stand.side.gateway.hear(f"room/{device}", json.dumps(values).encode())
+                stand.minute, stand.steady_s = stand.minute + 1, stand.steady_s + 60
+                stand.side.close_minutes()
+                stand.published.clear()
+                for mode, mailbox in zip(MODES, mailboxes, strict=True):
+                    sent[mode].append((stand.minute, mailbox.send()))
+            stand.die()
+    finally:
+        logging.disable(logging.NOTSET)
+    return Recording(start, in_use, sent)
+
+
+def _both_mailboxes(stand):
+    """The site's own, and a copy with --upstream-weights that is given the same, so that one run serves."""
+    own = stand.site.mailbox
+    other, collect = Mailbox(own.site, own.recipe, own.precision, sends_weights=True), own.collect
+    own.collect = lambda *given: (collect(*given), other.collect(*given))
+    stand.side._connection.connected()
+    for mailbox in (own, other):
+        mailbox.open()
+    return own, other
