@@ -34,6 +34,7 @@ LONG = [
     "closed_loop",
     "sharing",
     "upstream",
+    "privacy",
     "cut_link",
     "federated_round",
 ]
@@ -45,6 +46,22 @@ def measure(name):
 
 def _number(value):
     return "" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def show(rows):
+    table = Table("Measure", "Ours", "Unit", "Baseline", "Its figure", "Ratio", "Reach", "Holds")
+    for row in rows:
+        table.add_row(
+            row["measure"],
+            _number(row["value"]),
+            row["unit"],
+            row["baseline"],
+            _number(row["baseline_value"]),
+            _number(row["ratio"]),
+            row["reach"],
+            {True: "yes", False: "NO", None: ""}[row["holds"]],
+        )
+    Console(width=None if sys.stdout.isatty() else 200).print(table)
 
 
 def main():
@@ -63,20 +80,8 @@ def main():
             rows += pool.submit(importlib.import_module("benchmarks.__main__").measure, name).result()
     if options.json:
         print(json.dumps(rows))
-        return
-    table = Table("Measure", "Ours", "Unit", "Baseline", "Its figure", "Ratio", "Reach", "Holds")
-    for row in rows:
-        table.add_row(
-            row["measure"],
-            _number(row["value"]),
-            row["unit"],
-            row["baseline"],
-            _number(row["baseline_value"]),
-            _number(row["ratio"]),
-            row["reach"],
-            {True: "yes", False: "NO", None: ""}[row["holds"]],
-        )
-    Console(width=None if sys.stdout.isatty() else 200).print(table)
+    else:
+        show(rows)
 
 
 if __name__ == "__main__":

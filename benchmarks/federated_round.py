@@ -1,8 +1,8 @@
 """A federated round of 20 simulated rooms in four sites, against Flower with the same nodes and minutes.
 
-A round is the 40 minutes from one dispatch to the next. Ours is four `corrfl run --upstream`, each on a
-Mosquitto, with a broker and `corrfl trainer`. Both sides use TLS, and neither's start is counted. Rounds run
-back to back, and then the processes are watched while they wait, which gives a round at a building's pace.
+A round is the 40 minutes from one dispatch to the next. Ours is four sites with --upstream-weights, each on
+a Mosquitto, with a broker and `corrfl trainer`. Both sides use TLS, and neither's start is counted. Rounds
+run back to back, and then the processes are watched as they wait, which gives a round at a building's pace.
 """
 
 import asyncio
@@ -53,7 +53,7 @@ class _Site:
         self.rooms, broker = rooms, stack.enter_context(Mosquitto(folder))
         self.peer = stack.enter_context(Peer(broker, "corrfl/+/outlook"))
         settings = ["--sensors", sensors_of(rooms), "--warm-start", saved, "--upstream", kafka.bootstrap]
-        settings += flags(kafka, but=["bootstrap"])
+        settings += ["--upstream-weights", *flags(kafka, but=["bootstrap"])]
         self.running = stack.enter_context(Running(folder, broker, MONDAY, *settings))
 
     def is_linked(self):

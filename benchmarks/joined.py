@@ -62,11 +62,13 @@ def said(rooms, minute):
 class SteppedSite:
     """A site in this process, with no MQTT broker, whose minutes pass when it is told."""
 
-    def __init__(self, path, rooms, name=None, warm=None):
+    def __init__(self, path, rooms, name=None, warm=None, sends_weights=False):
         logging.disable(logging.WARNING)  # The simulated sensors have their faults.
         self.rooms, self.outlooks = rooms, 0
         self.stand = Stand(path, MONDAY, sensors_of(rooms), Learning(), warm=warm, name=name)
         self.mailbox = self.stand.site.mailbox
+        if self.mailbox:
+            self.mailbox.sends_weights = sends_weights
         self.stand.side._connection.connected()  # Or every heartbeat would name that trouble.
 
     def pass_minute(self):

@@ -1,4 +1,4 @@
-"""All that a site of 20 simulated rooms sends upstream in a day, against sending its readings to Kafka.
+"""All that a site of 20 simulated rooms sends upstream in a day, against sending its readings with gzip.
 
 Bytes are counted on the socket, to a real broker with TLS, logins and ACLs and a real trainer. The rooms have
 learned for four days. The site's clock moves on only once the minute's request is answered, so each is framed
@@ -48,6 +48,8 @@ SITES = ("north", "south")
 JOINING_MIN = STEP_MIN + 5
 """Not counted: the rooms meet their devices, and send their first weights."""
 POLL_S = client.POLL_MS / 1000
+SPELL_MIN, SPELLS = 4, 4
+"""A spell holds one fetch request."""
 
 
 async def _day(site, kafka, wire):
@@ -100,7 +102,7 @@ async def _readings(rooms, kafka, wire, compression):
 
 
 def _really_idle(folder, mosquitto, login, wire):
-    """Bytes up a minute. Of two spells the lesser counts, as the hour's list of rooms may fall in one."""
+    """Bytes up in a spell. The least counts, as the list of rooms or the lesson falls in some."""
     (port,), kafka = free_ports(0), login(SITES[1], tls_cert_file=folder / f"{SITES[1]}.pem")
     command = [*CORRFL, "run", "--sensors", "office=office/air", "--mqtt", mosquitto.address]
     command += ["--state", str(folder / "idle"), "--http-port", str(port), "--site", SITES[1]]
@@ -110,12 +112,12 @@ def _really_idle(folder, mosquitto, login, wire):
         url = f"http://127.0.0.1:{port}/metrics"
         wait_for(lambda: metric(url, "corrfl_site_trouble", kind="upstream") == 0, "the link", 180, 1)
         totals = []
-        for wait_s in (5, POLL_S, POLL_S):
+        for wait_s in (5, *[60 * SPELL_MIN] * SPELLS):
             time.sleep(wait_s)
             totals.append(wire.up_bytes)
     finally:
         stop([site], 0)
-    return np.diff(totals).min() * 60 / POLL_S
+    return np.diff(totals).min()
 
 
 def measure():
@@ -132,13 +134,16 @@ def measure():
         trainer = cluster.start("trainer", "trainer")
         idle = beside.submit(_really_idle, folder, mosquitto, login, idle_wire)
         rooms, secret = simulate_rooms(DAYS_BEFORE + 2, ROOMS), {"sasl_password_file": folder / "password"}
-        site = SteppedSite(folder / "state", rooms, SITES[0], learned_before(rooms))
+        learned, days = learned_before(rooms), []
         cluster.ready()
-        minutes = asyncio.run(_day(site, login(SITES[0], **secret), wire))
-        assert site.outlooks >= ROOMS * DAY_MIN and not messages(cluster.kafka, topics.DEAD_LETTERS)
+        for sends_weights in (True, False):
+            site = SteppedSite(folder / f"state-{sends_weights}", rooms, SITES[0], learned, sends_weights)
+            days.append(asyncio.run(_day(site, login(SITES[0], **secret), wire)))
+            assert site.outlooks >= ROOMS * DAY_MIN and not messages(cluster.kafka, topics.DEAD_LETTERS)
+        assert site.stand.folder.read_lesson().fits
         stop([trainer], 0)
         timed = asyncio.run(timed_bytes(site, login(SITES[0], **secret), wire))
-        # The check's two minutes are too few to hold the hourly requests for metadata.
+        # The check's spell is too short to hold the hourly requests for metadata.
         polls = asyncio.run(timed_bytes(site, login(SITES[0], **secret), wire, ["POLL_MS"]))
         plain, zipped = (
             asyncio.run(_readings(rooms, login("bridge", **secret), wire, compression)) / 1000
@@ -146,18 +151,21 @@ def measure():
         )
         idle_bytes = idle.result()
 
-    up_kb, down_kb = (minutes.sum(axis=0) + DAY_MIN * timed) / 1000
-    beat, unit = np.median(minutes[:, 0]), "kB a day"
-    title, quiet = f"A site of {ROOMS} simulated rooms sends", beat + polls[0]
+    weights_kb, default_kb = ((day.sum(axis=0) + DAY_MIN * timed) / 1000 for day in days)
+    minutes, (up_kb, down_kb) = days[1], default_kb
+    beat, unit, gzipped = np.median(minutes[:, 0]), "kB a day", "their readings, with gzip"
+    title, quiet = f"A site of {ROOMS} simulated rooms sends", SPELL_MIN * beat + polls[0] * POLL_S / 60
     agrees = abs(quiet / idle_bytes - 1) < 0.05
     return [
-        row(title, up_kb, unit, "their readings", plain[0], "0.1", up_kb <= plain[0] / 10),
-        row("… against a producer with gzip", up_kb, unit, "their readings", zipped[0]),
-        row("  weights, lists and totals", (minutes[:, 0].sum() - DAY_MIN * beat) / 1000, unit),
+        row(title, up_kb, unit, gzipped, zipped[0], "0.1", up_kb <= zipped[0] / 10),
+        row("… against a producer without gzip", up_kb, unit, "their readings", plain[0]),
+        row("  lists and the lesson", (minutes[:, 0].sum() - DAY_MIN * beat) / 1000, unit),
         row("  heartbeats", DAY_MIN * beat / 1000, unit),
-        row("  requests for mail and metadata", DAY_MIN * timed[0] / 1000, unit),
-        row("It receives", down_kb, unit, "the producer's acknowledgements", plain[1]),
+        row("  fetch and metadata requests", DAY_MIN * timed[0] / 1000, unit),
+        row("It receives", down_kb, unit, "the producer's acknowledgements", zipped[1]),
+        row("With --upstream-weights it sends", weights_kb[0], unit, gzipped, zipped[0]),
+        row("  and receives", weights_kb[1], unit, "the producer's acknowledgements", zipped[1]),
         row(
-            "A quiet minute of that day", quiet, "bytes", "on the real clock", idle_bytes, "within 5%", agrees
+            f"{SPELL_MIN} quiet minutes", quiet, "bytes", "on the real clock", idle_bytes, "within 5%", agrees
         ),
     ]

@@ -1,10 +1,10 @@
 """Whether what a site sends upstream tells when a room was in use.
 
-python -m benchmarks.privacy [DATA]      on simulated rooms, or on those with a motion sensor in DATA
+python -m benchmarks.privacy [DATA] [--site-rooms N]
 
-Each room is a site of its own, so that no other room hides it. A classifier learns from some rooms to tell
-whether an hour, or a day, was in use, and is scored on the others. It is given the time of the week and all
-that was sent, and compared with one that has only the time of the week.
+It runs on simulated rooms, or on those in DATA that have a motion sensor. A classifier learns from some sites
+to tell whether a room was in use in an hour, or a day, and is scored on the other sites. It is given the time
+of the week and all that was sent, and is compared with one that has only the time of the week.
 """
 
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from benchmarks.rows import row
 from corrfl_producers.climate import DAY_MIN
 
 ROOMS, DAYS = 12, 36
-"""Long enough for a room's first lesson, and for its review."""
+"""Long enough for a site's first lesson, and for its review."""
 FOLDS, RESAMPLES = 3, 500
 
 
@@ -35,7 +35,7 @@ class Score(NamedTuple):
     clock_alone: float
     with_records: float
     gain_interval: tuple[float, float]
-    """Of 95%, from resampling the rooms."""
+    """Of 95%, from resampling the sites."""
 
     @property
     def gain(self):
@@ -56,26 +56,28 @@ def attack(recordings, mode, span):
         truth = [recording.in_use[first : first + length].sum() >= span.least_use_min for first in firsts]
         days, of_day = np.divmod(start + firsts - night_min, DAY_MIN)
         clock = np.column_stack([(days + 3) % 7, of_day])
-        both = np.hstack([clock, clues(recording.sent[mode], start, minutes, firsts, length)])
+        both = np.hstack([clock, clues(recording.room, recording.sent[mode], start, minutes, firsts, length)])
         rooms.append((clock, both, np.array(truth)))
     clocks, boths, truths = zip(*rooms, strict=True)
-    scores = [_held_out(inputs, truths) for inputs in (clocks, boths)]
+    sites = np.array([recording.site for recording in recordings])
+    scores = [_held_out(inputs, truths, sites % FOLDS) for inputs in (clocks, boths)]
 
     def areas(chosen):
         truth = np.concatenate([truths[room] for room in chosen])
         return [area_under_curve(np.concatenate([each[room] for room in chosen]), truth) for each in scores]
 
-    resamples = np.random.default_rng(0).integers(len(rooms), size=(RESAMPLES, len(rooms)))
-    gains = np.diff([areas(chosen) for chosen in resamples])
+    choices = np.random.default_rng(0).choice(np.unique(sites), (RESAMPLES, len(set(sites))))
+    gains = np.diff(
+        [areas([room for site in chosen for room in np.flatnonzero(sites == site)]) for chosen in choices]
+    )
     return Score(*areas(range(len(rooms))), tuple(np.nanquantile(gains, [0.025, 0.975])))
 
 
-def _held_out(inputs, truths):
-    """Each room's scores, from a classifier that has never seen that room."""
+def _held_out(inputs, truths, folds):
+    """Each room's scores, from a classifier that has never seen its fold."""
     scores = {}
     for fold in range(FOLDS):
-        hidden = range(fold, len(inputs), FOLDS)
-        seen = [room for room in range(len(inputs)) if room not in hidden]
+        hidden, seen = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
         known, truth = (np.concatenate([each[room] for room in seen]) for each in (inputs, truths))
         odds = predict(known, truth, np.concatenate([inputs[room] for room in hidden]))
         scores |= zip(hidden, np.split(odds, np.cumsum([len(truths[room]) for room in hidden])), strict=False)
@@ -99,4 +101,5 @@ def rows(recordings):
 
 
 def measure():
-    return rows([record(*simulated(DAYS, seed)) for seed in range(ROOMS)])
+    """Each room is a site of its own, so that no other room hides it."""
+    return rows(record([simulated(DAYS, seed) for seed in range(ROOMS)]))

@@ -29,10 +29,11 @@ LATER_MIN = (0, 60, 120)
 """A group is called silent only some time after its last reading, so what follows a span counts too."""
 
 
-def _by_minute(sent, start, minutes):
+def _by_minute(room, sent, start, minutes):
     """Series that have a value at each minute, and the fits and totals with the minutes that they came at."""
     series = {name: np.zeros(minutes + 1) for name in SERIES}
-    links, last, silent_since, tables, totals = defaultdict(lambda: Link(uplink=True)), {}, {}, [], []
+    links, last, silent_since, totals = defaultdict(lambda: Link(uplink=True)), {}, {}, []
+    tables = defaultdict(list)
     for minute, values in sent:
         at = minute - start
         series["records"][at], series["bytes"][at] = len(values), sum(map(len, values))
@@ -42,10 +43,12 @@ def _by_minute(sent, start, minutes):
                 series["troubles"][at] += len(message.troubles)
             if not isinstance(message, RoomUpdate):
                 continue
-            series["rosters"][at] += len(message.roster.channels_by_node) if message.roster else 0
             if message.estimator:
-                series["asks"][at] += message.estimator.asks
-                tables.append((at, _summary(message.estimator.fits)))
+                tables[message.room].append((at, _summary(message.estimator.fits)))
+            if message.room != room:
+                continue
+            series["rosters"][at] += len(message.roster.channels_by_node) if message.roster else 0
+            series["asks"][at] += bool(message.estimator and message.estimator.asks)
             if errors := message.errors:
                 totals.append((errors.time - start, errors.forecast.sums_ppm["last_value"]))
             for record in (part.parse("room", "node", *Kind) for part in message.records):
@@ -62,7 +65,9 @@ def _by_minute(sent, start, minutes):
                     series["silence"][silent_since.pop(group) : since] += 1
     for since in silent_since.values():
         series["silence"][since:] += 1
-    return series, tables, totals
+    # The room's own fits, or if it sends none, those that its site sends.
+    teaching = (tables[name] for name in [room, *tables] if any(table.any() for _, table in tables[name]))
+    return series, next(teaching, []), totals
 
 
 def _summary(fits):
@@ -80,9 +85,9 @@ def _about_fits(tables, first, stop):
     return [*after, *(after - before), np.abs(after - before).sum(), *changed, changed_at - stop]
 
 
-def clues(sent, start, minutes, firsts, length):
+def clues(room, sent, start, minutes, firsts, length):
     """(spans, clues) for the spans of this length that begin `firsts` minutes after `start`."""
-    series, tables, totals = _by_minute(sent, start, minutes)
+    series, tables, totals = _by_minute(room, sent, start, minutes)
     columns = []
     for values in series.values():
         summed = np.concatenate([[0], values.cumsum()])

@@ -1,15 +1,15 @@
-"""Rooms whose use is known, and all that a site of one such room sends upstream."""
+"""Rooms whose use is known, and all that a site of such rooms sends upstream."""
 
 import json
 import logging
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.joined import values_at
+from benchmarks.joined import sensors_of, values_at
 from corrfl_producers import climate
 from corrfl_producers.climate import DAY_MIN, START_S
 from corrfl_producers.simulator import simulate_rooms
@@ -25,11 +25,13 @@ MOST_SHIFT_MIN = 180
 
 @dataclass(frozen=True)
 class Recording:
+    room: str
+    site: int
     start: int
     in_use: np.ndarray
     """(minutes,) from `start`."""
     sent: dict[str, list[tuple[int, list[bytes]]]]
-    """By mode, each request's minute and values."""
+    """By mode, the minute and values of each of its site's requests."""
 
 
 def simulated(days, seed):
@@ -50,7 +52,7 @@ def simulated(days, seed):
 
     with patch.object(climate, "_meetings", irregular):
         (room,) = simulate_rooms(days, seed=seed)
-    return room, START_S // 60, drawn[0].any(axis=0)
+    return replace(room, name=f"room{seed}"), START_S // 60, drawn[0].any(axis=0)
 
 
 def measured(room):
@@ -66,29 +68,45 @@ def _motion(room, start, minutes):
     return seen
 
 
-def record(room, start, in_use):
-    """The room's motion sensors are one that speaks only on change. Its other devices speak as recorded."""
-    motion, others = _motion(room, start, len(in_use)), [n for n in room.nodes if "pir" not in n.channels]
-    changes, sent = np.diff(motion, prepend=False), {mode: [] for mode in MODES}
+def _messages(room, start, minutes):
+    """Each minute's payloads. The motion sensors become one that speaks only on change."""
+    motion, others = _motion(room, start, minutes), [n for n in room.nodes if "pir" not in n.channels]
+    for elapsed, changed in enumerate(np.diff(motion, prepend=False)):
+        said = {node.name: values for node in others if (values := values_at(node, start + elapsed))}
+        said |= {"door": {"occupancy": bool(motion[elapsed])}} if changed else {}
+        yield {f"{room.name}/{device}": json.dumps(values).encode() for device, values in said.items()}
+
+
+def record(rooms, site_rooms=1):
+    """`rooms` are from `simulated` or `measured`. Each `site_rooms` of them in turn are one site."""
     logging.disable(logging.WARNING)  # The sensors have their faults.
     try:
-        with tempfile.TemporaryDirectory() as folder:
-            stand = Stand(Path(folder), start, "room=room/*", Learning(), name="north")
-            mailboxes = _both_mailboxes(stand)
-            for elapsed in range(len(in_use)):
-                said = {node.name: values for node in others if (values := values_at(node, stand.minute))}
-                said |= {"door": {"occupancy": bool(motion[elapsed])}} if changes[elapsed] else {}
-                for device, values in said.items():
-                    stand.side.gateway.hear(f"room/{device}", json.dumps(values).encode())
-                stand.minute, stand.steady_s = stand.minute + 1, stand.steady_s + 60
-                stand.side.close_minutes()
-                stand.published.clear()
-                for mode, mailbox in zip(MODES, mailboxes, strict=True):
-                    sent[mode].append((stand.minute, mailbox.send()))
-            stand.die()
+        sites = [rooms[first : first + site_rooms] for first in range(0, len(rooms), site_rooms)]
+        return [recording for site, some in enumerate(sites) for recording in _record_site(site, some)]
     finally:
         logging.disable(logging.NOTSET)
-    return Recording(start, in_use, sent)
+
+
+def _record_site(site, rooms):
+    start, end = max(first for _, first, _ in rooms), min(first + len(used) for _, first, used in rooms)
+    if end - start < DAY_MIN:
+        raise SystemExit("The rooms of a site must have been recorded over the same days.")
+    sent = {mode: [] for mode in MODES}
+    with tempfile.TemporaryDirectory() as folder:
+        stand = Stand(Path(folder), start, sensors_of(room for room, *_ in rooms), Learning(), name="north")
+        mailboxes = _both_mailboxes(stand)
+        for said in zip(*(_messages(room, start, end - start) for room, *_ in rooms), strict=True):
+            for topic, payload in (pair for own in said for pair in own.items()):
+                stand.side.gateway.hear(topic, payload)
+            stand.minute, stand.steady_s = stand.minute + 1, stand.steady_s + 60
+            stand.side.close_minutes()
+            stand.published.clear()
+            for mode, mailbox in zip(MODES, mailboxes, strict=True):
+                sent[mode].append((stand.minute, mailbox.send()))
+        stand.die()
+    return [
+        Recording(r.name, site, start, used[start - first : end - first], sent) for r, first, used in rooms
+    ]
 
 
 def _both_mailboxes(stand):
