@@ -130,16 +130,15 @@ class Mailbox:
         """Give the centre's answer to each room that has asked since it last got it."""
         weights = {name: room.weights for name, room in rooms.items() if room.weights}
         for name, answer in self._answers.items():
-            if (
-                (question := weights.get(name))
-                and question.asks
-                and self._handed_at.get(name) != question.time
-            ):
+            question = weights.get(name)
+            if question and question.asks and self._handed_at.get(name) != question.time:
                 self._handed_at[name] = question.time
                 if not self.sends_weights:
                     local = [own.fits for other, own in weights.items() if other != name and own.fits]
                     # The centre counts this site as a teacher, but not of the room that carries its lesson.
-                    counted = bool(lesson) and answer.room != min(self._listed, default="")
+                    counted = bool(lesson) and answer.room != min(
+                        short_name(room, self.site) for room in rooms
+                    )
                     answer = _with_local(answer, answer.teachers - counted, local)
                 due = {"room": name, "time": question.time + ANSWER_MIN}
                 self._incoming[name, ""] = answer.model_copy(update=due)
@@ -182,7 +181,7 @@ class Mailbox:
 
 
 def _with_local(answer: SharedWeights, elsewhere: int, local: list[tuple[Fit, ...]]) -> SharedWeights:
-    """The centre does not have the site's rooms, so they are merged in here. It has a vote for each teacher."""
+    """The centre lacks the site's own rooms, so they are merged in here. It has a vote for each teacher."""
     if not local:
         return answer
     # More votes than a majority would change nothing.
