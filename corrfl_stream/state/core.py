@@ -3,7 +3,8 @@
 from typing import Annotated
 
 from corrfl_schemas import weights
-from corrfl_stream.roles.core import codec, inbox, pending, retired, scorecard, timing, watermarks
+from corrfl_schemas.control import Roster
+from corrfl_stream.roles.core import codec, failures, inbox, pending, retired, scorecard, timing, watermarks
 from corrfl_stream.state.arrays import Array, Layout, Minutes, Weights
 from corrfl_stream.state.stored import Json, Stored, renamed
 
@@ -35,6 +36,19 @@ class Retired(Stored, twin=retired.Retired):
     rooms: dict[str, dict[str, Retiree]]
 
 
+class Failure(Stored, twin=failures.Failure):
+    """`learned` is a part, which names its own version."""
+
+    minute: int
+    roster: Roster | None
+    count: int
+    rests_until_s: float
+    learned: bytes | None
+    cold: bool
+    stood_in: bool
+    recovered: bool
+
+
 class Common(Stored):
     """The timeouts and precision are those under which the journal was written."""
 
@@ -42,10 +56,15 @@ class Common(Stored):
     precision: codec.Precision
     pending: Pending
     retired: Retired
+    failed: dict[str, Failure]
 
     @staticmethod
     def from_version_1(old: Json) -> Json:
         return renamed(old, lobby="pending") | {"retired": {"rooms": {}}}
+
+    @staticmethod
+    def from_version_2(old: Json) -> Json:
+        return old | {"failed": {}}
 
 
 class Input(Stored, twin=watermarks.Input):

@@ -4,13 +4,18 @@ In parts, a thousand rooms are never in memory twice. Each role's module here ha
 imported only when it is needed, so that a worker never loads torch.
 """
 
+import json
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
+import safetensors.numpy
+
+from corrfl_schemas.control import Roster
 from corrfl_stream.state.parts import from_part, read_part, settings_of, to_part, version_of
-from corrfl_stream.state.stored import Stored
+from corrfl_stream.state.stored import VERSION, Stored
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,37 @@ def format_of(kind: str) -> RoleFormat:
     return found
 
 
+@dataclass(frozen=True)
+class _Salvage:
+    role: Any
+
+    def pack(self, room: Any) -> bytes | None:
+        stored = format_of(kind_of(self.role))
+        return to_part(stored.learned, stored.learned_of(room)) if stored.learned else None
+
+    def unpack(self, learned: bytes) -> Any:
+        model = format_of(kind_of(self.role)).learned
+        assert model
+        return from_part(model, learned, self.role.recipe)
+
+
+def isolate_rooms(role: Any) -> None:
+    """From now on an error in a room's code fails only that room, and does not leave the role."""
+    role.salvage = _Salvage(role)
+
+
+def blame_unsavable(role: Any) -> bool:
+    """Whether any room cannot be saved. The role's next step replaces each such room."""
+    model, found = format_of(kind_of(role)).room, False
+    for name, room in role.rooms.items():
+        try:
+            to_part(model, room)
+        except Exception as error:
+            role.blame(name, error)
+            found = True
+    return found
+
+
 def save(role: Any) -> Iterator[bytes]:
     stored = format_of(kind_of(role))
     yield to_part(stored.common, role)
@@ -48,7 +84,21 @@ def restore(role: Any, parts: Iterable[bytes]) -> None:
     if stored.more_in_version_1 and version_of(first) == 1:
         attributes, first = read_part(stored.more_in_version_1, first).working_fields(settings), next(rest)
     vars(role).update(read_part(stored.common, first).working_fields(settings) | attributes)
-    role.resume(from_part(stored.room, part, role.recipe) for part in rest)
+    role.resume(filter(None, (_room_of(role, stored.room, part) for part in rest)))
+
+
+def _room_of(role: Any, model: type[Stored], part: bytes) -> Any:
+    """None for a room that fails as it is read, in a role that isolates its rooms."""
+    try:
+        return from_part(model, part, role.recipe)
+    except Exception as error:
+        # An earlier release can still read its own part, so that one must not be written over.
+        if not role.salvage or version_of(part) != VERSION:
+            raise
+        tree = json.loads(zlib.decompress(safetensors.numpy.load(part)["tree"].tobytes()))
+        roster = Roster.model_validate_json(json.dumps(tree["roster"]))
+        role.blame(roster.room, error, roster)
+        return None
 
 
 def carry_over(old: Any, new: Any) -> None:

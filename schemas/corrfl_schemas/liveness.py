@@ -70,6 +70,8 @@ EventKind = Literal[
     "clock_fast",
     "readings_late",
     "input_lost",
+    "room_failed",
+    "room_recovered",
     "sensor_stuck",
     "sensor_mended",
     "sensor_changed",

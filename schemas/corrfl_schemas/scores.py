@@ -13,6 +13,9 @@ from corrfl_schemas.data import Horizon
 from corrfl_schemas.fields import Count, Minute, Minutes, Name, Number, Part, Ppm, Seconds, Share, Versioned
 from corrfl_schemas.limits import MAX_NODES
 
+MAX_FAILED_ROOMS = 100
+MAX_FAULT_CHARS = 1000
+
 
 class Errors(Part):
     """Absolute errors, summed over the same scored forecasts."""
@@ -163,6 +166,10 @@ class ServiceReport(Versioned):
     """How often records that it had yet to read were gone: expired, or deleted with their topic."""
     rebuild_s: Seconds | None = None
     """From noticing the latest outage to committing its first rebuilt model."""
+    failed_rooms: tuple[Name, ...] = Field((), max_length=MAX_FAILED_ROOMS)
+    """The first of those whose code has raised, and which have yet to recover."""
+    fault: str | None = Field(None, max_length=MAX_FAULT_CHARS)
+    """What trying again has not cured. Such a report tells nothing else, and is repeated while it holds."""
 
 
 class Brief(Versioned):

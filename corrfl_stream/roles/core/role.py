@@ -1,22 +1,39 @@
-"""What the worker, trainer, combiner and referee share: each is a set of independent rooms."""
+"""What the worker, trainer, combiner and referee share: each is a set of independent rooms.
 
+An error in a room's code leaves `step`, unless the role has been given a `salvage`, as it is on Kafka. Then
+only that room fails: it is named in an event, and replaced as `failures.py` describes.
+"""
+
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from typing import ClassVar, Generic, Protocol, Self, TypeVar
 
 from corrfl_schemas import topics
 from corrfl_schemas.blocks import Labels, Readings
 from corrfl_schemas.control import FINISHED, Clock, OutageOrder, Position, RetireOrder, Roster
 from corrfl_schemas.limits import MAX_ROOMS
-from corrfl_schemas.liveness import DeadLetter, Handover
-from corrfl_schemas.messages import Message, topic_of
+from corrfl_schemas.liveness import DeadLetter, Event, Handover
+from corrfl_schemas.messages import Block, Message, topic_of
 from corrfl_schemas.scores import ServiceReport
 from corrfl_schemas.upstream import RoomList, SiteReport
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision
+from corrfl_stream.roles.core.failures import (
+    KEPT_MIN,
+    STEADY_MIN,
+    Failure,
+    Salvage,
+    drop_waiting_input,
+    reason_of,
+    room_that_raised,
+)
 from corrfl_stream.roles.core.pending import Pending
 from corrfl_stream.roles.core.retired import Retired
 from corrfl_stream.roles.core.timing import Moment, Timeouts
+
+log = logging.getLogger(__name__)
 
 _NotForARoom = Clock | Position | OutageOrder | ServiceReport | RoomList | SiteReport
 
@@ -54,6 +71,10 @@ class Role(ABC, Generic[Room]):
         self.rooms: dict[str, Room] = {}
         self.pending = Pending()
         self.retired = Retired()
+        self.failed: dict[str, Failure] = {}
+        self.salvage: Salvage | None = None
+        self._blamed: dict[str, tuple[Exception, Roster | None]] = {}
+        """Rooms that have failed between two steps."""
         self._unreported: set[str] = set()
 
     @abstractmethod
@@ -66,6 +87,13 @@ class Role(ABC, Generic[Room]):
     def _excuse(self, handover: Handover, moment: Moment) -> None:
         """For roles that wait on workers."""
 
+    def _stand_in(self, room: str, start: int, stop: int) -> list[Message]:
+        """What to publish for the minutes from `start` to before `stop`, in place of a room that has failed.
+
+        No minute is asked for twice, nor one that the room has published or will. It must not raise.
+        """
+        return []
+
     def wants(self, topic: str, key: bytes | None) -> bool:
         """False for a record that its key shows to be of no use here, to save decoding it."""
         return topic != topics.CONTROL or not (key or b"").endswith(b"/position")
@@ -76,33 +104,192 @@ class Role(ABC, Generic[Room]):
         moment = Moment(now_s, caught_up, self.timeouts, clock_min)
         out: list[Message] = []
         touched: set[str] = set()
+        if self._blamed or self.failed:
+            self._tend_failed(moment, out)
         for message in messages:
             if isinstance(message, DeadLetter):
                 out.append(message)
             elif isinstance(message, Handover):
                 self._excuse(message, moment)
             elif isinstance(message, RetireOrder):
-                self._retire(message, moment)
+                self._offer(message.room, message, moment, out)
             elif isinstance(message, Roster) and message.site:
                 continue  # Its readings stay at its site, and the trainer has its roster from there.
             elif not isinstance(message, _NotForARoom):
                 if self._is_retired(message.room, message, moment, out):
                     continue
-                self._take(message.room, message, moment, out)
+                self._offer(message.room, message, moment, out)
                 touched.add(message.room)
         if caught_up:
             out += self.pending.expire(now_s)
             self.retired.expire(now_s)
-        rooms = [
-            self.rooms[name] for name in sorted(self.rooms if caught_up else touched & self.rooms.keys())
-        ]
+        resting = {name for name in self.failed if self._rests(name, moment)}
+        due = self.rooms.keys() if caught_up else touched & self.rooms.keys()
+        rooms = [self.rooms[name] for name in sorted(due - resting)]
         before = [room.frontier for room in rooms]
-        self._advance(rooms, moment, out)
+        self._advance_apart(rooms, before, moment, out)
         self._unreported |= touched | {
             r.roster.room for r, was in zip(rooms, before, strict=True) if r.frontier != was
         }
         self._unreported.update(filter(None, (getattr(message, "room", None) for message in out)))
         return out
+
+    def _offer(self, name: str, message: Message, moment: Moment, out: list[Message]) -> None:
+        failure, roster = self.failed.get(name), message if isinstance(message, Roster) else None
+        try:
+            if isinstance(message, RetireOrder):
+                self._retire(message, moment)
+                if not message.node and not message.undo and name not in self.rooms:
+                    self.failed.pop(name, None)
+            elif not failure or not failure.roster or (roster and roster.retired):
+                self._take(name, message, moment, out)
+            elif roster and roster.revision > failure.roster.revision:
+                failure.roster = roster
+        except Exception as error:
+            # A room that rests is not replaced again for each message that it cannot take.
+            if roster or not self._rests(name, moment):
+                self._fail(name, error, moment, out, roster)
+
+    def _advance_apart(
+        self, rooms: list[Room], before: list[int], moment: Moment, out: list[Message]
+    ) -> None:
+        """Advance the rooms, and if one raises go on with those after it. `before` has their frontiers."""
+        first, places, aside = 0, {room.roster.room: place for place, room in enumerate(rooms)}, {}
+        while True:
+            published = len(out)
+            try:
+                self._advance(rooms[first:], moment, out)
+                break
+            except Exception as error:
+                if not self.salvage or not (name := room_that_raised(error, self.rooms)):
+                    raise
+                if (place := places.get(name, -1)) >= first:
+                    blocks = (m for m in out[published:] if isinstance(m, Block) and m.room == name)
+                    said_min = max([before[place], *(int(block.minutes[-1]) + 1 for block in blocks)])
+                    self._fail(name, error, moment, out, said_min=said_min)
+                    first = place + 1
+                elif not self._rests(name, moment):
+                    self._fail(name, error, moment, out)
+                # `_advance` may look at every room, and this one's successor may raise too.
+                if name in self.rooms:
+                    aside[name] = self.rooms.pop(name)
+        self.rooms |= aside
+
+    def _rests(self, name: str, moment: Moment) -> bool:
+        return name in self.failed and moment.now_s < self.failed[name].rests_until_s
+
+    def blame(self, room: str, error: Exception, roster: Roster | None = None) -> None:
+        """Have the next step replace a room that failed outside one. Give `roster` if it is not here."""
+        if not self.salvage:
+            raise error
+        self._blamed[room] = error, roster
+
+    @property
+    def has_blamed(self) -> bool:
+        return bool(self._blamed)
+
+    def _fail(
+        self,
+        name: str,
+        error: Exception,
+        moment: Moment,
+        out: list[Message],
+        roster: Roster | None = None,
+        said_min: int | None = None,
+    ) -> None:
+        """Name the room, and replace it. `said_min` is how far it had published, if not to its frontier."""
+        if not self.salvage:
+            raise error
+        old = self.rooms.get(name)
+        if old and (not roster or roster.revision < old.roster.revision):
+            roster = old.roster
+        if old:
+            reached = old.frontier
+        else:
+            reached = moment.clock_min - 1 if moment.clock_min and not (roster and roster.replay) else 0
+            reached = max(reached, roster.start if roster else 0)
+        failure = self.failed.setdefault(name, Failure(reached if said_min is None else said_min))
+        if not failure.count or failure.recovered:
+            detail = f"The {self.name} met an error in this room, which it starts again: {reason_of(error)}"
+            out.append(Event(kind="room_failed", room=name, time=reached, detail=detail))
+            log.error("The %s met an error in %s, which it starts again", self.name, name, exc_info=error)
+        else:
+            log.error("The %s met an error in %s again: %s", self.name, name, reason_of(error))
+        if said_min is not None and (start := max(said_min, failure.minute)) < reached:
+            out += self._stand_in(name, start, reached)
+        failure.minute = max(failure.minute, reached)
+        if old and not failure.cold:
+            with suppress(Exception):
+                failure.learned = self.salvage.pack(old)
+        failure.note(moment.now_s)
+        if roster:
+            self._replace(roster, failure, moment)
+
+    def _replace(self, roster: Roster, failure: Failure, moment: Moment) -> Exception | None:
+        """Open the room again at `failure.minute`, with all that can be kept. Returns why it cannot be."""
+        old, last_error = self.rooms.pop(roster.room, None), None
+        learned = None if failure.cold else failure.learned
+        for keeps_learned, keeps_place in ((True, True), (True, False), (False, True), (False, False)):
+            try:
+                room = self._open_at(roster, failure.minute, learned if keeps_learned else None, moment)
+                # The federation's rooms count their records for each other, and must go on counting.
+                if old and keeps_place and (take_place_of := getattr(room, "take_place_of", None)):
+                    take_place_of(old)
+                    drop_waiting_input(room)
+            except Exception as error:
+                last_error = error
+            else:
+                self.rooms[roster.room], failure.roster = room, None
+                failure.cold = failure.learned is not None and (failure.cold or not keeps_learned)
+                return None
+        failure.roster = roster
+        return last_error
+
+    def _open_at(self, roster: Roster, minute: int, learned: bytes | None, moment: Moment) -> Room:
+        later, warm = roster.model_copy(update={"start": max(roster.start, minute)}), vars(self).get("warm")
+        try:
+            vars(self)["warm"] = (
+                {roster.room: self.salvage.unpack(learned)} if self.salvage and learned else {}
+            )
+            room = self._open(later)
+        finally:
+            vars(self)["warm"] = warm
+        room.enrol(later, moment, [])
+        room.roster = roster
+        return room
+
+    def _tend_failed(self, moment: Moment, out: list[Message]) -> None:
+        """Stand in for the rooms that rest, wake those that have rested, and say which have recovered."""
+        blamed, self._blamed = self._blamed, {}
+        for name, (error, roster) in blamed.items():
+            self._fail(name, error, moment, out, roster)
+        for name, failure in list(self.failed.items()):
+            room = self.rooms.get(name)
+            roster = room.roster if room else failure.roster
+            if self._rests(name, moment) or not roster:
+                live = not roster or not roster.replay
+                if live and moment.caught_up and (stop := moment.clock_min or 0) > failure.minute:
+                    if instead := self._stand_in(name, max(failure.minute, stop - STEADY_MIN), stop):
+                        out += instead
+                        failure.minute, failure.stood_in = stop, True
+                    elif not roster and moment.now_s > failure.rests_until_s + 60 * STEADY_MIN:
+                        del self.failed[name]
+            elif not room or failure.stood_in:
+                failure.stood_in = False
+                if refusal := self._replace(roster, failure, moment):
+                    self._fail(name, refusal, moment, out, roster)
+            elif (steady_min := room.frontier - failure.minute) >= STEADY_MIN:
+                if not failure.recovered:
+                    failure.recovered, lost = True, " It has had to learn afresh." * failure.cold
+                    detail = f"The {self.name} has run this room for an hour without an error.{lost}"
+                    out.append(Event(kind="room_recovered", room=name, time=room.frontier, detail=detail))
+                if not failure.cold or steady_min >= KEPT_MIN:
+                    del self.failed[name]
+
+    @property
+    def failing(self) -> list[str]:
+        """The rooms that have failed, and have yet to recover."""
+        return sorted(name for name, failure in self.failed.items() if not failure.recovered)
 
     def _retire(self, order: RetireOrder, moment: Moment) -> None:
         """The room or node itself goes with the roster that answers the order."""
@@ -158,6 +345,7 @@ class Role(ABC, Generic[Room]):
 
     def _close_room(self, room: str) -> None:
         self.rooms.pop(room, None)
+        self.failed.pop(room, None)
         self.pending.remove(room)
 
     def _objection(self, roster: Roster) -> str | None:
@@ -179,7 +367,13 @@ class Role(ABC, Generic[Room]):
     def reports(self) -> list[Message]:
         """Running totals for the rooms that changed since the last call, or since `resume`."""
         names, self._unreported = sorted(self._unreported & self.rooms.keys()), set()
-        return [report for name in names for report in self.rooms[name].reports()]
+        reports: list[Message] = []
+        for name in names:
+            try:
+                reports += self.rooms[name].reports()
+            except Exception as error:
+                self.blame(name, error)
+        return reports
 
     def greeting(self) -> list[Message]:
         """What to say before loading state, so that others know to wait."""
@@ -191,11 +385,12 @@ class Role(ABC, Generic[Room]):
 
     def elapsed_min(self) -> int | None:
         """How far the slowest room is into a replay that runs as fast as its consumers."""
+        failing = set(self.failing)
         return min(
             (
                 room.frontier - room.roster.start if room.frontier < replay.end else FINISHED
-                for room in self.rooms.values()
-                if (replay := room.roster.replay) and replay.speed is None
+                for name, room in self.rooms.items()
+                if (replay := room.roster.replay) and replay.speed is None and name not in failing
             ),
             default=None,
         )
@@ -208,6 +403,8 @@ class Role(ABC, Generic[Room]):
         if room in self.rooms:
             to.rooms[room] = self.rooms.pop(room)
             to._unreported.add(room)
+        if room in self.failed:
+            to.failed[room] = self.failed.pop(room)
         if room in self.retired.rooms:
             to.retired.rooms[room] = self.retired.rooms.pop(room)
         self.pending.hand_over(room, to.pending)
