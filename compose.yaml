@@ -1,5 +1,5 @@
 # docker compose up, then open Grafana at http://127.0.0.1:3000 or the status page at http://127.0.0.1:9464.
-# For real sensors in place of the replay: CORRFL_BUILDING=./building.toml docker compose up bridge
+# For real sensors in place of the replay: CORRFL_BUILDING=./building.toml docker compose --profile bridge up
 # docs/operations.md lists the variables. None has to be set.
 name: corrfl
 
@@ -52,8 +52,14 @@ x-service: &service
       - -c
       - import os, urllib.request as r; r.urlopen('http://127.0.0.1:%s/readyz' % os.environ['CORRFL_HTTP_PORT'])
 
-x-data-reader: &data-reader
+# The replay cannot share a Kafka with a building. It runs when no profile is named, which is what "" means, and
+# with the alerts unless there is a building.
+x-replayed: &replayed
   <<: *service
+  profiles: ["", replay, "${CORRFL_BUILDING:+replay-}alerts"]
+
+x-data-reader: &data-reader
+  <<: *replayed
   environment:
     <<: *environment
     CORRFL_DATA: ${CORRFL_DATA:+/data/${CORRFL_DATA}}
@@ -129,9 +135,9 @@ services:
       trainer: *awaited
       referee: *awaited
 
-  worker-m1: {<<: *service, command: [worker, --group, m1]}
-  worker-m2: {<<: *service, command: [worker, --group, m2]}
-  worker-m3: {<<: *service, command: [worker, --group, m3]}
+  worker-m1: {<<: *replayed, command: [worker, --group, m1]}
+  worker-m2: {<<: *replayed, command: [worker, --group, m2]}
+  worker-m3: {<<: *replayed, command: [worker, --group, m3]}
 
   trainer:
     <<: *service
@@ -176,7 +182,7 @@ services:
       CORRFL_MQTT_PASSWORD:
     volumes: [*building, "bridge:/state"]
     extra_hosts: ["host.docker.internal:host-gateway"]
-    # Naming it starts all that a building needs, and none of the replay.
+    # So that naming it starts all that a building needs.
     depends_on: [worker, trainer, monitor, grafana]
 
   prometheus:

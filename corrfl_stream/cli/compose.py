@@ -27,6 +27,8 @@ def compose(data: Data, *, files: Files) -> None:
         raise InputError(f"{OVERRIDE} was not written by this command. Move it away, and run this again.")
     groups = sorted({name for room in read_rooms(data, files) for name in room.groups})
     text = yaml.safe_dump({"services": _services(groups, _reader(data, files))}, allow_unicode=True)
+    # Without the tag, Compose would add this profile to the others.
+    text = text.replace("    profiles:\n", "    profiles: !override\n")
     # Compose would take a dollar in a name for a variable.
     OVERRIDE.write_text(HEADER + text.replace("$", "$$"), encoding="utf-8")
     print(f"Wrote {OVERRIDE} for {', '.join(groups)}. Now run `docker compose up`.", file=sys.stderr)

@@ -14,7 +14,8 @@ from tests.ops.tools import ROOT, compose_config, program
 
 BASE = "--file=compose.yaml"
 GROUPED = {f"{role}-m{number}" for role in ("producer", "worker") for number in (1, 2, 3)}
-OURS = GROUPED | {"producer-labels", "trainer", "referee", "monitor"}
+REPLAY = GROUPED | {"producer-labels", "referee"}
+OURS = REPLAY | {"trainer", "monitor"}
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +50,23 @@ def test_the_bridge_brings_up_a_building_with_one_file_of_settings_and_no_replay
         assert sources[services[name]["environment"]["CORRFL_CONFIG"]] == str(file)
     kept = [mount["target"] for mount in services["bridge"]["volumes"] if mount["type"] == "volume"]
     assert kept == [services["bridge"]["environment"]["CORRFL_STATE"]]
+
+
+@pytest.mark.parametrize(
+    ("profiles", "building", "more"),
+    [
+        ([], False, REPLAY),
+        (["alerts"], False, REPLAY | {"alertmanager"}),
+        (["bridge"], False, {"bridge", "worker"}),
+        (["bridge"], True, {"bridge", "worker"}),
+        (["bridge", "alerts"], True, {"bridge", "worker", "alertmanager"}),
+    ],
+)
+def test_a_profile_starts_either_the_replay_or_a_building(tmp_path, profiles, building, more):
+    (file := tmp_path / "building.toml").touch()
+    variables = {"CORRFL_BUILDING": str(file)} if building else {}
+    started = compose_config(BASE, *(f"--profile={name}" for name in profiles), **variables)["services"]
+    assert started.keys() == {"kafka", "trainer", "monitor", "prometheus", "grafana"} | more
 
 
 def test_every_file_that_is_bound_or_built_from_exists(services):
@@ -106,6 +124,7 @@ def test_the_written_override_has_a_producer_and_a_worker_for_each_group(tmp_pat
     wanted = {f"{role}-{group}" for role in ("producer", "worker") for group in groups}
     assert {name for name in services if re.search(r"-m\d", name)} == wanted
     assert wanted <= services["producer-labels"]["depends_on"].keys()
+    assert not (REPLAY | wanted) & compose_config("--profile=bridge", folder=tmp_path)["services"].keys()
     for group in [*groups, "labels"]:
         producer = services[f"producer-{group}"]
         assert producer["command"] == ["replay", "--group", group]
