@@ -34,7 +34,9 @@ SETTLED_MINUTE = 2
 CHECKPOINT_EVERY_S = 220
 SILENT_ROOM = "room00000"
 """It sends nothing after the first minute, which only a timeout can show."""
-SCRAPE_EVERY_S, LAST_WAIT_S = 15, 15
+SCRAPE_EVERY_S = 5
+"""As the shipped Prometheus, which also waits that long."""
+LAST_WAIT_S = 15
 RESULTS = (topics.ROOM_FORECASTS, topics.OUTLOOK)
 
 
@@ -99,7 +101,9 @@ class Run:
     async def _scrape(self):
         await asyncio.to_thread(self.cluster.ready)
         self.ready_s = time.time() - self.began_s
-        async with aiohttp.ClientSession() as session:
+        async with aiohttp.ClientSession(
+            headers={"X-Prometheus-Scrape-Timeout-Seconds": str(SCRAPE_EVERY_S)}
+        ) as session:
             while True:
                 began_s = time.time()
                 async with session.get(f"{self.cluster.url('monitor')}/metrics") as response:
@@ -171,7 +175,13 @@ def _rows(run, state_gb):
         row("  Last reading to room_silent", noticed_s, "s", "the timeout", 180, "noticed", noticed_s < 360),
         row("  Start from checkpoints", run.ready_s, "s"),
         row("  Rooms whose outlook is in the last scrape", shown, "rooms", reach="all", holds=shown == ROOMS),
-        row("  Slowest scrape", run.slowest_scrape_s, "s"),
+        row(
+            "  Slowest scrape",
+            run.slowest_scrape_s,
+            "s",
+            reach=f"under {SCRAPE_EVERY_S}",
+            holds=run.slowest_scrape_s < SCRAPE_EVERY_S,
+        ),
         row("  CPU, broker included", cores, "cores", reach="under 2", holds=cores < 2),
         row("  Peak memory, broker included", peak_gb, "GB", reach="under 12", holds=peak_gb < 12),
         *(row(f"  CPU of the {name}", share, "cores") for name, share in run.cores.items()),

@@ -1,6 +1,7 @@
 """The commands that run the roles on Kafka."""
 
 import logging
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -28,12 +29,19 @@ class Start(Section):
     """Start the rooms that have no checkpoint from this file of `backtest --save-state`."""
 
     def saved(self, learning: Learning, choices: "Choices | None" = None) -> "SavedState":
-        """`choices` are those of the outlook that is to start from it."""
+        """`choices` are those of the outlook that is to start from it. Raises if its models do not fit."""
+        self.check_fit(saved := self.read(learning, choices), learning)
+        return saved
+
+    def check_fit(self, saved: "SavedState", learning: Learning) -> None:
         from corrfl_stream.state.checkpoint import check_fit
+
+        check_fit(str(self.warm_start), saved.recipe, learning.recipe)
+
+    def read(self, learning: Learning, choices: "Choices | None") -> "SavedState":
         from corrfl_stream.state.warm_start import SavedState
 
         saved = SavedState.read(self.warm_start) if self.warm_start else SavedState(learning.recipe, {})
-        check_fit(str(self.warm_start), saved.recipe, learning.recipe)
         for room, learned in saved.learned("outlook").items() if choices else ():
             if choices and learned.clock.zone_assumed and not choices.of(room).zone:
                 log.warning(
@@ -73,7 +81,7 @@ def worker(
 
     warm_up()
     panel.warm_up()
-    host([make], kafka, serving)
+    host(make().name, make, kafka, serving)
 
 
 @with_settings
@@ -91,16 +99,17 @@ def trainer(
     from corrfl_stream.roles.combiner.role import Combiner
     from corrfl_stream.roles.outlook.role import OutlookMaker, warm_up
     from corrfl_stream.roles.sharing.role import Sharer
-    from corrfl_stream.roles.trainer.role import Trainer
-    from corrfl_stream.services.kafka.hosting import host
+    from corrfl_stream.roles.trainer.isolating import IsolatingTrainer
+    from corrfl_stream.services.kafka.hosting import Maker, host
     from corrfl_stream.services.relay.service import Relay
 
-    hardware.use()
-    recipe, timeouts = learning.recipe, patience.timeouts
-    saved = start.saved(learning, choices := ventilation.choices())
+    recipe, timeouts, use_hardware = learning.recipe, patience.timeouts, cache(hardware.use)
+    saved = start.read(learning, choices := ventilation.choices())
 
-    def make_trainer() -> Trainer:
-        saved.warm(role := Trainer(recipe, timeouts, learning.precision))
+    def make_trainer() -> IsolatingTrainer:
+        use_hardware()
+        start.check_fit(saved, learning)
+        saved.warm(role := IsolatingTrainer(recipe, timeouts, learning.precision))
         return role
 
     def make_outlook() -> OutlookMaker:
@@ -108,12 +117,13 @@ def trainer(
         return role
 
     warm_up()
-    host(
-        [make_trainer, lambda: Combiner(recipe, timeouts), make_outlook, lambda: Sharer(recipe, timeouts)],
-        kafka,
-        serving,
-        Relay(kafka, recipe).run,
-    )
+    federation: dict[str, Maker] = {
+        "trainer": make_trainer,
+        "combiner": lambda: Combiner(recipe, timeouts),
+        "sharing": lambda: Sharer(recipe, timeouts),
+    }
+    # The fan follows the outlook, so nothing of the federation may stop it.
+    host("trainer", make_outlook, kafka, serving, federation, {"relay": Relay(kafka, recipe).run})
 
 
 @with_settings
@@ -130,4 +140,4 @@ def referee(
     known = histories(read_rooms(data, files))
     warm_up()
     panel.warm_up()
-    host([lambda: Referee(learning.recipe, known)], kafka, serving)
+    host("referee", lambda: Referee(learning.recipe, known), kafka, serving)

@@ -18,10 +18,11 @@ RESTART_AFTER_S = 2.0
 """Since its last start, so that a service which cannot start does not spin."""
 
 
-def _reason(child: Child) -> str:
+def _reason(said: str) -> str:
     """A service's advice to run `corrfl relearn` is of no use here, as the demo's broker stops with it."""
-    said = child.last_words().removeprefix("Error: ")
-    return re.sub(r"start learning afresh.*", "start afresh in another --state folder.", said)
+    return re.sub(
+        r"start learning afresh.*", "start afresh in another --state folder.", said.removeprefix("Error: ")
+    )
 
 
 @dataclass
@@ -60,7 +61,12 @@ class Supervisor:
                 await asyncio.sleep(0.1)
 
     async def _ready(self, session: aiohttp.ClientSession, name: str) -> bool:
+        """Raises if it has a fault, and so will never be."""
         try:
+            async with session.get(f"http://127.0.0.1:{self.ports[name]}/healthz") as response:
+                if not response.ok:
+                    fault = (await response.text()).splitlines()[0].partition(": ")[2]
+                    raise InputError(f"{name} could not start: {_reason(fault)}")
             async with session.get(f"http://127.0.0.1:{self.ports[name]}/readyz") as response:
                 return response.ok
         except (aiohttp.ClientError, TimeoutError):
@@ -69,7 +75,7 @@ class Supervisor:
     def check_alive(self) -> None:
         for child in self.children.values():
             if child.status is not None:
-                raise InputError(f"{child.name} could not start: {_reason(child)}")
+                raise InputError(f"{child.name} could not start: {_reason(child.last_words())}")
 
     def tend(self) -> list[str]:
         """Deal with the children that have died. Returns what there is to say about it."""
@@ -78,7 +84,7 @@ class Supervisor:
             if child.status is None or name in self.stopped:
                 continue
             if child.status == 2:
-                raise InputError(f"{name} stopped: {_reason(child)}")
+                raise InputError(f"{name} stopped: {_reason(child.last_words())}")
             # Stopping a producer is how an outage is made.
             if name.startswith("producer-") or not self.restart:
                 self.stopped.add(name)

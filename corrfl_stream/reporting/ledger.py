@@ -12,11 +12,17 @@ from corrfl_schemas.upstream import SiteReport
 from corrfl_stream.reporting.room import AboutRoom, RoomLedger
 from corrfl_stream.reporting.summary import summarise
 
+MOST_FAULTS = 32
+FAULT_HOLDS_S = 20
+"""A service repeats a fault every few seconds for as long as it has it."""
+
 
 @dataclass
 class Ledger:
     rooms: dict[str, RoomLedger] = field(default_factory=lambda: defaultdict(RoomLedger))
     services: dict[str, ServiceReport] = field(default_factory=dict)
+    faults: dict[str, ServiceReport] = field(default_factory=dict)
+    """By service, its last report of a fault. The one heard last comes last."""
     sites: dict[str, SiteReport] = field(default_factory=dict)
     """The one heard last comes last."""
     retired_s: dict[str, float] = field(default_factory=dict)
@@ -24,7 +30,10 @@ class Ledger:
 
     def note(self, message: object, at_s: float | None = None) -> None:
         """`at_s` is the Unix time at which it was sent, by default now. Other messages are ignored."""
-        if isinstance(message, ServiceReport):
+        if isinstance(message, ServiceReport) and message.fault:
+            self.faults.pop(message.service, None)
+            self.faults = dict([*self.faults.items(), (message.service, message)][-MOST_FAULTS:])
+        elif isinstance(message, ServiceReport):
             self.services[message.service] = message
         elif isinstance(message, SiteReport):
             self._note_site(message)
@@ -34,6 +43,11 @@ class Ledger:
                 self._retire(message.room, at_s)
             elif self._is_in_use(message, at_s):
                 self.rooms[message.room].note(message, at_s)
+
+    def faults_at(self, now_s: float) -> dict[str, str]:
+        """By service, the faults that still hold."""
+        recent = (report for report in self.faults.values() if now_s - report.sent_at_s <= FAULT_HOLDS_S)
+        return {report.service: report.fault for report in recent if report.fault}
 
     def _note_site(self, report: SiteReport) -> None:
         held = self.sites.pop(report.site, report)

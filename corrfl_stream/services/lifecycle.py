@@ -15,6 +15,7 @@ from typing import Any
 from aiohttp import web
 
 from corrfl_schemas.errors import InputError
+from corrfl_stream.services.faults import PART, Part, faults
 from corrfl_stream.settings.network import Serving
 
 log = logging.getLogger(__name__)
@@ -109,12 +110,12 @@ def _log_to_stderr(service: str, log_format: str) -> None:
 @asynccontextmanager
 async def _http(lifecycle: Lifecycle, host: str, port: int | None) -> AsyncIterator[None]:
     async def health(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
+        lines = [f"{service}, partition {number}: {text}\n" for (service, number), text in faults().items()]
+        return web.Response(status=503 if lines else 200, text="".join(lines) or "ok\n")
 
     async def readiness(_: web.Request) -> web.Response:
-        return (
-            web.Response(text="ready\n") if lifecycle.ready else web.Response(status=503, text="not ready\n")
-        )
+        ready = lifecycle.ready and not faults()
+        return web.Response(text="ready\n") if ready else web.Response(status=503, text="not ready\n")
 
     app = web.Application(client_max_size=4096)
     app.add_routes([web.get("/healthz", health), web.get("/readyz", readiness), *lifecycle.routes])
@@ -142,6 +143,7 @@ def serve(
     """Run `main`, which must return soon after `lifecycle.stopping` is set."""
 
     async def run() -> None:
+        PART.set(Part(service))
         lifecycle = Lifecycle(routes=routes or [])
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, lifecycle.stopping.set)

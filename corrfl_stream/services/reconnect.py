@@ -3,14 +3,23 @@
 import asyncio
 import gc
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from corrfl_schemas.errors import InputError
+from corrfl_stream.services.faults import LastingError, watching
+
 log = logging.getLogger(__name__)
 
 RETRY_S = 1.0
+STRIKES = 3
+"""An error that is not known to pass is a fault once attempts have ended in such errors this many times."""
+SETTLED_S = 10.0
+"""A connection that has worked this long is past its errors. Many come only with the first records."""
+LONGEST_FAULT_RETRY_S = 15.0
 WAITS_A_COLLECTION = 20
 _collect_after_s = 0.0
 
@@ -36,31 +45,59 @@ class Connection:
     """Those among them that it will not."""
     longest_retry_s: float = RETRY_S
     """The wait between attempts doubles up to this."""
+    passes: Callable[[Exception], bool] = lambda _: True
+    """Whether an interruption is of a kind that passes by itself. The others become faults."""
     up: bool = False
+    _up_since_s: float = math.inf
+    _strikes: int = 0
+    _fault: str | None = None
     _retry_s: float = RETRY_S
     _last_error: type[Exception] | None = None
 
     def connected(self) -> None:
         """An attempt calls this once it works."""
-        if self._last_error:
+        if not self.up:
+            self.up, self._up_since_s = True, time.monotonic()
+        if self._last_error and not self.fault():
             log.info("%s is back", self.name)
-        self.up, self._last_error, self._retry_s = True, None, RETRY_S
+            self._last_error, self._retry_s = None, RETRY_S
+
+    def fault(self) -> str | None:
+        if self.up and time.monotonic() - self._up_since_s > SETTLED_S:
+            self._strikes, self._fault, self._retry_s = 0, None, RETRY_S
+        return self._fault
 
     async def keep_up(self, attempt: Callable[[], Awaitable[None]], stopping: asyncio.Event) -> None:
         """Attempt until `stopping` is set. An attempt in hand is not cancelled, so that it can drain."""
-        while not stopping.is_set():
-            try:
-                await attempt()
-                continue
-            except self.refusals:
-                raise
-            except self.interruptions as error:
-                if type(error) is not self._last_error:
-                    log.warning("%s is interrupted, and will try again: %r", self.name, error)
-                self._last_error = type(error)
-            finally:
-                self.up = False
-            free_failed_attempts()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(stopping.wait(), self._retry_s)
-            self._retry_s = min(2 * self._retry_s, self.longest_retry_s)
+        with watching(self.fault):
+            while not stopping.is_set():
+                try:
+                    await attempt()
+                    continue
+                except self.interruptions as error:
+                    if isinstance(error, self.refusals) and not isinstance(error, LastingError):
+                        raise
+                    self._note(error)
+                finally:
+                    self.up = False
+                free_failed_attempts()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(stopping.wait(), self._retry_s)
+                longest_s = max(self.longest_retry_s, LONGEST_FAULT_RETRY_S if self._fault else 0)
+                self._retry_s = min(2 * self._retry_s, longest_s)
+
+    def _note(self, error: Exception) -> None:
+        self.fault()
+        passes, explained = self.passes(error), isinstance(error, InputError)
+        if type(error) is not self._last_error:
+            trace = None if passes else error.__cause__ if explained else error
+            log.warning("%s is interrupted, and will try again: %r", self.name, error, exc_info=trace)
+        self._last_error = type(error)
+        if not passes:
+            self._strikes += STRIKES if explained else 1
+            if self._strikes >= STRIKES:
+                self._fault = str(error) if explained else f"{self.name} keeps failing: {_cause(error)!r}"
+
+
+def _cause(error: BaseException) -> BaseException:
+    return _cause(error.__cause__) if error.__cause__ else error

@@ -47,6 +47,21 @@ groups:
           summary: "{{ $labels.service }} is down."
           runbook: docs/runbook.md#servicedown
 
+      # It needs no `for`: the service has already tried again.
+      - alert: ServiceFault
+        expr: max by (service, partition, reason) (corrfl_service_fault)
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.service }} has a fault on partition {{ $labels.partition }}: {{ $labels.reason }}"
+          runbook: docs/runbook.md#servicefault
+
+      - alert: RoomFailed
+        expr: max by (room, service) (corrfl_room_failed)
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.service }} met an error in {{ $labels.room }}, and has started that room again."
+          runbook: docs/runbook.md#roomfailed
+
   - name: corrfl-devices
     rules:
       - alert: SensorDead

@@ -260,6 +260,30 @@ tests:
               runbook: docs/runbook.md#inputlost
       - {alertname: InputLost, eval_time: 15h}
 
+  - name: a fault and a failed room fire at once, by name, and clear with their series
+    interval: 1m
+    input_series:
+      - {series: 'corrfl_service_fault{service="trainer",partition="0",reason="It cannot be read."}', values: _ 1 1 stale}
+      - {series: 'corrfl_room_failed{room="a",service="worker"}', values: _ 1 1 stale}
+    alert_rule_test:
+      - {alertname: ServiceFault, eval_time: 30s}
+      - alertname: ServiceFault
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, service: trainer, partition: "0", reason: It cannot be read.}
+            exp_annotations:
+              summary: "trainer has a fault on partition 0: It cannot be read."
+              runbook: docs/runbook.md#servicefault
+      - alertname: RoomFailed
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, room: a, service: worker}
+            exp_annotations:
+              summary: worker met an error in a, and has started that room again.
+              runbook: docs/runbook.md#roomfailed
+      - {alertname: ServiceFault, eval_time: 4m}
+      - {alertname: RoomFailed, eval_time: 4m}
+
   - name: a site's trouble fires once it has lasted five minutes
     interval: 1m
     input_series:

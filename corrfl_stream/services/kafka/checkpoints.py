@@ -6,7 +6,6 @@ what the clock said; the records themselves are still on the input topics. Keys 
 the next, so that compaction bounds the topic.
 """
 
-import asyncio
 import struct
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,8 +16,11 @@ from typing import Any
 from aiokafka import TopicPartition
 
 from corrfl_schemas import topics
+from corrfl_stream.services.faults import LastingError
 from corrfl_stream.services.kafka import clients
+from corrfl_stream.services.kafka.feed import open_transaction
 from corrfl_stream.services.kafka.sink import Outgoing, send
+from corrfl_stream.services.kafka.threads import threads_of
 from corrfl_stream.settings.network import Kafka
 from corrfl_stream.state.checkpoint import JournalEntry, Manifest, Shape, Step
 from corrfl_stream.state.stored import VERSION
@@ -82,7 +84,7 @@ class Checkpoints:
             return chunks
 
         # In a thread, lest the other runners' transactions and heartbeats time out meanwhile.
-        while some := await asyncio.to_thread(next_chunks):
+        while some := await threads_of(self.service).aside(self.service, next_chunks):
             await producer.begin_transaction()
             offsets.append((await send(producer, {self.place: some}))[0].offset)
             await producer.commit_transaction()
@@ -142,17 +144,22 @@ async def allowed_shape(kafka: Kafka) -> Shape | None:
 
 async def _latest(kafka: Kafka, place: Any, prefix: bytes, bookmark: str | None = None) -> dict[bytes, bytes]:
     latest: dict[bytes, bytes] = {}
-    end, heard_s = None, time.monotonic()
+    # To the high watermark: another service's open transaction may hide our last commit. A leader that has
+    # just been elected may give too low a one with the records, but not when it is asked like this.
+    async with clients.consumer(kafka, isolation_level="read_uncommitted") as consumer:
+        consumer.assign([place])
+        end = (await consumer.end_offsets([place]))[place]
+    heard_s = time.monotonic()
     async with clients.consumer(kafka, group_id=bookmark) as consumer:
         consumer.assign([place])
-        # To the high watermark: another service's open transaction may hide our last commit.
-        while end is None or await consumer.position(place) < end:
+        while (position := await consumer.position(place)) < end:
             for records in (await consumer.getmany(timeout_ms=20)).values():
                 latest |= {r.key: r.value for r in records if r.key and r.key.startswith(prefix)}
                 heard_s = time.monotonic()
             if time.monotonic() - heard_s > STUCK_S:
-                raise TimeoutError(f"a transaction hangs on {topics.CHECKPOINTS}; see docs/guarantees.md")
-            end = consumer.highwater(place) if end is None else end
+                if consumer.last_stable_offset(place) == position < consumer.highwater(place):
+                    raise LastingError(open_transaction(place, position))
+                raise TimeoutError(f"{topics.CHECKPOINTS} gives no answer")
     return latest
 
 

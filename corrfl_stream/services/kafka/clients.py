@@ -13,7 +13,7 @@ from contextlib import asynccontextmanager
 from functools import lru_cache
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
 from aiokafka.errors import (
     GroupAuthorizationFailedError,
@@ -28,6 +28,8 @@ from aiokafka.partitioner import murmur2
 from corrfl_schemas import topics
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.upstream import down_topic, up_topic
+from corrfl_stream.services.faults import LastingError
+from corrfl_stream.services.kafka.fetching import WHOLE
 from corrfl_stream.services.kafka.login import check_login, login_options, ssl_context
 from corrfl_stream.services.kafka.metadata import TopicFacts, describe
 from corrfl_stream.services.reconnect import Connection, free_failed_attempts
@@ -44,6 +46,20 @@ TRANSACTION_TIMEOUT_MS = 10_000
 INTERRUPTIONS = (KafkaError, OSError)
 """What a lost broker raises. OSError includes TimeoutError."""
 DENIALS = (GroupAuthorizationFailedError, TopicAuthorizationFailedError, TransactionalIdAuthorizationFailed)
+_PASSING = (
+    OSError,
+    errors.KafkaTimeoutError,
+    errors.KafkaUnavailableError,
+    errors.OffsetOutOfRangeError,
+    # A transaction timed out, or a rebalance gave the work to another copy.
+    errors.ProducerFenced,
+    errors.InvalidProducerEpoch,
+    errors.InvalidProducerIdMapping,
+    errors.InvalidTxnState,
+    errors.CommitFailedError,
+)
+"""Beside those that aiokafka calls retriable."""
+MOST_REPLICAS = 3
 
 
 def denied(error: Exception) -> InputError:
@@ -54,7 +70,14 @@ def denied(error: Exception) -> InputError:
 
 def connection(name: str) -> Connection:
     """For work that `with_topics` runs, which explains a denial."""
-    return Connection(name, INTERRUPTIONS, DENIALS)
+    return Connection(name, (*INTERRUPTIONS, LastingError), DENIALS, passes=passes)
+
+
+def passes(error: BaseException) -> bool:
+    """Whether an error is one of those that a crash, an election or a rebalance brings."""
+    if type(error) is KafkaError and error.__cause__:
+        return passes(error.__cause__)
+    return isinstance(error, _PASSING) or (isinstance(error, KafkaError) and error.retriable)
 
 
 def _options(kafka: Kafka) -> dict[str, Any]:
@@ -74,6 +97,17 @@ async def _started(client: Any, stop: Any) -> AsyncIterator[Any]:
             ending = asyncio.ensure_future(end())
             await asyncio.wait([ending], timeout=3)
             ending.cancel()
+            _end_sending(client)
+
+
+def _end_sending(client: Any) -> None:
+    """A producer that could not flush would go on connecting and sending, though it has been stopped."""
+    if (sender := getattr(client, "_sender", None)) and sender.sender_task and not sender.sender_task.done():
+        for task in asyncio.all_tasks():
+            frame = getattr(task.get_coro(), "cr_frame", None)
+            owner = frame and frame.f_locals.get("self")
+            if owner is sender or owner is client._message_accumulator:
+                task.cancel()
 
 
 def producer(kafka: Kafka, transactional_id: str | None = None, **options: Any) -> Any:
@@ -95,10 +129,17 @@ def consumer(kafka: Kafka, reset: str = "earliest", **options: Any) -> Any:
     client = AIOKafkaConsumer(
         enable_auto_commit=False,
         auto_offset_reset=reset,
-        isolation_level="read_committed",
-        **_options(kafka) | {"fetch_max_wait_ms": FETCH_MS} | options,
+        **_options(kafka) | {"isolation_level": "read_committed", "fetch_max_wait_ms": FETCH_MS} | options,
     )
     return _started(client, client.stop)
+
+
+def batch_consumer(kafka: Kafka) -> Any:
+    """Use as `async with`. Where `getmany` would give a record, it gives a list of them.
+
+    They have a key, a value, an offset and a timestamp. It raises if its position has been deleted.
+    """
+    return consumer(kafka, reset="none", key_deserializer=WHOLE)
 
 
 def admin(kafka: Kafka) -> Any:
@@ -167,11 +208,15 @@ async def create(
     client: Any, configs: Mapping[str, dict[str, str]], partitions: int, command: str = "corrfl topics"
 ) -> None:
     """`command` is what the user is told to run, if Kafka refuses."""
-    replicas = min(3, len((await client.describe_cluster())["brokers"]))
+    replicas = await _replicas(client, next(iter(configs), topics.CONTROL))
+    # Of three copies two must have a record before it counts, so that any one broker may be lost.
+    in_sync = {"min.insync.replicas": "2"} if replicas == MOST_REPLICAS else {}
 
     async def attempt(wanted: Mapping[str, dict[str, str]]) -> dict[str, str]:
         """Returns why each that was refused was."""
-        new = [NewTopic(topic, partitions, replicas, topic_configs=c) for topic, c in wanted.items()]
+        new = [
+            NewTopic(topic, partitions, replicas, topic_configs=c | in_sync) for topic, c in wanted.items()
+        ]
         return {
             topic: next(iter(words), None) or error.message
             for topic, code, *words in (await client.create_topics(new)).topic_errors
@@ -188,6 +233,16 @@ async def create(
             f"Kafka would not create {topic}: {reason.rstrip('.')}. "
             f"Run `{command}` as a user who may; docs/security.md lists the ACLs."
         )
+
+
+async def _replicas(client: Any, topic: str) -> int:
+    """As many as Kafka would allow a new topic, up to three. It counts brokers that are down for now, too."""
+    live = min(MOST_REPLICAS, len((await client.describe_cluster())["brokers"]))
+    for replicas in range(MOST_REPLICAS, live, -1):
+        answer = await client.create_topics([NewTopic(topic, 1, replicas)], validate_only=True)
+        if not any(code for _, code, *_ in answer.topic_errors):
+            return replicas
+    return live
 
 
 async def prepare_site(kafka: Kafka, site: str) -> None:

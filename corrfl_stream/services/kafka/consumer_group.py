@@ -12,10 +12,13 @@ from aiokafka import ConsumerRebalanceListener
 from aiokafka.coordinator.assignors.range import RangePartitionAssignor
 
 from corrfl_schemas import topics
+from corrfl_schemas.errors import InputError
+from corrfl_stream.services.faults import PART, Part
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.recovery import Job
 from corrfl_stream.services.kafka.runner import Runner
 from corrfl_stream.services.lifecycle import Lifecycle
+from corrfl_stream.services.reconnect import Connection
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +28,10 @@ DRAIN_S = 20
 
 
 class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, job: Job, lifecycle: Lifecycle) -> None:
+    def __init__(self, job: Job, lifecycle: Lifecycle, may_refuse: bool = True) -> None:
+        """Unless it `may_refuse`, a misfit of settings or a missing right is a fault, and does not raise."""
         self._job, self._life = job, lifecycle
+        self._refusals = (InputError, *clients.DENIALS) if may_refuse else ()
         role = job.make_role()
         self._name, self._partitioned = role.name, role.partitioned
         self._stops: dict[int, asyncio.Event] = {}
@@ -87,7 +92,9 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         self._settled.set()
 
     async def _keep_running(self, partition: int, stop: asyncio.Event) -> None:
-        connection = clients.connection(f"Partition {partition} of {self._name}")
+        PART.set(Part(self._name, partition))
+        name = f"Partition {partition} of {self._name}"
+        connection = Connection(name, (Exception,), self._refusals, passes=clients.passes)
 
         async def attempt() -> None:
             await self._settled.wait()

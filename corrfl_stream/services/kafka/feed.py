@@ -16,6 +16,8 @@ Batch = dict[str, list[Any]]
 MOST_RECORDS = 20_000
 """Of one lane in a batch."""
 FRESH_S = 0.5
+STUCK_S = 120.0
+"""Far longer than an election takes, or than any transaction of ours may."""
 
 
 def lane_of(place: Any, own: int) -> str:
@@ -27,6 +29,13 @@ def place_of(lane: str, own: int) -> Any:
     return TopicPartition(topic, int(partition or own))
 
 
+def open_transaction(place: Any, offset: int) -> str:
+    return (
+        f"A transaction that is still open at offset {offset} holds back {place.topic}, partition "
+        f"{place.partition}. See docs/runbook.md#servicefault."
+    )
+
+
 class Feed:
     def __init__(self, consumer: Any, partition: int, offsets: Mapping[str, int]) -> None:
         """`consumer` is a `batch_consumer`."""
@@ -36,6 +45,11 @@ class Feed:
         self._buffers: Batch = {lane: [] for lane in offsets}
         self._stamps_ms = dict.fromkeys(offsets, 0)
         """Of the last record fetched."""
+        self._moved: dict[str, tuple[int, float]] = dict.fromkeys(offsets, (-1, time.time()))
+        """Each lane's position, and when it last moved or was left alone as too much of it waits."""
+        self._held_since_s: dict[str, float] = {}
+        self.fault: str | None = None
+        """What has held up a lane for too long."""
         self._more = False
         self.lag_records = 0
         self.caught_up = False
@@ -84,8 +98,10 @@ class Feed:
             await self._fetch(wanted, 0 if self._more else wait_ms)
         horizon_ms, unread, behind = float("inf"), 0, False
         for lane, place in self._places.items():
-            end = self._consumer.last_stable_offset(place)
-            left = 1 if end is None else end - await self._consumer.position(place)
+            end, position = self._consumer.last_stable_offset(place), await self._consumer.position(place)
+            if position != self._moved[lane][0] or lane not in wanted:
+                self._moved[lane] = position, time.time()
+            left = 1 if end is None else end - position
             if left > 0:
                 horizon_ms, unread, behind = min(horizon_ms, self._stamps_ms[lane]), unread + left, True
             if len(self._buffers[lane]) > MOST_RECORDS:
@@ -99,6 +115,7 @@ class Feed:
         self.lag_records = unread + sum(map(len, self._buffers.values()))
         self.caught_up = not behind and not self.lag_records and max(self._silences_s()) < FRESH_S
         self.is_idle = self.caught_up and not batch
+        self._look_for_fault()
         return batch
 
     def _silences_s(self) -> list[float]:
@@ -107,7 +124,28 @@ class Feed:
             now_s - (self._consumer.last_poll_timestamp(place) or 0) / 1000 for place in self._places.values()
         ]
 
+    def _unheard_s(self) -> dict[str, float]:
+        """An answer may be old by the time that its records are taken, so taking them counts too."""
+        silences_s, now_s = zip(self._places, self._silences_s(), strict=True), time.time()
+        return {lane: min(silence_s, now_s - self._moved[lane][1]) for lane, silence_s in silences_s}
+
     @property
     def silence_s(self) -> float:
-        """Since the broker last answered."""
-        return min(self._silences_s())
+        """Of the lane that has been silent longest. Each may have another broker as its leader."""
+        return max(self._unheard_s().values())
+
+    def _hold_up(self, lane: str, unheard_s: float) -> str | None:
+        place = self._places[lane]
+        if unheard_s > 2 * FRESH_S:
+            return f"Kafka answers for other topics, but not for {place.topic}, partition {place.partition}."
+        position, end = self._moved[lane][0], self._consumer.last_stable_offset(place)
+        is_held = end is not None and end <= position < self._consumer.highwater(place)
+        return open_transaction(place, position) if is_held else None
+
+    def _look_for_fault(self) -> None:
+        """When every lane is silent Kafka is merely away, and that time does not count."""
+        unheard_s, now_s = self._unheard_s(), time.monotonic()
+        answers = min(unheard_s.values()) <= 2 * FRESH_S
+        found = filter(None, (self._hold_up(lane, s) for lane, s in unheard_s.items() if answers))
+        self._held_since_s = {text: self._held_since_s.get(text, now_s) for text in found}
+        self.fault = next((text for text, s in self._held_since_s.items() if now_s - s > STUCK_S), None)

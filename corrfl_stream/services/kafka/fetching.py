@@ -1,8 +1,11 @@
-"""A consumer that hands over Kafka's batches whole, which is several times quicker.
+"""How every consumer of this process unpacks what it has fetched. Importing it puts that into aiokafka.
 
-aiokafka unpacks a batch in C, but then copies each record to a `ConsumerRecord` in Python, and has no option
-to leave that out. Here it is shown each batch as if that were a single record. So it still checks the sums,
-skips what was aborted and keeps the position, but once a batch.
+- A control batch that Kafka's cleaner has emptied is skipped, as Java's client does. aiokafka would raise.
+- A batch that cannot be read is named by its place.
+- A consumer may ask for Kafka's batches whole, which is several times quicker. aiokafka unpacks a batch in C,
+  but then copies each record to a `ConsumerRecord` in Python, and has no option to leave that out. Here it is
+  shown each batch as if that were a single record. So it still checks the sums, skips what was aborted and
+  keeps the position, but once a batch.
 """
 
 from bisect import bisect_left
@@ -12,20 +15,27 @@ from typing import Any, NamedTuple
 
 from aiokafka.consumer import fetcher
 from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 
-from corrfl_stream.services.kafka import clients
-from corrfl_stream.settings.network import Kafka
+from corrfl_stream.services.faults import LastingError
 
-_WHOLE = object()
-"""In place of a deserializer of keys, it tells this consumer from the process's others."""
+WHOLE = object()
+"""In place of a deserializer of keys, it asks for whole batches."""
 
 
-def batch_consumer(kafka: Kafka) -> Any:
-    """Use as `async with`. Where `getmany` would give a record, it gives a list of them.
+class _Records(PartitionRecords):  # type: ignore[misc]
+    def _contains_abort_marker(self, batch: Any) -> bool:
+        marker = next(batch, None)
+        return marker is not None and bool(ControlRecord.parse(marker.key) == ABORT_MARKER)
 
-    They have a key, a value, an offset and a timestamp. It raises if its position has been deleted.
-    """
-    return clients.consumer(kafka, reset="none", key_deserializer=_WHOLE)
+    def _unpack_records(self) -> Iterator[Any]:
+        try:
+            yield from super()._unpack_records()
+        except Exception as error:
+            raise LastingError(
+                f"The batch at offset {self.next_fetch_offset} of {self._tp.topic}, partition "
+                f"{self._tp.partition}, cannot be read: {error!r}. See docs/runbook.md#servicefault."
+            ) from error
 
 
 class _AsOneRecord(NamedTuple):
@@ -58,16 +68,16 @@ class _Batches:
         return _Batch(self._fetched.next_batch())
 
 
-class _WholeBatches(PartitionRecords):  # type: ignore[misc]
+class _WholeBatches(_Records):
     def _consumer_record(self, _place: Any, batch: _AsOneRecord) -> list[Any]:
         # After a seek, the broker sends all of the batch that holds the position.
         return batch.records[bisect_left(batch.records, self.next_fetch_offset, key=attrgetter("offset")) :]
 
 
 def _unpacker(place: Any, fetched: Any, aborted: Any, offset: int, for_keys: Any, *rest: Any) -> Any:
-    if for_keys is _WHOLE:
+    if for_keys is WHOLE:
         return _WholeBatches(place, _Batches(fetched), aborted, offset, None, *rest)
-    return PartitionRecords(place, fetched, aborted, offset, for_keys, *rest)
+    return _Records(place, fetched, aborted, offset, for_keys, *rest)
 
 
 fetcher.PartitionRecords = _unpacker

@@ -3,10 +3,12 @@
 aiokafka stops at version 5 of the Metadata request, and ids came with version 10, in Kafka 2.8.
 """
 
+import random
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from aiokafka.errors import NodeNotReadyError
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.metadata import MetadataRequest_v4
 from aiokafka.protocol.types import (
@@ -72,12 +74,21 @@ class _Describe(Request[MetadataRequest_v4 | _Question]):  # type: ignore[misc]
 async def describe(client: Any, names: Iterable[str]) -> dict[str, TopicFacts]:
     """Those that exist. `client` is an aiokafka producer, consumer or admin."""
     inner = getattr(client, "client", None) or client._client
-    answer = await inner.send(inner.get_random_node(), _Describe(list(names)))
+    answer = await inner.send(await _live_node(inner), _Describe(list(names)))
     return {
         topic["topic"]: TopicFacts(len(topic["partitions"]), _id_of(**topic.get("id", {})))
         for topic in answer.to_object()["topics"]
         if topic["partitions"]
     }
+
+
+async def _live_node(client: Any) -> int:
+    """A broker that has died stays on the list until the others have noticed."""
+    nodes: list[int] = [broker.nodeId for broker in client.cluster.brokers()]
+    for node in random.sample(nodes, len(nodes)):
+        if await client.ready(node):
+            return node
+    raise NodeNotReadyError("no broker answers")
 
 
 def _id_of(high: int = 0, low: int = 0) -> str | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.messages import Message
-from corrfl_schemas.scores import ServiceReport
+from corrfl_schemas.scores import MAX_FAILED_ROOMS, ServiceReport
 from corrfl_stream.services.kafka.feed import Batch
 
 EVERY_S = 2.0
@@ -28,7 +28,9 @@ class Meter:
         if any(event.kind == "group_missing" for event in events):
             self.rebuild_s = step_s
 
-    def reports(self, lag_records: int, dead_letters: int, lost_inputs: int) -> list[Message]:
+    def reports(
+        self, lag_records: int, dead_letters: int, lost_inputs: int, failed_rooms: list[str]
+    ) -> list[Message]:
         if time.monotonic() - self.reported_s < EVERY_S:
             return []
         report = ServiceReport(
@@ -41,6 +43,7 @@ class Meter:
             dead_letters=dead_letters,
             lost_inputs=lost_inputs,
             rebuild_s=self.rebuild_s,
+            failed_rooms=tuple(failed_rooms[:MAX_FAILED_ROOMS]),
         )
         self.reported_s, self.step_s, self.delay_s = time.monotonic(), 0, 0
         return [report]

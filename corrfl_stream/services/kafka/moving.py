@@ -59,7 +59,6 @@ async def _move(job: Job, service: str, before: int, producer: Any, consumer: An
             unread[place] = min(offset, unread.get(place, offset))
     news, now_s, moved_at_s = [], max(share.now_s for share in shares), time.time()
     for share in shares:
-        news += share.news
         for name, room in list(share.role.rooms.items()):
             if (home := shares[clients.partition_of(name, job.partitions)]) is not share:
                 share.role.hand_over(name, home.role)
@@ -68,4 +67,5 @@ async def _move(job: Job, service: str, before: int, producer: Any, consumer: An
         share.offsets |= {lane_of(place, share.partition): offset for place, offset in unread.items()}
         share.partitions, share.now_s, share.moved_at_s = job.partitions, now_s, moved_at_s
     staged = [await share.stage(producer) for share in shares]
+    news += [message for share in shares for message in share.news]
     await make_current(producer, staged, to_records(news, job.partitions))

@@ -1,20 +1,27 @@
 """A role on one partition, and how far it has read: all that a checkpoint holds."""
 
+import time
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
 
 from corrfl_schemas.decode import decode
-from corrfl_schemas.liveness import DeadLetter
+from corrfl_schemas.fields import minute_at
+from corrfl_schemas.liveness import DeadLetter, Event
 from corrfl_schemas.messages import Message, topic_of
 from corrfl_stream.roles.core.role import Role
 from corrfl_stream.services.kafka.checkpoints import Checkpoints, Staged
-from corrfl_stream.services.kafka.clients import partition_of
+from corrfl_stream.services.kafka.clients import INTERRUPTIONS, partition_of
 from corrfl_stream.services.kafka.feed import Batch
+from corrfl_stream.services.kafka.threads import threads_of
 from corrfl_stream.state.checkpoint import Manifest, Step
-from corrfl_stream.state.roles import save
+from corrfl_stream.state.roles import blame_unsavable, save
 from corrfl_stream.state.stored import VERSION
 from corrfl_stream.state.warm_start import Recipe
+
+
+def is_failure(message: Message) -> bool:
+    return isinstance(message, Event) and message.kind == "room_failed"
 
 
 @dataclass
@@ -78,7 +85,21 @@ class RoleProgress:
         )
         return DeadLetter(topic=topic_of(message), room=room, reason=reason)
 
+    def replace_blamed(self) -> None:
+        """Replace the rooms that could not be read or saved. A checkpoint must follow."""
+        if self.role.has_blamed:
+            self.news += self.step([], Step(self.now_s, False, {}, minute_at(time.time())))
+
     async def stage(self, producer: Any) -> Staged:
+        try:
+            return await self.checkpoints.stage(producer, self.manifest(), save(self.role))
+        except INTERRUPTIONS:
+            raise
+        except Exception:
+            name = self.role.name
+            if not await threads_of(name).aside(name, blame_unsavable, self.role):
+                raise
+            await threads_of(name).aside(name, self.replace_blamed)
         return await self.checkpoints.stage(producer, self.manifest(), save(self.role))
 
     def manifest(self) -> Manifest:

@@ -1,22 +1,25 @@
 """From a checkpoint and its journal back to a running role, whatever has become of its input and settings."""
 
-import asyncio
 import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.liveness import Event
 from corrfl_stream.roles.afresh import UNSHAPED, start_afresh
+from corrfl_stream.roles.core.failures import reason_of
 from corrfl_stream.roles.core.role import Role
+from corrfl_stream.services.faults import LastingError
 from corrfl_stream.services.kafka.checkpoints import Checkpoints, Saved, allowed_shape
 from corrfl_stream.services.kafka.feed import Feed, place_of
 from corrfl_stream.services.kafka.metadata import describe
-from corrfl_stream.services.kafka.progress import RoleProgress
+from corrfl_stream.services.kafka.progress import RoleProgress, is_failure
+from corrfl_stream.services.kafka.threads import threads_of
 from corrfl_stream.settings.network import Kafka
 from corrfl_stream.state.checkpoint import Shape, misfit
-from corrfl_stream.state.roles import carry_over, restore
+from corrfl_stream.state.roles import carry_over, isolate_rooms, restore
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +28,11 @@ log = logging.getLogger(__name__)
 class Job:
     kafka: Kafka
     partitions: int
-    make_role: Callable[[], Role[Any]]
+    make_plain_role: Callable[[], Role[Any]]
+
+    def make_role(self) -> Role[Any]:
+        isolate_rooms(role := self.make_plain_role())
+        return role
 
 
 async def topic_ids(job: Job, consumer: Any, inputs: Iterable[str]) -> dict[str, str]:
@@ -46,15 +53,23 @@ async def recover(job: Job, checkpoints: Checkpoints, saved: Saved | None, consu
     old.recipe = manifest.recipe.working({})
     if afresh := await _starts_afresh(job.kafka, old, role):
         vars(old)["warm"] = {}
-    await asyncio.to_thread(restore, old, saved.parts)
+    aside = partial(threads_of(role.name).aside, role.name)
+    try:
+        await aside(restore, old, saved.parts)
+    except InputError:
+        raise
+    except Exception as error:
+        what = f"The checkpoint of {role.name} on partition {checkpoints.partition}"
+        raise LastingError(f"{what} cannot be read: {reason_of(error)}") from error
     kept = manifest.model_dump(exclude={"version", "generation", "chunks", "recipe"})
     progress = RoleProgress(old, checkpoints, **kept)
+    await aside(progress.replace_blamed)
     losses = await _replay(progress, saved, ids, consumer)
     if afresh:
         log.warning("%s starts learning afresh on partition %d", role.name, progress.partition)
-        await asyncio.to_thread(start_afresh, old, role, progress.now_s)
+        await aside(start_afresh, old, role, progress.now_s)
     else:
-        await asyncio.to_thread(carry_over, old, role)
+        await aside(carry_over, old, role)
     progress.role, progress.topic_ids = role, ids
     if losses:
         _tell_losses(progress, losses)
@@ -103,11 +118,13 @@ async def _replay(progress: RoleProgress, saved: Saved, ids: dict[str, str], con
         elif starts[lane] > first[lane]:
             losses[lane] = f"{starts[lane] - first[lane]} records of {topic} expired or were deleted"
     progress.offsets = {lane: starts[lane] if lane in losses else first[lane] for lane in lanes}
-    feed = Feed(consumer, progress.partition, progress.offsets)
+    feed, name = Feed(consumer, progress.partition, progress.offsets), progress.role.name
     for step in saved.steps:
         left = {lane: at for lane, at in step.offsets.items() if lane not in new and at > starts[lane]}
         messages = progress.decode(await feed.again(left))
-        await asyncio.to_thread(progress.step, messages, step._replace(offsets=left))
+        out = await threads_of(name).aside(name, progress.step, messages, step._replace(offsets=left))
+        # A step in which a room first fails is committed with a checkpoint, so no journal has told of these.
+        progress.news += filter(is_failure, out)
     return losses
 
 

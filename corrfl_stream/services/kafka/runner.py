@@ -4,6 +4,7 @@ For every batch:
 
 1. Step the role, and add the batch's offsets and clocks to the journal in memory.
 2. In one transaction, write the role's outputs and the journal. Either both count or neither does.
+   If a room has just failed, which it might not do again, a checkpoint takes the journal's place.
 3. Only then send heartbeats and running totals, outside the transaction. They may be lost or repeated.
 
 To start, or after any failure:
@@ -17,36 +18,33 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 from aiokafka.errors import OffsetOutOfRangeError
 
 from corrfl_schemas.control import Clock, Position
+from corrfl_schemas.encode import encode
 from corrfl_schemas.fields import minute_at
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.messages import Message, SignOfLife
+from corrfl_stream.services.faults import watching
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.checkpoints import Checkpoints, make_current
 from corrfl_stream.services.kafka.clock import HELD_REPLAY_S, ListeningClock
 from corrfl_stream.services.kafka.feed import Batch, Feed
-from corrfl_stream.services.kafka.fetching import batch_consumer
 from corrfl_stream.services.kafka.meter import Meter
 from corrfl_stream.services.kafka.moving import OTHER_LANES_S, read_after_move
 from corrfl_stream.services.kafka.pacing import Pacing
+from corrfl_stream.services.kafka.progress import is_failure
 from corrfl_stream.services.kafka.recovery import Job, recover
 from corrfl_stream.services.kafka.sink import SEND_TIMEOUT_S, Outgoing, send, to_records
+from corrfl_stream.services.kafka.threads import threads_of
 from corrfl_stream.state.checkpoint import Step
 
 log = logging.getLogger(__name__)
 
 MOST_UNWRITTEN_STEPS = 600
-
-_STEPPER = ThreadPoolExecutor(1)
-"""Steps all roles of the process. More threads would only take the GIL from the loop that talks to Kafka."""
-_CHECKPOINTING: set["Runner"] = set()
-"""Runners take turns at checkpoints that can wait. Side by side, each would stall until all were done."""
 
 
 class Runner:
@@ -54,6 +52,7 @@ class Runner:
         self.job, self.partition = job, partition
         self.role = job.make_role()
         self.checkpoints = Checkpoints(job.kafka, self.role.name, partition)
+        self.threads = threads_of(self.role.name)
         self.meter = Meter(self.role.name, partition)
         self.clock = ListeningClock(0, time.monotonic())
         self.unwritten: list[Step] = []
@@ -73,12 +72,12 @@ class Runner:
                 await self._say(self.role.greeting())
                 fenced = clients.producer(kafka, self.checkpoints.fence)
                 self.transactional = await stack.enter_async_context(fenced)
-                consumer = await stack.enter_async_context(batch_consumer(kafka))
+                consumer = await stack.enter_async_context(clients.batch_consumer(kafka))
             await self._recover(consumer)
             self.running = True
             connected()
             # Records have gone from under it. Recovering from a fresh checkpoint will tell which.
-            with suppress(OffsetOutOfRangeError):
+            with suppress(OffsetOutOfRangeError), watching(lambda: self.feed.fault):
                 while not stopping.is_set() and not self._leaves_other_lanes():
                     await self._turn()
             await self._checkpoint()
@@ -117,15 +116,18 @@ class Runner:
             await asyncio.sleep(self.pacing.turn_s)
             return
         await self._report(urgent=bool(events))
-        if self.pacing.needs_checkpoint or (self.pacing.wants_checkpoint(fetched_s) and not _CHECKPOINTING):
+        has_turn = not self.threads.checkpointing
+        if self.pacing.needs_checkpoint or (self.pacing.wants_checkpoint(fetched_s) and has_turn):
             await self._checkpoint()
         if not self.feed.lag_records:
             await asyncio.sleep(began_s + self.pacing.turn_s - time.monotonic())
 
     async def _step(self, batch: Batch, step: Step) -> list[Event]:
-        outputs, signs, events = await asyncio.wrap_future(_STEPPER.submit(self._work, batch, step))
+        outputs, signs, events = await self.threads.step(self.role.name, self._work, batch, step)
         self.unwritten.append(step)
-        if outputs or len(self.unwritten) > MOST_UNWRITTEN_STEPS:
+        if any(map(is_failure, events)):
+            await self._checkpoint(outputs)
+        elif outputs or len(self.unwritten) > MOST_UNWRITTEN_STEPS:
             await self._commit(outputs)
         await send(self.plain, signs)
         for event in events:
@@ -155,27 +157,32 @@ class Runner:
             await self.transactional.commit_transaction()
         self.unwritten = []
 
-    async def _checkpoint(self) -> None:
+    async def _checkpoint(self, outputs: Outgoing | None = None) -> None:
         began_s = time.monotonic()
-        _CHECKPOINTING.add(self)
+        self.threads.checkpointing.add(self)
         try:
             async with asyncio.timeout(SEND_TIMEOUT_S + len(self.role.rooms) / 10):
                 staged = await self.progress.stage(self.transactional)
-                await make_current(self.transactional, [staged], self._to_records(self.progress.news))
+                outputs = dict(outputs or {})
+                for place, news in self._to_records(self.progress.news).items():
+                    outputs[place] = outputs.get(place, []) + news
+                await make_current(self.transactional, [staged], outputs)
         finally:
-            _CHECKPOINTING.remove(self)
+            self.threads.checkpointing.remove(self)
         self.unwritten, self.progress.news = [], []
         self.pacing.checkpointed(began_s, staged.cost_s)
 
     async def _report(self, urgent: bool) -> None:
         now_s, progress = time.monotonic(), self.progress
-        messages = self.meter.reports(self.feed.lag_records, progress.dead_letters, progress.lost_inputs)
+        messages = self.meter.reports(
+            self.feed.lag_records, progress.dead_letters, progress.lost_inputs, self.role.failing
+        )
         if (elapsed_min := self.pacing.position(now_s)) is not None:
             messages.append(
                 Position(service=self.role.name, partition=self.partition, elapsed_min=elapsed_min)
             )
         if urgent or self.pacing.reports(now_s):
-            messages += await asyncio.wrap_future(_STEPPER.submit(self.role.reports))
+            messages += await self.threads.step(self.role.name, self.role.reports)
         if messages:
             await self._say(messages)
 
@@ -183,4 +190,18 @@ class Runner:
         await send(self.plain, self._to_records(messages))
 
     def _to_records(self, messages: list[Message]) -> Outgoing:
-        return to_records(messages, self.job.partitions, self.partition)
+        try:
+            return to_records(messages, self.job.partitions, self.partition)
+        except Exception:
+            return to_records(filter(self._can_encode, messages), self.job.partitions, self.partition)
+
+    def _can_encode(self, message: Message) -> bool:
+        """A room has failed if it makes a message that cannot be written."""
+        try:
+            encode(message)
+        except Exception as error:
+            if not (room := getattr(message, "room", None)):
+                raise
+            self.role.blame(room, error)
+            return False
+        return True

@@ -8,7 +8,9 @@ from typing import Any
 
 from corrfl_schemas import topics
 from corrfl_schemas.errors import InputError
+from corrfl_stream.services.faults import watching
 from corrfl_stream.services.kafka import clients
+from corrfl_stream.services.kafka.alarm import raise_alarms
 from corrfl_stream.services.kafka.metadata import TopicFacts, describe
 from corrfl_stream.services.lifecycle import Lifecycle
 from corrfl_stream.settings.network import Kafka
@@ -20,6 +22,7 @@ PARTITIONS_A_SECOND = 2000
 """Reading about a great many takes time, so they are looked at less often."""
 MAKE_AGAIN_AFTER_S = 5.0
 """Whoever deleted a topic gets this long to make it again their own way."""
+DISORDER_S = 30.0
 
 Work = Callable[[Lifecycle, int], Coroutine[Any, Any, None]]
 """Takes a lifecycle of its own and the number of partitions, and returns soon after it is told to stop."""
@@ -33,11 +36,16 @@ async def with_topics(kafka: Kafka, lifecycle: Lifecycle, work: Work) -> None:
     """
     watch = _Watch(kafka, work)
     lifecycle.checks.append(lambda: watch.ready)
+    alarms = asyncio.create_task(raise_alarms(kafka))
     try:
         if await lifecycle.unless_stopped(clients.prepare_topics(kafka, patient=True)):
-            await watch.run(lifecycle)
+            with watching(watch.fault):
+                await watch.run(lifecycle)
     except clients.DENIALS as error:
         raise clients.denied(error) from None
+    finally:
+        alarms.cancel()
+        await asyncio.wait([alarms])
 
 
 class _Watch:
@@ -46,7 +54,12 @@ class _Watch:
         self._facts: dict[str, TopicFacts] = {}
         """As last seen with nothing wrong."""
         self._trouble: str | None = None
+        self._troubled_s = 0.0
         self._working = Lifecycle()
+
+    def fault(self) -> str | None:
+        """Topics are in disorder for a moment whenever they are made again or grow."""
+        return self._trouble if time.monotonic() - self._troubled_s > DISORDER_S else None
 
     @property
     def ready(self) -> bool:
@@ -110,4 +123,6 @@ class _Watch:
     def _say(self, trouble: str | None) -> None:
         if trouble and trouble != self._trouble:
             log.error("%s", trouble)
+        if not self._trouble:
+            self._troubled_s = time.monotonic()
         self._trouble = trouble

@@ -55,12 +55,18 @@ CATALOGUE: dict[str, tuple[tuple[str, ...], str]] = {
     "outage_bytes": (_GROUP, "All of the room's weights, up and down, during the latest outage."),
     "outage_bytes_per_point": (_GROUP, "Those bytes for each percent of improvement, if there is any."),
     "service_up": (_SERVICE, f"1 if the service has reported in the last {SILENT_S} s."),
+    "service_fault": ((*_SERVICE, "reason"), "1 while the service has an error that retrying has not cured."),
+    "room_failed": (
+        (*_ROOM, "service"),
+        "1 from an error in the room's code, until it has run an hour without one.",
+    ),
     "lag_records": (_SERVICE, "Records that the service has yet to read."),
     "step_seconds": (_SERVICE, "Its slowest recent batch, from fetched to committed."),
     "delay_seconds": (_SERVICE, "Its longest recent wait, from a record's arrival at the broker to commit."),
     "rebuild_seconds": (_SERVICE, "From noticing the latest outage to committing its first rebuilt model."),
     "dead_letters_total": (_SERVICE, "Records that the service refused."),
     "lost_inputs_total": (_SERVICE, "Input that expired or was deleted before the service read it."),
+    "rooms_age_seconds": ((), "How old the rooms' series in this scrape are. Absent while it has none yet."),
     "site_trouble": (
         ("kind", "site"),
         "1 for a fault of a site's disk, clock, mqtt, sensors, software, upstream, settings or messages.",

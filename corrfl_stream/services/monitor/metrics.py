@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 
 from corrfl_schemas.scores import Errors, OutageReport, TrainerReport
 from corrfl_stream.reporting.current import Current, services_in_use, sites_in_use
+from corrfl_stream.services.faults import faults
 from corrfl_stream.services.monitor.board import Board, Boards
 from corrfl_stream.services.monitor.catalogue import CATALOGUE
 
@@ -19,12 +20,25 @@ WHOLE_ROOM = "room"
 Sample = tuple[str, tuple[str, ...], float | None]
 
 
-class Metrics(Collector):
-    """The boards as they stood when this was made. Reports never change, so any thread may collect it."""
+class ServiceMetrics(Collector):
+    """Those of the services and the sites. They are few, so every scrape has them fresh."""
 
-    def __init__(self, boards: Boards, now_s: float | None = None) -> None:
-        now_s = time.time() if now_s is None else now_s
-        self._services = [sample for board in boards.values() for sample in _services(board, now_s)]
+    def __init__(self, boards: Boards, now_s: float, rooms_age_s: float | None = 0) -> None:
+        self._samples = [sample for board in boards.values() for sample in _services(board, now_s)]
+        # The monitor's own, which may be that it cannot read what the others report.
+        self._samples += [
+            ("service_fault", (name, str(at), text), 1) for (name, at), text in faults().items()
+        ]
+        self._samples.append(("rooms_age_seconds", (), rooms_age_s))
+
+    def collect(self) -> Iterator[Metric]:
+        return _families(self._samples)
+
+
+class RoomMetrics(Collector):
+    """The rooms as they stood when this was made. Reports never change, so any thread may collect it."""
+
+    def __init__(self, boards: Boards, now_s: float) -> None:
         self._rooms = {
             name: replace(now, room=now.room.copy())
             for board in boards.values()
@@ -32,20 +46,38 @@ class Metrics(Collector):
         }
 
     def collect(self) -> Iterator[Metric]:
-        values: dict[str, dict[tuple[str, ...], float | None]] = defaultdict(dict)
-        for name, labels, value in self._services:
-            values[name][labels] = value
-        for room, now in self._rooms.items():
-            for part in (_federation, _forecasts, _outlook, _devices, _scores):
-                for name, labels, value in part(now):
-                    values[name][room, *labels] = value
-        for name, (label_names, meaning) in CATALOGUE.items():
-            kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-            family = kind(f"corrfl_{name}", meaning, labels=label_names)
-            for labels, value in values[name].items():
-                if value is not None:
-                    family.add_metric(labels, value)
-            yield family
+        return _families(
+            (name, (room, *labels), value)
+            for room, now in self._rooms.items()
+            for part in (_federation, _forecasts, _outlook, _devices, _scores)
+            for name, labels, value in part(now)
+        )
+
+
+class Metrics(Collector):
+    """Both together. No metric is in both."""
+
+    def __init__(self, boards: Boards, now_s: float | None = None) -> None:
+        now_s = time.time() if now_s is None else now_s
+        self._parts = ServiceMetrics(boards, now_s), RoomMetrics(boards, now_s)
+
+    def collect(self) -> Iterator[Metric]:
+        for part in self._parts:
+            yield from part.collect()
+
+
+def _families(samples: Iterable[Sample]) -> Iterator[Metric]:
+    values: dict[str, dict[tuple[str, ...], float | None]] = defaultdict(dict)
+    for name, labels, value in samples:
+        values[name][labels] = value
+    for name in sorted(values):
+        label_names, meaning = CATALOGUE[name]
+        kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+        family = kind(f"corrfl_{name}", meaning, labels=label_names)
+        for labels, value in values.pop(name).items():
+            if value is not None:
+                family.add_metric(labels, value)
+        yield family
 
 
 def _services(board: Board, now_s: float) -> Iterator[Sample]:
@@ -55,6 +87,8 @@ def _services(board: Board, now_s: float) -> Iterator[Sample]:
     for name, site in sites_in_use(board.ledger, now_s).items():
         yield "site_up", (name,), site.up
         yield from (("site_trouble", (kind, name), 1) for kind in site.troubles)
+    for name, text in board.ledger.faults_at(now_s).items():
+        yield "service_fault", (name, str(board.partition), text), 1
     for name, up in services_in_use(board.ledger, now_s).items():
         labels, report = (name, str(board.partition)), board.ledger.services[name]
         yield "service_up", labels, up
@@ -65,6 +99,7 @@ def _services(board: Board, now_s: float) -> Iterator[Sample]:
             yield "lag_records", labels, report.lag_records
             yield "step_seconds", labels, report.step_s
             yield "delay_seconds", labels, report.delay_s
+            yield from (("room_failed", (room, name), 1) for room in report.failed_rooms)
 
 
 def _federation(now: Current) -> Iterator[Sample]:

@@ -9,14 +9,15 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from prometheus_client import generate_latest
 from pydantic import BaseModel
 
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.fields import Name
 from corrfl_stream.services.monitor.board import Boards
-from corrfl_stream.services.monitor.metrics import Metrics
+from corrfl_stream.services.monitor.metrics import RoomMetrics, ServiceMetrics
 from corrfl_stream.services.monitor.page.render import render
-from corrfl_stream.services.monitor.scrapes import Scrapes
+from corrfl_stream.services.monitor.scrapes import RoomTexts
 
 STATIC = Path(__file__).with_name("page") / "static"
 HEADERS = {
@@ -45,7 +46,7 @@ class Routes:
     """Those that it answers to, beside `localhost` and any IP address."""
     steer: Steer | None = None
     clock: Callable[[], float] = time.time
-    _scrapes: Scrapes = field(default_factory=Scrapes)
+    _texts: RoomTexts = field(default_factory=RoomTexts)
 
     def table(self) -> list[web.AbstractRouteDef]:
         return [
@@ -71,9 +72,12 @@ class Routes:
         except ValueError:
             return False
 
-    async def _metrics(self, _: web.Request) -> web.Response:
+    async def _metrics(self, request: web.Request) -> web.Response:
         rooms = sum(len(board.ledger.rooms) for board in self.boards.values())
-        text = await self._scrapes.text(lambda: Metrics(self.boards, self.clock()), rooms)
+        text, age_s = await self._texts.newest(
+            lambda: RoomMetrics(self.boards, self.clock()), rooms, _timeout_s(request)
+        )
+        text = generate_latest(ServiceMetrics(self.boards, self.clock(), age_s)) + text
         return web.Response(body=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
     async def _page(self, request: web.Request) -> web.Response:
@@ -111,6 +115,15 @@ class Routes:
         except ConnectionError as error:
             return web.Response(status=503, text=str(error))
         return web.Response(status=204)
+
+
+def _timeout_s(request: web.Request) -> float | None:
+    """Prometheus says how long it will wait. Any other client is taken to be patient."""
+    try:
+        timeout_s = float(request.headers.get("X-Prometheus-Scrape-Timeout-Seconds", ""))
+    except ValueError:
+        return None
+    return timeout_s if 0 < timeout_s < 3600 else None
 
 
 def _file(path: Path) -> Handler:

@@ -17,6 +17,7 @@ import faust
 from faust.app.base import BootStrategy
 from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread, Consumer
 
+from corrfl_stream.services.faults import LastingError
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.consumer_group import SESSION_TIMEOUT_MS
 from corrfl_stream.services.kafka.login import password, ssl_context
@@ -102,7 +103,8 @@ class Stream:
             elif time.monotonic() - joined_s > JOIN_S:
                 raise TimeoutError(f"cannot join the group {GROUP}; check the broker and its ACLs")
             if error := app.crash_reason or (starting.done() and starting.exception()):
-                raise error if isinstance(error, clients.DENIALS) else ConnectionError(repr(error))
+                known = isinstance(error, (*clients.INTERRUPTIONS, LastingError))
+                raise error if known else ConnectionError(repr(error))
             await lifecycle.sleep(0.2)
 
     def _new_app(self, folder: str) -> Any:
