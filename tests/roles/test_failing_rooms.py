@@ -264,3 +264,11 @@ def test_a_room_that_is_retired_while_it_fails_is_forgotten():
         assert role(run.run(3), "outlook").failing == ["lab"]
         run.devices.clear()
         assert not role(run.retire().run(2), "outlook").failed
+
+
+def test_a_new_room_that_fails_at_the_trainer_still_gets_its_roster():
+    run, tries = building(["lab"]), iter([True])
+    with raising(TrainerRoom, "enrol", lambda *_: next(tries, False)):
+        run.run(15)
+    assert told(run) == [("room_failed", "lab")]
+    assert minutes(run, topics.ROOM_FORECASTS)[-1] == 14

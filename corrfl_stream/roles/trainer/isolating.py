@@ -14,21 +14,31 @@ class IsolatingTrainer(Trainer):
     """Every room waits in the middle of a step for the joint training, so no error may end that loop."""
 
     def _advance(self, rooms: Sequence[TrainerRoom], moment: Moment, out: list[Message]) -> None:
-        running = {room.roster.room: room.advance(moment, self.precision, out) for room in rooms}
+        running: dict[str, Iterator[object]] = {
+            room.roster.room: room.advance(moment, self.precision, out) for room in rooms
+        }
         while running:
-            waiting: dict[str, Iterator[Rebuilding]] = {}
+            waiting: dict[str, Iterator[object]] = {}
             batches: dict[str, TrainingBatch] = {}
             for name, steps in running.items():
                 try:
-                    if rebuilding := next(steps, None):
-                        if (batch := rebuilding.corrfl.next_batch()) is not None:
-                            batches[name] = batch
+                    rebuilding = next(steps, None)
+                    if isinstance(rebuilding, Rebuilding) and (batch := rebuilding.corrfl.next_batch()):
+                        batches[name] = batch
+                    if rebuilding:
                         waiting[name] = steps
                 except Exception as error:
                     self._fail(name, error, moment, out)
             failed = self._learn(batches, moment, out)
             running = {name: steps for name, steps in waiting.items() if name not in failed}
         super()._advance([], moment, out)
+
+    def _offer(self, name: str, message: Message, moment: Moment, out: list[Message]) -> None:
+        """A roster that was made just before its room failed would otherwise never be published."""
+        count = self.failed[name].count if name in self.failed else 0
+        super()._offer(name, message, moment, out)
+        if name in self.failed and self.failed[name].count > count and name in self.rooms:
+            out.append(self.rooms[name].roster)
 
     def _learn(self, batches: dict[str, TrainingBatch], moment: Moment, out: list[Message]) -> set[str]:
         """Returns the rooms that failed. It raises if several all do, as then the device is at fault."""
