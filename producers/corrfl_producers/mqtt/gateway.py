@@ -1,17 +1,25 @@
-"""MQTT messages and the time go in; one reading a node a minute, and the labels, come out."""
+"""MQTT messages and the time go in; one reading a node a minute, and the labels, come out.
+
+The devices' state holds many minutes, from which ages are taken. The wall clock can jump, so those minutes
+are the gateway's own count, which only goes forward. Only messages have the wall clock's stamps.
+"""
 
 import re
+from dataclasses import replace
+
+import numpy as np
 
 from corrfl_producers.mqtt.complaints import complaints
 from corrfl_producers.mqtt.hubs import Hubs
 from corrfl_producers.mqtt.naming import Naming
-from corrfl_producers.mqtt.payloads import read_availability, read_statement
+from corrfl_producers.mqtt.payloads import Statement, read_availability, read_statement
 from corrfl_producers.mqtt.room import RoomDevices, RoomMember
 from corrfl_producers.mqtt.topics import HUB_STATE, device_topic, is_of_a_hub
 from corrfl_producers.mqtt.wiring import Wiring
-from corrfl_schemas.control import Roster
+from corrfl_schemas.blocks import Labels, Readings
+from corrfl_schemas.control import RetireOrder, Roster
 from corrfl_schemas.fields import minute_at
-from corrfl_schemas.liveness import DeadLetter
+from corrfl_schemas.liveness import DeadLetter, Event
 from corrfl_schemas.messages import Message
 
 DISCONNECTED_MIN = 5
@@ -26,6 +34,8 @@ class Gateway:
         self.wiring = wiring
         self.minute = minute_at(now_s)
         """The open one."""
+        self.counted = self.minute
+        """The same minute by the gateway's own count."""
         self.rooms = {name: RoomDevices(name, wiring) for name in wiring.sensors}
         self._listed: dict[str, RoomDevices] = {}
         """By the topic of each device that is listed by name."""
@@ -48,7 +58,7 @@ class Gateway:
             room.enrol(roster)
 
     def listening(self, connected: bool) -> None:
-        self._disconnected_at = None if connected else self._disconnected_at or self.minute
+        self._disconnected_at = None if connected else self._disconnected_at or self.counted
 
     def hear(self, topic: str, payload: bytes, retained: bool = False) -> None:
         """A message of the open minute, so call `close` first."""
@@ -58,12 +68,13 @@ class Gateway:
         try:
             if topic.endswith(HUB_STATE):
                 self._hubs.take(
-                    topic.removesuffix(HUB_STATE), read_availability(payload), retained, self.minute
+                    topic.removesuffix(HUB_STATE), read_availability(payload), retained, self.counted
                 )
             elif member:
-                device, member.seen_at = member.device, self.minute
+                device, member.seen_at = member.device, self.counted
                 statement = read_statement(topic[len(device.topic) :].split("/")[1:], payload)
-                arrival = self._hubs.arrival(device.topic, statement, retained, self.minute)
+                statement = _shifted(statement, 60 * (self.counted - self.minute))
+                arrival = self._hubs.arrival(device.topic, statement, retained, self.counted)
                 device.take(statement, arrival, self._naming)
         except ValueError as error:
             letter = DeadLetter(
@@ -91,7 +102,7 @@ class Gateway:
 
     def _add(self, topic: str, room: RoomDevices, place: int, found: bool) -> RoomMember | None:
         try:
-            return room.add(topic, place, found, self.minute)
+            return room.add(topic, place, found, self.counted)
         except ValueError as error:
             letter = DeadLetter(topic=topic[:200], reason=str(error), room=room.name, service="bridge")
             self._refusals.setdefault(f"+{room.name}" if found else topic, letter)
@@ -102,15 +113,20 @@ class Gateway:
         now, closed = minute_at(now_s), []
         while self.minute < now or self.minute > now + JUMP_MIN:
             messages: list[Message] = [*self._refusals.values()]
+            messages += [m for room in self.rooms.values() for m in room.close(self.counted, self._reaches)]
             closed.append(
-                messages + [m for r in self.rooms.values() for m in r.close(self.minute, self._reaches)]
+                messages if self.counted == self.minute else [_at(m, self.minute) for m in messages]
             )
             self._refusals = {}
-            self.minute = now if abs(now - self.minute) > JUMP_MIN else self.minute + 1
+            step_min = now - self.minute if abs(now - self.minute) > JUMP_MIN else 1
+            self.minute += step_min
+            # A jump ahead may be time that has really passed, so it ends every hold. But nobody listened
+            # meanwhile, so it must not count as the long silence for which a device is retired.
+            self.counted += max(1, min(step_min, self.wiring.holds.longest_min + 1))
         return closed
 
     def _reaches(self, device: str) -> bool:
-        hearing = self._disconnected_at is None or self.minute - self._disconnected_at <= DISCONNECTED_MIN
+        hearing = self._disconnected_at is None or self.counted - self._disconnected_at <= DISCONNECTED_MIN
         return hearing and self._hubs.reaches(device)
 
     def complaints(self) -> list[str]:
@@ -119,3 +135,20 @@ class Gateway:
         return [complaint for room in self.rooms.values() for complaint in complaints(room)] + [
             f"--label {node}: no such node sends CO₂" for node in self.wiring.labels if node not in with_co2
         ]
+
+
+def _shifted(statement: Statement, by_s: int) -> Statement:
+    """The statement, with the stamps that its device gave moved by that much."""
+    if not by_s:
+        return statement
+    values = [replace(v, stamp_s=v.stamp_s + by_s) if v.stamp_s else v for v in statement.values]
+    return replace(statement, values=values)
+
+
+def _at(message: Message, minute: int) -> Message:
+    """A message of one minute, stamped with another."""
+    if isinstance(message, Readings | Labels):
+        return replace(message, minutes=np.array([minute]))
+    if isinstance(message, Event | RetireOrder):
+        return message.model_copy(update={"time": minute})
+    return message

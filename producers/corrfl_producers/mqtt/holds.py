@@ -13,6 +13,11 @@ class Holds:
     online_min: int = 7 * 1440
     co2_min: int = 30
 
+    @property
+    def longest_min(self) -> int:
+        """No value stands for longer. That of a slow CO₂ sensor stands only while its device's do."""
+        return max(self.silent_min, self.online_min, self.co2_min)
+
     def device_min(self, online: bool | None) -> int:
         return self.online_min if online else self.silent_min
 
