@@ -2,6 +2,7 @@
 
 import getpass
 import shutil
+import signal
 import socket
 import threading
 from contextlib import suppress
@@ -11,6 +12,8 @@ import pytest
 
 from corrfl_stream.demo.processes import Child, free_ports, stop
 from tests.live.stack import wait_for
+
+ADMIN = ("admin", None)
 
 
 class Mosquitto:
@@ -39,14 +42,32 @@ class Mosquitto:
         stop([self.child], 0)
 
 
+class Guarded(Mosquitto):
+    """The ACL's lines are for anonymous clients. A `Peer` with `login=ADMIN` may do anything."""
+
+    def __init__(self, folder, *lines):
+        self._acl = folder / "acl"
+        self._write(lines)
+        super().__init__(folder, "allow_anonymous true", f"acl_file {self._acl}")
+
+    def _write(self, lines):
+        self._acl.write_text("\n".join([*lines, f"user {ADMIN[0]}", "topic readwrite #"]) + "\n")
+
+    def reload(self, *lines):
+        self._write(lines)
+        self.child.process.send_signal(signal.SIGHUP)
+
+
 class Peer:
     """Plays the sensors, and whoever reads the bridge's topics."""
 
-    def __init__(self, broker, *filters, login=None, ca_file=None):
+    def __init__(self, broker, *filters, login=None, ca_file=None, session=""):
+        """The broker keeps a `session` that has a name while the peer is away."""
         self.heard, subscribed = [], threading.Event()
-        self.client = paho.Client(paho.CallbackAPIVersion.VERSION2)
+        self.client = paho.Client(paho.CallbackAPIVersion.VERSION2, session, clean_session=not session)
         if login:
             self.client.username_pw_set(*login)
+        if ca_file:
             self.client.tls_set(str(ca_file))
         self.client.on_message = lambda _client, _data, message: self.heard.append(message)
         self.client.on_subscribe = lambda *_: subscribed.set()

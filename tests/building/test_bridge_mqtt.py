@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import threading
+import time
 from contextlib import contextmanager
 
 import numpy as np
@@ -21,9 +22,11 @@ from corrfl_schemas.messages import topic_of
 from corrfl_schemas.outlook import Ahead, Outlook, Outlooks
 from corrfl_schemas.weights import Encoding, Kind, Packed, WeightsRecord
 from corrfl_stream.demo.processes import free_ports
-from corrfl_stream.services.bridge.client import client, wait_for_broker
+from corrfl_stream.services.bridge.client import client, connect, wait_for_broker
 from corrfl_stream.services.bridge.listing import Listing
 from corrfl_stream.services.bridge.mqtt_side import MqttSide, wiring_of
+from corrfl_stream.services.bridge.outbox import Outbox
+from corrfl_stream.services.bridge.rights import Rights
 from corrfl_stream.services.bridge.settings import Mqtt, Sensors
 from corrfl_stream.services.bridge.store import Store
 from corrfl_stream.services.lifecycle import Lifecycle
@@ -59,7 +62,7 @@ def running(sensors, broker, folder):
     mqtt, store, lifecycle = Mqtt(mqtt=broker.address), Store(folder / "state", 1000), Lifecycle()
     side = MqttSide(wiring_of(Sensors(sensors=sensors), mqtt), mqtt, store, lambda: START * 60.0)
     loop = asyncio.new_event_loop()
-    thread = threading.Thread(target=lambda: loop.run_until_complete(side.run(lifecycle)))
+    thread = threading.Thread(target=lambda: loop.run_until_complete(side.run(lifecycle)), daemon=True)
 
     def pass_on(*messages):
         for message in messages:
@@ -72,7 +75,8 @@ def running(sensors, broker, folder):
         yield pass_on
     finally:
         loop.call_soon_threadsafe(lifecycle.stopping.set)
-        thread.join()
+        thread.join(60)
+        assert not thread.is_alive(), "it does not stop"
         loop.close()
         store.close()
 
@@ -130,6 +134,51 @@ def test_each_fresh_outlook_is_published_and_none_is_retained(broker, tmp_path):
         wait_for(lambda: len(peer.on("corrfl/+/outlook")) >= 3, "the outlooks", every_s=0.01)
         assert [Outlook.model_validate_json(m.payload) for m in peer.on("corrfl/+/outlook")] == outlooks[1:]
         assert "corrfl/office/outlook" not in retained(broker)
+
+
+@pytest.mark.slow
+def test_it_stops_in_the_midst_of_publishing(broker, tmp_path):
+    with Peer(broker, "corrfl/status") as peer:
+        for _ in range(8):
+            with (
+                Peer(broker, "corrfl/+/outlook") as reader,
+                running("office=air", broker, tmp_path) as pass_on,
+            ):
+                pass_on(*[Outlooks.of([ESTIMATED])] * 1000)
+                wait_for(lambda: len(reader.heard) > 20, "the first outlooks", every_s=0.001)
+        wait_for(lambda: len(peer.heard) == 16, "each goodbye", every_s=0.01)
+    assert [message.payload for message in peer.heard] == [b"online", b"offline"] * 8
+
+
+@pytest.mark.slow
+def test_a_subscriber_that_was_away_gets_no_old_outlook(broker, tmp_path):
+    """The first outlook of each room goes at QoS 1, and the broker keeps such for a lasting session."""
+    with Peer(broker, "corrfl/+/outlook", session="controller"):
+        pass
+    ages_min = {"office": 4, "lab": 0}
+    outlooks = [ESTIMATED.model_copy(update={"room": r, "time": START - age}) for r, age in ages_min.items()]
+    with Peer(broker) as peer, running("office=air,lab=lab-air", broker, tmp_path) as pass_on:
+        pass_on(*(Outlooks.of([outlook]) for outlook in outlooks))
+        wait_for(lambda: len(peer.on("corrfl/+/outlook")) == 2, "the outlooks", every_s=0.01)
+    time.sleep(3)
+    with Peer(broker, "corrfl/+/outlook", session="controller") as back:
+        wait_for(lambda: back.heard, "what the broker kept", every_s=0.01)
+    assert [message.topic for message in back.heard] == ["corrfl/lab/outlook"]
+
+
+def test_a_figure_that_waited_while_the_clock_went_back_is_not_published(broker):
+    async def publish():
+        async with connect(mqtt := Mqtt(mqtt=broker.address)) as session:
+            await outbox.publish(session, Rights(mqtt))
+
+    minute = START + 60 * 1440
+    outbox = Outbox(Outputs("corrfl", ""), Listing(nodes={"office": set()}), lambda: minute * 60)
+    outbox.add_figure("office", "outlook", b"ahead", minute)
+    minute = START
+    outbox.add_figure("office", "outlook", b"now", minute)
+    with Peer(broker) as peer:
+        asyncio.run(publish())
+        assert wait_for(lambda: peer.heard, "the figure", every_s=0.01)[0].payload == b"now"
 
 
 def test_what_is_retired_leaves_the_broker_and_stays_away_through_a_restart(broker, tmp_path):

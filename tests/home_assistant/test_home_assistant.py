@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from tests.building.mosquitto import Peer
+from tests.building.programs import Program
 from tests.home_assistant.wired import FAN, RELAY, RELEASED, STORE_RELAY, VENTILATE
 from tests.live.stack import CORRFL, wait_for
 
@@ -117,7 +118,8 @@ def test_a_fan_starts_when_the_broker_goes_and_when_home_assistant_restarts_mean
         wired.broker.__enter__()
         wired.building.peer = Peer(wired.broker, "corrfl/office/outlook")
 
-    # The new broker has retained nothing.
+    # The new broker has retained nothing. Here minutes pass faster than the fan connects again.
+    wait_for(lambda: wired.fan_listens, "the fan")
     wired.building.ensure_running()
     wired.pass_until(lambda _: wired.home.state(VENTILATE) == "off")
     wired.pass_until(lambda _: wired.fans == {"off"})
@@ -148,6 +150,31 @@ def test_a_retired_rooms_entities_go_its_fan_runs_and_the_other_rooms_stay(wired
     wired.home.wait_for({STORE_RELAY: "on"})
     wired.home.wait_for(shown(wired.pass_minute()))
     assert not wired.home.of_room("store")
+
+
+def test_a_second_site_leaves_the_fans_alone_and_keeps_its_ids_when_its_prefix_changes(wired, tmp_path):
+    def annex(prefix):
+        return Program("run", tmp_path, wired.broker.address, "annex=annex/air", "--mqtt-prefix", prefix)
+
+    ids = {name.replace("office", "annex") for name in OFFICE}
+    with Peer(wired.broker, "+/annex/label") as peer:
+        for prefix, later_min in (("east", 0), ("west", 1440)):
+            with annex(prefix) as site:
+                site.move_on(later_min)
+                site.up()
+                wait_for(lambda: wired.home.of_room("annex").keys() == ids, "its entities")
+                wait_for(
+                    lambda site=site, prefix=prefix: (
+                        site.publishes(peer, "annex", prefix)
+                        and wired.home.state("binary_sensor.corrfl_annex_ventilate") in ("on", "off")
+                    ),
+                    "its signal",
+                )
+                assert wired.home.of_room("annex").keys() == ids and site.stop() == 0
+            wired.home.wait_for(dict.fromkeys(ids, "unavailable"))
+    with annex("corrfl") as site:
+        assert site.process.wait(120) == 2
+    wired.home.wait_for(OFF | {VENTILATE: "off"})
 
 
 def test_home_assistant_kept_to_loopback_and_found_no_fault_in_what_it_was_sent(wired):

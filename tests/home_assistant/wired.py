@@ -39,6 +39,10 @@ class Wired:
         self._fan.loop_stop()
 
     @property
+    def fan_listens(self):
+        return self._fan.is_connected()
+
+    @property
     def fans(self):
         return {self.home.state(FAN), self.home.state(RELAY)}
 

@@ -4,7 +4,8 @@ import asyncio
 import logging
 import ssl
 import time
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
@@ -21,10 +22,32 @@ log = logging.getLogger(__name__)
 
 MOST_QUEUED = 100_000
 KEEP_ALIVE_S = 20
+ACKNOWLEDGED_S = 30
 
 # It warns of every ten calls in flight. What matters is raised.
 _quiet = logging.getLogger("aiomqtt")
 _quiet.addFilter(lambda record: "pending publish" not in record.getMessage())
+
+
+class Session(aiomqtt.Client):
+    """A client that tells why the broker refused a message, which aiomqtt does not pass on."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.gives_reasons = options.get("protocol") is aiomqtt.ProtocolVersion.V5
+        self._one_at_a_time, self._refusal = asyncio.Lock(), ""
+
+    def _on_publish(self, client: Any, userdata: Any, mid: int, reason_code: Any, properties: Any) -> None:
+        if reason_code.is_failure:
+            self._refusal = str(reason_code).lower()
+        super()._on_publish(client, userdata, mid, reason_code, properties)
+
+    async def publish_checked(self, topic: str, payload: bytes, **options: Any) -> str | None:
+        """Publish at QoS 1, and return the reason if the broker refuses. Use no other call for QoS 1."""
+        async with self._one_at_a_time:
+            self._refusal = ""
+            await self.publish(topic, payload, qos=1, timeout=ACKNOWLEDGED_S, **options)
+            return self._refusal or None
 
 
 def address_of(mqtt: Mqtt) -> tuple[str, int, bool]:
@@ -48,7 +71,7 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def client(mqtt: Mqtt, **options: Any) -> aiomqtt.Client:
+def client(mqtt: Mqtt, **options: Any) -> Session:
     """Use as `async with`."""
     host, port, secure = address_of(mqtt)
     try:
@@ -63,7 +86,7 @@ def client(mqtt: Mqtt, **options: Any) -> aiomqtt.Client:
             f"The MQTT password would go to {host} in the clear. Add --mqtt-tls or --mqtt-ca-file, or on a "
             "network that you trust --mqtt-password-in-clear."
         )
-    return aiomqtt.Client(
+    return Session(
         host,
         port,
         username=mqtt.mqtt_username,
@@ -74,6 +97,21 @@ def client(mqtt: Mqtt, **options: Any) -> aiomqtt.Client:
         logger=_quiet,
         **options,
     )
+
+
+@asynccontextmanager
+async def connect(mqtt: Mqtt, **options: Any) -> AsyncIterator[Session]:
+    """A session in MQTT 5, or in 3.1.1 if the broker is there and does not take that."""
+    async with AsyncExitStack() as stack:
+        try:
+            session = await stack.enter_async_context(
+                client(mqtt, protocol=aiomqtt.ProtocolVersion.V5, **options)
+            )
+        except aiomqtt.MqttError as error:
+            if isinstance(error.__context__, OSError) and not isinstance(error.__context__, TimeoutError):
+                raise
+            session = await stack.enter_async_context(client(mqtt, **options))
+        yield session
 
 
 def unreachable(mqtt: Mqtt, error: aiomqtt.MqttError) -> InputError:

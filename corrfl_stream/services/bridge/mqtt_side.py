@@ -3,17 +3,17 @@
 import asyncio
 import logging
 import time
-import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
-from typing import Protocol
+from typing import Any, Protocol
 
 import aiomqtt
 import numpy as np
 
 from corrfl_producers.mqtt.gateway import Gateway
 from corrfl_producers.mqtt.holds import Holds
-from corrfl_producers.mqtt.outputs import Outputs
+from corrfl_producers.mqtt.outputs import OFFLINE, ONLINE, Outputs
+from corrfl_producers.mqtt.topics import HUB_STATE
 from corrfl_producers.mqtt.wiring import Wiring
 from corrfl_schemas import topics
 from corrfl_schemas.blocks import Labels, Readings
@@ -26,16 +26,21 @@ from corrfl_schemas.liveness import DeadLetter
 from corrfl_schemas.messages import Message
 from corrfl_schemas.outlook import Outlook
 from corrfl_schemas.weights import Kind, WeightsRecord
-from corrfl_stream.services.bridge.client import client, wait_for_broker
+from corrfl_stream.services.bridge.client import Session, connect, wait_for_broker
 from corrfl_stream.services.bridge.listing import Listing
 from corrfl_stream.services.bridge.outbox import Outbox
+from corrfl_stream.services.bridge.owner import Owner, PrefixTaken
+from corrfl_stream.services.bridge.rights import Rights
 from corrfl_stream.services.bridge.settings import Mqtt, Sensors
+from corrfl_stream.services.faults import watching
 from corrfl_stream.services.lifecycle import Lifecycle
 from corrfl_stream.services.reconnect import Connection
 
 log = logging.getLogger(__name__)
 
 TICK_S = 0.1
+REVIEW_S = 10.0
+"""How often it tries again what the broker has refused, or has not sent back."""
 COMPLAIN_AFTER_MIN = 3
 NO_BROKER = "The MQTT broker cannot be reached, so no readings come in and no outlooks go out."
 PASSED_ON = (topics.CONTROL, topics.MODELS, topics.ROOM_FORECASTS, topics.OUTLOOK)
@@ -80,6 +85,8 @@ class MqttSide:
         self.gateway = Gateway(wiring, clock())
         self._outputs = Outputs(mqtt.mqtt_prefix, mqtt.discovery_prefix)
         self._connection = Connection("MQTT", (aiomqtt.MqttError, OSError))
+        self._owner, self._rights = Owner(self._outputs, self.rooms), Rights(mqtt)
+        self._has_asked = self._has_warned = False
         if orders := receiver.listing.relist(wiring.sensors, self.gateway.minute):
             for order in orders:
                 name = f"{order.room}: {order.node}" if order.node else order.room
@@ -99,7 +106,7 @@ class MqttSide:
     @property
     def trouble(self) -> str | None:
         """What keeps readings from coming in or outlooks from going out, in words for the page."""
-        return None if self.connected else NO_BROKER
+        return self._rights.trouble if self.connected else NO_BROKER
 
     def pass_on(self, topic: str, key: bytes | None, value: bytes) -> None:
         """Publish a record of one of `PASSED_ON`, if it is about one of our rooms."""
@@ -123,17 +130,27 @@ class MqttSide:
     async def run(self, lifecycle: Lifecycle, timeout_s: float | None = None) -> None:
         """With `timeout_s`, give up on a broker that is not there at the start."""
         lifecycle.checks.append(lambda: self.connected)
-        if await lifecycle.unless_stopped(wait_for_broker(self._mqtt, timeout_s)):
-            talking = self._connection.keep_up(self._talk, lifecycle.stopping)
-            await lifecycle.together(lifecycle.unless_stopped(talking), self._keep_time(lifecycle))
+        if not await lifecycle.unless_stopped(wait_for_broker(self._mqtt, timeout_s)):
+            return
+        talking = self._connection.keep_up(lambda: self._talk(lifecycle.stopping), lifecycle.stopping)
+        try:
+            with watching(lambda: self._rights.trouble):
+                await lifecycle.together(lifecycle.unless_stopped(talking), self._keep_time(lifecycle))
+        except PrefixTaken as taken:
+            # The topics of rooms that both list are the other's, and a start under a new prefix must not
+            # clear them.
+            for room in taken.rooms:
+                self._receiver.listing.retained.pop(room, None)
+            self._receiver.save_listing()
+            raise
 
     async def _keep_time(self, lifecycle: Lifecycle) -> None:
-        complain_at = self.gateway.minute + COMPLAIN_AFTER_MIN
+        complain_at = self.gateway.counted + COMPLAIN_AFTER_MIN
         while not lifecycle.stopping.is_set():
             await asyncio.sleep(TICK_S)
             self.close_minutes()
-            if self.gateway.minute >= complain_at:
-                complain_at = self.gateway.minute + 60
+            if self.gateway.counted >= complain_at:
+                complain_at = self.gateway.counted + 60
                 for complaint in self.gateway.complaints():
                     log.warning("%s", complaint)
 
@@ -152,35 +169,103 @@ class MqttSide:
             self._receiver.save_listing()
             self._receiver.receive(messages)
 
-    async def _talk(self) -> None:
-        status, filters = self._outputs.status, self.gateway.wiring.subscriptions
-        # With the same id the broker ends our last session, and sends its will, before this one begins.
-        identifier = f"corrfl-{zlib.crc32(' '.join([status, *self.rooms]).encode()):08x}"
-        will = aiomqtt.Will(status, "offline", qos=1, retain=True)
-        async with client(self._mqtt, identifier=identifier, will=will) as session:
-            hearing = asyncio.create_task(self._hear(session))
+    async def _talk(self, stopping: asyncio.Event) -> None:
+        if not self._has_asked:
+            async with connect(self._mqtt, identifier=self._owner.id) as session:
+                # Some brokers end the session of a client that touches a forbidden topic. The session
+                # that counts then leaves the owner's topics alone.
+                with suppress(aiomqtt.MqttError):
+                    await self._owner.ask(session)
+                    self._has_asked = True
+        async with connect(self._mqtt, identifier=self._owner.id, will=self._owner.will) as session:
+            owns = True
             try:
-                codes = await session.subscribe([(topic, 1) for topic in filters])
-                for topic in (topic for topic, code in zip(filters, codes, strict=True) if code != 1):
-                    log.warning("the MQTT broker did not grant %s at QoS 1; check its ACLs", topic)
-                self._outbox.repeat_retained()
-                await session.publish(status, "online", qos=1, retain=True)
-                self.gateway.listening(True)
-                self._connection.connected()
-                hearing.add_done_callback(lambda _: self._outbox.filled.set())
-                while await self._outbox.filled.wait() and not hearing.done():
-                    if self._outbox.has_retained:
-                        self._receiver.save_listing()
-                    await self._outbox.publish(session)
-                hearing.result()
+                if not stopping.is_set():  # The cancellation may have been lost, as `_until_one_ends` says.
+                    await _until_one_ends(self._hear(session), self._speak(session))
+            except PrefixTaken:
+                owns = False
+                raise
             finally:
                 self.gateway.listening(False)
-                hearing.cancel()
-                await asyncio.gather(hearing, return_exceptions=True)
-                with suppress(aiomqtt.MqttError):
-                    await session.publish(status, "offline", qos=1, retain=True, timeout=1)
+                if owns:
+                    with suppress(aiomqtt.MqttError):
+                        await session.publish(self._outputs.status, OFFLINE, qos=1, retain=True, timeout=1)
 
-    async def _hear(self, session: aiomqtt.Client) -> None:
+    async def _hear(self, session: Session) -> None:
         async for message in session.messages:
-            self.close_minutes()
-            self.gateway.hear(message.topic.value, message.payload, message.retain)
+            if message.topic.value in self._owner.topics:
+                await self._owner.hear(session, message)
+            else:
+                self.close_minutes()
+                self.gateway.hear(message.topic.value, message.payload, message.retain)
+
+    async def _speak(self, session: Session) -> None:
+        self._owner.begin()
+        await self._subscribe(session)
+        self._outbox.repeat_retained()
+        await self._announce(session)
+        self._rights.report()
+        self.gateway.listening(True)
+        self._connection.connected()
+        while True:
+            review_at_s = time.monotonic() + REVIEW_S
+            while (left_s := review_at_s - time.monotonic()) > 0:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(left_s):
+                        await self._outbox.filled.wait()
+                if self._outbox.has_retained:
+                    self._receiver.save_listing()
+                await self._outbox.publish(session, self._rights)
+                self._rights.report()
+            self._warn_if_unheard(session)
+            self._rights.review()
+            self._outbox.repeat_refused()
+            await self._announce(session)
+
+    async def _subscribe(self, session: Session) -> None:
+        filters = self.gateway.wiring.subscriptions
+        codes = await session.subscribe([(topic, 1) for topic in filters])
+        refused = [topic for topic, code in zip(filters, codes, strict=True) if code not in (0, 1)]
+        # A hub's state is looked for wherever a hub could be, so there may be none.
+        for topic in (topic for topic in refused if topic.endswith(HUB_STATE)):
+            log.warning(
+                "The MQTT broker refuses the subscription to %s, which matters if a hub is there", topic
+            )
+        self._rights.begin(topic for topic in refused if not topic.endswith(HUB_STATE))
+        if self._has_asked:
+            await session.subscribe([(topic, 1) for topic in self._owner.topics])
+
+    async def _announce(self, session: Session) -> None:
+        """Publish the claim and the status, unless they have come back already.
+
+        Without the right to read the status, it cannot see another's `offline`, and so keeps repeating it.
+        """
+        if self._has_asked and self._outputs.owner in self._owner.unheard:
+            await self._owner.claim(session)
+        if self._outputs.status in self._owner.unheard or self._rights.is_refused(self._outputs.status):
+            await self._rights.retain(session, self._outputs.status, ONLINE)
+
+    def _warn_if_unheard(self, session: Session) -> None:
+        if self._owner.unheard and not self._has_warned and not self._rights.is_refused(self._outputs.status):
+            self._has_warned = True
+            log.warning(
+                "Nothing comes back on %s, so a second site or bridge with this prefix would go unnoticed%s. "
+                "In the MQTT broker's ACL, let this one read and write %s/#.",
+                " or ".join(sorted(self._owner.unheard)),
+                "" if session.gives_reasons else ", and the broker may be dropping all that is published",
+                self._outputs.prefix,
+            )
+
+
+async def _until_one_ends(*works: Coroutine[Any, Any, object]) -> None:
+    """Run them side by side, and raise the error of the first to end."""
+    tasks = [asyncio.create_task(work) for work in works]
+    try:
+        ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        # Before Python 3.12, aiomqtt loses a cancellation that comes just as the broker answers.
+        while running := [task for task in tasks if task.cancel()]:
+            await asyncio.wait(running, timeout=TICK_S)
+        await asyncio.gather(*tasks, return_exceptions=True)
+    for task in (task for task in tasks if task in ended):
+        task.result()

@@ -3,28 +3,40 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
-
-import aiomqtt
+from itertools import islice
+from typing import NamedTuple
 
 from corrfl_producers.mqtt.outputs import Outputs
 from corrfl_schemas.control import Roster
 from corrfl_schemas.weights import WeightsRecord
+from corrfl_stream.services.bridge.client import Session
 from corrfl_stream.services.bridge.listing import Listing
+from corrfl_stream.services.bridge.rights import Rights
 
 FRESH_S = 240
 """A figure that is older by the bridge's clock is not published."""
 MOST_FIGURES = 100_000
+TRIED_AGAIN = 10
+"""How many refused topics each `repeat_refused` tries."""
+
+
+class _Figure(NamedTuple):
+    topic: str
+    payload: bytes
+    minute: int
+    added_s: float
 
 
 class Outbox:
     def __init__(self, outputs: Outputs, listing: Listing, clock: Callable[[], float]) -> None:
         self._outputs, self._listing, self._clock = outputs, listing, clock
         self._rosters: dict[str, Roster] = {}
-        self._figures: deque[tuple[str, bytes, int]] = deque(maxlen=MOST_FIGURES)
-        """Each with its minute. They are never retained, so nobody can take an old one for new."""
+        self._figures: deque[_Figure] = deque(maxlen=MOST_FIGURES)
+        """They are never retained, so nobody can take an old one for new."""
         self._retained: dict[tuple[str, str], bytes] = {}
         """By room and topic. An empty payload clears the topic."""
         self._unsent: dict[tuple[str, str], None] = {}
+        self._refused: dict[tuple[str, str], None] = {}
         self.filled = asyncio.Event()
         """Set while anything waits."""
         for room in sorted(listing.nodes.keys() | listing.retained.keys()):
@@ -34,14 +46,16 @@ class Outbox:
         return room in self._listing.nodes and room not in self._listing.retired
 
     def add_figure(self, room: str, what: str, payload: bytes, minute: int) -> None:
-        while self._figures and not self._is_fresh(self._figures[0][2]):
+        while self._figures and self._fresh_s(self._figures[0]) < 0:
             self._figures.popleft()
         if self._is_active(room):
-            self._figures.append((self._outputs.of(room, what), payload, minute))
+            self._figures.append(_Figure(self._outputs.of(room, what), payload, minute, self._clock()))
             self.filled.set()
 
-    def _is_fresh(self, minute: int) -> bool:
-        return self._clock() - minute * 60 <= FRESH_S
+    def _fresh_s(self, figure: _Figure) -> float:
+        """For how much longer it may be published. If the clock has gone back since, its age is unknown."""
+        now_s = self._clock()
+        return -1 if figure.added_s > now_s + FRESH_S else min(FRESH_S, figure.minute * 60 + FRESH_S - now_s)
 
     def add_roster(self, roster: Roster, payload: bytes) -> None:
         self._rosters[roster.room] = roster
@@ -69,7 +83,8 @@ class Outbox:
             models = [outputs.models(room, g) for g in roster.groups] if roster else [outputs.of(room, "")]
             kept = (*discovery, outputs.of(room, "roster"), *models)
         stale = {topic: b"" for topic in self._listing.retained.get(room, ()) if not topic.startswith(kept)}
-        for topic, payload in (discovery | stale).items():
+        # Old entities go first, so that after a change of prefix Home Assistant gives the new ones their ids.
+        for topic, payload in (stale | discovery).items():
             self._retain(room, topic, payload)
 
     def _retain(self, room: str, topic: str, payload: bytes) -> None:
@@ -85,21 +100,31 @@ class Outbox:
 
     def repeat_retained(self) -> None:
         """A broker that has restarted may have forgotten them."""
-        self._unsent = dict.fromkeys(self._retained)
+        self._unsent, self._refused = dict.fromkeys(self._retained), {}
         self.filled.set()
 
-    async def publish(self, client: aiomqtt.Client) -> None:
+    def repeat_refused(self, most: int | None = TRIED_AGAIN) -> None:
+        """Try again some of the retained topics that the broker refused, in turn."""
+        for place in list(islice(self._refused, most)):
+            self._unsent[place] = self._refused.pop(place)
+            self.filled.set()
+
+    async def publish(self, session: Session, rights: Rights) -> None:
         self.filled.clear()
         unsent, self._unsent = self._unsent, {}
         for room, topic in unsent:
             if (payload := self._retained.get((room, topic))) is not None:
-                await client.publish(topic, payload, qos=1, retain=True)
-                if not self._retained[room, topic] and not payload:
+                was_refused = rights.is_refused(topic)
+                if not await rights.retain(session, topic, payload):
+                    self._refused[room, topic] = None
+                elif not self._retained[room, topic] and not payload:
                     self._forget(room, topic)
-        while self._figures:
-            topic, payload, minute = self._figures.popleft()
-            if self._is_fresh(minute):
-                await client.publish(topic, payload)
+                elif was_refused:
+                    self.repeat_refused(None)
+        figures, self._figures = self._figures, deque(maxlen=MOST_FIGURES)
+        for figure in figures:
+            if (fresh_s := self._fresh_s(figure)) >= 0:
+                await rights.send_figure(session, figure.topic, figure.payload, fresh_s)
 
     def _forget(self, room: str, topic: str) -> None:
         del self._retained[room, topic]

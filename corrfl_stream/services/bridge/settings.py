@@ -87,6 +87,6 @@ class Mqtt(Section):
     mqtt_ca_file: Path | None = None
     """The authority that signed the broker's certificate, if the system does not trust it."""
     mqtt_prefix: Annotated[str, AfterValidator(_check_prefix)] = Field("corrfl", min_length=1)
-    """The topic under which outlooks, forecasts, labels and models are published."""
+    """The topic under which outlooks, forecasts, labels and models are published. One for each site."""
     discovery_prefix: Annotated[str, AfterValidator(_check_prefix)] = "homeassistant"
     """Home Assistant's. Empty turns discovery off."""

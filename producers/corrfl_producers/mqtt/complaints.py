@@ -43,7 +43,7 @@ def _why_nothing(devices: list[Device]) -> str:
         return f", though it speaks ({listed}). `channels` can name a value; `--scan` lists all"
     if any(device.online is False for device in devices):
         return ", which says that it is offline"
-    return "; `--scan` lists what is heard"
+    return "; `--scan` lists what is heard, which is only what the MQTT broker's ACL lets this user read"
 
 
 def co2_fault(device: Device) -> str:

@@ -10,6 +10,8 @@ from urllib.parse import quote
 from corrfl_schemas.outlook import AHEAD_MIN, BASES
 from corrfl_schemas.weights import WeightsRecord
 
+ONLINE, OFFLINE = b"online", b"offline"
+"""The payloads of the status."""
 EXPIRY_S = 240
 """Home Assistant shows a figure that is due every minute as unavailable this long after the last one."""
 LABEL_EXPIRY_S = 1800
@@ -74,6 +76,11 @@ class Outputs:
     @property
     def status(self) -> str:
         return f"{self.prefix}/status"
+
+    @property
+    def owner(self) -> str:
+        """Where sites and bridges find out whether another one uses the prefix."""
+        return f"{self.prefix}/owner"
 
     def of(self, room: str, what: str) -> str:
         return f"{self.prefix}/{room}/{what}"

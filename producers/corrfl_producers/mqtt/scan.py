@@ -39,6 +39,8 @@ class Scan:
         if is_of_a_hub(topic) or topic.endswith(tuple(f"/{command}" for command in COMMANDS)):
             self._passed_over += 1
             return
+        if _is_a_sites_output(topic, payload):
+            return
         own = _device_of(topic, payload)
         if own not in self.found and len(self.found) >= MAX_FOUND:
             self._full = True
@@ -75,6 +77,12 @@ class Scan:
         if self._full:
             lines.append(f"# More spoke, but a scan lists at most {MAX_FOUND:,} devices.")
         return "\n".join(lines)
+
+
+def _is_a_sites_output(topic: str, payload: bytes) -> bool:
+    """Another site or bridge has a prefix of its own, and its figures would pass for a CO₂ sensor's."""
+    match = re.fullmatch(r".+/([^/]+)/(?:label|forecast|outlook|roster)", topic)
+    return match is not None and f'"room":{json.dumps(match[1], ensure_ascii=False)}'.encode() in payload
 
 
 def _device_of(topic: str, payload: bytes) -> str:
