@@ -20,6 +20,7 @@ from aiokafka import TopicPartition
 from corrfl_producers.load import load_rooms
 from corrfl_producers.simulator import write_simulated
 from corrfl_schemas import topics
+from corrfl_schemas.upstream import up_topic
 from corrfl_stream.demo.processes import stop
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.reporting.ledger import Ledger
@@ -28,7 +29,7 @@ from corrfl_stream.settings.learning import Learning
 from corrfl_stream.settings.replay import Schedule
 from corrfl_stream.settings.section import flags
 from tests.checker import Facts, problems
-from tests.live.replicated import Replicated
+from tests.live.replicated import NODES, Replicated, live_brokers
 from tests.live.stack import Cluster, get, messages, metric, records, wait_for
 from tests.rooms import logged
 
@@ -36,7 +37,7 @@ SCHEDULE = Schedule(outage="m3", outage_start="45%", outage_for="20h")
 TIMEOUT = ["--timeout", "90"]
 """Longer than any restart."""
 SPEED = 7200
-KILL_EVERY_S, BROKER_KILL_EVERY_S = 7, 45
+KILL_EVERY_S, BROKER_KILL_EVERY_S = 7, 35
 """At most, on average. The replay is made long enough for that."""
 DUTIES = (
     ("transaction", "corrfl-trainer.0"),
@@ -164,12 +165,21 @@ def replicated_chaos(folder, kills, seed):
             # Either it stays down until the outlook goes on without it, or it is back before it is missed.
             if stays_down := kill % 3 != 2:
                 wait_for(lambda at_s=killed_s: newest_outlook_s(cluster) > at_s + 2, "the outlook", 120, 1)
-            killed[0].start()
             then = f"the outlook went on in {time.time() - killed_s:.0f} s" if stays_down else "it restarted"
+            if not kill:
+                check_replication(cluster)
+            killed[0].start()
             also = "".join(f" and {service.name}" for service in killed[1:])
             print(f"Killed broker {node} ({' '.join(duty)}){also}; {then}.", file=sys.stderr)
             wait_for(lambda node=node: cluster.listens(node), "the broker", 120, 0.5)
         return verdict(cluster, data)
+
+
+def check_replication(cluster):
+    """Of a topic that was made with all three brokers, and of one that is made now that one is missing."""
+    wait_for(lambda: len(cluster.ask(live_brokers) or NODES) == 2, "the broker to be missed", every_s=0.5)
+    asyncio.run(clients.prepare_site(cluster.kafka, "north"))
+    assert [cluster.replication(topic) for topic in (topics.CHECKPOINTS, up_topic("north"))] == [(3, 2)] * 2
 
 
 def newest_outlook_s(cluster):

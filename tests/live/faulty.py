@@ -41,6 +41,7 @@ def hangs(_):
 
 
 before(GroupWorker, "advance", raises("worker-in-lab", "lab"))
+before(GroupWorker, "heartbeat", raises("worker-in-lab", "lab"))
 before(OutlookRoom, "advance", raises("outlook-in-lab", "lab"))
 before(Sharer, "step", raises("sharer"))
 before(Relay, "_sort", raises("relay"))

@@ -5,6 +5,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.client import CoordinationType
 
 from corrfl_schemas import topics
@@ -57,7 +58,7 @@ class Replicated(Cluster):
             broker.start()
         try:
             wait_for(lambda: all(map(self.listens, NODES)), "the brokers", 180)
-            wait_for(lambda: self.ask(_brokers) == set(NODES), "the brokers to meet", 180, 0.5)
+            wait_for(lambda: self.ask(live_brokers) == set(NODES), "the brokers to meet", 180, 0.5)
             asyncio.run(clients.prepare_topics(self.kafka))
         except BaseException:
             self.__exit__()
@@ -99,6 +100,24 @@ class Replicated(Cluster):
 
         return wait_for(lambda: self.ask(question), f"the coordinator of {name}", every_s=0.5)
 
+    def replication(self, topic):
+        """Its number of replicas, and how many of them must have a record before it counts."""
+
+        async def question(admin):
+            (described,) = await admin.describe_topics([topic])
+            (answer,) = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, topic)])
+            settings = {name: value for name, value, *_ in answer.resources[0][4]}
+            return (
+                described["partitions"]
+                and settings
+                and (
+                    len(described["partitions"][0]["replicas"]),
+                    int(settings["min.insync.replicas"]),
+                )
+            )
+
+        return wait_for(lambda: self.ask(question), f"the settings of {topic}", every_s=0.5)
+
     def wait_until_in_sync(self):
         """Until then, the loss of another broker would stop all writing."""
 
@@ -111,5 +130,5 @@ class Replicated(Cluster):
         wait_for(lambda: self.ask(question), "every replica to be in sync", 240, 0.5)
 
 
-async def _brokers(admin):
+async def live_brokers(admin):
     return {broker["node_id"] for broker in (await admin.describe_cluster())["brokers"]}

@@ -4,13 +4,18 @@ from pathlib import Path
 import pytest
 
 from corrfl_producers.load import load_rooms
-from tests.live.chaos import TIMEOUT, chaos, check
+from tests.live.chaos import TIMEOUT, chaos, check, replicated_chaos
 from tests.live.stack import Cluster, wait_for
 
 
 @pytest.mark.slow
 def test_killing_every_service_and_the_broker_loses_and_doubles_nothing(tmp_path):
     assert chaos(tmp_path, kills=6, seed=0, broker_down_s=0) == []
+
+
+@pytest.mark.slow
+def test_killing_a_coordinator_and_a_leader_among_three_brokers_loses_and_doubles_nothing(tmp_path):
+    assert replicated_chaos(tmp_path, kills=2, seed=0) == []
 
 
 @pytest.mark.slow

@@ -24,17 +24,23 @@ from aiokafka.record.memory_records import MemoryRecords
 
 from corrfl_schemas import topics
 from corrfl_schemas.control import Position
+from corrfl_schemas.upstream import down_topic
 from corrfl_stream.demo.processes import free_ports
-from corrfl_stream.services.kafka import clients
+from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.services.kafka import clients, feed
 from corrfl_stream.services.kafka.checkpoints import Checkpoints
+from corrfl_stream.services.kafka.clock import CUT_OFF_S
 from corrfl_stream.services.kafka.sink import send, to_records
+from corrfl_stream.services.lifecycle import Lifecycle
 from corrfl_stream.services.relay.service import GROUP
+from corrfl_stream.services.upstream.client import UpstreamClient
+from corrfl_stream.services.upstream.mailbox import Mailbox
 from tests.building.bridged import Building
 from tests.building.mosquitto import Mosquitto, Peer
 from tests.live.stack import Cluster, get, messages, metric, publish, wait_for
 from tests.live.twins import ROOMS, Twins
 from tests.ops.reports import announce, event
-from tests.ops.tools import ask, prometheus
+from tests.ops.tools import ROOT, ask, prometheus
 from tests.rooms import START
 
 pytestmark = pytest.mark.slow
@@ -132,15 +138,12 @@ def health(twins, name):
 
 
 def wait_for_fault(twins, process, service, text):
-    """Until it is in the process's health and log, and in the metrics and the alerts."""
+    """Until it is in the process's health and log, and in the monitor's metrics."""
     line = re.compile(rf"^{service}, partition 0: .*{re.escape(text)}", re.MULTILINE)
     wait_for(lambda: line.search(health(twins, process)), f"{text} in the health of {process}")
     assert not get(f"{twins.cluster.url(process)}/readyz")
-    wait_for(
-        lambda: any(text in a["reason"] for a in alerts(twins, "ServiceFault", service)),
-        "the alert",
-        every_s=0.5,
-    )
+    series = re.compile(rf'^corrfl_service_fault{{.*{re.escape(text)}.*service="{service}"}} 1', re.MULTILINE)
+    wait_for(lambda: series.search(get(f"{twins.cluster.url('monitor')}/metrics") or ""), "the metric")
     wait_for(lambda: f"{service} has a fault" in twins.log(process), "the log")
     assert twins.cluster.services[process].status is None
 
@@ -197,6 +200,46 @@ def test_every_consumer_reads_every_codec_from_a_producer_or_from_the_broker(twi
         twins.send(5)
         wait_for(lambda: peer.on("corrfl/lab/forecast"), "the bridge to pass a forecast on")
     assert not health(twins, "worker") + health(twins, "trainer") + health(twins, "monitor")
+
+
+def test_a_sites_link_reads_every_codec(twins):
+    async def run():
+        opened, lifecycle, delivered = asyncio.Event(), Lifecycle(), asyncio.Queue()
+        mailbox = Mailbox("north", Recipe(), "4bit")
+        mailbox.deliver = delivered.put_nowait
+        link = asyncio.create_task(UpstreamClient(twins.kafka, mailbox, opened.set).run(lifecycle))
+        async with asyncio.timeout(60):
+            await opened.wait()
+            for codec in CODECS:
+                async with clients.producer(twins.kafka, compression_type=codec) as producer:
+                    await send(producer, {(down_topic("north"), 0): [(b"", codec.encode() * 100)]})
+                assert await delivered.get() == codec.encode() * 100
+        lifecycle.stopping.set()
+        await link
+
+    asyncio.run(run())
+    assert {attributes & 7 for attributes, _ in batches(twins, down_topic("north"))} == set(CODECS.values())
+    assert "\ncramjam==" in (ROOT / "requirements-site.txt").read_text()
+
+
+def test_one_input_that_gives_no_answer_stops_the_clock_and_is_named(twins, monkeypatch):
+    """As when its leader is lost, and another broker still answers for the rest."""
+
+    async def run():
+        async with clients.admin(twins.kafka) as admin, clients.batch_consumer(twins.kafka) as consumer:
+            await clients.create(admin, {"lost": {}}, 1)
+            reader = feed.Feed(consumer, 0, {"lost": 0, topics.FROM_SITES: 0})
+            async with asyncio.timeout(60):
+                while not reader.caught_up:
+                    await reader.next(50)
+                await admin.delete_topics(["lost"])
+                while not reader.fault:
+                    await reader.next(50)
+            return reader.silence_s, reader.fault
+
+    monkeypatch.setattr(feed, "STUCK_S", 1)
+    silence_s, fault = asyncio.run(run())
+    assert silence_s >= CUT_OFF_S and "but not for lost, partition 0" in fault
 
 
 def test_the_outlook_goes_on_when_the_federation_misfits_raises_or_has_no_gpu(twins):
@@ -294,6 +337,8 @@ def test_a_damaged_batch_is_named_until_it_is_deleted(twins):
     wait_for_fault(
         twins, "worker", "worker", f"The batch at offset {offset} of corrfl.readings, partition 0,"
     )
+    (alert,) = wait_for(lambda: alerts(twins, "ServiceFault", "worker"), "the alert", every_s=0.5)
+    assert "cannot be read" in alert["reason"]
     delete_before(twins, topics.READINGS, after)
     wait_for(lambda: not health(twins, "worker"), "the worker to go on")
     minutes = twins.send(10)

@@ -182,6 +182,7 @@ def test_a_role_may_stand_in_for_a_room_that_keeps_failing_so_that_no_minute_is_
     assert role(run, "outlook").failed["lab"].count < 15
 
 
+@pytest.mark.slow
 def test_a_room_whose_learning_is_at_fault_comes_back_without_it_and_no_other_loses_it(monkeypatch):
     monkeypatch.setattr(failures, "LONGEST_REST_S", 60)
     run = building(["lab", "shop"]).run(40)

@@ -5,6 +5,7 @@ import logging
 import time
 from contextlib import suppress
 
+from corrfl_schemas.errors import InputError
 from corrfl_schemas.scores import MAX_FAULT_CHARS, ServiceReport
 from corrfl_stream.services.faults import Part, faults
 from corrfl_stream.services.kafka import clients
@@ -29,7 +30,7 @@ async def raise_alarms(kafka: Kafka) -> None:
             log.info("%s no longer has a fault on partition %d", *part)
         if before := now:
             # The monitor may not write there, and shows its own faults itself.
-            with suppress(*clients.INTERRUPTIONS):
+            with suppress(*clients.INTERRUPTIONS, InputError):
                 async with asyncio.timeout(SEND_S), clients.producer(kafka) as producer:
                     for part, text in now.items():
                         await send(producer, _records(part, text))
