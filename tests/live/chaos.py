@@ -7,7 +7,9 @@ python -m tests.live.chaos KILLS [SEED] --replicated    leaders and coordinators
 import argparse
 import asyncio
 import math
+import os
 import random
+import signal
 import sys
 import tempfile
 import time
@@ -158,7 +160,10 @@ def replicated_chaos(folder, kills, seed):
             time.sleep(dice.uniform(0, 3))
             node = cluster.leader(duty[1]) if duty[0] == "leader" else cluster.coordinator(*duty)
             killed = [cluster.brokers[node], *[cluster.services[dice.choice(victims)]] * (kill % 2)]
-            stop(killed, 0)
+            # Every third falls silent and closes no connection, as when its machine loses power.
+            if hangs := kill % 3 == 1:
+                os.kill(killed[0].pid, signal.SIGSTOP)
+            stop(killed[hangs:], 0)
             killed_s = time.time()
             for service in killed[1:]:
                 service.start()
@@ -168,9 +173,13 @@ def replicated_chaos(folder, kills, seed):
             then = f"the outlook went on in {time.time() - killed_s:.0f} s" if stays_down else "it restarted"
             if not kill:
                 check_replication(cluster)
+            stop(killed[:1], 0)
             killed[0].start()
             also = "".join(f" and {service.name}" for service in killed[1:])
-            print(f"Killed broker {node} ({' '.join(duty)}){also}; {then}.", file=sys.stderr)
+            print(
+                f"{'Froze' if hangs else 'Killed'} broker {node} ({' '.join(duty)}){also}; {then}.",
+                file=sys.stderr,
+            )
             wait_for(lambda node=node: cluster.listens(node), "the broker", 120, 0.5)
         return verdict(cluster, data)
 

@@ -8,6 +8,7 @@ import json
 import os
 import re
 import signal
+import socket
 import struct
 import sys
 import time
@@ -27,7 +28,7 @@ from corrfl_schemas.control import Position
 from corrfl_schemas.upstream import down_topic
 from corrfl_stream.demo.processes import free_ports
 from corrfl_stream.learning.recipe import Recipe
-from corrfl_stream.services.kafka import clients, feed
+from corrfl_stream.services.kafka import bootstrap, clients, feed
 from corrfl_stream.services.kafka.checkpoints import Checkpoints
 from corrfl_stream.services.kafka.clock import CUT_OFF_S
 from corrfl_stream.services.kafka.sink import send, to_records
@@ -35,6 +36,7 @@ from corrfl_stream.services.lifecycle import Lifecycle
 from corrfl_stream.services.relay.service import GROUP
 from corrfl_stream.services.upstream.client import UpstreamClient
 from corrfl_stream.services.upstream.mailbox import Mailbox
+from corrfl_stream.settings.network import Kafka
 from tests.building.bridged import Building
 from tests.building.mosquitto import Mosquitto, Peer
 from tests.live.stack import Cluster, get, messages, metric, publish, wait_for
@@ -240,6 +242,20 @@ def test_one_input_that_gives_no_answer_stops_the_clock_and_is_named(twins, monk
     monkeypatch.setattr(feed, "STUCK_S", 1)
     silence_s, fault = asyncio.run(run())
     assert silence_s >= CUT_OFF_S and "but not for lost, partition 0" in fault
+
+
+def test_a_new_client_waits_for_no_broker_that_is_silent_or_gone(twins, monkeypatch):
+    async def run(servers):
+        async with asyncio.timeout(60):
+            return await bootstrap.first_to_answer(Kafka(bootstrap=",".join(servers)))
+
+    monkeypatch.setattr(bootstrap, "ANSWER_MS", 600_000)
+    monkeypatch.setattr(bootstrap.random, "shuffle", list.reverse)
+    gone = [f"127.0.0.1:{port}" for port in free_ports(0, 0)]
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        servers = [f"127.0.0.1:{silent.getsockname()[1]}", *gone, twins.kafka.bootstrap]
+        assert asyncio.run(run(servers)) == twins.kafka.bootstrap
+    assert asyncio.run(run(gone)) == ",".join(gone)
 
 
 def test_the_outlook_goes_on_when_the_federation_misfits_raises_or_has_no_gpu(twins):

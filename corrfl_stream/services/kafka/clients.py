@@ -29,6 +29,7 @@ from corrfl_schemas import topics
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.upstream import down_topic, up_topic
 from corrfl_stream.services.faults import LastingError
+from corrfl_stream.services.kafka.bootstrap import first_to_answer
 from corrfl_stream.services.kafka.fetching import WHOLE
 from corrfl_stream.services.kafka.login import check_login, login_options, ssl_context
 from corrfl_stream.services.kafka.metadata import TopicFacts, describe
@@ -86,14 +87,16 @@ def _options(kafka: Kafka) -> dict[str, Any]:
 
 
 @asynccontextmanager
-async def _started(client: Any, stop: Any) -> AsyncIterator[Any]:
+async def _started(kafka: Kafka, client: Any, stop: Any) -> AsyncIterator[Any]:
+    inner = getattr(client, "client", None) or client._client
     try:
+        inner._bootstrap_servers = await first_to_answer(kafka)
         await client.start()
         yield client
     finally:
         # A client whose broker is gone would go on trying to flush or to say goodbye, and so would TLS.
         # Each is a task of its own, since it may also end by raising a cancellation that is not ours.
-        for end in (stop, (getattr(client, "client", None) or client._client).close):
+        for end in (stop, inner.close):
             ending = asyncio.ensure_future(end())
             await asyncio.wait([ending], timeout=3)
             ending.cancel()
@@ -121,7 +124,7 @@ def producer(kafka: Kafka, transactional_id: str | None = None, **options: Any) 
         retry_backoff_ms=50,
         **options,
     )
-    return _started(client, client.stop)
+    return _started(kafka, client, client.stop)
 
 
 def consumer(kafka: Kafka, reset: str = "earliest", **options: Any) -> Any:
@@ -131,7 +134,7 @@ def consumer(kafka: Kafka, reset: str = "earliest", **options: Any) -> Any:
         auto_offset_reset=reset,
         **_options(kafka) | {"isolation_level": "read_committed", "fetch_max_wait_ms": FETCH_MS} | options,
     )
-    return _started(client, client.stop)
+    return _started(kafka, client, client.stop)
 
 
 def batch_consumer(kafka: Kafka) -> Any:
@@ -145,7 +148,7 @@ def batch_consumer(kafka: Kafka) -> Any:
 def admin(kafka: Kafka) -> Any:
     """Use as `async with`."""
     client = AIOKafkaAdminClient(**_options(kafka))
-    return _started(client, client.close)
+    return _started(kafka, client, client.close)
 
 
 @lru_cache(maxsize=200_000)
