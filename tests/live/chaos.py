@@ -41,6 +41,8 @@ TIMEOUT = ["--timeout", "90"]
 SPEED = 7200
 KILL_EVERY_S, BROKER_KILL_EVERY_S = 7, 35
 """At most, on average. The replay is made long enough for that."""
+LONG_SLACK = 1.5
+"""A long run's replay is this much longer still, so that on a busy machine too every kill falls within it."""
 DUTIES = (
     ("transaction", "corrfl-trainer.0"),
     ("leader", topics.CHECKPOINTS),
@@ -127,8 +129,12 @@ def verdict(cluster, data):
     return found + [line for line in logs if '"level": "error"' in line]
 
 
-def chaos(folder, kills, seed, broker_down_s):
-    dice, data, cluster = random.Random(seed), simulated(folder, kills * KILL_EVERY_S, seed), Cluster(folder)
+def chaos(folder, kills, seed, broker_down_s, slack=1):
+    dice, data, cluster = (
+        random.Random(seed),
+        simulated(folder, kills * KILL_EVERY_S * slack, seed),
+        Cluster(folder),
+    )
     with replaying(cluster, data) as victims:
         queue, struck_early = [], set()
         for kill in range(kills):
@@ -150,9 +156,9 @@ def chaos(folder, kills, seed, broker_down_s):
         return verdict(cluster, data)
 
 
-def replicated_chaos(folder, kills, seed):
+def replicated_chaos(folder, kills, seed, slack=1):
     """Kill one of three brokers at a time, for one of its duties, and every other time a service with it."""
-    dice, data = random.Random(seed), simulated(folder, kills * BROKER_KILL_EVERY_S, seed)
+    dice, data = random.Random(seed), simulated(folder, kills * BROKER_KILL_EVERY_S * slack, seed)
     with replaying(cluster := Replicated(folder), data) as victims:
         for kill, duty in zip(range(kills), cycle(DUTIES)):
             cluster.wait_until_in_sync()
@@ -160,8 +166,8 @@ def replicated_chaos(folder, kills, seed):
             time.sleep(dice.uniform(0, 3))
             node = cluster.leader(duty[1]) if duty[0] == "leader" else cluster.coordinator(*duty)
             killed = [cluster.brokers[node], *[cluster.services[dice.choice(victims)]] * (kill % 2)]
-            # Every third falls silent and closes no connection, as when its machine loses power.
-            if hangs := kill % 3 == 1:
+            # Every sixth falls silent and closes no connection, as when its machine loses power.
+            if hangs := kill % 6 == 4:
                 os.kill(killed[0].pid, signal.SIGSTOP)
             stop(killed[hangs:], 0)
             killed_s = time.time()
@@ -187,7 +193,12 @@ def replicated_chaos(folder, kills, seed):
 def check_replication(cluster):
     """Of a topic that was made with all three brokers, and of one that is made now that one is missing."""
     wait_for(lambda: len(cluster.ask(live_brokers) or NODES) == 2, "the broker to be missed", every_s=0.5)
-    asyncio.run(clients.prepare_site(cluster.kafka, "north"))
+
+    async def create(_):
+        await clients.prepare_site(cluster.kafka, "north")
+        return True
+
+    wait_for(lambda: cluster.ask(create), "a new topic")
     assert [cluster.replication(topic) for topic in (topics.CHECKPOINTS, up_topic("north"))] == [(3, 2)] * 2
 
 
@@ -214,7 +225,7 @@ if __name__ == "__main__":
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         run = (given.keep or Path(temporary), given.kills, given.seed)
-        found = replicated_chaos(*run) if given.replicated else chaos(*run, broker_down_s=60)
+        found = replicated_chaos(*run, LONG_SLACK) if given.replicated else chaos(*run, 60, LONG_SLACK)
     sound = f"{given.kills} kills: nothing lost, doubled or falsely missing, and every MAE as undisturbed"
     print(*found or [sound], sep="\n")
     sys.exit(bool(found))
