@@ -69,5 +69,4 @@ def test_no_scrape_of_the_shipped_prometheus_fails_with_5000_rooms(tmp_path):
             wait_for(lambda: ever("count(corrfl_room_info)") == [5000], "every room", 240, 2)
             assert ever("min_over_time(up[1h])") == [1]
             assert ever("max_over_time(scrape_samples_scraped[1h])")[0] > 400_000
-            print("Slowest scrape:", ever("max_over_time(scrape_duration_seconds[1h])"))
         assert monitor.status is None
