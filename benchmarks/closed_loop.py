@@ -11,7 +11,8 @@ import sys
 import numpy as np
 
 from benchmarks.rows import row
-from corrfl_stream.air.control.policy import Policy
+from corrfl_stream.air import Controller
+from corrfl_stream.air.choices import Policy
 from corrfl_stream.offline.closed_loop import OnThreshold, OnWarning, Proportional, close_loop
 from corrfl_stream.offline.plot import COLOURS, GREY, WIDE_IN, panel
 
@@ -25,7 +26,7 @@ BANDS_PPM = (50, 100, 200, 300, 400)
 
 def controllers():
     return [
-        *(OnWarning(Policy(THRESHOLD_PPM, risk)) for risk in RISKS),
+        *(OnWarning(Controller("room", threshold=THRESHOLD_PPM, ventilate_risk=risk)) for risk in RISKS),
         *(OnThreshold(level, gap) for gap in HYSTERESES_PPM for level in LEVELS_PPM),
         *(Proportional(level, band) for band in BANDS_PPM for level in LEVELS_PPM),
     ]

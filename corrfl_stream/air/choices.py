@@ -2,8 +2,32 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Annotated
 
-from corrfl_stream.air.control.policy import Policy
+from pydantic import AfterValidator, Field
+
+from corrfl_producers.zones import zone_name
+
+
+def _to_zone(name: str) -> str:
+    if zone := zone_name(name):
+        return zone
+    raise ValueError("write a time zone's name, such as Europe/Helsinki")
+
+
+Threshold = Annotated[int, Field(ge=400, le=10_000)]
+Risk = Annotated[float, Field(gt=0, lt=1)]
+Zone = Annotated[str, AfterValidator(_to_zone)]
+
+
+@dataclass(frozen=True)
+class Policy:
+    threshold_ppm: float = 1000.0
+    ventilate_risk: float = 0.2
+    """The risk that turns the signal on. Lower warns earlier, and is wrong more often."""
+    least_on_min: int = 10
+    least_off_min: int = 5
+    """It holds back only a warning by the risk."""
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ def _show_outlook(console: Console, room: dict[str, Any]) -> None:
     if outlook := room["outlook"]:
         if outlook["basis"] in ("estimated", "usual"):
             console.print("\nThe last outlook is an estimate: there was no trusted CO₂ reading by then.")
-        console.print(f"\n{without_sensor(outlook['without_sensor_ppm'])}")
+        console.print(f"\n{without_sensor(outlook['without_sensor_ppm'], outlook['fan_changes_per_h'])}")
 
 
 def _show_outage(console: Console, outage: dict[str, Any]) -> None:

@@ -122,7 +122,9 @@ def _room(name: str, room: RoomLedger) -> list[RenderableType]:
         latest = room.outlook.latest
         parts.append(Text(in_words(latest), "" if latest.basis == "measured" else "yellow"))
     if room.outlook and room.outlook.without_sensor_ppm is not None:
-        parts.append(Text(without_sensor(room.outlook.without_sensor_ppm), "dim"))
+        parts.append(
+            Text(without_sensor(room.outlook.without_sensor_ppm, room.outlook.fan_changes_per_h), "dim")
+        )
     parts.append(table)
     if scored := [report for _, report in sorted(room.outages.items()) if report.errors.forecasts]:
         outage, mae = scored[-1].outage, scored[-1].errors.mae_ppm

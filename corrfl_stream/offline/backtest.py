@@ -145,7 +145,7 @@ class Backtest:
 
     @property
     def outlooks(self) -> pd.DataFrame:
-        """room, made_at, basis, ahead_min, co2, low, high, risk, ventilate"""
+        """room, made_at, basis, ahead_min, co2, low, high, risk, ventilate, reason"""
         return self.outlook_log.frame()
 
     @property

@@ -6,15 +6,16 @@ from typing import Protocol
 
 import numpy as np
 
-from corrfl_producers.climate import DAY_MIN, START_WEEKDAY, FannedRoom
-from corrfl_stream.air.control.policy import Policy, Switch
-from corrfl_stream.air.forecast.warner import Present, Warner
+from corrfl_producers.climate import DAY_MIN, START_S, FannedRoom
+from corrfl_stream.air.choices import Policy
+from corrfl_stream.air.control.policy import Switch
+from corrfl_stream.air.controller import Controller
 from corrfl_stream.learning.arrays import Floats
 
 WEEK_MIN = 7 * DAY_MIN
 
 
-class Controller(Protocol):
+class Rule(Protocol):
     def steer(self, start: int, readings: Floats) -> Floats:
         """The fan's speed from 0 to 1 at each minute from `start`, each from the readings up to it."""
         ...
@@ -24,13 +25,11 @@ class Controller(Protocol):
 class OnWarning:
     """The fan is wired to `ventilate`."""
 
-    policy: Policy = field(default_factory=Policy)
-    warner: Warner = field(default_factory=Warner.start)
+    controller: Controller = field(default_factory=lambda: Controller("room"))
 
     def steer(self, start: int, readings: Floats) -> Floats:
-        week_min = (START_WEEKDAY * DAY_MIN + start + np.arange(len(readings))) % WEEK_MIN
-        present = Present(start, week_min, readings, readings, readings, readings, readings > 0)
-        return self.warner.advance(present, self.policy).ventilate.astype(np.float64)
+        made = self.controller.advance(START_S // 60 + start, len(readings), {"wall": readings}, {})
+        return made.outlooks.ventilate.astype(np.float64)
 
 
 @dataclass
@@ -68,7 +67,7 @@ class LoopWeeks:
     starts: Floats
 
 
-def close_loop(controllers: Sequence[Controller], weeks: int, threshold_ppm: float, seed: int) -> LoopWeeks:
+def close_loop(controllers: Sequence[Rule], weeks: int, threshold_ppm: float, seed: int) -> LoopWeeks:
     """Give each controller its own copy of one simulated room."""
     room = FannedRoom(7 * weeks, len(controllers), np.random.default_rng(seed))
     lag_min = room.FAN_LAG_MIN

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from corrfl_schemas.outlook import AHEAD_MIN, BASES, Outlooks
+from corrfl_schemas.outlook import AHEAD_MIN, BASES, REASONS, Outlooks
 from corrfl_stream.reporting.spreadsheet import iso_times, to_csv
 
-COLUMNS = ["room", "made_at", "basis", "ahead_min", "co2", "low", "high", "risk", "ventilate"]
+COLUMNS = ["room", "made_at", "basis", "ahead_min", "co2", "low", "high", "risk", "ventilate", "reason"]
 
 
 class OutlookLog:
@@ -48,5 +48,6 @@ def _frame(outlooks: Outlooks) -> pd.DataFrame:
         *outlooks.ahead[rows, places].T,
         outlooks.risk[rows],
         outlooks.ventilate[rows],
+        np.array([*REASONS, None], object)[outlooks.reason[rows]],
     )
     return pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))

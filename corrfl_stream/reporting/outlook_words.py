@@ -1,16 +1,31 @@
-"""The outlook in words, for the terminal."""
+"""The outlook in words, for the terminal and the page."""
 
-from corrfl_schemas.outlook import Outlook
+from corrfl_schemas.outlook import Outlook, Reason
 
 _ESTIMATES = {
     "estimated": "estimated from the other sensors",
     "usual": "estimated from the usual week",
     "borrowed": "estimated from other rooms",
 }
+REASON_WORDS: dict[Reason, str] = {
+    "high": "CO₂ is at or over the threshold",
+    "rising": "CO₂ may soon pass the threshold",
+    "disagreement": "the CO₂ sensors disagree, so it goes by the higher",
+    "clearing": "the air is still clearing",
+    "in_use": "there is no CO₂ reading, and the room is in use",
+    "recent_use": "there is no CO₂ reading, and someone may still be in the room",
+    "usual_use": "there is no CO₂ reading, so it follows the room's timetable",
+    "unknown": "nothing shows that the air is fresh or the room empty",
+    "fresh": "CO₂ is under the threshold",
+    "empty": "there is no CO₂ reading, but the other sensors show that nobody is in",
+    "usually_empty": "there is no CO₂ reading, and by its timetable the room is empty now",
+}
 
 
 def in_words(outlook: Outlook) -> str:
     action = "ventilate" if outlook.ventilate else "no need to ventilate"
+    if outlook.reason and outlook.basis != "measured":
+        action += f", as {REASON_WORDS[outlook.reason]}"
     if not outlook.ahead:
         return f"Outlook: nothing is known of the CO₂; {action}"
     now, estimate = outlook.ahead[0], _ESTIMATES.get(outlook.basis)
@@ -31,9 +46,13 @@ def never_measured(basis: str, teachers: int) -> str:
     return f"No CO₂ readings, and at the end no estimate from other rooms: {why}."
 
 
-def without_sensor(known_to_ppm: float | None) -> str:
+def without_sensor(known_to_ppm: float | None, fan_changes_per_h: float | None) -> str:
+    """A fan changes the air that is estimated, so this says whether one is allowed for."""
     if known_to_ppm is None:
         return "It takes two days of readings to tell how well this room is known without its CO₂ sensor."
-    return (
-        f"Without its CO₂ sensor this room is known to ±{known_to_ppm:.0f} ppm (an estimate, as rehearsed)."
-    )
+    if fan_changes_per_h:
+        fan = "That allows for its fan."
+    else:
+        fan = "No fan has been seen to answer the signal, and with one that would not hold."
+    promise = f"Without its CO₂ sensor this room is known to ±{known_to_ppm:.0f} ppm"
+    return f"{promise} in four of five minutes (an estimate, as rehearsed). {fan}"

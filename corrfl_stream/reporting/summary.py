@@ -78,6 +78,7 @@ def _outlook(report: OutlookReport) -> dict[str, Any]:
     return {
         "basis": report.latest.basis if report.latest else "none",
         "without_sensor_ppm": _rounded(report.without_sensor_ppm),
+        "fan_changes_per_h": report.fan_changes_per_h,
         "teachers": report.teachers,
     }
 

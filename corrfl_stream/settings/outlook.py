@@ -2,31 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from corrfl_producers.room import Room
-from corrfl_producers.zones import zone_name
 from corrfl_schemas.errors import InputError
+from corrfl_stream.air.choices import Choices, Policy, Risk, RoomChoices, Threshold, Zone
 from corrfl_stream.settings.section import Section, pairs
-
-if TYPE_CHECKING:
-    from corrfl_stream.air.choices import Choices
-
-
-def _to_zone(name: str) -> str:
-    if zone := zone_name(name):
-        return zone
-    raise ValueError("write a time zone's name, such as Europe/Helsinki")
-
 
 BY_ROOM = ("room_thresholds", "room_ventilate_risks", "room_timezones")
 """The settings that name rooms."""
-
-Threshold = Annotated[int, Field(ge=400, le=10_000)]
-Risk = Annotated[float, Field(gt=0, lt=1)]
-Zone = Annotated[str, AfterValidator(_to_zone)]
 
 
 class Ventilation(Section):
@@ -66,11 +52,8 @@ class Ventilation(Section):
         others = {name: zone for name, zone in zones.items() if zone and zone != (self.timezone or "UTC")}
         return self.model_copy(update={"room_timezones": others})
 
-    def choices(self, rooms: Sequence[Room] = ()) -> "Choices":
+    def choices(self, rooms: Sequence[Room] = ()) -> Choices:
         """`rooms` are those that were read from files, if any."""
-        from corrfl_stream.air.choices import Choices, RoomChoices
-        from corrfl_stream.air.control.policy import Policy
-
         zones = self.room_timezones | {r.name: r.timezone for r in rooms if r.name not in self.room_timezones}
 
         def of(room: str) -> RoomChoices:

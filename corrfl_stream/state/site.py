@@ -1,14 +1,17 @@
 """What a site stores in its folder, beside the roles' own parts."""
 
+import math
+
 import numpy as np
 
+from corrfl_producers.trust.relay import RELAY
 from corrfl_schemas.control import RetireOrder
 from corrfl_schemas.fields import SiteName
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.sharing import RoomWeights, SharedWeights
 from corrfl_schemas.upstream import RebuiltModel
 from corrfl_stream.state.checkpoint import Versioned
-from corrfl_stream.state.stored import Stored
+from corrfl_stream.state.stored import Json, Stored
 from corrfl_stream.state.warm_start import Recipe
 
 HISTORY_ROW = np.dtype(
@@ -29,8 +32,8 @@ HISTORY_HEAD = b"corrfl minutes 1"
 
 
 class RoomInput(Stored):
-    co2: float | None
-    """The label. NaN is a progress mark."""
+    co2: dict[str, float]
+    """By CO₂ sensor, the preferred first, what it measured: NaN if nothing, or OFFLINE."""
     readings: dict[str, dict[str, float]]
     """By node and channel. A node without values gives a progress mark."""
     orders: list[RetireOrder]
@@ -39,6 +42,12 @@ class RoomInput(Stored):
     """From upstream."""
     shared: list[SharedWeights]
     """From upstream or the site's other rooms. The room takes them once the minute is closed."""
+
+    @staticmethod
+    def from_version_2(old: Json) -> Json:
+        """That held the label which the gateway had chosen."""
+        label = old["co2"]
+        return old | {"co2": {} if label is None or math.isnan(label) else {RELAY: label}}
 
 
 class Entry(Versioned):

@@ -9,10 +9,12 @@ The alias is the working field's name, so renaming that changes no stored byte. 
 refuses unknown fields, and one that does not match its working class fails as it is imported.
 
 To change what is stored, raise VERSION if it has been released, and give the twin a `from_version_N` that
-takes its JSON of version N and returns that of N + 1.
+takes its JSON of version N and returns that of N + 1. If it has a parameter `arrays`, it is given the arrays
+that the JSON names.
 """
 
 import dataclasses
+import inspect
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
@@ -20,6 +22,7 @@ from pydantic import BaseModel, ConfigDict, ValidationInfo, model_validator
 
 VERSION = 3
 Json = dict[str, Any]
+Arrays = Mapping[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Source:
     """What a model is being read from."""
 
     version: int
-    arrays: Mapping[str, Any]
+    arrays: Arrays
 
 
 class Stored(BaseModel):
@@ -66,7 +69,8 @@ class Stored(BaseModel):
         if isinstance(info.context, Source):
             for version in range(info.context.version, VERSION):
                 if migration := getattr(cls, f"from_version_{version}", None):
-                    value = migration(value)
+                    takes_arrays = "arrays" in inspect.signature(migration).parameters
+                    value = migration(value, info.context.arrays) if takes_arrays else migration(value)
         return value
 
     @classmethod

@@ -2,10 +2,9 @@
 
 from typing import Annotated
 
-from corrfl_stream.air.control import policy
 from corrfl_stream.air.forecast import warner
 from corrfl_stream.state.arrays import Array, Layout
-from corrfl_stream.state.stored import Stored
+from corrfl_stream.state.stored import Json, Stored, without
 
 COURSE = "minute, ppm, gap, 4 smoothed levels, 2 mean steps, then a ring of 64 minutes"
 SAMPLE = "27 and 8 inputs, 4 changes, 4 spreads, minute of the week, step and excess"
@@ -23,17 +22,15 @@ class LearnedWarner(Stored, twin=warner.LearnedWarner):
     floor: Annotated[Array, Layout("float64", ("ppm",))]
 
 
-class Switch(Stored, twin=policy.Switch):
-    on: bool
-    since: int
-
-
 class WarnerInFlight(Stored, twin=warner.WarnerInFlight):
     readings: Annotated[Array, Layout("float64", COURSE)]
     estimates: Annotated[Array, Layout("float64", COURSE)]
     samples: Annotated[Array, Layout("float64", 13, SAMPLE)]
     made_at: Annotated[Array, Layout("int64", 13)]
-    switch: Switch
+
+    @staticmethod
+    def from_version_2(old: Json) -> Json:
+        return without(old, "switch")
 
 
 class Warner(Stored, twin=warner.Warner):

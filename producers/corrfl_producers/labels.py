@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corrfl_producers.minutes import usual_interval_min
-from corrfl_producers.room import Series
+from corrfl_producers.room import Room, Series
 from corrfl_producers.trust.findings import Change, Finding
 from corrfl_producers.trust.offsets import DISAGREE_PPM
 from corrfl_producers.trust.panel import Panel
 from corrfl_producers.trust.sensor import PLAUSIBLE_PPM, Sensor, Verdict
 from corrfl_producers.vocabulary.words import CO2_CHIPS, any_word
 from corrfl_schemas.errors import InputError
+from corrfl_schemas.limits import MAX_LABEL_SENSORS
 
 MAX_REMARKS = 3
 """Of one kind about one sensor."""
@@ -23,6 +24,7 @@ IN_A_DUCT = any_word(r"ahu\d*|rtu\d*")
 REASONS = {
     Verdict.IMPLAUSIBLE: f"CO₂ outside {PLAUSIBLE_PPM[0]:.0f}–{PLAUSIBLE_PPM[1]:,.0f} ppm is no label",
     Verdict.RESTART: "a jump to the value that a CO₂ sensor gives as it restarts is no label",
+    Verdict.LEAP: "a leap in CO₂ that no air could make is no label",
     Verdict.STUCK: "CO₂ from a stuck sensor is no label",
 }
 
@@ -43,6 +45,8 @@ class Labelling(NamedTuple):
     remarks: list[Remark]
     """What was left out or looks wrong."""
     findings: list[Finding]
+    shortfalls_ppm: dict[str, float]
+    """By sensor that rests under outdoor air, what is added to its readings at the end."""
 
 
 def choose_labels(room: str, nodes: Sequence[Series], label: str | None = None) -> Series:
@@ -79,7 +83,15 @@ def label_room(room: str, nodes: Sequence[Series], label: str | None = None) -> 
     if not kept.any():
         raise NoLabels(f"Room {room} has no co2 reading that can be trusted: {remarks[-1].what}.")
     labels = Series(first.name, ("co2",), minutes[kept], judged.co2[kept, None], first.interval_min)
-    return Labelling(labels, remarks, judged.findings)
+    shortfalls_ppm = {sensor.name: sensor.shortfall_ppm for sensor in panel.sensors if sensor.shortfall_ppm}
+    return Labelling(labels, remarks, judged.findings, shortfalls_ppm)
+
+
+def co2_sensors(room: Room) -> list[Series]:
+    """The readings that the room's labels were chosen from, or none if those are named after no node."""
+    if not any(node.name == room.labels.name and "co2" in node.channels for node in room.nodes):
+        return []
+    return _in_order_of_preference(room.name, room.nodes, room.labels.name)[:MAX_LABEL_SENSORS]
 
 
 def _in_order_of_preference(room: str, nodes: Sequence[Series], label: str | None) -> list[Series]:
@@ -137,7 +149,7 @@ def _spread(series: Series, minutes: NDArray[np.int64]) -> NDArray[np.float64]:
 def _remarks(findings: list[Finding], panel: Panel) -> list[Remark]:
     faults: dict[tuple[str, Change], list[Finding]] = {}
     for finding in findings:
-        if finding.change in (Change.STUCK, Change.DISAGREES, Change.DRIFTS):
+        if finding.change in (Change.STUCK, Change.DISAGREES, Change.DRIFTS, Change.READS_LOW):
             faults.setdefault((finding.sensor, finding.change), []).append(finding)
     # A disagreement is found as it passes a limit. Where it lasts, the newest offset tells its size better.
     for sensor in (s for s in panel.sensors if s.disagrees and abs(s.offset_ppm) > DISAGREE_PPM):

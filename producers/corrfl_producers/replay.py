@@ -3,10 +3,12 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
 
+from corrfl_producers.labels import co2_sensors
 from corrfl_producers.room import Room, Series
 from corrfl_schemas.blocks import Labels, Readings
 from corrfl_schemas.control import Group, OutageOrder, Pool, Replay, Roster
@@ -64,6 +66,7 @@ class Replayer:
         self._parts = [
             (
                 room.name,
+                co2_sensors(room) if self.source == LABELS else [],
                 room.start,
                 room.end,
                 (room.labels,) if self.source == LABELS else room.groups[self.source],
@@ -71,7 +74,7 @@ class Replayer:
             for room in self.rooms
             if self.source == LABELS or self.source in room.groups
         ]
-        self.length_min = max(end - start for _, start, end, _ in self._parts)
+        self.length_min = max(end - start for _, _, start, end, _ in self._parts)
         self._ended: set[str] = set()
 
     def play(self, until_min: int) -> Iterator[Readings | Labels]:
@@ -80,7 +83,7 @@ class Replayer:
         With nothing due, it repeats those marks, which shows that the producer is alive.
         """
         since_min, self.elapsed_min = self.elapsed_min, max(until_min, self.elapsed_min)
-        for room, first, end, nodes in self._parts:
+        for room, sensors, first, end, nodes in self._parts:
             start, stop = min(first + since_min, end), min(first + self.elapsed_min, end)
             if stop == first or room in self._ended:
                 continue
@@ -89,15 +92,27 @@ class Replayer:
             own = [order for order in self.orders if order.room == room]
             for series in nodes:
                 orders = [order for order in own if withholds(order, self.source, series)]
-                minutes, values = _between(series, start, stop, orders)
                 if self.source == LABELS:
-                    yield Labels(room, minutes, values[:, 0])
+                    yield _labels(room, series, sensors, start, stop, orders)
                 else:
+                    minutes, values = _between(series, start, stop, orders)
                     yield Readings(room, series.name, series.channels, minutes, values, self.source)
 
 
 def withholds(order: OutageOrder, source: str, series: Series) -> bool:
     return order.group == source or (order.group == CO2_SENSOR and "co2" in series.channels)
+
+
+def _labels(
+    room: str, labels: Series, sensors: list[Series], start: int, stop: int, orders: list[OutageOrder]
+) -> Labels:
+    """With what each sensor measured, so that the outlook has its CO₂ whichever groups are withheld."""
+    parts = [_between(series, start, stop, orders) for series in (labels, *sensors)]
+    minutes = reduce(np.union1d, (own for own, _ in parts))
+    co2, *measured = columns = np.full((len(parts), len(minutes)), np.nan)
+    for column, (own, values) in zip(columns, parts, strict=True):
+        column[minutes.searchsorted(own)] = values[:, 0]
+    return Labels(room, minutes, co2, sensors={s.name: ppm for s, ppm in zip(sensors, measured, strict=True)})
 
 
 def _between(

@@ -1,9 +1,13 @@
 """Runs of minute-level messages as arrays, so that no role pays Python's cost for every reading."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
+
+OFFLINE = -np.inf
+"""In place of a CO₂ reading: the sensor is known to be out of reach."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class Labels:
     co2: NDArray[np.float64]
     ahead_min: int = 0
     """As for readings."""
+    sensors: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
+    """What each CO₂ sensor itself measured, the preferred first: NaN where it did not, or OFFLINE."""
 
 
 @dataclass(frozen=True)

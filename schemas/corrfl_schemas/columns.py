@@ -72,9 +72,13 @@ def _readings(head: bytes, tails: list[bytes]) -> tuple[object, Gathered]:
 
 
 def _labels(head: bytes, tails: list[bytes]) -> tuple[object, Gathered]:
-    room = Label.model_validate_json(head + tails[0]).room
-    minutes, (co2,) = _cut(tails, rb'"co2":([-+.0-9eE]++|null)')
-    return room, Labels(room, minutes, np.array(_checked(_MEASURED, co2), np.float64))
+    first, cell = Label.model_validate_json(head + tails[0]), rb"([-+.0-9eE]++|null)"
+    cells = b",".join(b"%b:%b" % (re.escape(to_json(name)), cell) for name in first.sensors)
+    minutes, columns = _cut(tails, b'"co2":%b' % cell + (rb',"sensors":\{%b\}' % cells if cells else b""))
+    co2, *measured = (np.array(_checked(_MEASURED, column), np.float64) for column in columns)
+    return first.room, Labels(
+        first.room, minutes, co2, sensors=dict(zip(first.sensors, measured, strict=True))
+    )
 
 
 def _forecasts(head: bytes, tails: list[bytes]) -> tuple[object, Gathered]:

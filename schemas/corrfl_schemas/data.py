@@ -1,11 +1,11 @@
 """What sensors send, and the forecasts made from it."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, Strict
 
 from corrfl_schemas.fields import Count, Minute, Minutes, Name, Number, Ppm, Versioned
-from corrfl_schemas.limits import MAX_CHANNELS, MAX_GROUPS, MAX_HORIZON_MIN
+from corrfl_schemas.limits import MAX_CHANNELS, MAX_GROUPS, MAX_HORIZON_MIN, MAX_LABEL_SENSORS
 
 Measured = Annotated[Number, Strict()]
 Horizon = Annotated[int, Field(ge=1, le=MAX_HORIZON_MIN)]
@@ -32,6 +32,11 @@ class Label(Versioned):
     time: Minute
     co2: Measured | None
     """In ppm. Null in a progress mark."""
+    sensors: dict[Name, Measured | Literal["offline"] | None] = Field(
+        default_factory=dict, max_length=MAX_LABEL_SENSORS
+    )
+    """Optional: by node, the preferred first, the CO₂ that it measured in this minute, or null if it did not.
+    The outlook then goes by these, and `co2` is taken to be the one that was chosen from them."""
 
 
 class Forecast(Versioned):

@@ -7,10 +7,11 @@ from itertools import groupby
 from typing import Annotated, Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Discriminator, Field, Tag, TypeAdapter, ValidationError
 
 from corrfl_schemas import topics
-from corrfl_schemas.blocks import Forecasts, Labels, Readings
+from corrfl_schemas.blocks import OFFLINE, Forecasts, Labels, Readings
 from corrfl_schemas.columns import read_columns
 from corrfl_schemas.data import Forecast, Label, Reading, RoomForecast
 from corrfl_schemas.fields import minute_at
@@ -167,10 +168,19 @@ def _labels(labels: list[Label]) -> list[Message]:
     rooms = defaultdict(list)
     for label in labels:
         rooms[label.room].append(label)
-    return [
-        Labels(room, np.array([x.time for x in run]), np.array([x.co2 for x in run], np.float64))
-        for room, run in rooms.items()
-    ]
+    blocks: list[Message] = []
+    for room, own in rooms.items():
+        for names, same in groupby(own, lambda label: tuple(label.sensors)):
+            run = list(same)
+            sensors = {name: _sensor_column(name, run) for name in names}
+            minutes, co2 = np.array([x.time for x in run]), np.array([x.co2 for x in run], np.float64)
+            blocks.append(Labels(room, minutes, co2, sensors=sensors))
+    return blocks
+
+
+def _sensor_column(name: str, labels: list[Label]) -> NDArray[np.float64]:
+    said = (label.sensors[name] for label in labels)
+    return np.array([OFFLINE if ppm == "offline" else ppm for ppm in said], np.float64)
 
 
 def _forecasts(forecasts: list[Forecast]) -> list[Message]:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import to_json
 
-from corrfl_schemas.blocks import Forecasts, Labels, Readings, RoomForecasts
+from corrfl_schemas.blocks import OFFLINE, Forecasts, Labels, Readings, RoomForecasts
 from corrfl_schemas.control import Clock, OutageOrder, Position, RetireOrder
 from corrfl_schemas.fields import to_iso
 from corrfl_schemas.liveness import DeadLetter, Event, Handover, Heartbeat
@@ -72,7 +72,7 @@ def _rows(block: Block) -> list[bytes]:
     if isinstance(block, Readings):
         return _readings(block, room, stamps)
     if isinstance(block, Labels):
-        return [b'%b,%b,"co2":%b}' % (room, *row) for row in zip(stamps, _numbers(block.co2), strict=True)]
+        return _labels(block, room, stamps)
     if isinstance(block, Forecasts):
         return _forecasts(block, room, stamps)
     return _room_forecasts(block, room, stamps)
@@ -89,6 +89,17 @@ def _readings(block: Readings, room: bytes, stamps: list[bytes]) -> list[bytes]:
     rows = zip(stamps, *map(_numbers, block.values.T), strict=True)
     gaps = np.count_nonzero(~np.isfinite(block.values), axis=1).tolist()
     return [head + (with_gaps(*row) if gap else whole % row) for row, gap in zip(rows, gaps, strict=True)]
+
+
+def _labels(block: Labels, room: bytes, stamps: list[bytes]) -> list[bytes]:
+    names = b",".join(to_json(name).replace(b"%", b"%%") + b":%b" for name in block.sensors)
+    form = b'%b,%b,"co2":%b' + (b',"sensors":{%b}}' % names if names else b"}")
+    columns = [_numbers(block.co2)]
+    for ppm in block.sensors.values():
+        columns.append(cells := _numbers(ppm))
+        for row in np.flatnonzero(ppm == OFFLINE).tolist():
+            cells[row] = b'"offline"'
+    return [form % (room, *row) for row in zip(stamps, *columns, strict=True)]
 
 
 def _forecasts(block: Forecasts, room: bytes, stamps: list[bytes]) -> list[bytes]:

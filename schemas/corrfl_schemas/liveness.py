@@ -76,6 +76,7 @@ EventKind = Literal[
     "sensor_mended",
     "sensor_changed",
     "sensor_drifting",
+    "sensor_reads_low",
     "sensors_disagree",
     "sensors_agree",
 ]

@@ -15,9 +15,26 @@ from corrfl_schemas.scores import Errors
 
 Basis = Literal["measured", "estimated", "usual", "borrowed", "none"]
 BASES: tuple[Basis, ...] = get_args(Basis)
+Reason = Literal[
+    # To ventilate.
+    "high",
+    "rising",
+    "disagreement",
+    "clearing",
+    "in_use",
+    "recent_use",
+    "usual_use",
+    "unknown",
+    # Not to.
+    "fresh",
+    "empty",
+    "usually_empty",
+]
+REASONS: tuple[Reason, ...] = get_args(Reason)
 AHEAD_MIN = (0, 15, 30, 60)
 _AHEAD = '{"min":%d,"co2":%d,"low":%d,"high":%d}'
-_ARRAYS = ("minutes", "basis", "age_min", "ahead", "risk", "ventilate")
+_REASONS_IN_JSON = [json.dumps(reason) for reason in (*REASONS, None)]
+_ARRAYS = ("minutes", "basis", "age_min", "ahead", "risk", "ventilate", "reason")
 
 
 class Ahead(Part):
@@ -44,6 +61,8 @@ class Outlook(Versioned):
     """The probability of being at or over `threshold` at some time in the next 30 minutes."""
     ventilate: bool
     """True where the risk cannot be told."""
+    reason: Reason | None = None
+    """Why `ventilate` is as it is. Only outlooks from before it was added have none."""
     simulated: bool = False
 
 
@@ -62,11 +81,13 @@ class Outlooks:
     risk: NDArray[np.float64]
     """NaN is null."""
     ventilate: NDArray[np.bool_]
+    reason: NDArray[np.int64]
+    """Places in REASONS, or −1."""
     threshold: float
     simulated: bool
 
     def each(self) -> Iterator[Outlook]:
-        for time, basis, age_min, ahead, risk, ventilate in self._columns():
+        for time, basis, age_min, ahead, risk, ventilate, reason in self._columns():
             yield Outlook(
                 room=self.room,
                 time=time,
@@ -80,14 +101,19 @@ class Outlooks:
                 threshold=self.threshold,
                 risk=risk if risk == risk else None,
                 ventilate=ventilate,
+                reason=REASONS[reason] if reason >= 0 else None,
                 simulated=self.simulated,
             )
+
+    @property
+    def last(self) -> Outlook:
+        return next(self.part(slice(-1, None)).each())
 
     def rows(self) -> Iterator[str]:
         """The JSON of each, written directly, as for the other blocks."""
         room, threshold = json.dumps(self.room), f"{self.threshold:g}"
         tail = ',"simulated":true}' if self.simulated else "}"
-        for time, basis, age_min, ahead, risk, ventilate in self._columns():
+        for time, basis, age_min, ahead, risk, ventilate, reason in self._columns():
             entries = ",".join(
                 [_AHEAD % (at, *ppm) for at, ppm in zip(AHEAD_MIN, ahead, strict=True) if ppm[0] == ppm[0]]
             )
@@ -95,7 +121,7 @@ class Outlooks:
                 f'{{"room":{room},"time":"{to_iso(time)}","basis":"{BASES[basis]}",'
                 f'"age_min":{int(age_min) if age_min == age_min else "null"},"ahead":[{entries}],'
                 f'"threshold":{threshold},"risk":{risk if risk == risk else "null"},'
-                f'"ventilate":{"true" if ventilate else "false"}{tail}'
+                f'"ventilate":{"true" if ventilate else "false"},"reason":{_REASONS_IN_JSON[reason]}{tail}'
             )
 
     def _columns(self) -> Iterator[tuple[Any, ...]]:
@@ -104,6 +130,25 @@ class Outlooks:
     def part(self, rows: slice) -> "Outlooks":
         arrays: dict[str, Any] = {name: vars(self)[name][rows] for name in _ARRAYS}
         return replace(self, **arrays)
+
+    @classmethod
+    def unknown(
+        cls, room: str, start: int, stop: int, threshold: float, simulated: bool = False
+    ) -> "Outlooks":
+        """What is said of the minutes in which a room's controller has failed: to ventilate."""
+        nothing = np.full(count := stop - start, np.nan)
+        return cls(
+            room,
+            minutes=np.arange(start, stop),
+            basis=np.full(count, BASES.index("none")),
+            age_min=nothing,
+            ahead=np.full((count, len(AHEAD_MIN), 3), np.nan),
+            risk=nothing,
+            ventilate=np.ones(count, np.bool_),
+            reason=np.full(count, REASONS.index("unknown")),
+            threshold=threshold,
+            simulated=simulated,
+        )
 
     @classmethod
     def joined(cls, runs: Sequence["Outlooks"]) -> "Outlooks":
@@ -126,6 +171,7 @@ class Outlooks:
             ahead,
             np.array([outlook.risk for outlook in run], np.float64),
             np.array([outlook.ventilate for outlook in run]),
+            np.array([REASONS.index(outlook.reason) if outlook.reason else -1 for outlook in run]),
             run[0].threshold,
             run[0].simulated,
         )
@@ -142,6 +188,8 @@ class SensorStatus(Part):
     drifting: bool = False
     offset_ppm: Number | None = None
     """How much higher it reads than the sensor that is followed."""
+    shortfall_ppm: Ppm = 0
+    """What is added to its readings, because it rests under outdoor air."""
 
 
 class OutlookReport(Versioned):
@@ -154,6 +202,9 @@ class OutlookReport(Versioned):
     latest: Outlook | None
     without_sensor_ppm: Ppm | None = None
     """As rehearsed, how near the estimate stays, four times in five, over a day without the CO₂ sensor."""
+    fan_changes_per_h: Annotated[float, Field(ge=0, le=1000)] | None = None
+    """The air changes that `ventilate` adds, as learned. It is 0 if nothing answers, and null until that is
+    known."""
     cues: tuple[Name, ...] = ()
     """What an estimate would rest on now, such as motion and light."""
     teachers: Count = 0
@@ -164,6 +215,8 @@ class OutlookReport(Versioned):
     """The CO₂ sensors. Labels that match no node's readings are under the name `labels`."""
     followed: Name | None = None
     """The sensor that is trusted now."""
+    stuck_motion: tuple[Name, ...] = Field(default=(), max_length=MAX_NODES)
+    """The nodes whose motion is set aside, as it has been on for too long."""
 
 
 class EstimateReport(Versioned):

@@ -248,3 +248,40 @@ def test_from_a_scan_to_home_assistant_over_tls_with_a_password(cluster, tmp_pat
         wait_for(lambda: len(peer.on(sensor["availability_topic"])) == 2, "the bridge's goodbye")
         assert [m.payload for m in peer.on(sensor["availability_topic"])] == [b"online", b"offline"]
         assert bridge.status == 0 and "sesame" not in bridge.log.read_text()
+
+
+@pytest.mark.slow
+def test_a_spares_offset_outlasts_a_restart_and_a_retired_sensor_is_ignored(cluster, tmp_path):
+    def play(building, minutes, **offsets_ppm):
+        for _ in range(minutes):
+            ppm = 1100 + 10 * (building.minute % 5)
+            building.pass_minute(
+                peer, {f"pool/{name}": {"co2": ppm + by} for name, by in offsets_ppm.items()}
+            )
+
+    def published(what, minute):
+        def found():
+            return [m.payload for m in peer.on(f"corrfl/pool/{what}") if to_iso(minute).encode() in m.payload]
+
+        wait_for(found, what, 60)
+        return json.loads(found()[0])
+
+    def newest(building):
+        """The CO₂ of the label and of the outlook, for the minute that has just closed."""
+        label, outlook = (published(what, building.minute - 1) for what in ("label", "outlook"))
+        return label["co2"], outlook["ahead"][0]["co2"]
+
+    start_services(cluster)
+    with Mosquitto(tmp_path) as broker, Peer(broker, "#") as peer:
+        settings = "pool=pool/old,pool/wall,pool/spare", broker, cluster.kafka, tmp_path / "state"
+        with Building(*settings) as first:
+            play(first, 5, old=-500)
+            wait_for(lambda: peer.on("corrfl/pool/roster"), "the roster", 60)
+            app(["retire", "pool", "old", "--bootstrap", cluster.kafka.bootstrap], standalone_mode=False)
+            wait_for(lambda: first.bridge.store.labeller.orders, "the order")
+            play(first, 40, old=-500, wall=0, spare=-300)
+            assert newest(first) == (1140, 1140)
+            play(first, 5, old=-500, spare=-300)
+        with Building(*settings, minute=first.minute) as second:
+            play(second, 5, old=-500, spare=-300)
+            assert newest(second) == (1140, 1140)

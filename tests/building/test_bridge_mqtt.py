@@ -44,8 +44,11 @@ ESTIMATED = Outlook(
     threshold=1000,
     risk=0.0,
     ventilate=False,
+    reason="empty",
 )
-UNKNOWN = ESTIMATED.model_copy(update={"basis": "none", "ahead": (), "risk": None, "ventilate": True})
+UNKNOWN = ESTIMATED.model_copy(
+    update={"basis": "none", "ahead": (), "risk": None, "ventilate": True, "reason": "unknown"}
+)
 GROUPS = {"m1": Group(channels=("co2",), nodes={"air": 1}), "m2": Group(channels=("pir",), nodes={"pir": 1})}
 ROSTER = Roster(room="office", start=START, groups=GROUPS)
 
@@ -106,9 +109,13 @@ def shown(outlook, template="value_template"):
 
 def test_home_assistant_shows_each_figure_of_an_outlook_and_keeps_none_when_nothing_is_known():
     figures = {"estimate": 900, "forecast_15": 915, "forecast_30": 930, "forecast_60": 960, "risk": 0}
-    words = {"ventilate": "OFF", "basis": "estimated"}
+    words = {"ventilate": "OFF", "basis": "estimated", "reason": "empty"}
     assert shown(ESTIMATED) == {what: str(float(x)) for what, x in figures.items()} | words
-    assert shown(UNKNOWN) == dict.fromkeys(figures, "None") | {"ventilate": "ON", "basis": "none"}
+    assert shown(UNKNOWN) == dict.fromkeys(figures, "None") | {
+        "ventilate": "ON",
+        "basis": "none",
+        "reason": "unknown",
+    }
     band = json.loads(shown(ESTIMATED, "json_attributes_template")["forecast_30"])
     assert band == {"low": 800, "high": 1130, "basis": "estimated"}
     assert shown(UNKNOWN, "json_attributes_template")["estimate"] == "{}"

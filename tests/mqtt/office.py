@@ -1,4 +1,4 @@
-"""A gateway for one room, on a clock that the test turns."""
+"""A bridge's gateway and labeller for one room, on a clock that the test turns."""
 
 import json
 
@@ -11,6 +11,7 @@ from corrfl_schemas.control import Group, Roster
 from corrfl_schemas.decode import parse
 from corrfl_schemas.encode import encode
 from corrfl_schemas.liveness import DeadLetter, Event
+from corrfl_stream.services.bridge.labelling import Labeller
 from corrfl_stream.services.bridge.mqtt_side import wiring_of
 from corrfl_stream.services.bridge.settings import Mqtt, Sensors
 
@@ -23,7 +24,7 @@ class Office:
         """Without `devices` it has four, which the room's roster already names."""
         sensors = Sensors(sensors=f"office={devices or f'{AIR},{SPARE},{PIR},esp'}", **settings)
         self.gateway = Gateway(wiring_of(sensors, Mqtt()), START * 60)
-        self.sent = []
+        self.sent, self.labeller = [], Labeller()
         if not devices:
             self.enrol("air", "spare", "pir", "esp")
 
@@ -38,7 +39,7 @@ class Office:
     def wait(self, minutes=1):
         for _ in range(minutes):
             (messages,) = self.gateway.close((self.gateway.minute + 1) * 60)
-            self.sent += messages
+            self.sent += self.labeller.label(messages)
 
     def readings(self, node):
         """As a worker would parse them."""

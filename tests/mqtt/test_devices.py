@@ -84,7 +84,7 @@ def test_co2_that_cannot_be_is_named_with_its_value_and_the_advice_works():
     office = played("tuya-swapped")
     assert not office.labels
     assert "box: CO₂ reads 2" in office.complaints and "no CO₂ has come" not in office.complaints
-    assert office.reasons == ["box: CO₂ reads 2, which is outside 150 to 10,000 ppm, so it is no label"]
+    assert office.reasons == ["box: CO₂ reads 2, which no air in a room has, so it is no label"]
     mended = played("tuya-swapped", **advice(office.complaints.replace("NAME", "formaldehyd")))
     assert list(mended.labels.values()) == [360, 361, 362, 363]
     assert heard("air", ("", {"co2": 0.07}), channels={"co2": "co2 %"}).labels == {0: 700}

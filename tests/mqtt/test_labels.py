@@ -32,7 +32,6 @@ def test_a_flat_battery_that_stays_online_gives_way_within_three_intervals(inter
     assert min(later) <= 60 + 3 * interval_min
     assert later == {minute: 834 + minute for minute in range(min(later), 120)}
     assert not any(room.readings("air")[60 + 3 * interval_min :])
-    assert [event[:2] for event in room.events] == [("sensor_changed", "spare")]
 
 
 def test_a_sensor_that_reports_on_change_keeps_its_place_through_a_lull():

@@ -112,7 +112,8 @@ def test_a_room_shows_its_threshold_band_and_devices_in_local_time_and_no_empty_
         "800 ppm CO₂ Ventilate Measured by m3 node, just now "
         "In 15 min 815 785 to 830 In 30 min 830 770 to 860 In 60 min 860 740 to 920 "
         "The risk of passing the threshold of 1,000 ppm within 30 minutes is 62%. "
-        "Without its CO₂ sensor this room is known to ±60 ppm, in four of five minutes over a day."
+        "Without its CO₂ sensor this room is known to ±60 ppm in four of five minutes (an estimate, as "
+        "rehearsed). No fan has been seen to answer the signal, and with one that would not hold."
     )
     assert "Threshold, 1,000 ppm" in page.text_content("#hour")
     assert page.locator("#hour .frame .band").bounding_box()["height"] > 20

@@ -11,6 +11,7 @@ from corrfl_stream.services.monitor.board import Board
 from corrfl_stream.services.monitor.page.render import render
 from corrfl_stream.services.monitor.saving import BOOKMARK_KEY, restore
 from corrfl_stream.state.monitor import Bookmark, SavedRoom
+from corrfl_stream.state.stored import VERSION
 from tests.ops.reports import at_s, estimate, event, feed, service, values, whole_room
 from tests.ops.tools import ROOT
 
@@ -70,7 +71,7 @@ def test_a_board_comes_back_as_it_was():
 
 
 @pytest.mark.parametrize("key", [b"room00", BOOKMARK_KEY])
-@pytest.mark.parametrize("change", [{"colour": "red"}, {"version": 3}])
+@pytest.mark.parametrize("change", [{"colour": "red"}, {"version": VERSION + 1}])
 def test_an_unknown_field_or_a_later_version_is_refused(released, key, change):
     for records in (released, saved(restore(0, 1, released))):
         with pytest.raises(ValueError, match=next(iter(change))):

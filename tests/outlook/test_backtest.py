@@ -94,7 +94,8 @@ def test_the_command_writes_a_row_for_each_entry_under_each_rooms_threshold(tmp_
         (tmp_path / "data" / name).mkdir(parents=True)
         for node, channel, first in (("air", "co2", 5), ("door", "pir", 0)):
             rows = [
-                f"{to_iso(START + m)},{700 + m % 5 if channel == 'co2' else m % 2}" for m in range(first, 200)
+                f"{to_iso(START + m)},{700 + m % 5 * 10 if channel == 'co2' else m % 2}"
+                for m in range(first, 200)
             ]
             (tmp_path / "data" / name / f"{node}.csv").write_text("\n".join([f"timestamp,{channel}", *rows]))
     flags = ["--outage", "co2", "--outage-start", "50%", "--outage-for", "1h", "--room-thresholds", "lab=600"]
@@ -104,11 +105,22 @@ def test_the_command_writes_a_row_for_each_entry_under_each_rooms_threshold(tmp_
     )
     assert json.loads(capsys.readouterr().out)["rooms"]["lab"]["sensor_outages"][0]["minutes"] == 60
     header, *rows = csv.reader((tmp_path / "o.csv").open())
-    assert header == ["room", "made_at", "basis", "ahead_min", "co2", "low", "high", "risk", "ventilate"]
+    assert header == [
+        "room",
+        "made_at",
+        "basis",
+        "ahead_min",
+        "co2",
+        "low",
+        "high",
+        "risk",
+        "ventilate",
+        "reason",
+    ]
     assert len(rows) == 2 * (5 + 195 * 4)
-    assert rows[0] == ["'=hall", to_iso(START), "none", "", "", "", "", "", "true"]
+    assert rows[0] == ["'=hall", to_iso(START), "none", "", "", "", "", "", "true", "unknown"]
     assert rows[5][1:7] == [to_iso(START + 5), "measured", "0", "700", "700", "700"]
-    assert {row[0]: row[-1] for row in rows} == {"'=hall": "false", "lab": "true"}
+    assert {row[0]: row[-2] for row in rows} == {"'=hall": "false", "lab": "true"}
 
 
 @pytest.mark.parametrize(

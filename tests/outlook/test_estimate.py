@@ -14,6 +14,7 @@ from corrfl_producers.room import Series
 from corrfl_producers.simulator import simulate_rooms
 from corrfl_schemas.fields import to_minute
 from corrfl_schemas.outlook import BASES
+from corrfl_stream.air.estimate import fan
 from corrfl_stream.air.estimate.baselines import Baselines
 from corrfl_stream.air.estimate.week import week_minutes
 from corrfl_stream.offline.outlooks import outlook_of
@@ -26,6 +27,13 @@ DAY = 1440
 @cache
 def office():
     return simulate_rooms(14)[0]
+
+
+@pytest.fixture
+def no_fan(monkeypatch):
+    """The room knows at once that no fan answers. Until it does, its band reaches down to what a fan
+    leaves."""
+    monkeypatch.setattr(fan, "LEAST_SWITCHES", 0)
 
 
 def lose(room, day=12, **settings):
@@ -55,14 +63,14 @@ def width(outlooks):
     return (outlooks.ahead[:, 0, 2] - outlooks.ahead[:, 0, 1]).mean()
 
 
-def test_it_beats_holding_and_the_usual_and_its_band_and_promise_are_honest():
+def test_it_beats_holding_and_the_usual_and_its_band_and_promise_are_honest(no_fan):
     (room,) = scores([office()]).itertuples()
     assert room.estimate < 0.75 * min(room.hold, room.usual)
     assert 0.7 < room.in_band < 0.93
     assert 0.65 < room.within_it < 0.93
 
 
-def test_with_fewer_sensors_it_goes_on_and_says_that_it_knows_less():
+def test_with_fewer_sensors_it_goes_on_and_says_that_it_knows_less(no_fan):
     since = office().start + 12 * DAY - 60
     no_motion = without(office(), "pir", since)
     full, _, full_mae = lose(office())

@@ -108,8 +108,8 @@ def test_it_sees_neither_the_future_nor_what_is_withheld():
 
 def test_an_estimate_is_never_learned_from():
     before, after = (play(maker(ROOM), ROOM, [until], [LOSS])[0].rooms["lab"] for until in (1500, 1600))
-    for name, learned in vars(before.estimator.learned).items():
-        assert np.array_equal(learned, getattr(after.estimator.learned, name)), name
+    for name, learned in vars(before.air.estimator.learned).items():
+        assert np.array_equal(learned, getattr(after.air.estimator.learned, name)), name
 
 
 def test_its_state_does_not_grow():

@@ -31,12 +31,13 @@ def test_a_spare_waits_for_the_first_sensors_first_reading():
 
 def test_stuck_sensor_gives_way_only_when_the_other_moves_and_is_named():
     stuck = sensor("a", np.full(600, 500.0))
-    labels, remarks, _ = label_room(
+    labels, remarks, *_ = label_room(
         "office", [stuck, sensor("b", np.where(MINUTES < 300, 520.0, 900 + MINUTES))]
     )
-    assert set(labels.values[labels.minutes <= 300, 0]) == {500}
-    np.testing.assert_array_equal(labels.values[301:, 0], 900 + MINUTES[301:])
-    assert [(r.node, r.dropped) for r in remarks if "stuck" in r.what] == [("a", 0), ("a", 299)]
+    # The other's own leap is believed after four minutes, in which air could have made it.
+    assert set(labels.values[labels.minutes <= 304, 0]) == {500}
+    np.testing.assert_array_equal(labels.values[305:, 0], 900 + MINUTES[305:])
+    assert [(r.node, r.dropped) for r in remarks if "stuck" in r.what] == [("a", 0), ("a", 295)]
 
 
 @given(st.integers(0, 2**32), st.integers(50, 550))
@@ -70,7 +71,7 @@ BUSY = 430.0 + MINUTES
 def test_a_flat_sensor_beside_a_lively_one_gets_advice_that_works():
     nodes = [sensor("ambient", 420.0 + MINUTES % 9), sensor("desk", BUSY)]
     (advice,) = (r.what for r in label_room("office", nodes).remarks if "--label" in r.what)
-    labels, remarks, _ = label_room("office", nodes, advice.split()[-1])
+    labels, remarks, *_ = label_room("office", nodes, advice.split()[-1])
     np.testing.assert_array_equal(labels.values[:, 0], BUSY)
     assert not any("--label" in r.what for r in remarks)
     assert not label_room("office", [sensor("a", BUSY), sensor("b", BUSY + 20)]).remarks

@@ -27,7 +27,7 @@ def test_names_and_groups_come_through(shared_data):
         "m3": ("co2", "humidity", "temperature", "valve"),
     }
     assert [len(nodes) for nodes in rooms["uci-seven-nodes"].groups.values()] == [4, 2, 1]
-    assert len(rooms["uci-office"].labels.minutes) == 20560
+    assert len(rooms["uci-office"].labels.minutes) == 20560 - 8, "all but eight spikes"
 
 
 def test_long_table_in_a_zip_with_offsets(shared_data):

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from corrfl_producers.replay import CO2_SENSOR
+from corrfl_producers.trust.sensor import OUTDOOR_PPM
 from corrfl_schemas.control import OutageOrder
 from corrfl_schemas.encode import encode
 from corrfl_schemas.sharing import RoomWeights
-from corrfl_stream.air.sharing.kernel import OUTDOOR_PPM, YOUNG_MIN
+from corrfl_stream.air.sharing.kernel import YOUNG_MIN
 from corrfl_stream.offline.outlooks import play
 from corrfl_stream.settings.outlook import Ventilation
 from tests.rooms import START
@@ -48,7 +49,7 @@ def test_a_room_without_co2_knows_nothing_until_it_is_taught_and_then_follows_it
 
 def test_neither_a_teachers_floor_nor_the_unit_of_motion_matters(borrowed):
     def raised(series):
-        return replace(series, values=series.values - 150) if series.channels == ("co2",) else series
+        return replace(series, values=series.values + 150) if series.channels == ("co2",) else series
 
     other = outlooks([changed(teacher("a"), raised), with_motion(bare(), lambda counts: 1.0 * (counts > 0))])
     assert np.allclose(other.ahead[TAUGHT, 0], borrowed.ahead[TAUGHT, 0], atol=3)

@@ -13,6 +13,8 @@ from corrfl_stream.services.site.room import RoleSettings
 from corrfl_stream.services.site.site import Setup, Site
 from corrfl_stream.settings.learning import Learning
 from corrfl_stream.settings.outlook import Ventilation
+from corrfl_stream.state.air import LearnedAir
+from corrfl_stream.state.parts import to_part
 from corrfl_stream.state.warm_start import SavedState
 
 START = 29_455_200
@@ -78,7 +80,12 @@ class Stand:
 
     def learned(self):
         """All that its rooms have learned, as bytes."""
-        return {name: dict(SavedState.of(*room.roles).parts) for name, room in self.rooms.items()}
+        return {name: self.saved(name).parts for name in self.rooms}
+
+    def saved(self, name="lab"):
+        room = self.rooms[name]
+        air = {"outlook": {name: to_part(LearnedAir, room.air.state.learned)}} if room.is_heard else {}
+        return SavedState(room.settings.recipe, dict(SavedState.of(room.worker).parts) | air)
 
     def die(self):
         """With nothing more written."""

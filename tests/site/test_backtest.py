@@ -6,6 +6,7 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
+from corrfl_producers.labels import choose_labels
 from corrfl_producers.room import NO_LABELS, Room, Series
 from corrfl_schemas import topics
 from corrfl_schemas.blocks import Labels, Readings
@@ -25,10 +26,10 @@ def series(name, channels, rows):
 
 
 def room_of(name, heard):
-    labels = series("labels", ("co2",), heard.pop("labels")) if "labels" in heard else NO_LABELS
     nodes = [
         series(node, tuple(sorted(set().union(*rows.values()))), rows) for node, rows in sorted(heard.items())
     ]
+    labels = choose_labels(name, nodes) if "air" in heard else NO_LABELS
     return Room(name, tuple(nodes), labels, timezone=VENTILATION.timezone)
 
 
@@ -43,13 +44,13 @@ def lived(folder, sensors, lives):
         receive = stand.site.receive
 
         def note(messages):
-            for block in messages:
-                if isinstance(block, Readings) and block.channels:
-                    values = dict(zip(block.channels, block.values[0], strict=True))
-                    heard[block.room][block.node][block.minutes[0]] = values
-                elif isinstance(block, Labels) and not np.isnan(block.co2[0]):
-                    heard[block.room]["labels"][block.minutes[0]] = {"co2": block.co2[0]}
-            receive(messages)
+            sensors = {block.room: block.sensors for block in messages if isinstance(block, Labels)}
+            for block in (block for block in messages if isinstance(block, Readings) and block.channels):
+                values = dict(zip(block.channels, block.values[0], strict=True))
+                if "co2" in values:
+                    values["co2"] = sensors[block.room][block.node][0]  # As it was measured, and not held.
+                heard[block.room][block.node][block.minutes[0]] = values
+            return receive(messages)
 
         stand.site.receive = note
         return stand

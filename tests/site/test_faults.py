@@ -4,7 +4,7 @@ import pytest
 
 from corrfl_schemas import topics
 from corrfl_schemas.fields import to_iso
-from corrfl_stream.roles.outlook.room import OutlookRoom
+from corrfl_stream.air import Controller
 from corrfl_stream.roles.worker.group import GroupWorker
 from corrfl_stream.services.site.clock import SiteClock
 from tests.site.stand import LAB, START, Stand
@@ -58,11 +58,11 @@ def test_a_first_start_in_1970_finds_its_way_to_the_present(tmp_path):
 
 def test_a_clock_that_was_a_year_ahead_is_followed_back_with_what_was_learned(tmp_path):
     stand = Stand(tmp_path, START + 525_600).run(60)
-    stand.minute, trained = START, stand.rooms["lab"].outlook.rooms["lab"].estimator.learned.totals[0]
+    stand.minute, trained = START, stand.rooms["lab"].air.state.estimator.learned.totals[0]
     stand.run(60).die()
     assert len(times(stand)) >= 119 and times(stand)[-25:] == minutes(START + 35, 25)
     assert stand.outlooks()[-1]["basis"] == "measured"
-    assert stand.rooms["lab"].outlook.rooms["lab"].estimator.learned.totals[0] >= trained > 0
+    assert stand.rooms["lab"].air.state.estimator.learned.totals[0] >= trained > 0
     assert to_iso(START + 59).encode() in stand.published[topics.ROOM_FORECASTS][-1]
     assert stand.site.board.ledger.rooms["lab"].outlook.time == START + 60
     assert Stand(tmp_path, stand.minute).learned() == stand.learned()
@@ -89,7 +89,7 @@ def fail_in_lab(monkeypatch, kind):
     advance = kind.advance
 
     def fail(self, *arguments):
-        if self.roster.room == "lab":
+        if (self.room if kind is Controller else self.roster.room) == "lab":
             raise ZeroDivisionError
         return advance(self, *arguments)
 
@@ -104,10 +104,17 @@ def test_a_worker_that_fails_stops_no_outlook(tmp_path, monkeypatch):
     assert "lab met an error" in trouble(stand, "software")
 
 
+def test_a_worker_that_fails_changes_no_outlook(tmp_path, monkeypatch):
+    sound = Stand(tmp_path / "sound").run(40).run(5, but=["lab/air"]).run(15)
+    stand = Stand(tmp_path / "failing").run(40)
+    fail_in_lab(monkeypatch, GroupWorker)
+    assert stand.run(5, but=["lab/air"]).run(15).outlooks() == sound.outlooks()
+
+
 def test_a_room_whose_outlook_fails_is_ventilated_and_harms_no_other(tmp_path, monkeypatch):
     stand = Stand(tmp_path, sensors=f"{LAB},hall=hall/air").run(10)
     with monkeypatch.context() as broken:
-        fail_in_lab(broken, OutlookRoom)
+        fail_in_lab(broken, Controller)
         stand.run(3)
     assert times(stand.run(2)) == times(stand, "hall") == minutes(START, 15)
     assert [(o["basis"], o["ventilate"]) for o in stand.outlooks()[10:13]] == [("none", True)] * 3

@@ -26,7 +26,9 @@ def with_earlier_days(state, days):
     for start in range(START - 1440 * days, START, 48):
         silent = 1440 <= start - (START - 1440 * days) < 1800
         co2 = (float("nan") if silent else said(m)["lab/air"]["co2"] for m in range(start, start + 48))
-        for message in room.close(start, [NOTHING.model_copy(update={"co2": x}) for x in co2]):
+        for message in room.close(
+            start, [NOTHING.model_copy(update={"co2": {"air": x}, "readings": {"air": {}}}) for x in co2]
+        ):
             if isinstance(message, Outlooks):
                 history.note(message)
     history.save()

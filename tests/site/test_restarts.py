@@ -15,7 +15,6 @@ from corrfl_stream.services.site.folder import Folder
 from corrfl_stream.settings.learning import Learning
 from corrfl_stream.settings.outlook import Ventilation
 from corrfl_stream.state.checkpoint import Shape
-from corrfl_stream.state.warm_start import SavedState
 from tests.site.stand import LAB, QUICK, START, Stand
 
 TWO_ROOMS = f"{LAB},hall=hall/air,hall/desk,hall/door"
@@ -105,7 +104,7 @@ def test_another_horizon_is_refused_until_the_user_says_to_learn_afresh(tmp_path
 
 
 def test_a_warm_start_holds_through_a_restart_without_its_file(tmp_path):
-    saved = SavedState.of(*Stand(tmp_path / "earlier").run(100).rooms["lab"].roles)
+    saved = Stand(tmp_path / "earlier").run(100).saved()
     warm = Stand(tmp_path / "warm", START + 5000, warm=saved).run(10)
     Stand(tmp_path / "killed", START + 5000, warm=saved).run(1).die()
     assert Stand(tmp_path / "killed", START + 5001).run(9).learned() == warm.learned()

@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 from corrfl_producers.trust import panel as panel_module
 from corrfl_producers.trust.findings import Change
 from corrfl_producers.trust.panel import LabelScreen, Panel, warm_up
+from corrfl_producers.trust.relay import RELAY
 from corrfl_producers.trust.sensor import Sensor, Verdict
+from corrfl_schemas.blocks import OFFLINE
 from tests.trust.air import DAY, every, found, judged, office
 
 NOON, NIGHT = DAY + 720, DAY + 120
@@ -176,7 +178,7 @@ def test_sensors_that_disagree_are_reported_once(offset_ppm, reports):
 
 
 def test_sensors_agree_again_after_a_calibration():
-    spare = office(5, seed=1) - np.where(np.arange(5 * DAY) < DAY, 150, 0)
+    spare = office(5, seed=1) - np.where(np.arange(5 * DAY) < DAY, -150, 0)
     assert [f.change for f in judged(office(5), spare).findings] == [Change.DISAGREES, Change.AGREES]
 
 
@@ -188,19 +190,21 @@ def test_drift_is_reported_even_between_sensors_that_stay_close():
 
 def test_sensors_come_and_go_and_the_rest_keep_their_offsets():
     truth, panel = office(1), Panel()
-    panel.seat(["a", "b", "c"])
+    panel.prefer(["a", "b", "c"])
     panel.judge(np.arange(DAY), np.column_stack([truth, truth - 50, truth - 80]))
-    panel.seat(["b", "c", "d"])
+    panel.remove("a")
+    panel.prefer(["b", "c", "d"])
     assert panel.judge(np.array([DAY + 10]), np.array([[np.nan, 450, 700]])).co2.tolist() == [480]
-    panel.seat(["new", "c"])
+    panel.remove("b")
+    panel.remove("d")
+    panel.prefer(["new", "c"])
     assert panel.judge(np.array([DAY + 11]), np.array([[np.nan, 451]])).co2.tolist() == [451]
 
 
 def test_a_sensor_that_is_known_to_be_gone_is_not_waited_for():
     panel = Panel([Sensor("a"), Sensor("b")])
     panel.judge(np.array([0]), np.array([[500.0, 600]]))
-    panel.lose("a")
-    assert panel.judge(np.array([1]), np.array([[np.nan, 601]])).co2.tolist() == [601]
+    assert panel.judge(np.array([1]), np.array([[OFFLINE, 601]])).co2.tolist() == [601]
 
 
 @given(st.integers(0, 2**32), st.booleans())
@@ -211,16 +215,18 @@ def test_a_minute_at_a_time_gives_what_compiled_blocks_give_so_nothing_rests_on_
     readings[:, 1] = readings[:, 0] if relayed else readings[:, 1]
     for _ in range(8):
         start, sensors = random.integers(600), slice(*sorted(random.choice(4, 2, replace=False)))
-        readings[start : start + random.integers(80), sensors] = random.choice([np.nan, 0, 400, 777])
+        readings[start : start + random.integers(80), sensors] = random.choice(
+            [np.nan, OFFLINE, 0, 400, 777, 4128]
+        )
     minutes = np.cumsum(random.choice([1, 1, 1, 2, 30], 600))
     motion = random.choice([np.nan, 0, 1, 2], 600)
-    slow, fast = (Panel([Sensor(name) for name in "abc"], relayed) for _ in range(2))
+    slow, fast = (Panel([Sensor(name) for name in (RELAY if relayed else "a", "b", "c")]) for _ in range(2))
     singly = [slow.judge(minutes[n : n + 1], readings[n : n + 1], [motion[n : n + 1]]) for n in range(600)]
     blocks = [
         fast.judge(minutes[rows], readings[rows], [motion[rows]])
         for rows in np.split(np.arange(600), [97, 400])
     ]
-    for part in range(3):
+    for part in range(5):
         np.testing.assert_array_equal(*(np.concatenate([j[part] for j in run]) for run in (singly, blocks)))
     assert [f for j in singly for f in j.findings] == [f for j in blocks for f in j.findings]
     assert slow == fast

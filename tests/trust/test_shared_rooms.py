@@ -6,19 +6,19 @@ import pytest
 from benchmarks.sensors import failovers, set_aside, stuck_days
 from corrfl_producers.labels import label_room
 from corrfl_producers.load import load_rooms
-from corrfl_producers.trust.panel import LabelScreen
 
 
 @pytest.mark.parametrize("folder", ["rooms", "building", "classrooms"])
-def test_no_plausible_reading_of_a_sound_sensor_is_set_aside(shared_data, folder):
+def test_of_a_sound_sensors_plausible_readings_only_a_few_spikes_are_set_aside(shared_data, folder):
     for room in load_rooms(shared_data / folder):
         (node,) = (node for node in room.nodes if "co2" in node.channels)
         co2 = node.values[:, node.channels.index("co2")]
-        np.testing.assert_array_equal(room.labels.minutes, node.minutes[co2 >= 150])
-        np.testing.assert_array_equal(room.labels.values[:, 0], co2[co2 >= 150])
-        labels = np.full(room.end - room.start, np.nan)
-        labels[room.labels.minutes - room.start] = room.labels.values[:, 0]
-        np.testing.assert_array_equal(LabelScreen().keep(room.start, labels), labels)
+        kept = np.isin(node.minutes, room.labels.minutes)
+        dropped = np.flatnonzero(~kept & (co2 >= 150))
+        assert len(dropped) <= len(co2) / 2000
+        assert all(co2[row] > co2[:row][kept[:row]][-1] + 200 for row in dropped)
+        added = room.labels.values[:, 0] - co2[kept]
+        assert added.min() >= 0 and added.any() == (np.percentile(co2, 2) < 295)
 
 
 def test_a_spare_that_reads_145_ppm_low_takes_over_without_that_jump(shared_data):

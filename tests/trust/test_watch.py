@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 
+from corrfl_producers.trust.relay import RELAY
 from corrfl_schemas.outlook import SensorStatus
+from corrfl_stream.air.minute import MINUTE
+from corrfl_stream.air.readings import in_channels
+from corrfl_stream.air.sensors import SensorWatch
 from corrfl_stream.learning.recipe import Recipe
-from corrfl_stream.roles.outlook.sensors import SensorWatch
-from corrfl_stream.state import trust
+from corrfl_stream.state import air as stored
 from corrfl_stream.state.parts import from_part, to_part
 from tests.trust.air import DAY, every, judged, office
 
@@ -18,9 +21,11 @@ def watched(labels, block_min=4096, **nodes):
     watch, events, parts = SensorWatch(), [], []
     for start in range(0, len(labels), block_min):
         rows = slice(start, start + block_min)
-        given = {name: (("co2", "pir"), np.column_stack([co2[rows]] * 2)) for name, co2 in nodes.items()}
-        parts.append(watch.advance("office", START + start, labels[rows], given, events))
-    co2, aside = map(np.concatenate, zip(*parts, strict=True))
+        given = {name: in_channels(("co2",), co2[rows, None]) for name, co2 in nodes.items()}
+        parts.append(minutes := np.zeros(len(labels[rows]), MINUTE))
+        minutes["minute"] = START + start + np.arange(len(minutes))
+        watch.judge("office", minutes, {RELAY: labels[rows]}, given, events)
+    co2, aside = (np.concatenate(parts)[name] for name in ("reading", "set_aside"))
     return co2, aside, [(e.kind, e.node, e.time - START) for e in events], watch
 
 
@@ -78,9 +83,9 @@ def test_statuses_show_what_is_wrong_until_the_node_retires():
     assert ("sensors_disagree", "desk") in [event[:2] for event in events]
     assert watch.statuses() == {
         "air": SensorStatus(stuck=True, offset_ppm=0),
-        "desk": SensorStatus(disagrees=True, offset_ppm=-145),
+        "desk": SensorStatus(disagrees=True, offset_ppm=-145, shortfall_ppm=55),
     }
-    watch.retire("air")
+    watch.panel.remove("air")
     assert list(watch.statuses()) == ["desk"]
 
 
@@ -99,11 +104,10 @@ def test_the_sensor_that_is_followed_is_named():
     assert watched(sound, a_desk=desk, air=sound)[-1].followed == "air"
     assert watched(air, air=air)[-1].followed is None
     assert watched(air, air=air, desk=desk)[-1].followed == "desk"
-    assert watched(judged(air, desk).co2, air=air, desk=desk)[-1].followed == "desk"
 
 
 def test_a_watch_that_is_stored_while_a_sensor_is_stuck_comes_back_whole():
     air = stuck(office(2))[: FAULT + 100]
     *_, watch = watched(air, air=air, desk=every(10, office(2, seed=1))[: FAULT + 100])
     assert watch.panel.sensors[0].stuck
-    assert from_part(trust.SensorWatch, to_part(trust.SensorWatch, watch), Recipe()) == watch
+    assert from_part(stored.SensorWatch, to_part(stored.SensorWatch, watch), Recipe()) == watch

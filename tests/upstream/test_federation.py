@@ -7,6 +7,7 @@ import numpy as np
 from prometheus_client import generate_latest
 
 from corrfl_schemas import topics
+from corrfl_schemas.blocks import Labels
 from corrfl_schemas.control import RetireOrder
 from corrfl_schemas.upstream import UP, RoomUpdate
 from corrfl_schemas.weights import Kind, WeightsRecord
@@ -44,9 +45,9 @@ def test_a_site_is_sent_the_models_that_readings_on_kafka_would_have_given(tmp_p
     roles = Worker(learning.recipe, Timeouts(), None, "exact"), Trainer(learning.recipe, Timeouts(), "exact")
     driver = Driver(roles, models.append)
     for number, entry in Journal(north.folder.journal).entries(0):
-        driver.publish(
-            messages_of("lab", entry.minute, [entry.rooms["lab"].model_copy(update={"models": []})])
-        )
+        given = entry.rooms["lab"].model_copy(update={"models": []})
+        labels = Labels("lab", np.array([entry.minute]), np.array([given.co2["air"]]))
+        driver.publish(messages_of("lab", entry.minute, [given], labels))
         driver.sweep(60.0 * number, entry.minute + 2)
     expected = {m.time: m.packed for m in models if isinstance(m, WeightsRecord) and m.kind is Kind.REBUILT}
     got = {model.time: model.packed for model in rebuilt(north)}
@@ -169,6 +170,7 @@ def test_a_room_that_starts_again_keeps_its_autoencoder(tmp_path):
     north = centre.join(site(tmp_path))
     observed_min = centre.run(60).trainer.rooms["lab@north"].rebuilding.observed_min
     north.die().folder.checkpoint("lab").unlink()
+    north.folder.journal.unlink()
     centre.join(site(tmp_path, minute=north.minute))
     room = centre.run(30).trainer.rooms["lab@north"]
     assert room.roster.start == north.minute and room.rebuilding.observed_min > observed_min

@@ -1,14 +1,71 @@
 """Made-up rooms for the warner, which needs only a series of readings."""
 
+from dataclasses import dataclass
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
+from numba import njit
 
-from corrfl_stream.air.control.policy import Policy
-from corrfl_stream.air.forecast.warner import Present, Warner
+from corrfl_stream.air.choices import Policy
+from corrfl_stream.air.control.policy import Switch
+from corrfl_stream.air.forecast import kernel
+from corrfl_stream.air.forecast.warner import Warner
+from corrfl_stream.air.minute import ESTIMATED, MEASURED, MINUTE
+from corrfl_stream.learning.compiled import checksum
 
 DAY = 1440
 MONDAY = 28_401_120
 """2024-01-01 00:00 UTC"""
+
+
+@dataclass(frozen=True)
+class Present:
+    """What the forecast is told of consecutive minutes."""
+
+    start: int
+    week_min: np.ndarray
+    reading: np.ndarray
+    co2: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    measured: np.ndarray
+
+
+@dataclass(frozen=True)
+class Ahead:
+    co2: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    risk: np.ndarray
+
+
+def _compile(sources):
+    @njit(cache=True, error_model="numpy")
+    def run(arrays, minutes, threshold_ppm):
+        assert sources >= 0
+        scratch = np.empty(kernel.SCRATCH)
+        for row in range(len(minutes)):
+            kernel.step(arrays, minutes[row], threshold_ppm, scratch)
+
+    return run
+
+
+_run = _compile(checksum(Path(kernel.__file__).parent.glob("*.py")))
+
+
+def advance(warner, present, threshold_ppm=1000):
+    minutes = np.zeros(len(present.co2), MINUTE)
+    minutes["minute"] = present.start + np.arange(len(minutes))
+    minutes["basis"] = np.where(present.measured, MEASURED, ESTIMATED)
+    for name in ("week_min", "reading", "co2", "low", "high"):
+        minutes[name] = getattr(present, name)
+    _run(warner.arrays, minutes, float(threshold_ppm))
+    return Ahead(*minutes["ahead"][:, 1:].transpose(2, 0, 1), minutes["risk"])
+
+
+def signal(present, warner=None):
+    return Switch().advance(0, present.co2, advance(warner or Warner.start(), present).risk, Policy())
 
 
 def classroom(days, seed=0, ppm_per_min=14.0):
@@ -41,5 +98,5 @@ def part(present, first, end):
     return Present(present.start + first, *(array[first:end] for array in arrays))
 
 
-def warn(present, **policy):
-    return Warner.start().advance(present, Policy(**policy))
+def warn(present, **settings):
+    return advance(Warner.start(), present, **settings)

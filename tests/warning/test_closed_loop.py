@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 from corrfl_producers.climate import FannedRoom
-from corrfl_stream.air.control.policy import Policy
 from corrfl_stream.air.forecast.warner import Warner
 from corrfl_stream.offline.closed_loop import OnThreshold, OnWarning, Proportional, close_loop
-from tests.warning.rooms import DAY, measured
+from tests.warning.rooms import DAY, measured, signal
 
 LEVELS_PPM = (950, 900, 850, 800, 750)
 
@@ -57,7 +56,7 @@ def test_eight_weeks_of_preventing_crossings_do_not_unlearn_the_warning(eight_we
     co2 += np.random.default_rng(0).normal(0, 3.5, DAY)
     crossing = np.argmax(co2 >= 1000)
     old_min, new_min = (
-        warner.advance(measured(co2), Policy()).ventilate[crossing - 30 : crossing].sum()
-        for warner in (Warner.start(deepcopy(eight_weeks[0].warner.learned)), Warner.start())
+        signal(measured(co2), warner)[crossing - 30 : crossing].sum()
+        for warner in (Warner.start(deepcopy(eight_weeks[0].controller.state.warner.learned)), Warner.start())
     )
     assert old_min >= 0.75 * new_min > 4

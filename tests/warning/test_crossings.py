@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from corrfl_stream.air.control.policy import Policy
+from corrfl_stream.air.choices import Policy
 from corrfl_stream.offline.report.contest import hold_contest
 from corrfl_stream.offline.report.crossings import Crossings
 

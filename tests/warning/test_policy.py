@@ -2,7 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from corrfl_stream.air.control.policy import Policy, Switch
+from corrfl_stream.air.choices import Policy
+from corrfl_stream.air.control.policy import Switch
 
 POLICY = Policy(threshold_ppm=1000, ventilate_risk=0.2, least_on_min=4, least_off_min=3)
 

@@ -7,11 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corrfl_producers.load import load_rooms
-from corrfl_stream.air.control.policy import Policy
 from corrfl_stream.air.forecast.warner import AHEAD_MIN, Warner
 from corrfl_stream.state import warning as stored
 from corrfl_stream.state.parts import read_part, to_part
-from tests.warning.rooms import DAY, classroom, estimated, measured, part, warn
+from tests.warning.rooms import DAY, advance, classroom, estimated, measured, part, signal, warn
 
 WEEK = 7 * DAY
 
@@ -26,7 +25,7 @@ def troubled(days=3):
 def test_results_do_not_depend_on_where_batches_end(cuts):
     present, warner = troubled(), Warner.start()
     ends = pairwise(sorted({0, 3 * DAY, *cuts}))
-    parts = [astuple(warner.advance(part(present, *end), Policy())) for end in ends]
+    parts = [astuple(advance(warner, part(present, *end))) for end in ends]
     np.testing.assert_equal(
         [np.concatenate(p) for p in zip(*parts, strict=True)], list(astuple(warn(present)))
     )
@@ -42,8 +41,8 @@ def test_no_minute_is_told_from_a_later_one():
 def test_skipped_minutes_count_as_unknown():
     present = estimated(measured(classroom(2)), 560, 700, np.nan, 0.0)
     skipping = Warner.start()
-    skipping.advance(part(present, 0, 560), Policy())
-    after = skipping.advance(part(present, 700, 2 * DAY), Policy())
+    advance(skipping, part(present, 0, 560))
+    after = advance(skipping, part(present, 700, 2 * DAY))
     np.testing.assert_equal(after.risk, warn(present).risk[700:])
 
 
@@ -52,7 +51,7 @@ def test_nothing_is_learned_from_an_estimate(gone_min):
     learned = []
     for estimate_ppm in (500.0, 3000.0):
         warner = Warner.start()
-        warner.advance(estimated(measured(classroom(2)), 550, 550 + gone_min, estimate_ppm, 50.0), Policy())
+        advance(warner, estimated(measured(classroom(2)), 550, 550 + gone_min, estimate_ppm, 50.0))
         learned.append(asdict(warner.learned))
     np.testing.assert_equal(*learned)
     assert not np.array_equal(learned[0]["change"], Warner.start().learned.change)
@@ -61,7 +60,7 @@ def test_nothing_is_learned_from_an_estimate(gone_min):
 def test_what_is_learned_does_not_depend_on_the_threshold():
     warners = Warner.start(), Warner.start()
     for warner, threshold_ppm in zip(warners, (700, 1400), strict=True):
-        warner.advance(measured(classroom(2)), Policy(threshold_ppm))
+        advance(warner, measured(classroom(2)), threshold_ppm)
     np.testing.assert_equal(*(asdict(warner.learned) for warner in warners))
 
 
@@ -99,10 +98,9 @@ def test_a_risk_comes_true_about_as_often_as_it_says_in_real_classrooms(shared_d
 
 
 def test_a_young_room_warns_of_its_first_rise_and_not_of_its_first_quiet_hours():
-    rising = warn(measured(600 + 10.0 * np.arange(60)))
-    assert rising.ventilate[30:].all()
+    assert signal(measured(600 + 10.0 * np.arange(60)))[30:].all()
     quiet = warn(measured(classroom(1)[:300]))
-    assert not quiet.ventilate.any()
+    assert not signal(measured(classroom(1)[:300])).any()
     assert (quiet.high - quiet.low)[0].min() > 2 * (quiet.high - quiet.low)[-1].min()
 
 
@@ -127,7 +125,7 @@ def test_where_nothing_is_known_there_are_no_figures_and_the_room_is_ventilated(
     ahead = warn(troubled())
     unknown = slice(DAY + 800, DAY + 860)
     assert np.isnan(ahead.risk[unknown]).all() and np.isnan(ahead.co2[unknown]).all()
-    assert ahead.ventilate[unknown].all()
+    assert signal(troubled())[unknown].all()
 
 
 @given(
@@ -140,7 +138,7 @@ def test_any_readings_give_ordered_and_bounded_figures(runs, as_ramps):
     ahead = warn(measured(co2))
     assert ((ahead.low > 100) & (ahead.low <= ahead.co2) & (ahead.co2 <= ahead.high)).all()
     assert (ahead.high <= 10_000).all() and ((ahead.risk >= 0) & (ahead.risk <= 1)).all()
-    assert (ahead.risk[co2 >= 1000] == 1).all() and ahead.ventilate[co2 >= 1000].all()
+    assert (ahead.risk[co2 >= 1000] == 1).all() and signal(measured(co2))[co2 >= 1000].all()
 
 
 def test_a_room_that_rested_on_one_value_for_a_year_still_learns():
@@ -157,9 +155,9 @@ def test_a_room_that_rested_on_one_value_for_a_year_still_learns():
 
 def test_what_was_learned_carries_over_to_another_time():
     taught = Warner.start()
-    taught.advance(measured(classroom(28)), Policy())
+    advance(taught, measured(classroom(28)))
     monday = measured(classroom(1, seed=1))
-    warm = Warner.start(taught.learned).advance(replace(monday, start=monday.start - 100 * WEEK), Policy())
+    warm = advance(Warner.start(taught.learned), replace(monday, start=monday.start - 100 * WEEK))
     warm_ppm, cold_ppm = (np.abs(a.co2[:-30, 1] - monday.co2[30:]).mean() for a in (warm, warn(monday)))
     assert warm_ppm < 0.7 * cold_ppm
 
@@ -167,7 +165,7 @@ def test_what_was_learned_carries_over_to_another_time():
 @pytest.mark.parametrize("stop", [0, 572, DAY + 650])
 def test_a_stored_warner_goes_on_as_if_it_had_not_stopped(stop):
     present, warner = troubled(), Warner.start()
-    warner.advance(part(present, 0, stop), Policy())
+    advance(warner, part(present, 0, stop))
     restored = read_part(stored.Warner, to_part(stored.Warner, warner)).working({})
-    after = restored.advance(part(present, stop, 3 * DAY), Policy())
+    after = advance(restored, part(present, stop, 3 * DAY))
     np.testing.assert_equal(list(astuple(after)), [array[stop:] for array in astuple(warn(present))])

@@ -1,37 +1,38 @@
-"""From the risk to `ventilate`, a signal that does not chatter."""
+"""`ventilate`, a signal that does not chatter, and the reason for it."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from corrfl_stream.learning.arrays import Floats
+from corrfl_schemas.outlook import REASONS
+from corrfl_stream.air.choices import Policy
+from corrfl_stream.air.minute import MEASURED, Minute
+from corrfl_stream.learning.arrays import Floats, Ints
+from corrfl_stream.learning.compiled import compiled
 
 Bools = NDArray[np.bool_]
 
+HIGH, RISING, DISAGREEMENT, CLEARING, IN_USE, RECENT_USE, USUAL_USE, UNKNOWN, FRESH, EMPTY, USUALLY_EMPTY = (
+    range(len(REASONS))
+)
+"""The places in REASONS. Those before FRESH are reasons to ventilate."""
 RELEASE_SHARE = 0.25
 """The hysteresis: the signal goes off once the risk is under this share of the risk that turns it on."""
 
-
-@dataclass(frozen=True)
-class Policy:
-    threshold_ppm: float = 1000.0
-    ventilate_risk: float = 0.2
-    """The risk that turns the signal on. Lower warns earlier, and is wrong more often."""
-    least_on_min: int = 10
-    least_off_min: int = 5
-    """It yields to CO₂ at or over the threshold, and to a risk that cannot be told."""
+# Entries of a switch's state.
+ON, SINCE = range(2)
 
 
 @dataclass
 class Switch:
-    on: bool = False
-    since: int = -(2**31)
-    """The minute at which it last changed."""
+    state: Ints = field(default_factory=lambda: np.array([False, -(2**31)]))
+    """Whether it is on, and the minute at which it last changed."""
 
     def advance(self, start: int, co2: Floats, risk: Floats, policy: Policy) -> Bools:
-        """(m,) for the m minutes from `start`. The risk is NaN where it cannot be told."""
+        """The signal for the measured minutes from `start`. The risk is NaN where it cannot be told."""
         forced = ~(co2 < policy.threshold_ppm) | np.isnan(risk)
         return self.follow(
             start, forced, risk >= policy.ventilate_risk, risk < RELEASE_SHARE * policy.ventilate_risk, policy
@@ -39,40 +40,54 @@ class Switch:
 
     def follow(self, start: int, forced: Bools, raised: Bools, released: Bools, policy: Policy) -> Bools:
         """The same switching for any rule: on where `forced`, and else as the least times allow."""
-        signal = np.empty(len(forced), np.bool_)
-        self.on, self.since = _follow(
-            start,
-            forced,
-            raised,
-            released,
-            self.on,
-            self.since,
-            policy.least_on_min,
-            policy.least_off_min,
-            signal,
+        return _follow(
+            self.state, start, forced, raised, released, (policy.least_on_min, policy.least_off_min)
         )
-        return signal
+
+
+@compiled
+def _switch(
+    state: Ints, minute: int, forced: bool, raised: bool, released: bool, least_min: tuple[int, int]
+) -> bool:
+    lasted_min = minute - state[SINCE]
+    if state[ON]:
+        flips = released and not forced and lasted_min >= least_min[0]
+    else:
+        flips = forced or (raised and lasted_min >= least_min[1])
+    if flips:
+        state[ON], state[SINCE] = not state[ON], minute
+    return bool(state[ON])
 
 
 @njit(cache=True)
 def _follow(
-    start: int,
-    forced: Bools,
-    raised: Bools,
-    released: Bools,
-    on: bool,
-    since: int,
-    least_on_min: int,
-    least_off_min: int,
-    signal: Bools,
-) -> tuple[bool, int]:
+    state: Ints, start: int, forced: Bools, raised: Bools, released: Bools, least_min: tuple[int, int]
+) -> Bools:
+    signal = np.empty(len(forced), np.bool_)
     for t in range(len(signal)):
-        lasted_min = start + t - since
-        if on:
-            flips = released[t] and not forced[t] and lasted_min >= least_on_min
-        else:
-            flips = forced[t] or (raised[t] and lasted_min >= least_off_min)
-        if flips:
-            on, since = not on, start + t
-        signal[t] = on
-    return on, since
+        signal[t] = _switch(state, start + t, forced[t], raised[t], released[t], least_min)
+    return signal
+
+
+@compiled
+def decide(state: Ints, now: Minute, planned: int, policy: tuple[float, float, int, int]) -> None:
+    """Set the signal and its reason. `planned` is the reason that use gives, which counts without a
+    reading."""
+    threshold_ppm, ventilate_risk, least_on_min, least_off_min = policy
+    reason = FRESH if now["basis"] == MEASURED else planned
+    if math.isnan(now["risk"]):
+        reason = UNKNOWN
+    elif now["co2"] >= threshold_ppm:
+        reason = HIGH
+    elif now["co2"] + now["dissent"] >= threshold_ppm:
+        reason = DISAGREEMENT
+    # The risk rests on the hour of the week too, which is no reason to ventilate a room that is seen to be
+    # empty.
+    risk = 0.0 if reason == EMPTY else now["risk"]
+    raised, released = risk >= ventilate_risk, risk < RELEASE_SHARE * ventilate_risk
+    now["ventilate"] = _switch(
+        state, now["minute"], reason < FRESH, raised, released, (least_on_min, least_off_min)
+    )
+    if now["ventilate"] and reason >= FRESH:
+        reason = CLEARING if not raised else DISAGREEMENT if now["dissent"] else RISING
+    now["reason"] = reason

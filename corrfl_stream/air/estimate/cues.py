@@ -6,14 +6,14 @@ and units in every room, whatever its devices, so weights outlive a device and c
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
-from corrfl_stream.learning.arrays import Floats
+from corrfl_schemas.liveness import Event
+from corrfl_stream.learning.arrays import Floats, Ints
 
 CUES = ("motion", "people", "light", "sound", "temperature", "vapour", "voc", "eco2")
 # channel: its cue, and the least and the most that a working sensor reads
@@ -41,53 +41,96 @@ BASELINE_MIN = 720
 FIRST_PACE_MIN = 10
 LONGEST_PACE_MIN = 60
 
+STUCK_MIN = 16 * 60
+"""A sensor that has shown people for this long, with no change, is set aside until it changes."""
+
 # Columns of `NodeCues.signals`.
-VALUE, HEARD_AT, PACE_MIN, BASELINE, BASELINE_WEIGHT = range(5)
+VALUE, HEARD_AT, PACE_MIN, BASELINE, BASELINE_WEIGHT, CHANGED_AT = range(6)
 
 
 def _unheard() -> Floats:
-    return np.tile([np.nan, -np.inf, FIRST_PACE_MIN, 0, 0], (len(CHANNELS), 1))
+    return np.tile([np.nan, -np.inf, FIRST_PACE_MIN, 0, 0, np.inf], (len(CHANNELS), 1))
 
 
 @dataclass
 class NodeCues:
     signals: Floats = field(default_factory=_unheard)
-    """(CHANNELS, 5)"""
+    """(CHANNELS, 6)"""
+    is_stuck: bool = False
+    """Its motion or its count of people is set aside."""
+
+    @property
+    def heard_at(self) -> float:
+        return float(self.signals[:, HEARD_AT].max())
 
 
-class Cues(NamedTuple):
-    """A room's cues over m minutes. Each array is (m, CUES)."""
+def gather(
+    room: str,
+    start: int,
+    minutes: int,
+    nodes: Mapping[str, NodeCues],
+    rows: Mapping[str, Floats],
+    events: list[Event],
+) -> Floats:
+    """Take in each node's `rows`, (minutes, CHANNELS) from `start`, with NaN where none came.
 
-    total: Floats
-    signals: Floats
-    """How many signals make up the total. Zero means that the cue is missing."""
-    apart: Floats
-    """How many of those come from nodes that do not measure CO₂."""
-
-
-def gather(start: int, minutes: int, nodes: Iterable[tuple[NodeCues, Floats]]) -> Cues:
-    """Take in each node's readings, (minutes, CHANNELS) from `start`, with NaN where none came."""
-    sums = np.zeros((3, minutes, len(CUES)))
-    for node, values in nodes:
+    Returns (3, minutes, CUES): each cue's *total* over the nodes; how many *signals* make that up, where zero
+    means that the cue is missing; and how many of those come from nodes *apart* from the CO₂ sensors.
+    """
+    sums, flips = np.zeros((3, minutes, len(CUES))), np.empty(minutes, np.int64)
+    for name, values in rows.items():
         if values.shape != (minutes, len(CHANNELS)):  # The kernel checks no bounds.
             raise ValueError(f"readings of shape {values.shape} for {minutes} minutes")
-        _add_node(start, np.ascontiguousarray(values), node.signals, sums)
-    return Cues(*sums)
+        node = nodes[name]
+        for flip in range(
+            _add_node(start, np.ascontiguousarray(values), node.signals, node.is_stuck, sums, flips)
+        ):
+            node.is_stuck = not node.is_stuck
+            events.append(_event(room, name, int(flips[flip]), node.is_stuck))
+    return sums
+
+
+def _event(room: str, node: str, minute: int, is_stuck: bool) -> Event:
+    if is_stuck:
+        detail = (
+            f"{node} has shown people for {STUCK_MIN // 60} hours on end, and is set aside until that changes"
+        )
+        return Event(kind="sensor_stuck", room=room, node=node, time=minute, detail=detail)
+    return Event(
+        kind="sensor_mended",
+        room=room,
+        node=node,
+        time=minute,
+        detail=f"{node} changes again, and is trusted",
+    )
 
 
 @njit(cache=True, error_model="numpy")
-def _add_node(start: int, values: Floats, signals: Floats, sums: Floats) -> None:
+def _add_node(start: int, values: Floats, signals: Floats, was_stuck: bool, sums: Floats, flips: Ints) -> int:
+    """Returns how often the node became stuck or ceased to be, and puts those minutes in `flips`."""
+    count = 0
     for t in range(len(values)):
-        minute = start + t
+        minute, is_stuck = start + t, False
         if not math.isnan(values[t, _CO2]):
             signals[_CO2, HEARD_AT] = minute
         for c in range(_CO2):
-            age_min = minute - signals[c, HEARD_AT]
-            if _RANGES[c, 0] <= values[t, c] <= _RANGES[c, 1]:
+            age_min, fresh = minute - signals[c, HEARD_AT], _RANGES[c, 0] <= values[t, c] <= _RANGES[c, 1]
+            if fresh:
                 if age_min <= LONGEST_PACE_MIN:
                     signals[c, PACE_MIN] = max(age_min, 0.7 * signals[c, PACE_MIN])
+                # One that comes back after a silence has not been seen to stay on, unless it was stuck
+                # already.
+                if values[t, c] != signals[c, VALUE] or (age_min > 2 * LONGEST_PACE_MIN and not was_stuck):
+                    signals[c, CHANGED_AT] = minute
                 signals[c, VALUE], signals[c, HEARD_AT] = values[t, c], minute
-            elif age_min > 2 * signals[c, PACE_MIN] + 3:
+            if (
+                c <= _PEOPLE
+                and signals[c, VALUE] > 0
+                and signals[c, HEARD_AT] - signals[c, CHANGED_AT] >= STUCK_MIN
+            ):
+                is_stuck = True
+                continue
+            if not fresh and age_min > 2 * signals[c, PACE_MIN] + 3:
                 continue
             value = signals[c, VALUE]
             if c == _HUMIDITY:
@@ -104,3 +147,6 @@ def _add_node(start: int, values: Floats, signals: Floats, sums: Floats) -> None
             sums[0, t, _CUE_OF[c]] += value
             sums[1, t, _CUE_OF[c]] += 1
             sums[2, t, _CUE_OF[c]] += signals[_CO2, HEARD_AT] < 0
+        if is_stuck != was_stuck:
+            flips[count], count, was_stuck = minute, count + 1, is_stuck
+    return count

@@ -1,18 +1,18 @@
 """One room's present CO₂, minute by minute: its reading while there is one, and else an estimate."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from corrfl_stream.air.estimate import kernel, regression, rehearsal, week
-from corrfl_stream.air.estimate.cues import CUES, Cues
+from corrfl_stream.air.estimate.cues import CUES
 from corrfl_stream.air.estimate.kernel import FITTED_CUES, IN_USE, LEARNED_MIN, REVIEW_AT
 from corrfl_stream.air.estimate.regression import INPUTS, TRACES
 from corrfl_stream.air.estimate.rehearsal import BINS, CASES, GUESSES, LAGS, WITH_SENSORS, WITHOUT
 from corrfl_stream.air.estimate.week import DAY_MIN, HOURS
-from corrfl_stream.learning.arrays import Floats, Ints
+from corrfl_stream.air.minute import Minute
+from corrfl_stream.learning.arrays import Floats
 
 HALF_LIFE_MIN = 14 * DAY_MIN
 """Of samples and rehearsals. It counts only minutes with readings, so that a gap erases nothing."""
@@ -65,17 +65,6 @@ class EstimatorInFlight:
     """Whether the rehearsed cues would outlive the CO₂ sensor's device."""
 
 
-class Estimates(NamedTuple):
-    basis: Ints
-    """(m,) MEASURED, ESTIMATED, USUAL or NOTHING of `kernel`. A `Borrower` adds BORROWED."""
-    age_min: Floats
-    """(m,) of the last reading, or NaN."""
-    ppm: Floats
-    """(m, 3) CO₂, and the low and high ends of its band. NaN where nothing is known."""
-    history: Floats
-    """(m, 2) the room's floor in ppm, and the minutes that it has learned from."""
-
-
 @dataclass
 class Estimator:
     learned: LearnedEstimator
@@ -85,43 +74,28 @@ class Estimator:
     def start(cls, learned: LearnedEstimator | None = None) -> "Estimator":
         learned = learned or LearnedEstimator()
         learned_min = float(learned.totals[LEARNED_MIN])
-        flight = EstimatorInFlight(np.zeros(8), reviewed_min=learned_min)
+        flight = EstimatorInFlight(np.zeros(kernel.READ_PPM + 1), reviewed_min=learned_min)
         flight.status[[FITTED_CUES, kernel.INTERVAL_MIN]] = -1, kernel.FIRST_INTERVAL_MIN
         flight.status[kernel.FLOOR_PPM] = week.floor_ppm(learned.lows, learned_min)
         flight.status[kernel.READ_AT] = flight.anchors[:, kernel.AT] = -np.inf
         return cls(learned, flight)
 
-    def advance(
-        self,
-        start: int,
-        labels: Floats,
-        cues: Cues,
-        week_min: Ints,
-        set_aside: NDArray[np.bool_] | None = None,
-        late_min: Floats | None = None,
-    ) -> Estimates:
-        """Learn from, and tell CO₂ at, each of m minutes from `start`. Minutes skipped count as empty.
+    @property
+    def arrays(self) -> tuple[tuple[Floats, ...], tuple[Floats, ...]]:
+        """What is learned and what is in flight, as the kernel takes them."""
+        known, flight = self.learned, self.flight
+        course = (flight.status, flight.gaps, flight.traces, flight.heard_at, flight.anchors)
+        return (
+            (known.totals, known.sums, known.ranges, known.hours, known.lows, *self._scores),
+            (*course, flight.past, flight.models, flight.rises),
+        )
 
-        `labels` are the trusted readings, NaN where none came, and `late_min` is how late each came.
-        Where the sensor is `set_aside`, its last reading is taken to be the last that was not a repeat.
-        """
-        minutes, known, flight = len(labels), self.learned, self.flight
-        set_aside = np.zeros(minutes, np.bool_) if set_aside is None else set_aside
-        late_min = np.zeros(minutes) if late_min is None else late_min
-        given = [np.ascontiguousarray(x) for x in (labels, late_min, set_aside, week_min)]
-        if any(len(x) != minutes for x in (*given, *cues)):  # The kernel checks no bounds.
-            raise ValueError(f"every input needs a row for each of the {minutes} minutes")
-        learned_arrays = (known.totals, known.sums, known.ranges, known.hours, known.lows, *self._scores)
-        flight_arrays = (flight.status, flight.gaps, flight.traces, flight.heard_at, flight.anchors)
-        arrays = (tuple(cues), learned_arrays, (*flight_arrays, flight.past, flight.models, flight.rises))
-        results, row = np.empty((minutes, 7)), 0
-        while (row := kernel.run(row, start, *given, *arrays, results)) < minutes:
-            there = cues.signals[row] > 0
-            if np.isnan(labels[row]):
-                self._fit_for_loss(_bits(there))
-            else:
-                self._review(start + row, there, cues.apart[row] > 0)
-        return Estimates(results[:, 0].astype(np.int64), results[:, 1], results[:, 2:5], results[:, 5:])
+    def fit(self, now: Minute, signals: Floats, apart: Floats) -> None:
+        """Fit the models that the kernel has stopped for. `signals` and `apart` are the minute's `Cues`."""
+        if np.isnan(now["reading"]):
+            self._fit_for_loss(_bits(signals > 0))
+        else:
+            self._review(int(now["minute"]), signals > 0, apart > 0)
 
     @property
     def _scores(self) -> tuple[Floats, Floats, Floats]:

@@ -1,23 +1,18 @@
-"""The estimator's work at every minute, compiled by numba. `estimator.py` describes the arrays."""
+"""The estimator's work at every minute. `estimator.py` describes the arrays."""
 
 import math
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numba.extending import register_jitable
-from numpy.typing import NDArray
 
 from corrfl_stream.air.estimate import regression, rehearsal, week
 from corrfl_stream.air.estimate.regression import CUE_COUNT, INPUTS
 from corrfl_stream.air.estimate.rehearsal import CASES, GUESSES, HOLD, WITH_SENSORS
 from corrfl_stream.air.estimate.week import DAY_MIN
-from corrfl_stream.learning.arrays import Floats, Ints
-from corrfl_stream.learning.compiled import checksum
+from corrfl_stream.air.minute import ESTIMATED, MEASURED, NOTHING, USUAL, Minute
+from corrfl_stream.learning.arrays import Floats
 
-MEASURED, ESTIMATED, USUAL, NOTHING, BORROWED = range(5)
 LEARN_EVERY_MIN = 5
 LEAST_PPM, MOST_PPM = 100.0, 40_000.0
 FIRST_INTERVAL_MIN, LONGEST_INTERVAL_MIN = 5, 60
@@ -27,7 +22,9 @@ CROWD_PPM = 1000.0
 # Entries of `totals`.
 LEARNED_MIN, STEP_PPM = range(2)
 # Entries of `status`.
-REVIEW_AT, FITTED_CUES, KNOWN_CUES, SENSOR_SHARE, INTERVAL_MIN, SMOOTH_PPM, FLOOR_PPM, READ_AT = range(8)
+REVIEW_AT, FITTED_CUES, KNOWN_CUES, SENSOR_SHARE, INTERVAL_MIN, SMOOTH_PPM, FLOOR_PPM, READ_AT, READ_PPM = (
+    range(9)
+)
 # Columns of `anchors`, after the inputs.
 AT, LATE_MIN, PPM, WEEK_MIN = range(INPUTS, INPUTS + 4)
 NEWEST, CHANGED = range(2)
@@ -65,7 +62,8 @@ def _learn(learned: Any, flight: Any, minute: int, since_min: float) -> None:
     inputs, ppm, week_min = anchors[NEWEST], anchors[NEWEST, PPM], int(anchors[NEWEST, WEEK_MIN])
     weight_min = max(LEARN_EVERY_MIN, min(since_min, status[INTERVAL_MIN]))
 
-    status[SMOOTH_PPM] += (ppm - status[SMOOTH_PPM]) * (min(weight_min / 20, 1) if since_min < 120 else 1)
+    share = min(weight_min / 20, 1) if since_min < 120 else 1
+    status[SMOOTH_PPM] += share * (status[READ_PPM] - status[SMOOTH_PPM])
     was, totals[LEARNED_MIN] = totals[LEARNED_MIN], totals[LEARNED_MIN] + weight_min
     block = int(totals[LEARNED_MIN] // week.BLOCK_MIN)
     low = lows[block % len(lows)] if block == was // week.BLOCK_MIN else math.inf
@@ -86,17 +84,18 @@ def _learn(learned: Any, flight: Any, minute: int, since_min: float) -> None:
 
 
 @register_jitable
-def _estimate(learned: Any, flight: Any, minute: int, cues: int, week_min: int, result: Floats) -> None:
+def _estimate(learned: Any, flight: Any, now: Minute, cues: int) -> None:
     """Write CO₂ and its band."""
     _, _, ranges, _, _, errors, misses, _ = learned
     status, _, traces, _, anchors, _, models, rises = flight
-    floor_ppm, anchor = status[FLOOR_PPM], anchors[NEWEST]
-    inputs, now, then, guesses = np.empty(INPUTS), np.empty(GUESSES), np.empty(GUESSES), np.empty(GUESSES)
+    minute, week_min, floor_ppm, anchor = now["minute"], now["week_min"], status[FLOOR_PPM], anchors[NEWEST]
+    inputs, levels, then, guesses = np.empty(INPUTS), np.empty(GUESSES), np.empty(GUESSES), np.empty(GUESSES)
     regression.write_inputs(traces, cues, week_min, inputs)
-    busy = rehearsal.busy_share(_fill_levels(models[IN_USE], rises[1], inputs, week_min, floor_ppm, now))
+    now["lift"] = _fill_levels(models[IN_USE], rises[1], inputs, week_min, floor_ppm, levels)
+    busy = rehearsal.busy_share(now["lift"])
     _fill_levels(models[IN_USE], rises[1], anchor, int(anchor[WEEK_MIN]), floor_ppm, then)
     lag_min = min(max(minute - anchor[AT], 1), 30.0 * DAY_MIN)
-    rehearsal.fill_guesses(now, then, anchor[PPM], lag_min, floor_ppm, guesses)
+    rehearsal.fill_guesses(levels, then, anchor[PPM], lag_min, floor_ppm, guesses)
 
     below, way = rehearsal.between_lags(lag_min)
     parts, shares, ratio = np.zeros((CASES, rehearsal.LAGS)), np.zeros(GUESSES), 0.0
@@ -118,83 +117,83 @@ def _estimate(learned: Any, flight: Any, minute: int, cues: int, week_min: int, 
     level = rehearsal.band_level(ppm, floor_ppm)
     # No rehearsal tells how far off it is in a room that has never been this full.
     unseen_ppm = CROWD_PPM * regression.unfamiliar_share(ranges, inputs, cues & int(status[KNOWN_CUES]))
-    result[0] = ppm
-    result[1] = max(ppm - level * (1 - math.exp(-ratio)), LEAST_PPM)
-    result[2] = min(ppm + math.hypot(level * (math.exp(ratio) - 1), unseen_ppm), MOST_PPM)
+    now["co2"] = ppm
+    now["low"] = max(ppm - level * (1 - math.exp(-ratio)), LEAST_PPM)
+    now["high"] = min(ppm + math.hypot(level * (math.exp(ratio) - 1), unseen_ppm), MOST_PPM)
 
 
-def _compile(sources: int) -> Callable[..., int]:
-    """`sources` is the checksum of the files that it is made from."""
-
-    @njit(cache=True, error_model="numpy")
-    def run(
-        first: int,
-        start: int,
-        labels: Floats,
-        late_min: Floats,
-        set_aside: NDArray[np.bool_],
-        week_min: Ints,
-        cue_arrays: tuple[Floats, Floats, Floats],
-        learned: Any,
-        flight: Any,
-        results: Floats,
-    ) -> int:
-        """Go on from row `first`. Stops before a row that needs a model fitted, and returns that row."""
-        assert sources >= 0
-        total, signals, apart = cue_arrays
-        totals = learned[0]
-        status, gaps, traces, heard_at, anchors = flight[:5]
-        for t in range(first, len(labels)):
-            minute, ppm, cues = start + t, labels[t], 0
-            for cue in range(CUE_COUNT):
-                cues |= (signals[t, cue] > 0) << cue
-            read = not math.isnan(ppm)
-            if set_aside[t] and not read:
-                for i in range(anchors.shape[1]):
-                    anchors[NEWEST, i] = anchors[CHANGED, i]
-            interval_min = status[INTERVAL_MIN]
-            stands = minute - anchors[NEWEST, AT] <= min(3 * interval_min, interval_min + 20)
-            measured = read or (stands and not set_aside[t])
-            if read and totals[LEARNED_MIN] >= status[REVIEW_AT]:
-                return t
-            if not measured and totals[LEARNED_MIN] and status[FITTED_CUES] != cues:
-                return t
-
-            for cue in range(CUE_COUNT):
-                if signals[t, cue] > 0:
-                    value = total[t, cue] / signals[t, cue]
-                    regression.integrate(traces, cue, value, minute - heard_at[0, cue])
-                    heard_at[0, cue] = minute
-                    if apart[t, cue] > 0:
-                        heard_at[1, cue] = minute
-            if read:
-                since_min, status[READ_AT] = minute - status[READ_AT], minute
-                step_ppm = abs(ppm - anchors[NEWEST, PPM])
-                if since_min <= LONGEST_INTERVAL_MIN:
-                    status[INTERVAL_MIN] = _follow_interval(gaps, since_min)
-                    totals[STEP_PPM] += (step_ppm / math.sqrt(since_min) - totals[STEP_PPM]) / 30
-                for row in range(2 if step_ppm else 1):
-                    regression.write_inputs(traces, cues, week_min[t], anchors[row])
-                    anchors[row, AT], anchors[row, LATE_MIN] = minute, late_min[t]
-                    anchors[row, PPM], anchors[row, WEEK_MIN] = ppm, week_min[t]
-                if since_min > minute % LEARN_EVERY_MIN:
-                    _learn(learned, flight, minute, since_min)
-
-            age_min = minute - anchors[NEWEST, AT] + anchors[NEWEST, LATE_MIN]
-            results[t, 1] = age_min if age_min < math.inf else math.nan
-            results[t, 5], results[t, 6] = status[FLOOR_PPM], totals[LEARNED_MIN]
-            if measured:
-                ppm, reach_ppm = anchors[NEWEST, PPM], 1.6 * totals[STEP_PPM] * math.sqrt(age_min)
-                results[t, 0], results[t, 2] = MEASURED, ppm
-                results[t, 3], results[t, 4] = max(ppm - reach_ppm, min(ppm, LEAST_PPM)), ppm + reach_ppm
-            elif totals[LEARNED_MIN]:
-                results[t, 0] = ESTIMATED if cues & int(status[KNOWN_CUES]) else USUAL
-                _estimate(learned, flight, minute, cues, week_min[t], results[t, 2:5])
-            else:
-                results[t, 0], results[t, 2:5] = NOTHING, math.nan
-        return len(labels)
-
-    return run
+@register_jitable
+def _cue_bits(signals: Floats) -> int:
+    cues = 0
+    for cue in range(CUE_COUNT):
+        cues |= (signals[cue] > 0) << cue
+    return cues
 
 
-run = _compile(checksum(Path(str(module.__file__)) for module in (regression, rehearsal, week)))
+@register_jitable
+def _is_measured(flight: Any, now: Minute) -> bool:
+    status, anchors = flight[0], flight[4]
+    interval_min = status[INTERVAL_MIN]
+    stands = now["minute"] - anchors[NEWEST, AT] <= min(3 * interval_min, interval_min + 20)
+    return bool(now["reading"] > 0 or (stands and not now["set_aside"]))
+
+
+@register_jitable
+def needs_fit(estimator: Any, now: Minute, signals: Floats) -> bool:
+    """Whether `Estimator.fit` must be called before this minute's step."""
+    learned_min, status = estimator[0][0][LEARNED_MIN], estimator[1][0]
+    if now["reading"] > 0:
+        return bool(learned_min >= status[REVIEW_AT])
+    return bool(
+        learned_min and not _is_measured(estimator[1], now) and status[FITTED_CUES] != _cue_bits(signals)
+    )
+
+
+@register_jitable
+def _read(learned: Any, flight: Any, now: Minute, cues: int, gap_ppm: float) -> None:
+    totals, (status, gaps, traces, _, anchors) = learned[0], flight[:5]
+    minute, ppm = now["minute"], now["reading"]
+    since_min, step_ppm = minute - status[READ_AT], abs(ppm - status[READ_PPM])
+    status[READ_AT], status[READ_PPM] = minute, ppm
+    if since_min <= LONGEST_INTERVAL_MIN:
+        status[INTERVAL_MIN] = _follow_interval(gaps, since_min)
+        totals[STEP_PPM] += (step_ppm / math.sqrt(since_min) - totals[STEP_PPM]) / 30
+    for row in range(2 if step_ppm else 1):
+        regression.write_inputs(traces, cues, now["week_min"], anchors[row])
+        anchors[row, AT], anchors[row, LATE_MIN] = minute, now["late_min"]
+        anchors[row, PPM], anchors[row, WEEK_MIN] = ppm + gap_ppm, now["week_min"]
+    if since_min > minute % LEARN_EVERY_MIN:
+        _learn(learned, flight, minute, since_min)
+
+
+@register_jitable
+def step(estimator: Any, now: Minute, total: Floats, signals: Floats, apart: Floats, gap_ppm: float) -> None:
+    """Learn from the minute, and tell its CO₂: the reading, or else an estimate of the shadow of `fan.py`."""
+    learned, flight = estimator
+    totals, (status, _, traces, heard_at, anchors) = learned[0], flight[:5]
+    minute, cues, measured = now["minute"], _cue_bits(signals), _is_measured(flight, now)
+    for cue in range(CUE_COUNT):
+        if signals[cue] > 0:
+            regression.integrate(traces, cue, total[cue] / signals[cue], minute - heard_at[0, cue])
+            heard_at[0, cue] = minute
+            if apart[cue] > 0:
+                heard_at[1, cue] = minute
+    if now["reading"] > 0:
+        _read(learned, flight, now, cues, gap_ppm)
+    elif now["set_aside"]:
+        # A stuck sensor's last reading is the last that was not a repeat.
+        for i in range(anchors.shape[1]):
+            anchors[NEWEST, i] = anchors[CHANGED, i]
+
+    age_min = minute - anchors[NEWEST, AT] + anchors[NEWEST, LATE_MIN]
+    now["age_min"] = age_min if age_min < math.inf else math.nan
+    now["floor"], now["learned_min"] = status[FLOOR_PPM], totals[LEARNED_MIN]
+    if measured:
+        ppm, reach_ppm = status[READ_PPM], 1.6 * totals[STEP_PPM] * math.sqrt(age_min)
+        now["basis"], now["co2"] = MEASURED, ppm
+        now["low"], now["high"] = max(ppm - reach_ppm, min(ppm, LEAST_PPM)), ppm + reach_ppm
+    elif totals[LEARNED_MIN]:
+        now["basis"] = ESTIMATED if cues & int(status[KNOWN_CUES]) else USUAL
+        _estimate(learned, flight, now, cues)
+    else:
+        now["basis"], now["co2"], now["low"], now["high"] = NOTHING, math.nan, math.nan, math.nan

@@ -1,22 +1,17 @@
-"""The loop over minutes: follow the readings, learn from the forecast of an hour ago, and look ahead.
+"""The work at every minute: follow the readings, learn from the forecast of an hour ago, and look ahead.
 
 Every five minutes a *sample* is kept: the inputs and what was forecast from them. An hour later the readings
 show what happened, and it is learned from. Estimates have a course of their own, which no sample comes from.
 """
 
 import math
-from collections.abc import Callable
-from pathlib import Path
-
-import numpy as np
-from numba import njit
-from numpy.typing import NDArray
 
 from corrfl_stream.air.forecast import course, inputs, regression, risk, timetable
 from corrfl_stream.air.forecast.course import GAP_MIN, MINUTE, PPM, SMOOTHED, STEP_MIN
 from corrfl_stream.air.forecast.inputs import CHANGE_INPUTS, OUTPUTS, SPREAD_INPUTS
+from corrfl_stream.air.minute import MEASURED, Minute
 from corrfl_stream.learning.arrays import Floats, Ints, Weights
-from corrfl_stream.learning.compiled import checksum, compiled
+from corrfl_stream.learning.compiled import compiled
 
 AHEAD_MIN = (15, 30, 60)
 RISK_MIN = 30
@@ -39,10 +34,12 @@ SPREADS = CHANGES + OUTPUTS
 WEEK_MIN, STEP_PPM, EXCESS_PPM = range(SPREADS + OUTPUTS, SPREADS + OUTPUTS + 3)
 SAMPLE_SIZE = EXCESS_PPM + 1
 SAMPLES = AHEAD_MIN[-1] // STEP_MIN + 1
+SCRATCH = SAMPLE_SIZE + CHANGE_INPUTS
 NEVER = -(2**40)
 
 Model = tuple[Floats, Floats, Floats, Floats, Weights, Floats]
 """The arrays of `LearnedWarner`, in its order."""
+Arrays = tuple[Model, tuple[Floats, Floats, Floats, Ints]]
 
 
 @compiled
@@ -114,13 +111,12 @@ def _learn(model: Model, path: Floats, sample: Floats, gain: Floats) -> None:
 
 
 @compiled
-def _read(
-    model: Model, path: Floats, samples: Floats, made_at: Ints, minute: int, ppm: float, gain: Floats
-) -> None:
+def _read(model: Model, path: Floats, samples: Floats, made_at: Ints, now: Minute, gain: Floats) -> None:
     """Draw a straight line to this reading, and learn from each sample whose hour that completes."""
-    floor = model[5]
+    floor, minute, ppm = model[5], now["minute"], now["reading"]
     gap_min, last_ppm = minute - int(path[MINUTE]), path[PPM]
-    if 0 < gap_min <= min(max(3 * path[GAP_MIN], LEAST_GAP_MIN), MOST_GAP_MIN):
+    joins = 0 < gap_min <= min(max(3 * path[GAP_MIN], LEAST_GAP_MIN), MOST_GAP_MIN)
+    if joins and not now["rescaled"]:
         for left_min in range(gap_min - 1, -1, -1):
             course.extend(path, ppm + (last_ppm - ppm) * left_min / gap_min)
             floor[0] = min(floor[0] + FLOOR_PPM_PER_MIN, path[SMOOTHED + 3])
@@ -164,51 +160,38 @@ def _band(
     return ahead, max(ahead - under, least_ppm), min(ahead + over, max(MOST_PPM, co2, high))
 
 
-def _compile(sources: int) -> Callable[..., None]:
-    @njit(cache=True, error_model="numpy")
-    def run(
-        model: Model,
-        flight: tuple[Floats, Floats, Floats, Ints],
-        start: int,
-        week_min: Ints,
-        present: Floats,
-        measured: NDArray[np.bool_],
-        threshold_ppm: float,
-        ahead: Floats,
-        risks: Floats,
-    ) -> None:
-        """`present` is (4, m): reading, co2, low, high. Fills `ahead`, (3, m, 3): co2, low, high."""
-        _ = sources
-        of_readings, of_estimates, samples, made_at = flight
-        sample, scratch = np.empty(SAMPLE_SIZE), np.empty(CHANGE_INPUTS)
-        for t in range(len(risks)):
-            minute, now = start + t, (present[1, t], present[2, t], present[3, t])
-            if present[0, t] > 0:
-                _read(model, of_readings, samples, made_at, minute, present[0, t], scratch)
-                slot = minute // STEP_MIN % SAMPLES
-                if made_at[slot] // STEP_MIN != minute // STEP_MIN:
-                    made_at[slot] = minute
-                    _forecast(model, of_readings, week_min[t], samples[slot])
-            if math.isnan(now[0] + now[1] + now[2]):
-                continue
+@compiled
+def step(warner: Arrays, now: Minute, threshold_ppm: float, scratch: Floats) -> None:
+    """Learn from the minute, and fill in its figures ahead and its risk. `scratch` has SCRATCH entries."""
+    model, (of_readings, of_estimates, samples, made_at) = warner
+    sample, gain = scratch[:SAMPLE_SIZE], scratch[SAMPLE_SIZE:]
+    minute, week_min, present = now["minute"], now["week_min"], (now["co2"], now["low"], now["high"])
+    if now["reading"] > 0:
+        _read(model, of_readings, samples, made_at, now, gain)
+        slot = minute // STEP_MIN % SAMPLES
+        if made_at[slot] // STEP_MIN != minute // STEP_MIN:
+            made_at[slot] = minute
+            _forecast(model, of_readings, week_min, samples[slot])
+    ahead = now["ahead"]
+    if math.isnan(now["co2"]):
+        now["risk"] = math.nan
+        for output in range(len(AHEAD_MIN) + 1):
+            ahead[output, 0] = ahead[output, 1] = ahead[output, 2] = math.nan
+        return
 
-            age_min = minute - int(of_readings[MINUTE])
-            if measured[t] and 0 <= age_min <= MOST_GAP_MIN:
-                _forecast(model, of_readings, week_min[t], sample)
-            else:
-                age_min = 0
-                _estimate(of_estimates, of_readings, minute, now[0])
-                _forecast(model, of_estimates, week_min[t], sample)
-            for output in range(len(AHEAD_MIN)):
-                band = _band(model, sample, age_min, now, output)
-                ahead[0, t, output], ahead[1, t, output], ahead[2, t, output] = band
-            below = (threshold_ppm - now[0], threshold_ppm - now[1], threshold_ppm - now[2])
-            if measured[t] and below[0] <= 0:
-                risks[t] = 1.0
-            else:
-                risks[t] = risk.of_threshold(model[2], below, _peak(sample, age_min), scratch)
-
-    return run
-
-
-run = _compile(checksum(Path(__file__).parent.glob("*.py")))
+    age_min, measured = minute - int(of_readings[MINUTE]), now["basis"] == MEASURED
+    if measured and 0 <= age_min <= MOST_GAP_MIN:
+        _forecast(model, of_readings, week_min, sample)
+    else:
+        age_min = 0
+        _estimate(of_estimates, of_readings, minute, now["co2"])
+        _forecast(model, of_estimates, week_min, sample)
+    ahead[0, 0], ahead[0, 1], ahead[0, 2] = present
+    for output in range(len(AHEAD_MIN)):
+        band = _band(model, sample, age_min, present, output)
+        ahead[output + 1, 0], ahead[output + 1, 1], ahead[output + 1, 2] = band
+    below = (threshold_ppm - present[0], threshold_ppm - present[1], threshold_ppm - present[2])
+    if measured and below[0] <= 0:
+        now["risk"] = 1.0
+    else:
+        now["risk"] = risk.of_threshold(model[2], below, _peak(sample, age_min), gain)

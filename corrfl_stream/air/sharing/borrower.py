@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from corrfl_stream.air.estimate.cues import Cues
-from corrfl_stream.air.estimate.estimator import Estimates
 from corrfl_stream.air.estimate.regression import TRACES
 from corrfl_stream.air.sharing import fits, kernel, signs
 from corrfl_stream.air.sharing.signs import SIGN_COUNT, SIGNS
@@ -40,25 +38,11 @@ class Borrower:
     learned: LearnedBorrower = field(default_factory=LearnedBorrower)
     flight: BorrowerInFlight = field(default_factory=BorrowerInFlight)
 
-    def advance(self, start: int, labels: Floats, cues: Cues, own: Estimates) -> Floats:
-        """Learn from m minutes, and put what is borrowed into `own`, the estimator's results for them.
-
-        Returns (m,) the CO₂ that ventilation must allow for, which is NaN where that cannot be told.
-        """
-        known, flight, crowded_ppm = self.learned, self.flight, np.empty(len(labels))
-        if not len(labels) == len(cues.total) == len(own.basis):  # The kernel checks no bounds.
-            raise ValueError(f"every input needs a row for each of the {len(labels)} minutes")
-        kernel.run(
-            start,
-            np.ascontiguousarray(labels),
-            cues.total,
-            cues.signals,
-            (known.sums, known.spans, known.seen_min, known.shared, known.teachers),
-            (flight.traces, flight.heard_at, flight.reading, flight.traces_then),
-            (own.basis, own.ppm, own.history),
-            crowded_ppm,
-        )
-        return crowded_ppm
+    @property
+    def arrays(self) -> kernel.Arrays:
+        known, flight = self.learned, self.flight
+        learned = (known.sums, known.spans, known.seen_min, known.shared, known.teachers)
+        return (*learned, flight.traces, flight.heard_at, flight.reading, flight.traces_then)
 
     def own_weights(self, floor_ppm: float) -> Floats:
         return fits.solve_table(self.learned.sums, floor_ppm)

@@ -53,17 +53,16 @@ def _within(span: Floats, value: float, least: float) -> float:
 
 
 @register_jitable
-def in_use(traces: Floats, there: int, seen_min: float) -> float:
-    """From 0 to 1, how much the room has lately been used. NaN with warmth alone, which cannot tell.
+def lit(traces: Floats, there: int, seen_min: float) -> float:
+    """From 0 to 1, how much use light and sound have lately shown. NaN with warmth alone, which cannot tell.
 
-    People who sit still show only half of the time, and the air stays stale for an hour after them.
-    Daylight and traffic also make light and sound, so those count only without presence to go by.
+    Daylight and traffic also make light and sound, so they count only without presence to go by.
     """
-    share = math.nan
-    for sign in (PRESENCE, LIGHT, SOUND):
+    share = 0.0 if there >> PRESENCE & 1 else math.nan
+    if share == 0 and seen_min >= LEAST_SEEN_MIN:
+        return share
+    for sign in (LIGHT, SOUND):
         if there >> sign & 1:
             own = min(2 * max(traces[sign, 0, 1], traces[sign, 0, 2]), 1.0)
             share = share if share > own else own
-            if sign == PRESENCE and seen_min >= LEAST_SEEN_MIN:
-                break
     return share

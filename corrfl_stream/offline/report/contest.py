@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 
 from corrfl_schemas.outlook import BASES, Outlooks
-from corrfl_stream.air.control.policy import Policy, Switch
+from corrfl_stream.air.choices import Policy
+from corrfl_stream.air.control.policy import Switch
 from corrfl_stream.learning.arrays import Floats
 from corrfl_stream.offline.report.crossings import Crossings, SignalScore
 

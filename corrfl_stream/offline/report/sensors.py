@@ -43,9 +43,11 @@ class SensorFacts:
     silences: list[tuple[int, int]]
     """The first minute and the length of each long one in between, during which other devices went on."""
     stuck: list[Stuck]
+    reading_low: dict[str, float]
+    """By sensor that rests under outdoor air, the ppm that were added to its readings at the end."""
 
     @property
-    def troubled(self) -> bool:
+    def has_gaps(self) -> bool:
         return bool(self.late_min or self.early_min or self.silences or self.stuck)
 
 
@@ -53,7 +55,8 @@ def sensors_of(room: Room) -> SensorFacts:
     labels = room.labels
     sensors = {node.name: _plausible(node) for node in room.nodes if "co2" in node.channels}
     sensors = {name: sensor for name, sensor in sensors.items() if len(sensor.minutes)}
-    stuck = _stuck(label_room(room.name, room.nodes, labels.name).findings) if sensors else []
+    labelling = label_room(room.name, room.nodes, labels.name) if sensors else None
+    stuck = _stuck(labelling.findings) if labelling else []
     first, last = int(labels.minutes[0]), int(labels.minutes[-1])
     if not stuck and last - first >= LONG_SILENCE_MIN and np.ptp(labels.values) == 0:
         # Live, this cannot be told from a sensor that rests on its floor. With hindsight it can.
@@ -71,6 +74,7 @@ def sensors_of(room: Room) -> SensorFacts:
         int(early_min) if early_min >= long_min else 0,
         _silences(room, heard, long_min),
         stuck,
+        labelling.shortfalls_ppm if labelling else {},
     )
 
 

@@ -88,6 +88,7 @@ class CombinerRoom:
         return True
 
     def _take_labels(self, labels: Labels, moment: Moment, out: list[Message]) -> None:
+        self.screen.idle = bool(labels.sensors)
         if not self.roster.replay:
             out += self.timekeeper.note(labels, self.frontier, self.label_sender.minutes, moment.now_s)
             self.label_sender.note(labels, moment.now_s)

@@ -1,15 +1,13 @@
 """What one sender, a node or the labels, has sent to the outlook."""
 
-import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 import numpy as np
 
-from corrfl_producers.vocabulary.headings import read_heading
-from corrfl_schemas.blocks import Readings
-from corrfl_schemas.outlook import LastReading
-from corrfl_stream.air.estimate.cues import CHANNELS, NodeCues
+from corrfl_producers.trust.relay import RELAY
+from corrfl_schemas.blocks import Labels
+from corrfl_schemas.limits import MAX_NODES
 from corrfl_stream.learning.arrays import Floats, Ints
 from corrfl_stream.roles.core.inbox import Inbox
 
@@ -53,46 +51,43 @@ class Arrivals:
 
 
 @dataclass
-class NodeInput:
-    arrivals: Arrivals = field(default_factory=lambda: Arrivals(Inbox.empty(len(CHANNELS))))
-    cues: NodeCues = field(default_factory=NodeCues)
-    measures_co2: bool = False
-    last_values: dict[str, float] = field(default_factory=dict)
+class Co2Input:
+    """What the labels say of the room's CO₂ sensors. Labels that name no sensor are taken as one, the
+    RELAY."""
 
-    def note(self, readings: Readings, values: Floats, frontier: int) -> None:
-        """`values` are the readings in CHANNELS."""
-        self.measures_co2 = self.measures_co2 or "co2" in readings.channels
-        self.arrivals.keep_late(readings.minutes, values, frontier)
-        if (row := self.arrivals.newer(readings.minutes, readings.values)) is not None:
-            named = zip(readings.channels, readings.values[row].tolist(), strict=True)
-            self.last_values = {name: value for name, value in named if math.isfinite(value)}
+    arrivals: Arrivals = field(default_factory=lambda: Arrivals(Inbox.empty(1)))
+    columns: list[str] = field(default_factory=lambda: [RELAY])
+    """The sensor of each column of the arrivals."""
+    listed: list[str] = field(default_factory=list)
+    """The sensors that the newest labels named, the preferred first."""
 
-    @property
-    def channels(self) -> tuple[str, ...]:
-        """The names of its rows' columns, without the last unless it measures CO₂."""
-        return CHANNELS if self.measures_co2 else CHANNELS[:-1]
+    def rows_of(self, labels: Labels, ignored: Collection[str]) -> Floats:
+        """The labels' readings in the columns of the arrivals, which are widened for any new sensor."""
+        sensors = labels.sensors or ({} if np.isnan(labels.co2).all() else {RELAY: labels.co2})
+        if sensors:
+            self.listed = [name for name in sensors if name not in ignored]
+        for name in (name for name in self.listed if name not in self.columns):
+            self._add_column(name)
+        rows = np.full((len(labels.minutes), len(self.columns)), np.nan)
+        for name in sensors.keys() - ignored:
+            rows[:, self.columns.index(name)] = sensors[name]
+        return rows
 
-    @property
-    def last_reading(self) -> LastReading:
-        return LastReading(time=self.arrivals.newest, values=self.last_values)
+    def _add_column(self, name: str) -> None:
+        """At the limit, it takes the place of the oldest that is no longer listed."""
+        inbox, late = self.arrivals.inbox, self.arrivals.late
+        full = len(self.columns) > MAX_NODES
+        dropped = [place for place, old in enumerate(self.columns) if old not in self.listed][:full]
 
+        def widened(values: Floats) -> Floats:
+            return np.insert(kept := np.delete(values, dropped, -1), kept.shape[-1], np.nan, -1)
 
-@lru_cache(maxsize=1024)
-def _places(channels: tuple[str, ...]) -> tuple[list[int], list[int]]:
-    """Where each of CHANNELS that a node has stands among its own, and among those.
+        self.columns = [*(old for place, old in enumerate(self.columns) if place not in dropped), name]
+        inbox.values = widened(inbox.values)
+        inbox.doubted = inbox.doubted and (inbox.doubted[0], widened(inbox.doubted[1]))
+        self.arrivals.late = late and (late[0], widened(late[1]))
 
-    A plain producer may say `motion` or `lux`. A name that is ours already comes first.
-    """
-    ours = {read_heading(name).channel: place for place, name in enumerate(channels)}
-    ours.pop("co2", None)
-    ours |= {name: place for place, name in enumerate(channels)}
-    used = [name for name in CHANNELS if name in ours]
-    return [ours[name] for name in used], [CHANNELS.index(name) for name in used]
-
-
-def in_channels(readings: Readings) -> Floats:
-    """(minutes, CHANNELS), whatever channels the node has today."""
-    theirs, ours = _places(readings.channels)
-    values = np.full((len(readings.minutes), len(CHANNELS)), np.nan)
-    values[:, ours] = readings.values[:, theirs]
-    return values
+    def close(self, start: int, stop: int) -> tuple[dict[str, Floats], int]:
+        """Each listed sensor's readings, and by how many minutes the first came late."""
+        rows, late_min = self.arrivals.close(start, stop)
+        return {name: rows[:, self.columns.index(name)] for name in self.listed}, late_min

@@ -10,12 +10,14 @@ from corrfl_schemas.control import RetireOrder, Roster
 from corrfl_schemas.limits import MAX_ROOMS
 from corrfl_schemas.liveness import DeadLetter
 from corrfl_schemas.messages import Message
+from corrfl_schemas.outlook import Outlooks
 from corrfl_schemas.sharing import SharedWeights
 from corrfl_stream.air.choices import Choices
-from corrfl_stream.air.learned import LearnedOutlook
+from corrfl_stream.air.state import AirState, LearnedAir
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.core.timing import Moment, Timeouts
+from corrfl_stream.roles.core.watermarks import Watermarks
 from corrfl_stream.roles.outlook.room import OPENING_S, OutlookRoom
 
 
@@ -25,7 +27,7 @@ class OutlookMaker(Role[OutlookRoom]):
     def __init__(self, recipe: Recipe, timeouts: Timeouts, choices: Choices | None = None) -> None:
         super().__init__("outlook", recipe, timeouts)
         self.choices = choices or Choices()
-        self.warm: Mapping[str, LearnedOutlook] = {}
+        self.warm: Mapping[str, LearnedAir] = {}
         """By room, what to start from."""
 
     def step(
@@ -48,8 +50,8 @@ class OutlookMaker(Role[OutlookRoom]):
 
     def _open(self, roster: Roster) -> OutlookRoom:
         choices, warm = self.choices.of(roster.room), self.warm.get(roster.room)
-        learned = warm.for_room(choices, bool(roster.replay)) if warm else LearnedOutlook.nothing(choices)
-        return OutlookRoom.start(roster, learned)
+        learned = warm.for_room(choices, bool(roster.replay)) if warm else LearnedAir.nothing(choices)
+        return OutlookRoom(roster, Watermarks(roster.start), AirState.start(learned))
 
     def _take(self, room: str, message: Message, moment: Moment, out: list[Message]) -> None:
         if isinstance(message, SharedWeights) and room not in self.rooms:
@@ -61,7 +63,14 @@ class OutlookMaker(Role[OutlookRoom]):
                 Roster(room=room, revision=0, start=int(message.minutes.min()), groups={})
             )
             self.rooms[room].opened_s = moment.now_s
-        super()._take(room, message, moment, out)
+        if isinstance(message, Labels):
+            self.rooms[room].take(message, moment, out, self.retired.rooms.get(room, {}).keys())
+        else:
+            super()._take(room, message, moment, out)
+
+    def _stand_in(self, room: str, start: int, stop: int) -> list[Message]:
+        simulated = room in self.rooms and self.rooms[room].roster.simulated
+        return [Outlooks.unknown(room, start, stop, self.choices.of(room).policy.threshold_ppm, simulated)]
 
     def _advance(self, rooms: Sequence[OutlookRoom], moment: Moment, out: list[Message]) -> None:
         for room in rooms:

@@ -6,9 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from corrfl_producers.trust.panel import LabelScreen
 from corrfl_schemas.blocks import Labels, Readings
-from corrfl_stream.roles.core.inbox import CHUNK_MIN, spread
-from corrfl_stream.roles.outlook.sensors import SensorWatch
 
 
 @dataclass(frozen=True)
@@ -21,16 +20,7 @@ class History:
 
     @cached_property
     def trusted(self) -> Labels:
-        """The labels that the outlook would trust. Nothing is scored against a stuck sensor."""
-        labels, watch, kept = self.labels, SensorWatch(), []
-        if not len(labels.minutes):
-            return labels
-        sensors = [node for node in self.nodes.values() if {"co2", "pir"} & set(node.channels)]
-        first = int(min([labels.minutes[0], *(node.minutes[0] for node in sensors)]))
-        for start in range(first, int(labels.minutes[-1]) + 1, CHUNK_MIN):
-            stop = start + CHUNK_MIN
-            nodes = {n.node: (n.channels, spread(n.minutes, n.values, start, stop)) for n in sensors}
-            co2 = spread(labels.minutes, labels.co2, start, stop)
-            kept.append((watch.advance(labels.room, start, co2, nodes, []).labels == co2)[~np.isnan(co2)])
-        rows = np.concatenate(kept)
-        return Labels(labels.room, labels.minutes[rows], labels.co2[rows])
+        """Nothing is scored against a stuck sensor, even in a room whose labels were made by hand."""
+        labels = self.labels
+        kept = ~np.isnan(LabelScreen().panel.judge(labels.minutes, labels.co2[:, None]).co2)
+        return Labels(labels.room, labels.minutes[kept], labels.co2[kept])

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from corrfl_schemas.control import Roster
 from corrfl_schemas.sharing import ANSWER_MIN, Replayed, RoomWeights, SharedWeights, next_round
+from corrfl_stream.air.controller import Controller
 from corrfl_stream.roles.core.timing import PATIENCE_S, START_S, Moment
 
 WAIT_S = START_S + PATIENCE_S
@@ -29,7 +30,18 @@ class Rounds:
             pool=roster.replay.pool, start=roster.start, end=roster.replay.end, waits=not self.gave_up
         )
 
-    def sent(self, weights: RoomWeights) -> None:
+    def exchange(self, controller: Controller, minute: int, replayed: Replayed | None) -> list[RoomWeights]:
+        """Before this minute closes, give the room an answer that is due. Returns its weights if those
+        are."""
+        if self.answer and self.answer.time <= minute:
+            controller.borrow(self.answer)
+            self.answer = None
+        if minute < self.next_at:
+            return []
+        self._sent(weights := controller.weights(minute, replayed))
+        return [weights]
+
+    def _sent(self, weights: RoomWeights) -> None:
         is_first, self.next_at = not self.next_at, next_round(weights.time)
         # Rooms that start warm in the same minute have something to teach only from the next.
         if is_first and weights.asks and not weights.replayed:
@@ -46,12 +58,6 @@ class Rounds:
             self.answer = answer
         if answer.time == self.awaited_at:
             self.awaited_at = self.waiting_since_s = None
-
-    def take_answer(self, minute: int) -> SharedWeights | None:
-        if not self.answer or self.answer.time > minute:
-            return None
-        answer, self.answer = self.answer, None
-        return answer
 
     def holds_up(self, minute: int, moment: Moment) -> bool:
         if self.awaited_at is None or minute < self.awaited_at:

@@ -122,6 +122,7 @@ class GroupWorker:
         else:
             if isinstance(message, Labels):
                 topic, name, values = topics.LABELS, LABELS, valid_labels(self.recipe, message.co2)[:, None]
+                self.screen.idle = bool(message.sensors)
             else:
                 topic, name, self.heard = topics.READINGS, message.node, True
                 values = _in_order(self.roster.groups[self.name].channels, message.channels, message.values)

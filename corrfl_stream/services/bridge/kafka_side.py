@@ -4,11 +4,14 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from aiokafka import TopicPartition
 
 from corrfl_schemas import topics
+from corrfl_schemas.control import RetireOrder
+from corrfl_schemas.decode import parse
 from corrfl_stream.services.bridge.mqtt_side import PASSED_ON, TICK_S, MqttSide
 from corrfl_stream.services.bridge.store import Store
 from corrfl_stream.services.kafka import clients
@@ -76,3 +79,8 @@ class KafkaSide:
     def _pass_on(self, records: Iterable[Any]) -> None:
         for record in sorted(records, key=lambda r: (PASSED_ON.index(r.topic), r.timestamp)):
             self._mqtt_side.pass_on(record.topic, record.key, record.value)
+            if record.topic == topics.CONTROL and (record.key or b"").endswith(b"/retire"):
+                with suppress(ValueError):
+                    order = parse(record.topic, record.key, record.value)
+                    if isinstance(order, RetireOrder) and order.room in self._mqtt_side.gateway.rooms:
+                        self._store.labeller.obey(order)

@@ -52,8 +52,8 @@ class Receiver(Protocol):
 
     listing: Listing
 
-    def receive(self, messages: Sequence[Message]) -> None:
-        """A closed minute of every room, or the orders that a changed list gives."""
+    def receive(self, messages: Sequence[Message]) -> list[Labels]:
+        """Take a closed minute of every room, or the orders that a changed list gives. Returns its labels."""
 
     def save_listing(self) -> None:
         """Store `listing`, if it has changed."""
@@ -163,11 +163,11 @@ class MqttSide:
                     self._receiver.listing.nodes[message.room].add(message.node)
                 elif isinstance(message, RetireOrder):
                     self._receiver.listing.nodes[message.room] -= {message.node}
-                elif isinstance(message, Labels) and not np.isnan(message.co2[0]):
-                    payload = encode(message)[1][0]
-                    self._outbox.add_figure(message.room, "label", payload, int(message.minutes[0]))
             self._receiver.save_listing()
-            self._receiver.receive(messages)
+            for labels in self._receiver.receive(messages):
+                if not np.isnan(labels.co2[0]):
+                    payload = encode(Labels(labels.room, labels.minutes, labels.co2))[1][0]
+                    self._outbox.add_figure(labels.room, "label", payload, int(labels.minutes[0]))
 
     async def _talk(self, stopping: asyncio.Event) -> None:
         if not self._has_asked:

@@ -1,4 +1,4 @@
-"""What the bridge keeps on disk: the minutes that Kafka has not taken, and its listing.
+"""What the bridge keeps on disk: the minutes that Kafka has not taken, its listing, and its labeller.
 
 It is one SQLite file. Readings show when a room is occupied, so only its owner may read it, and what Kafka
 has taken is overwritten.
@@ -15,17 +15,21 @@ from typing import NamedTuple
 import platformdirs
 from pydantic import TypeAdapter
 
+from corrfl_schemas.blocks import Labels
 from corrfl_schemas.encode import encode
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.liveness import DeadLetter
 from corrfl_schemas.messages import Message, topic_of
 from corrfl_stream.services.bridge.client import address_of
+from corrfl_stream.services.bridge.labelling import Labeller
 from corrfl_stream.services.bridge.listing import Listing
 from corrfl_stream.services.bridge.settings import Mqtt
+from corrfl_stream.state import bridge as stored
+from corrfl_stream.state.parts import read_part, to_part
 
 log = logging.getLogger(__name__)
 
-VERSION = 1
+VERSION = 2
 FILE = "bridge.sqlite"
 _SETTINGS = """
     PRAGMA locking_mode = EXCLUSIVE;
@@ -35,14 +39,18 @@ _SETTINGS = """
     BEGIN EXCLUSIVE;
     COMMIT;
 """
-_TABLES = f"""
-    BEGIN;
+_MIGRATIONS = (
+    """
     CREATE TABLE minutes (id INTEGER PRIMARY KEY AUTOINCREMENT, count INTEGER, records BLOB);
     CREATE TABLE listing (json TEXT NOT NULL);
-    INSERT INTO listing VALUES ('{{}}');
-    PRAGMA user_version = {VERSION};
-    COMMIT;
-"""
+    INSERT INTO listing VALUES ('{}');
+    """,
+    """
+    CREATE TABLE labeller (part BLOB);
+    INSERT INTO labeller VALUES (NULL);
+    """,
+)
+"""The step from each version to the next. An empty file is at version 0."""
 
 
 class Unsent(NamedTuple):
@@ -89,10 +97,14 @@ class Store:
     def _open(self) -> None:
         self._db.executescript(_SETTINGS)
         ((version,),) = self._db.execute("PRAGMA user_version")
-        if not version:
-            self._db.executescript(_TABLES)
-        elif version != VERSION:
-            raise ValueError(f"it has format {version}, and this release reads {VERSION}")
+        if version > VERSION:
+            raise ValueError(f"it has format {version}, and this release reads up to {VERSION}")
+        if steps := "".join(_MIGRATIONS[version:]):
+            self._db.executescript(f"BEGIN; {steps} PRAGMA user_version = {VERSION}; COMMIT;")
+        ((part,),) = self._db.execute("SELECT part FROM labeller")
+        self.labeller = (
+            Labeller(**read_part(stored.Labeller, part).working_fields({})) if part else Labeller()
+        )
         ((listing,),) = self._db.execute("SELECT json FROM listing")
         self.listing, self._saved_listing = (Listing.model_validate_json(listing) for _ in range(2))
         ((self.minutes, self._records),) = self._db.execute("SELECT count(*), total(count) FROM minutes")
@@ -110,7 +122,13 @@ class Store:
         if due and self._change("UPDATE listing SET json = ?", self.listing.model_dump_json()):
             self._saved_listing = self.listing.model_copy(deep=True)
 
-    def receive(self, messages: Sequence[Message]) -> None:
+    def receive(self, messages: Sequence[Message]) -> list[Labels]:
+        self._keep(messages := self.labeller.label(messages))
+        if not self._unwritten:
+            self._change("UPDATE labeller SET part = ?", to_part(stored.Labeller, self.labeller))
+        return [message for message in messages if isinstance(message, Labels)]
+
+    def _keep(self, messages: Sequence[Message]) -> None:
         records = []
         for message in messages:
             key, values = encode(message)

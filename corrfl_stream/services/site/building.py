@@ -7,12 +7,11 @@ from contextlib import suppress
 
 from corrfl_schemas.blocks import RoomForecasts
 from corrfl_schemas.control import RetireOrder, Roster
-from corrfl_schemas.fields import minute_at
+from corrfl_schemas.fields import minute_at, to_iso
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.messages import Message
 from corrfl_schemas.outlook import BASES, Outlooks
 from corrfl_schemas.sharing import RoomWeights, SharedWeights
-from corrfl_stream.roles.outlook.pace import FILL_MIN
 from corrfl_stream.roles.sharing.role import Sharer
 from corrfl_stream.services.monitor.board import Board
 from corrfl_stream.services.site.checkpoint import Damaged, read_checkpoint
@@ -26,9 +25,10 @@ from corrfl_stream.state.stored import VERSION
 
 log = logging.getLogger(__name__)
 
-FAULT_SHOWN_MIN = 60
-LONGEST_RUN_MIN = FILL_MIN - 2
-"""A replay gives the roles many minutes at once, but not so many that the outlook would skip silent ones."""
+FAULT_SHOWN_MIN, LOSS_SHOWN_MIN = 60, 1440
+MOST_LOSSES_TOLD = 3
+LONGEST_RUN_MIN = 60
+"""A replay of the journal gives a room up to this many minutes at once."""
 
 
 class Building:
@@ -44,8 +44,16 @@ class Building:
         for name in self.rooms:
             self._restore(folder, name, settings)
         self.journal = Journal(folder.journal)
+        self._losses = self._journal_losses()
         self.journal.number = max([self.journal.number, *self.covered.values()])
-        self._replay(self.covered | dict.fromkeys(self.damaged, 0))
+        self._replay(dict.fromkeys(self.rooms, 0) | self.covered)
+        for name in (name for name, room in self.rooms.items() if room.is_heard and name not in self.covered):
+            what = "damaged" if name in self.damaged else "missing"
+            self._losses.append(f"The checkpoint of {name} was {what}. It knows only what the journal held.")
+        for loss in self._losses:
+            log.error("%s", loss)
+        self._closed_min = 0
+        """How many minutes have been closed since the start."""
 
     @property
     def minute(self) -> int:
@@ -55,9 +63,29 @@ class Building:
     @property
     def trouble(self) -> str | None:
         since = self.minute - FAULT_SHOWN_MIN
-        if failed := [name for name, room in self.rooms.items() if room.failed_at and room.failed_at > since]:
+        if failed := [
+            name for name, room in self.rooms.items() if since < (room.failed_at or since) <= self.minute
+        ]:
             return f"{failed[0]} met an error in the last hour, and started again. The log has the details."
         return None
+
+    @property
+    def loss(self) -> str | None:
+        """What the folder had lost at the start. It is told for a day."""
+        return (
+            " ".join(self._losses[:MOST_LOSSES_TOLD]) or None if self._closed_min < LOSS_SHOWN_MIN else None
+        )
+
+    def _journal_losses(self) -> list[str]:
+        if not self.covered:
+            return []
+        oldest = min(self.covered, key=self.covered.__getitem__)
+        since = to_iso(self.rooms[oldest].minute)
+        if self.journal.number < max(self.covered.values()):
+            return [f"The journal was emptied or overwritten, so any minutes after {since} are lost."]
+        if lacking := self.journal.lacking(after=self.covered[oldest]):
+            return [f"The journal lacks {lacking} of its entries after {since}, so those minutes are lost."]
+        return []
 
     def _restore(self, folder: Folder, name: str, settings: RoleSettings) -> None:
         try:
@@ -67,7 +95,7 @@ class Building:
         except FileNotFoundError:
             return
         except Damaged as error:
-            log.error("The checkpoint of %s is damaged, so it learns from the journal again: %s", name, error)
+            log.error("The checkpoint of %s cannot be read: %s", name, error)
             self.damaged.append(name)
             return
         if ledger:
@@ -102,6 +130,7 @@ class Building:
     def close(self, minute: int, messages: Sequence[Message], at_s: float) -> tuple[Entry, list[Message]]:
         """The journal's entry for a minute's messages, and what the roles make of them."""
         inputs = dict.fromkeys(self.rooms, NOTHING) | inputs_of(messages)
+        self._closed_min += 1
         out: list[Message] = []
         turning = []
         taught = [room.weights for room in self.rooms.values() if room.weights and not room.is_retired]

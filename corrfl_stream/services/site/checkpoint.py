@@ -5,13 +5,19 @@ import zipfile
 import zlib
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from corrfl_stream.air.state import AirState
 from corrfl_stream.reporting.room import RoomLedger
 from corrfl_stream.services.site.room import RoleSettings, SiteRoom
+from corrfl_stream.state import outlook
+from corrfl_stream.state.air import LearnedAir
+from corrfl_stream.state.core import Common
 from corrfl_stream.state.monitor import SavedRoom
+from corrfl_stream.state.parts import read_part, to_part
 from corrfl_stream.state.roles import restore, save
 from corrfl_stream.state.site import RoomHead
+from corrfl_stream.state.site_air import SiteAir
 from corrfl_stream.state.stored import VERSION
 from corrfl_stream.state.warm_start import Recipe
 
@@ -50,7 +56,9 @@ class Checkpoint(NamedTuple):
         )
         members = {"head.json": head.model_dump_json().encode()}
         members |= {f"{role.name}/{n}": part for role in room.roles for n, part in enumerate(save(role))}
-        members |= {f"warm/{kind}": parts[room.name] for kind, parts in room.warm.items() if parts}
+        members["air"] = to_part(SiteAir, room.air)
+        if room.warm:
+            members["warm/worker"] = room.warm[room.name]
         if self.ledger:
             members["page"] = SavedRoom.of_room(room.name, self.ledger).packed()
         with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
@@ -69,6 +77,7 @@ def read_checkpoint(path: Path, name: str, settings: RoleSettings) -> Checkpoint
         room = SiteRoom(name, replace(settings, recipe=head.recipe.working({})))
         for role in room.roles:
             restore(role, [part for member, part in members.items() if member.startswith(f"{role.name}/")])
+        vars(room.air).update(_air_of(members, room))
         ledger = SavedRoom.unpacked(members["page"]).room() if "page" in members else None
     except (FileNotFoundError, PermissionError):
         raise
@@ -76,7 +85,20 @@ def read_checkpoint(path: Path, name: str, settings: RoleSettings) -> Checkpoint
         raise Damaged(repr(error)[:200]) from error
     room.settings, room.minute, room.now_s = room.stored_settings(), head.minute, head.now_s
     room.weights = head.weights
-    for kind, parts in room.warm.items():
-        if part := members.get(f"warm/{kind}"):
-            parts[name] = part
+    if part := members.get("warm/worker"):
+        room.warm[name] = part
     return Checkpoint(room, ledger, head.entry)
+
+
+def _air_of(members: dict[str, bytes], room: SiteRoom) -> dict[str, Any]:
+    """The fields of its `SiteAir`. Up to version 2 a site ran the outlook role, and stored that."""
+    if "air" in members:
+        return read_part(SiteAir, members["air"]).working_fields({})
+    fields = {"retired": read_part(Common, members["outlook/0"]).retired.working({})}
+    if part := members.get("outlook/1"):
+        old = read_part(outlook.OutlookRoom, part).working({})
+        return fields | {"state": old.air, "rounds": old.rounds}
+    if part := members.get("warm/outlook"):
+        learned = read_part(LearnedAir, part).working({})
+        return fields | {"state": AirState.start(learned.for_room(room.choices, replayed=False))}
+    return fields

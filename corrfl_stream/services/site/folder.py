@@ -29,6 +29,7 @@ from corrfl_schemas.errors import InputError
 from corrfl_stream.services.bridge.listing import Listing
 from corrfl_stream.services.upstream.lesson import Lesson
 from corrfl_stream.state.checkpoint import Shape
+from corrfl_stream.state.files import PRIVATE, sync_folder, write_whole
 from corrfl_stream.state.lesson import SavedLesson
 from corrfl_stream.state.site import SavedListing, SavedName, SavedOrder
 from corrfl_stream.state.stored import VERSION
@@ -37,34 +38,8 @@ log = logging.getLogger(__name__)
 
 LOCK_WAIT_S = 1.0
 """A command that looks whether the site runs holds the lock for a moment."""
-PRIVATE = 0o600
 FOR_THE_SITE = 0o644
 """For what another user, such as root, leaves for the site. The folder around it is private."""
-
-
-def sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def write_whole(path: Path, content: bytes, mode: int = PRIVATE) -> None:
-    """Whenever the power fails, the file is the old one or the new one."""
-    draft = path.with_name(f"{path.name}.part")
-    try:
-        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            os.fchmod(file.fileno(), mode)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError:
-        with suppress(OSError):
-            draft.unlink()
-        raise
-    sync_folder(path.parent)
 
 
 @contextmanager
@@ -113,7 +88,8 @@ class Folder:
         while not self._try_lock():
             if time.monotonic() > deadline_s:
                 raise InputError(
-                    f"Another `corrfl run` is using {self.path}. Stop it, or set another --state."
+                    f"Another `corrfl run` is using {self.path}. Stop it, or for a second site set "
+                    "another --mqtt-prefix and --state."
                 )
             time.sleep(0.05)
 

@@ -15,7 +15,7 @@ from corrfl_schemas.sharing import SharedWeights
 from corrfl_schemas.upstream import RebuiltModel
 from corrfl_stream.state.site import RoomInput
 
-NOTHING = RoomInput(co2=None, readings={}, orders=[], events=[], models=[], shared=[])
+NOTHING = RoomInput(co2={}, readings={}, orders=[], events=[], models=[], shared=[])
 
 
 def inputs_of(messages: Iterable[Message]) -> dict[str, RoomInput]:
@@ -24,7 +24,7 @@ def inputs_of(messages: Iterable[Message]) -> dict[str, RoomInput]:
     for message in messages:
         match message:
             case Labels():
-                rooms[message.room]["co2"] = float(message.co2[0])
+                rooms[message.room]["co2"] = {node: float(ppm[0]) for node, ppm in message.sensors.items()}
             case Readings():
                 values = dict(zip(message.channels, message.values[0].tolist(), strict=True))
                 rooms[message.room]["readings"][message.node] = values
@@ -41,18 +41,17 @@ def inputs_of(messages: Iterable[Message]) -> dict[str, RoomInput]:
 
 def may_follow(first: RoomInput, later: RoomInput) -> bool:
     """In one run of minutes."""
-    same_senders = first.readings.keys() == later.readings.keys() and (first.co2 is None) == (
-        later.co2 is None
-    )
+    same_senders = first.readings.keys() == later.readings.keys() and list(first.co2) == list(later.co2)
     return same_senders and not (later.orders or later.models)
 
 
-def messages_of(room: str, start: int, run: Sequence[RoomInput]) -> Iterator[Message]:
-    """`run` has the inputs of the minutes from `start`, all from the same senders."""
+def messages_of(room: str, start: int, run: Sequence[RoomInput], labels: Labels | None) -> Iterator[Message]:
+    """What the federation is given. `run` has the inputs of the minutes from `start`, all from the same
+    senders."""
     for given in run:
         yield from chain(given.orders, given.events, given.models)
-    if run[0].co2 is not None:
-        yield Labels(room, np.arange(start, start + len(run)), np.array([given.co2 for given in run]))
+    if labels:
+        yield labels
     for node in run[0].readings:
         first = start
         for channels, rows in groupby((given.readings[node] for given in run), key=tuple):

@@ -14,7 +14,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from corrfl_stream.services.site.folder import changing_in_place, sync_folder
+from corrfl_stream.services.site.folder import changing_in_place
+from corrfl_stream.state.files import sync_folder
 from corrfl_stream.state.site import Entry
 
 log = logging.getLogger(__name__)
@@ -49,6 +50,10 @@ class Journal:
                     mark, number, length, checksum = _HEAD.unpack(os.pread(file.fileno(), _HEAD.size, offset))
                     if mark == _MARK and checksum == zlib.crc32(_CHECKSUM.pack(number, length)):
                         yield _Place(number, offset, length)
+
+    def lacking(self, after: int) -> int:
+        """How many entries are gone, from that one up to the newest."""
+        return self.number - after - len({place.number for place in self._places if place.number > after})
 
     def entries(self, after: int) -> Iterator[tuple[int, Entry]]:
         """Those that were there when it was opened, less any that are torn or have been overwritten."""

@@ -20,10 +20,11 @@ from corrfl_schemas.sharing import Fit
 from corrfl_stream.services.bridge.listing import Listing
 from corrfl_stream.services.site.building import Building
 from corrfl_stream.services.site.checkpoint import Checkpoint
-from corrfl_stream.services.site.folder import Folder, write_whole
+from corrfl_stream.services.site.folder import Folder
 from corrfl_stream.services.site.history import KEPT_MIN
 from corrfl_stream.services.site.journal import KEPT_ENTRIES
 from corrfl_stream.services.upstream.lesson import Lesson
+from corrfl_stream.state.files import write_whole
 from corrfl_stream.state.site import Entry
 
 log = logging.getLogger(__name__)

@@ -1,31 +1,31 @@
-"""One room's roles, and their clock. No I/O.
+"""One room of a site: its controller, its part in the federation, and their clock. No I/O.
 
-Each room has roles of its own, so that it is stored by itself and its faults are its own.
+The controller closes each minute first, and gives the federation its labels. A fault in one leaves the other
+as it is. Each room has roles of its own, so that it is stored by itself and its faults are its own.
 """
 
 import logging
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from corrfl_schemas.blocks import Labels
 from corrfl_schemas.control import Roster
 from corrfl_schemas.messages import Message
-from corrfl_schemas.outlook import Outlook, Outlooks
+from corrfl_schemas.outlook import Outlooks
 from corrfl_schemas.sharing import RoomWeights, SharedWeights
-from corrfl_stream.air.choices import Choices
+from corrfl_stream.air.choices import Choices, RoomChoices
+from corrfl_stream.air.state import AirState, LearnedAir
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.afresh import UNSHAPED, start_afresh
 from corrfl_stream.roles.combiner.role import Combiner
 from corrfl_stream.roles.core.codec import Precision
-from corrfl_stream.roles.core.retired import WHOLE_ROOM
 from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.driver import Driver
-from corrfl_stream.roles.outlook.role import OutlookMaker
-from corrfl_stream.roles.outlook.room import OPENING_S
 from corrfl_stream.roles.trainer.averager import Averager
 from corrfl_stream.roles.worker.role import Worker
+from corrfl_stream.services.site.air import SiteAir
 from corrfl_stream.services.site.inputs import messages_of
 from corrfl_stream.state.roles import carry_over
 from corrfl_stream.state.site import RoomInput
@@ -35,8 +35,6 @@ log = logging.getLogger(__name__)
 
 SERVICES = ("worker", "averager", "combiner", "outlook")
 """The parts of a site that its page and metrics report on."""
-LEARNING = ("worker", "outlook")
-"""The roles that can start warm."""
 
 
 @dataclass(frozen=True)
@@ -57,18 +55,21 @@ class SiteRoom:
         self.failed_at: int | None = None
         self.weights: RoomWeights | None = None
         """The last that it sent to teach the other rooms."""
-        self.warm: dict[str, dict[str, bytes]] = {kind: {} for kind in LEARNING}
-        """What each role is to start the room from, until it has, as in a `SavedState`."""
+        self.air = SiteAir(name, AirState.start(LearnedAir.nothing(self.choices)))
+        self.warm: dict[str, bytes] = {}
+        """What the worker is to start the room from, until it has, as in a `SavedState`."""
         self._make_roles()
 
     def _make_roles(self) -> None:
         recipe, timeouts, precision = self.settings.recipe, self.settings.timeouts, self.settings.precision
         self.worker = Worker(recipe, timeouts, None, precision)
+        self.worker.warm = LearnedRooms(self.worker.name, self.warm, recipe)
         self.averager = Averager(recipe, timeouts, precision)
-        self.outlook = OutlookMaker(recipe, timeouts, self.settings.choices)
-        self.roles: list[Role[Any]] = [self.worker, self.averager, Combiner(recipe, timeouts), self.outlook]
-        for role in (self.worker, self.outlook):
-            role.warm = LearnedRooms(role.name, self.warm[role.name], recipe)
+        self.roles: list[Role[Any]] = [self.worker, self.averager, Combiner(recipe, timeouts)]
+
+    @property
+    def choices(self) -> RoomChoices:
+        return self.settings.choices.of(self.name)
 
     @property
     def roster(self) -> Roster | None:
@@ -76,30 +77,32 @@ class SiteRoom:
 
     @property
     def is_retired(self) -> bool:
-        return WHOLE_ROOM in self.averager.retired.rooms.get(self.name, {})
+        return self.air.is_retired
 
     @property
     def is_heard(self) -> bool:
         """Whether a reading has ever come from the room."""
-        return bool(self.outlook.rooms)
+        return self.air.is_heard
 
     @property
     def is_meeting_nodes(self) -> bool:
         return bool(self.worker.discoveries)
 
     def start_from(self, saved: SavedState) -> bool:
-        """Whether it has anything for a role that has yet to begin."""
-        cold = [role.name for role in self.roles if not role.rooms and self.warm.get(role.name) == {}]
-        parts = {kind: part for kind in cold if (part := saved.parts.get(kind, {}).get(self.name))}
-        for kind, part in parts.items():
-            self.warm[kind][self.name] = part
-        return bool(parts)
+        """Start the controller and the worker warm, if they have yet to begin. Returns whether either did."""
+        learned = None if self.is_heard else saved.learned("outlook").get(self.name)
+        if learned:
+            self.air.state = AirState.start(learned.for_room(self.choices, replayed=False))
+        part = None if self.worker.rooms or self.warm else saved.parts.get("worker", {}).get(self.name)
+        if part:
+            self.warm[self.name] = part
+        return bool(learned or part)
 
     def take_up(self, settings: RoleSettings, afresh: bool) -> None:
         """Go on under other settings. `afresh` drops the models that have the forecaster's shape."""
         before, self.settings = self.roles, settings
         if afresh:
-            self.warm["worker"].clear()
+            self.warm.clear()
         self._make_roles()
         for old, new in zip(before, self.roles, strict=True):
             if afresh and new.name not in UNSHAPED:
@@ -109,85 +112,72 @@ class SiteRoom:
 
     def obey(self, given: RoomInput) -> list[Message]:
         """Carry out orders between two minutes."""
-        return self._attempt(list(given.orders), None) or []
+        for order in given.orders:
+            self.air.obey(order, self.choices, self.now_s)
+        return self._federate(list(given.orders), None)
 
     def close(self, start: int, run: Sequence[RoomInput]) -> list[Message]:
-        """All that the roles make of the minutes from `start`. Whatever fails, an outlook is among it."""
+        """All that is made of the minutes from `start`. Whatever fails, an outlook is among it."""
         if start <= self.minute:
-            self._reopen()
+            self.air.start_again(start, keep_sensors=True)
+            self._start_roles_again()
         self.minute, self.now_s = start + len(run) - 1, self.now_s + 60 * len(run)
-        if run[0].co2 is None and self.outlook.rooms:
-            run = [given.model_copy(update={"co2": math.nan}) for given in run]
-        # No more can come for these minutes, which the outlook believes two minutes on.
-        out = self._attempt(list(messages_of(self.name, start, run)), self.minute + 2)
-        if out is None:
-            return [Outlooks.of([self._knowing_nothing()])]
+        for order in run[0].orders:
+            self.air.obey(order, self.choices, self.now_s)
+        out, labels = self._control(start, run)
         self.weights = next((m for m in reversed(out) if isinstance(m, RoomWeights)), self.weights)
-        return list(_lived(out, start))
+        # No more can come for these minutes, which the roles believe two minutes on.
+        federated = self._federate(list(messages_of(self.name, start, run, labels)), self.minute + 2)
+        return [*out, *([labels] if labels else []), *federated]
 
     def learn_from(self, answers: Iterable[SharedWeights]) -> None:
         """Between two minutes."""
-        if room := self.outlook.rooms.get(self.name):
-            for answer in answers:
-                room.rounds.receive(answer)
+        for answer in answers if self.is_heard else ():
+            self.air.rounds.receive(answer)
 
-    def _attempt(self, messages: list[Message], clock_min: int | None) -> list[Message] | None:
-        """None if it fails even with new roles."""
+    def _control(self, start: int, run: Sequence[RoomInput]) -> tuple[list[Message], Labels | None]:
+        for keep_sensors in (True, False):
+            try:
+                return self.air.close(start, run, self.choices, self.now_s)
+            except Exception:
+                self._note_failure("controller")
+                self.air.start_again(start, keep_sensors)
+        return [Outlooks.unknown(self.name, start, self.minute + 1, self.choices.policy.threshold_ppm)], None
+
+    def _federate(self, messages: list[Message], clock_min: int | None) -> list[Message]:
         for _ in range(2):
             try:
                 return self._play(messages, clock_min)
             except Exception:
-                log.exception("%s failed, and starts again from what it has learned", self.name)
-                self.failed_at = self.minute
-                self._reopen()
-        return None
+                self._note_failure("federation")
+                self._start_roles_again()
+        return []
+
+    def _note_failure(self, part: str) -> None:
+        log.exception("The %s of %s failed, and starts again from what it has learned", part, self.name)
+        self.failed_at = self.minute
 
     def _play(self, messages: list[Message], clock_min: int | None) -> list[Message]:
         out: list[Message] = []
         driver = Driver(self.roles, out.append)
         driver.publish(messages)
         driver.sweep(self.now_s, clock_min)
-        if any(room.opened_s is not None for room in self.outlook.rooms.values()):
-            driver.sweep(self.now_s + OPENING_S, clock_min)
         driver.report()
-        for role in self.roles:
-            if role.name in self.warm and (role.rooms or self.is_retired):
-                self.warm[role.name].clear()
-        return out
+        if self.worker.rooms or self.is_retired:
+            self.warm.clear()
+        return [message for message in out if not isinstance(message, Labels)]
 
-    def _reopen(self) -> None:
-        """Drop all that is in flight. The room then starts as a new one would, but warm."""
+    def _start_roles_again(self) -> None:
+        """Drop all that is in flight. The room then joins the federation as a new one would, but warm."""
         before = self.roles
-        for role in (role for role in before if role.name in LEARNING):
-            try:
-                self.warm[role.name] |= SavedState.of(role).parts.get(role.name, {})
-            except Exception:
-                log.exception("What the %s had learned of %s cannot be used", role.name, self.name)
+        try:
+            self.warm |= SavedState.of(self.worker).parts.get(self.worker.name, {})
+        except Exception:
+            log.exception("What the worker had learned of %s cannot be used", self.name)
         self._make_roles()
         for old, new in zip(before, self.roles, strict=True):
             new.retired = old.retired
 
-    def _knowing_nothing(self) -> Outlook:
-        return Outlook(
-            room=self.name,
-            time=self.minute,
-            basis="none",
-            age_min=None,
-            ahead=(),
-            threshold=self.settings.choices.of(self.name).policy.threshold_ppm,
-            risk=None,
-            ventilate=True,
-        )
-
     def stored_settings(self) -> RoleSettings:
         """Those that its roles run under, which after a restore are the checkpoint's."""
         return replace(self.settings, timeouts=self.worker.timeouts, precision=self.worker.precision)
-
-
-def _lived(messages: Iterable[Message], start: int) -> Iterator[Message]:
-    """Less the outlooks that fill in the time for which the site was down. Nobody ever had those."""
-    for message in messages:
-        if not isinstance(message, Outlooks) or message.minutes[0] >= start:
-            yield message
-        elif message.minutes[-1] >= start:
-            yield message.part(slice(int(message.minutes.searchsorted(start)), None))

@@ -81,7 +81,7 @@ class Site:
             name: reason
             for name, room in rooms.items()
             if (reason := misfit(f"the state in {folder.path}", room.settings.recipe, wanted.recipe))
-            and (room.worker.rooms or room.warm["worker"])
+            and (room.worker.rooms or room.warm)
         }
         if misfits and not (allowed and allowed.flags == shape.flags):
             relearn = shlex.join(["corrfl", "relearn", "--state", str(folder.path), *shape.flags])
@@ -121,12 +121,12 @@ class Site:
     def save_listing(self) -> None:
         self.keeper.save_listing()
 
-    def receive(self, messages: Sequence[Message]) -> None:
+    def receive(self, messages: Sequence[Message]) -> list[Labels]:
         began_s, newest = time.monotonic(), self.mqtt_side.gateway.minute - 1
         minute = next((int(m.minutes[0]) for m in messages if isinstance(m, Labels | Readings)), newest)
         self._dead_letters["bridge"] += sum(isinstance(message, DeadLetter) for message in messages)
         if minute == self.building.minute:
-            return  # The clock has passed several minutes in which nobody had spoken yet.
+            return []  # The clock has passed several minutes in which nobody had spoken yet.
         if minute < self.building.minute:
             log.warning("The clock has gone back. Every room starts again, from what it has learned.")
             self._first_minute = minute
@@ -140,6 +140,7 @@ class Site:
             self.keeper.forget_unlisted(self.clock())
         self._step_s = time.monotonic() - began_s
         self._report()
+        return [message for message in out if isinstance(message, Labels)]
 
     def _post(self) -> None:
         """Put in the mailbox what the trainer upstream has yet to be told."""
@@ -192,7 +193,8 @@ class Site:
         more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
         return (
             f"No reading has ever come from {', '.join(names[:MOST_NAMED])}{more}. "
-            "Compare the listed topics with those that `corrfl run --scan` hears."
+            "Compare the listed topics with those that `corrfl run --scan` hears, and check that the "
+            "MQTT broker's ACL lets it read them."
         )
 
     def _report(self) -> None:
@@ -200,7 +202,7 @@ class Site:
         if self.clock.trouble and not self.board.troubles.get("clock"):
             log.warning("%s", self.clock.trouble)
         self.board.troubles = {
-            "disk": self.keeper.trouble,
+            "disk": self.keeper.trouble or self.building.loss,
             "clock": self.clock.trouble,
             "mqtt": self.mqtt_side.trouble,
             "software": self.building.trouble,

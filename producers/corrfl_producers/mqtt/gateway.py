@@ -1,4 +1,4 @@
-"""MQTT messages and the time go in; one reading a node a minute, and the labels, come out.
+"""MQTT messages and the time go in; each minute, a reading for each node and the CO₂ measured come out.
 
 The devices' state holds many minutes, from which ages are taken. The wall clock can jump, so those minutes
 are the gateway's own count, which only goes forward. Only messages have the wall clock's stamps.
@@ -131,7 +131,7 @@ class Gateway:
 
     def complaints(self) -> list[str]:
         """What looks wrong with the wiring, once the devices have had time to speak."""
-        with_co2 = {sensor.name for room in self.rooms.values() for sensor in room.panel.sensors}
+        with_co2 = {m.device.node for room in self.rooms.values() for m in room.members.values() if m.had_co2}
         return [complaint for room in self.rooms.values() for complaint in complaints(room)] + [
             f"--label {node}: no such node sends CO₂" for node in self.wiring.labels if node not in with_co2
         ]

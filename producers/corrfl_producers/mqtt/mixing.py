@@ -10,6 +10,8 @@ LEAPS = {"co2": 100.0, "temperature": 1.0, "humidity": 5.0}
 """More than a room's air goes back and forth by."""
 RETURNS = 8
 """Leaps back to the level before, in a row. One within the same minute counts for three."""
+LONGEST_TURN = 4
+"""CO₂ that keeps to one level for more readings than this is one sensor's, and its leaps are spikes."""
 FORGET_MIN = 180
 MAX_SENDERS = 16
 
@@ -24,6 +26,8 @@ class Mixing:
     leapt_from: float = math.nan
     leapt_at: int = NEVER
     returns: int = 0
+    turn: int = 0
+    """The readings since the last leap."""
     evidence: str = ""
     evident_at: int = NEVER
 
@@ -52,9 +56,10 @@ class Mixing:
         )
         if faulty or math.isnan(value) or self.quantity not in LEAPS:
             return
-        leap = abs(value - self.last)
+        leap, self.turn = abs(value - self.last), self.turn + 1
         if leap > LEAPS[self.quantity]:
             back = abs(value - self.leapt_from) < leap / 4 and minute - self.leapt_at <= 15
+            back, self.turn = back and (self.quantity != "co2" or self.turn <= LONGEST_TURN), 0
             self.returns = self.returns + (3 if minute == self.last_at else 1) if back else 0
             if self.returns >= RETURNS and len(self.senders) < 2:
                 self.evident_at = minute

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
-from corrfl_schemas.outlook import AHEAD_MIN, BASES
+from corrfl_schemas.outlook import AHEAD_MIN, BASES, REASONS
 from corrfl_schemas.weights import WeightsRecord
 
 ONLINE, OFFLINE = b"online", b"offline"
@@ -49,6 +49,12 @@ _ENTITIES = {
         "{{ 'ON' if value_json.ventilate else 'OFF' }}",
         {"icon": "mdi:fan"},
         "binary_sensor",
+    ),
+    "reason": _Entity(
+        "Reason to ventilate or not",
+        "outlook",
+        "{{ value_json.reason }}",
+        {"device_class": "enum", "options": REASONS},
     ),
     "risk": _Entity(
         "Risk of high CO₂",

@@ -9,12 +9,10 @@ from numpy.typing import NDArray
 
 from corrfl_producers.mqtt.device import Device
 from corrfl_producers.mqtt.wiring import Wiring
-from corrfl_producers.trust.findings import Change
-from corrfl_producers.trust.panel import Panel
-from corrfl_producers.trust.sensor import NEVER, PLAUSIBLE_PPM, Verdict
-from corrfl_schemas.blocks import Labels, Readings
+from corrfl_producers.trust.sensor import MOST_PPM, NEVER, PLAUSIBLE_PPM
+from corrfl_schemas.blocks import OFFLINE, Labels, Readings
 from corrfl_schemas.control import RetireOrder, Roster
-from corrfl_schemas.limits import MAX_NAME_CHARS, MAX_NODES
+from corrfl_schemas.limits import MAX_LABEL_SENSORS, MAX_NAME_CHARS, MAX_NODES, MAX_NUMBER
 from corrfl_schemas.liveness import DeadLetter, Event
 from corrfl_schemas.messages import Message
 
@@ -25,10 +23,6 @@ MAX_DEVICES = 4 * MAX_NODES
 FORGET_MIN = 30 * 1440
 REMIND_MIN = 60
 """A fault that lasts is reported this often."""
-UNTRUSTED = {
-    Verdict.IMPLAUSIBLE: f"which is outside {PLAUSIBLE_PPM[0]:.0f} to {PLAUSIBLE_PPM[1]:,.0f} ppm",
-    Verdict.RESTART: "as a sensor does while it restarts",
-}
 
 
 @dataclass
@@ -41,6 +35,7 @@ class RoomMember:
     seen_at: int
     channels: tuple[str, ...] = ()
     """Of its last reading that had any."""
+    had_co2: bool = False
     sent_at: int = NEVER
     reported: dict[str, int] = field(default_factory=dict)
     """When each of its faults was."""
@@ -51,7 +46,6 @@ class RoomDevices:
         self.name, self.wiring = name, wiring
         self.members: dict[str, RoomMember] = {}
         """By topic, in the order in which their CO₂ is preferred."""
-        self.panel = Panel()
         self.labelled = False
         self._enrolled: frozenset[str] = frozenset()
         self._out: list[Message] = []
@@ -101,7 +95,7 @@ class RoomDevices:
         """`reaches` tells whether a device's messages could have come through."""
         holds = self.wiring.holds
         values = {t: m.device.close(minute, holds, reaches(t)) for t, m in self.members.items()}
-        co2 = self._label(minute, reaches, [own["pir"] for own in values.values() if "pir" in own])
+        sensors = self._measured(minute, reaches)
         stamp, readings = np.array([minute]), []
         for topic, member in self.members.items():
             if own := values[topic]:
@@ -115,36 +109,37 @@ class RoomDevices:
             self._report(member, minute)
         self._drop_gone(minute)
         out, self._out = self._out, []
-        labels = [Labels(self.name, stamp, co2)] if readings or self._enrolled else []
         retired = {order.node for order in out if isinstance(order, RetireOrder)}
+        sensors = {node: ppm for node, ppm in sensors.items() if node not in retired}
+        labels = (
+            [Labels(self.name, stamp, np.array([np.nan]), sensors=sensors)]
+            if readings or self._enrolled
+            else []
+        )
         return [*out, *labels, *(block for block in readings if block.node not in retired)]
 
-    def _label(
-        self, minute: int, reaches: Callable[[str], bool], motions: list[float]
-    ) -> NDArray[np.float64]:
-        seated = {sensor.name for sensor in self.panel.sensors}
-        devices = [m.device for m in self.members.values() if m.device.co2 or m.device.node in seated]
-        self.panel.seat([device.node for device in devices])
-        readings = np.full((1, len(devices)), np.nan)
-        for place, device in enumerate(devices):
-            source = device.co2
-            if source and source.freshness.taken_at == minute:
-                readings[0, place] = source.value
-            elif not source or device.online is False or not reaches(device.topic):
-                self.panel.lose(device.node)
-        judged = self.panel.judge(np.array([minute]), readings, [np.array([motion]) for motion in motions])
-        for device, ppm, verdict in zip(devices, readings[0], judged.verdicts[0], strict=True):
-            if why := UNTRUSTED.get(Verdict(verdict)):
-                device.channels.refusals["CO₂"] = f"CO₂ reads {ppm:g}, {why}, so it is no label"
-        for finding in judged.findings:
-            log.warning("%s: %s", self.name, finding)
-            # The outlook announces the rest, for senders of every kind. This it cannot see.
-            if finding.change == Change.TAKES_OVER:
-                self._out.append(finding.event(self.name, finding.sensor))
-        if judged.sources[0] >= 0 and not self.labelled:
+    def _measured(self, minute: int, reaches: Callable[[str], bool]) -> dict[str, NDArray[np.float64]]:
+        """By CO₂ sensor, the preferred first, what it measured in this minute. Nothing here judges that."""
+        sensors = {}
+        for member in self.members.values():
+            device, source = member.device, member.device.co2
+            member.had_co2 = member.had_co2 or source is not None
+            if source and source.freshness.taken_at == minute and abs(source.value) <= MAX_NUMBER:
+                sensors[device.node] = source.value
+                self._note_co2(device, source.value)
+            elif member.had_co2:
+                gone = not source or device.online is False or not reaches(device.topic)
+                sensors[device.node] = OFFLINE if gone else np.nan
+        return {node: np.array([ppm]) for node, ppm in list(sensors.items())[:MAX_LABEL_SENSORS]}
+
+    def _note_co2(self, device: Device, ppm: float) -> None:
+        if not PLAUSIBLE_PPM[0] <= ppm <= MOST_PPM:
+            device.channels.refusals["CO₂"] = (
+                f"CO₂ reads {ppm:g}, which no air in a room has, so it is no label"
+            )
+        elif not self.labelled:
             self.labelled = True
-            log.info("%s: the labels come from %s", self.name, devices[judged.sources[0]].node)
-        return judged.co2
+            log.info("%s: its first CO₂ comes from %s", self.name, device.node)
 
     def _note_channels(self, member: RoomMember, channels: tuple[str, ...]) -> None:
         device = member.device

@@ -25,7 +25,7 @@ class ChannelSource:
     value: float = math.nan
     """In the channel's own unit."""
     peak: float = math.nan
-    """The highest in the open minute."""
+    """The highest that has come in the open minute."""
     stands_from: int = NEVER
     """The minute from which its value's hold is counted."""
     recent: deque[float] = field(default_factory=lambda: deque(maxlen=15))
@@ -53,8 +53,8 @@ class ChannelSource:
 
     def close(self) -> float:
         """Motion that began and ended within the minute still happened."""
-        value = self.peak if self.heading.channel == "pir" else self.value
-        self.peak = self.value
+        value = self.peak if self.heading.channel == "pir" and not math.isnan(self.peak) else self.value
+        self.peak = math.nan
         return value
 
 

@@ -13,7 +13,7 @@ from numba import njit
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from corrfl_producers.trust import failover, offsets, relay, rules, verdicts
+from corrfl_producers.trust import failover, flicker, offsets, relay, rules, sensor, shortfall, verdicts
 from corrfl_producers.trust.findings import RawFinding
 from corrfl_producers.trust.sensor import Sensor
 
@@ -21,7 +21,7 @@ _COLUMNS = [(field.name, field.type) for field in fields(Sensor) if field.type i
 _RECORD = np.dtype(_COLUMNS, align=True)
 _numbers = attrgetter(*(name for name, _ in _COLUMNS))
 
-for _module in (failover, offsets, relay, rules, verdicts):
+for _module in (failover, flicker, offsets, relay, rules, sensor, shortfall, verdicts):
     for _, _rule in getmembers(_module, isfunction):
         if _rule.__module__ == _module.__name__:
             register_jitable(_rule)
@@ -46,16 +46,18 @@ def judge_block(
     relayed: bool,
     minutes: NDArray[np.int64],
     readings: NDArray[np.float64],
+    held: NDArray[np.float64],
     motion: NDArray[np.float64],
     *results: NDArray[np.generic],
 ) -> list[RawFinding]:
-    records = np.array([_numbers(sensor) for sensor in sensors], _RECORD)
+    records = np.array(list(map(_numbers, sensors)), _RECORD)
     # Copies, so that every caller's arrays are of one type to numba.
     block = (
         np.array(minutes, np.int64),
         np.array(readings, np.float64, order="C"),
+        np.array(held, np.float64, order="C"),
         np.array(motion, np.float64),
     )
     findings = _judge_block(records, relayed, *block, *results)
-    sensors[:] = [Sensor(sensor.name, *row) for sensor, row in zip(sensors, records.tolist(), strict=True)]
+    sensors[:] = [Sensor(old.name, *row) for old, row in zip(sensors, records.tolist(), strict=True)]
     return findings

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import IntEnum
 
+from corrfl_producers.trust.sensor import OUTDOOR_PPM
 from corrfl_schemas.fields import to_iso
 from corrfl_schemas.liveness import Event, EventKind
 
@@ -14,6 +15,8 @@ class Change(IntEnum):
     AGREES = 3
     DRIFTS = 4
     TAKES_OVER = 5
+    READS_LOW = 6
+    READS_RIGHT = 7
 
 
 RawFinding = tuple[int, int, int, int, float, int]
@@ -26,6 +29,8 @@ EVENT_KINDS: dict[Change, EventKind] = {
     Change.AGREES: "sensors_agree",
     Change.DRIFTS: "sensor_drifting",
     Change.TAKES_OVER: "sensor_changed",
+    Change.READS_LOW: "sensor_reads_low",
+    Change.READS_RIGHT: "sensor_mended",
 }
 
 
@@ -59,6 +64,13 @@ class Finding:
                 return f"{self.sensor} agrees with {self.other} again"
             case Change.DRIFTS:
                 return f"{self.sensor} has drifted {by} against {self.other}; check both in outdoor air"
+            case Change.READS_LOW:
+                return (
+                    f"{self.sensor} has read as little as {self.ppm:,.0f} ppm, and outdoor air has "
+                    f"{OUTDOOR_PPM:.0f}. The shortfall is added to its readings; calibrate it in outdoor air"
+                )
+            case Change.READS_RIGHT:
+                return f"{self.sensor} no longer reads less than outdoor air, so nothing is added to it"
             case Change.TAKES_OVER:
                 offset = f", with {self.ppm:+,.0f} ppm for its offset" if self.ppm else ""
                 return f"the room's CO₂ comes from {self.sensor} in place of {self.other}{offset}"

@@ -4,8 +4,17 @@ from collections.abc import Sequence
 
 from corrfl_producers.trust.findings import Change, RawFinding
 from corrfl_producers.trust.relay import place_to_name
-from corrfl_producers.trust.sensor import DAY_MIN, PLAUSIBLE_PPM, Sensor
-from corrfl_producers.trust.verdicts import NIGHT_MIN, SMALL_STEP_PPM, is_working
+from corrfl_producers.trust.sensor import (
+    DAY_MIN,
+    EMPTY_ROOM_PPM,
+    MOST_PPM,
+    NIGHT_MIN,
+    PLAUSIBLE_PPM,
+    SMALL_STEP_PPM,
+    Sensor,
+)
+from corrfl_producers.trust.shortfall import resting_ppm
+from corrfl_producers.trust.verdicts import is_working
 
 PAIRED_MIN = 30
 """An offset is allowed for once two sensors have been compared for this long."""
@@ -29,7 +38,7 @@ def add_witnessed_step(sensors: Sequence[Sensor], place: int, minute: int) -> No
         other = sensors[beside]
         same = beside == place or (min(place, beside) == 0 and sensor.relayed + other.relayed > 1)
         if not same and is_working(other, minute):
-            if other.trusted_at == minute and sensor.pause_since < minute:
+            if other.trusted_at == minute and sensor.plateau_since < minute:
                 sensor.witnessed_ppm += other.step_ppm
             return
 
@@ -100,4 +109,31 @@ def corrected_ppm(sensor: Sensor, minute: int) -> float:
     recent = FADE_MIN / (FADE_MIN + minute - sensor.paired_at)
     offset_ppm = sensor.offset_ppm + recent * (sensor.recent_offset_ppm - sensor.offset_ppm)
     whole_ppm = (offset_ppm + 0.5) // 1
-    return min(max(sensor.trusted_ppm + whole_ppm, PLAUSIBLE_PPM[0]), PLAUSIBLE_PPM[1])
+    return min(max(sensor.trusted_ppm + whole_ppm, PLAUSIBLE_PPM[0]), MOST_PPM)
+
+
+def room_ppm(sensors: Sequence[Sensor], place: int, minute: int) -> float:
+    """The room's CO₂ by one sensor: on the first sensor's scale if their offset is known, else on its own."""
+    sensor = sensors[place]
+    scale = sensors[0] if sensor.paired_min >= PAIRED_MIN else sensor
+    return min(corrected_ppm(sensor, minute) + scale.shortfall_ppm, MOST_PPM)
+
+
+def dissent_ppm(sensors: Sequence[Sensor], source: Sensor, minute: int) -> tuple[float, float]:
+    """How much more the highest working sensor reads than `source` has given, and by how much that is
+    growing.
+
+    Both are 0 while they agree.
+    """
+    most_ppm, growth_ppm, best_rest_ppm = DISAGREE_PPM, 0.0, MOST_PPM
+    for sensor in sensors:
+        best_rest_ppm = min(best_rest_ppm, resting_ppm(sensor))
+    for sensor in sensors:
+        more_ppm = sensor.trusted_ppm + sensor.shortfall_ppm - source.given_ppm
+        # One that stays far above outdoor air while another comes down to it is the one that is wrong.
+        if sensor.trusted_min >= SETTLE_MIN and best_rest_ppm <= EMPTY_ROOM_PPM:
+            more_ppm -= max(resting_ppm(sensor) - EMPTY_ROOM_PPM, 0.0)
+        if more_ppm > most_ppm and is_working(sensor, minute):
+            most_ppm = more_ppm
+            growth_ppm = sensor.trusted_ppm - sensor.smooth_ppm - (source.trusted_ppm - source.smooth_ppm)
+    return (most_ppm, max(growth_ppm, 0.0)) if most_ppm > DISAGREE_PPM else (0.0, 0.0)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from corrfl_producers.trust.sensor import Sensor, Verdict
 
+RELAY = "/labels"
+"""Its name among the sensors. No node has such a name."""
 SAME_PPM = 0.51
 
 

@@ -189,8 +189,16 @@ def _sensors(now: Current) -> Iterator[Problem]:
             yield Problem(Level.WARNING, f"{device(name)} is stuck", detail)
         elif sensor.disagrees or sensor.drifting:
             fault = "disagrees with" if sensor.disagrees else "is drifting from"
-            detail = f"{offset}Compare them in outdoor air, and calibrate the one that is off."
+            detail = f"{offset}The fan goes by the higher. Compare them outdoors, and calibrate one."
             yield Problem(Level.WARNING, f"{device(name)} {fault} the room's other CO₂ sensors", detail)
+        if sensor.shortfall_ppm:
+            detail = (
+                f"It rests under outdoor air, so {sensor.shortfall_ppm:.0f} ppm are added to its readings."
+            )
+            yield Problem(Level.WARNING, f"{device(name)} reads too low", f"{detail} Calibrate it outdoors.")
+    for name in now.sensing.stuck_motion if now.sensing else ():
+        detail = "It has shown people for too long, so it is set aside until that changes. Restart it."
+        yield Problem(Level.WARNING, f"{name} is stuck", detail)
 
 
 def _devices(now: Current) -> Iterator[Problem]:

@@ -2,6 +2,7 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from corrfl_stream.reporting import outlook_words
 from corrfl_stream.reporting.current import LABELS, Current, sites_in_use
 from corrfl_stream.reporting.sites import worst_first
 from corrfl_stream.services.monitor.board import Boards
@@ -21,6 +22,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.globals |= {
     "words": words,
+    "outlook_words": outlook_words,
     "charts": charts,
     "producer_state": producers.producer_state,
     "rebuilds": problems.rebuilds,

@@ -38,6 +38,7 @@ _EVENTS = {
     "sensor_stuck": "{} is stuck",
     "sensor_mended": "{} works again",
     "sensor_changed": "Another CO₂ sensor is followed: {}",
+    "sensor_reads_low": "{} reads too low",
     "sensor_drifting": "{} is drifting",
     "sensors_disagree": "The CO₂ sensors disagree",
     "sensors_agree": "The CO₂ sensors agree again",

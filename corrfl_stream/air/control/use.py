@@ -1,0 +1,175 @@
+"""When a room is in use, for ventilating it without a CO₂ reading.
+
+CO₂ that a fan has cleaned says little of how much air a room needs, so this does not go by the estimate. It
+goes by motion, and by a timetable of the half hours in which `ventilate` was on while the sensor worked.
+Motion misses sleepers, so a second timetable holds the half hours that needed air although nothing moved.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from corrfl_stream.air.control.policy import EMPTY, IN_USE, RECENT_USE, UNKNOWN, USUAL_USE, USUALLY_EMPTY
+from corrfl_stream.air.estimate.week import DAY_MIN
+from corrfl_stream.air.minute import Minute
+from corrfl_stream.learning.arrays import Floats, Weights
+from corrfl_stream.learning.compiled import compiled
+
+SLOT_MIN, DAY_SLOTS, WEEK_SLOTS = 30, 48, 336
+NEEDED, NEEDED_WHILE_STILL, OCCUPIED = range(TIMETABLES := 3)
+"""The timetables. A slot is 1 when that has just been so, less with each week since, and NaN until it is
+seen."""
+KEPT = 0.7
+LEAST_NEED = 0.25
+"""A half hour needs air if it did in one of the last four weeks, or lately on two of the days like it."""
+LEAST_OCCUPIED = 0.1
+AIRING_MIN, AIRING_EVERY_MIN = 10, 90
+"""A half hour in which a few people have lately been, though they needed no air, gets a short airing."""
+HOLIDAY_MIN = 3 * DAY_MIN
+"""Once the room has needed no air for this long, the timetables forget nothing."""
+
+MOTION_HOLD_MIN = 15
+STILL_MIN = 25
+"""After this long without motion, a rise in CO₂ is no longer the lag behind people who have left."""
+DESERTED_MIN = 16 * 60
+"""Nobody keeps still for this long."""
+RECENT_MIN = 4 * 60
+"""People whom the last readings showed are taken to stay for this long."""
+OCCUPIED_PPM = 150.0
+FAST_MIN, SLOW_MIN = 5, 30
+"""CO₂ is falling while its level over the first time lies under that over the second."""
+
+MORNING_MIN, EVENING_MIN = 8 * 60, 18 * 60
+BEDTIME_MIN, LAST_BEDTIME_MIN, WAKING_MIN = 20 * 60, 5 * 60, 10 * 60
+VISIT_GAP_MIN = 60
+MOTION_MEMORY_MIN = 600.0
+
+# Entries of `habits`.
+MISSES_USE, DAY_SHARE = range(2)
+# Entries of `times`.
+MOVED_AT, ARRIVED_LATE, ASLEEP_UNTIL, OCCUPIED_AT, STILL_AT, NEEDED_AT, SLOT_AT, FAST_PPM, SLOW_PPM = range(9)
+
+
+@dataclass
+class LearnedUse:
+    timetables: Weights = field(default_factory=lambda: np.full((TIMETABLES, WEEK_SLOTS), np.nan, np.float32))
+    habits: Floats = field(default_factory=lambda: np.zeros(2))
+    """Whether the motion sensor has missed a day's use, and the share of its motion that comes by day."""
+
+
+def no_times() -> Floats:
+    times = np.full(SLOW_PPM + 1, -np.inf)
+    times[[MOVED_AT, ARRIVED_LATE, FAST_PPM, SLOW_PPM]] = np.nan, 0, 0, 0
+    return times
+
+
+@dataclass
+class Use:
+    learned: LearnedUse = field(default_factory=LearnedUse)
+    times: Floats = field(default_factory=no_times)
+
+    @property
+    def arrays(self) -> "Arrays":
+        return self.learned.timetables, self.learned.habits, self.times
+
+
+Arrays = tuple[Weights, Floats, Floats]
+"""The timetables, the habits and the times."""
+
+
+@compiled
+def note_motion(use: Arrays, now: Minute, moved: bool) -> None:
+    _, habits, times = use
+    minute, day_min = now["minute"], now["week_min"] % DAY_MIN
+    if math.isnan(times[MOVED_AT]):
+        times[MOVED_AT] = minute - VISIT_GAP_MIN  # Someone may have come in before the first minute.
+    if not moved:
+        return
+    late = not LAST_BEDTIME_MIN <= day_min < BEDTIME_MIN
+    if minute - times[MOVED_AT] >= VISIT_GAP_MIN:
+        times[ARRIVED_LATE] = late
+    # In a room that is used by day, those who have stayed on into the evening go home.
+    if late and (times[ARRIVED_LATE] or habits[DAY_SHARE] < 0.5):
+        times[ASLEEP_UNTIL] = minute + (WAKING_MIN - day_min) % DAY_MIN
+    habits[DAY_SHARE] += ((MORNING_MIN <= day_min < EVENING_MIN) - habits[DAY_SHARE]) / MOTION_MEMORY_MIN
+    times[MOVED_AT], habits[MISSES_USE] = minute, False
+
+
+@compiled
+def learn_need(use: Arrays, now: Minute) -> None:
+    """Learn from a measured minute, once it has been decided."""
+    timetables, habits, times = use
+    minute, slot = now["minute"], now["week_min"] // SLOT_MIN
+    if minute - times[SLOT_AT] > now["week_min"] % SLOT_MIN:
+        kept = KEPT if minute - times[NEEDED_AT] < HOLIDAY_MIN else 1.0
+        for row in range(TIMETABLES):
+            timetables[row, slot] = kept * timetables[row, slot] if timetables[row, slot] > 0 else 0.0
+    if minute - times[SLOT_AT] > SLOW_MIN:
+        times[FAST_PPM] = times[SLOW_PPM] = now["co2"]
+    times[SLOT_AT] = minute
+    times[FAST_PPM] += (now["co2"] - times[FAST_PPM]) / FAST_MIN
+    times[SLOW_PPM] += (now["co2"] - times[SLOW_PPM]) / SLOW_MIN
+
+    excess_ppm = times[FAST_PPM] + now["dissent"] - now["floor"]
+    if excess_ppm < OCCUPIED_PPM or times[SLOW_PPM] - times[FAST_PPM] > 0.03 * excess_ppm:
+        return
+    still_min, times[OCCUPIED_AT], timetables[OCCUPIED, slot] = minute - times[MOVED_AT], minute, 1.0
+    if still_min > STILL_MIN:
+        times[STILL_AT] = minute
+    if now["ventilate"]:
+        times[NEEDED_AT], timetables[NEEDED, slot] = minute, 1.0
+        if still_min > STILL_MIN:
+            timetables[NEEDED_WHILE_STILL, slot] = 1.0
+        if still_min > DESERTED_MIN:
+            habits[MISSES_USE] = True
+
+
+@compiled
+def _usual(timetable: Weights, week_min: int) -> float:
+    """The greatest of this half hour and its neighbours. NaN if no day like this has shown the half hour."""
+    most = 0.0
+    for side in (-1, 0, 1):
+        slot = (week_min // SLOT_MIN + side) % WEEK_SLOTS
+        weekend, total, seen = slot >= 5 * DAY_SLOTS, 0.0, 0
+        for day in range(5 if weekend else 0, 7 if weekend else 5):
+            need = timetable[day * DAY_SLOTS + slot % DAY_SLOTS]
+            if not math.isnan(need):
+                total, seen = total + need, seen + 1
+        if seen:
+            most = max(most, total / seen, timetable[slot] if timetable[slot] > 0 else 0.0)
+        elif side == 0:
+            return math.nan
+    return most
+
+
+@compiled
+def plan(use: Arrays, now: Minute, watched: bool) -> int:
+    """Why the room would get air in this minute, or would not, had its CO₂ sensor died long ago.
+
+    It is `watched` while a sensor that shows people is reporting.
+    """
+    timetables, habits, times = use
+    still_min = now["minute"] - times[MOVED_AT]
+    if still_min <= MOTION_HOLD_MIN:
+        return IN_USE
+    if not watched or habits[MISSES_USE]:
+        need = _usual(timetables[NEEDED], now["week_min"])
+        if math.isnan(need):
+            return UNKNOWN
+        airs = now["week_min"] % AIRING_EVERY_MIN < AIRING_MIN
+        airs = airs and _usual(timetables[OCCUPIED], now["week_min"]) >= LEAST_OCCUPIED
+        return USUAL_USE if need >= LEAST_NEED or airs else USUALLY_EMPTY
+    if still_min > DESERTED_MIN:
+        return EMPTY
+    need = _usual(timetables[NEEDED_WHILE_STILL], now["week_min"])
+    if math.isnan(need):
+        return RECENT_USE if now["minute"] < times[ASLEEP_UNTIL] else EMPTY
+    return USUAL_USE if need >= LEAST_NEED else EMPTY
+
+
+@compiled
+def may_have_stayed(use: Arrays, now: Minute, planned: int) -> bool:
+    """Whether the last readings showed people of whom no other sensor can tell that they have left."""
+    times = use[2]
+    return bool(now["minute"] - times[STILL_AT if planned == EMPTY else OCCUPIED_AT] <= RECENT_MIN)

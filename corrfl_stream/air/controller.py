@@ -1,0 +1,220 @@
+"""One room's step: what each device said goes in, and the outlook comes out.
+
+>>> from datetime import UTC, datetime
+>>> room = Controller("lab", threshold=1000, timezone="Europe/Rome")
+>>> outlook = room.step(datetime(2026, 3, 2, 9, 41, tzinfo=UTC), {"wall": {"co2": 1012}, "door": {"pir": 1}})
+>>> outlook.basis, outlook.ventilate, outlook.reason
+('measured', True, 'high')
+
+A site, the outlook role on Kafka and a backtest all call `advance`, which takes many minutes at a time.
+"""
+
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, NamedTuple, Self
+
+import numpy as np
+from pydantic import AwareDatetime, Field, validate_call
+
+from corrfl_producers.mqtt.holds import Holds
+from corrfl_producers.trust.sensor import DAY_MIN, SILENT_INTERVALS
+from corrfl_schemas.fields import Name, to_iso, to_minute
+from corrfl_schemas.limits import MAX_CHANNELS, MAX_NODES, MAX_NUMBER
+from corrfl_schemas.liveness import Event
+from corrfl_schemas.outlook import Outlook, Outlooks
+from corrfl_schemas.sharing import Replayed, RoomWeights, SharedWeights
+from corrfl_stream.air import kernel
+from corrfl_stream.air.choices import Policy, Risk, RoomChoices, Threshold, Zone
+from corrfl_stream.air.estimate import cues
+from corrfl_stream.air.minute import MINUTE
+from corrfl_stream.air.readings import device_rows
+from corrfl_stream.air.sharing.kernel import YOUNG_MIN
+from corrfl_stream.air.sharing.messages import to_fits, to_table
+from corrfl_stream.air.state import AirState, LearnedAir
+from corrfl_stream.learning.arrays import Floats
+
+FORGET_MIN = 30 * DAY_MIN
+"""A device that has been silent for this long is forgotten."""
+
+Said = Annotated[dict[Name, float | None], Field(max_length=MAX_CHANNELS)]
+
+
+class Advanced(NamedTuple):
+    outlooks: Outlooks
+    labels: Floats
+    """(minutes,) the trusted CO₂ that was taken in each minute, else NaN."""
+    events: list[Event]
+
+
+class Controller:
+    @validate_call
+    def __init__(
+        self,
+        room: Name,
+        *,
+        threshold: Threshold = 1000,
+        ventilate_risk: Risk = Policy.ventilate_risk,
+        timezone: Zone | None = None,
+        label: Name | None = None,
+        hold: Annotated[int, Field(ge=0)] = Holds.silent_min,
+    ) -> None:
+        """The settings are named as the flags are. `label` and `hold` matter only to `step`."""
+        self.room, self.label, self.hold_min, self.simulated = room, label, hold, False
+        self.choices = RoomChoices(Policy(threshold, ventilate_risk), timezone)
+        self.state = AirState.start(LearnedAir.nothing(self.choices))
+        self.events: list[Event] = []
+        """What the last `step` found out about the room's sensors."""
+
+    @classmethod
+    def of(cls, room: str, choices: RoomChoices, state: AirState, simulated: bool = False) -> Self:
+        """A controller that works on a state that its caller keeps."""
+        controller = cls.__new__(cls)
+        controller.room, controller.label, controller.hold_min = room, None, Holds.silent_min
+        controller.choices, controller.state, controller.simulated = choices, state, simulated
+        controller.events = []
+        return controller
+
+    @validate_call
+    def step(
+        self, time: AwareDatetime, readings: Annotated[dict[Name, Said], Field(max_length=MAX_NODES)]
+    ) -> Outlook:
+        """Take what each device said in this minute, by channel, and return the minute's outlook.
+
+        Minutes that were left out count as ones in which nothing was said.
+        """
+        minute, frontier = to_minute(time), self.state.frontier
+        if frontier is not None and minute < frontier:
+            raise ValueError(f"{to_iso(minute)} is not after the last step, which was {to_iso(frontier - 1)}")
+        start = minute if frontier is None else max(frontier, minute - DAY_MIN)
+        run = [self._held(earlier) for earlier in range(start, minute)]
+        said = {
+            device: {name.lower(): x for name, x in values.items() if x is not None and abs(x) <= MAX_NUMBER}
+            for device, values in readings.items()
+        }
+        before = self._held(minute)
+        for device, values in said.items():
+            if values:
+                self.state.note(device, minute, (before.get(device, {}) | values).items())
+        run.append(self._held(minute))
+
+        known = [sensor.name for sensor in self.state.watch.panel.sensors]
+        names = dict.fromkeys([*known, *(device for device, values in said.items() if "co2" in values)])
+        co2 = {name: np.full(len(run), np.nan) for name in sorted(names, key=lambda name: name != self.label)}
+        for name, column in co2.items():
+            column[-1] = said.get(name, {}).get("co2", math.nan)
+        outlooks, _, self.events = self.advance(start, len(run), co2, device_rows(run))
+        return outlooks.last
+
+    def _held(self, minute: int) -> dict[str, dict[str, float]]:
+        """The values that still stand, as a site holds them: a CO₂ sensor's go once it has missed three."""
+        holds_min = {
+            sensor.name: min(
+                SILENT_INTERVALS * sensor.interval_min, max(Holds.co2_min, sensor.interval_min + 3)
+            )
+            - 1
+            for sensor in self.state.watch.panel.sensors
+        }
+        return {
+            device: last.values
+            for device, last in self.state.last_readings.items()
+            if minute - last.time <= holds_min.get(device, self.hold_min)
+        }
+
+    def advance(
+        self,
+        start: int,
+        count: int,
+        co2: Mapping[str, Floats],
+        devices: Mapping[str, Floats],
+        late_min: int = 0,
+    ) -> Advanced:
+        """Close `count` minutes from `start`. In all arrays NaN means that nothing came.
+
+        `co2` has what each CO₂ sensor measured, the preferred first. `devices` has each device's (count,
+        CHANNELS) values, which may be held ones. Their CO₂ counts only where `co2` does not name the device.
+        The first minute's CO₂ was taken `late_min` earlier.
+        """
+        state = self.state
+        events: list[Event] = []
+        minutes, rows = np.zeros(count, MINUTE), self._of_all_devices(start, count, devices)
+        state.clock = state.clock.moved_to(self.choices.zone, start)
+        minutes["minute"], minutes["week_min"] = (
+            np.arange(start, start + count),
+            state.clock.minutes(start, count),
+        )
+        minutes["late_min"][0] = late_min
+        gathered = cues.gather(self.room, start, count, state.devices, rows, events)
+        state.watch.judge(self.room, minutes, co2, rows, events)
+
+        policy = self.choices.policy
+        choices = (
+            float(policy.threshold_ppm),
+            policy.ventilate_risk,
+            policy.least_on_min,
+            policy.least_off_min,
+        )
+        parts = (state.estimator, state.borrower, state.warner, state.fan, state.use)
+        arrays, row = (*(part.arrays for part in parts), state.ceilings, state.switch.state), 0
+        while (row := kernel.run(row, minutes, gathered, arrays, choices)) < count:
+            state.estimator.fit(minutes[row], gathered[1, row], gathered[2, row])
+            if minutes["reading"][row] > 0:
+                state.fan.learned.review()
+        state.frontier = start + count
+
+        outlooks = Outlooks(
+            self.room,
+            minutes=minutes["minute"].copy(),
+            basis=minutes["basis"].copy(),
+            age_min=minutes["age_min"].copy(),
+            ahead=minutes["ahead"].round(),
+            risk=minutes["risk"].round(4),
+            ventilate=minutes["ventilate"].copy(),
+            reason=minutes["reason"].copy(),
+            threshold=policy.threshold_ppm,
+            simulated=self.simulated,
+        )
+        return Advanced(outlooks, minutes["reading"].copy(), events)
+
+    def _of_all_devices(self, start: int, count: int, devices: Mapping[str, Floats]) -> dict[str, Floats]:
+        """The rows of the new devices and of those that are remembered, in the order of their names."""
+        known = self.state.devices
+        for device in sorted(devices.keys() - known.keys()):
+            known[device] = cues.NodeCues()
+        if absent := known.keys() - devices.keys():
+            for device in sorted(absent, key=lambda device: (known[device].heard_at, device)):
+                if len(known) > MAX_NODES or known[device].heard_at < start - FORGET_MIN:
+                    self.state.retire(device)
+            devices = dict.fromkeys(absent, np.full((count, len(cues.CHANNELS)), np.nan)) | dict(devices)
+        return {device: devices[device] for device in sorted(known)}
+
+    def weights(self, minute: int, replayed: Replayed | None = None) -> RoomWeights:
+        """What the room has to teach other rooms at this minute, which is not before its frontier."""
+        estimator = self.state.estimator
+        return RoomWeights(
+            room=self.room,
+            time=minute,
+            fits=to_fits(self.state.borrower.own_weights(estimator.floor_ppm)),
+            asks=estimator.learned_min < YOUNG_MIN,
+            simulated=self.simulated,
+            replayed=replayed,
+        )
+
+    def borrow(self, shared: SharedWeights) -> None:
+        """Take what the other rooms have taught."""
+        if shared.fits:
+            self.state.borrower.take(to_table(shared.fits), shared.teachers)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the settings and the whole state. Only the file's owner may read it."""
+        from corrfl_stream.state.air import write_controller
+
+        write_controller(self, Path(path))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Controller":
+        """The controller as it was saved."""
+        from corrfl_stream.state.air import read_controller
+
+        return read_controller(Path(path))

@@ -1,0 +1,43 @@
+"""All that is known of one minute. Each part of `kernel.py` reads what the parts before it have filled in."""
+
+from typing import Any
+
+import numpy as np
+
+from corrfl_schemas.outlook import AHEAD_MIN, BASES
+
+MEASURED, ESTIMATED, USUAL, BORROWED, NOTHING = range(len(BASES))
+"""The places in BASES."""
+
+MINUTE = np.dtype(
+    [
+        ("minute", "i8"),
+        ("week_min", "i8"),  # The local minute of the week, from Monday 00:00.
+        # From the CO₂ sensors. See `Judged`.
+        ("reading", "f8"),  # The trusted CO₂ that was really taken in this minute, else NaN.
+        ("late_min", "f8"),  # How much earlier it was taken, if it came too late for its own minute.
+        ("dissent", "f8"),
+        ("dissent_growth", "f8"),
+        ("rescaled", "?"),
+        ("set_aside", "?"),  # The sensor has been found stuck, and no other has stood in yet.
+        # From the estimate.
+        ("basis", "i8"),
+        ("age_min", "f8"),  # Of the last reading, or NaN.
+        ("co2", "f8"),  # This and its band are NaN where nothing is known.
+        ("low", "f8"),
+        ("high", "f8"),
+        ("floor", "f8"),  # The CO₂ of the empty room.
+        ("learned_min", "f8"),  # How many minutes the estimate has learned from.
+        ("lift", "f8"),  # The ppm that the other sensors add to an estimate.
+        ("lit", "f8"),  # From 0 to 1, how far light and sound show use. NaN where nothing can show it.
+        # From the forecast.
+        ("ahead", "f8", (len(AHEAD_MIN), 3)),  # CO₂, low and high.
+        ("risk", "f8"),  # NaN where it cannot be told.
+        # From the control.
+        ("ventilate", "?"),
+        ("reason", "i8"),  # A place in REASONS.
+    ],
+    align=True,
+)
+Minute = Any
+"""One record of that type."""

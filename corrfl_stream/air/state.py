@@ -1,0 +1,112 @@
+"""All that a room's controller remembers, and the part of it that can start the room at another time."""
+
+import math
+from collections.abc import Iterable
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from corrfl_schemas.outlook import LastReading, Outlook, OutlookReport
+from corrfl_stream.air.choices import RoomChoices
+from corrfl_stream.air.clock import WeekClock
+from corrfl_stream.air.control.policy import Switch
+from corrfl_stream.air.control.use import LearnedUse, Use
+from corrfl_stream.air.estimate.cues import NodeCues
+from corrfl_stream.air.estimate.estimator import Estimator, LearnedEstimator
+from corrfl_stream.air.estimate.fan import Fan, LearnedFan
+from corrfl_stream.air.forecast.warner import LearnedWarner, Warner
+from corrfl_stream.air.sensors import SensorWatch
+from corrfl_stream.air.sharing.borrower import Borrower, LearnedBorrower
+from corrfl_stream.learning.arrays import Floats
+
+
+@dataclass
+class LearnedAir:
+    """It names no minute and no device."""
+
+    clock: WeekClock = field(default_factory=WeekClock)
+    estimator: LearnedEstimator = field(default_factory=LearnedEstimator)
+    warner: LearnedWarner | None = None
+    borrower: LearnedBorrower = field(default_factory=LearnedBorrower)
+    fan: LearnedFan = field(default_factory=LearnedFan)
+    use: LearnedUse = field(default_factory=LearnedUse)
+
+    @classmethod
+    def nothing(cls, choices: RoomChoices) -> "LearnedAir":
+        return cls(WeekClock(choices.zone or "UTC", 0, choices.zone_assumed))
+
+    def for_room(self, choices: RoomChoices, replayed: bool) -> "LearnedAir":
+        """A copy to start a room from. A week that has no place on its clock is left out, not shifted."""
+        copy = deepcopy(self)
+        if self.clock.zone_assumed and not choices.zone and not replayed:
+            return LearnedAir(estimator=copy.estimator.without_week(), borrower=copy.borrower, fan=copy.fan)
+        if choices.zone_assumed:
+            return replace(copy, clock=replace(self.clock, zone="UTC", zone_assumed=True))
+        return copy
+
+
+@dataclass
+class AirState:
+    clock: WeekClock
+    estimator: Estimator
+    warner: Warner
+    borrower: Borrower
+    fan: Fan
+    use: Use
+    watch: SensorWatch = field(default_factory=SensorWatch)
+    switch: Switch = field(default_factory=Switch)
+    ceilings: Floats = field(default_factory=lambda: np.full(2, np.inf))
+    """The most that the estimate and the top of its band can be, while the room is seen to be empty."""
+    devices: dict[str, NodeCues] = field(default_factory=dict)
+    last_readings: dict[str, LastReading] = field(default_factory=dict)
+    frontier: int | None = None
+    """The first minute that has no outlook, once any has."""
+
+    @classmethod
+    def start(cls, learned: LearnedAir) -> "AirState":
+        estimator, warner = Estimator.start(learned.estimator), Warner.start(learned.warner)
+        return cls(
+            learned.clock, estimator, warner, Borrower(learned.borrower), Fan(learned.fan), Use(learned.use)
+        )
+
+    @property
+    def learned(self) -> LearnedAir:
+        return LearnedAir(
+            self.clock,
+            self.estimator.learned,
+            self.warner.learned,
+            self.borrower.learned,
+            self.fan.learned,
+            self.use.learned,
+        )
+
+    def retire(self, device: str) -> None:
+        """Forget a device. It counts as a new one if it sends again."""
+        self.devices.pop(device, None)
+        self.last_readings.pop(device, None)
+        self.watch.panel.remove(device)
+
+    def note(self, device: str, minute: int, values: Iterable[tuple[str, float]]) -> None:
+        """Keep these channels' values as the device's last reading."""
+        finite = {channel: value for channel, value in values if math.isfinite(value)}
+        self.last_readings[device] = LastReading(time=minute, values=finite)
+
+    def report(self, room: str, frontier: int, latest: Outlook | None) -> OutlookReport:
+        """What the page and the metrics show of the room."""
+        known_to_ppm = self.estimator.known_to_ppm
+        fan_changes_per_h = self.fan.learned.changes_per_h
+        return OutlookReport(
+            room=room,
+            time=frontier,
+            latest=latest,
+            without_sensor_ppm=None if known_to_ppm is None else round(known_to_ppm),
+            fan_changes_per_h=fan_changes_per_h and round(fan_changes_per_h, 1),
+            cues=(self.estimator if self.estimator.learned_min else self.borrower).cues_at(frontier - 1),
+            teachers=self.borrower.learned.teachers,
+            timezone=self.clock.zone,
+            devices=self.last_readings,
+            sensors=self.watch.statuses(),
+            followed=self.watch.followed,
+            stuck_motion=tuple(name for name, node in sorted(self.devices.items()) if node.is_stuck),
+        )

@@ -1,0 +1,72 @@
+"""The labels that the bridge writes for the workers. They must not wait for the outlook's process.
+
+It applies the controller's rules of trust to the same readings, and its state is in the bridge's store.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from corrfl_producers.trust.panel import Panel
+from corrfl_schemas.blocks import Labels, Readings
+from corrfl_schemas.control import RetireOrder
+from corrfl_schemas.limits import MAX_NODES
+from corrfl_schemas.messages import Message
+from corrfl_stream.roles.core.retired import Retired
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Labeller:
+    panels: dict[str, Panel] = field(default_factory=dict)
+    retired: Retired = field(default_factory=Retired)
+    orders: dict[str, list[RetireOrder]] = field(default_factory=dict)
+    """By room, the last order about each node. Kafka gives them again at every start."""
+
+    def obey(self, order: RetireOrder) -> None:
+        if order in (obeyed := self.orders.get(order.room, [])):
+            return
+        self.orders[order.room] = [*(other for other in obeyed if other.node != order.node), order][
+            -MAX_NODES:
+        ]
+        if order.node:
+            self.retired.note(order, 60 * order.time)
+        if order.undo:
+            return
+        if not order.node:
+            self.panels.pop(order.room, None)
+        elif order.room in self.panels:
+            self.panels[order.room].remove(order.node)
+
+    def label(self, messages: Sequence[Message]) -> list[Message]:
+        """The messages of a closed minute, with the trusted CO₂ in each room's label."""
+        motions: dict[str, list[Readings]] = {}
+        for message in messages:
+            if isinstance(message, RetireOrder):
+                self.obey(message)
+            elif isinstance(message, Readings) and "pir" in message.channels:
+                motions.setdefault(message.room, []).append(message)
+        return [
+            self._judged(m, motions.get(m.room, [])) if isinstance(m, Labels) and m.sensors else m
+            for m in messages
+        ]
+
+    def _judged(self, labels: Labels, motions: list[Readings]) -> Labels:
+        room, minute = labels.room, int(labels.minutes[0])
+        retirees = self.retired.rooms.get(room, {})
+        speaking = [node for node, ppm in labels.sensors.items() if ppm[0] >= 0 and node in retirees]
+        for node in speaking:
+            self.retired.ignores(room, node, 60 * minute)
+        ignored = {node for node, retiree in retirees.items() if retiree.lasts(60 * minute)}
+        panel = self.panels.setdefault(room, Panel())
+        panel.go_back_to(minute)
+        panel.prefer([node for node in labels.sensors if node not in ignored])
+        readings = [labels.sensors[s.name][0] if s.name in labels.sensors else np.nan for s in panel.sensors]
+        moved = [x.values[:, x.channels.index("pir")] for x in motions if x.node not in ignored]
+        judged = panel.judge(labels.minutes, np.array([readings]), moved)
+        for finding in judged.findings:
+            log.warning("%s: %s", room, finding)
+        return replace(labels, co2=judged.co2)

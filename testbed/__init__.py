@@ -1,0 +1,1 @@
+"""What the tests and the benchmarks share: simulated rooms, and ways to run the product on them."""

@@ -1,0 +1,156 @@
+"""`Controller`, as a program calls it."""
+
+import doctest
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+
+from corrfl_producers.labels import choose_labels
+from corrfl_producers.room import Room as Recording
+from corrfl_producers.room import Series
+from corrfl_schemas.errors import InputError
+from corrfl_stream.air import Controller, controller
+from corrfl_stream.offline.outlooks import outlook_of
+from testbed.plants import DAY, MONDAY, PLANTS, Room, lessons, only, play, stepping
+from tests.air.wired import TRAINED, WiredSite, trained
+
+NOW = datetime(2026, 3, 2, 9, 41, tzinfo=UTC)
+
+
+def test_the_modules_example_is_true():
+    assert doctest.testmod(controller) == (0, 4)
+
+
+def failing(room):
+    """Two sensors and motion. The first sticks, the second dies, and motion is sent only when it changes."""
+    moved_before = None
+
+    def devices(ppm, moved):
+        nonlocal moved_before
+        said = {"wall": {"co2": 777 if 560 <= room.minute < 800 else ppm}}
+        said |= {"desk": {"co2": ppm - 60}} if room.minute < 700 else {}
+        said |= {"door": {"pir": moved}} if moved != moved_before or room.minute % 60 == 0 else {}
+        moved_before = moved
+        return said
+
+    return devices
+
+
+@pytest.mark.parametrize("plant", ["classroom", "office"])
+def test_it_gives_what_a_site_gives_for_the_same_payloads(tmp_path, plant):
+    rooms = [Room(PLANTS[plant], lessons(seed=1)) for _ in range(2)]
+    deciders = stepping(Controller("lab")), WiredSite(tmp_path, rooms[1], ("wall", "desk", "door"))
+    ours, sites = (
+        play(room, decide, 1000, failing(room)) for room, decide in zip(rooms, deciders, strict=True)
+    )
+    assert ours == sites
+    assert {"measured", "estimated"} == {outlook.basis for outlook in ours}
+
+
+def test_it_gives_what_a_backtest_gives_for_the_same_readings():
+    room, said = Room(PLANTS["classroom"], lessons(seed=1)), []
+    devices = failing(room)
+
+    def recorded(ppm, moved):
+        said.append(devices(ppm, moved) | {"door": {"pir": moved}})
+        return said[-1]
+
+    def series(name, channel):
+        rows = {MONDAY + at: float(minute[name][channel]) for at, minute in enumerate(said) if name in minute}
+        return Series(name, (channel,), np.array(list(rows)), np.array(list(rows.values()))[:, None])
+
+    ours = play(room, stepping(Controller("lab")), 2 * DAY, recorded)
+    nodes = series("desk", "co2"), series("door", "pir"), series("wall", "co2")
+    assert list(outlook_of(Recording("lab", nodes, choose_labels("lab", nodes, "wall")))[0].each()) == ours
+
+
+def test_one_that_is_saved_and_loaded_goes_on_as_if_it_had_not_stopped(tmp_path):
+    room, original = trained()
+    play(room, stepping(original), TRAINED + 600)
+    original.save(tmp_path / "lab")
+    twin, loaded = room.copy(), Controller.load(tmp_path / "lab")
+    until = TRAINED + DAY
+    assert play(twin, stepping(loaded), until, only("door")) == play(
+        room, stepping(original), until, only("door")
+    )
+    assert (tmp_path / "lab").stat().st_mode & 0o077 == 0
+
+
+def test_its_settings_are_saved_with_it(tmp_path):
+    Controller("lab", threshold=800, label="desk", timezone="Europe/Rome").save(tmp_path / "lab")
+    outlook = Controller.load(tmp_path / "lab").step(NOW, {"wall": {"co2": 700}, "desk": {"CO2": 790}})
+    assert (outlook.room, outlook.threshold, outlook.ahead[0].co2) == ("lab", 800, 790)
+
+
+def test_a_file_that_is_no_controller_is_refused(tmp_path):
+    (tmp_path / "lab").write_text("co2\n700\n")
+    with pytest.raises(InputError, match="was not written by Controller"):
+        Controller.load(tmp_path / "lab")
+
+
+def test_minutes_that_are_left_out_count_as_silent_ones():
+    every, some = Controller("lab"), Controller("lab")
+    for minute in range(300):
+        said = {"wall": {"co2": 500 + 2 * minute}, "door": {"pir": 1}} if minute % 5 == 0 else {}
+        outlook = every.step(NOW + timedelta(minutes=minute), said)
+        assert not said or some.step(NOW + timedelta(minutes=minute), said) == outlook
+    assert some.step(NOW + timedelta(days=400), {}).basis == "usual"
+
+
+def test_with_nothing_to_go_by_it_ventilates():
+    outlook = Controller("lab").step(NOW, {"wall": {"co2": None, "temperature": float("nan")}})
+    assert (outlook.basis, outlook.ventilate, outlook.reason) == ("none", True, "unknown")
+
+
+@pytest.mark.parametrize(
+    ("time", "said", "cause"),
+    [
+        (NOW, {}, "is not after the last step"),
+        (datetime(2026, 3, 3), {}, "timezone"),
+        (NOW + timedelta(hours=1), {"wall": {"co2": "high"}}, "wall.co2"),
+        (NOW + timedelta(hours=1), {f"n{n}": {} for n in range(65)}, "at most 64"),
+    ],
+)
+def test_a_step_that_makes_no_sense_is_refused_with_its_cause(time, said, cause):
+    room = Controller("lab")
+    room.step(NOW, {})
+    with pytest.raises(ValueError, match=cause):
+        room.step(time, said)
+
+
+@pytest.mark.parametrize("setting", [{"threshold": 10}, {"timezone": "Rome/Europe"}, {"ventilate_risk": 2}])
+def test_a_bad_setting_is_refused_by_name(setting):
+    with pytest.raises(ValueError, match=next(iter(setting))):
+        Controller("lab", **setting)
+
+
+@pytest.mark.parametrize(
+    ("plant", "changes_per_h"), [("classroom", 40 / 7), ("office", 2), ("bedroom", 40 / 18)]
+)
+def test_it_learns_what_its_fan_does(plant, changes_per_h):
+    assert trained(plant)[1].state.fan.learned.changes_per_h == pytest.approx(changes_per_h, rel=0.3)
+
+
+def test_it_learns_that_no_fan_answers():
+    room, lab = (
+        Room(PLANTS["classroom"]._replace(fan_m3_per_h=0, room_m3=30), lessons(seed=1)),
+        Controller("lab"),
+    )
+    play(room, stepping(lab), 10 * DAY)
+    assert lab.state.fan.learned.changes_per_h == 0
+
+
+def test_a_motion_sensor_that_has_missed_a_days_use_is_no_evidence_of_an_empty_room():
+    room, lab = trained()
+    play(room, stepping(lab), TRAINED + DAY, lambda ppm, _: {"wall": {"co2": ppm}, "door": {"pir": 0}})
+    play(room, stepping(lab), TRAINED + 3 * DAY, lambda *_: {"door": {"pir": 0}})
+    assert room.stuffy(TRAINED + DAY) == 0
+
+
+def test_the_timetable_outlasts_a_long_holiday():
+    _, lab = trained(devices=("wall",))
+    start = MONDAY + TRAINED
+    lab.advance(start, 56 * DAY, {"wall": np.random.default_rng(0).normal(420, 8, 56 * DAY).round()}, {})
+    blind = lab.advance(start + 56 * DAY, DAY, {}, {}).outlooks.ventilate
+    assert blind[9 * 60 : 15 * 60].all() and not blind[: 6 * 60].any()

@@ -1,0 +1,53 @@
+"""Spikes, leaps and clipped ranges, as public reports describe them, from the payload to the outlook."""
+
+from pathlib import Path
+
+import pytest
+
+from corrfl_stream.offline.backtest import backtest
+from corrfl_stream.settings.learning import Learning
+from tests.site.stand import START, Stand
+
+CASES = Path(__file__).parents[1] / "mqtt" / "cases"
+
+
+def played(folder, name):
+    """The outlook of each minute."""
+    setting, *lines = (CASES / f"{name}.tsv").read_text().splitlines()
+    stand = Stand(folder, sensors=setting.partition("\t")[2], learning=Learning())
+    for minute, topic, payload in (line.split("\t") for line in lines):
+        stand.run(START + int(minute) - stand.minute, but=())
+        stand.side.gateway.hear(topic, payload.encode())
+    return stand.run(1).outlooks("office")
+
+
+def measured(outlooks):
+    return {minute: o["ahead"][0]["co2"] for minute, o in enumerate(outlooks) if o["age_min"] == 0}
+
+
+@pytest.mark.parametrize(
+    ("name", "dropped", "most_ppm"),
+    [
+        ("one-spike", {15}, 455),
+        ("warmup-high", {8, 9, 10}, 700),
+        ("regular-spikes", set(range(7, 100, 8)), 455),
+    ],
+)
+def test_only_the_false_readings_are_dropped(tmp_path, name, dropped, most_ppm):
+    outlooks = played(tmp_path, name)
+    assert set(range(len(outlooks))) - measured(outlooks).keys() == dropped
+    assert max(measured(outlooks).values()) <= most_ppm
+    assert not any(outlook["ventilate"] for outlook in outlooks)
+
+
+def test_after_a_leap_that_sticks_the_estimate_starts_from_the_last_true_reading(tmp_path):
+    outlooks = played(tmp_path, "leap-and-stick")
+    assert max(measured(outlooks)) == 39
+    assert all(abs(outlook["ahead"][0]["co2"] - 520) < 30 for outlook in outlooks)
+    assert (outlooks[-1]["basis"], outlooks[-1]["age_min"]) == ("usual", len(outlooks) - 40)
+
+
+def test_the_top_of_a_range_is_at_least_that_high_for_as_long_as_it_lasts():
+    run = backtest(Path(__file__).parents[1] / "cases" / "inputs" / "clipped-3000")
+    last = run.outlooks.query("ahead_min == 0").tail(12 * 60)
+    assert set(last["co2"]) == {3000} and set(last["basis"]) == {"measured"} and last["ventilate"].all()
