@@ -17,8 +17,8 @@ from benchmarks.privacy.trees import area_under_curve, predict
 from benchmarks.rows import row
 from corrfl_producers.climate import DAY_MIN
 
-ROOMS, DAYS = 12, 36
-"""Long enough for a site's first lesson, and for its review."""
+ROOMS, DAYS = 12, 8
+"""The week on which a site's first lesson rests, and a day in which that is sent."""
 FOLDS, RESAMPLES = 3, 500
 
 
@@ -36,6 +36,8 @@ class Score(NamedTuple):
     with_records: float
     gain_interval: tuple[float, float]
     """Of 95%, from resampling the sites."""
+    within_rooms: tuple[float, float]
+    """Both areas as the mean of each room's own, which telling busy rooms from idle ones cannot raise."""
 
     @property
     def gain(self):
@@ -70,7 +72,9 @@ def attack(recordings, mode, span):
     gains = np.diff(
         [areas([room for site in chosen for room in np.flatnonzero(sites == site)]) for chosen in choices]
     )
-    return Score(*areas(range(len(rooms))), tuple(np.nanquantile(gains, [0.025, 0.975])))
+    own = [areas([room]) for room, truth in enumerate(truths) if truth.any() and not truth.all()]
+    interval = np.nanquantile(gains, [0.025, 0.975])
+    return Score(*areas(range(len(rooms))), tuple(interval), tuple(np.mean(own, axis=0)))
 
 
 def _held_out(inputs, truths, folds):
@@ -96,6 +100,9 @@ def rows(recordings):
             holds = (score.gain <= span.most_gain) == hidden
             made.append(
                 row(title, score.with_records, unit, "the time of the week", score.clock_alone, reach, holds)
+            )
+            made.append(
+                row("  within each room", score.within_rooms[1], "AUC", "the same", score.within_rooms[0])
             )
     return made
 
