@@ -19,13 +19,13 @@ import numpy as np
 from pydantic import AwareDatetime, Field, validate_call
 
 from corrfl_producers.mqtt.holds import Holds
-from corrfl_producers.trust.sensor import DAY_MIN, SILENT_INTERVALS
+from corrfl_producers.trust.sensor import DAY_MIN
 from corrfl_schemas.fields import Name, to_iso, to_minute
 from corrfl_schemas.limits import MAX_CHANNELS, MAX_NODES, MAX_NUMBER
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.outlook import Outlook, Outlooks
 from corrfl_schemas.sharing import Replayed, RoomWeights, SharedWeights
-from corrfl_stream.air import kernel
+from corrfl_stream.air import holding, kernel
 from corrfl_stream.air.choices import Policy, Risk, RoomChoices, Threshold, Zone
 from corrfl_stream.air.estimate import cues
 from corrfl_stream.air.minute import MINUTE
@@ -88,39 +88,25 @@ class Controller:
         if frontier is not None and minute < frontier:
             raise ValueError(f"{to_iso(minute)} is not after the last step, which was {to_iso(frontier - 1)}")
         start = minute if frontier is None else max(frontier, minute - DAY_MIN)
-        run = [self._held(earlier) for earlier in range(start, minute)]
         said = {
             device: {name.lower(): x for name, x in values.items() if x is not None and abs(x) <= MAX_NUMBER}
             for device, values in readings.items()
         }
-        before = self._held(minute)
-        for device, values in said.items():
-            if values:
-                self.state.note(device, minute, (before.get(device, {}) | values).items())
-        run.append(self._held(minute))
+        state, panel = self.state, self.state.watch.panel
+        run = [
+            holding.standing(state.said, earlier, self.hold_min, panel) for earlier in range(start, minute)
+        ]
+        for device in (device for device, values in said.items() if values):
+            holding.hear(state.said, minute, device, said[device])
+        run.append(holding.standing(state.said, minute, self.hold_min, panel))
 
-        known = [sensor.name for sensor in self.state.watch.panel.sensors]
+        known = [sensor.name for sensor in panel.sensors]
         names = dict.fromkeys([*known, *(device for device, values in said.items() if "co2" in values)])
         co2 = {name: np.full(len(run), np.nan) for name in sorted(names, key=lambda name: name != self.label)}
         for name, column in co2.items():
             column[-1] = said.get(name, {}).get("co2", math.nan)
         outlooks, _, self.events = self.advance(start, len(run), co2, device_rows(run))
         return outlooks.last
-
-    def _held(self, minute: int) -> dict[str, dict[str, float]]:
-        """The values that still stand, as a site holds them: a CO₂ sensor's go once it has missed three."""
-        holds_min = {
-            sensor.name: min(
-                SILENT_INTERVALS * sensor.interval_min, max(Holds.co2_min, sensor.interval_min + 3)
-            )
-            - 1
-            for sensor in self.state.watch.panel.sensors
-        }
-        return {
-            device: last.values
-            for device, last in self.state.last_readings.items()
-            if minute - last.time <= holds_min.get(device, self.hold_min)
-        }
 
     def advance(
         self,
@@ -185,7 +171,7 @@ class Controller:
         if absent := known.keys() - devices.keys():
             for device in sorted(absent, key=lambda device: (known[device].heard_at, device)):
                 if len(known) > MAX_NODES or known[device].heard_at < start - FORGET_MIN:
-                    self.state.retire(device)
+                    self.state.forget(device)
             devices = dict.fromkeys(absent, np.full((count, len(cues.CHANNELS)), np.nan)) | dict(devices)
         return {device: devices[device] for device in sorted(known)}
 

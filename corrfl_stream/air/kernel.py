@@ -23,6 +23,9 @@ from corrfl_stream.learning.compiled import checksum, compiled
 MOTION, PEOPLE = CUES.index("motion"), CUES.index("people")
 BUSY_PPM = 100.0
 """Other sensors show use once they add this much to the estimate."""
+LEAST_LIT = 0.1
+GROWTHS_AHEAD = 2
+"""The risk allows for a quarter of an hour's growth of the dissent twice, as it looks half an hour ahead."""
 SLOWEST_KEPT = math.exp(-0.25 / 60)
 """The share of its excess that even a tight room has left after a minute."""
 SLACK_PPM = (200.0, 400.0)
@@ -35,9 +38,9 @@ def _plan(usage: use.Arrays, now: Minute, total: Floats, signals: Floats, thresh
     too."""
     moved, watched = total[MOTION] + total[PEOPLE] > 0, signals[MOTION] + signals[PEOPLE] > 0
     if now["basis"] == BORROWED:
-        # No other room can tell how full this one is, so it is taken to hold a crowd.
-        crowded_ppm = now["co2"] + estimate.CROWD_PPM * (1.0 if moved else now["lit"])
-        moved, watched = crowded_ppm >= threshold_ppm and (moved or now["lit"] > 0.1), True
+        # No other room can tell how full this one is, so light and sound are taken to show a crowd.
+        crowded_ppm = now["co2"] + estimate.CROWD_PPM * now["lit"]
+        moved, watched = moved or (now["lit"] > LEAST_LIT and crowded_ppm >= threshold_ppm), True
     use.note_motion(usage, now, moved)
     return use.plan(usage, now, watched)
 
@@ -92,7 +95,9 @@ def _compile(sources: int) -> Callable[..., int]:
                 np.rint(now["low"]),
                 np.rint(now["high"]),
             )
-            forecast.step(warner, now, choices[0] - now["dissent"] - 2 * now["dissent_growth"], scratch)
+            forecast.step(
+                warner, now, choices[0] - now["dissent"] - GROWTHS_AHEAD * now["dissent_growth"], scratch
+            )
             if now["basis"] == BORROWED and math.isnan(now["lit"]):
                 now["risk"] = math.nan
             policy.decide(switch, now, reason, choices)

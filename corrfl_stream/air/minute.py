@@ -13,12 +13,12 @@ MINUTE = np.dtype(
     [
         ("minute", "i8"),
         ("week_min", "i8"),  # The local minute of the week, from Monday 00:00.
-        # From the CO₂ sensors. See `Judged`.
+        # From the CO₂ sensors.
         ("reading", "f8"),  # The trusted CO₂ that was really taken in this minute, else NaN.
         ("late_min", "f8"),  # How much earlier it was taken, if it came too late for its own minute.
-        ("dissent", "f8"),
-        ("dissent_growth", "f8"),
-        ("rescaled", "?"),
+        ("dissent", "f8"),  # How many ppm higher another sensor reads, or 0 if they agree.
+        ("dissent_growth", "f8"),  # By how many ppm that has grown in about 15 minutes.
+        ("rescaled", "?"),  # The step to this reading may be a change of device, and not of air.
         ("set_aside", "?"),  # The sensor has been found stuck, and no other has stood in yet.
         # From the estimate.
         ("basis", "i8"),

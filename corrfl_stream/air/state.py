@@ -16,6 +16,7 @@ from corrfl_stream.air.estimate.cues import NodeCues
 from corrfl_stream.air.estimate.estimator import Estimator, LearnedEstimator
 from corrfl_stream.air.estimate.fan import Fan, LearnedFan
 from corrfl_stream.air.forecast.warner import LearnedWarner, Warner
+from corrfl_stream.air.holding import Said
 from corrfl_stream.air.sensors import SensorWatch
 from corrfl_stream.air.sharing.borrower import Borrower, LearnedBorrower
 from corrfl_stream.learning.arrays import Floats
@@ -60,6 +61,8 @@ class AirState:
     """The most that the estimate and the top of its band can be, while the room is seen to be empty."""
     devices: dict[str, NodeCues] = field(default_factory=dict)
     last_readings: dict[str, LastReading] = field(default_factory=dict)
+    said: Said = field(default_factory=dict)
+    """Only `Controller.step` keeps this. Its other callers are given values that are held already."""
     frontier: int | None = None
     """The first minute that has no outlook, once any has."""
 
@@ -82,10 +85,18 @@ class AirState:
         )
 
     def retire(self, device: str) -> None:
-        """Forget a device. It counts as a new one if it sends again."""
-        self.devices.pop(device, None)
-        self.last_readings.pop(device, None)
+        """Take a device out. It counts as a new one if it sends again."""
+        self.forget(device)
         self.watch.panel.remove(device)
+
+    def forget(self, device: str) -> None:
+        """The same for one that has long been silent, but a CO₂ sensor stays while others are on its
+        scale."""
+        for by_device in (self.devices, self.last_readings, self.said):
+            by_device.pop(device, None)
+        first, *others = self.watch.panel.sensors or [None]
+        if not (first and first.name == device and any(other.paired_min for other in others)):
+            self.watch.panel.remove(device)
 
     def note(self, device: str, minute: int, values: Iterable[tuple[str, float]]) -> None:
         """Keep these channels' values as the device's last reading."""

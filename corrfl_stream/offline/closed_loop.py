@@ -11,6 +11,7 @@ from corrfl_stream.air.choices import Policy
 from corrfl_stream.air.control.policy import Switch
 from corrfl_stream.air.controller import Controller
 from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.offline.switching import switched
 
 WEEK_MIN = 7 * DAY_MIN
 
@@ -42,7 +43,7 @@ class OnThreshold:
 
     def steer(self, start: int, readings: Floats) -> Floats:
         high, released = readings >= self.level_ppm, readings < self.level_ppm - self.hysteresis_ppm
-        return self.switch.follow(start, high, high, released, Policy()).astype(np.float64)
+        return switched(self.switch, start, high, high, released, Policy()).astype(np.float64)
 
 
 @dataclass

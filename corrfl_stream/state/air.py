@@ -37,7 +37,7 @@ FAN_STATUS = (
     *("step at", "step ppm", "last slope", "decay at", "decay ppm"),
 )
 TIMES = (
-    *("moved at", "arrived late", "asleep until", "occupied at", "still at", "needed at", "slot at"),
+    *("moved at", "arrived late", "asleep until", "occupied at", "still at", "needed at", "measured at"),
     *("fast ppm", "slow ppm"),
 )
 
@@ -95,7 +95,7 @@ class Fan(Stored, twin=fan.Fan):
 
 class LearnedUse(Stored, twin=use.LearnedUse):
     timetables: Annotated[Array, Layout("float32", ("needed", "needed while still", "occupied"), 7 * 48)]
-    habits: Annotated[Array, Layout("float64", ("misses use", "day share"))]
+    habits: Annotated[Array, Layout("float64", ("misses use", "by day", "nobody sleeps"))]
 
     @staticmethod
     def after_version_2(estimator: Json, arrays: Arrays) -> Json:
@@ -103,7 +103,7 @@ class LearnedUse(Stored, twin=use.LearnedUse):
         minutes, sum_of_logs = arrays[estimator["hours"]]
         with np.errstate(invalid="ignore"):
             raised = np.where(minutes > 0, np.exp(sum_of_logs / minutes) - 40 >= 100, np.nan)
-        return {"timetables": np.tile(raised.repeat(2), (3, 1)).astype(np.float32), "habits": np.zeros(2)}
+        return {"timetables": np.tile(raised.repeat(2), (3, 1)).astype(np.float32), "habits": np.zeros(3)}
 
 
 class Use(Stored, twin=use.Use):
@@ -167,6 +167,7 @@ class AirState(Stored, twin=state.AirState):
     ceilings: Annotated[Array, Layout("float64", ("co2", "high"))]
     devices: dict[str, NodeCues]
     last_readings: dict[str, LastReading]
+    said: dict[str, dict[str, tuple[int, float]]]
     frontier: int | None
 
     @staticmethod
@@ -187,6 +188,7 @@ class AirState(Stored, twin=state.AirState):
                 for node, device in room["devices"].items()
                 if device["last_values"]
             },
+            "said": {},
             "frontier": room["watermarks"]["frontier"],
         }
 

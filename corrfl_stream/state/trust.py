@@ -60,6 +60,14 @@ class Sensor(Stored, twin=sensor.Sensor):
     at_top: bool
     contradicted: bool
     flickers: bool
+    level_ppm: float
+    calm_ppm: float
+    calm_since: int
+    calm_min: int
+    calm_spells: int
+    most_calm_spells: float
+    high_calm_min: float
+    frozen: bool
     stuck: bool
     told_stuck: bool
 

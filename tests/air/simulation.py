@@ -3,6 +3,7 @@
 python -m tests.air.simulation FIRST COUNT      runs that many seeds, and prints those that fail
 """
 
+import logging
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -112,6 +113,7 @@ def faults_of(room, outlooks, most_unaired_min):
 
 
 if __name__ == "__main__":
+    logging.disable(logging.WARNING)
     first, count = map(int, sys.argv[1:])
     for seed in range(first, first + count):
         with tempfile.TemporaryDirectory() as scratch:

@@ -11,8 +11,9 @@ from corrfl_producers.room import Room as Recording
 from corrfl_producers.room import Series
 from corrfl_schemas.errors import InputError
 from corrfl_stream.air import Controller, controller
+from corrfl_stream.air.readings import device_rows
 from corrfl_stream.offline.outlooks import outlook_of
-from testbed.plants import DAY, MONDAY, PLANTS, Room, lessons, only, play, stepping
+from testbed.plants import DAY, MONDAY, PLANTS, Crowd, Room, lessons, only, play, sound, stepping
 from tests.air.wired import TRAINED, WiredSite, trained
 
 NOW = datetime(2026, 3, 2, 9, 41, tzinfo=UTC)
@@ -146,6 +147,53 @@ def test_a_motion_sensor_that_has_missed_a_days_use_is_no_evidence_of_an_empty_r
     play(room, stepping(lab), TRAINED + DAY, lambda ppm, _: {"wall": {"co2": ppm}, "door": {"pir": 0}})
     play(room, stepping(lab), TRAINED + 3 * DAY, lambda *_: {"door": {"pir": 0}})
     assert room.stuffy(TRAINED + DAY) == 0
+
+
+@pytest.mark.parametrize("noise_ppm", [2, 8])
+def test_a_sensor_that_sticks_among_people_is_set_aside_however_noisy_it_stays(noise_ppm):
+    room, lab = trained()
+    play(room, stepping(lab), TRAINED + 420)
+    play(
+        room,
+        stepping(lab),
+        TRAINED + 2 * DAY,
+        lambda _, moved: sound(round(room.random.normal(430, noise_ppm)), moved),
+    )
+    assert room.stuffy(TRAINED + 780) == 0
+
+
+@pytest.mark.parametrize("bedtime_min", [19 * 60, 23 * 60])
+def test_a_guest_in_a_room_that_has_never_had_a_sleeper_gets_air(bedtime_min):
+    people, seen = np.zeros((2, 4 * DAY))
+    people[2 * DAY + bedtime_min : 3 * DAY + 420], seen[2 * DAY + bedtime_min :][:15] = 1, 0.7
+    room, lab = Room(PLANTS["bedroom"], Crowd(people, seen)), Controller("lab")
+    play(room, stepping(lab), 2 * DAY)
+    play(room, stepping(lab), 4 * DAY, only("door"))
+    assert room.stuffy() == 0 and room.fan_share(2 * DAY, 2 * DAY + bedtime_min) == 0
+
+
+def test_once_the_cleaner_has_been_seen_to_leave_a_late_visit_runs_no_fan_all_night():
+    crowd = lessons(seed=1)
+    crowd.seen.reshape(-1, DAY)[:, 21 * 60 : 21 * 60 + 10] = 0.7
+    room, lab = Room(PLANTS["classroom"], crowd), Controller("lab")
+    play(room, stepping(lab), 3 * DAY)
+    play(room, stepping(lab), 4 * DAY + 420, only("door"))
+    assert room.fan_share(3 * DAY + 22 * 60) == 0
+
+
+def test_a_value_that_a_device_no_longer_says_lapses_though_the_device_goes_on():
+    room, lab = trained()
+    play(room, stepping(lab), TRAINED + 60)
+    outlooks = play(room, stepping(lab), TRAINED + 720, lambda *_: {"door": {f"x{room.minute}": 1}})
+    assert room.stuffy(TRAINED) == 0 and outlooks[-1].reason == "usual_use"
+
+
+def test_a_spare_keeps_its_offset_however_long_the_first_sensor_is_dead():
+    lab, ppm = Controller("lab"), 800 + 50 * np.sin(np.arange(DAY) / 9).round(2)
+    lab.advance(MONDAY, DAY, {"wall": ppm, "spare": ppm - 110}, device_rows([{"wall": {"co2": 800}}] * DAY))
+    for day in range(1, 40):
+        labels = lab.advance(MONDAY + day * DAY, DAY, {"spare": ppm - 110}, {}).labels
+    assert labels == pytest.approx(ppm) and "wall" not in lab.state.devices
 
 
 def test_the_timetable_outlasts_a_long_holiday():

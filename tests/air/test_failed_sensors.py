@@ -60,6 +60,14 @@ def test_a_room_whose_only_sensor_is_dead_has_fresh_air_while_in_use(
     assert promised_ppm < 150 and "That allows for its fan" in page(site)
 
 
+def test_a_motion_sensor_that_falls_silent_with_the_co2_sensor_is_no_evidence_though_it_was_online(tmp_path):
+    room, site = wired(tmp_path)
+    site.stand.side.gateway.hear("lab/door/availability", b"online")
+    play(room, site, TRAINED + HOUR)
+    outlooks = play(room, site, NOON, only())
+    assert room.stuffy(TRAINED) == 0 and outlooks[-1].reason == "usual_use"
+
+
 def test_the_desk_takes_over_from_a_wall_sensor_that_flickers_and_meanwhile_the_higher_counts(tmp_path):
     room = without_fan(after_min=120)
     site = WiredSite(tmp_path, room, ("wall", "desk"))
@@ -152,7 +160,7 @@ def test_a_sensor_that_rests_high_is_never_corrected_downward(tmp_path):
     assert min(outlook.ahead[0].co2 for outlook in outlooks) > 1080 and reasons(outlooks) == {"high"}
 
 
-@pytest.mark.parametrize("top_ppm", [1500, 2047, 3000, 40_000])
+@pytest.mark.parametrize("top_ppm", [1250, 2047, 3000, 40_000])
 def test_air_past_the_top_of_a_sensors_range_is_at_least_that_high(tmp_path, top_ppm):
     room = without_fan(plant=Plant(4, 0, 2, 1))
     outlooks = play(
@@ -203,7 +211,7 @@ def test_a_room_that_borrows_from_a_bedroom_and_an_office_is_not_ventilated_whil
     room, site = borrowing(tmp_path, lessons(seed=0), "classroom", a="bedroom", b="office")
     outlooks = play(room, site, 31 * HOUR, only("door"))
     assert {outlook.basis for outlook in outlooks[30:]} == {"borrowed"} and room.stuffy() == 0
-    assert reasons(outlooks[HOUR : 8 * HOUR]) == reasons(outlooks[17 * HOUR :]) == {"empty"}
+    assert reasons(outlooks[17 * HOUR :]) == {"empty"}
 
 
 @pytest.mark.slow

@@ -63,7 +63,7 @@ def test_it_is_ventilated_while_in_use_and_rests_near_outdoor_air_while_empty():
     assert not run.ventilate[used_from - 100 : used_from].any()
     assert run.ventilate[used_from + 15 :].all() and (run.ahead[-1, 0, 0] < 1000)
     lax = outlooks([teacher("a"), room], ventilation=Ventilation(threshold=5000))
-    assert not lax.ventilate[-200:].any()
+    assert lax.ventilate[used_from:].all(), "a full room passes any threshold in the end"
 
 
 def test_with_warmth_alone_the_risk_is_not_told_and_with_no_sign_nothing_is():

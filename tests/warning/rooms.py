@@ -8,11 +8,11 @@ import pandas as pd
 from numba import njit
 
 from corrfl_stream.air.choices import Policy
-from corrfl_stream.air.control.policy import Switch
 from corrfl_stream.air.forecast import kernel
 from corrfl_stream.air.forecast.warner import Warner
 from corrfl_stream.air.minute import ESTIMATED, MEASURED, MINUTE
 from corrfl_stream.learning.compiled import checksum
+from corrfl_stream.offline.switching import on_risk
 
 DAY = 1440
 MONDAY = 28_401_120
@@ -65,7 +65,7 @@ def advance(warner, present, threshold_ppm=1000):
 
 
 def signal(present, warner=None):
-    return Switch().advance(0, present.co2, advance(warner or Warner.start(), present).risk, Policy())
+    return on_risk(present.co2, advance(warner or Warner.start(), present).risk, Policy())
 
 
 def classroom(days, seed=0, ppm_per_min=14.0):

@@ -1,17 +1,25 @@
+from dataclasses import astuple
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
 from corrfl_stream.air.choices import Policy
-from corrfl_stream.air.control.policy import Switch
+from corrfl_stream.air.control.policy import FRESH, Switch, decide
+from corrfl_stream.air.minute import MINUTE
+from corrfl_stream.offline.switching import on_risk
 
 POLICY = Policy(threshold_ppm=1000, ventilate_risk=0.2, least_on_min=4, least_off_min=3)
 
 
 def signal(risks, co2=800.0):
-    risk = np.array(risks, float)
-    on = Switch().advance(0, np.broadcast_to(np.array(co2, float), risk.shape), risk, POLICY)
-    return "".join("#" if minute else "." for minute in on)
+    """The controller's signal for measured minutes. The report's copy of it must agree."""
+    minutes, switch = np.zeros(len(risks), MINUTE), Switch()
+    minutes["minute"], minutes["co2"], minutes["risk"] = range(len(risks)), co2, risks
+    for now in minutes:
+        decide(switch.state, now, FRESH, astuple(POLICY))
+    assert minutes["ventilate"].tolist() == on_risk(minutes["co2"], minutes["risk"], POLICY).tolist()
+    return "".join("#" if on else "." for on in minutes["ventilate"])
 
 
 def test_it_goes_on_at_the_setting_and_off_only_at_a_quarter_of_it():

@@ -4,16 +4,11 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
-from numba import njit
-from numpy.typing import NDArray
 
 from corrfl_schemas.outlook import REASONS
-from corrfl_stream.air.choices import Policy
 from corrfl_stream.air.minute import MEASURED, Minute
-from corrfl_stream.learning.arrays import Floats, Ints
+from corrfl_stream.learning.arrays import Ints
 from corrfl_stream.learning.compiled import compiled
-
-Bools = NDArray[np.bool_]
 
 HIGH, RISING, DISAGREEMENT, CLEARING, IN_USE, RECENT_USE, USUAL_USE, UNKNOWN, FRESH, EMPTY, USUALLY_EMPTY = (
     range(len(REASONS))
@@ -31,24 +26,12 @@ class Switch:
     state: Ints = field(default_factory=lambda: np.array([False, -(2**31)]))
     """Whether it is on, and the minute at which it last changed."""
 
-    def advance(self, start: int, co2: Floats, risk: Floats, policy: Policy) -> Bools:
-        """The signal for the measured minutes from `start`. The risk is NaN where it cannot be told."""
-        forced = ~(co2 < policy.threshold_ppm) | np.isnan(risk)
-        return self.follow(
-            start, forced, risk >= policy.ventilate_risk, risk < RELEASE_SHARE * policy.ventilate_risk, policy
-        )
-
-    def follow(self, start: int, forced: Bools, raised: Bools, released: Bools, policy: Policy) -> Bools:
-        """The same switching for any rule: on where `forced`, and else as the least times allow."""
-        return _follow(
-            self.state, start, forced, raised, released, (policy.least_on_min, policy.least_off_min)
-        )
-
 
 @compiled
-def _switch(
+def switch(
     state: Ints, minute: int, forced: bool, raised: bool, released: bool, least_min: tuple[int, int]
 ) -> bool:
+    """On where `forced`. Otherwise it follows `raised` and `released` once it has lasted the least time."""
     lasted_min = minute - state[SINCE]
     if state[ON]:
         flips = released and not forced and lasted_min >= least_min[0]
@@ -57,16 +40,6 @@ def _switch(
     if flips:
         state[ON], state[SINCE] = not state[ON], minute
     return bool(state[ON])
-
-
-@njit(cache=True)
-def _follow(
-    state: Ints, start: int, forced: Bools, raised: Bools, released: Bools, least_min: tuple[int, int]
-) -> Bools:
-    signal = np.empty(len(forced), np.bool_)
-    for t in range(len(signal)):
-        signal[t] = _switch(state, start + t, forced[t], raised[t], released[t], least_min)
-    return signal
 
 
 @compiled
@@ -85,7 +58,7 @@ def decide(state: Ints, now: Minute, planned: int, policy: tuple[float, float, i
     # empty.
     risk = 0.0 if reason == EMPTY else now["risk"]
     raised, released = risk >= ventilate_risk, risk < RELEASE_SHARE * ventilate_risk
-    now["ventilate"] = _switch(
+    now["ventilate"] = switch(
         state, now["minute"], reason < FRESH, raised, released, (least_on_min, least_off_min)
     )
     if now["ventilate"] and reason >= FRESH:

@@ -29,7 +29,9 @@ AIRING_MIN, AIRING_EVERY_MIN = 10, 90
 HOLIDAY_MIN = 3 * DAY_MIN
 """Once the room has needed no air for this long, the timetables forget nothing."""
 
-MOTION_HOLD_MIN = 15
+MOTION_HOLD_MIN, USUAL_HOLD_MIN = 15, 45
+"""Motion shows use for this long, and for longer in half hours that usually need air, as people may sit
+still."""
 STILL_MIN = 25
 """After this long without motion, a rise in CO₂ is no longer the lag behind people who have left."""
 DESERTED_MIN = 16 * 60
@@ -46,16 +48,19 @@ VISIT_GAP_MIN = 60
 MOTION_MEMORY_MIN = 600.0
 
 # Entries of `habits`.
-MISSES_USE, DAY_SHARE = range(2)
+MISSES_USE, BY_DAY, NOBODY_SLEEPS = range(3)
 # Entries of `times`.
-MOVED_AT, ARRIVED_LATE, ASLEEP_UNTIL, OCCUPIED_AT, STILL_AT, NEEDED_AT, SLOT_AT, FAST_PPM, SLOW_PPM = range(9)
+MOVED_AT, ARRIVED_LATE, ASLEEP_UNTIL, OCCUPIED_AT, STILL_AT, NEEDED_AT, MEASURED_AT, FAST_PPM, SLOW_PPM = (
+    range(9)
+)
 
 
 @dataclass
 class LearnedUse:
     timetables: Weights = field(default_factory=lambda: np.full((TIMETABLES, WEEK_SLOTS), np.nan, np.float32))
-    habits: Floats = field(default_factory=lambda: np.zeros(2))
-    """Whether the motion sensor has missed a day's use, and the share of its motion that comes by day."""
+    habits: Floats = field(default_factory=lambda: np.zeros(3))
+    """Whether the motion sensor has missed a day's use; from −1 to 1, how much of its motion comes by day;
+    and whether the last who came in late were seen to leave again."""
 
 
 def no_times() -> Floats:
@@ -82,17 +87,21 @@ Arrays = tuple[Weights, Floats, Floats]
 def note_motion(use: Arrays, now: Minute, moved: bool) -> None:
     _, habits, times = use
     minute, day_min = now["minute"], now["week_min"] % DAY_MIN
+    waking_at = minute + (WAKING_MIN - day_min) % DAY_MIN
+    by_day = MORNING_MIN <= day_min < EVENING_MIN
     if math.isnan(times[MOVED_AT]):
-        times[MOVED_AT] = minute - VISIT_GAP_MIN  # Someone may have come in before the first minute.
+        # Someone may have come in before the first minute, and be asleep.
+        times[MOVED_AT], times[ASLEEP_UNTIL] = minute - VISIT_GAP_MIN, -math.inf if by_day else waking_at
     if not moved:
         return
-    late = not LAST_BEDTIME_MIN <= day_min < BEDTIME_MIN
+    is_day_room = habits[BY_DAY] > 0
+    late = not LAST_BEDTIME_MIN <= day_min < (BEDTIME_MIN if is_day_room else EVENING_MIN)
     if minute - times[MOVED_AT] >= VISIT_GAP_MIN:
         times[ARRIVED_LATE] = late
     # In a room that is used by day, those who have stayed on into the evening go home.
-    if late and (times[ARRIVED_LATE] or habits[DAY_SHARE] < 0.5):
-        times[ASLEEP_UNTIL] = minute + (WAKING_MIN - day_min) % DAY_MIN
-    habits[DAY_SHARE] += ((MORNING_MIN <= day_min < EVENING_MIN) - habits[DAY_SHARE]) / MOTION_MEMORY_MIN
+    if late and (times[ARRIVED_LATE] or not is_day_room):
+        times[ASLEEP_UNTIL] = waking_at
+    habits[BY_DAY] += (2 * by_day - 1 - habits[BY_DAY]) / MOTION_MEMORY_MIN
     times[MOVED_AT], habits[MISSES_USE] = minute, False
 
 
@@ -101,15 +110,17 @@ def learn_need(use: Arrays, now: Minute) -> None:
     """Learn from a measured minute, once it has been decided."""
     timetables, habits, times = use
     minute, slot = now["minute"], now["week_min"] // SLOT_MIN
-    if minute - times[SLOT_AT] > now["week_min"] % SLOT_MIN:
+    if minute - times[MEASURED_AT] > now["week_min"] % SLOT_MIN:
         kept = KEPT if minute - times[NEEDED_AT] < HOLIDAY_MIN else 1.0
         for row in range(TIMETABLES):
             timetables[row, slot] = kept * timetables[row, slot] if timetables[row, slot] > 0 else 0.0
-    if minute - times[SLOT_AT] > SLOW_MIN:
+    if minute - times[MEASURED_AT] > SLOW_MIN:
         times[FAST_PPM] = times[SLOW_PPM] = now["co2"]
-    times[SLOT_AT] = minute
+    times[MEASURED_AT] = minute
     times[FAST_PPM] += (now["co2"] - times[FAST_PPM]) / FAST_MIN
     times[SLOW_PPM] += (now["co2"] - times[SLOW_PPM]) / SLOW_MIN
+    if minute == times[ASLEEP_UNTIL] and minute - times[MOVED_AT] < DESERTED_MIN and habits[BY_DAY]:
+        habits[NOBODY_SLEEPS] = minute - times[STILL_AT] > DESERTED_MIN
 
     excess_ppm = times[FAST_PPM] + now["dissent"] - now["floor"]
     if excess_ppm < OCCUPIED_PPM or times[SLOW_PPM] - times[FAST_PPM] > 0.03 * excess_ppm:
@@ -151,10 +162,10 @@ def plan(use: Arrays, now: Minute, watched: bool) -> int:
     """
     timetables, habits, times = use
     still_min = now["minute"] - times[MOVED_AT]
-    if still_min <= MOTION_HOLD_MIN:
+    need = _usual(timetables[NEEDED], now["week_min"])
+    if still_min <= (USUAL_HOLD_MIN if need >= LEAST_NEED else MOTION_HOLD_MIN):
         return IN_USE
     if not watched or habits[MISSES_USE]:
-        need = _usual(timetables[NEEDED], now["week_min"])
         if math.isnan(need):
             return UNKNOWN
         airs = now["week_min"] % AIRING_EVERY_MIN < AIRING_MIN
@@ -162,14 +173,19 @@ def plan(use: Arrays, now: Minute, watched: bool) -> int:
         return USUAL_USE if need >= LEAST_NEED or airs else USUALLY_EMPTY
     if still_min > DESERTED_MIN:
         return EMPTY
-    need = _usual(timetables[NEEDED_WHILE_STILL], now["week_min"])
-    if math.isnan(need):
-        return RECENT_USE if now["minute"] < times[ASLEEP_UNTIL] else EMPTY
-    return USUAL_USE if need >= LEAST_NEED else EMPTY
+    if _usual(timetables[NEEDED_WHILE_STILL], now["week_min"]) >= LEAST_NEED:
+        return USUAL_USE
+    return RECENT_USE if now["minute"] < times[ASLEEP_UNTIL] and not habits[NOBODY_SLEEPS] else EMPTY
 
 
 @compiled
 def may_have_stayed(use: Arrays, now: Minute, planned: int) -> bool:
-    """Whether the last readings showed people of whom no other sensor can tell that they have left."""
+    """Whether the last readings showed people of whom no other sensor can tell that they have left.
+
+    A motion sensor that has shown nobody since then may have died together with the CO₂ sensor.
+    """
     times = use[2]
-    return bool(now["minute"] - times[STILL_AT if planned == EMPTY else OCCUPIED_AT] <= RECENT_MIN)
+    seen_to_leave = planned == EMPTY and (
+        times[MOVED_AT] > times[MEASURED_AT] or times[OCCUPIED_AT] < times[MEASURED_AT]
+    )
+    return bool(now["minute"] - times[STILL_AT if seen_to_leave else OCCUPIED_AT] <= RECENT_MIN)

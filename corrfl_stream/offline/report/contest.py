@@ -10,6 +10,7 @@ from corrfl_schemas.outlook import BASES, Outlooks
 from corrfl_stream.air.choices import Policy
 from corrfl_stream.air.control.policy import Switch
 from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.offline import switching
 from corrfl_stream.offline.report.crossings import Crossings, SignalScore
 
 HYSTERESIS_PPM = 50
@@ -73,12 +74,14 @@ def hold_contest(co2: Floats, risk: Floats, policy: Policy) -> Contest:
 
     def on_risk(at: float) -> RuleScore:
         known_ppm, known_risk = np.where(known, co2, 0), np.where(known, risk, 0)
-        signal = Switch().advance(0, known_ppm, known_risk, replace(policy, ventilate_risk=at))
+        signal = switching.on_risk(known_ppm, known_risk, replace(policy, ventilate_risk=at))
         return RuleScore(at, crossings.score(signal))
 
     def on_level(ppm: Floats, above_ppm: int) -> Iterator[RuleScore]:
         for level in range(int(policy.threshold_ppm) + above_ppm, 0, -LEVEL_STEP_PPM):
-            signal = Switch().follow(0, high, ppm >= level, ~(ppm >= level - HYSTERESIS_PPM), policy)
+            signal = switching.switched(
+                Switch(), 0, high, ppm >= level, ~(ppm >= level - HYSTERESIS_PPM), policy
+            )
             yield RuleScore(level, crossings.score(signal))
 
     ours = on_risk(policy.ventilate_risk)

@@ -43,6 +43,8 @@ class OutlookMaker(Role[OutlookRoom]):
         room = self.rooms.get(order.room)
         if not room or order.undo:
             return
+        if order.node:
+            room.air.retire(order.node)
         if order.node and not room.roster.group_of(order.node):
             room.retire(order.node)
         elif not order.node and not room.roster.revision:

@@ -63,7 +63,7 @@ class OutlookRoom:
         self.devices.pop(node, None)
         self.watermarks.inputs.pop(node, None)
         self.co2.listed = [name for name in self.co2.listed if name != node]
-        self.air.retire(node)
+        self.air.forget(node)
 
     def take(
         self, message: Message, moment: Moment, out: list[Message], ignored: Collection[str] = ()

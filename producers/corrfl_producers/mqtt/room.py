@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from corrfl_producers.mqtt.device import Device
+from corrfl_producers.mqtt.holds import Holds
 from corrfl_producers.mqtt.wiring import Wiring
 from corrfl_producers.trust.sensor import MOST_PPM, NEVER, PLAUSIBLE_PPM
 from corrfl_schemas.blocks import OFFLINE, Labels, Readings
@@ -47,6 +48,7 @@ class RoomDevices:
         self.members: dict[str, RoomMember] = {}
         """By topic, in the order in which their CO₂ is preferred."""
         self.labelled = False
+        self._co2_silent_from: int | None = None
         self._enrolled: frozenset[str] = frozenset()
         self._out: list[Message] = []
 
@@ -93,9 +95,12 @@ class RoomDevices:
 
     def close(self, minute: int, reaches: Callable[[str], bool]) -> list[Message]:
         """`reaches` tells whether a device's messages could have come through."""
-        holds = self.wiring.holds
-        values = {t: m.device.close(minute, holds, reaches(t)) for t, m in self.members.items()}
+        values = {t: m.device.close(minute, self._holds(m), reaches(t)) for t, m in self.members.items()}
         sensors = self._measured(minute, reaches)
+        if any("co2" in own for own in values.values()):
+            self._co2_silent_from = None
+        elif sensors and self._co2_silent_from is None:
+            self._co2_silent_from = minute
         stamp, readings = np.array([minute]), []
         for topic, member in self.members.items():
             if own := values[topic]:
@@ -117,6 +122,16 @@ class RoomDevices:
             else []
         )
         return [*out, *labels, *(block for block in readings if block.node not in retired)]
+
+    def _holds(self, member: RoomMember) -> Holds:
+        """A device that fell silent together with the room's CO₂ is not taken at its word that it is online.
+
+        Their hub may have hung, and a motion sensor's last word would then keep the fan off for days.
+        """
+        holds, silent_from = self.wiring.holds, self._co2_silent_from
+        if silent_from is None or member.device.spoke_at > silent_from:
+            return holds
+        return replace(holds, online_min=min(holds.online_min, holds.silent_min))
 
     def _measured(self, minute: int, reaches: Callable[[str], bool]) -> dict[str, NDArray[np.float64]]:
         """By CO₂ sensor, the preferred first, what it measured in this minute. Nothing here judges that."""

@@ -13,7 +13,7 @@ from numba import njit
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from corrfl_producers.trust import failover, flicker, offsets, relay, rules, sensor, shortfall, verdicts
+from corrfl_producers.trust import calm, failover, flicker, offsets, relay, rules, sensor, shortfall, verdicts
 from corrfl_producers.trust.findings import RawFinding
 from corrfl_producers.trust.sensor import Sensor
 
@@ -21,7 +21,7 @@ _COLUMNS = [(field.name, field.type) for field in fields(Sensor) if field.type i
 _RECORD = np.dtype(_COLUMNS, align=True)
 _numbers = attrgetter(*(name for name, _ in _COLUMNS))
 
-for _module in (failover, flicker, offsets, relay, rules, sensor, shortfall, verdicts):
+for _module in (calm, failover, flicker, offsets, relay, rules, sensor, shortfall, verdicts):
     for _, _rule in getmembers(_module, isfunction):
         if _rule.__module__ == _module.__name__:
             register_jitable(_rule)

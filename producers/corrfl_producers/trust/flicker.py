@@ -100,5 +100,5 @@ def count_motion(sensor: Sensor, minute: int, motion: float) -> None:
     """Only motion that changes counts, as a motion sensor can stick too."""
     if 0 < motion != sensor.motion and minute - sensor.busy_at >= SPELL_MIN:
         sensor.busy_spells = sensor.busy_spells + 1 if minute - sensor.busy_at <= BREAK_MIN else 1
-        sensor.busy_at = minute
+        sensor.busy_at, sensor.calm_spells = minute, sensor.calm_spells + 1
     sensor.motion = motion

@@ -93,7 +93,15 @@ class Panel:
         """Make all that is remembered lie before this minute, for a clock that may have been set back."""
         by_min = max((sensor.heard_at + 1 - minute for sensor in self.sensors), default=0)
         for sensor in self.sensors if by_min > 0 else ():
-            for name in ("paired_at", "heard_at", "trusted_at", "pause_since", "plateau_since", "busy_at"):
+            for name in (
+                "paired_at",
+                "heard_at",
+                "trusted_at",
+                "pause_since",
+                "plateau_since",
+                "calm_since",
+                "busy_at",
+            ):
                 if (at := getattr(sensor, name)) != NEVER:
                     setattr(sensor, name, at - by_min)
 

@@ -78,7 +78,7 @@ class Sensor:
     settled_offset_ppm: float = 0.0
     """What drift is measured from."""
     apart_min: int = 0
-    """For how long the recent offset has been far from the usual one."""
+    """For how long the recent offset has been large."""
     disagrees: bool = False
     drifting_min: int = 0
     """For how much longer it counts as drifting."""
@@ -130,6 +130,17 @@ class Sensor:
     contradicted: bool = False
     flickers: bool = False
     """It is stuck on this plateau, though not on one value."""
+
+    # The calm that it is in, and its longest sound ones of late.
+    level_ppm: float = 0.0
+    calm_ppm: float = 0.0
+    calm_since: int = NEVER
+    calm_min: int = 0
+    calm_spells: int = 0
+    most_calm_spells: float = 0.0
+    high_calm_min: float = 0.0
+    frozen: bool = False
+    """It is stuck in this calm."""
 
     stuck: bool = False
     told_stuck: bool = False

@@ -1,5 +1,6 @@
 """The verdict on one sensor's reading: implausible, a restart, a leap, stuck, or trusted."""
 
+from corrfl_producers.trust.calm import follow_calm
 from corrfl_producers.trust.findings import Change, RawFinding
 from corrfl_producers.trust.flicker import (
     FINE_PPM,
@@ -55,7 +56,7 @@ ON_FLOOR_PPM = 10.0
 FLOOR_RISE_PPM_A_MIN = 5 / DAY_MIN
 PAUSE_MEMORY_MIN = 14 * DAY_MIN
 
-LEAST_TOP_PPM, LEAST_ROUND_TOP_PPM = 1900.0, 1000.0
+LEAST_TOP_PPM, LEAST_ROUND_TOP_PPM = 1500.0, 1000.0
 """The highest that a sensor has read may be the top of its range from here on, or from here if it is
 round."""
 AT_TOP_MIN = 2 * DAY_MIN
@@ -66,6 +67,7 @@ def judge(sensor: Sensor, minute: int, ppm: float) -> Verdict:
     # Beyond the plausible lie sensors' codes for an error, and the air of a room that has climbed there.
     if not PLAUSIBLE_PPM[0] <= ppm <= max(PLAUSIBLE_PPM[1], min(2 * sensor.trusted_ppm, MOST_PPM)):
         return Verdict.IMPLAUSIBLE
+    follow_calm(sensor, minute, ppm, watched_min)
     paused = ppm == sensor.pause_ppm
     if not paused and sensor.stuck and not sensor.flickers and not sensor.contradicted:
         begin_plateau(sensor, minute, ppm)
@@ -86,7 +88,7 @@ def judge(sensor: Sensor, minute: int, ppm: float) -> Verdict:
         patience_min = AT_TOP_MIN if sensor.at_top else plateau_patience_min(sensor)
         sensor.flickers = sensor.flickers or sensor.contradicted or sensor.plateau_min >= patience_min
     stands_still = paused and (sensor.stuck or sensor.pause_min >= pause_patience_min(sensor))
-    sensor.stuck = stands_still or sensor.flickers or sensor.contradicted
+    sensor.stuck = stands_still or sensor.flickers or sensor.contradicted or sensor.frozen
     if sensor.stuck:
         return Verdict.STUCK
     if sensor.restarting and sensor.pause_min < WARM_UP_MIN:
@@ -111,6 +113,8 @@ def trust(sensor: Sensor, minute: int, ppm: float, watched_min: int) -> None:
     sensor.high_pause_min *= kept
     sensor.low_plateau_min *= kept
     sensor.high_plateau_min *= kept
+    sensor.high_calm_min *= kept
+    sensor.most_calm_spells *= kept
     sensor.floor_ppm += watched_min * FLOOR_RISE_PPM_A_MIN
     step_ppm = ppm - sensor.trusted_ppm if sensor.trusted_ppm else 0.0
     calm_ppm = JUMP_PPM + FAST_PPM_A_MIN * (minute - sensor.trusted_at)
@@ -188,7 +192,7 @@ def is_a_leap(sensor: Sensor, minute: int, ppm: float) -> bool:
 
 def may_be_top(sensor: Sensor, ppm: float) -> bool:
     """Whether the air may be past the top of the sensor's range, so that it is at least this high."""
-    is_round = (ppm + 1) % 100 <= 1
+    is_round = (ppm + 1) % 50 <= 1 or (ppm + 1) % 128 <= 1
     least_ppm = LEAST_ROUND_TOP_PPM if is_round else LEAST_TOP_PPM
     return ppm >= max(least_ppm, sensor.highest_ppm - ON_FLOOR_PPM)
 
@@ -214,6 +218,7 @@ def note_stuck(sensor: Sensor, minute: int, place: int, origin: int, findings: l
         sensor.told_stuck = sensor.stuck
         change, other = Change.STUCK if sensor.stuck else Change.MENDED, -1 if place else origin
         since = sensor.plateau_since if sensor.flickers else sensor.pause_since
+        since = sensor.calm_since if sensor.frozen else since
         findings.append((change.value, minute, place, other, sensor.pause_ppm, since))
 
 

@@ -1,0 +1,39 @@
+"""Any rule's signal over many minutes, switched with the least times that `ventilate` has."""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from corrfl_stream.air.choices import Policy
+from corrfl_stream.air.control.policy import RELEASE_SHARE, Switch, switch
+from corrfl_stream.learning.arrays import Floats, Ints
+
+Bools = NDArray[np.bool_]
+
+
+def switched(
+    state: Switch, start: int, forced: Bools, raised: Bools, released: Bools, policy: Policy
+) -> Bools:
+    """On where `forced`, and else as the least times allow, for the minutes from `start`."""
+    return _switched(
+        state.state, start, forced, raised, released, (policy.least_on_min, policy.least_off_min)
+    )
+
+
+def on_risk(co2: Floats, risk: Floats, policy: Policy) -> Bools:
+    """What `ventilate` is for measured minutes with these risks. A risk of NaN cannot be told."""
+    forced, released = (
+        ~(co2 < policy.threshold_ppm) | np.isnan(risk),
+        risk < RELEASE_SHARE * policy.ventilate_risk,
+    )
+    return switched(Switch(), 0, forced, risk >= policy.ventilate_risk, released, policy)
+
+
+@njit(cache=True)
+def _switched(
+    state: Ints, start: int, forced: Bools, raised: Bools, released: Bools, least_min: tuple[int, int]
+) -> Bools:
+    signal = np.empty(len(forced), np.bool_)
+    for t in range(len(signal)):
+        signal[t] = switch(state, start + t, forced[t], raised[t], released[t], least_min)
+    return signal
