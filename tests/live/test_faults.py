@@ -309,6 +309,8 @@ def test_a_room_that_raises_live_or_in_the_journal_is_named_and_stops_no_other(t
         for service in ("worker", "outlook"):
             named = wait_for(lambda s=service: alerts(twins, "RoomFailed", s), "the alert", every_s=0.5)
             assert [alert["room"] for alert in named] == ["lab"]
+        newest = [outlook for outlook in messages(twins.kafka, topics.OUTLOOK) if outlook.room == "lab"][-1]
+        assert (newest.basis, newest.ventilate) == ("none", True) and newest.time > time.time() / 60 - 3
         twins.stop("worker", patience_s=0)
         twins.start("worker")
         made(twins, topics.ROOM_FORECASTS, twins.send(10), ["shop"])
