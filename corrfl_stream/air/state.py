@@ -94,8 +94,8 @@ class AirState:
         scale."""
         for by_device in (self.devices, self.last_readings, self.said):
             by_device.pop(device, None)
-        first, *others = self.watch.panel.sensors or [None]
-        if not (first and first.name == device and any(other.paired_min for other in others)):
+        sensors = self.watch.panel.sensors
+        if not any(other.paired_min for other in sensors[1:]) or sensors[0].name != device:
             self.watch.panel.remove(device)
 
     def note(self, device: str, minute: int, values: Iterable[tuple[str, float]]) -> None:

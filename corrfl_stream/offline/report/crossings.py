@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corrfl_stream.air.control.policy import Bools
+from corrfl_stream.offline.switching import Bools
 from corrfl_stream.learning.arrays import Floats, Ints
 
 CALM_MIN = 30
