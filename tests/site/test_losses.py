@@ -2,8 +2,9 @@
 
 import pytest
 
+from corrfl_stream.services.site import journal
 from corrfl_stream.services.site.journal import BLOCK
-from tests.site.stand import START, Stand
+from tests.site.stand import LAB, START, Stand
 
 
 def told(stand):
@@ -32,12 +33,29 @@ def test_a_journal_that_was_emptied_or_overwritten_is_told_of(tmp_path, content)
 
 def test_entries_that_were_overwritten_are_counted_and_the_rest_are_replayed(tmp_path):
     first = Stand(tmp_path).run(30).die()
-    with first.folder.journal.open("r+b") as journal:
-        journal.seek(10 * BLOCK)
-        journal.write(bytes(4 * BLOCK))
+    with first.folder.journal.open("r+b") as file:
+        file.seek(10 * BLOCK)
+        file.write(bytes(4 * BLOCK))
     again = Stand(tmp_path, first.minute)
     assert "lacks 4 of its entries" in told(again) and len(again.history()) == 26
 
 
 def test_a_folder_that_is_whole_has_nothing_to_tell(tmp_path):
     assert not told(Stand(tmp_path, Stand(tmp_path).run(30).die().minute))
+
+
+def test_a_room_that_was_off_the_list_for_longer_than_the_journal_reaches_has_lost_nothing(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(journal, "KEPT_ENTRIES", 12)
+    both = f"{LAB},hall=hall/air"
+    first = Stand(tmp_path, sensors=both).run(5).stop()
+    without = Stand(tmp_path, first.minute).run(20).stop()
+    assert not told(Stand(tmp_path, without.minute, sensors=both))
+
+
+def test_a_damaged_checkpoint_is_told_of_though_the_journal_is_gone_too(tmp_path):
+    first = Stand(tmp_path).run(5).stop()
+    first.folder.checkpoint("lab").write_bytes(b"nonsense")
+    first.folder.journal.unlink()
+    assert "checkpoint of lab was damaged" in told(Stand(tmp_path, first.minute))

@@ -238,3 +238,14 @@ def test_a_room_that_was_never_heard_is_told_of_by_whole_weeks(heard_on_day, tol
         for day in range(30)
     ]
     assert told == [{"disk", *["sensors"] * (day in told_on_days)} for day in range(30)]
+
+
+def test_a_clock_that_was_far_ahead_holds_back_neither_the_lesson_nor_the_end_of_a_trouble():
+    ahead = START + 60 * 1440
+    lesson = Lesson.start(START).after(ahead, []).after(START + 100, [])
+    assert lesson.after(START + 100 + WEEK_MIN, weights(fits(300))).fits == fits(300)
+
+    teller = Discreet()
+    teller.troubles(START, {"sensors"})
+    assert teller.troubles(ahead, {"sensors"}) == teller.troubles(START + 100, ()) == {"sensors"}
+    assert not teller.troubles(START + 100 + WEEK_MIN, ())

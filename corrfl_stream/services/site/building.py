@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 
 FAULT_SHOWN_MIN, LOSS_SHOWN_MIN = 60, 1440
 MOST_LOSSES_TOLD = 3
+LAST_ENTRIES = 10
+"""How far back in the journal it looks for the last minute that was closed."""
 LONGEST_RUN_MIN = 60
 """A replay of the journal gives a room up to this many minutes at once."""
 
@@ -47,9 +49,12 @@ class Building:
         self._losses = self._journal_losses()
         self.journal.number = max([self.journal.number, *self.covered.values()])
         self._replay(dict.fromkeys(self.rooms, 0) | self.covered)
-        for name in (name for name, room in self.rooms.items() if room.is_heard and name not in self.covered):
-            what = "damaged" if name in self.damaged else "missing"
-            self._losses.append(f"The checkpoint of {name} was {what}. It knows only what the journal held.")
+        for name, room in self.rooms.items():
+            if name in self.damaged or (room.is_heard and name not in self.covered):
+                what = "damaged" if name in self.damaged else "missing"
+                self._losses.append(
+                    f"The checkpoint of {name} was {what}. It knows only what the journal held."
+                )
         for loss in self._losses:
             log.error("%s", loss)
         self._closed_min = 0
@@ -79,7 +84,13 @@ class Building:
     def _journal_losses(self) -> list[str]:
         if not self.covered:
             return []
-        oldest = min(self.covered, key=self.covered.__getitem__)
+        # A room that is back on the list has an old checkpoint, and had no minutes meanwhile to lose.
+        newest = [
+            entry for _, entry in self.journal.entries(self.journal.number - LAST_ENTRIES) if entry.closes
+        ]
+        if not (running := [name for name in self.covered if not newest or name in newest[-1].rooms]):
+            return []
+        oldest = min(running, key=self.covered.__getitem__)
         since = to_iso(self.rooms[oldest].minute)
         if self.journal.number < max(self.covered.values()):
             return [f"The journal was emptied or overwritten, so any minutes after {since} are lost."]

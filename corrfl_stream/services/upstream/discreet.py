@@ -30,7 +30,7 @@ class Discreet:
             self._tells_unheard, self._unheard_since = "sensors" in kinds, None
         if "sensors" not in kinds and not self._tells_unheard:
             self._unheard_since = None
-        elif self._unheard_since is None:
+        elif self._unheard_since is None or minute < self._unheard_since:  # The clock may go back.
             self._unheard_since = minute
         return set(kinds) - {"sensors"} | ({"sensors"} if self._tells_unheard else set())
 

@@ -1,7 +1,7 @@
 """What a site teaches other sites. No I/O.
 
 A room's fits show how much it is used, and two copies of them show what happened in between. So they stay on
-the site. Its *lesson* is the merge of all its rooms' fits, which rests on a week or more and is then repeated
+the site. Its *lesson* is the merge of all its rooms' fits, which is made once and then repeated
 as it is. It is replaced only if it has become plainly wrong, so a lesson that stays the same shows nothing.
 """
 
@@ -39,6 +39,9 @@ class Lesson:
 
     def after(self, minute: int, rooms: Collection[RoomWeights]) -> "Lesson":
         """The lesson at this minute, given the newest weights of the site's rooms."""
+        if self.review_at > minute + REVIEW_MIN:
+            # The clock has gone back. The wait begins again, or it would last for as long as the jump.
+            return replace(self, review_at=minute + (REVIEW_MIN if self.fits else WEEK_MIN))
         teachers = [room for room in rooms if room.fits]
         if teachers and not self.fits and minute - self.joined_at in FIRST_MINUTES:
             return Lesson(self.joined_at, minute + REVIEW_MIN, merged([room.fits for room in teachers]))
