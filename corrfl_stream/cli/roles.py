@@ -99,17 +99,17 @@ def trainer(
     from corrfl_stream.roles.combiner.role import Combiner
     from corrfl_stream.roles.outlook.role import OutlookMaker, warm_up
     from corrfl_stream.roles.sharing.role import Sharer
-    from corrfl_stream.roles.trainer.isolating import IsolatingTrainer
+    from corrfl_stream.roles.trainer.role import Trainer
     from corrfl_stream.services.kafka.hosting import Maker, host
     from corrfl_stream.services.relay.service import Relay
 
     recipe, timeouts, use_hardware = learning.recipe, patience.timeouts, cache(hardware.use)
     saved = start.read(learning, choices := ventilation.choices())
 
-    def make_trainer() -> IsolatingTrainer:
+    def make_trainer() -> Trainer:
         use_hardware()
         start.check_fit(saved, learning)
-        saved.warm(role := IsolatingTrainer(recipe, timeouts, learning.precision))
+        saved.warm(role := Trainer(recipe, timeouts, learning.precision))
         return role
 
     def make_outlook() -> OutlookMaker:

@@ -1,5 +1,6 @@
 """One room's code raises, in roles that isolate their rooms as they do on Kafka."""
 
+import asyncio
 import json
 import zlib
 from contextlib import contextmanager
@@ -10,17 +11,23 @@ import safetensors.numpy
 
 from corrfl_schemas import topics
 from corrfl_schemas.blocks import Readings
-from corrfl_schemas.outlook import Outlook, Outlooks
+from corrfl_schemas.sharing import RoomWeights
 from corrfl_stream.learning.forecast.learner import NodeLearner
+from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.combiner.room import CombinerRoom
 from corrfl_stream.roles.core import failures
+from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.membership.census import Census
-from corrfl_stream.roles.outlook.role import OutlookMaker
 from corrfl_stream.roles.outlook.room import OutlookRoom
-from corrfl_stream.roles.trainer import isolating
+from corrfl_stream.roles.sharing.pool import Pool
+from corrfl_stream.roles.sharing.role import Sharer
+from corrfl_stream.roles.trainer import role as trainer
 from corrfl_stream.roles.trainer.room import TrainerRoom
 from corrfl_stream.roles.worker.group import GroupWorker
 from corrfl_stream.roles.worker.room import WorkerRoom
+from corrfl_stream.services.kafka.recovery import Job
+from corrfl_stream.services.kafka.runner import Runner
+from corrfl_stream.settings.network import Kafka
 from corrfl_stream.state.roles import blame_unsavable, isolate_rooms, restore, save
 from corrfl_stream.state.stored import VERSION
 from tests.roles.building import Building, Device
@@ -32,7 +39,7 @@ RESULTS = (topics.FORECASTS, topics.ROOM_FORECASTS, topics.OUTLOOK, topics.WEIGH
 
 
 def building(rooms=ROOMS):
-    made = Building(server=isolating.IsolatingTrainer)
+    made = Building()
     made.devices = {}
     for room in rooms:
         made.devices[room, "desk"] = Device("desk", ("pir", "temperature"), room)
@@ -120,7 +127,7 @@ def test_without_isolation_the_error_leaves_the_step():
 
 
 def test_a_room_that_breaks_the_joint_training_fails_alone_but_a_broken_device_fails_no_room(monkeypatch):
-    run, learn = building().run(40), isolating.learn
+    run, learn = building().run(40), trainer.learn
     broken = [run.room("trainer").rebuilding.corrfl.autoencoder]
 
     def failing(batches):
@@ -131,7 +138,7 @@ def test_a_room_that_breaks_the_joint_training_fails_alone_but_a_broken_device_f
     def steps(room):
         return run.room("trainer", room).rebuilding.corrfl.autoencoder.steps
 
-    monkeypatch.setattr(isolating, "learn", failing)
+    monkeypatch.setattr(trainer, "learn", failing)
     before = steps("shop")
     run.run(16)
     assert told(run) == [("room_failed", "lab")] and steps("shop") == before + 2
@@ -156,21 +163,8 @@ def test_a_reading_that_makes_the_worker_raise_is_dropped_and_what_was_learned_i
     assert run.world.messages(topics.FORECASTS)[-1].seq > seq
 
 
-def stand_in(self, room, start, stop):
-    unknown = {
-        "basis": "none",
-        "age_min": None,
-        "ahead": (),
-        "threshold": 1000,
-        "risk": None,
-        "ventilate": True,
-    }
-    return [Outlooks.of([Outlook(room=room, time=minute, **unknown) for minute in range(start, stop)])]
-
-
 @pytest.mark.parametrize("method", ["advance", "take", "enrol"])
-def test_a_role_may_stand_in_for_a_room_that_keeps_failing_so_that_no_minute_is_missed(monkeypatch, method):
-    monkeypatch.setattr(OutlookMaker, "_stand_in", stand_in)
+def test_a_role_may_stand_in_for_a_room_that_keeps_failing_so_that_no_minute_is_missed(method):
     run = building(["lab"]).run(20)
     with raising(OutlookRoom, "advance"), raising(OutlookRoom, method):
         for _ in range(40):
@@ -205,9 +199,7 @@ def test_a_room_whose_learning_is_at_fault_comes_back_without_it_and_no_other_lo
 
 
 @pytest.mark.parametrize("name", ["worker", "trainer", "combiner", "outlook"])
-def test_a_restart_from_a_checkpoint_and_a_journal_with_failures_changes_nothing(monkeypatch, name):
-    monkeypatch.setattr(OutlookMaker, "_stand_in", stand_in)
-
+def test_a_restart_from_a_checkpoint_and_a_journal_with_failures_changes_nothing(name):
     def play(restarts):
         run = building(["lab", "shop"]).run(14)
         process = run.world.processes[name]
@@ -273,3 +265,42 @@ def test_a_new_room_that_fails_at_the_trainer_still_gets_its_roster():
         run.run(15)
     assert told(run) == [("room_failed", "lab")]
     assert minutes(run, topics.ROOM_FORECASTS)[-1] == 14
+
+
+def test_a_room_whose_report_raises_fails_once_for_each_rest_and_not_at_every_report():
+    run = building(["lab"]).run(10)
+    outlook = role(run, "outlook")
+    with raising(OutlookRoom, "reports"):
+        for _ in range(30):
+            role(run.run(1), "outlook").reports()
+    assert 2 < outlook.failed["lab"].count < 10
+    assert minutes(run, topics.OUTLOOK) == list(range(len(minutes(run, topics.OUTLOOK))))
+
+
+def test_every_failure_is_committed_with_a_checkpoint_as_a_journal_might_not_repeat_it():
+    run, written = building(["lab"]).run(10), []
+    runner = Runner(Job(Kafka(), 1, run.world.processes["outlook"].make), 0)
+    runner.role, runner.plain = role(run, "outlook"), None
+
+    async def checkpoint(_):
+        written.append(runner.role.failed["lab"].count)
+
+    def work(*_):
+        run.run(1)
+        return {}, {}, []
+
+    runner._checkpoint, runner._work = checkpoint, work
+    for error in (True, False, False, True, False):
+        if error:
+            runner.role.blame("lab", MemoryError())
+        asyncio.run(runner._step({}, None))
+    assert written == [1, 2]
+
+
+def test_weights_that_make_the_sharer_raise_are_refused_and_the_other_rooms_are_answered():
+    isolate_rooms(sharer := Sharer(Recipe(), Timeouts()))
+    asking = [RoomWeights(room=room, time=START, fits=(), asks=True) for room in ROOMS]
+    with raising(Pool, "note", lambda _, weights: weights.room == "lab"):
+        letter, *answers = sharer.step(asking, 0, True)
+    assert letter.room == "lab" and "ZeroDivisionError: on purpose" in letter.reason
+    assert [answer.room for answer in answers] == ["attic", "shop"]

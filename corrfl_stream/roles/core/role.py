@@ -132,6 +132,8 @@ class Role(ABC, Generic[Room]):
             r.roster.room for r, was in zip(rooms, before, strict=True) if r.frontier != was
         }
         self._unreported.update(filter(None, (getattr(message, "room", None) for message in out)))
+        # A room whose report raises would otherwise fail at every report, and its rest would never end.
+        self._unreported -= {name for name in self.failed if self._rests(name, moment)}
         return out
 
     def _offer(self, name: str, message: Message, moment: Moment, out: list[Message]) -> None:
@@ -290,6 +292,11 @@ class Role(ABC, Generic[Room]):
     def failing(self) -> list[str]:
         """The rooms that have failed, and have yet to recover."""
         return sorted(name for name, failure in self.failed.items() if not failure.recovered)
+
+    @property
+    def last_failures(self) -> set[tuple[str, int, float]]:
+        """It gains an item with every failure. Only the first of a room's failures makes an event."""
+        return {(name, failure.count, failure.rests_until_s) for name, failure in self.failed.items()}
 
     def _retire(self, order: RetireOrder, moment: Moment) -> None:
         """The room or node itself goes with the roster that answers the order."""

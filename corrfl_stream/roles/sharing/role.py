@@ -1,5 +1,6 @@
 """The sharer. It holds no room of its own and reads no clock: rooms' weights go in, and answers come out."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from typing import Never
 
@@ -9,9 +10,12 @@ from corrfl_schemas.liveness import DeadLetter
 from corrfl_schemas.messages import Message
 from corrfl_schemas.sharing import RoomWeights
 from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.roles.core.failures import reason_of
 from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.core.timing import Moment, Timeouts
 from corrfl_stream.roles.sharing.pool import Pool
+
+log = logging.getLogger(__name__)
 
 MAX_MEMBERS = 20_000
 MAX_POOLS = 100
@@ -35,10 +39,9 @@ class Sharer(Role[Never]):
                 out.append(message)
             elif isinstance(message, RoomWeights):
                 name = _pool_of(message)
-                if reason := self._refusal(name, message.room):
+                if reason := self._refusal(name, message.room) or self._note(name, message):
                     out.append(DeadLetter(topic=topics.ROOM_WEIGHTS, room=message.room, reason=reason))
                 else:
-                    self.pools.setdefault(name, Pool()).note(message)
                     newest[name] = message
         for name, weights in newest.items():
             pool = self.pools[name]
@@ -54,6 +57,19 @@ class Sharer(Role[Never]):
             return f"at most {MAX_POOLS} replays share weights at a time"
         if pool and room not in pool.members and len(pool.members) >= MAX_MEMBERS:
             return f"at most {MAX_MEMBERS} rooms share weights"
+        return None
+
+    def _note(self, name: str, weights: RoomWeights) -> str | None:
+        """Returns the error, if these weights raise one. The pool is then as it was."""
+        pool = self.pools.get(name) or Pool()
+        try:
+            pool.note(weights)
+        except Exception as error:
+            if not self.salvage:
+                raise
+            log.exception("The sharing met an error in the weights of %s", weights.room)
+            return f"the sharing met an error in these weights: {reason_of(error)}"
+        self.pools[name] = pool
         return None
 
     def _open(self, roster: Roster) -> Never:

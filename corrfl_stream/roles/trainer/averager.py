@@ -1,6 +1,6 @@
 """The trainer without its autoencoder, and so without torch: rosters, who is up, FedAvg and peer delta."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from corrfl_schemas import topics
 from corrfl_schemas.control import RetireOrder, Roster
@@ -29,6 +29,13 @@ class Averager(Server[TrainerRoom]):
 
     def _open(self, roster: Roster) -> TrainerRoom:
         return TrainerRoom(self.recipe, roster, Watermarks(roster.start), PeerRebuilding(self.recipe))
+
+    def _offer(self, name: str, message: Message, moment: Moment, out: list[Message]) -> None:
+        """A roster that was made just before its room failed would otherwise never be published."""
+        count = self.failed[name].count if name in self.failed else 0
+        super()._offer(name, message, moment, out)
+        if name in self.failed and self.failed[name].count > count and name in self.rooms:
+            out.append(self.rooms[name].roster)
 
     def _take(self, room: str, message: Message, moment: Moment, out: list[Message]) -> None:
         if isinstance(message, Sighting):
@@ -95,15 +102,26 @@ class Averager(Server[TrainerRoom]):
         self._close_room(roster.room)
 
     def _advance(self, rooms: Sequence[TrainerRoom], moment: Moment, out: list[Message]) -> None:
-        running = [room.advance(moment, self.precision, out) for room in rooms]
-        while stepped := [(steps, ready) for steps in running if (ready := next(steps, None))]:
-            self._train([ready for _, ready in stepped])
-            running = [steps for steps, _ in stepped]
+        """Every room waits in mid-step for the joint training, so one room's error must not end the loop."""
+        running = {room.roster.room: room.advance(moment, self.precision, out) for room in rooms}
+        while running:
+            waiting: dict[str, PeerRebuilding] = {}
+            for name, steps in running.items():
+                try:
+                    if rebuilding := next(steps, None):
+                        waiting[name] = rebuilding
+                except Exception as error:
+                    self._fail(name, error, moment, out)
+            errors = self._train(waiting)
+            for name, failure in errors.items():
+                self._fail(name, failure, moment, out)
+            running = {name: running[name] for name in waiting if name not in errors}
         while moment.caught_up and self.orders:
             self._carry_out(self.orders.pop(0), moment, out)
 
-    def _train(self, rebuildings: Sequence[PeerRebuilding]) -> None:
-        """Its own rooms have no autoencoder."""
+    def _train(self, rebuildings: Mapping[str, PeerRebuilding]) -> dict[str, Exception]:
+        """Returns the errors of the rooms that failed. Its own rooms have no autoencoder to train."""
+        return {}
 
     def lose_input(self, lost: Collection[str]) -> None:
         """Part of the journal may be gone, and with it the last key frame that a worker has."""

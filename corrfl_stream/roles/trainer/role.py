@@ -4,7 +4,7 @@ A site's room is a room like any other here, but for where its input comes from.
 groups and knows who is up, and says both in one `RoomUpdate`. So nothing is waited for or times out.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from corrfl_schemas import topics
 from corrfl_schemas.control import Roster
@@ -12,8 +12,9 @@ from corrfl_schemas.limits import MAX_SITE_ROOMS
 from corrfl_schemas.liveness import DeadLetter
 from corrfl_schemas.messages import Message
 from corrfl_schemas.upstream import RoomList, RoomUpdate
+from corrfl_stream.learning.rebuild.autoencoder import TrainingBatch, learn
 from corrfl_stream.learning.rebuild.peer_rebuilding import PeerRebuilding
-from corrfl_stream.learning.rebuild.rebuilding import Rebuilder, Rebuilding, train
+from corrfl_stream.learning.rebuild.rebuilding import Rebuilder, Rebuilding
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision
 from corrfl_stream.roles.core.timing import Moment, Timeouts
@@ -38,8 +39,16 @@ class Trainer(Averager):
         rebuilding.extra = {name: make() for name, make in self.extra.items()}
         return TrainerRoom(self.recipe, roster, Watermarks(roster.start), rebuilding)
 
-    def _train(self, rebuildings: Sequence[PeerRebuilding]) -> None:
-        train([rebuilding for rebuilding in rebuildings if isinstance(rebuilding, Rebuilding)])
+    def _train(self, rebuildings: Mapping[str, PeerRebuilding]) -> dict[str, Exception]:
+        batches: dict[str, TrainingBatch] = {}
+        errors: dict[str, Exception] = {}
+        for name, rebuilding in rebuildings.items():
+            try:
+                if isinstance(rebuilding, Rebuilding) and (batch := rebuilding.corrfl.next_batch()):
+                    batches[name] = batch
+            except Exception as error:
+                errors[name] = error
+        return errors | _learn(batches)
 
     def step(
         self, messages: Iterable[Message], now_s: float, caught_up: bool, clock_min: int | None = None
@@ -103,3 +112,19 @@ class Trainer(Averager):
             self._enrol(roster, moment, out)
         if roster.room in self.rooms:
             out.append(self.rooms[roster.room].roster)
+
+
+def _learn(batches: Mapping[str, TrainingBatch]) -> dict[str, Exception]:
+    """Together, or else one by one. It raises if several rooms all fail, as then the device is at fault."""
+    errors, before = {}, {name: batch.autoencoder.steps for name, batch in batches.items()}
+    try:
+        learn(list(batches.values()))
+    except Exception:
+        for name, batch in batches.items():
+            try:
+                learn([batch] if batch.autoencoder.steps == before[name] else [])
+            except Exception as error:
+                errors[name] = error
+        if len(errors) == len(batches) > 1:
+            raise
+    return errors

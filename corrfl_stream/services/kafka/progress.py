@@ -7,7 +7,7 @@ from typing import Any
 
 from corrfl_schemas.decode import decode
 from corrfl_schemas.fields import minute_at
-from corrfl_schemas.liveness import DeadLetter, Event
+from corrfl_schemas.liveness import DeadLetter
 from corrfl_schemas.messages import Message, topic_of
 from corrfl_stream.roles.core.role import Role
 from corrfl_stream.services.kafka.checkpoints import Checkpoints, Staged
@@ -18,10 +18,6 @@ from corrfl_stream.state.checkpoint import Manifest, Step
 from corrfl_stream.state.roles import blame_unsavable, save
 from corrfl_stream.state.stored import VERSION
 from corrfl_stream.state.warm_start import Recipe
-
-
-def is_failure(message: Message) -> bool:
-    return isinstance(message, Event) and message.kind == "room_failed"
 
 
 @dataclass

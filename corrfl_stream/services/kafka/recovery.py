@@ -15,7 +15,7 @@ from corrfl_stream.services.faults import LastingError
 from corrfl_stream.services.kafka.checkpoints import Checkpoints, Saved, allowed_shape
 from corrfl_stream.services.kafka.feed import Feed, place_of
 from corrfl_stream.services.kafka.metadata import describe
-from corrfl_stream.services.kafka.progress import RoleProgress, is_failure
+from corrfl_stream.services.kafka.progress import RoleProgress
 from corrfl_stream.services.kafka.threads import threads_of
 from corrfl_stream.settings.network import Kafka
 from corrfl_stream.state.checkpoint import Shape, misfit
@@ -123,8 +123,8 @@ async def _replay(progress: RoleProgress, saved: Saved, ids: dict[str, str], con
         left = {lane: at for lane, at in step.offsets.items() if lane not in new and at > starts[lane]}
         messages = progress.decode(await feed.again(left))
         out = await threads_of(name).aside(name, progress.step, messages, step._replace(offsets=left))
-        # A step in which a room first fails is committed with a checkpoint, so no journal has told of these.
-        progress.news += filter(is_failure, out)
+        # A step in which a room fails is committed with a checkpoint, so no journal has told of these.
+        progress.news += [m for m in out if isinstance(m, Event) and m.kind == "room_failed"]
     return losses
 
 

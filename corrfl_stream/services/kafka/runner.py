@@ -37,7 +37,6 @@ from corrfl_stream.services.kafka.feed import Batch, Feed
 from corrfl_stream.services.kafka.meter import Meter
 from corrfl_stream.services.kafka.moving import OTHER_LANES_S, read_after_move
 from corrfl_stream.services.kafka.pacing import Pacing
-from corrfl_stream.services.kafka.progress import is_failure
 from corrfl_stream.services.kafka.recovery import Job, recover
 from corrfl_stream.services.kafka.sink import SEND_TIMEOUT_S, Outgoing, send, to_records
 from corrfl_stream.services.kafka.threads import threads_of
@@ -134,9 +133,10 @@ class Runner:
             await asyncio.sleep(began_s + self.pacing.turn_s - time.monotonic())
 
     async def _step(self, batch: Batch, step: Step) -> list[Event]:
+        failures = self.role.last_failures
         outputs, signs, events = await self.threads.step(self.role.name, self._work, batch, step)
         self.unwritten.append(step)
-        if any(map(is_failure, events)):
+        if self.role.last_failures - failures:
             await self._checkpoint(outputs)
         elif outputs or len(self.unwritten) > MOST_UNWRITTEN_STEPS:
             await self._commit(outputs)

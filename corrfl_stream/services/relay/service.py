@@ -36,8 +36,8 @@ class Relay:
     def __init__(self, kafka: Kafka, recipe: Recipe) -> None:
         self._kafka, self._settings = kafka, settings_of(recipe)
         self._sites: dict[str, SiteRelay] = {}
-        # A site's ACL that is missing must not stop the trainer, so a denial too is tried again.
-        self._connection = Connection("The relay for sites", clients.INTERRUPTIONS)
+        # A missing right must not stop the trainer, so a denial is tried again, and named as a fault.
+        self._connection = Connection("The relay for sites", clients.INTERRUPTIONS, passes=clients.passes)
 
     async def run(self, lifecycle: Lifecycle, partitions: int) -> None:
         await lifecycle.unless_stopped(

@@ -53,7 +53,7 @@ def render(boards: Boards, now_s: float, wanted: str | None = None, find: str | 
         "rooms": briefs,
         "sites": sites,
         "troubles": {kind: text for b in boards.values() for kind, text in b.troubles.items() if text},
-        "fine": [kind for b in boards.values() for kind, text in b.troubles.items() if not text],
+        "faults": {name: text for b in boards.values() for name, text in b.ledger.faults_at(now_s).items()},
         "own": len(boards),
         "partitions": max((b.partitions for b in boards.values()), default=0),
     }
