@@ -54,7 +54,7 @@ def trials(plant, crowd, faults=tuple(FAULTS), seed=0):
             trained[devices] = room, controller = Room(PLANTS[plant], crowd, seed), Controller("room")
             play(room, stepping(controller), FAULT, only(*devices))
         room, controller = deepcopy(trained[devices])
-        promised_ppm, timed = controller.state.estimator.known_to_ppm, room.copy()
+        promised_ppm, timed = controller.state.report("room", 0, None).without_sensor_ppm, room.copy()
         outlooks = play(room, stepping(controller), END, failed(room))[: WEEKEND - FAULT]
         play(timed, timer(plant == "bedroom"), WEEKEND)
         co2, low, high = np.array([(o.ahead[0].co2, o.ahead[0].low, o.ahead[0].high) for o in outlooks]).T
@@ -91,3 +91,5 @@ def table(crowds, plants=tuple(PLANTS)):
 if __name__ == "__main__":
     results = table({path.stem: counted(path) for path in sorted(Path(sys.argv[1]).glob("*.csv"))})
     print("All rooms are simulated.", results.round(3).to_string(index=False), sep="\n")
+    by_day = results[results["plant"] != "bedroom"].drop(columns=["plant", "crowd"])
+    print(by_day.groupby("fault").agg(["min", "mean", "max"]).round(2).T.to_string())

@@ -67,8 +67,9 @@ def stuck_day(room, start_pct):
     node, labels = sensor_of(room), room.labels
     row = len(labels.minutes) * start_pct // 100
     start, stuck_ppm = int(labels.minutes[row]), labels.values[row, 0]
+    read_ppm = co2_of(node)[node.minutes.searchsorted(start)]  # Without what is added to a low sensor's.
     lying = with_co2(
-        node, np.where((node.minutes >= start) & (node.minutes < start + DAY_MIN), stuck_ppm, co2_of(node))
+        node, np.where((node.minutes >= start) & (node.minutes < start + DAY_MIN), read_ppm, co2_of(node))
     )
     nodes = tuple(lying if other is node else other for other in room.nodes)
     co2, events = outlook_of(

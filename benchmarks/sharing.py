@@ -16,6 +16,7 @@ import pandas as pd
 
 from benchmarks.rows import row
 from corrfl_producers.load import load_rooms
+from corrfl_producers.options import ReadOptions
 from corrfl_producers.simulator import simulate_rooms
 from corrfl_producers.trust.sensor import OUTDOOR_PPM
 from corrfl_stream.offline.borrowing import borrowed_rises, without_co2
@@ -152,8 +153,11 @@ def main():
     parser.add_argument("--merges", action="store_true", help="compare the ways to merge")
     parser.add_argument("--young", action="store_true", help="rooms whose CO₂ sensor is new")
     parser.add_argument("--visitors", type=Path, help="rooms of other buildings, to be taught by DATA")
+    parser.add_argument("--timezone", help="that of DATA")
     options = parser.parse_args()
-    rooms = [room for room in load_rooms(options.data) if room.has_co2]
+    rooms = [
+        room for room in load_rooms(options.data, ReadOptions(timezone=options.timezone)) if room.has_co2
+    ]
     table = scores(rooms)
     table.loc["mean of the rooms"] = mean = table.mean()
     print(table.round(2).to_string())

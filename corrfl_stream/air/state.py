@@ -105,8 +105,8 @@ class AirState:
 
     def report(self, room: str, frontier: int, latest: Outlook | None) -> OutlookReport:
         """What the page and the metrics show of the room."""
-        known_to_ppm = self.estimator.known_to_ppm
         fan_changes_per_h = self.fan.learned.changes_per_h
+        known_to_ppm = self.estimator.known_to_ppm(with_fan=bool(fan_changes_per_h))
         return OutlookReport(
             room=room,
             time=frontier,

@@ -89,7 +89,8 @@ def label_room(room: str, nodes: Sequence[Series], label: str | None = None) -> 
 
 def co2_sensors(room: Room) -> list[Series]:
     """The readings that the room's labels were chosen from, or none if those are named after no node."""
-    if not any(node.name == room.labels.name and "co2" in node.channels for node in room.nodes):
+    named = any(node.name == room.labels.name and "co2" in node.channels for node in room.nodes)
+    if not named or not room.has_co2:
         return []
     return _in_order_of_preference(room.name, room.nodes, room.labels.name)[:MAX_LABEL_SENSORS]
 

@@ -30,7 +30,7 @@ HOLIDAY_MIN = 3 * DAY_MIN
 """Once the room has needed no air for this long, the timetables forget nothing."""
 
 MOTION_HOLD_MIN, USUAL_HOLD_MIN = 15, 45
-"""Motion shows use for this long, and for longer in half hours that usually need air, as people may sit
+"""Motion shows use for this long, and for longer in half hours that may need air, as people may sit
 still."""
 STILL_MIN = 25
 """After this long without motion, a rise in CO₂ is no longer the lag behind people who have left."""
@@ -163,7 +163,7 @@ def plan(use: Arrays, now: Minute, watched: bool) -> int:
     timetables, habits, times = use
     still_min = now["minute"] - times[MOVED_AT]
     need = _usual(timetables[NEEDED], now["week_min"])
-    if still_min <= (USUAL_HOLD_MIN if need >= LEAST_NEED else MOTION_HOLD_MIN):
+    if still_min <= (MOTION_HOLD_MIN if need < LEAST_NEED else USUAL_HOLD_MIN):
         return IN_USE
     if not watched or habits[MISSES_USE]:
         if math.isnan(need):

@@ -140,8 +140,7 @@ class Estimator:
     def floor_ppm(self) -> float:
         return float(self.flight.status[kernel.FLOOR_PPM])
 
-    @property
-    def known_to_ppm(self) -> float | None:
+    def known_to_ppm(self, with_fan: bool) -> float | None:
         """How near the estimate stays, four times in five, over a day without the CO₂ sensor's device.
 
         None until a whole day's loss has been rehearsed from most hours of the day.
@@ -149,7 +148,8 @@ class Estimator:
         case = WITH_SENSORS if self.flight.apart else WITHOUT
         if self.learned.misses[case, -1].sum() < LEAST_REHEARSALS:
             return None
-        return rehearsal.covering(self.learned.misses_ppm[case], rehearsal.LEAST_MISS_PPM)
+        coverage = rehearsal.COVERAGE_WITH_FAN if with_fan else rehearsal.COVERAGE
+        return rehearsal.covering(self.learned.misses_ppm[case], rehearsal.LEAST_MISS_PPM, coverage)
 
     def cues_at(self, minute: int) -> tuple[str, ...]:
         """The cues that an estimate for the minute just closed rests on."""

@@ -47,6 +47,9 @@ FIRST_MISSES = np.array([0.3, 0.55, 0.8, 1.0, 1.1, 1.2])
 """By lag, the log of that ratio before any rehearsal."""
 FIRST_WEIGHT = 24.0
 COVERAGE = 0.8
+COVERAGE_WITH_FAN = 0.9
+"""Of rehearsals against a modelled shadow, weekends included, for four real minutes in five of a working
+day."""
 
 
 @register_jitable
@@ -98,9 +101,9 @@ def _count(counts: Floats, miss: float, least: float, weight: float) -> None:
 
 
 @register_jitable
-def covering(counts: Floats, least: float) -> float:
-    """The miss that four in five stay under."""
-    left = COVERAGE * counts.sum()
+def covering(counts: Floats, least: float, coverage: float) -> float:
+    """The miss that this share stays under."""
+    left = coverage * counts.sum()
     for place in range(BINS):
         if 0 < left <= counts[place]:
             return float(least * 2 ** ((place + left / counts[place]) / BINS_AN_OCTAVE))
@@ -113,7 +116,10 @@ def band_ratio(misses: Floats, case: int, lag: int, rise_ppm: float) -> float:
     """The log of the ratio. `misses` is (CASES, LAGS, estimates near the floor and above it, BINS)."""
     ratio, busy = 0.0, busy_share(rise_ppm)
     for state in range(2):
-        count, known = misses[case, lag, state].sum(), covering(misses[case, lag, state], LEAST_MISS)
+        count, known = (
+            misses[case, lag, state].sum(),
+            covering(misses[case, lag, state], LEAST_MISS, COVERAGE),
+        )
         doubt = (FIRST_WEIGHT / (count + FIRST_WEIGHT)) ** 2
         ratio += (busy if state else 1 - busy) * (doubt * FIRST_MISSES[lag] + (1 - doubt) * known)
     return ratio

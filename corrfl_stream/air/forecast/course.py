@@ -55,6 +55,15 @@ def branch(course: Floats, original: Floats, minute: int, ppm: float) -> None:
 
 
 @compiled
+def shift(course: Floats, by_ppm: float) -> None:
+    """Move the whole course, so that a step of this size is no trend."""
+    course[PPM] += by_ppm
+    for i in range(SMOOTHED, SIZE):
+        if not RESTLESS <= i < TRAIL:
+            course[i] += by_ppm
+
+
+@compiled
 def extend(course: Floats, ppm: float) -> None:
     """Add the next minute."""
     course[MINUTE] += 1

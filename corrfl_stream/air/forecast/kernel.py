@@ -114,9 +114,10 @@ def _learn(model: Model, path: Floats, sample: Floats, gain: Floats) -> None:
 def _read(model: Model, path: Floats, samples: Floats, made_at: Ints, now: Minute, gain: Floats) -> None:
     """Draw a straight line to this reading, and learn from each sample whose hour that completes."""
     floor, minute, ppm = model[5], now["minute"], now["reading"]
+    if now["rescaled"]:
+        course.shift(path, ppm - path[PPM])
     gap_min, last_ppm = minute - int(path[MINUTE]), path[PPM]
-    joins = 0 < gap_min <= min(max(3 * path[GAP_MIN], LEAST_GAP_MIN), MOST_GAP_MIN)
-    if joins and not now["rescaled"]:
+    if 0 < gap_min <= min(max(3 * path[GAP_MIN], LEAST_GAP_MIN), MOST_GAP_MIN):
         for left_min in range(gap_min - 1, -1, -1):
             course.extend(path, ppm + (last_ppm - ppm) * left_min / gap_min)
             floor[0] = min(floor[0] + FLOOR_PPM_PER_MIN, path[SMOOTHED + 3])

@@ -27,6 +27,8 @@ SOUND_PLATEAUS, SOUND_LOW_PLATEAUS = 4, 12
 """A plateau is a fault once it is this many times the sensor's longest sound one: above its floor, and on
 it."""
 LEAST_PLATEAU_MIN, LEAST_PLATEAU_READINGS = 90, 12
+NOISY_MIN = 40
+"""A sensor whose plateaus near its floor are no longer than this has shown its habits after half a day."""
 FINE_PPM = 15.0
 """A sensor whose smallest step is this or more may well stand still while people are there."""
 KNOWN_CHANGES = 30
@@ -68,9 +70,12 @@ def plateau_patience_min(sensor: Sensor) -> float:
     if sensor.leap_readings:
         return WARM_UP_MIN
     low = is_near_floor(sensor, sensor.plateau_ppm)
-    if low and (sensor.low_plateau_min >= LEAST_PLATEAU_MIN or sensor.trusted_min < 2 * DAY_MIN):
+    is_noisy = 0 < sensor.low_plateau_min <= NOISY_MIN and sensor.trusted_min >= DAY_MIN // 2
+    if low and (
+        sensor.low_plateau_min >= LEAST_PLATEAU_MIN or (sensor.trusted_min < 2 * DAY_MIN and not is_noisy)
+    ):
         return REST_MIN
-    if sensor.trusted_min < DAY_MIN:
+    if sensor.trusted_min < DAY_MIN and not is_noisy:
         return NIGHT_MIN
     sound_min = max(
         SOUND_PLATEAUS * sensor.high_plateau_min, low * SOUND_LOW_PLATEAUS * sensor.low_plateau_min

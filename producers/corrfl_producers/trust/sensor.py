@@ -97,7 +97,7 @@ class Sensor:
     step_ppm: float = 0.0
     """From the trusted reading before it."""
     jolted: bool = False
-    """That step was too sudden for calm air, as when the device has been swapped."""
+    """It missed a reading and came back at another level, as when the device has been swapped."""
     leap_readings: int = 0
     """How many different readings in a row have been further off than air can move."""
 

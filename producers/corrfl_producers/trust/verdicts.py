@@ -117,8 +117,8 @@ def trust(sensor: Sensor, minute: int, ppm: float, watched_min: int) -> None:
     sensor.most_calm_spells *= kept
     sensor.floor_ppm += watched_min * FLOOR_RISE_PPM_A_MIN
     step_ppm = ppm - sensor.trusted_ppm if sensor.trusted_ppm else 0.0
-    calm_ppm = JUMP_PPM + FAST_PPM_A_MIN * (minute - sensor.trusted_at)
-    sensor.jolted = abs(step_ppm) > max(calm_ppm, 4 * abs(sensor.step_ppm))
+    was_away = sensor.last_gap_min > sensor.interval_min
+    sensor.jolted = was_away and abs(step_ppm) > max(JUMP_PPM, 4 * abs(sensor.step_ppm))
     sensor.trusted_at, sensor.trusted_ppm, sensor.step_ppm = minute, ppm, step_ppm
     sensor.highest_ppm, sensor.leap_readings = max(sensor.highest_ppm, ppm), 0
     follow_rest(sensor, watched_min)
