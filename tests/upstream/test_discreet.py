@@ -25,8 +25,8 @@ ROOMS = "lab=lab/air,lab/desk,lab/door,store=store/desk"
 
 @pytest.fixture(scope="module")
 def learned():
-    """A room `lab` that has had two days of use."""
-    return SavedState.of(Backtest([teacher("lab")], LEARNING).run().outlook)
+    """A room `lab` that has had just enough days of use to teach other sites."""
+    return SavedState.of(Backtest([teacher("lab", days=4.5)], LEARNING).run().outlook)
 
 
 def discreet(folder, name="north", **settings):
@@ -202,6 +202,7 @@ def test_a_new_site_teaches_after_a_week_if_a_room_has_had_days_of_readings_by_t
     lesson = Lesson.start(START)
     assert lesson.after(START + WEEK_MIN - 1, weights(fits(300))) == lesson
     assert lesson.after(START + WEEK_MIN, weights(fits(300))).fits == fits(300)
+    assert lesson.after(START + 4, weights(fits(300), asks=True)) == lesson
     young = lesson.after(START + WEEK_MIN, weights(fits(300), asks=True))
     assert (young.fits, young.review_at) == ((), START + 2 * WEEK_MIN)
 

@@ -17,7 +17,7 @@ from corrfl_stream.air.sharing.messages import to_fits, to_table
 WEEK_MIN = 7 * 1440
 REVIEW_MIN = 4 * WEEK_MIN
 FIRST_MINUTES = range(4, 60)
-"""A fit takes a day of readings, so one that a room has this soon is from before the site joined."""
+"""A room that teaches this soon has learned before the site joined."""
 WRONG_RATIO = 2.0
 SMALL_PPM = 20.0
 """It is added to both rises that are compared, so that two small ones never differ by that ratio."""
@@ -42,13 +42,13 @@ class Lesson:
         if self.review_at > minute + REVIEW_MIN:
             # The clock has gone back. The wait begins again, or it would last for as long as the jump.
             return replace(self, review_at=minute + (REVIEW_MIN if self.fits else WEEK_MIN))
-        teachers = [room for room in rooms if room.fits]
+        # A room that still asks has had only a few days of readings, and its fits would show those.
+        teachers = [room.fits for room in rooms if room.fits and not room.asks]
         if teachers and not self.fits and minute - self.joined_at in FIRST_MINUTES:
-            return Lesson(self.joined_at, minute + REVIEW_MIN, merged([room.fits for room in teachers]))
+            return Lesson(self.joined_at, minute + REVIEW_MIN, merged(teachers))
         if minute < self.review_at:
             return self
-        # A room that still asks has had only a few days of readings, and its fits would show those.
-        offered = merged([room.fits for room in teachers if not room.asks])
+        offered = merged(teachers)
         fits = offered if self._gives_way_to(offered) else self.fits
         return replace(self, review_at=minute + (REVIEW_MIN if fits else WEEK_MIN), fits=fits)
 
