@@ -18,7 +18,9 @@ RETRY_S = 1.0
 STRIKES = 3
 """An error that is not known to pass is a fault once attempts have ended in such errors this many times."""
 SETTLED_S = 10.0
-"""A connection that has worked this long is past its errors. Many come only with the first records."""
+"""A connection that has worked this long has no fault. Many errors come only with the first records."""
+FORGIVEN_S = 600.0
+"""Its earlier errors count until it has worked this long, so that one which comes late is named too."""
 LONGEST_FAULT_RETRY_S = 15.0
 WAITS_A_COLLECTION = 20
 _collect_after_s = 0.0
@@ -63,8 +65,11 @@ class Connection:
             self._last_error, self._retry_s = None, RETRY_S
 
     def fault(self) -> str | None:
-        if self.up and time.monotonic() - self._up_since_s > SETTLED_S:
-            self._strikes, self._fault, self._retry_s = 0, None, RETRY_S
+        up_s = time.monotonic() - self._up_since_s if self.up else 0
+        if up_s > SETTLED_S:
+            self._fault, self._retry_s = None, RETRY_S
+        if up_s > FORGIVEN_S:
+            self._strikes = 0
         return self._fault
 
     async def keep_up(self, attempt: Callable[[], Awaitable[None]], stopping: asyncio.Event) -> None:

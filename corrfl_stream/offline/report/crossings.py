@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corrfl_stream.offline.switching import Bools
 from corrfl_stream.learning.arrays import Floats, Ints
+from corrfl_stream.offline.switching import Bools
 
 CALM_MIN = 30
 """CO₂ must have been under the threshold this long for a rise to be a new crossing."""

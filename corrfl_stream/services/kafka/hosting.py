@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import sys
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -64,12 +65,14 @@ def host(
             ),
         )
 
-    serve(service, serving, lambda lifecycle: with_topics(kafka, lifecycle, work))
-    for role in (name, *others):
-        if stall := threads_of(role).stall(role, DRAIN_S):
-            # Python would wait for that thread for ever.
-            log.error("%s did not stop. %s", role, stall)
-            os._exit(1)
+    try:
+        serve(service, serving, lambda lifecycle: with_topics(kafka, lifecycle, work))
+    finally:
+        for role in (name, *others):
+            if stall := threads_of(role).stall(role, DRAIN_S):
+                # Python would wait for that thread for ever.
+                log.error("%s did not stop. %s", role, stall, exc_info=sys.exception())
+                os._exit(1)
 
 
 async def _start(work: Work, lifecycle: Lifecycle, partitions: int) -> None:
