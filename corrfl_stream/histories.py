@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from corrfl_producers.room import Room
 from corrfl_schemas.blocks import Labels, Readings
 from corrfl_stream.air.choices import Choices
-from corrfl_stream.roles.referee.history import History
+from corrfl_stream.federation.referee.history import History
 
 
 def histories(rooms: Sequence[Room], choices: Choices | None = None) -> dict[str, History]:

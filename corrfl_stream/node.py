@@ -12,7 +12,7 @@ import numpy as np
 
 from corrfl_schemas.weights import Kind, WeightsRecord
 from corrfl_stream import node_file
-from corrfl_stream.learning.arrays import Weights
+from corrfl_stream.arrays import Weights
 from corrfl_stream.learning.forecast.features import Features
 from corrfl_stream.learning.forecast.signals import CARRY, NEXT_MINUTE
 from corrfl_stream.learning.forecast.training import Following, Training, mode_of

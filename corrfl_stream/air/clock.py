@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from corrfl_stream.air.estimate import week
-from corrfl_stream.learning.arrays import Ints
+from corrfl_stream.arrays import Ints
+from corrfl_stream.local_week import WEEK_MIN, offset_min, week_minutes
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,9 @@ class WeekClock:
             return self
         if self.zone_assumed:
             return WeekClock(zone)
-        return WeekClock(
-            zone, self.shift_min + week.offset_min(self.zone, minute) - week.offset_min(zone, minute)
-        )
+        return WeekClock(zone, self.shift_min + offset_min(self.zone, minute) - offset_min(zone, minute))
 
     def minutes(self, start: int, count: int) -> Ints:
         """The minute of the week of each of `count` minutes."""
-        local = week.week_minutes(self.zone, start, start + count)
-        return (local + self.shift_min) % week.WEEK_MIN if self.shift_min else local
+        local = week_minutes(self.zone, start, start + count)
+        return (local + self.shift_min) % WEEK_MIN if self.shift_min else local

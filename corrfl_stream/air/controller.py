@@ -33,7 +33,7 @@ from corrfl_stream.air.readings import device_rows
 from corrfl_stream.air.sharing.kernel import YOUNG_MIN
 from corrfl_stream.air.sharing.messages import to_fits, to_table
 from corrfl_stream.air.state import AirState, LearnedAir
-from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.arrays import Floats
 
 FORGET_MIN = 30 * DAY_MIN
 """A device that has been silent for this long is forgotten."""

@@ -17,8 +17,8 @@ from corrfl_stream.air.estimate.cues import CUES
 from corrfl_stream.air.forecast import kernel as forecast
 from corrfl_stream.air.minute import BORROWED, MEASURED, NOTHING, Minute
 from corrfl_stream.air.sharing import kernel as sharing
-from corrfl_stream.learning.arrays import Floats
-from corrfl_stream.learning.compiled import checksum, compiled
+from corrfl_stream.arrays import Floats
+from corrfl_stream.compiled import checksum, compiled
 
 MOTION, PEOPLE = CUES.index("motion"), CUES.index("people")
 BUSY_PPM = 100.0

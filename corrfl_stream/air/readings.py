@@ -7,7 +7,7 @@ import numpy as np
 
 from corrfl_producers.vocabulary.headings import read_heading
 from corrfl_stream.air.estimate.cues import CHANNELS
-from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.arrays import Floats
 
 Values = Mapping[str, float]
 """One device's values in one minute, by channel."""

@@ -15,7 +15,7 @@ from corrfl_producers.trust.verdicts import is_working
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.outlook import SensorStatus
 from corrfl_stream.air.estimate.cues import CHANNELS
-from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.arrays import Floats
 
 NO_NODE, UNNAMED = "labels", "the CO₂ sensor"
 """What labels that are no node's readings are called, in reports and in sentences."""

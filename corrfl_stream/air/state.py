@@ -19,7 +19,7 @@ from corrfl_stream.air.forecast.warner import LearnedWarner, Warner
 from corrfl_stream.air.holding import Said
 from corrfl_stream.air.sensors import SensorWatch
 from corrfl_stream.air.sharing.borrower import Borrower, LearnedBorrower
-from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.arrays import Floats
 
 
 @dataclass

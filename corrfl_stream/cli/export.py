@@ -15,7 +15,7 @@ from corrfl_stream.settings.network import Kafka
 from corrfl_stream.settings.site import Storage
 
 if TYPE_CHECKING:
-    from corrfl_stream.roles.worker.room import WorkerRoom
+    from corrfl_stream.federation.worker.room import WorkerRoom
 
 
 def _running(storage: Storage, mqtt: Mqtt, kafka: Kafka) -> "list[WorkerRoom]":

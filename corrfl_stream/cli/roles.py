@@ -66,8 +66,8 @@ def worker(
 ) -> None:
     """Train nodes, forecast every minute, and dispatch weights."""
     from corrfl_producers.trust import panel
+    from corrfl_stream.federation.worker.role import Worker
     from corrfl_stream.learning.forecast.learner import warm_up
-    from corrfl_stream.roles.worker.role import Worker
     from corrfl_stream.services.kafka.hosting import host
 
     if group is not None and not (group.isascii() and group.isalnum()):
@@ -96,10 +96,10 @@ def trainer(
     serving: Serving,
 ) -> None:
     """Average the groups, train CorrFL, rebuild missing groups, and make the room forecast and outlook."""
-    from corrfl_stream.roles.combiner.role import Combiner
+    from corrfl_stream.federation.combiner.role import Combiner
+    from corrfl_stream.federation.trainer.role import Trainer
     from corrfl_stream.roles.outlook.role import OutlookMaker, warm_up
     from corrfl_stream.roles.sharing.role import Sharer
-    from corrfl_stream.roles.trainer.role import Trainer
     from corrfl_stream.services.kafka.hosting import Maker, host
     from corrfl_stream.services.relay.service import Relay
 
@@ -132,9 +132,9 @@ def referee(
 ) -> None:
     """In a replay, score what silent nodes would have forecast, and the estimate of a lost CO₂ sensor."""
     from corrfl_producers.trust import panel
+    from corrfl_stream.federation.referee.role import Referee
     from corrfl_stream.histories import histories
     from corrfl_stream.learning.forecast.learner import warm_up
-    from corrfl_stream.roles.referee.role import Referee
     from corrfl_stream.services.kafka.hosting import host
 
     known = histories(read_rooms(data, files))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Weights
+from corrfl_stream.arrays import Weights
 from corrfl_stream.learning.forecast.forecaster import Size
 from corrfl_stream.learning.presets import forecaster_of
 from corrfl_stream.learning.recipe import Recipe

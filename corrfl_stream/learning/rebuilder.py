@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from corrfl_stream.learning.arrays import Weights
+from corrfl_stream.arrays import Weights
 from corrfl_stream.learning.recipe import UNITS
 
 __all__ = ["OUTPUT_ROW", "UNITS", "Observation", "OutageSoFar", "Rebuilder", "View"]

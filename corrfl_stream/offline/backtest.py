@@ -16,21 +16,21 @@ from corrfl_schemas.control import OutageOrder
 from corrfl_schemas.fields import to_iso
 from corrfl_schemas.liveness import DeadLetter, Event
 from corrfl_schemas.messages import Message
+from corrfl_stream.federation.combiner.role import Combiner
+from corrfl_stream.federation.referee.role import Referee
+from corrfl_stream.federation.trainer.role import Trainer
+from corrfl_stream.federation.worker.role import Worker
 from corrfl_stream.histories import histories
 from corrfl_stream.learning.rebuild.rebuilding import Rebuilder
 from corrfl_stream.reporting.ending import Unfinished, ending
 from corrfl_stream.reporting.forecast_log import ForecastLog
 from corrfl_stream.reporting.ledger import Ledger
 from corrfl_stream.reporting.outlook_log import OutlookLog
-from corrfl_stream.roles.combiner.role import Combiner
 from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.driver import Driver
 from corrfl_stream.roles.outlook.role import OutlookMaker
-from corrfl_stream.roles.referee.role import Referee
 from corrfl_stream.roles.sharing.role import Sharer
-from corrfl_stream.roles.trainer.role import Trainer
-from corrfl_stream.roles.worker.role import Worker
 from corrfl_stream.settings.files import Files
 from corrfl_stream.settings.learning import Learning
 from corrfl_stream.settings.outlook import Ventilation

@@ -10,7 +10,7 @@ from corrfl_producers.climate import DAY_MIN, START_S, FannedRoom
 from corrfl_stream.air.choices import Policy
 from corrfl_stream.air.control.policy import Switch
 from corrfl_stream.air.controller import Controller
-from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.arrays import Floats
 from corrfl_stream.offline.switching import switched
 
 WEEK_MIN = 7 * DAY_MIN

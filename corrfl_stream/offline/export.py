@@ -8,13 +8,13 @@ from urllib.parse import quote
 
 import onnx
 
+from corrfl_stream.federation.worker.learned import LearnedGroup
 from corrfl_stream.learning.forecast.signals import HEARD_AT
 from corrfl_stream.learning.forecast.training import Following, Training
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.node import Node
 from corrfl_stream.offline.export_onnx import to_onnx
 from corrfl_stream.offline.file_names import file_names
-from corrfl_stream.roles.worker.learned import LearnedGroup
 
 LONGEST_ENDING = ".safetensors.part"
 

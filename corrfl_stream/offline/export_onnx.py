@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from corrfl_stream.learning.arrays import Floats, Ints
+from corrfl_stream.arrays import Floats, Ints
 from corrfl_stream.learning.forecast import default, scaling
 from corrfl_stream.learning.forecast.signals import AIR_PPM, HIGH, LOW, NEXT_MINUTE
 from corrfl_stream.learning.paper import forecaster as paper

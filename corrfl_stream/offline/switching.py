@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from corrfl_stream.air.choices import Policy
 from corrfl_stream.air.control.policy import RELEASE_SHARE, Switch, switch
-from corrfl_stream.learning.arrays import Floats, Ints
+from corrfl_stream.arrays import Floats, Ints
 
 Bools = NDArray[np.bool_]
 

@@ -5,8 +5,8 @@ from typing import Any
 from corrfl_schemas.fields import to_iso
 from corrfl_schemas.outlook import EstimateReport, OutlookReport
 from corrfl_schemas.scores import Errors, OutageReport
+from corrfl_stream.federation.membership.liveness import ALONE
 from corrfl_stream.reporting.room import RoomLedger
-from corrfl_stream.roles.membership.liveness import ALONE
 
 
 def summarise(room: RoomLedger) -> dict[str, Any]:

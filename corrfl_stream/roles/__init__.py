@@ -1,1 +1,1 @@
-"""State machines with no I/O and no clock: messages and the time go in, messages come out."""
+"""What a role is, a state machine with no I/O, and the roles that run the rooms' controllers on Kafka."""

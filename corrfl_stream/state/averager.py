@@ -2,7 +2,7 @@
 
 from corrfl_schemas.control import RetireOrder, Roster
 from corrfl_schemas.scores import Outage
-from corrfl_stream.roles.trainer import member, room
+from corrfl_stream.federation.trainer import member, room
 from corrfl_stream.state.arrays import Weights
 from corrfl_stream.state.core import Common, Link, Watermarks, WeightsRecord
 from corrfl_stream.state.membership import Announcer, Liveness

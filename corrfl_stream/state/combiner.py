@@ -4,7 +4,7 @@ from datetime import datetime
 
 from corrfl_schemas.control import Roster
 from corrfl_schemas.fields import to_minute
-from corrfl_stream.roles.combiner import labels, room
+from corrfl_stream.federation.combiner import labels, room
 from corrfl_stream.state.core import Common, Inbox, LiveScorecard, Watermarks
 from corrfl_stream.state.forecast import Ensemble
 from corrfl_stream.state.membership import UNHEARD_IN_VERSION_1, Announcer, Sender, Timekeeper

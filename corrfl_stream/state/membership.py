@@ -1,7 +1,7 @@
 """What is stored of who is in a room, and who is up."""
 
 from corrfl_schemas.liveness import Event
-from corrfl_stream.roles.membership import announcer, census, discovery, liveness, sender, timekeeper
+from corrfl_stream.federation.membership import announcer, census, discovery, liveness, sender, timekeeper
 from corrfl_stream.state.stored import Json, Stored, renamed, without
 
 

@@ -4,9 +4,8 @@ from typing import Annotated
 
 from corrfl_schemas.control import Roster
 from corrfl_schemas.scores import Outage
-from corrfl_stream.air.estimate import baselines
-from corrfl_stream.roles.referee import estimate_score, outage_score, role
-from corrfl_stream.roles.worker import cohort
+from corrfl_stream.federation.referee import baselines, estimate_score, outage_score, role
+from corrfl_stream.federation.worker import cohort
 from corrfl_stream.state.arrays import Array, Layout, Weights
 from corrfl_stream.state.core import Common, Scorecard
 from corrfl_stream.state.forecast import NodeLearner

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from corrfl_stream.roles.trainer import room, warm
+from corrfl_stream.federation.trainer import room, warm
 from corrfl_stream.state.averager import RoomBesideRebuilding, TrainerCommon
 from corrfl_stream.state.parts import from_part, to_part
 from corrfl_stream.state.rebuild import Rebuilding

@@ -1,8 +1,8 @@
 """What is stored of a worker."""
 
 from corrfl_schemas.control import Roster
+from corrfl_stream.federation.worker import cohort, exchange, group, learned, room
 from corrfl_stream.roles.core import codec
-from corrfl_stream.roles.worker import cohort, exchange, group, learned, room
 from corrfl_stream.state.arrays import Weights
 from corrfl_stream.state.core import Common, Inbox, Link, LiveScorecard, Watermarks
 from corrfl_stream.state.forecast import NodeLearner

@@ -6,10 +6,10 @@ import time
 from pathlib import Path
 
 from corrfl_stream.cli.app import main
-from corrfl_stream.roles.combiner.role import Combiner
+from corrfl_stream.federation.combiner.role import Combiner
+from corrfl_stream.federation.worker.group import GroupWorker
 from corrfl_stream.roles.outlook.room import OutlookRoom
 from corrfl_stream.roles.sharing.role import Sharer
-from corrfl_stream.roles.worker.group import GroupWorker
 from corrfl_stream.services import reconnect
 from corrfl_stream.services.kafka import feed, threads
 from corrfl_stream.services.relay.service import Relay

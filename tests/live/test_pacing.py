@@ -3,9 +3,9 @@
 import pytest
 
 from corrfl_producers.replay import roster_of
+from corrfl_stream.federation.combiner.role import Combiner
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.reporting.current import LEAST_PATIENCE_S
-from corrfl_stream.roles.combiner.role import Combiner
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.services.kafka.feed import FRESH_S
 from corrfl_stream.services.kafka.pacing import Pacing

@@ -14,8 +14,8 @@ from corrfl_producers.room import Series
 from corrfl_schemas.control import OutageOrder
 from corrfl_schemas.fields import to_minute
 from corrfl_schemas.outlook import BASES, Outlook, Outlooks
-from corrfl_stream.air.estimate.week import week_minutes
 from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.local_week import week_minutes
 from corrfl_stream.offline.outlooks import outlook_of
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.outlook.role import OutlookMaker

@@ -6,7 +6,7 @@ import pytest
 
 from corrfl_schemas import topics
 from corrfl_schemas.control import OutageOrder
-from corrfl_stream.roles.afresh import start_afresh
+from corrfl_stream.federation.afresh import start_afresh
 from tests.roles.world import World
 from tests.rooms import START, small_room
 

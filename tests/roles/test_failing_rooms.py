@@ -12,19 +12,19 @@ import safetensors.numpy
 from corrfl_schemas import topics
 from corrfl_schemas.blocks import Readings
 from corrfl_schemas.sharing import RoomWeights
+from corrfl_stream.federation.combiner.room import CombinerRoom
+from corrfl_stream.federation.membership.census import Census
+from corrfl_stream.federation.trainer import role as trainer
+from corrfl_stream.federation.trainer.room import TrainerRoom
+from corrfl_stream.federation.worker.group import GroupWorker
+from corrfl_stream.federation.worker.room import WorkerRoom
 from corrfl_stream.learning.forecast.learner import NodeLearner
 from corrfl_stream.learning.recipe import Recipe
-from corrfl_stream.roles.combiner.room import CombinerRoom
 from corrfl_stream.roles.core import failures
 from corrfl_stream.roles.core.timing import Timeouts
-from corrfl_stream.roles.membership.census import Census
 from corrfl_stream.roles.outlook.room import OutlookRoom
 from corrfl_stream.roles.sharing.pool import Pool
 from corrfl_stream.roles.sharing.role import Sharer
-from corrfl_stream.roles.trainer import role as trainer
-from corrfl_stream.roles.trainer.room import TrainerRoom
-from corrfl_stream.roles.worker.group import GroupWorker
-from corrfl_stream.roles.worker.room import WorkerRoom
 from corrfl_stream.services.kafka.recovery import Job
 from corrfl_stream.services.kafka.runner import Runner
 from corrfl_stream.settings.network import Kafka

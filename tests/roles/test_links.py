@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from corrfl_schemas.weights import Kind, WeightsRecord
+from corrfl_stream.federation.trainer.member import Member
 from corrfl_stream.roles.core.codec import Downlink, Link
-from corrfl_stream.roles.trainer.member import Member
 
 
 def wandering(steps):

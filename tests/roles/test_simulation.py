@@ -1,7 +1,7 @@
 import pytest
 
+from corrfl_stream.federation.membership.sender import Sender
 from corrfl_stream.roles.core.watermarks import Input
-from corrfl_stream.roles.membership.sender import Sender
 from corrfl_stream.services.kafka import clock
 from tests.roles.simulation import simulate
 

@@ -10,14 +10,14 @@ from corrfl_producers.replay import Replayer, roster_of, sources
 from corrfl_schemas.decode import decode, parse
 from corrfl_schemas.encode import encode
 from corrfl_schemas.messages import SignOfLife, topic_of
+from corrfl_stream.federation.combiner.role import Combiner
+from corrfl_stream.federation.referee.role import Referee
+from corrfl_stream.federation.trainer.role import Trainer
+from corrfl_stream.federation.worker.role import Worker
 from corrfl_stream.histories import histories
 from corrfl_stream.reporting.ledger import Ledger
-from corrfl_stream.roles.combiner.role import Combiner
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.outlook.role import OutlookMaker
-from corrfl_stream.roles.referee.role import Referee
-from corrfl_stream.roles.trainer.role import Trainer
-from corrfl_stream.roles.worker.role import Worker
 from corrfl_stream.services.kafka.clock import ListeningClock
 from corrfl_stream.settings.learning import Learning
 from corrfl_stream.state.roles import restore, save

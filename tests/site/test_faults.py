@@ -5,7 +5,7 @@ import pytest
 from corrfl_schemas import topics
 from corrfl_schemas.fields import to_iso
 from corrfl_stream.air import Controller
-from corrfl_stream.roles.worker.group import GroupWorker
+from corrfl_stream.federation.worker.group import GroupWorker
 from corrfl_stream.services.site.clock import SiteClock
 from tests.site.stand import LAB, START, Stand
 

@@ -8,9 +8,9 @@ import safetensors.numpy
 
 from corrfl_schemas import topics
 from corrfl_schemas.weights import Kind, WeightsRecord
+from corrfl_stream.federation.trainer.role import Trainer
 from corrfl_stream.roles.core.codec import key_frame
 from corrfl_stream.roles.core.timing import Timeouts
-from corrfl_stream.roles.trainer.role import Trainer
 from corrfl_stream.services.monitor.page.render import render
 from corrfl_stream.settings.learning import Learning
 from corrfl_stream.state.roles import restore, save

@@ -11,10 +11,10 @@ from corrfl_schemas.liveness import DeadLetter
 from corrfl_schemas.messages import topic_of
 from corrfl_schemas.upstream import RoomList
 from corrfl_schemas.weights import Encoding, Kind, Packed, WeightsRecord
+from corrfl_stream.federation.trainer.role import Trainer
 from corrfl_stream.roles.core.codec import Link
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.sharing.role import Sharer
-from corrfl_stream.roles.trainer.role import Trainer
 from corrfl_stream.services.monitor.board import Board
 from corrfl_stream.services.relay.relay import SiteRelay, answers, settings_of
 from corrfl_stream.settings.learning import Learning

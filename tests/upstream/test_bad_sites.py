@@ -15,11 +15,11 @@ from corrfl_schemas.errors import InputError
 from corrfl_schemas.limits import MAX_SITE_BYTES_A_MINUTE, MAX_SITE_RECORD_BYTES, MAX_SITE_ROOMS
 from corrfl_schemas.upstream import GroupRecord, RebuiltModel, RoomList, RoomUpdate, SiteHeartbeat
 from corrfl_schemas.weights import Encoding, Kind, Packed, WeightsRecord
-from corrfl_stream.roles.combiner.role import Combiner
+from corrfl_stream.federation.combiner.role import Combiner
+from corrfl_stream.federation.membership.register import Register
+from corrfl_stream.federation.worker.role import Worker
 from corrfl_stream.roles.core.timing import Timeouts
-from corrfl_stream.roles.membership.register import Register
 from corrfl_stream.roles.outlook.role import OutlookMaker
-from corrfl_stream.roles.worker.role import Worker
 from corrfl_stream.services.monitor.page.render import render
 from corrfl_stream.services.upstream.joining import kafka_of
 from corrfl_stream.settings.site import Upstream

@@ -11,11 +11,11 @@ from corrfl_schemas.blocks import Labels
 from corrfl_schemas.control import RetireOrder
 from corrfl_schemas.upstream import UP, RoomUpdate
 from corrfl_schemas.weights import Kind, WeightsRecord
+from corrfl_stream.federation.trainer.role import Trainer
+from corrfl_stream.federation.worker.role import Worker
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.driver import Driver
-from corrfl_stream.roles.trainer.role import Trainer
-from corrfl_stream.roles.worker.role import Worker
 from corrfl_stream.services.monitor.metrics import Metrics
 from corrfl_stream.services.monitor.page.render import render
 from corrfl_stream.services.site.inputs import messages_of

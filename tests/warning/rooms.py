@@ -11,7 +11,7 @@ from corrfl_stream.air.choices import Policy
 from corrfl_stream.air.forecast import kernel
 from corrfl_stream.air.forecast.warner import Warner
 from corrfl_stream.air.minute import ESTIMATED, MEASURED, MINUTE
-from corrfl_stream.learning.compiled import checksum
+from corrfl_stream.compiled import checksum
 from corrfl_stream.offline.switching import on_risk
 
 DAY = 1440

@@ -7,8 +7,8 @@ import numpy as np
 
 from corrfl_schemas.outlook import REASONS
 from corrfl_stream.air.minute import MEASURED, Minute
-from corrfl_stream.learning.arrays import Ints
-from corrfl_stream.learning.compiled import compiled
+from corrfl_stream.arrays import Ints
+from corrfl_stream.compiled import compiled
 
 HIGH, RISING, DISAGREEMENT, CLEARING, IN_USE, RECENT_USE, USUAL_USE, UNKNOWN, FRESH, EMPTY, USUALLY_EMPTY = (
     range(len(REASONS))

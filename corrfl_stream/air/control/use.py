@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from corrfl_stream.air.control.policy import EMPTY, IN_USE, RECENT_USE, UNKNOWN, USUAL_USE, USUALLY_EMPTY
-from corrfl_stream.air.estimate.week import DAY_MIN
 from corrfl_stream.air.minute import Minute
-from corrfl_stream.learning.arrays import Floats, Weights
-from corrfl_stream.learning.compiled import compiled
+from corrfl_stream.arrays import Floats, Weights
+from corrfl_stream.compiled import compiled
+from corrfl_stream.local_week import DAY_MIN
 
 SLOT_MIN, DAY_SLOTS, WEEK_SLOTS = 30, 48, 336
 NEEDED, NEEDED_WHILE_STILL, OCCUPIED = range(TIMETABLES := 3)

@@ -13,7 +13,7 @@ import numpy as np
 from numba import njit
 
 from corrfl_schemas.liveness import Event
-from corrfl_stream.learning.arrays import Floats, Ints
+from corrfl_stream.arrays import Floats, Ints
 
 CUES = ("motion", "people", "light", "sound", "temperature", "vapour", "voc", "eco2")
 # channel: its cue, and the least and the most that a working sensor reads

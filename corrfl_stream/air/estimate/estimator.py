@@ -10,9 +10,10 @@ from corrfl_stream.air.estimate.cues import CUES
 from corrfl_stream.air.estimate.kernel import FITTED_CUES, IN_USE, LEARNED_MIN, REVIEW_AT
 from corrfl_stream.air.estimate.regression import INPUTS, TRACES
 from corrfl_stream.air.estimate.rehearsal import BINS, CASES, GUESSES, LAGS, WITH_SENSORS, WITHOUT
-from corrfl_stream.air.estimate.week import DAY_MIN, HOURS
+from corrfl_stream.air.estimate.week import HOURS
 from corrfl_stream.air.minute import Minute
-from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.arrays import Floats
+from corrfl_stream.local_week import DAY_MIN
 
 HALF_LIFE_MIN = 14 * DAY_MIN
 """Of samples and rehearsals. It counts only minutes with readings, so that a gap erases nothing."""

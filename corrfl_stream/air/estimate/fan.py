@@ -15,8 +15,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from corrfl_stream.air.minute import MEASURED, Minute
-from corrfl_stream.learning.arrays import Floats
-from corrfl_stream.learning.compiled import compiled
+from corrfl_stream.arrays import Floats
+from corrfl_stream.compiled import compiled
 
 DELAYS_MIN = (1, 2, 3, 5, 7, 10, 15)
 """The fan's delays that are tried."""

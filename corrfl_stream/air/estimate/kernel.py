@@ -9,9 +9,9 @@ from numba.extending import register_jitable
 from corrfl_stream.air.estimate import regression, rehearsal, week
 from corrfl_stream.air.estimate.regression import CUE_COUNT, INPUTS
 from corrfl_stream.air.estimate.rehearsal import CASES, GUESSES, HOLD, WITH_SENSORS
-from corrfl_stream.air.estimate.week import DAY_MIN
 from corrfl_stream.air.minute import ESTIMATED, MEASURED, NOTHING, USUAL, Minute
-from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.arrays import Floats
+from corrfl_stream.local_week import DAY_MIN
 
 LEARN_EVERY_MIN = 5
 LEAST_PPM, MOST_PPM = 100.0, 40_000.0

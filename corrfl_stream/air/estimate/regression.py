@@ -16,8 +16,8 @@ import numpy as np
 from numba.extending import register_jitable
 
 from corrfl_stream.air.estimate.cues import CUES
-from corrfl_stream.air.estimate.week import DAY_MIN, WEEKEND_MIN
-from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.arrays import Floats
+from corrfl_stream.local_week import DAY_MIN, WEEKEND_MIN
 
 HALF_LIVES_MIN = np.array([5.0, 20.0, 60.0, 180.0])
 _KEPT = 0.5 ** (1 / HALF_LIVES_MIN)

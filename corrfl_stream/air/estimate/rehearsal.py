@@ -11,8 +11,8 @@ import numpy as np
 from numba.extending import register_jitable
 
 from corrfl_stream.air.estimate.regression import importance
-from corrfl_stream.air.estimate.week import DAY_MIN
-from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.arrays import Floats
+from corrfl_stream.local_week import DAY_MIN
 
 HOLD, USUAL, LINEAR, ROOT = range(4)
 GUESSES = 4

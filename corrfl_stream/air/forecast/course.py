@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Floats
-from corrfl_stream.learning.compiled import compiled
+from corrfl_stream.arrays import Floats
+from corrfl_stream.compiled import compiled
 
 SMOOTHED_MIN = (2, 5, 15, 45)
 STEP_MIN = 5

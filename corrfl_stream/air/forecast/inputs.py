@@ -16,8 +16,8 @@ from corrfl_stream.air.forecast.course import (
     usual_step_ppm,
 )
 from corrfl_stream.air.forecast.timetable import LEVEL, PEAK, RISE, SHARE, usual
-from corrfl_stream.learning.arrays import Floats, Weights
-from corrfl_stream.learning.compiled import compiled
+from corrfl_stream.arrays import Floats, Weights
+from corrfl_stream.compiled import compiled
 
 OUTPUTS = 4
 CHANGE_INPUTS, SPREAD_INPUTS = 27, 8

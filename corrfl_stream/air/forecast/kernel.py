@@ -10,8 +10,8 @@ from corrfl_stream.air.forecast import course, inputs, regression, risk, timetab
 from corrfl_stream.air.forecast.course import GAP_MIN, MINUTE, PPM, SMOOTHED, STEP_MIN
 from corrfl_stream.air.forecast.inputs import CHANGE_INPUTS, OUTPUTS, SPREAD_INPUTS
 from corrfl_stream.air.minute import MEASURED, Minute
-from corrfl_stream.learning.arrays import Floats, Ints, Weights
-from corrfl_stream.learning.compiled import compiled
+from corrfl_stream.arrays import Floats, Ints, Weights
+from corrfl_stream.compiled import compiled
 
 AHEAD_MIN = (15, 30, 60)
 RISK_MIN = 30

@@ -6,8 +6,8 @@ weights. The outputs share the covariance, which makes four of them cost little 
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Floats
-from corrfl_stream.learning.compiled import compiled
+from corrfl_stream.arrays import Floats
+from corrfl_stream.compiled import compiled
 
 DRIFT = 1e-5
 """The share of its first uncertainty that a weight regains with each sample, so that learning never stops."""

@@ -13,8 +13,8 @@ import math
 import numpy as np
 
 from corrfl_stream.air.forecast import regression
-from corrfl_stream.learning.arrays import Floats
-from corrfl_stream.learning.compiled import compiled
+from corrfl_stream.arrays import Floats
+from corrfl_stream.compiled import compiled
 
 INPUTS = 5
 VARIANCE = 0.05

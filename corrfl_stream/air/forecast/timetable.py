@@ -6,8 +6,8 @@ has a few weeks of its own. So the timetable is of use from a room's second day.
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Weights
-from corrfl_stream.learning.compiled import compiled
+from corrfl_stream.arrays import Weights
+from corrfl_stream.compiled import compiled
 
 SLOT_MIN = 30
 DAY_SLOTS, WEEK_SLOTS = 48, 336

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from corrfl_stream.air.forecast import course, inputs, kernel, regression, risk, timetable
-from corrfl_stream.learning.arrays import Floats, Ints, Weights
+from corrfl_stream.arrays import Floats, Ints, Weights
 
 AHEAD_MIN = kernel.AHEAD_MIN
 FIRST_FLOOR_PPM = 450.0

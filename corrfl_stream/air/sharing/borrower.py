@@ -11,7 +11,7 @@ import numpy as np
 from corrfl_stream.air.estimate.regression import TRACES
 from corrfl_stream.air.sharing import fits, kernel, signs
 from corrfl_stream.air.sharing.signs import SIGN_COUNT, SIGNS
-from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.arrays import Floats
 
 
 @dataclass

@@ -13,9 +13,9 @@ from numba.extending import register_jitable
 
 from corrfl_stream.air.estimate.estimator import HALF_LIFE_MIN
 from corrfl_stream.air.estimate.regression import TRACES, solve
-from corrfl_stream.air.estimate.week import DAY_MIN
 from corrfl_stream.air.sharing.signs import LIGHT, PRESENCE, SOUND, WARMTH
-from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.arrays import Floats
+from corrfl_stream.local_week import DAY_MIN
 
 SETS = (
     (PRESENCE, LIGHT, SOUND),

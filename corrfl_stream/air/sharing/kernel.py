@@ -9,12 +9,12 @@ from corrfl_producers.trust.sensor import OUTDOOR_PPM
 from corrfl_stream.air.estimate import regression
 from corrfl_stream.air.estimate.kernel import LEARN_EVERY_MIN, LEAST_PPM, LONGEST_INTERVAL_MIN
 from corrfl_stream.air.estimate.rehearsal import BAND_PPM, FADE_MIN, LINEAR
-from corrfl_stream.air.estimate.week import DAY_MIN
 from corrfl_stream.air.minute import BORROWED, ESTIMATED, MEASURED, NOTHING, Minute
 from corrfl_stream.air.sharing import fits, signs
 from corrfl_stream.air.sharing.fits import COLUMNS, EMPTY, FITS, MISS, SET_BITS, SET_SIGNS
 from corrfl_stream.air.sharing.signs import SIGN_COUNT, WARMTH
-from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.arrays import Floats
+from corrfl_stream.local_week import DAY_MIN
 
 YOUNG_MIN = 4 * DAY_MIN
 """A room that has learned from this many minutes of its own borrows nothing."""

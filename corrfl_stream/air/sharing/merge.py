@@ -4,7 +4,7 @@ import numpy as np
 
 from corrfl_stream.air.estimate.regression import TRACES
 from corrfl_stream.air.sharing.fits import EMPTY, MOST_PPM, SETS, no_weights
-from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.arrays import Floats
 
 OUTVOTING = 3
 """With this many teachers, the median lies among the others whatever one of them sends."""

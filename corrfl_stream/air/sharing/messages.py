@@ -8,7 +8,7 @@ from corrfl_schemas.sharing import Fit
 from corrfl_stream.air.estimate.regression import TRACES
 from corrfl_stream.air.sharing.fits import EMPTY, MISS, SETS, no_weights
 from corrfl_stream.air.sharing.signs import SIGNS
-from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.arrays import Floats
 
 _NAMES = [[SIGNS[sign] for sign in signs] for signs in SETS]
 _ROWS = {frozenset(names): row for row, names in enumerate(_NAMES)}

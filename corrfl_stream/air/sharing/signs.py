@@ -11,8 +11,8 @@ import numpy as np
 from numba.extending import register_jitable
 
 from corrfl_stream.air.estimate.cues import CUES
-from corrfl_stream.air.estimate.week import WEEK_MIN
-from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.arrays import Floats
+from corrfl_stream.local_week import WEEK_MIN
 
 SIGNS = ("presence", "light", "sound", "warmth")
 PRESENCE, LIGHT, SOUND, WARMTH = range(SIGN_COUNT := len(SIGNS))

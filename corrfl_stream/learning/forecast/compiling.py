@@ -8,7 +8,7 @@ from typing import cast
 from numba import njit
 from numba.extending import register_jitable
 
-from corrfl_stream.learning.compiled import checksum
+from corrfl_stream.compiled import checksum
 from corrfl_stream.learning.forecast import default, network, scaling, signals
 from corrfl_stream.learning.forecast.forecaster import Forecaster
 from corrfl_stream.learning.paper import forecaster as paper

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Floats, Weights
+from corrfl_stream.arrays import Floats, Weights
 from corrfl_stream.learning.forecast import scaling
 from corrfl_stream.learning.forecast.forecaster import Forecaster, Size, random_layers
 from corrfl_stream.learning.forecast.signals import (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Floats, Weights
+from corrfl_stream.arrays import Floats, Weights
 from corrfl_stream.learning.forecast.default import LABEL_LAGS_MIN
 from corrfl_stream.learning.forecast.forecaster import Forecaster
 from corrfl_stream.learning.forecast.signals import (

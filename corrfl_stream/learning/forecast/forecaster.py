@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Floats, Weights
+from corrfl_stream.arrays import Floats, Weights
 from corrfl_stream.learning.forecast.signals import State
 from corrfl_stream.learning.recipe import UNITS
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Floats, Ints, Weights
+from corrfl_stream.arrays import Floats, Ints, Weights
 from corrfl_stream.learning.fedavg import fedavg
 from corrfl_stream.learning.forecast import network, scaling
 from corrfl_stream.learning.forecast.compiling import KERNELS

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Floats, Ints, Weights
+from corrfl_stream.arrays import Floats, Ints, Weights
 from corrfl_stream.learning.forecast.forecaster import Forecaster
 from corrfl_stream.learning.forecast.signals import (
     BASE_PPM,

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Floats, Weights
+from corrfl_stream.arrays import Floats, Weights
 
 MEMORY = 7 * 1440.0
 """Values remembered, about a week's: a new season or a new calibration becomes normal."""

@@ -7,7 +7,7 @@ without a new version of each.
 import math
 from collections.abc import Callable
 
-from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.arrays import Floats
 
 NEVER = -1e15
 AIR_PPM = (150.0, 10_000.0)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Floats, Ints, Weights
+from corrfl_stream.arrays import Floats, Ints, Weights
 from corrfl_stream.learning.forecast import network
 from corrfl_stream.learning.forecast.features import Features
 

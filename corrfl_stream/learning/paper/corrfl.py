@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Floats, Weights
+from corrfl_stream.arrays import Floats, Weights
 from corrfl_stream.learning.rebuild.autoencoder import (
     LATENT,
     LOSSES,

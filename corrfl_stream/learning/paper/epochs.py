@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Floats, Ints, Weights
+from corrfl_stream.arrays import Floats, Ints, Weights
 from corrfl_stream.learning.forecast import scaling
 from corrfl_stream.learning.forecast.compiling import CHECKSUM, cached
 from corrfl_stream.learning.forecast.forecaster import Forecaster

@@ -2,7 +2,7 @@
 
 import math
 
-from corrfl_stream.learning.arrays import Floats, Weights
+from corrfl_stream.arrays import Floats, Weights
 from corrfl_stream.learning.forecast import scaling
 from corrfl_stream.learning.forecast.forecaster import Forecaster, Size, random_layers
 from corrfl_stream.learning.forecast.scaling import COUNT, MEAN, VALUE, VARIANCE, VARIANCE_FLOOR

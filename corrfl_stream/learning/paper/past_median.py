@@ -5,7 +5,7 @@ It is exact up to SIZE values. After that it is the median of an evenly spaced s
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.arrays import Floats
 
 SIZE = 256
 

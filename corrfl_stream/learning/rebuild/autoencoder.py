@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from corrfl_stream.learning.arrays import Weights
+from corrfl_stream.arrays import Weights
 from corrfl_stream.learning.rebuild import losses
 from corrfl_stream.learning.rebuild.by_group import without
 from corrfl_stream.learning.rebuild.tensors import device, one_thread, to_device, to_host

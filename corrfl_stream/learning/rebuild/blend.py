@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from corrfl_stream.learning.arrays import Weights
+from corrfl_stream.arrays import Weights
 from corrfl_stream.learning.fedavg import implausible
 from corrfl_stream.learning.presets import PRESETS
 from corrfl_stream.learning.rebuild.outage_start import OutageStart

@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Weights
+from corrfl_stream.arrays import Weights
 from corrfl_stream.learning.rebuild.autoencoder import LATENT, Autoencoder, Form, TrainingBatch, seeded
 from corrfl_stream.learning.rebuild.by_group import without
 from corrfl_stream.learning.rebuild.quorum import Quorum

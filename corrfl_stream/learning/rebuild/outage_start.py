@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Floats, Weights
+from corrfl_stream.arrays import Floats, Weights
 from corrfl_stream.learning.rebuild.by_group import without
 from corrfl_stream.learning.rebuild.progress import Progress
 from corrfl_stream.learning.rebuild.score import RehearsalScore

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Weights
+from corrfl_stream.arrays import Weights
 from corrfl_stream.learning.rebuild.units import shared_rows
 from corrfl_stream.learning.rebuilder import UNITS, OutageSoFar
 

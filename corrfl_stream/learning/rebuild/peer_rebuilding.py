@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Weights
+from corrfl_stream.arrays import Weights
 from corrfl_stream.learning.fedavg import implausible
 from corrfl_stream.learning.rebuild.blend import unfit
 from corrfl_stream.learning.rebuild.by_group import without

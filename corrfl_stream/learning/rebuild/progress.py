@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Floats, Weights
+from corrfl_stream.arrays import Floats, Weights
 from corrfl_stream.learning.rebuilder import View
 
 JUMP_RATIO = 6.0

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Weights
+from corrfl_stream.arrays import Weights
 from corrfl_stream.learning.paper.corrfl import PaperCorrFL
 from corrfl_stream.learning.rebuild.autoencoder import learn
 from corrfl_stream.learning.rebuild.blend import blend, corrfl_alone, share_of, unsafe

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Floats, Weights
+from corrfl_stream.arrays import Floats, Weights
 from corrfl_stream.learning.rebuild.units import pooled
 
 LONGEST_REHEARSAL_MIN = 2880

@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from corrfl_stream.learning.arrays import Weights
+from corrfl_stream.arrays import Weights
 from corrfl_stream.learning.rebuilder import UNITS, View
 
 SHARPNESS = 20.0

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Ints, Weights
+from corrfl_stream.arrays import Ints, Weights
 from corrfl_stream.learning.forecast.features import columns
 from corrfl_stream.learning.paper import corrfl as paper_corrfl
 from corrfl_stream.learning.rebuild import rebuilding

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Ints, Weights
+from corrfl_stream.arrays import Ints, Weights
 from corrfl_stream.learning.fedavg import fedavg
 from corrfl_stream.learning.forecast.learner import start_weights
 from corrfl_stream.learning.paper import epochs

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.arrays import Floats
 from corrfl_stream.offline.paper.experiment import ALL_LOSSES, Outcome, TrialSettings
 from corrfl_stream.offline.paper.split import Split
 from corrfl_stream.offline.paper.sweep import Sweep

@@ -10,7 +10,7 @@ import pandas as pd
 from corrfl_producers.files.limits import MAX_SPAN_DAYS
 from corrfl_producers.room import Room, Series
 from corrfl_schemas.errors import InputError
-from corrfl_stream.learning.arrays import Floats, Ints, Weights
+from corrfl_stream.arrays import Floats, Ints, Weights
 from corrfl_stream.learning.forecast.features import Features, columns, valid_labels
 from corrfl_stream.learning.forecast.signals import carry_min
 from corrfl_stream.learning.paper import epochs

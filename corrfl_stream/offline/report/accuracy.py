@@ -6,7 +6,7 @@ import numpy as np
 
 from corrfl_producers.room import Series
 from corrfl_schemas.outlook import AHEAD_MIN, Outlooks
-from corrfl_stream.learning.arrays import Floats, Ints
+from corrfl_stream.arrays import Floats, Ints
 from corrfl_stream.offline.report.contest import measured_ppm
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from corrfl_schemas.outlook import BASES, Outlooks
 from corrfl_stream.air.choices import Policy
 from corrfl_stream.air.control.policy import Switch
-from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.arrays import Floats
 from corrfl_stream.offline import switching
 from corrfl_stream.offline.report.crossings import Crossings, SignalScore
 

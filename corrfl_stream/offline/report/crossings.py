@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corrfl_stream.learning.arrays import Floats, Ints
+from corrfl_stream.arrays import Floats, Ints
 from corrfl_stream.offline.switching import Bools
 
 CALM_MIN = 30

@@ -8,7 +8,7 @@ from corrfl_producers.labels import label_room
 from corrfl_producers.room import Room, Series
 from corrfl_producers.trust.findings import Change, Finding
 from corrfl_producers.trust.sensor import PLAUSIBLE_PPM
-from corrfl_stream.learning.arrays import Ints
+from corrfl_stream.arrays import Ints
 
 LONG_SILENCE_MIN = 6 * 60
 """A CO₂ sensor that misses less of the other devices' time is not remarked on."""

@@ -12,7 +12,7 @@ from corrfl_producers.room import Room
 from corrfl_schemas.blocks import RoomForecasts
 from corrfl_schemas.control import OutageOrder
 from corrfl_stream.air.choices import Policy
-from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.arrays import Floats
 from corrfl_stream.learning.forecast.features import valid_labels
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.offline.outlooks import outlook_of

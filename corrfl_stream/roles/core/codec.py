@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from corrfl_schemas.weights import Encoding, Kind, Packed, WeightsRecord
-from corrfl_stream.learning.arrays import Weights
+from corrfl_stream.arrays import Weights
 
 Precision = Literal["4bit", "8bit", "16bit", "exact"]
 UPLINK_CHANGES = 35

@@ -6,7 +6,7 @@ import numpy as np
 
 from corrfl_schemas.fields import to_iso
 from corrfl_schemas.limits import MAX_WAITING_MIN
-from corrfl_stream.learning.arrays import Floats, Ints
+from corrfl_stream.arrays import Floats, Ints
 from corrfl_stream.roles.core.watermarks import Input, Watermarks
 
 CHUNK_MIN = 4096

@@ -84,7 +84,7 @@ class Role(ABC, Generic[Room]):
     def _advance(self, rooms: Sequence[Room], moment: Moment, out: list[Message]) -> None:
         """Close every minute that can be closed."""
 
-    def _excuse(self, handover: Handover, moment: Moment) -> None:
+    def _on_worker_handover(self, handover: Handover, moment: Moment) -> None:
         """For roles that wait on workers."""
 
     def _stand_in(self, room: str, start: int, stop: int) -> list[Message]:
@@ -110,7 +110,7 @@ class Role(ABC, Generic[Room]):
             if isinstance(message, DeadLetter):
                 out.append(message)
             elif isinstance(message, Handover):
-                self._excuse(message, moment)
+                self._on_worker_handover(message, moment)
             elif isinstance(message, RetireOrder):
                 self._offer(message.room, message, moment, out)
             elif isinstance(message, Roster) and message.site:

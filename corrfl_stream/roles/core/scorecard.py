@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from corrfl_schemas.scores import Errors
-from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.arrays import Floats
 
 _PER_PPM = 10_000
 

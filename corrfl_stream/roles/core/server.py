@@ -16,6 +16,6 @@ Room = TypeVar("Room", bound=ServerRoom)
 
 
 class Server(Role[Room]):
-    def _excuse(self, handover: Handover, moment: Moment) -> None:
+    def _on_worker_handover(self, handover: Handover, moment: Moment) -> None:
         for room in self.rooms.values():
             room.watermarks.excuse(handover, moment.now_s)

@@ -8,7 +8,7 @@ import numpy as np
 from corrfl_producers.trust.relay import RELAY
 from corrfl_schemas.blocks import Labels
 from corrfl_schemas.limits import MAX_NODES
-from corrfl_stream.learning.arrays import Floats, Ints
+from corrfl_stream.arrays import Floats, Ints
 from corrfl_stream.roles.core.inbox import Inbox
 
 LATE_MIN = 15

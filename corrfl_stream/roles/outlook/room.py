@@ -14,7 +14,7 @@ from corrfl_stream.air.controller import FORGET_MIN, Controller
 from corrfl_stream.air.estimate.cues import CHANNELS
 from corrfl_stream.air.readings import in_channels
 from corrfl_stream.air.state import AirState
-from corrfl_stream.learning.arrays import Floats, Ints
+from corrfl_stream.arrays import Floats, Ints
 from corrfl_stream.roles.core.inbox import CHUNK_MIN, Inbox
 from corrfl_stream.roles.core.timing import LATENESS_S, START_S, Moment
 from corrfl_stream.roles.core.watermarks import LABELS, Input, Watermarks

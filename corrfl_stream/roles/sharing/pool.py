@@ -13,7 +13,7 @@ import numpy as np
 from corrfl_schemas.sharing import ANSWER_MIN, Fit, Replayed, RoomWeights, SharedWeights, next_round
 from corrfl_stream.air.sharing.merge import merge
 from corrfl_stream.air.sharing.messages import to_fits, to_table
-from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.arrays import Floats
 
 FORGET_MIN = 30 * 1440
 """A live room that has sent nothing for this long teaches no more."""

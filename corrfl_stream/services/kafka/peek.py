@@ -1,8 +1,8 @@
 """The workers' rooms as their latest checkpoints hold them. Nothing is written, and nobody is fenced."""
 
+from corrfl_stream.federation.worker.role import Worker
+from corrfl_stream.federation.worker.room import WorkerRoom
 from corrfl_stream.roles.core.timing import Timeouts
-from corrfl_stream.roles.worker.role import Worker
-from corrfl_stream.roles.worker.room import WorkerRoom
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.checkpoints import Checkpoints, services_with_state
 from corrfl_stream.settings.network import Kafka

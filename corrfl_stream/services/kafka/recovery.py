@@ -8,7 +8,7 @@ from typing import Any
 
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.liveness import Event
-from corrfl_stream.roles.afresh import UNSHAPED, start_afresh
+from corrfl_stream.federation.afresh import UNSHAPED, start_afresh
 from corrfl_stream.roles.core.failures import reason_of
 from corrfl_stream.roles.core.role import Role
 from corrfl_stream.services.faults import LastingError

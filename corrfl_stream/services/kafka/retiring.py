@@ -9,7 +9,7 @@ from aiokafka import TopicPartition
 
 from corrfl_schemas import topics
 from corrfl_schemas.decode import decode
-from corrfl_stream.roles.membership.register import Register
+from corrfl_stream.federation.membership.register import Register
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.sink import send, to_records
 from corrfl_stream.services.kafka.tail import Tail, tail

@@ -16,15 +16,15 @@ from corrfl_schemas.outlook import Outlooks
 from corrfl_schemas.sharing import RoomWeights, SharedWeights
 from corrfl_stream.air.choices import Choices, RoomChoices
 from corrfl_stream.air.state import AirState, LearnedAir
+from corrfl_stream.federation.afresh import UNSHAPED, start_afresh
+from corrfl_stream.federation.combiner.role import Combiner
+from corrfl_stream.federation.trainer.averager import Averager
+from corrfl_stream.federation.worker.role import Worker
 from corrfl_stream.learning.recipe import Recipe
-from corrfl_stream.roles.afresh import UNSHAPED, start_afresh
-from corrfl_stream.roles.combiner.role import Combiner
 from corrfl_stream.roles.core.codec import Precision
 from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.driver import Driver
-from corrfl_stream.roles.trainer.averager import Averager
-from corrfl_stream.roles.worker.role import Worker
 from corrfl_stream.services.site.air import SiteAir
 from corrfl_stream.services.site.inputs import messages_of
 from corrfl_stream.state.roles import carry_over

@@ -21,7 +21,7 @@ def run_site(setup: Setup, serving: Serving, access: Access, password: str | Non
     defaults = {"http_port": MONITOR_PORT, "log_format": "text" if sys.stderr.isatty() else "json"}
     serving = Serving.model_validate(defaults | serving.model_dump(exclude_unset=True))
     board, clock, machine = Board(), SiteClock(), socket.gethostname()
-    # Another site's page could borrow one of these names, but not the password.
+    # DNS rebinding can forge the Host header, but not the password.
     names = [*access.http_name, *([machine, f"{machine}.local", serving.http_host] if password else [])]
     routes = Routes({0: board}, names, clock=clock).table()
     url = _url(serving)

@@ -44,7 +44,7 @@ MOST_NAMED = 10
 @dataclass(frozen=True)
 class Setup:
     folder: Folder
-    """Occupied already."""
+    """The caller holds the folder's lock."""
     wiring: Wiring
     mqtt: Mqtt = field(default_factory=Mqtt)
     roles: RoleSettings = field(default_factory=RoleSettings)

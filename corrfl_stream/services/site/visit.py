@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 from corrfl_schemas.control import RetireOrder, Roster
 from corrfl_schemas.errors import InputError
-from corrfl_stream.roles.membership.register import Register
-from corrfl_stream.roles.worker.room import WorkerRoom
+from corrfl_stream.federation.membership.register import Register
+from corrfl_stream.federation.worker.room import WorkerRoom
 from corrfl_stream.services.monitor.board import Board
 from corrfl_stream.services.site.building import Building
 from corrfl_stream.services.site.folder import Folder

@@ -19,8 +19,8 @@ from corrfl_schemas.upstream import (
     Up,
     short_name,
 )
-from corrfl_stream.air.estimate.week import DAY_MIN
 from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.local_week import DAY_MIN
 from corrfl_stream.reporting.room import RoomLedger
 from corrfl_stream.roles.core.codec import Precision
 from corrfl_stream.services.relay.relay import settings_of

@@ -12,9 +12,9 @@ from corrfl_schemas.control import Roster
 from corrfl_schemas.sharing import RoomWeights
 from corrfl_schemas.upstream import DailyErrors, GroupRecord, RoomUpdate
 from corrfl_schemas.weights import Kind, WeightsRecord
+from corrfl_stream.federation.membership.liveness import State
+from corrfl_stream.federation.trainer.room import TrainerRoom
 from corrfl_stream.roles.core.codec import Link, Precision
-from corrfl_stream.roles.membership.liveness import State
-from corrfl_stream.roles.trainer.room import TrainerRoom
 
 
 @dataclass

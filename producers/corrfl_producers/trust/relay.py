@@ -10,7 +10,10 @@ SAME_PPM = 0.51
 
 
 def trace_relay(sensors: Sequence[Sensor], minute: int) -> int:
-    """The place of the *origin*, whose readings the first sensor passes on, or −1. They are stuck as one."""
+    """The place of the *origin*, whose readings the first sensor passes on, or −1.
+
+    If either is stuck, both are marked stuck.
+    """
     relay, origin, most = sensors[0], -1, 0
     for place in range(1, len(sensors)):
         sensor = sensors[place]

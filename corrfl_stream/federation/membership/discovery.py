@@ -7,7 +7,7 @@ from corrfl_schemas.blocks import Readings
 from corrfl_schemas.groups import Channels
 from corrfl_schemas.limits import MAX_CHANNELS, MAX_GROUPS, MAX_NODES
 from corrfl_schemas.liveness import Newcomer, Sighting
-from corrfl_stream.roles.membership.sender import ENOUGH, Sender
+from corrfl_stream.federation.membership.sender import ENOUGH, Sender
 
 REPEAT_S = 5.0
 """Sightings may be lost, and the trainer may be down."""

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from corrfl_schemas.control import Roster
 from corrfl_schemas.scores import GroupStatus, TrainerReport
+from corrfl_stream.federation.membership.liveness import Liveness
+from corrfl_stream.federation.trainer.member import Member
 from corrfl_stream.learning.rebuild.peer_rebuilding import PeerRebuilding
-from corrfl_stream.roles.membership.liveness import Liveness
-from corrfl_stream.roles.trainer.member import Member
 
 
 def report(

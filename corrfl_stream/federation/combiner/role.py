@@ -6,8 +6,8 @@ from corrfl_schemas import topics
 from corrfl_schemas.control import Roster
 from corrfl_schemas.liveness import Sighting
 from corrfl_schemas.messages import Message
+from corrfl_stream.federation.combiner.room import CombinerRoom
 from corrfl_stream.learning.recipe import Recipe
-from corrfl_stream.roles.combiner.room import CombinerRoom
 from corrfl_stream.roles.core.server import Server
 from corrfl_stream.roles.core.timing import Moment, Timeouts
 

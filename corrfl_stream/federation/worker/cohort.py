@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from corrfl_schemas.control import Roster
-from corrfl_stream.learning.arrays import Weights
+from corrfl_stream.arrays import Weights
+from corrfl_stream.federation.worker.learned import LearnedGroup
 from corrfl_stream.learning.fedavg import fedavg
 from corrfl_stream.learning.forecast.learner import NodeLearner
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.timing import is_cycle_step
-from corrfl_stream.roles.worker.learned import LearnedGroup
 
 
 @dataclass

@@ -15,12 +15,12 @@ from corrfl_schemas.control import Roster
 from corrfl_schemas.limits import LAST_MINUTE
 from corrfl_schemas.messages import Message
 from corrfl_schemas.weights import Kind, WeightsRecord
-from corrfl_stream.learning.arrays import Weights
+from corrfl_stream.arrays import Weights
+from corrfl_stream.federation.worker.cohort import Cohort
 from corrfl_stream.learning.forecast.learner import start_weights
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Downlink, Link, Precision
 from corrfl_stream.roles.core.timing import PATIENCE_S, SILENT_INTERVALS, Moment
-from corrfl_stream.roles.worker.cohort import Cohort
 
 
 @dataclass

@@ -6,12 +6,12 @@ from corrfl_schemas.blocks import Labels, Readings
 from corrfl_schemas.control import Roster
 from corrfl_schemas.messages import Message
 from corrfl_schemas.weights import WeightsRecord
+from corrfl_stream.federation.membership.census import Census
+from corrfl_stream.federation.membership.timekeeper import Timekeeper
+from corrfl_stream.federation.worker.group import GroupWorker, Leaver
+from corrfl_stream.federation.worker.learned import LearnedGroup, LearnedNodes
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.timing import Moment
-from corrfl_stream.roles.membership.census import Census
-from corrfl_stream.roles.membership.timekeeper import Timekeeper
-from corrfl_stream.roles.worker.group import GroupWorker, Leaver
-from corrfl_stream.roles.worker.learned import LearnedGroup, LearnedNodes
 
 
 @dataclass

@@ -12,6 +12,9 @@ from corrfl_schemas.limits import MAX_SITE_ROOMS
 from corrfl_schemas.liveness import DeadLetter
 from corrfl_schemas.messages import Message
 from corrfl_schemas.upstream import RoomList, RoomUpdate
+from corrfl_stream.federation.trainer.averager import Averager
+from corrfl_stream.federation.trainer.room import TrainerRoom
+from corrfl_stream.federation.trainer.warm import unclaimed
 from corrfl_stream.learning.rebuild.autoencoder import TrainingBatch, learn
 from corrfl_stream.learning.rebuild.peer_rebuilding import PeerRebuilding
 from corrfl_stream.learning.rebuild.rebuilding import Rebuilder, Rebuilding
@@ -19,9 +22,6 @@ from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision
 from corrfl_stream.roles.core.timing import Moment, Timeouts
 from corrfl_stream.roles.core.watermarks import Watermarks
-from corrfl_stream.roles.trainer.averager import Averager
-from corrfl_stream.roles.trainer.room import TrainerRoom
-from corrfl_stream.roles.trainer.warm import unclaimed
 
 
 class Trainer(Averager):

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from corrfl_schemas.blocks import Labels, Readings
 from corrfl_schemas.liveness import Event, EventKind
 from corrfl_schemas.scores import Timing
+from corrfl_stream.federation.membership.sender import ENOUGH, measured
 from corrfl_stream.roles.core.watermarks import LABELS
-from corrfl_stream.roles.membership.sender import ENOUGH, measured
 
 FAST_MIN = 2
 """Less can come of rounding."""

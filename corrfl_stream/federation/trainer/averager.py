@@ -7,14 +7,14 @@ from corrfl_schemas.control import RetireOrder, Roster
 from corrfl_schemas.liveness import DeadLetter, Event, Sighting
 from corrfl_schemas.messages import Message
 from corrfl_schemas.upstream import RebuiltModel
+from corrfl_stream.federation.membership.roster import changes, revise
+from corrfl_stream.federation.trainer.room import TrainerRoom
 from corrfl_stream.learning.rebuild.peer_rebuilding import PeerRebuilding
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision
 from corrfl_stream.roles.core.server import Server
 from corrfl_stream.roles.core.timing import Moment, Timeouts
 from corrfl_stream.roles.core.watermarks import Watermarks
-from corrfl_stream.roles.membership.roster import changes, revise
-from corrfl_stream.roles.trainer.room import TrainerRoom
 
 
 class Averager(Server[TrainerRoom]):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corrfl_schemas.scores import Brief, Outage, OutageReport, Trace
-from corrfl_stream.learning.arrays import Floats, Weights
+from corrfl_stream.arrays import Floats, Weights
 from corrfl_stream.roles.core.codec import effective_from
 from corrfl_stream.roles.core.scorecard import Scorecard
 

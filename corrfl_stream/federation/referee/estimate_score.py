@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from corrfl_schemas.messages import Message
 from corrfl_schemas.outlook import BASES, EstimateReport, Outlooks
-from corrfl_stream.air.estimate.baselines import Baselines
-from corrfl_stream.learning.arrays import Floats
+from corrfl_stream.arrays import Floats
+from corrfl_stream.federation.referee.baselines import Baselines
+from corrfl_stream.federation.referee.history import History
 from corrfl_stream.roles.core.inbox import spread
 from corrfl_stream.roles.core.scorecard import Scorecard
-from corrfl_stream.roles.referee.history import History
 
 
 @dataclass

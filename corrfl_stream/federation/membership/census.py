@@ -8,8 +8,8 @@ from corrfl_schemas.control import Roster
 from corrfl_schemas.groups import Channels
 from corrfl_schemas.limits import MAX_GROUPS, MAX_NODES
 from corrfl_schemas.liveness import Newcomer, Sighting
+from corrfl_stream.federation.membership.sender import Sender
 from corrfl_stream.roles.core.timing import SILENT_INTERVALS
-from corrfl_stream.roles.membership.sender import Sender
 
 RETIRE_AFTER_MIN = 30 * 1440
 IDLE_S = 600.0

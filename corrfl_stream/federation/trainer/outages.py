@@ -9,7 +9,8 @@ from corrfl_schemas.messages import Message
 from corrfl_schemas.scores import Brief, Outage
 from corrfl_schemas.upstream import GroupRecord, RebuiltModel
 from corrfl_schemas.weights import Kind, WeightsRecord
-from corrfl_stream.learning.arrays import Weights
+from corrfl_stream.arrays import Weights
+from corrfl_stream.federation.trainer.member import Member
 from corrfl_stream.learning.fedavg import implausible
 from corrfl_stream.learning.forecast.learner import start_weights
 from corrfl_stream.learning.rebuild.peer_rebuilding import PeerRebuilding
@@ -17,7 +18,6 @@ from corrfl_stream.learning.rebuild.progress import Progress
 from corrfl_stream.learning.rebuilder import View
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision, key_frame
-from corrfl_stream.roles.trainer.member import Member
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,14 @@ from corrfl_schemas.control import Roster
 from corrfl_schemas.limits import MAX_ROOMS
 from corrfl_schemas.liveness import DeadLetter, Handover, Sighting
 from corrfl_schemas.messages import Message, topic_of
+from corrfl_stream.federation.membership.discovery import Discovery
+from corrfl_stream.federation.membership.sender import measured
+from corrfl_stream.federation.worker.learned import LearnedNodes
+from corrfl_stream.federation.worker.room import WorkerRoom
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision
 from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.core.timing import Moment, Timeouts
-from corrfl_stream.roles.membership.discovery import Discovery
-from corrfl_stream.roles.membership.sender import measured
-from corrfl_stream.roles.worker.learned import LearnedNodes
-from corrfl_stream.roles.worker.room import WorkerRoom
 
 log = logging.getLogger(__name__)
 

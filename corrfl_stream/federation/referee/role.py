@@ -14,6 +14,10 @@ from corrfl_schemas.control import Roster
 from corrfl_schemas.messages import Message
 from corrfl_schemas.outlook import Outlooks
 from corrfl_schemas.scores import Brief, RefereeReport
+from corrfl_stream.federation.referee.estimate_score import EstimateScore
+from corrfl_stream.federation.referee.history import History
+from corrfl_stream.federation.referee.outage_score import OutageScore
+from corrfl_stream.federation.worker.cohort import Cohort
 from corrfl_stream.learning.fedavg import fedavg
 from corrfl_stream.learning.forecast.ensemble import mean_forecast
 from corrfl_stream.learning.forecast.features import valid_labels
@@ -22,10 +26,6 @@ from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.inbox import spread
 from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.core.timing import SILENT_INTERVALS, Moment, Timeouts
-from corrfl_stream.roles.referee.estimate_score import EstimateScore
-from corrfl_stream.roles.referee.history import History
-from corrfl_stream.roles.referee.outage_score import OutageScore
-from corrfl_stream.roles.worker.cohort import Cohort
 
 
 @dataclass

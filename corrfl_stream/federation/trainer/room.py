@@ -10,7 +10,13 @@ from corrfl_schemas.messages import Message
 from corrfl_schemas.scores import Brief
 from corrfl_schemas.upstream import RebuiltModel, RoomUpdate
 from corrfl_schemas.weights import Kind, WeightsRecord
-from corrfl_stream.learning.arrays import Weights
+from corrfl_stream.arrays import Weights
+from corrfl_stream.federation.membership.announcer import Announcer
+from corrfl_stream.federation.membership.liveness import ALONE, Liveness
+from corrfl_stream.federation.trainer.member import MOST_CHANGE_MIN, Member
+from corrfl_stream.federation.trainer.outages import Outages
+from corrfl_stream.federation.trainer.report import report
+from corrfl_stream.federation.trainer.warm import claim
 from corrfl_stream.learning.fedavg import fedavg
 from corrfl_stream.learning.forecast.features import columns
 from corrfl_stream.learning.forecast.learner import start_weights
@@ -20,12 +26,6 @@ from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision
 from corrfl_stream.roles.core.timing import Moment, is_cycle_step
 from corrfl_stream.roles.core.watermarks import Watermarks
-from corrfl_stream.roles.membership.announcer import Announcer
-from corrfl_stream.roles.membership.liveness import ALONE, Liveness
-from corrfl_stream.roles.trainer.member import MOST_CHANGE_MIN, Member
-from corrfl_stream.roles.trainer.outages import Outages
-from corrfl_stream.roles.trainer.report import report
-from corrfl_stream.roles.trainer.warm import claim
 
 
 @dataclass

@@ -15,7 +15,10 @@ from corrfl_schemas.liveness import DeadLetter, Heartbeat
 from corrfl_schemas.messages import Message
 from corrfl_schemas.scores import GroupReport, Timing
 from corrfl_schemas.weights import WeightsRecord
-from corrfl_stream.learning.arrays import Floats, Weights
+from corrfl_stream.arrays import Floats, Weights
+from corrfl_stream.federation.worker.cohort import Cohort
+from corrfl_stream.federation.worker.exchange import Exchange
+from corrfl_stream.federation.worker.learned import LearnedGroup
 from corrfl_stream.learning.forecast.features import valid_labels
 from corrfl_stream.learning.forecast.learner import NodeLearner
 from corrfl_stream.learning.recipe import Recipe
@@ -24,9 +27,6 @@ from corrfl_stream.roles.core.inbox import CHUNK_MIN, Inbox
 from corrfl_stream.roles.core.scorecard import LiveScorecard
 from corrfl_stream.roles.core.timing import LATENESS_S, SILENT_INTERVALS, Moment
 from corrfl_stream.roles.core.watermarks import LABELS, Input, Watermarks
-from corrfl_stream.roles.worker.cohort import Cohort
-from corrfl_stream.roles.worker.exchange import Exchange
-from corrfl_stream.roles.worker.learned import LearnedGroup
 
 BEATS_A_TIMEOUT = 6
 

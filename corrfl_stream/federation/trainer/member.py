@@ -6,7 +6,7 @@ import numpy as np
 
 from corrfl_schemas.scores import Outage
 from corrfl_schemas.weights import Kind, WeightsRecord
-from corrfl_stream.learning.arrays import Weights
+from corrfl_stream.arrays import Weights
 from corrfl_stream.learning.fedavg import fedavg, implausible
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Link, Precision

@@ -12,16 +12,16 @@ from corrfl_schemas.control import Roster
 from corrfl_schemas.liveness import DeadLetter, Heartbeat
 from corrfl_schemas.messages import Message
 from corrfl_schemas.scores import RoomReport
+from corrfl_stream.federation.combiner.labels import LabelWatch
+from corrfl_stream.federation.membership.sender import Sender
+from corrfl_stream.federation.membership.timekeeper import Timekeeper
 from corrfl_stream.learning.forecast.ensemble import Ensemble, mean_forecast
 from corrfl_stream.learning.forecast.features import valid_labels
 from corrfl_stream.learning.recipe import Recipe
-from corrfl_stream.roles.combiner.labels import LabelWatch
 from corrfl_stream.roles.core.inbox import CHUNK_MIN, Inbox
 from corrfl_stream.roles.core.scorecard import LiveScorecard
 from corrfl_stream.roles.core.timing import LATENESS_S, Moment
 from corrfl_stream.roles.core.watermarks import LABELS, Watermarks
-from corrfl_stream.roles.membership.sender import Sender
-from corrfl_stream.roles.membership.timekeeper import Timekeeper
 
 WAIT_S = 2 * LATENESS_S
 """Twice a worker's, so that a group which waited for one of its nodes is not left out."""

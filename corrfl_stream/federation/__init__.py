@@ -1,0 +1,1 @@
+"""The roles of the paper's federation: worker, trainer, combiner and referee."""
