@@ -149,7 +149,7 @@ def test_a_sensor_that_rests_at_170_ppm_is_allowed_for_and_named(tmp_path):
     site = WiredSite(tmp_path, room)
     outlooks = play(room, site, 13 * HOUR, lambda ppm, moved: sound(ppm - 250, moved))
     assert room.stuffy() <= stuffy_with_a_sound_sensor(room) + 0.02
-    assert abs(outlooks[7 * HOUR].ahead[0].co2 - 420) < 30
+    assert all(abs(outlook.ahead[0].co2 - 420) < 45 for outlook in outlooks[: 7 * HOUR])
     assert site.events("sensor_reads_low") == [("sensor_reads_low", "wall")]
     assert "wall reads too low" in page(site)
 

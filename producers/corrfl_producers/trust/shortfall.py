@@ -4,7 +4,7 @@ A sensor that reads too high is never corrected, since its room may really never
 """
 
 from corrfl_producers.trust.findings import Change, RawFinding
-from corrfl_producers.trust.sensor import DAY_MIN, OUTDOOR_PPM, Sensor
+from corrfl_producers.trust.sensor import DAY_MIN, MOST_PPM, OUTDOOR_PPM, Sensor
 
 LOW_REST_PPM = 300.0
 """Sound sensors rest as low as 330 ppm. One that rests under this is corrected."""
@@ -29,6 +29,9 @@ def follow_rest(sensor: Sensor, watched_min: int) -> None:
 
 
 def resting_ppm(sensor: Sensor) -> float:
+    """A new sensor goes by its present level, so that the room never learns a floor under outdoor air."""
+    if sensor.trusted_min < SMOOTHED_MIN:
+        return sensor.smooth_ppm or MOST_PPM
     return min(sensor.rest_ppm, sensor.earlier_rest_ppm)
 
 

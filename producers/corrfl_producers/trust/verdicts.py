@@ -84,7 +84,7 @@ def judge(sensor: Sensor, minute: int, ppm: float) -> Verdict:
         sensor.at_top = not sensor.leap_readings and not sensor.leapt and may_be_top(sensor, ppm)
 
     sensor.contradicted = sensor.contradicted or is_contradicted(sensor)
-    if sensor.plateau_since < sensor.pause_since and not (paused and sensor.stuck):
+    if not paused and sensor.plateau_readings > 1:
         patience_min = AT_TOP_MIN if sensor.at_top else plateau_patience_min(sensor)
         sensor.flickers = sensor.flickers or sensor.contradicted or sensor.plateau_min >= patience_min
     stands_still = paused and (sensor.stuck or sensor.pause_min >= pause_patience_min(sensor))
