@@ -21,7 +21,7 @@ def sensor(name):
     return f"sensor.corrfl_office_{name}"
 
 
-OFFICE = {VENTILATE, *map(sensor, (*PPM, "risk", "basis"))}
+OFFICE = {VENTILATE, *map(sensor, (*PPM, "risk", "basis", "reason"))}
 UNAVAILABLE = dict.fromkeys(OFFICE, "unavailable")
 
 
@@ -30,6 +30,7 @@ def shown(outlook):
     names = ("estimate", "forecast_15", "forecast_30", "forecast_60")
     return {sensor(name): str(at["co2"]) for name, at in zip(names, outlook["ahead"], strict=True)} | {
         sensor("basis"): outlook["basis"],
+        sensor("reason"): outlook["reason"],
         VENTILATE: "on" if outlook["ventilate"] else "off",
     }
 

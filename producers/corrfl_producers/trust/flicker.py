@@ -70,16 +70,19 @@ def plateau_patience_min(sensor: Sensor) -> float:
     if sensor.leap_readings:
         return WARM_UP_MIN
     low = is_near_floor(sensor, sensor.plateau_ppm)
-    is_noisy = 0 < sensor.low_plateau_min <= NOISY_MIN and sensor.trusted_min >= DAY_MIN // 2
+    still_min = max(sensor.low_plateau_min, sensor.low_pause_min)
+    is_noisy = 0 < still_min <= NOISY_MIN and sensor.trusted_min >= DAY_MIN // 2
     if low and (
         sensor.low_plateau_min >= LEAST_PLATEAU_MIN or (sensor.trusted_min < 2 * DAY_MIN and not is_noisy)
     ):
         return REST_MIN
     if sensor.trusted_min < DAY_MIN and not is_noisy:
         return NIGHT_MIN
-    sound_min = max(
-        SOUND_PLATEAUS * sensor.high_plateau_min, low * SOUND_LOW_PLATEAUS * sensor.low_plateau_min
+    # A week of noisy nights leaves little doubt of what its air does on the floor.
+    low_plateaus = (
+        SOUND_LOW_PLATEAUS / 2 if is_noisy and sensor.trusted_min >= 7 * DAY_MIN else SOUND_LOW_PLATEAUS
     )
+    sound_min = max(SOUND_PLATEAUS * sensor.high_plateau_min, low * low_plateaus * sensor.low_plateau_min)
     least_min = max(LEAST_PLATEAU_MIN, LEAST_PLATEAU_READINGS * sensor.interval_min)
     return min(max(least_min, sound_min), NIGHT_MIN)
 
