@@ -209,7 +209,7 @@ def test_a_demo_that_was_killed_midway_resumes_and_ends_with_nothing_lost(sample
     assert pop_errors_of_the_blend(now) == pytest.approx(pop_errors_of_the_blend(ours), rel=5e-3)
     pop_errors_of_the_blend(then)
     for part in ("live", "room_forecast", "outages", "uplink"):
-        assert holds(now[part], then[part]), part
+        assert holds(now[part], then[part]), f"{part}: {now[part]} against {then[part]}"
     assert len(made) == len(set(made))
     assert events.count("group_missing") == events.count("group_back") == 1
     assert "after 0 journalled" not in (folder / "state" / "worker-m1.log").read_text()

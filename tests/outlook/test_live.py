@@ -164,3 +164,10 @@ def test_devices_that_come_and_go_never_fill_the_room():
     room = live.role.rooms["lab"]
     assert len(room.devices) == len(room.watermarks.inputs) - 1 == MAX_NODES
     assert f"n{MAX_NODES + 19}" in room.devices
+
+
+def test_no_waiting_label_is_lost_when_its_sender_begins_to_name_its_sensors():
+    live, named = Live(), label(1)
+    live.hear(label(0), Labels("lab", named.minutes, named.co2, sensors={"air": named.co2}))
+    live.wait(10)
+    assert [(outlook.age_min, outlook.ahead[0].co2) for outlook in live.outlooks] == [(0, 600), (0, 603)]

@@ -90,4 +90,9 @@ class Co2Input:
     def close(self, start: int, stop: int) -> tuple[dict[str, Floats], int]:
         """Each listed sensor's readings, and by how many minutes the first came late."""
         rows, late_min = self.arrivals.close(start, stop)
-        return {name: rows[:, self.columns.index(name)] for name in self.listed}, late_min
+        co2 = {name: rows[:, self.columns.index(name)] for name in self.listed}
+        if co2 and RELAY not in co2 and RELAY in self.columns:
+            # Labels that still waited when their sender began to name its sensors count as the first one's.
+            first = self.listed[0]
+            co2[first] = np.where(np.isnan(co2[first]), rows[:, self.columns.index(RELAY)], co2[first])
+        return co2, late_min
