@@ -140,6 +140,17 @@ def test_people_find_out_a_lone_sensor_that_is_stuck_on_its_floor_but_a_stuck_mo
     assert not judged(co2, motions=[np.ones(len(co2))]).findings
 
 
+@pytest.mark.parametrize("noise_ppm", [0.7, 3.0])
+@pytest.mark.parametrize("interval_min", [1, 15])
+def test_people_who_came_and_went_while_a_sensor_was_silent_say_nothing_against_it(noise_ppm, interval_min):
+    co2 = every(interval_min, office(12, noise_ppm))
+    co2[9 * DAY : 10 * DAY] = np.nan
+    co2[10 * DAY] = co2[9 * DAY - interval_min]
+    minutes = np.arange(len(co2))
+    people = np.where((minutes % DAY >= 690) & (minutes % DAY < 900), minutes % 7 == 0, 0.0)
+    assert not found(judged(co2, motions=[people]), Change.STUCK)
+
+
 def test_no_offset_is_learned_from_a_sensor_that_never_worked():
     spare = office()[720:]
     result = judged(np.full(len(spare), 400), spare)

@@ -104,9 +104,11 @@ def is_contradicted(sensor: Sensor) -> bool:
     return moved_ppm > JUMP_PPM and sensor.plateau_min >= least_min
 
 
-def count_motion(sensor: Sensor, minute: int, motion: float) -> None:
-    """Only motion that changes counts, as a motion sensor can stick too."""
-    if 0 < motion != sensor.motion and minute - sensor.busy_at >= SPELL_MIN:
+def count_motion(sensor: Sensor, minute: int, motion: float, is_repeated: bool) -> None:
+    """Count motion that changes, as a motion sensor can stick too, and only while the CO₂ sensor gives a
+    value. The air may have risen and fallen while it was silent."""
+    gives_value = is_repeated or minute - sensor.heard_at <= SILENT_INTERVALS * sensor.interval_min
+    if gives_value and 0 < motion != sensor.motion and minute - sensor.busy_at >= SPELL_MIN:
         sensor.busy_spells = sensor.busy_spells + 1 if minute - sensor.busy_at <= BREAK_MIN else 1
         sensor.busy_at, sensor.calm_spells = minute, sensor.calm_spells + 1
     sensor.motion = motion

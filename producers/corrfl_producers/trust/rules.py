@@ -48,7 +48,7 @@ def judge_block(
         for place in places:
             sensor, ppm = sensors[place], readings[row][place]
             if not math.isnan(motion[row]):
-                count_motion(sensor, minute, motion[row])
+                count_motion(sensor, minute, motion[row], not math.isnan(held[row][place]))
             if ppm == OFFLINE:
                 sensor.verdict = (
                     Verdict.NONE.value if sensor.verdict == Verdict.TRUSTED.value else sensor.verdict
