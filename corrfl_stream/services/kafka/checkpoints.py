@@ -144,14 +144,16 @@ async def allowed_shape(kafka: Kafka) -> Shape | None:
 
 async def _latest(kafka: Kafka, place: Any, prefix: bytes, bookmark: str | None = None) -> dict[bytes, bytes]:
     latest: dict[bytes, bytes] = {}
-    # To the high watermark: another service's open transaction may hide our last commit. A leader that has
-    # just been elected may give too low a one with the records, but not when it is asked like this.
-    async with clients.consumer(kafka, isolation_level="read_uncommitted") as consumer:
-        consumer.assign([place])
-        end = (await consumer.end_offsets([place]))[place]
-    heard_s = time.monotonic()
     async with clients.consumer(kafka, group_id=bookmark) as consumer:
         consumer.assign([place])
+        # The start is fixed before the end, because a running service may move its bookmark in between.
+        await consumer.position(place)
+        # To the high watermark: another service's open transaction may hide our last commit. A leader that
+        # has just been elected may give too low a one with the records, but not when it is asked like this.
+        async with clients.consumer(kafka, isolation_level="read_uncommitted") as other:
+            other.assign([place])
+            end = (await other.end_offsets([place]))[place]
+        heard_s = time.monotonic()
         while (position := await consumer.position(place)) < end:
             for records in (await consumer.getmany(timeout_ms=20)).values():
                 latest |= {r.key: r.value for r in records if r.key and r.key.startswith(prefix)}
