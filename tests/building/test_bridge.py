@@ -87,7 +87,7 @@ def test_what_leaves_the_list_or_is_retired_leaves_the_roster_and_home_assistant
             assert described() == {"CorrFL den", "CorrFL gym"}
         with Building("den=z/den_air,z/den_pir1", broker, cluster.kafka, tmp_path, building.minute):
             wait_for(lambda: nodes() == {("den", "den_air"), ("den", "den_pir1")}, "two to retire", 30, 0.3)
-            assert described() == {"CorrFL den"}
+            wait_for(lambda: described() == {"CorrFL den"}, "the gym's entities to go", 30)
             app(["retire", "den", "den_pir1", *where], standalone_mode=False)
             wait_for(lambda: exported() == {("den", "den_air")} and charted() == {"den"}, "a node to go", 30)
             app(["retire", "den", *where], standalone_mode=False)
@@ -244,7 +244,7 @@ def test_from_a_scan_to_home_assistant_over_tls_with_a_password(cluster, tmp_pat
         found = wait_for(lambda: peer.on("homeassistant/sensor/+/forecast/config"), "discovery")
         sensor = json.loads(found[0].payload)
         assert (sensor["state_topic"], sensor["device_class"]) == ("corrfl/room/forecast", "carbon_dioxide")
-        stop([bridge], 10)
+        stop([cluster.services.pop("bridge")], 10)
         wait_for(lambda: len(peer.on(sensor["availability_topic"])) == 2, "the bridge's goodbye")
         assert [m.payload for m in peer.on(sensor["availability_topic"])] == [b"online", b"offline"]
         assert bridge.status == 0 and "sesame" not in bridge.log.read_text()

@@ -50,7 +50,8 @@ def test_it_runs_as_the_systemd_unit_starts_it_and_exports_and_retires(environme
     words = " ".join(
         re.findall(r"^Environment=(.*)", unit, re.M) + re.findall(r"^ExecStart=(.*)", unit, re.M)
     )
-    site = Child("site", ["env", "-C", str(tmp_path), *shlex.split(words)], tmp_path / "site.log")
+    as_systemd = ["env", "-C", str(tmp_path), f"CREDENTIALS_DIRECTORY={tmp_path}"]
+    site = Child("site", [*as_systemd, *shlex.split(words)], tmp_path / "site.log")
     (port,) = free_ports(0)
 
     def answer(path):
