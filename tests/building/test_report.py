@@ -163,9 +163,8 @@ def test_it_says_how_much_of_the_span_has_readings_and_when_they_are_too_far_apa
 
 def test_uplinks_are_tried_on_the_last_week_of_co2_readings():
     co2 = classroom(30)
-    room = room_of(
-        device("wall", co2[: 20 * DAY]), device("door", co2, "pir"), device("old", co2[:DAY], "light")
-    )
+    door = device("door", (co2 > 600).astype(float), "pir")
+    room = room_of(device("wall", co2[: 20 * DAY]), door, device("old", co2[:DAY], "light"))
     part = newest_part(room)
     assert (part.start, part.end) == (MONDAY + 13 * DAY, MONDAY + 20 * DAY - 4)
     assert [node.name for node in part.nodes] == ["door", "wall"]
