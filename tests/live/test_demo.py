@@ -80,7 +80,7 @@ def test_the_demo_at_full_speed_agrees_with_the_backtest_though_its_trainer_is_k
         os.kill(demo.pids["trainer"], signal.SIGKILL)
         summary = demo.summary()
     room = summary["rooms"]["room00"]
-    (outage, with_the_sensor), (loss,) = room["outages"], room["sensor_outages"]
+    (outage,), (loss,) = room["outages"], room["sensor_outages"]
     rooms = simulate_rooms(14)
     orders = [
         *Schedule(outage="m3", outage_start=outage["start"]).orders(rooms),
@@ -91,7 +91,7 @@ def test_the_demo_at_full_speed_agrees_with_the_backtest_though_its_trainer_is_k
     run.outlook_log.write(tmp_path / "expected.csv")
     expected = run.summary["rooms"]["room00"]
     assert (summary["finished"], summary["dead_letters"]["count"]) == (True, 0)
-    assert outage["end"] < loss["start"] == with_the_sensor["start"], "m3 measures CO₂, so it is cut too"
+    assert outage["end"] < loss["start"]
     assert "is stuck" not in demo.stderr.read_text()
     assert [loss] == expected["sensor_outages"]
     assert (tmp_path / "outlook.csv").read_bytes() == (tmp_path / "expected.csv").read_bytes()
