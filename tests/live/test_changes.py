@@ -8,6 +8,7 @@ import re
 import shlex
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ from corrfl_schemas import topics
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.checkpoints import Checkpoints
 from tests.live.stack import CORRFL, Cluster, get, make_again, messages, wait_for
-from tests.live.twins import DATA, ROOMS, Twins
+from tests.live.twins import DATA, ROOMS, START, Twins
 
 pytestmark = pytest.mark.slow
 
@@ -79,6 +80,24 @@ def test_a_topic_that_is_deleted_under_running_services_costs_nothing_learned(tw
     new = [f for f in messages(twins.kafka, topics.FORECASTS) if (f.room, f.node) == (old.room, old.node)]
     assert new[-1].seq > old.seq
     assert not BLAME & {event.kind for event in twins.events()}
+
+
+def test_a_worker_that_is_stopped_while_a_topic_is_missing_still_writes_its_checkpoint(twins):
+    patient = "import corrfl_stream.services.kafka.watch as w; w.MAKE_AGAIN_AFTER_S = 60"
+    program = [sys.executable, "-c", f"{patient}; import corrfl_stream.__main__"]
+    twins.stop("worker", "trainer")
+    twins.cluster.start("worker", "worker", *twins.settings, program=program)
+    twins.cluster.ready("worker")
+    learned, last = twins.weights(), twins.send(40)[-1]
+    wait_for(lambda: messages(twins.kafka, topics.FORECASTS)[-1].time == START + last, "the forecasts")
+    twins.admin(lambda admin: admin.delete_topics([topics.LABELS]))
+    time.sleep(8)  # Until the worker counts as cut off.
+    twins.stop("worker")
+    twins.start("worker", "trainer")
+    assert twins.log("worker").rpartition("worker resumed partition 0 ")[2].startswith("after 0 journalled")
+    assert not np.array_equal(twins.weights(), learned)
+    twins.forecasts(twins.send(10))
+    twins.events()
 
 
 def test_input_that_expired_unread_is_announced_and_not_blamed_on_the_room(twins):

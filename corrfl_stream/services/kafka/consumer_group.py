@@ -111,7 +111,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         """Let each partition finish its batch and write a checkpoint, if it can."""
         for partition, stop in self._stops.items():
             stop.set()
-            if not ((runner := self._runners.get(partition)) and runner.ready):
+            if not ((runner := self._runners.get(partition)) and runner.can_checkpoint):
                 self._tasks[partition].cancel()
         if self._tasks:
             await asyncio.wait(self._tasks.values(), timeout=DRAIN_S)

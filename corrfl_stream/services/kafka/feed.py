@@ -134,6 +134,11 @@ class Feed:
         """Of the lane that has been silent longest. Each may have another broker as its leader."""
         return max(self._unheard_s().values())
 
+    @property
+    def is_answered(self) -> bool:
+        """Whether Kafka answers for any lane."""
+        return min(self._unheard_s().values()) <= 2 * FRESH_S
+
     def _hold_up(self, lane: str, unheard_s: float) -> str | None:
         place = self._places[lane]
         if unheard_s > 2 * FRESH_S:
@@ -144,8 +149,7 @@ class Feed:
 
     def _look_for_fault(self) -> None:
         """When every lane is silent Kafka is merely away, and that time does not count."""
-        unheard_s, now_s = self._unheard_s(), time.monotonic()
-        answers = min(unheard_s.values()) <= 2 * FRESH_S
+        unheard_s, now_s, answers = self._unheard_s(), time.monotonic(), self.is_answered
         found = filter(None, (self._hold_up(lane, s) for lane, s in unheard_s.items() if answers))
         self._held_since_s = {text: self._held_since_s.get(text, now_s) for text in found}
         self.fault = next((text for text, s in self._held_since_s.items() if now_s - s > STUCK_S), None)

@@ -62,6 +62,11 @@ class Runner:
     def ready(self) -> bool:
         return self.running and not self.clock.cut_off
 
+    @property
+    def can_checkpoint(self) -> bool:
+        """A deleted topic is silent too, and then only a checkpoint keeps what was learned from it."""
+        return self.ready or (self.running and self.feed.is_answered)
+
     async def run(self, stopping: asyncio.Event, connected: Callable[[], None]) -> None:
         """Until `stopping` is set, or it has to recover. Raises if it is cut off or fenced."""
         kafka = self.job.kafka
