@@ -31,9 +31,9 @@ from corrfl_schemas.fields import to_iso
 from corrfl_schemas.scores import TrainerReport
 from corrfl_schemas.upstream import central_name
 from corrfl_stream.demo.processes import stop
+from corrfl_stream.roles.warm_start import SavedState
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.settings.section import flags
-from corrfl_stream.state.warm_start import SavedState
 from tests.building.mosquitto import Mosquitto, Peer
 from tests.live.secured import secured_cluster
 from tests.live.stack import messages, metric, wait_for

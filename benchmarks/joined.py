@@ -11,10 +11,10 @@ import numpy as np
 
 from corrfl_producers.climate import DAY_MIN, START_S
 from corrfl_schemas import topics
+from corrfl_stream.roles.warm_start import SavedState
 from corrfl_stream.services.lifecycle import Lifecycle, quiet_kafka_logs
 from corrfl_stream.services.upstream import client
 from corrfl_stream.settings.learning import Learning
-from corrfl_stream.state.warm_start import SavedState
 from tests.site.stand import Stand
 
 DAYS_BEFORE = 4

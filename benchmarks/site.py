@@ -19,12 +19,12 @@ from benchmarks.rows import row
 from corrfl_producers.simulator import simulate_rooms
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.reporting.trails import MOST_POINTS
+from corrfl_stream.roles.warm_start import SavedState
 from corrfl_stream.services.site.inputs import inputs_of
 from corrfl_stream.services.site.keeper import ROUND_ENTRIES
+from corrfl_stream.services.site.stored import Entry
 from corrfl_stream.settings.learning import Learning
-from corrfl_stream.state.site import Entry
-from corrfl_stream.state.stored import VERSION
-from corrfl_stream.state.warm_start import SavedState
+from corrfl_stream.storage.model import VERSION
 from tests.building.mosquitto import Mosquitto, Peer
 from tests.live.stack import wait_for
 from tests.site.running import Running

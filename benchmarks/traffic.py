@@ -17,9 +17,9 @@ from corrfl_schemas.messages import topic_of
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.driver import Driver
+from corrfl_stream.roles.saving import save
 from corrfl_stream.roles.sharing.role import Sharer
 from corrfl_stream.services.kafka.pacing import CHECKPOINT_EVERY_S
-from corrfl_stream.state.roles import save
 
 DAY, DAYS_BEFORE = 1440, 3
 

@@ -14,12 +14,12 @@ from corrfl_schemas.messages import topic_of
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.driver import Driver
+from corrfl_stream.roles.saving import save
 from corrfl_stream.roles.sharing.role import Sharer
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.checkpoints import Checkpoints, make_current
 from corrfl_stream.services.kafka.progress import RoleProgress
-from corrfl_stream.state.roles import save
-from corrfl_stream.state.stored import VERSION
+from corrfl_stream.storage.model import VERSION
 
 ORIGINALS, DAYS = 3, 28
 DAY = 1440

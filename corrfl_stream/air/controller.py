@@ -194,13 +194,13 @@ class Controller:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the settings and the whole state. Only the file's owner may read it."""
-        from corrfl_stream.state.air import write_controller
+        from corrfl_stream.air.stored import write_controller
 
         write_controller(self, Path(path))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Controller":
         """The controller as it was saved."""
-        from corrfl_stream.state.air import read_controller
+        from corrfl_stream.air.stored import read_controller
 
         return read_controller(Path(path))

@@ -49,7 +49,7 @@ def backtest(
     rooms = read_rooms(data, files)
     orders = schedule.orders(rooms)
     from corrfl_stream.offline.backtest import Backtest
-    from corrfl_stream.state.warm_start import SavedState
+    from corrfl_stream.roles.warm_start import SavedState
 
     hardware.use()
     console = Console(stderr=True)

@@ -52,7 +52,7 @@ def export(
 ) -> None:
     """Write each node's current model, scaling included, as safetensors and ONNX."""
     from corrfl_stream.offline.export import nodes_of, stems_of, write_node
-    from corrfl_stream.state.warm_start import SavedState
+    from corrfl_stream.roles.warm_start import SavedState
 
     if from_state:
         saved = SavedState.read(from_state)

@@ -13,7 +13,7 @@ from corrfl_stream.settings.site import Storage
 @with_settings
 def relearn(*, learning: Learning, storage: Storage, mqtt: Mqtt, kafka: Kafka) -> None:
     """Let the services drop their models for another --preset or --horizon. All other data stays."""
-    from corrfl_stream.state.checkpoint import Shape
+    from corrfl_stream.roles.checkpoint import Shape
 
     shape = Shape.under(learning.recipe)
     if folder := site_folder(storage, mqtt, kafka):

@@ -19,7 +19,7 @@ from corrfl_stream.settings.section import Section
 
 if TYPE_CHECKING:
     from corrfl_stream.air.choices import Choices
-    from corrfl_stream.state.warm_start import SavedState
+    from corrfl_stream.roles.warm_start import SavedState
 
 log = logging.getLogger(__name__)
 
@@ -34,12 +34,12 @@ class Start(Section):
         return saved
 
     def check_fit(self, saved: "SavedState", learning: Learning) -> None:
-        from corrfl_stream.state.checkpoint import check_fit
+        from corrfl_stream.roles.checkpoint import check_fit
 
         check_fit(str(self.warm_start), saved.recipe, learning.recipe)
 
     def read(self, learning: Learning, choices: "Choices | None") -> "SavedState":
-        from corrfl_stream.state.warm_start import SavedState
+        from corrfl_stream.roles.warm_start import SavedState
 
         saved = SavedState.read(self.warm_start) if self.warm_start else SavedState(learning.recipe, {})
         for room, learned in saved.learned("outlook").items() if choices else ():

@@ -7,10 +7,10 @@ from functools import cache
 from corrfl_schemas import topics
 from corrfl_schemas.outlook import Outlook
 from corrfl_stream.air import Controller
+from corrfl_stream.air.stored import LearnedAir
+from corrfl_stream.roles.warm_start import SavedState
 from corrfl_stream.settings.learning import Learning
-from corrfl_stream.state.air import LearnedAir
-from corrfl_stream.state.parts import to_part
-from corrfl_stream.state.warm_start import SavedState
+from corrfl_stream.storage.parts import to_part
 from testbed.plants import DAY, MONDAY, PLANTS, Room, lessons, only, play, sleepers, stepping
 from tests.site.stand import Stand
 

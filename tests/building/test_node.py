@@ -25,8 +25,8 @@ from corrfl_stream.node import Node
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.offline.export import nodes_of
 from corrfl_stream.offline.export_onnx import to_onnx
+from corrfl_stream.roles.warm_start import SavedState
 from corrfl_stream.settings.learning import Learning
-from corrfl_stream.state.warm_start import SavedState
 from tests.building.rooms import DAY, between, whole_room
 
 EXPORTED_MIN = 2 * DAY

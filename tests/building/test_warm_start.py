@@ -13,9 +13,9 @@ from corrfl_schemas.weights import Kind, WeightsRecord
 from corrfl_stream.cli.roles import Start
 from corrfl_stream.learning.forecast import scaling
 from corrfl_stream.offline.backtest import Backtest
+from corrfl_stream.roles.saving import restore, save
+from corrfl_stream.roles.warm_start import SavedState
 from corrfl_stream.settings.learning import Learning
-from corrfl_stream.state.roles import restore, save
-from corrfl_stream.state.warm_start import SavedState
 from tests.building.rooms import DAY, between, whole_room
 
 HISTORY_MIN = 7 * DAY

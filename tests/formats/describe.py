@@ -10,9 +10,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Literal, get_args, get_origin
 
-from corrfl_stream import state
-from corrfl_stream.state.arrays import Layout
-from corrfl_stream.state.stored import VERSION, Stored
+from corrfl_stream import storage as state
+from corrfl_stream.storage.arrays import Layout
+from corrfl_stream.storage.model import VERSION, Stored
 
 RELEASED = {1: "0ac5210", 2: "8b46c4b"}
 """Each released version of the stored state, and its folder of samples in `released/`."""

@@ -8,10 +8,11 @@ from pydantic import Field, ValidationError
 
 from corrfl_schemas.errors import InputError
 from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.roles.core import stored as core
 from corrfl_stream.roles.core.inbox import Inbox
-from corrfl_stream.state import core, parts
-from corrfl_stream.state.parts import from_part, to_part
-from corrfl_stream.state.stored import VERSION, Stored
+from corrfl_stream.storage import parts
+from corrfl_stream.storage.model import VERSION, Stored
+from corrfl_stream.storage.parts import from_part, to_part
 from tests.formats.describe import FOLDER, RELEASED, layouts
 
 
@@ -65,7 +66,7 @@ def test_a_stored_field_may_have_no_default():
 
 def test_a_changed_model_refuses_what_was_stored_until_it_has_a_migration(monkeypatch):
     monkeypatch.setattr(parts, "VERSION", VERSION + 1)
-    monkeypatch.setattr("corrfl_stream.state.stored.VERSION", VERSION + 1)
+    monkeypatch.setattr("corrfl_stream.storage.model.VERSION", VERSION + 1)
 
     class Changed(Stored, twin=Renamed):
         is_missing: bool

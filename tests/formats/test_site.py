@@ -15,10 +15,10 @@ from corrfl_schemas.decode import parse
 from corrfl_schemas.fields import to_iso
 from corrfl_stream.cli.app import app
 from corrfl_stream.node import Node
+from corrfl_stream.roles.saving import restore, save
 from corrfl_stream.services.bridge.store import Store
 from corrfl_stream.services.monitor.page.render import render
 from corrfl_stream.settings.learning import Learning
-from corrfl_stream.state.roles import restore, save
 from tests.formats.describe import RELEASED
 from tests.formats.test_stored import holds, unpacked
 from tests.site.stand import Stand

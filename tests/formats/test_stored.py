@@ -22,9 +22,9 @@ from corrfl_schemas.fields import to_iso
 from corrfl_schemas.weights import WeightsRecord
 from corrfl_stream.node import Node
 from corrfl_stream.offline.backtest import Backtest, backtest
+from corrfl_stream.roles.saving import restore, save
+from corrfl_stream.roles.warm_start import SavedState
 from corrfl_stream.settings.learning import Learning
-from corrfl_stream.state.roles import restore, save
-from corrfl_stream.state.warm_start import SavedState
 from tests.formats.describe import RELEASED
 from tests.formats.write_roles import (
     REPLAY_SAVED_AT_MIN,

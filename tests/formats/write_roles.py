@@ -7,9 +7,9 @@ from corrfl_schemas.control import OutageOrder
 from corrfl_stream.federation.trainer.averager import Averager
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.timing import Timeouts
+from corrfl_stream.roles.saving import save
 from corrfl_stream.roles.sharing.role import Sharer
 from corrfl_stream.settings.learning import Learning
-from corrfl_stream.state.roles import save
 from tests.roles.test_plain_producer import live, send
 from tests.roles.world import Process, World
 from tests.rooms import START, small_room

@@ -25,13 +25,13 @@ from corrfl_schemas.control import RetireOrder
 from corrfl_schemas.encode import encode
 from corrfl_schemas.outlook import Outlooks
 from corrfl_stream.offline.backtest import Backtest
+from corrfl_stream.roles.warm_start import SavedState
 from corrfl_stream.services.bridge.mqtt_side import MqttSide, wiring_of
 from corrfl_stream.services.bridge.settings import Mqtt, Sensors
 from corrfl_stream.services.bridge.store import Store
 from corrfl_stream.services.site.folder import Folder
 from corrfl_stream.services.site.history import RoomHistory
 from corrfl_stream.settings.learning import Learning
-from corrfl_stream.state.warm_start import SavedState
 from tests.formats.write_roles import write_parts
 from tests.site.stand import Stand
 from tests.upstream.centre import Centre

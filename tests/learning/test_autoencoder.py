@@ -11,10 +11,10 @@ from torch.utils._pytree import tree_leaves
 from benchmarks.autoencoder import Plain, on, room, unpadded
 from corrfl_stream.learning.paper import corrfl as paper_corrfl
 from corrfl_stream.learning.rebuild import autoencoder, corrfl, tensors
+from corrfl_stream.learning.rebuild import stored_corrfl as stored
 from corrfl_stream.learning.rebuild.autoencoder import forward, learn
 from corrfl_stream.learning.recipe import Recipe
-from corrfl_stream.state import rebuild as stored
-from corrfl_stream.state.parts import from_part, to_part
+from corrfl_stream.storage.parts import from_part, to_part
 
 presets = pytest.mark.parametrize("preset", ["default", "paper"])
 needs_gpu = pytest.mark.skipif(tensors.device().type != "cuda", reason="torch finds no GPU that works")

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from corrfl_producers.load import load_rooms
+from corrfl_stream.learning.forecast import stored
 from corrfl_stream.learning.forecast.ensemble import Ensemble
-from corrfl_stream.state import forecast as stored
-from corrfl_stream.state.parts import from_part, to_part
+from corrfl_stream.storage.parts import from_part, to_part
 from tests.learning.nodes import DEFAULT, START, error_ratio, group_forecasts, room_labels, simulated_room
 
 

@@ -8,8 +8,8 @@ from pydantic import ValidationError
 
 from corrfl_schemas.errors import InputError
 from corrfl_stream.learning.recipe import Recipe
-from corrfl_stream.state.checkpoint import JournalEntry, Manifest, Step, check_fit
-from corrfl_stream.state.stored import VERSION
+from corrfl_stream.roles.checkpoint import JournalEntry, Manifest, Step, check_fit
+from corrfl_stream.storage.model import VERSION
 
 MANIFEST_1 = (
     b'{"version":1,"generation":3,"chunks":1,"recipe":{"preset":"default","method":"blend","mdf":5,'

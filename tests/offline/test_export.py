@@ -18,7 +18,7 @@ from corrfl_stream.cli.app import app
 from corrfl_stream.node import Node
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.offline.export import stems_of
-from corrfl_stream.state.warm_start import SavedState
+from corrfl_stream.roles.warm_start import SavedState
 from tests.rooms import small_room
 
 RELEASED = Path(__file__).parents[1] / "formats" / "released" / "0ac5210"

@@ -7,10 +7,10 @@ import sys
 import pytest
 
 from corrfl_schemas import topics
+from corrfl_stream.reporting.stored import SavedRoom
 from corrfl_stream.services.monitor.board import Board
 from corrfl_stream.services.monitor.metrics import Metrics
 from corrfl_stream.services.monitor.saving import restore
-from corrfl_stream.state.monitor import SavedRoom
 from tests.ops.reports import (
     START,
     at_s,
@@ -151,7 +151,7 @@ def test_what_is_meant_for_the_referee_is_not_decoded(board):
 
 def test_the_page_and_the_metrics_need_no_heavy_package():
     script = (
-        "import sys, corrfl_stream.services.monitor.routes, corrfl_stream.state.monitor;"
+        "import sys, corrfl_stream.services.monitor.routes, corrfl_stream.reporting.stored;"
         "print(*{'faust', 'aiokafka', 'torch', 'pandas', 'numba', 'plotly'} & sys.modules.keys())"
     )
     assert (

@@ -7,11 +7,11 @@ import zlib
 import pytest
 
 from corrfl_schemas import topics
+from corrfl_stream.reporting.stored import Bookmark, SavedRoom
 from corrfl_stream.services.monitor.board import Board
 from corrfl_stream.services.monitor.page.render import render
 from corrfl_stream.services.monitor.saving import BOOKMARK_KEY, restore
-from corrfl_stream.state.monitor import Bookmark, SavedRoom
-from corrfl_stream.state.stored import VERSION
+from corrfl_stream.storage.model import VERSION
 from tests.ops.reports import at_s, estimate, event, feed, service, values, whole_room
 from tests.ops.tools import ROOT
 

@@ -19,9 +19,9 @@ from corrfl_stream.local_week import week_minutes
 from corrfl_stream.offline.outlooks import outlook_of
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.outlook.role import OutlookMaker
+from corrfl_stream.roles.saving import restore, save
+from corrfl_stream.roles.warm_start import SavedState
 from corrfl_stream.settings.outlook import Ventilation
-from corrfl_stream.state.roles import restore, save
-from corrfl_stream.state.warm_start import SavedState
 from tests.rooms import START, small_room
 
 DAY = 1440

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from corrfl_schemas import topics
 from corrfl_schemas.control import RetireOrder
 from corrfl_schemas.fields import to_iso
-from corrfl_stream.state.roles import save
+from corrfl_stream.roles.saving import save
 from tests.roles.world import QUICK, World
 from tests.rooms import START
 

@@ -6,8 +6,8 @@ import pytest
 from corrfl_schemas import topics
 from corrfl_schemas.limits import MAX_GROUPS, MAX_NODES
 from corrfl_stream.federation.trainer.averager import Averager
+from corrfl_stream.roles.saving import carry_over
 from corrfl_stream.settings.learning import Learning
-from corrfl_stream.state.roles import carry_over
 from tests.roles.building import Building, Device, usual_devices
 from tests.rooms import START
 

@@ -23,13 +23,13 @@ from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core import failures
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.outlook.room import OutlookRoom
+from corrfl_stream.roles.saving import blame_unsavable, isolate_rooms, restore, save
 from corrfl_stream.roles.sharing.pool import Pool
 from corrfl_stream.roles.sharing.role import Sharer
 from corrfl_stream.services.kafka.recovery import Job
 from corrfl_stream.services.kafka.runner import Runner
 from corrfl_stream.settings.network import Kafka
-from corrfl_stream.state.roles import blame_unsavable, isolate_rooms, restore, save
-from corrfl_stream.state.stored import VERSION
+from corrfl_stream.storage.model import VERSION
 from tests.roles.building import Building, Device
 from tests.rooms import START
 

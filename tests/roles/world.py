@@ -18,9 +18,9 @@ from corrfl_stream.histories import histories
 from corrfl_stream.reporting.ledger import Ledger
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.outlook.role import OutlookMaker
+from corrfl_stream.roles.saving import restore, save
 from corrfl_stream.services.kafka.clock import ListeningClock
 from corrfl_stream.settings.learning import Learning
-from corrfl_stream.state.roles import restore, save
 
 Record = namedtuple("Record", "key value offset timestamp")
 BROKER_CLOCK_MS = 1_700_000_000_000

@@ -18,7 +18,7 @@ from corrfl_stream.roles.driver import Driver
 from corrfl_stream.roles.outlook.role import OutlookMaker
 from corrfl_stream.roles.sharing.role import Sharer
 from corrfl_stream.roles.sharing.rounds import WAIT_S
-from corrfl_stream.state.warm_start import SavedState
+from corrfl_stream.roles.warm_start import SavedState
 from tests.outlook.test_live import Live, motion
 from tests.roles.world import Process, World
 from tests.rooms import START

@@ -12,9 +12,9 @@ from corrfl_schemas.encode import encode
 from corrfl_schemas.sharing import MAX_RISE_PPM, Fit, RoomWeights
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.timing import Timeouts
+from corrfl_stream.roles.saving import restore, save
 from corrfl_stream.roles.sharing.pool import FORGET_MIN
 from corrfl_stream.roles.sharing.role import Sharer
-from corrfl_stream.state.roles import restore, save
 from tests.roles.world import BROKER_CLOCK_MS, Record
 from tests.rooms import START
 

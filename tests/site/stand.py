@@ -5,6 +5,8 @@ import math
 from collections import defaultdict
 
 from corrfl_schemas import topics
+from corrfl_stream.air.stored import LearnedAir
+from corrfl_stream.roles.warm_start import SavedState
 from corrfl_stream.services.bridge.mqtt_side import wiring_of
 from corrfl_stream.services.bridge.settings import Mqtt, Sensors
 from corrfl_stream.services.site.clock import SiteClock
@@ -13,9 +15,7 @@ from corrfl_stream.services.site.room import RoleSettings
 from corrfl_stream.services.site.site import Setup, Site
 from corrfl_stream.settings.learning import Learning
 from corrfl_stream.settings.outlook import Ventilation
-from corrfl_stream.state.air import LearnedAir
-from corrfl_stream.state.parts import to_part
-from corrfl_stream.state.warm_start import SavedState
+from corrfl_stream.storage.parts import to_part
 
 START = 29_455_200
 """2026-01-02T00:00Z."""

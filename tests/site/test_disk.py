@@ -17,8 +17,8 @@ from corrfl_stream.services.site import folder, journal, keeper
 from corrfl_stream.services.site.history import KEPT_MIN, RoomHistory
 from corrfl_stream.services.site.inputs import NOTHING
 from corrfl_stream.services.site.journal import BLOCK, Journal
-from corrfl_stream.state.site import Entry
-from corrfl_stream.state.stored import VERSION
+from corrfl_stream.services.site.stored import Entry
+from corrfl_stream.storage.model import VERSION
 from tests.site.stand import START, Stand
 
 

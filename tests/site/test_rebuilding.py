@@ -11,9 +11,9 @@ from corrfl_schemas.weights import Kind, WeightsRecord
 from corrfl_stream.federation.trainer.role import Trainer
 from corrfl_stream.roles.core.codec import key_frame
 from corrfl_stream.roles.core.timing import Timeouts
+from corrfl_stream.roles.saving import restore, save
 from corrfl_stream.services.monitor.page.render import render
 from corrfl_stream.settings.learning import Learning
-from corrfl_stream.state.roles import restore, save
 from tests.site.stand import START, Stand
 
 LEARNING = Learning(mdf=1, cycle=16, warmup=40, encoding="exact")

@@ -9,12 +9,12 @@ import pytest
 from corrfl_schemas import topics
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.fields import to_iso
+from corrfl_stream.roles.checkpoint import Shape
 from corrfl_stream.services.monitor.page.render import render
 from corrfl_stream.services.site import keeper
 from corrfl_stream.services.site.folder import Folder
 from corrfl_stream.settings.learning import Learning
 from corrfl_stream.settings.outlook import Ventilation
-from corrfl_stream.state.checkpoint import Shape
 from tests.site.stand import LAB, QUICK, START, Stand
 
 TWO_ROOMS = f"{LAB},hall=hall/air,hall/desk,hall/door"

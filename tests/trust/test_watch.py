@@ -5,12 +5,12 @@ import pytest
 
 from corrfl_producers.trust.relay import RELAY
 from corrfl_schemas.outlook import SensorStatus
+from corrfl_stream.air import stored
 from corrfl_stream.air.minute import MINUTE
 from corrfl_stream.air.readings import in_channels
 from corrfl_stream.air.sensors import SensorWatch
 from corrfl_stream.learning.recipe import Recipe
-from corrfl_stream.state import air as stored
-from corrfl_stream.state.parts import from_part, to_part
+from corrfl_stream.storage.parts import from_part, to_part
 from tests.trust.air import DAY, every, judged, office
 
 START, FAULT = 29_000_000, DAY + 600

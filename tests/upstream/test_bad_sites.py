@@ -20,10 +20,10 @@ from corrfl_stream.federation.membership.register import Register
 from corrfl_stream.federation.worker.role import Worker
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.outlook.role import OutlookMaker
+from corrfl_stream.roles.saving import save
 from corrfl_stream.services.monitor.page.render import render
 from corrfl_stream.services.upstream.joining import kafka_of
 from corrfl_stream.settings.site import Upstream
-from corrfl_stream.state.roles import save
 from tests.site.stand import START
 from tests.upstream.centre import LEARNING, MOTION, Centre, rebuilt, site
 

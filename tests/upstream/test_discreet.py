@@ -10,12 +10,12 @@ from corrfl_schemas.control import RetireOrder
 from corrfl_schemas.sharing import Fit, RoomWeights, SharedWeights
 from corrfl_schemas.upstream import UP, RoomUpdate
 from corrfl_stream.offline.backtest import Backtest
+from corrfl_stream.roles.warm_start import SavedState
 from corrfl_stream.services.monitor.metrics import Metrics
 from corrfl_stream.services.monitor.page.render import render
 from corrfl_stream.services.site import folder
 from corrfl_stream.services.upstream.discreet import Discreet
 from corrfl_stream.services.upstream.lesson import REVIEW_MIN, WEEK_MIN, Lesson
-from corrfl_stream.state.warm_start import SavedState
 from tests.sharing.rooms import teacher
 from tests.site.stand import START
 from tests.upstream.centre import LEARNING, MOTION, Centre, rebuilt, site

@@ -16,12 +16,12 @@ from corrfl_stream.federation.worker.role import Worker
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.driver import Driver
+from corrfl_stream.roles.saving import restore, save
+from corrfl_stream.roles.warm_start import SavedState
 from corrfl_stream.services.monitor.metrics import Metrics
 from corrfl_stream.services.monitor.page.render import render
 from corrfl_stream.services.site.inputs import messages_of
 from corrfl_stream.services.site.journal import Journal
-from corrfl_stream.state.roles import restore, save
-from corrfl_stream.state.warm_start import SavedState
 from tests.sharing.rooms import teacher
 from tests.site.stand import START
 from tests.upstream.centre import LEARNING, MOTION, Centre, rebuilt, site

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corrfl_producers.load import load_rooms
+from corrfl_stream.air.forecast import stored
 from corrfl_stream.air.forecast.warner import AHEAD_MIN, Warner
-from corrfl_stream.state import warning as stored
-from corrfl_stream.state.parts import read_part, to_part
+from corrfl_stream.storage.parts import read_part, to_part
 from tests.warning.rooms import DAY, advance, classroom, estimated, measured, part, signal, warn
 
 WEEK = 7 * DAY

@@ -20,12 +20,12 @@ from corrfl_schemas.encode import encode
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.liveness import DeadLetter
 from corrfl_schemas.messages import Message, topic_of
+from corrfl_stream.services.bridge import stored
 from corrfl_stream.services.bridge.client import address_of
 from corrfl_stream.services.bridge.labelling import Labeller
 from corrfl_stream.services.bridge.listing import Listing
 from corrfl_stream.services.bridge.settings import Mqtt
-from corrfl_stream.state import bridge as stored
-from corrfl_stream.state.parts import read_part, to_part
+from corrfl_stream.storage.parts import read_part, to_part
 
 log = logging.getLogger(__name__)
 

@@ -16,14 +16,14 @@ from typing import Any
 from aiokafka import TopicPartition
 
 from corrfl_schemas import topics
+from corrfl_stream.roles.checkpoint import JournalEntry, Manifest, Shape, Step
 from corrfl_stream.services.faults import LastingError
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.feed import open_transaction
 from corrfl_stream.services.kafka.sink import Outgoing, send
 from corrfl_stream.services.kafka.threads import threads_of
 from corrfl_stream.settings.network import Kafka
-from corrfl_stream.state.checkpoint import JournalEntry, Manifest, Shape, Step
-from corrfl_stream.state.stored import VERSION
+from corrfl_stream.storage.model import VERSION
 
 CHUNK_BYTES = 500_000
 CHUNKS_A_TRANSACTION = 16

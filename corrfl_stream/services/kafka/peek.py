@@ -3,10 +3,10 @@
 from corrfl_stream.federation.worker.role import Worker
 from corrfl_stream.federation.worker.room import WorkerRoom
 from corrfl_stream.roles.core.timing import Timeouts
+from corrfl_stream.roles.saving import restore
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.checkpoints import Checkpoints, services_with_state
 from corrfl_stream.settings.network import Kafka
-from corrfl_stream.state.roles import restore
 
 
 async def worker_rooms(kafka: Kafka) -> list[WorkerRoom]:

@@ -9,15 +9,15 @@ from corrfl_schemas.decode import decode
 from corrfl_schemas.fields import minute_at
 from corrfl_schemas.liveness import DeadLetter
 from corrfl_schemas.messages import Message, topic_of
+from corrfl_stream.roles.checkpoint import Manifest, Step
 from corrfl_stream.roles.core.role import Role
+from corrfl_stream.roles.saving import blame_unsavable, save
+from corrfl_stream.roles.warm_start import Recipe
 from corrfl_stream.services.kafka.checkpoints import Checkpoints, Staged
 from corrfl_stream.services.kafka.clients import INTERRUPTIONS, partition_of
 from corrfl_stream.services.kafka.feed import Batch
 from corrfl_stream.services.kafka.threads import threads_of
-from corrfl_stream.state.checkpoint import Manifest, Step
-from corrfl_stream.state.roles import blame_unsavable, save
-from corrfl_stream.state.stored import VERSION
-from corrfl_stream.state.warm_start import Recipe
+from corrfl_stream.storage.model import VERSION
 
 
 @dataclass

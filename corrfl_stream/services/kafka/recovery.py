@@ -9,8 +9,10 @@ from typing import Any
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.liveness import Event
 from corrfl_stream.federation.afresh import UNSHAPED, start_afresh
+from corrfl_stream.roles.checkpoint import Shape, misfit
 from corrfl_stream.roles.core.failures import reason_of
 from corrfl_stream.roles.core.role import Role
+from corrfl_stream.roles.saving import carry_over, isolate_rooms, restore
 from corrfl_stream.services.faults import LastingError
 from corrfl_stream.services.kafka.checkpoints import Checkpoints, Saved, allowed_shape
 from corrfl_stream.services.kafka.feed import Feed, place_of
@@ -18,8 +20,6 @@ from corrfl_stream.services.kafka.metadata import describe
 from corrfl_stream.services.kafka.progress import RoleProgress
 from corrfl_stream.services.kafka.threads import threads_of
 from corrfl_stream.settings.network import Kafka
-from corrfl_stream.state.checkpoint import Shape, misfit
-from corrfl_stream.state.roles import carry_over, isolate_rooms, restore
 
 log = logging.getLogger(__name__)
 

@@ -28,6 +28,7 @@ from corrfl_schemas.encode import encode
 from corrfl_schemas.fields import minute_at
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.messages import Message, SignOfLife
+from corrfl_stream.roles.checkpoint import Step
 from corrfl_stream.roles.core.failures import room_that_raised
 from corrfl_stream.services.faults import watching
 from corrfl_stream.services.kafka import clients
@@ -40,7 +41,6 @@ from corrfl_stream.services.kafka.pacing import Pacing
 from corrfl_stream.services.kafka.recovery import Job, recover
 from corrfl_stream.services.kafka.sink import SEND_TIMEOUT_S, Outgoing, send, to_records
 from corrfl_stream.services.kafka.threads import threads_of
-from corrfl_stream.state.checkpoint import Step
 
 log = logging.getLogger(__name__)
 

@@ -13,10 +13,10 @@ from typing import Any
 from aiokafka import TopicPartition
 
 from corrfl_schemas import topics
+from corrfl_stream.reporting.stored import Bookmark, SavedRoom
 from corrfl_stream.services.kafka.clients import partition_of
 from corrfl_stream.services.kafka.sink import send
 from corrfl_stream.services.monitor.board import Board
-from corrfl_stream.state.monitor import Bookmark, SavedRoom
 
 log = logging.getLogger(__name__)
 

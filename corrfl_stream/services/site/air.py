@@ -14,7 +14,7 @@ from corrfl_stream.air.readings import device_rows
 from corrfl_stream.air.state import AirState, LearnedAir
 from corrfl_stream.roles.core.retired import WHOLE_ROOM, Retired
 from corrfl_stream.roles.sharing.rounds import Rounds
-from corrfl_stream.state.site import RoomInput
+from corrfl_stream.services.site.stored import RoomInput
 
 
 @dataclass

@@ -20,8 +20,8 @@ from corrfl_stream.services.site.history import RoomHistory
 from corrfl_stream.services.site.inputs import NOTHING, inputs_of, may_follow
 from corrfl_stream.services.site.journal import Journal
 from corrfl_stream.services.site.room import RoleSettings, SiteRoom
-from corrfl_stream.state.site import Entry, RoomInput
-from corrfl_stream.state.stored import VERSION
+from corrfl_stream.services.site.stored import Entry, RoomInput
+from corrfl_stream.storage.model import VERSION
 
 log = logging.getLogger(__name__)
 

@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from corrfl_stream.air.state import AirState
+from corrfl_stream.air.stored import LearnedAir
 from corrfl_stream.reporting.room import RoomLedger
+from corrfl_stream.reporting.stored import SavedRoom
+from corrfl_stream.roles.core.stored import Common
+from corrfl_stream.roles.outlook import stored as outlook
+from corrfl_stream.roles.saving import restore, save
+from corrfl_stream.roles.warm_start import Recipe
 from corrfl_stream.services.site.room import RoleSettings, SiteRoom
-from corrfl_stream.state import outlook
-from corrfl_stream.state.air import LearnedAir
-from corrfl_stream.state.core import Common
-from corrfl_stream.state.monitor import SavedRoom
-from corrfl_stream.state.parts import read_part, to_part
-from corrfl_stream.state.roles import restore, save
-from corrfl_stream.state.site import RoomHead
-from corrfl_stream.state.site_air import SiteAir
-from corrfl_stream.state.stored import VERSION
-from corrfl_stream.state.warm_start import Recipe
+from corrfl_stream.services.site.stored import RoomHead
+from corrfl_stream.services.site.stored_air import SiteAir
+from corrfl_stream.storage.model import VERSION
+from corrfl_stream.storage.parts import read_part, to_part
 
 _DAMAGE = (
     zipfile.BadZipFile,

@@ -26,13 +26,13 @@ from typing import BinaryIO
 
 from corrfl_schemas.control import RetireOrder
 from corrfl_schemas.errors import InputError
+from corrfl_stream.roles.checkpoint import Shape
 from corrfl_stream.services.bridge.listing import Listing
+from corrfl_stream.services.site.stored import SavedListing, SavedName, SavedOrder
+from corrfl_stream.services.site.stored_lesson import SavedLesson
 from corrfl_stream.services.upstream.lesson import Lesson
-from corrfl_stream.state.checkpoint import Shape
-from corrfl_stream.state.files import PRIVATE, sync_folder, write_whole
-from corrfl_stream.state.lesson import SavedLesson
-from corrfl_stream.state.site import SavedListing, SavedName, SavedOrder
-from corrfl_stream.state.stored import VERSION
+from corrfl_stream.storage.files import PRIVATE, sync_folder, write_whole
+from corrfl_stream.storage.model import VERSION
 
 log = logging.getLogger(__name__)
 

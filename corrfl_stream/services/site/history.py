@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from corrfl_schemas.outlook import Outlooks
 from corrfl_stream.services.site.folder import changing_in_place
-from corrfl_stream.state.site import HISTORY_HEAD, HISTORY_ROW
+from corrfl_stream.services.site.stored import HISTORY_HEAD, HISTORY_ROW
 
 KEPT_MIN = 30 * 1440
 Rows = NDArray[np.void]

@@ -13,7 +13,7 @@ from corrfl_schemas.liveness import Event
 from corrfl_schemas.messages import Message
 from corrfl_schemas.sharing import SharedWeights
 from corrfl_schemas.upstream import RebuiltModel
-from corrfl_stream.state.site import RoomInput
+from corrfl_stream.services.site.stored import RoomInput
 
 NOTHING = RoomInput(co2={}, readings={}, orders=[], events=[], models=[], shared=[])
 

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from corrfl_stream.services.site.folder import changing_in_place
-from corrfl_stream.state.files import sync_folder
-from corrfl_stream.state.site import Entry
+from corrfl_stream.services.site.stored import Entry
+from corrfl_stream.storage.files import sync_folder
 
 log = logging.getLogger(__name__)
 

@@ -23,9 +23,9 @@ from corrfl_stream.services.site.checkpoint import Checkpoint
 from corrfl_stream.services.site.folder import Folder
 from corrfl_stream.services.site.history import KEPT_MIN
 from corrfl_stream.services.site.journal import KEPT_ENTRIES
+from corrfl_stream.services.site.stored import Entry
 from corrfl_stream.services.upstream.lesson import Lesson
-from corrfl_stream.state.files import write_whole
-from corrfl_stream.state.site import Entry
+from corrfl_stream.storage.files import write_whole
 
 log = logging.getLogger(__name__)
 

@@ -25,11 +25,11 @@ from corrfl_stream.roles.core.codec import Precision
 from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.driver import Driver
+from corrfl_stream.roles.saving import carry_over
+from corrfl_stream.roles.warm_start import LearnedRooms, SavedState
 from corrfl_stream.services.site.air import SiteAir
 from corrfl_stream.services.site.inputs import messages_of
-from corrfl_stream.state.roles import carry_over
-from corrfl_stream.state.site import RoomInput
-from corrfl_stream.state.warm_start import LearnedRooms, SavedState
+from corrfl_stream.services.site.stored import RoomInput
 
 log = logging.getLogger(__name__)
 

@@ -19,6 +19,8 @@ from corrfl_schemas.liveness import DeadLetter, Event
 from corrfl_schemas.messages import Message, topic_of
 from corrfl_schemas.outlook import Outlooks
 from corrfl_schemas.scores import ServiceReport
+from corrfl_stream.roles.checkpoint import Shape, misfit
+from corrfl_stream.roles.warm_start import SavedState
 from corrfl_stream.services.bridge.mqtt_side import PASSED_ON, MqttSide
 from corrfl_stream.services.bridge.settings import Mqtt
 from corrfl_stream.services.lifecycle import Lifecycle
@@ -30,8 +32,6 @@ from corrfl_stream.services.site.keeper import Keeper
 from corrfl_stream.services.site.room import SERVICES, RoleSettings
 from corrfl_stream.services.upstream.mailbox import Mailbox
 from corrfl_stream.settings.network import Kafka
-from corrfl_stream.state.checkpoint import Shape, misfit
-from corrfl_stream.state.warm_start import SavedState
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,229 @@
+"""What is stored of a room's controller, and the file of `Controller.save`."""
+
+import zlib
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import safetensors
+
+from corrfl_schemas.errors import InputError
+from corrfl_schemas.outlook import LastReading
+from corrfl_stream.air import choices, clock, controller, sensors, state
+from corrfl_stream.air.control import policy, use
+from corrfl_stream.air.estimate import cues, estimator, fan
+from corrfl_stream.air.forecast import stored as warning
+from corrfl_stream.air.sharing import stored as sharing
+from corrfl_stream.storage.arrays import Array, Layout
+from corrfl_stream.storage.files import write_whole
+from corrfl_stream.storage.model import Arrays, Json, Stored
+from corrfl_stream.storage.parts import read_part, to_part
+from corrfl_stream.trust.stored import Panel
+
+CHANNELS = ("pir", "people", "light", "sound", "temperature", "humidity", "voc", "eco2", "co2")
+CUES = ("motion", "people", "light", "sound", "temperature", "vapour", "voc", "eco2")
+INPUTS = 1 + len(CUES) * 5 + 24
+"""A constant; each cue's presence and four integrals; 12 knots of a weekday, and 12 of a weekend day."""
+CASES = ("with sensors", "without")
+LAGS = ("15", "45", "120", "300", "720", "1380")
+GUESSES = ("hold", "usual", "linear", "root")
+STATUS = (
+    *("review at", "fitted", "known", "sensor share", "interval"),
+    *("smooth ppm", "floor ppm", "read at", "read ppm"),
+)
+DELAYS = ("1", "2", "3", "5", "7", "10", "15")
+SLOPE_COLUMNS = ("fan", "fan before", "slope before", "excess", "constant", "slope")
+FAN_STATUS = (
+    *("gap ppm", "excess ppm", "shadow runs", "minute"),
+    *("step at", "step ppm", "last slope", "decay at", "decay ppm"),
+)
+TIMES = (
+    *("moved at", "arrived late", "asleep until", "occupied at", "still at", "needed at", "measured at"),
+    *("fast ppm", "slow ppm"),
+)
+
+
+class LearnedEstimator(Stored, twin=estimator.LearnedEstimator):
+    """`sums` holds the lower triangles, row by row, of the products of the inputs and the target."""
+
+    totals: Annotated[Array, Layout("float64", ("minutes learned", "ppm a minute"))]
+    sums: Annotated[Array, Layout("float64", ("linear", "root"), (INPUTS + 1) * (INPUTS + 2) // 2)]
+    ranges: Annotated[Array, Layout("float64", ("least", "most"), INPUTS)]
+    hours: Annotated[Array, Layout("float64", ("minutes", "sum of logs"), 168)]
+    lows: Annotated[Array, Layout("float64", 28)]
+    errors: Annotated[Array, Layout("float64", CASES, LAGS, ("quiet", "busy"), (*GUESSES, "count"))]
+    misses: Annotated[Array, Layout("float64", CASES, LAGS, ("near the floor", "raised"), 24)]
+    misses_ppm: Annotated[Array, Layout("float64", CASES, 24)]
+
+
+class EstimatorInFlight(Stored, twin=estimator.EstimatorInFlight):
+    status: Annotated[Array, Layout("float64", STATUS)]
+    gaps: Annotated[Array, Layout("float64", 6)]
+    traces: Annotated[Array, Layout("float64", CUES, ("integral", "weight"), ("5", "20", "60", "180"))]
+    heard_at: Annotated[Array, Layout("float64", ("any node", "apart from the CO₂"), CUES)]
+    anchors: Annotated[Array, Layout("float64", ("newest", "changed"), INPUTS + 4)]
+    past: Annotated[Array, Layout("float64", 96, CASES, (*GUESSES, "minute", "reading"))]
+    models: Annotated[
+        Array, Layout("float64", (*CASES, "in use"), ("linear", "root", "mean", "least", "most"), INPUTS)
+    ]
+    rises: Annotated[Array, Layout("float64", ("rehearsed", "in use"), 168)]
+    reviewed_min: float
+    unexplained: tuple[float, float]
+    apart: bool
+
+    @staticmethod
+    def from_version_2(old: Json, arrays: Arrays) -> Json:
+        newest_ppm = arrays[old["anchors"]][0, INPUTS + 2]
+        return old | {"status": np.append(arrays[old["status"]], newest_ppm)}
+
+
+class Estimator(Stored, twin=estimator.Estimator):
+    learned: LearnedEstimator
+    flight: EstimatorInFlight
+
+
+class LearnedFan(Stored, twin=fan.LearnedFan):
+    sums: Annotated[Array, Layout("float64", DELAYS, SLOPE_COLUMNS, SLOPE_COLUMNS)]
+    effect: Annotated[Array, Layout("float64", ("changes an hour", "delay", "leak an hour", "switches"))]
+
+
+class Fan(Stored, twin=fan.Fan):
+    learned: LearnedFan
+    status: Annotated[Array, Layout("float64", FAN_STATUS)]
+    signals: Annotated[Array, Layout("float64", ("real", "shadow"), 16)]
+    fans: Annotated[Array, Layout("float64", ("runs", "in step", "in step before"), DELAYS)]
+
+
+class LearnedUse(Stored, twin=use.LearnedUse):
+    timetables: Annotated[Array, Layout("float32", ("needed", "needed while still", "occupied"), 7 * 48)]
+    habits: Annotated[Array, Layout("float64", ("misses use", "by day", "nobody sleeps"))]
+
+    @staticmethod
+    def after_version_2(estimator: Json, arrays: Arrays) -> Json:
+        """That had no timetables. Its usual week shows the hours in which CO₂ was raised."""
+        minutes, sum_of_logs = arrays[estimator["hours"]]
+        with np.errstate(invalid="ignore"):
+            raised = np.where(minutes > 0, np.exp(sum_of_logs / minutes) - 40 >= 100, np.nan)
+        return {"timetables": np.tile(raised.repeat(2), (3, 1)).astype(np.float32), "habits": np.zeros(3)}
+
+
+class Use(Stored, twin=use.Use):
+    learned: LearnedUse
+    times: Annotated[Array, Layout("float64", TIMES)]
+
+
+class Switch(Stored, twin=policy.Switch):
+    state: Annotated[Array, Layout("int64", ("on", "since"))]
+
+
+class WeekClock(Stored, twin=clock.WeekClock):
+    zone: str
+    shift_min: int
+    zone_assumed: bool
+
+
+class LearnedAir(Stored, twin=state.LearnedAir):
+    clock: WeekClock
+    estimator: LearnedEstimator
+    warner: warning.LearnedWarner | None
+    borrower: sharing.LearnedBorrower
+    fan: LearnedFan
+    use: LearnedUse
+
+    @staticmethod
+    def from_version_2(old: Json, arrays: Arrays) -> Json:
+        return old | {
+            "fan": vars(fan.LearnedFan()),
+            "use": LearnedUse.after_version_2(old["estimator"], arrays),
+        }
+
+
+class NodeCues(Stored, twin=cues.NodeCues):
+    signals: Annotated[
+        Array, Layout("float64", CHANNELS, ("value", "heard at", "pace", "baseline", "weight", "changed at"))
+    ]
+    is_stuck: bool
+
+    @staticmethod
+    def from_version_2(old: Json, arrays: Arrays) -> Json:
+        signals = arrays[old["signals"]]
+        return {"signals": np.column_stack((signals, signals[:, 1])), "is_stuck": False}
+
+
+class SensorWatch(Stored, twin=sensors.SensorWatch):
+    panel: Panel
+    set_aside: bool
+    labels_blamed: bool
+
+
+class AirState(Stored, twin=state.AirState):
+    clock: WeekClock
+    estimator: Estimator
+    warner: warning.Warner
+    borrower: sharing.Borrower
+    fan: Fan
+    use: Use
+    watch: SensorWatch
+    switch: Switch
+    ceilings: Annotated[Array, Layout("float64", ("co2", "high"))]
+    devices: dict[str, NodeCues]
+    last_readings: dict[str, LastReading]
+    said: dict[str, dict[str, tuple[int, float]]]
+    frontier: int | None
+
+    @staticmethod
+    def after_version_2(room: Json, arrays: Arrays) -> Json:
+        """From the outlook role's room, which held these parts itself."""
+        switch, new_fan = room["warner"]["flight"]["switch"], fan.Fan()
+        return {name: room[name] for name in ("clock", "estimator", "warner", "borrower", "watch")} | {
+            "fan": vars(new_fan) | {"learned": vars(new_fan.learned)},
+            "use": {
+                "learned": LearnedUse.after_version_2(room["estimator"]["learned"], arrays),
+                "times": use.no_times(),
+            },
+            "switch": {"state": np.array([switch["on"], switch["since"]])},
+            "ceilings": np.full(2, np.inf),
+            "devices": {node: device["cues"] for node, device in room["devices"].items()},
+            "last_readings": {
+                node: LastReading(time=device["arrivals"]["newest"], values=device["last_values"])
+                for node, device in room["devices"].items()
+                if device["last_values"]
+            },
+            "said": {},
+            "frontier": room["watermarks"]["frontier"],
+        }
+
+
+class Policy(Stored, twin=choices.Policy):
+    threshold_ppm: float
+    ventilate_risk: float
+    least_on_min: int
+    least_off_min: int
+
+
+class RoomChoices(Stored, twin=choices.RoomChoices):
+    policy: Policy
+    zone: str | None
+    zone_assumed: bool
+
+
+class SavedController(Stored):
+    room: str
+    choices: RoomChoices
+    label: str | None
+    hold_min: int
+    state: AirState
+
+
+def write_controller(saved: controller.Controller, path: Path) -> None:
+    write_whole(path, to_part(SavedController, saved))
+
+
+def read_controller(path: Path) -> controller.Controller:
+    try:
+        saved = read_part(SavedController, path.read_bytes())
+    except (safetensors.SafetensorError, ValueError, KeyError, zlib.error):
+        raise InputError(f"{path} is damaged, or was not written by Controller.save.") from None
+    loaded = controller.Controller.of(saved.room, saved.choices.working({}), saved.state.working({}))
+    loaded.label, loaded.hold_min = saved.label, saved.hold_min
+    return loaded

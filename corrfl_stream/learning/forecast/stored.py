@@ -1,0 +1,35 @@
+"""What is stored of the forecasters."""
+
+from typing import Annotated
+
+from corrfl_stream.learning.forecast import ensemble, features, learner
+from corrfl_stream.storage.arrays import Array, Layout, Weights
+from corrfl_stream.storage.model import Stored
+
+STATUS = ("forecaster", "horizon", "next_minute", "heard_at", "base_ppm", "unit_ppm")
+SIGNAL = ("low", "high", "interval", "carry", "newest", "newest_at", "readings")
+MOMENTS = ("value", "centred", "gain", "count", "mean", "variance")
+COUNTERS = ("batches", "filled", "unbroken_since")
+
+
+class Features(Stored, twin=features.Features):
+    status: Annotated[Array, Layout("float64", STATUS)]
+    signals: Annotated[Array, Layout("float64", "the channels, then the labels", SIGNAL)]
+    history: Annotated[Array, Layout("float64", "a ring by minute", "signals")]
+    past: Annotated[Array, Layout("float64", "signals, in the paper's preset", 256)]
+    moments: Annotated[Array, Layout("float64", MOMENTS, "inputs")]
+
+
+class NodeLearner(Stored, twin=learner.NodeLearner):
+    weights: Weights
+    features: Features
+    adam: Annotated[Array, Layout("float32", ("mean", "square"), "weights")]
+    samples: Annotated[Array, Layout("float32", "the batch, then a ring by minute", "inputs, base and unit")]
+    counters: Annotated[Array, Layout("int64", COUNTERS)]
+
+
+class Ensemble(Stored, twin=ensemble.Ensemble):
+    groups: list[str]
+    errors: Annotated[Array, Layout("float64", "the room, then the groups")]
+    waiting: Annotated[Array, Layout("float64", "a ring by minute", "the room, then the groups")]
+    made_at: Annotated[Array, Layout("int64", "a ring by minute")]

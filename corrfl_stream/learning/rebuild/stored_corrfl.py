@@ -1,0 +1,143 @@
+"""What is stored of a room's rebuilding at the trainer. It loads torch."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from corrfl_stream.learning.paper import corrfl as paper
+from corrfl_stream.learning.rebuild import autoencoder, corrfl, outage_start, quorum, rebuilding, rehearsal
+from corrfl_stream.learning.rebuild.stored import GroupAtStart, Progress, RehearsalScore
+from corrfl_stream.learning.rebuild.tensors import to_device, to_host
+from corrfl_stream.storage.arrays import Array, Layout, Weights
+from corrfl_stream.storage.model import Json, Stored, without
+
+
+class TensorLayout(Layout):
+    """Stored without its device, so that state moves between machines with and without a GPU."""
+
+    def pack(self, working: Any) -> Array:
+        return to_host(working)
+
+    def unpack(self, array: Array) -> Any:
+        return to_device(array.copy())
+
+
+class ReportLayout(Layout):
+    def pack(self, working: autoencoder.StepReport) -> Array:
+        return working.read()
+
+    def unpack(self, array: Array) -> autoencoder.StepReport:
+        return autoencoder.StepReport(autoencoder.StackReports(to_device(array[None].copy())), row=0)
+
+
+LayerTensor = Annotated[Array, TensorLayout("float32", "views", "inputs", "outputs")]
+Coder = Annotated[Array, Layout("float32", "inputs", "outputs")]
+FirstLayer = Annotated[Array, Layout("float32", "first-layer weights")]
+SnapshotsByStep = Annotated[Array, Layout("float32", "a ring by snapshot", "first-layer weights")]
+
+
+class Form(Stored, twin=autoencoder.Form):
+    rate: float
+    averaged: bool
+    losses: tuple[str, ...]
+
+
+class Layer(Stored, twin=autoencoder.Layer):
+    weights: LayerTensor
+    momentum: LayerTensor
+    variance: LayerTensor
+    steps: Annotated[Array, TensorLayout("float32")]
+
+
+class Autoencoder(Stored, twin=autoencoder.Autoencoder):
+    form: Form
+    sizes: dict[str, int]
+    layers: list[Layer]
+    steps: int
+    report: Annotated[Array, ReportLayout("float32", "three losses, then the correlations")] | None
+
+
+class Quorum(Stored, twin=quorum.Quorum, not_stored=("step_min",)):
+    groups: tuple[str, ...]
+    waited_min: int
+
+    @staticmethod
+    def from_version_1(old: Json) -> Json:
+        return without(old, "step_min")
+
+
+class CorrFL(Stored, twin=corrfl.CorrFL):
+    kind: Literal["changes"]
+    seed: int
+    autoencoder: Autoencoder
+    quorum: Quorum
+    totals: (
+        Annotated[Array, Layout("float32", "views", "a ring by step", ("raising", "lowering"), "rows")]
+        | Annotated[Array, Layout("float32", 0)]
+    )
+    steps: int
+    fresh: bool = Field(validation_alias="batch_due")
+
+
+class ChangeModel(Stored, twin=corrfl.ChangeModel):
+    kind: Literal["changes"]
+    encoders: dict[str, Coder]
+    decoders: dict[str, Coder]
+
+
+class SnapshotRing(Stored, twin=paper.SnapshotRing):
+    ring: SnapshotsByStep = Field(validation_alias="snapshots")
+    sums: Annotated[Array, Layout("float64", ("weights", "squares"), "first-layer weights")]
+
+
+class PaperCorrFL(Stored, twin=paper.PaperCorrFL):
+    kind: Literal["paper"]
+    seed: int
+    autoencoder: Autoencoder
+    quorum: Quorum
+    kept: dict[str, SnapshotRing] = Field(validation_alias="rings")
+    snapshots: int
+    fresh: bool = Field(validation_alias="batch_due")
+
+
+class Scaling(Stored, twin=paper.Scaling):
+    mean: FirstLayer
+    deviation: FirstLayer
+
+
+class PaperModel(Stored, twin=paper.PaperModel):
+    kind: Literal["paper"]
+    encoders: dict[str, Coder]
+    decoders: dict[str, Coder]
+    scalings: dict[str, Scaling]
+
+
+class OutageStart(Stored, twin=outage_start.OutageStart):
+    observed_min: int
+    model: ChangeModel | PaperModel = Field(discriminator="kind")
+    groups: dict[str, GroupAtStart]
+    old_changes: dict[str, Weights]
+
+    @staticmethod
+    def from_version_1(old: Json) -> Json:
+        return old | {"old_changes": {}}
+
+
+class Rehearsal(Stored, twin=rehearsal.Rehearsal):
+    mark: OutageStart | None = Field(validation_alias="start")
+    checked_min: int
+    excused: list[str]
+    records: dict[str, RehearsalScore] = Field(validation_alias="scores")
+
+
+class Rebuilding(Stored, twin=rebuilding.Rebuilding, not_stored=("recipe", "extra")):
+    corrfl: CorrFL | PaperCorrFL = Field(discriminator="kind")
+    tracks: dict[str, Progress] = Field(validation_alias="progress")
+    outages: dict[str, OutageStart]
+    returning: dict[str, OutageStart]
+    rehearsal: Rehearsal
+    observed_min: int
+
+    @staticmethod
+    def from_version_1(old: Json) -> Json:
+        return without(old, "recipe")

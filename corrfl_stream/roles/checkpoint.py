@@ -1,0 +1,99 @@
+"""What a checkpoint says of itself, and the journal of the batches since.
+
+Offsets are kept by *lane*: one partition of one topic. A role's own partition goes by the topic's name, and
+another, which it reads for a while after rooms have moved, by `topic@partition`.
+"""
+
+import json
+from typing import Any, Literal, NamedTuple, Self
+
+from corrfl_schemas.errors import InputError
+from corrfl_stream.learning import recipe as working
+from corrfl_stream.roles.warm_start import Recipe
+from corrfl_stream.storage.model import VERSION, Json, Source, Stored
+
+
+class Step(NamedTuple):
+    """One batch, and all that the role was told with it."""
+
+    now_s: float
+    caught_up: bool
+    offsets: dict[str, int]
+    """The next offset of each lane that moved."""
+    clock_min: int | None
+
+
+class Versioned(Stored):
+    version: int
+
+    @classmethod
+    def read(cls, value: bytes, what: str) -> Self:
+        # The journal of version 1 did not name its version.
+        if (version := json.loads(value).get("version", 1)) > VERSION:
+            raise InputError(
+                f"{what} has format {version}, and this release reads up to {VERSION}. Upgrade corrfl-stream."
+            )
+        return cls.from_json(value, Source(version, {}))
+
+
+class Manifest(Versioned):
+    generation: int
+    chunks: int
+    recipe: Recipe
+    partitions: int
+    offsets: dict[str, int]
+    topic_ids: dict[str, str]
+    """Of the topics that the offsets are in."""
+    moved_at_s: float | None
+    """When rooms were moved to their partitions, while the other lanes are still read."""
+    now_s: float
+    dead_letters: int
+    lost_inputs: int
+
+    @staticmethod
+    def from_version_1(old: Json) -> Json:
+        return old | {"topic_ids": {}, "moved_at_s": None, "lost_inputs": 0}
+
+
+class JournalEntry(Versioned):
+    generation: int
+    steps: list[tuple[float, bool, dict[str, int], int | None]]
+    """Each is a `Step`."""
+
+    @staticmethod
+    def from_version_1(old: Json) -> Json:
+        return old | {"version": 1, "steps": [(*step, None) for step in old["steps"]]}
+
+
+class Shape(Versioned):
+    """The settings that shape the models, so that what was learned under others is of no use."""
+
+    preset: Literal["default", "paper"]
+    horizon_min: int
+
+    @classmethod
+    def under(cls, recipe: working.Recipe) -> Self:
+        return cls(version=VERSION, preset=recipe.preset, horizon_min=recipe.horizon_min)
+
+    @property
+    def flags(self) -> list[str]:
+        return ["--preset", self.preset, "--horizon", str(self.horizon_min)]
+
+
+def misfit(what: str, saved: working.Recipe, wanted: working.Recipe) -> str | None:
+    """Why what was learned under the saved settings cannot go on under the wanted ones, if it cannot."""
+    pairs: dict[str, tuple[Any, Any]] = {
+        "--preset": (saved.preset, wanted.preset),
+        "--horizon": (saved.horizon_min, wanted.horizon_min),
+    }
+    for flag, (had, given) in pairs.items():
+        if had != given:
+            return f"{flag} {given} does not fit {what}, which has {had}."
+    return None
+
+
+def check_fit(file: str, saved: working.Recipe, wanted: working.Recipe) -> None:
+    """For --warm-start."""
+    if reason := misfit(file, saved, wanted):
+        again = " ".join(["corrfl backtest DATA --save-state FILE", *Shape.under(wanted).flags])
+        raise InputError(f"{reason} Use that, leave out --warm-start, or write the file again: `{again}`.")

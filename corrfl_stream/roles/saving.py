@@ -1,0 +1,134 @@
+"""A role's state as parts: first what it holds for all its rooms, and then one part a room.
+
+In parts, a thousand rooms are never in memory twice. Each role's `stored.py` has its `FORMAT`, and
+is imported only when it is needed, so that a worker never loads torch.
+"""
+
+import json
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+import safetensors.numpy
+
+from corrfl_schemas.control import Roster
+from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.storage.model import VERSION, Stored
+from corrfl_stream.storage.parts import read_part, to_part, version_of
+
+_FORMAT_MODULES = {
+    "worker": "federation.worker.stored",
+    "averager": "federation.trainer.stored_averager",
+    "trainer": "federation.trainer.stored",
+    "combiner": "federation.combiner.stored",
+    "referee": "federation.referee.stored",
+    "outlook": "roles.outlook.stored",
+    "sharing": "roles.sharing.stored",
+}
+
+
+@dataclass(frozen=True)
+class RoleFormat:
+    common: type[Stored]
+    """Its fields are attributes of the role."""
+    room: type[Stored]
+    learned: type[Stored] | None = None
+    """What a room has learned, which can outlive all that is in flight, and start a room warm."""
+    learned_of: Callable[[Any], object] = lambda room: room.learned
+    more_in_version_1: type[Stored] | None = None
+    """More of the role's attributes, which came in a part of their own before all others."""
+
+
+def from_part(model: type[Stored], part: bytes, recipe: Recipe) -> Any:
+    """The working object, under these settings."""
+    return read_part(model, part).working(settings_of(recipe))
+
+
+def settings_of(recipe: Recipe) -> Mapping[str, Any]:
+    """What is never stored with a room, so that it may change at a restart."""
+    return {"recipe": recipe, "step_min": recipe.step_min}
+
+
+def kind_of(role: Any) -> str:
+    """The workers of all groups and of one are of one kind."""
+    return str(role.name).partition("-")[0]
+
+
+def format_of(kind: str) -> RoleFormat:
+    found: RoleFormat = import_module(f"corrfl_stream.storage.{kind}").FORMAT
+    return found
+
+
+@dataclass(frozen=True)
+class _Salvage:
+    role: Any
+
+    def pack(self, room: Any) -> bytes | None:
+        stored = format_of(kind_of(self.role))
+        return to_part(stored.learned, stored.learned_of(room)) if stored.learned else None
+
+    def unpack(self, learned: bytes) -> Any:
+        model = format_of(kind_of(self.role)).learned
+        assert model
+        return from_part(model, learned, self.role.recipe)
+
+
+def isolate_rooms(role: Any) -> None:
+    """From now on an error in a room's code fails only that room, and does not leave the role."""
+    role.salvage = _Salvage(role)
+
+
+def blame_unsavable(role: Any) -> bool:
+    """Whether any room cannot be saved. The role's next step replaces each such room."""
+    model, found = format_of(kind_of(role)).room, False
+    for name, room in role.rooms.items():
+        try:
+            to_part(model, room)
+        except Exception as error:
+            role.blame(name, error)
+            found = True
+    return found
+
+
+def save(role: Any) -> Iterator[bytes]:
+    stored = format_of(kind_of(role))
+    yield to_part(stored.common, role)
+    yield from (to_part(stored.room, room) for room in role.rooms.values())
+
+
+def restore(role: Any, parts: Iterable[bytes]) -> None:
+    """From any released version. The role keeps its recipe, but takes the timeouts and precision stored."""
+    stored, rest, settings = format_of(kind_of(role)), iter(parts), settings_of(role.recipe)
+    first, attributes = next(rest), {}
+    if stored.more_in_version_1 and version_of(first) == 1:
+        attributes, first = read_part(stored.more_in_version_1, first).working_fields(settings), next(rest)
+    vars(role).update(read_part(stored.common, first).working_fields(settings) | attributes)
+    role.resume(filter(None, (_room_of(role, stored.room, part) for part in rest)))
+
+
+def _room_of(role: Any, model: type[Stored], part: bytes) -> Any:
+    """None for a room that fails as it is read, in a role that isolates its rooms."""
+    try:
+        return from_part(model, part, role.recipe)
+    except Exception as error:
+        # An earlier release can still read its own part, so that one must not be written over.
+        if not role.salvage or version_of(part) != VERSION:
+            raise
+        tree = json.loads(zlib.decompress(safetensors.numpy.load(part)["tree"].tobytes()))
+        roster = Roster.model_validate_json(json.dumps(tree["roster"]))
+        role.blame(roster.room, error, roster)
+        return None
+
+
+def carry_over(old: Any, new: Any) -> None:
+    """Give a new role the state of one that ran under other settings."""
+    timeouts, precision = new.timeouts, new.precision
+    if old.recipe == new.recipe:
+        names = format_of(kind_of(old)).common.working_names().values()
+        vars(new).update({name: getattr(old, name) for name in names})
+        new.resume(old.rooms.values())
+    else:
+        restore(new, save(old))
+    new.timeouts, new.precision = timeouts, precision

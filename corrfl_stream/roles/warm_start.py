@@ -1,0 +1,118 @@
+"""The file of `backtest --save-state`: all that was learned, for a live system to start from.
+
+It is safetensors, with a tensor of bytes for each room and role, so a worker reads its own without torch.
+"""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import safetensors.numpy
+
+from corrfl_schemas.errors import InputError
+from corrfl_stream.learning import recipe as working
+from corrfl_stream.roles.saving import format_of, kind_of
+from corrfl_stream.storage.model import VERSION, Source, Stored
+from corrfl_stream.storage.parts import from_part, to_part
+
+FORMAT = "corrfl-state"
+_CURE = "Write it again with `corrfl backtest DATA --save-state FILE`."
+_KINDS_OF_VERSION_1 = {"nodes": "worker", "rebuilding": "trainer"}
+
+
+class Recipe(Stored, twin=working.Recipe):
+    preset: Literal["default", "paper"]
+    method: Literal["blend", "corrfl"]
+    mdf: int
+    horizon_min: int
+    cycle_min: int
+    warmup_min: int
+    seed: int
+
+
+@dataclass(frozen=True)
+class LearnedRooms(Mapping[str, Any]):
+    """What one role has learned, by room. Each look-up gives a fresh copy."""
+
+    kind: str
+    parts: Mapping[str, bytes]
+    recipe: working.Recipe
+
+    def __getitem__(self, room: str) -> Any:
+        model = format_of(self.kind).learned
+        assert model
+        return from_part(model, self.parts[room], self.recipe)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.parts)
+
+    def __len__(self) -> int:
+        return len(self.parts)
+
+
+@dataclass(frozen=True)
+class SavedState:
+    recipe: working.Recipe
+    parts: Mapping[str, Mapping[str, bytes]]
+    """By the kind of role, and room."""
+
+    @classmethod
+    def of(cls, *roles: Any) -> "SavedState":
+        parts: dict[str, dict[str, bytes]] = defaultdict(dict)
+        for role in roles:
+            stored = format_of(kind_of(role))
+            for name, room in role.rooms.items() if stored.learned else ():
+                assert stored.learned
+                parts[kind_of(role)][name] = to_part(stored.learned, stored.learned_of(room))
+        return cls(roles[0].recipe, parts)
+
+    def learned(self, kind: str, under: working.Recipe | None = None) -> LearnedRooms:
+        """To run `under` other settings than it was learned with, as long as the models' shapes stay."""
+        return LearnedRooms(kind, self.parts.get(kind, {}), under or self.recipe)
+
+    def warm(self, role: Any) -> None:
+        """Have the role start its new rooms from this."""
+        role.warm = self.learned(kind_of(role), role.recipe)
+
+    def write(self, path: Path) -> None:
+        tensors = {
+            f"{room}/{kind}": np.frombuffer(part, np.uint8)
+            for kind, rooms in self.parts.items()
+            for room, part in rooms.items()
+        }
+        facts = {
+            "format": FORMAT,
+            "version": str(VERSION),
+            "recipe": Recipe.of(self.recipe).model_dump_json(),
+        }
+        draft = path.with_name(f"{path.name}.part")
+        draft.write_bytes(safetensors.numpy.save(tensors, facts))
+        draft.replace(path)
+
+    @classmethod
+    def read(cls, path: Path) -> "SavedState":
+        parts: dict[str, dict[str, bytes]] = defaultdict(dict)
+        try:
+            with safetensors.safe_open(path, "numpy") as file:
+                facts = file.metadata() or {}
+                if facts.get("format") != FORMAT:
+                    raise InputError(f"{path} is not a saved state. {_CURE}")
+                if (version := int(facts["version"])) > VERSION:
+                    raise InputError(
+                        f"{path} has format {version}, and this release reads up to {VERSION}. {_CURE}"
+                    )
+                for name in file.keys():  # noqa: SIM118
+                    room, kind = name.split("/")
+                    parts[_KINDS_OF_VERSION_1.get(kind, kind)][room] = file.get_tensor(name).tobytes()
+            saved = cls(Recipe.from_json(facts["recipe"], Source(version, {})).working({}), parts)
+            # Damage shows now, and not when a room first speaks. The others' parts would load torch.
+            list(saved.learned("worker").values())
+            return saved
+        except OSError:
+            raise InputError(f"Cannot read the file {path}. {_CURE}") from None
+        except (safetensors.SafetensorError, ValueError, KeyError, zlib.error):
+            raise InputError(f"{path} is damaged, or not a saved state. {_CURE}") from None

@@ -1,1 +1,0 @@
-"""What is stored: versioned models, their migrations, and the file of a warm start."""

@@ -1,0 +1,1 @@
+"""Which CO₂ readings to trust."""
