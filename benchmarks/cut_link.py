@@ -24,8 +24,8 @@ from corrfl_stream.services.lifecycle import serve
 from corrfl_stream.services.site.kernels import warm_up
 from corrfl_stream.services.upstream import client
 from corrfl_stream.settings.network import Serving
-from tests.live.secured import secured_cluster
-from tests.live.wire import Wire
+from testbed.secured import secured_cluster
+from testbed.wire import Wire
 
 ROOMS, SITE = 2, "north"
 SWALLOWED_DAYS, REFUSED_DAYS = 2, 4

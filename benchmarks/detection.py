@@ -15,7 +15,7 @@ import psutil
 from benchmarks.rows import row
 from corrfl_producers.simulator import write_simulated
 from corrfl_stream.roles.core.timing import MIN_TIMEOUT_S
-from tests.live.stack import RunningDemo, metric, wait_for
+from testbed.stack import RunningDemo, metric, wait_for
 
 ROUNDS = {"producer-m3": 8, "worker-m3": 3}
 

@@ -34,11 +34,11 @@ from corrfl_stream.demo.processes import stop
 from corrfl_stream.roles.warm_start import SavedState
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.settings.section import flags
-from tests.building.mosquitto import Mosquitto, Peer
-from tests.live.secured import secured_cluster
-from tests.live.stack import messages, metric, wait_for
-from tests.live.wire import Wire
-from tests.site.running import Running
+from testbed.mosquitto import Mosquitto, Peer
+from testbed.secured import secured_cluster
+from testbed.site_process import Running
+from testbed.stack import messages, metric, wait_for
+from testbed.wire import Wire
 
 ROOMS, ROUNDS = 20, 2
 NAMES = [f"site{number}" for number in range(SITES)]

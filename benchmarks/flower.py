@@ -17,9 +17,9 @@ from benchmarks.meters import Meters, family
 from corrfl_stream.demo.processes import Child, free_ports, stop
 from corrfl_stream.learning.forecast.learner import NodeLearner, start_weights
 from corrfl_stream.learning.recipe import BATCH, Recipe
-from tests.live.secured import certificate
-from tests.live.stack import wait_for
-from tests.live.wire import Wire
+from testbed.secured import certificate
+from testbed.stack import wait_for
+from testbed.wire import Wire
 
 APP = Path(__file__).with_name("flower_app")
 SETTLE_S = 4

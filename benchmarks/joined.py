@@ -15,7 +15,7 @@ from corrfl_stream.roles.warm_start import SavedState
 from corrfl_stream.services.lifecycle import Lifecycle, quiet_kafka_logs
 from corrfl_stream.services.upstream import client
 from corrfl_stream.settings.learning import Learning
-from tests.site.stand import Stand
+from testbed.site_stand import Stand
 
 DAYS_BEFORE = 4
 MONDAY = START_S // 60 + DAYS_BEFORE * DAY_MIN

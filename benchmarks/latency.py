@@ -14,7 +14,7 @@ from corrfl_schemas import topics
 from corrfl_schemas.decode import parse
 from corrfl_schemas.weights import Kind
 from corrfl_stream.roles.core.timing import MIN_TIMEOUT_S
-from tests.live.stack import Cluster, metric, records, wait_for
+from testbed.stack import Cluster, metric, records, wait_for
 
 ROOMS, ROUNDS = 13, 8
 

@@ -8,7 +8,7 @@ import psutil
 
 from benchmarks.rows import row
 from corrfl_producers.simulator import write_simulated
-from tests.live.stack import Cluster, metric
+from testbed.stack import Cluster, metric
 
 DAYS = 365
 OUTAGES = ["--outage", "m3", "--outage-start", ",".join(f"{share}%" for share in range(3, 100, 8))]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import psutil
 
-from tests.live.wire import Wire
+from testbed.wire import Wire
 
 IDLE_S = 20
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.rows import row
 from corrfl_producers.simulator import write_simulated
-from tests.live.stack import CORRFL
+from testbed.stack import CORRFL
 
 ONE_TRIAL = ["--d", "1", "--mdf", "5", "--ve", "1", "--seeds", "1", "--paper-only"]
 

@@ -25,10 +25,10 @@ from corrfl_stream.services.site.keeper import ROUND_ENTRIES
 from corrfl_stream.services.site.stored import Entry
 from corrfl_stream.settings.learning import Learning
 from corrfl_stream.storage.model import VERSION
-from tests.building.mosquitto import Mosquitto, Peer
-from tests.live.stack import wait_for
-from tests.site.running import Running
-from tests.site.stand import START, Stand
+from testbed.mosquitto import Mosquitto, Peer
+from testbed.site_process import Running
+from testbed.site_stand import START, Stand
+from testbed.stack import wait_for
 
 ROOMS = 50
 IDLE_S = 20

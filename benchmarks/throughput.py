@@ -18,7 +18,7 @@ from corrfl_producers.simulator import simulate_rooms, write_simulated
 from corrfl_schemas import topics
 from corrfl_stream.demo.processes import stop
 from corrfl_stream.services.kafka import clients
-from tests.live.stack import Cluster, records, wait_for
+from testbed.stack import Cluster, records, wait_for
 
 ROOMS, DAYS = 13, 8
 TOPIC = "bare"

@@ -38,10 +38,10 @@ from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.login import login_options
 from corrfl_stream.services.upstream import client
 from corrfl_stream.settings.section import flags
-from tests.building.mosquitto import Mosquitto
-from tests.live.secured import secured_cluster
-from tests.live.stack import CORRFL, messages, metric, wait_for
-from tests.live.wire import Wire
+from testbed.mosquitto import Mosquitto
+from testbed.secured import secured_cluster
+from testbed.stack import CORRFL, messages, metric, wait_for
+from testbed.wire import Wire
 
 ROOMS = 20
 SITES = ("north", "south")

@@ -22,8 +22,9 @@ from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.offline.report.accuracy import readings_at
 from corrfl_stream.offline.report.contest import hold_contest, measured_ppm, projected_ppm
 from corrfl_stream.settings.outlook import Ventilation
+from testbed import SHARED_DATA
 
-SHARED = Path(__file__).parents[2] / "shared" / "data"
+SHARED = SHARED_DATA
 ZONES = {"urbino": "Europe/Rome", "windesheim": "Europe/Amsterdam", "keti": "America/Los_Angeles"}
 THRESHOLDS_PPM = (800, 1000)
 OVER_FLOOR_PPM = (200, 300)

@@ -25,7 +25,7 @@ from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.checkpoints import Checkpoints
 from corrfl_stream.services.kafka.sink import send
 from corrfl_stream.services.kafka.tail import tail
-from tests.live.stack import Cluster, messages, records
+from testbed.stack import Cluster, messages, records
 
 ROOMS, PARTITIONS = 5000, 5
 MINUTES, MINUTES_TO_STEP = 8, 5

@@ -15,7 +15,7 @@ from corrfl_producers.climate import DAY_MIN, START_S
 from corrfl_producers.simulator import simulate_rooms
 from corrfl_stream.services.upstream.mailbox import Mailbox
 from corrfl_stream.settings.learning import Learning
-from tests.site.stand import Stand
+from testbed.site_stand import Stand
 
 MODES = ("default", "--upstream-weights")
 DAY_OFF, WEEK_OFF, HALF_DAY = 0.2, 0.15, 0.5

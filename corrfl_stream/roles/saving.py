@@ -57,7 +57,7 @@ def kind_of(role: Any) -> str:
 
 
 def format_of(kind: str) -> RoleFormat:
-    found: RoleFormat = import_module(f"corrfl_stream.storage.{kind}").FORMAT
+    found: RoleFormat = import_module(f"corrfl_stream.{_FORMAT_MODULES[kind]}").FORMAT
     return found
 
 

@@ -15,9 +15,9 @@ import safetensors.numpy
 
 from corrfl_schemas.errors import InputError
 from corrfl_stream.learning import recipe as working
-from corrfl_stream.roles.saving import format_of, kind_of
+from corrfl_stream.roles.saving import format_of, from_part, kind_of
 from corrfl_stream.storage.model import VERSION, Source, Stored
-from corrfl_stream.storage.parts import from_part, to_part
+from corrfl_stream.storage.parts import to_part
 
 FORMAT = "corrfl-state"
 _CURE = "Write it again with `corrfl backtest DATA --save-state FILE`."

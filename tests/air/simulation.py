@@ -14,7 +14,7 @@ import numpy as np
 
 from corrfl_schemas.outlook import REASONS
 from testbed.plants import DAY, play
-from tests.air.wired import TRAINED, WiredSite, saved, trained
+from testbed.wired_room import TRAINED, WiredSite, saved, trained
 
 HOUR = 60
 BAD_PPM = 1150

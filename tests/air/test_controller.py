@@ -14,7 +14,7 @@ from corrfl_stream.air import Controller, controller
 from corrfl_stream.air.readings import device_rows
 from corrfl_stream.offline.outlooks import outlook_of
 from testbed.plants import DAY, MONDAY, PLANTS, Crowd, Room, lessons, only, play, sound, stepping
-from tests.air.wired import TRAINED, WiredSite, trained
+from testbed.wired_room import TRAINED, WiredSite, trained
 
 NOW = datetime(2026, 3, 2, 9, 41, tzinfo=UTC)
 

@@ -7,7 +7,7 @@ from corrfl_schemas.control import RetireOrder
 from corrfl_stream.air import Controller
 from corrfl_stream.services.monitor.page.render import render
 from testbed.plants import DAY, PLANTS, Crowd, Plant, Room, awake, lessons, only, play, sound, stepping
-from tests.air.wired import TRAINED, WiredSite, saved, trained, wired
+from testbed.wired_room import TRAINED, WiredSite, saved, trained, wired
 
 HOUR = 60
 MORNING, NOON = TRAINED + 7 * HOUR, TRAINED + 12 * HOUR

@@ -1,14 +1,13 @@
 """Spikes, leaps and clipped ranges, as public reports describe them, from the payload to the outlook."""
 
-from pathlib import Path
-
 import pytest
 
 from corrfl_stream.offline.backtest import backtest
 from corrfl_stream.settings.learning import Learning
-from tests.site.stand import START, Stand
+from testbed import ROOT
+from testbed.site_stand import START, Stand
 
-CASES = Path(__file__).parents[1] / "mqtt" / "cases"
+CASES = ROOT / "tests/producers/mqtt" / "cases"
 
 
 def played(folder, name):
@@ -48,6 +47,6 @@ def test_after_a_leap_that_sticks_the_estimate_starts_from_the_last_true_reading
 
 
 def test_the_top_of_a_range_is_at_least_that_high_for_as_long_as_it_lasts():
-    run = backtest(Path(__file__).parents[1] / "cases" / "inputs" / "clipped-3000")
+    run = backtest(ROOT / "tests/producers/cases" / "inputs" / "clipped-3000")
     last = run.outlooks.query("ahead_min == 0").tail(12 * 60)
     assert set(last["co2"]) == {3000} and set(last["basis"]) == {"measured"} and last["ventilate"].all()

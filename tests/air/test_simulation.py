@@ -4,8 +4,8 @@ import pytest
 
 from benchmarks.failed_sensor import trials
 from testbed.plants import DAY, counted, only, play, sleepers, stepping
+from testbed.wired_room import TRAINED, trained
 from tests.air import simulation
-from tests.air.wired import TRAINED, trained
 
 
 @pytest.mark.slow

@@ -18,8 +18,8 @@ from corrfl_stream.settings.files import Files
 from corrfl_stream.settings.learning import Learning, Patience
 from corrfl_stream.settings.replay import Pace, Schedule
 from corrfl_stream.settings.section import flags, split
-from tests.live.stack import CORRFL, get, wait_for
-from tests.rooms import small_room
+from testbed.rooms import small_room
+from testbed.stack import CORRFL, get, wait_for
 
 
 @pytest.fixture

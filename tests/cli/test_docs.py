@@ -1,14 +1,13 @@
 """The docs' links lead somewhere, and their commands have the flags that they are shown with."""
 
 import re
-from pathlib import Path
 
 import pytest
 import typer
 
 from corrfl_stream.cli.app import app
+from testbed import ROOT
 
-ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 COMMANDS = typer.main.get_command(app).commands
 

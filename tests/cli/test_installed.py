@@ -5,11 +5,10 @@ import os
 import subprocess
 import sys
 import sysconfig
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from testbed import ROOT
 
 
 @pytest.mark.slow

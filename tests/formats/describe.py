@@ -4,18 +4,18 @@ python -m tests.formats.describe      writes those of the current version, unles
 """
 
 import enum
-import pkgutil
 import sys
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Literal, get_args, get_origin
 
-from corrfl_stream import storage as state
+import corrfl_stream
 from corrfl_stream.storage.arrays import Layout
 from corrfl_stream.storage.model import VERSION, Stored
 
 RELEASED = {1: "0ac5210", 2: "8b46c4b"}
 """Each released version of the stored state, and its folder of samples in `released/`."""
+SOURCE = Path(corrfl_stream.__file__).parent
 FOLDER = Path(__file__).with_name("layouts") / str(VERSION)
 
 
@@ -45,15 +45,16 @@ def layout_of(model):
 
 def layouts():
     found = {}
-    for listed in pkgutil.iter_modules(state.__path__):
-        module = import_module(f"{state.__name__}.{listed.name}")
+    for path in sorted(set(SOURCE.rglob("*.py")) - set(SOURCE.rglob("__*.py"))):
+        name = ".".join(path.relative_to(SOURCE).with_suffix("").parts)
+        module = import_module(f"corrfl_stream.{name}")
         models = [
             model
             for model in vars(module).values()
             if isinstance(model, type) and issubclass(model, Stored) and model.__module__ == module.__name__
         ]
         if text := "".join(layout_of(model) for model in models if model.model_fields):
-            found[f"{listed.name}.txt"] = text
+            found[f"{name}.txt"] = text
     return found
 
 

@@ -10,9 +10,10 @@ from corrfl_schemas.errors import InputError
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core import stored as core
 from corrfl_stream.roles.core.inbox import Inbox
+from corrfl_stream.roles.saving import from_part
 from corrfl_stream.storage import parts
 from corrfl_stream.storage.model import VERSION, Stored
-from corrfl_stream.storage.parts import from_part, to_part
+from corrfl_stream.storage.parts import to_part
 from tests.formats.describe import FOLDER, RELEASED, layouts
 
 

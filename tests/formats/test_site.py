@@ -19,10 +19,10 @@ from corrfl_stream.roles.saving import restore, save
 from corrfl_stream.services.bridge.store import Store
 from corrfl_stream.services.monitor.page.render import render
 from corrfl_stream.settings.learning import Learning
+from testbed.centre import Centre
+from testbed.site_stand import Stand
 from tests.formats.describe import RELEASED
 from tests.formats.test_stored import holds, unpacked
-from tests.site.stand import Stand
-from tests.upstream.centre import Centre
 
 CO2_SENSORS = ("office/air", "office/spare", "cellar/air")
 

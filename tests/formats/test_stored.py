@@ -25,6 +25,9 @@ from corrfl_stream.offline.backtest import Backtest, backtest
 from corrfl_stream.roles.saving import restore, save
 from corrfl_stream.roles.warm_start import SavedState
 from corrfl_stream.settings.learning import Learning
+from testbed.rooms import START
+from testbed.stack import RunningDemo, messages, wait_for
+from tests.federation.test_plain_producer import live, send
 from tests.formats.describe import RELEASED
 from tests.formats.write_roles import (
     REPLAY_SAVED_AT_MIN,
@@ -32,9 +35,6 @@ from tests.formats.write_roles import (
     replay_that_shares,
     replay_with_an_outage,
 )
-from tests.live.stack import RunningDemo, messages, wait_for
-from tests.roles.test_plain_producer import live, send
-from tests.rooms import START
 
 SETTINGS = {"outage": "m3", "outage_start": "20%", "outage_for": "1d", "warmup": "4h"}
 OUTAGE = [f"--{name.replace('_', '-')}={value}" for name, value in SETTINGS.items()]

@@ -32,9 +32,9 @@ from corrfl_stream.services.bridge.store import Store
 from corrfl_stream.services.site.folder import Folder
 from corrfl_stream.services.site.history import RoomHistory
 from corrfl_stream.settings.learning import Learning
+from testbed.centre import Centre
+from testbed.site_stand import Stand
 from tests.formats.write_roles import write_parts
-from tests.site.stand import Stand
-from tests.upstream.centre import Centre
 
 DEVICES = {
     "office": {"air": "924", "spare": "924", "motion": "913", "window": "920"},

@@ -5,7 +5,8 @@ import numpy as np
 from corrfl_stream.learning.rebuild import stored_corrfl as stored
 from corrfl_stream.learning.rebuild.rebuilding import Rebuilding, View, train
 from corrfl_stream.learning.recipe import Recipe
-from corrfl_stream.storage.parts import from_part, to_part
+from corrfl_stream.roles.saving import from_part
+from corrfl_stream.storage.parts import to_part
 
 SHARED = ("labels/a", "labels/b", "labels/c")
 COLUMNS = {"m1": ("pir", *SHARED), "m2": SHARED, "m3": ("co2", "damp", *SHARED)}

@@ -14,7 +14,8 @@ from corrfl_stream.learning.rebuild import autoencoder, corrfl, tensors
 from corrfl_stream.learning.rebuild import stored_corrfl as stored
 from corrfl_stream.learning.rebuild.autoencoder import forward, learn
 from corrfl_stream.learning.recipe import Recipe
-from corrfl_stream.storage.parts import from_part, to_part
+from corrfl_stream.roles.saving import from_part
+from corrfl_stream.storage.parts import to_part
 
 presets = pytest.mark.parametrize("preset", ["default", "paper"])
 needs_gpu = pytest.mark.skipif(tensors.device().type != "cuda", reason="torch finds no GPU that works")

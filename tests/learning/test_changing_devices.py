@@ -7,7 +7,7 @@ import pytest
 
 from corrfl_stream.learning.forecast.ensemble import Ensemble
 from corrfl_stream.learning.forecast.learner import NodeLearner
-from tests.learning.nodes import DEFAULT, MOTION, START, error_ratio, every_preset, gapless
+from testbed.node_rooms import DEFAULT, MOTION, START, error_ratio, every_preset, gapless
 
 CLIMATE, IN_MOTION = ("humidity", "pressure", "temperature"), [0, 2, 3]
 CUT = 3 * 1440 + 603

@@ -3,7 +3,7 @@ import pytest
 
 from corrfl_producers.load import load_rooms
 from corrfl_stream.learning.forecast.features import valid_labels
-from tests.learning.nodes import (
+from testbed.node_rooms import (
     DEFAULT,
     error_ratio,
     forecast,

@@ -14,8 +14,9 @@ from corrfl_stream.learning.forecast.features import Features, columns
 from corrfl_stream.learning.forecast.learner import NodeLearner, start_weights
 from corrfl_stream.learning.forecast.signals import AIR_PPM, BASE_PPM, UNIT_PPM
 from corrfl_stream.learning.presets import FORECASTERS, PRESETS, forecaster_of
-from corrfl_stream.storage.parts import from_part, to_part
-from tests.learning.nodes import MOTION, START, every_preset, forecast, gapless, motion_node
+from corrfl_stream.roles.saving import from_part
+from corrfl_stream.storage.parts import to_part
+from testbed.node_rooms import MOTION, START, every_preset, forecast, gapless, motion_node
 
 pytestmark = every_preset
 

@@ -6,7 +6,7 @@ from corrfl_stream.learning.forecast.features import Features, columns
 from corrfl_stream.learning.forecast.learner import start_weights
 from corrfl_stream.learning.paper import past_median
 from corrfl_stream.learning.paper.forecaster import step
-from tests.learning.nodes import MOTION, PAPER
+from testbed.node_rooms import MOTION, PAPER
 
 
 def named_inputs(recipe, channel, readings):

@@ -19,9 +19,10 @@ from corrfl_stream.node import Node
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.offline.export import stems_of
 from corrfl_stream.roles.warm_start import SavedState
-from tests.rooms import small_room
+from testbed import ROOT
+from testbed.rooms import small_room
 
-RELEASED = Path(__file__).parents[1] / "formats" / "released" / "0ac5210"
+RELEASED = ROOT / "tests/formats" / "released" / "0ac5210"
 RELEASED_NODE = RELEASED / "models" / "room00" / "924.safetensors"
 HINDI = ("दूसरी मंज़िल की बैठक " * 3)[:55]
 NAMES = ["..", HINDI, HINDI[:-1] + "क", "😀" * MAX_NAME_CHARS, "Office", "office", "zoo"]

@@ -1,10 +1,8 @@
 import numpy as np
 import pandas as pd
-import pytest
 
 from corrfl_stream.offline import page, plot
-from tests.offline.layout import layout_faults
-from tests.ops.tools import chromium
+from testbed.page_layout import layout_faults
 
 BODY = """{% extends "templates/base.html" %}{% from "templates/parts.html" import figure, see, table %}
 {% block body %}{% for shown in figures.values() %}<p>{{ see(shown) }}</p>{{ figure(shown) }}{% endfor %}
@@ -23,12 +21,6 @@ def curve(title, **style):
     axes.annotate("here", (5, 1000), **style)
     plot.legend(axes)
     return axes
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
 
 
 def test_a_users_text_stays_text():

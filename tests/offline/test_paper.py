@@ -15,7 +15,7 @@ from corrfl_stream.offline.paper.group import GroupInTraining
 from corrfl_stream.offline.paper.results import Results, activity, with_gains
 from corrfl_stream.offline.paper.split import PAPER, Busy, NodeRows, Split
 from corrfl_stream.offline.paper.sweep import Sweep, run_sweep
-from tests.learning.nodes import by_minute
+from testbed.node_rooms import by_minute
 
 SMALL = Sweep(d=(1,), ve=(1, 2), mdf=(15,), seeds=(0, 1), extras=False)
 

@@ -13,8 +13,8 @@ from corrfl_stream.cli.app import app
 from corrfl_stream.offline.paper.split import Busy
 from corrfl_stream.offline.paper.study import study
 from corrfl_stream.offline.paper.sweep import Sweep
-from tests.offline.layout import layout_faults
-from tests.ops.tools import chromium
+from testbed.ops_tools import chromium
+from testbed.page_layout import layout_faults
 
 ONE_RUN = ["--d", "1", "--ve", "1", "--seeds", "1"]
 

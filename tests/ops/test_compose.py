@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from corrfl_stream.demo.processes import Child, free_ports
-from tests.live.stack import CORRFL, Cluster, get, metric, wait_for
-from tests.ops.tools import ROOT, compose_config, program
+from testbed import ROOT
+from testbed.ops_tools import compose_config, program
+from testbed.stack import CORRFL, Cluster, get, metric, wait_for
 
 BASE = "--file=compose.yaml"
 GROUPED = {f"{role}-m{number}" for role in ("producer", "worker") for number in (1, 2, 3)}

@@ -9,8 +9,9 @@ from corrfl_stream.services.monitor.board import Board
 from corrfl_stream.services.monitor.catalogue import CATALOGUE
 from corrfl_stream.services.monitor.metrics import Metrics
 from ops.grafana.generate import FOLDER, dashboards
-from tests.ops.reports import at_s, estimate, feed, service, whole_room
-from tests.ops.tools import ROOT, program
+from testbed import ROOT
+from testbed.ops_tools import program
+from testbed.reports import at_s, estimate, feed, service, whole_room
 
 ALERT_TESTS = ROOT / "tests/ops/alerts_test.yml"
 

@@ -13,8 +13,9 @@ from playwright.sync_api import expect
 
 from corrfl_schemas import topics
 from corrfl_stream.reporting.ledger import Ledger
-from tests.live.stack import CORRFL, RunningDemo, messages, records, wait_for
-from tests.ops.tools import ROOT, alertmanager, ask, chromium, compose_config, program, prometheus
+from testbed import ROOT
+from testbed.ops_tools import alertmanager, ask, chromium, compose_config, program, prometheus
+from testbed.stack import CORRFL, RunningDemo, messages, records, wait_for
 
 PATIENCE_MS = 60_000
 pytestmark = pytest.mark.slow

@@ -30,8 +30,8 @@ from corrfl_stream.services.kafka.recovery import Job
 from corrfl_stream.services.kafka.runner import Runner
 from corrfl_stream.settings.network import Kafka
 from corrfl_stream.storage.model import VERSION
-from tests.roles.building import Building, Device
-from tests.rooms import START
+from testbed.live_building import Building, Device
+from testbed.rooms import START
 
 ROOMS = ("attic", "lab", "shop")
 """The one that fails has another on each side."""

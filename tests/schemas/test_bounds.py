@@ -13,8 +13,8 @@ from corrfl_schemas.decode import JSON_TOPICS
 from corrfl_schemas.encode import encode
 from corrfl_schemas.limits import MAX_COUNT, MAX_NUMBER, MAX_PPM
 from corrfl_schemas.weights import WeightsRecord
-from tests.roles.world import World
-from tests.rooms import START, small_room
+from testbed.rooms import START, small_room
+from testbed.world import World
 
 EXTREMES = [0, -1, 2**31 - 1, MAX_COUNT, 2**64, MAX_PPM, MAX_NUMBER, -MAX_NUMBER, 1e305, -1e305, 5e-324]
 

@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import numpy as np
 from hypothesis import given
@@ -13,6 +12,7 @@ from corrfl_schemas.fields import to_iso
 from corrfl_schemas.groups import name_groups
 from corrfl_schemas.json_schema import documents
 from corrfl_schemas.limits import MAX_PPM, NAME_PATTERN
+from testbed import ROOT
 
 MINUTE = 25_831_404
 names = st.from_regex(NAME_PATTERN, fullmatch=True).filter(lambda name: len(name) <= 64)
@@ -20,7 +20,7 @@ numbers = st.floats(0, MAX_PPM)
 
 
 def test_the_json_schemas_are_those_of_the_messages():
-    folder = Path(__file__).parents[2] / "schemas" / "json"
+    folder = ROOT / "schemas" / "json"
     assert {path.name: path.read_text("utf-8") for path in folder.iterdir()} == documents(), (
         "run `make schemas`"
     )

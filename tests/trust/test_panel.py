@@ -14,7 +14,7 @@ from corrfl_producers.trust.panel import LabelScreen, Panel, warm_up
 from corrfl_producers.trust.relay import RELAY
 from corrfl_producers.trust.sensor import Sensor, Verdict
 from corrfl_schemas.blocks import OFFLINE
-from tests.trust.air import DAY, every, found, judged, office
+from testbed.co2_series import DAY, every, found, judged, office
 
 NOON, NIGHT = DAY + 720, DAY + 120
 

@@ -1,8 +1,8 @@
 """Labels that no gateway has screened."""
 
 from corrfl_schemas import topics
-from tests.roles import building
-from tests.rooms import START
+from testbed import live_building as building
+from testbed.rooms import START
 
 
 def test_no_forecast_follows_a_restarts_400_or_rests_on_a_stuck_value(monkeypatch):

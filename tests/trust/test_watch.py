@@ -10,8 +10,9 @@ from corrfl_stream.air.minute import MINUTE
 from corrfl_stream.air.readings import in_channels
 from corrfl_stream.air.sensors import SensorWatch
 from corrfl_stream.learning.recipe import Recipe
-from corrfl_stream.storage.parts import from_part, to_part
-from tests.trust.air import DAY, every, judged, office
+from corrfl_stream.roles.saving import from_part
+from corrfl_stream.storage.parts import to_part
+from testbed.co2_series import DAY, every, judged, office
 
 START, FAULT = 29_000_000, DAY + 600
 FAULTY = slice(FAULT, FAULT + 400)

@@ -5,9 +5,9 @@ from pydantic import Field
 from corrfl_stream.federation.trainer import room, warm
 from corrfl_stream.federation.trainer.stored_averager import RoomBesideRebuilding, TrainerCommon
 from corrfl_stream.learning.rebuild.stored_corrfl import Rebuilding
-from corrfl_stream.roles.saving import RoleFormat
+from corrfl_stream.roles.saving import RoleFormat, from_part
 from corrfl_stream.storage.model import Json, renamed, without
-from corrfl_stream.storage.parts import from_part, to_part
+from corrfl_stream.storage.parts import to_part
 
 
 class TrainerRoom(RoomBesideRebuilding, twin=room.TrainerRoom, not_stored=("recipe",)):

@@ -11,7 +11,7 @@ from aiokafka import TopicPartition
 from corrfl_stream.services.kafka.clients import FETCH_MS
 
 Batch = dict[str, list[Any]]
-"""Records by lane, which `state/checkpoint.py` explains."""
+"""Records by lane, which `roles/checkpoint.py` explains."""
 
 MOST_RECORDS = 20_000
 """Of one lane in a batch."""

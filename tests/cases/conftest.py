@@ -1,1 +1,0 @@
-from tests.producers.conftest import assert_same, read, read_all  # noqa: F401

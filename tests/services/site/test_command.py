@@ -1,0 +1,52 @@
+"""`corrfl run` itself, on a real Mosquitto, with none of the large packages."""
+
+import json
+import subprocess
+import sys
+from urllib.request import urlopen
+
+import pytest
+
+from corrfl_schemas.fields import to_iso
+from testbed import ROOT
+from testbed.mosquitto import Mosquitto, Peer
+from testbed.site_process import Running
+from testbed.site_stand import LAB, START, said
+from testbed.stack import wait_for
+
+
+def outlooks(peer):
+    return [json.loads(message.payload) for message in peer.on("corrfl/lab/outlook")]
+
+
+def live(site, peer, minutes):
+    for _ in range(minutes):
+        stamp = to_iso(site.minute)
+        site.pass_minute(peer, said(site.minute))
+        wait_for(lambda stamp=stamp: [o for o in outlooks(peer) if o["time"] == stamp], stamp, every_s=0.01)
+
+
+def test_a_site_goes_from_its_first_reading_through_a_kill(tmp_path):
+    with Mosquitto(tmp_path) as broker, Peer(broker, "corrfl/#", "homeassistant/#") as peer:
+        with Running(tmp_path, broker, START, "--sensors", LAB) as site:
+            assert b'corrfl_site_trouble{kind="mqtt"} 0' in urlopen(site.urls["metrics_url"]).read()
+            live(site, peer, 8)
+            assert outlooks(peer)[0]["basis"] == "measured"
+            assert peer.on("homeassistant/binary_sensor/+/ventilate/config")
+            assert peer.on("corrfl/lab/forecast")
+            assert "lab" in urlopen(site.urls["status_url"]).read().decode()
+            assert 'corrfl_co2_ppm{room="lab"}' in urlopen(site.urls["metrics_url"]).read().decode()
+            site.kill()
+        wait_for(lambda: peer.on("corrfl/status")[-1].payload == b"offline", "the will")
+        with Running(tmp_path, broker, START + 10, "--sensors", LAB) as site:
+            live(site, peer, 2)
+        assert [o["time"] for o in outlooks(peer)] == [to_iso(START + n) for n in (*range(8), 10, 11)]
+        assert len({message.payload for message in peer.on("corrfl/lab/roster")}) == 1
+    assert site.process.returncode == 0, site.log.read_text()
+
+
+@pytest.mark.slow
+def test_kills_at_random_moments_lose_no_closed_minute():
+    command = [sys.executable, "-m", "tests.services.site.kills", "10"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
+    assert done.returncode == 0 and "lost no closed minute" in done.stdout, done.stderr
