@@ -15,9 +15,9 @@ from corrfl_producers.labels import choose_labels, label_room
 from corrfl_producers.load import load_rooms
 from corrfl_producers.replay import Replayer, roster_of, sources
 from corrfl_producers.trust.panel import LabelScreen, warm_up
-from corrfl_producers.trust.sensor import PLAUSIBLE_PPM
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.outlook import Outlooks
+from corrfl_schemas.sensing import PLAUSIBLE_PPM
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.driver import Driver

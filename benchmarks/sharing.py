@@ -18,7 +18,7 @@ from benchmarks.rows import row
 from corrfl_producers.load import load_rooms
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.simulator import simulate_rooms
-from corrfl_producers.trust.sensor import OUTDOOR_PPM
+from corrfl_schemas.sensing import OUTDOOR_PPM
 from corrfl_stream.offline.borrowing import borrowed_rises, without_co2
 from corrfl_stream.offline.outlooks import outlook_of, outlooks_of
 from corrfl_stream.offline.report.accuracy import readings_at

@@ -19,11 +19,11 @@ import numpy as np
 from pydantic import AwareDatetime, Field, validate_call
 
 from corrfl_producers.mqtt.holds import Holds
-from corrfl_producers.trust.sensor import DAY_MIN
 from corrfl_schemas.fields import Name, to_iso, to_minute
 from corrfl_schemas.limits import MAX_CHANNELS, MAX_NODES, MAX_NUMBER
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.outlook import Outlook, Outlooks
+from corrfl_schemas.sensing import DAY_MIN
 from corrfl_schemas.sharing import Replayed, RoomWeights, SharedWeights
 from corrfl_stream.air import holding, kernel
 from corrfl_stream.air.choices import Policy, Risk, RoomChoices, Threshold, Zone

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from corrfl_producers.mqtt.holds import Holds
 from corrfl_producers.trust.panel import Panel
-from corrfl_producers.trust.sensor import SILENT_INTERVALS
 from corrfl_schemas.limits import MAX_CHANNELS
+from corrfl_schemas.sensing import SILENT_INTERVALS
 
 Said = dict[str, dict[str, tuple[int, float]]]
 """By device and channel, the minute and the value that were last said, the newest channel last."""

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from corrfl_producers.room import NO_LABELS, Room
-from corrfl_producers.trust.sensor import OUTDOOR_PPM
+from corrfl_schemas.sensing import OUTDOOR_PPM
 from corrfl_stream.offline.outlooks import outlooks_of
 from corrfl_stream.settings.outlook import Ventilation
 

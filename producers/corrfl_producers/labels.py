@@ -12,10 +12,11 @@ from corrfl_producers.room import Room, Series
 from corrfl_producers.trust.findings import Change, Finding
 from corrfl_producers.trust.offsets import DISAGREE_PPM
 from corrfl_producers.trust.panel import Panel
-from corrfl_producers.trust.sensor import PLAUSIBLE_PPM, Sensor, Verdict
+from corrfl_producers.trust.sensor import Sensor, Verdict
 from corrfl_producers.vocabulary.words import CO2_CHIPS, any_word
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.limits import MAX_LABEL_SENSORS
+from corrfl_schemas.sensing import PLAUSIBLE_PPM
 
 MAX_REMARKS = 3
 """Of one kind about one sensor."""

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from corrfl_producers.replay import CO2_SENSOR
-from corrfl_producers.trust.sensor import OUTDOOR_PPM
 from corrfl_schemas.control import OutageOrder
 from corrfl_schemas.encode import encode
+from corrfl_schemas.sensing import OUTDOOR_PPM
 from corrfl_schemas.sharing import RoomWeights
 from corrfl_stream.air.sharing.kernel import YOUNG_MIN
 from corrfl_stream.offline.outlooks import play

@@ -10,8 +10,8 @@ import pytest
 from bs4 import BeautifulSoup
 
 from corrfl_producers.load import load_rooms
-from corrfl_producers.trust.sensor import OUTDOOR_PPM
 from corrfl_schemas.fields import to_iso
+from corrfl_schemas.sensing import OUTDOOR_PPM
 from corrfl_schemas.sharing import Fit, SharedWeights
 from corrfl_stream.cli import summary
 from corrfl_stream.offline.backtest import Backtest

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba.extending import register_jitable
 
-from corrfl_producers.trust.sensor import OUTDOOR_PPM
+from corrfl_schemas.sensing import OUTDOOR_PPM
 from corrfl_stream.air.estimate import regression
 from corrfl_stream.air.estimate.kernel import LEARN_EVERY_MIN, LEAST_PPM, LONGEST_INTERVAL_MIN
 from corrfl_stream.air.estimate.rehearsal import BAND_PPM, FADE_MIN, LINEAR

@@ -7,7 +7,7 @@ import numpy as np
 from corrfl_producers.labels import label_room
 from corrfl_producers.room import Room, Series
 from corrfl_producers.trust.findings import Change, Finding
-from corrfl_producers.trust.sensor import PLAUSIBLE_PPM
+from corrfl_schemas.sensing import PLAUSIBLE_PPM
 from corrfl_stream.arrays import Ints
 
 LONG_SILENCE_MIN = 6 * 60

@@ -4,9 +4,9 @@ from corrfl_producers.mqtt.device import Device
 from corrfl_producers.mqtt.documents import UNDECODED
 from corrfl_producers.mqtt.room import RoomDevices
 from corrfl_producers.mqtt.source import ChannelSource
-from corrfl_producers.trust.sensor import NEVER, PLAUSIBLE_PPM
 from corrfl_producers.vocabulary.exclusions import UNKNOWN
 from corrfl_producers.vocabulary.headings import read_heading
+from corrfl_schemas.sensing import NEVER, PLAUSIBLE_PPM
 
 MAX_SHOWN = 4
 

@@ -11,8 +11,8 @@ from corrfl_producers.mqtt.naming import Naming, dotted
 from corrfl_producers.mqtt.payloads import Statement
 from corrfl_producers.mqtt.source import ChannelSource
 from corrfl_producers.mqtt.topics import TopicKind, node_name
-from corrfl_producers.trust.sensor import NEVER
 from corrfl_schemas.limits import MAX_NUMBER
+from corrfl_schemas.sensing import NEVER
 
 MAX_NAME_SHOWN = 120
 ABOUT_THE_MESSAGE = (("linkquality",), ("last_seen",), ("elapsed",))

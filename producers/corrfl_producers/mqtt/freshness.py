@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, field
 
-from corrfl_producers.trust.sensor import DAY_MIN, NEVER, SILENT_INTERVALS
+from corrfl_schemas.sensing import DAY_MIN, NEVER, SILENT_INTERVALS
 
 LAG_MIN = 2
 """A value that is stamped earlier than this is old, unless its sender's clock is always that slow."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from corrfl_producers.mqtt.freshness import Arrival
 from corrfl_producers.mqtt.payloads import Statement
 from corrfl_producers.mqtt.topics import TopicKind, possible_hubs
-from corrfl_producers.trust.sensor import NEVER
+from corrfl_schemas.sensing import NEVER
 
 MAX_HUBS = 1000
 STARTING_MIN = 1

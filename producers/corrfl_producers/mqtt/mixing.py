@@ -3,8 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-from corrfl_producers.trust.sensor import NEVER, PLAUSIBLE_PPM
-from corrfl_producers.trust.verdicts import WARM_UP_PPM
+from corrfl_schemas.sensing import NEVER, PLAUSIBLE_PPM, WARM_UP_PPM
 
 LEAPS = {"co2": 100.0, "temperature": 1.0, "humidity": 5.0}
 """More than a room's air goes back and forth by."""

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from corrfl_producers.mqtt.device import Device
 from corrfl_producers.mqtt.holds import Holds
 from corrfl_producers.mqtt.wiring import Wiring
-from corrfl_producers.trust.sensor import MOST_PPM, NEVER, PLAUSIBLE_PPM
 from corrfl_schemas.blocks import OFFLINE, Labels, Readings
 from corrfl_schemas.control import RetireOrder, Roster
 from corrfl_schemas.limits import MAX_LABEL_SENSORS, MAX_NAME_CHARS, MAX_NODES, MAX_NUMBER
 from corrfl_schemas.liveness import DeadLetter, Event
 from corrfl_schemas.messages import Message
+from corrfl_schemas.sensing import MOST_PPM, NEVER, PLAUSIBLE_PPM
 
 log = logging.getLogger(__name__)
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from corrfl_producers.mqtt.freshness import Freshness
 from corrfl_producers.mqtt.mixing import Mixing
-from corrfl_producers.trust.sensor import NEVER
 from corrfl_producers.vocabulary.headings import Heading
 from corrfl_producers.vocabulary.rivals import evidence
 from corrfl_producers.vocabulary.unit_guess import UnitGuess
 from corrfl_producers.vocabulary.units import convert
+from corrfl_schemas.sensing import NEVER
 
 
 @dataclass

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from corrfl_producers.trust.sensor import PLAUSIBLE_PPM
 from corrfl_producers.vocabulary import words
 from corrfl_producers.vocabulary.headings import Heading
 from corrfl_producers.vocabulary.units import ROOM_RANGES, canonical_unit, convert
+from corrfl_schemas.sensing import PLAUSIBLE_PPM
 
 _WEATHER_WORD = words.any_word(r"dry[ _-]?bulb")
 _DEVICE_THEN_MORE = re.compile(r"(?:sensor|monitor|meter|detector|module)[ _.-]+[a-z]{2}")

@@ -10,8 +10,8 @@ from corrfl_producers.files.meaning.tracks import FileTrack
 from corrfl_producers.files.notes import Note, Notes, is_few
 from corrfl_producers.files.text.cells import Mask
 from corrfl_producers.minutes import Samples
-from corrfl_producers.trust.sensor import PLAUSIBLE_PPM
 from corrfl_schemas.errors import InputError
+from corrfl_schemas.sensing import PLAUSIBLE_PPM
 
 ROUNDING = {"co2": 0.5, "temperature": 0.3, "humidity": 0.5, "pressure": 0.5}
 """By how much two exports of one reading may differ, in the canonical unit."""
