@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.rows import row
-from corrfl_producers.load import load_rooms
 from corrfl_producers.replay import CO2_SENSOR
 from corrfl_producers.simulator import simulate_rooms
 from corrfl_schemas.control import OutageOrder
 from corrfl_stream.federation.referee.baselines import Baselines
+from corrfl_stream.load import load_rooms
 from corrfl_stream.offline.outlooks import outlooks_of
 from corrfl_stream.settings.outlook import Ventilation
 

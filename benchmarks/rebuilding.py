@@ -14,12 +14,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from corrfl_producers.load import load_rooms
 from corrfl_producers.simulator import simulate_rooms
 from corrfl_schemas.fields import to_iso
 from corrfl_stream.learning.forecast.features import valid_labels
 from corrfl_stream.learning.paper import corrfl as paper_corrfl
 from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.load import load_rooms
 from corrfl_stream.offline.backtest import backtest
 
 OUTAGE_MIN = 3 * 1440

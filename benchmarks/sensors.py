@@ -11,18 +11,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from corrfl_producers.labels import choose_labels, label_room
-from corrfl_producers.load import load_rooms
 from corrfl_producers.replay import Replayer, roster_of, sources
 from corrfl_producers.trust.panel import LabelScreen, warm_up
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.outlook import Outlooks
 from corrfl_schemas.sensing import PLAUSIBLE_PPM
 from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.load import load_rooms
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.driver import Driver
 from corrfl_stream.roles.outlook.role import OutlookMaker
 from corrfl_stream.settings.outlook import Ventilation
+from corrfl_stream.trust.labels import choose_labels, label_room
 
 DAY_MIN = 1440
 STARTS_PCT = (55, 65, 75, 85)

@@ -15,10 +15,10 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.rows import row
-from corrfl_producers.load import load_rooms
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.simulator import simulate_rooms
 from corrfl_schemas.sensing import OUTDOOR_PPM
+from corrfl_stream.load import load_rooms
 from corrfl_stream.offline.borrowing import borrowed_rises, without_co2
 from corrfl_stream.offline.outlooks import outlook_of, outlooks_of
 from corrfl_stream.offline.report.accuracy import readings_at

@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.rows import row
-from corrfl_producers.load import load_rooms
 from corrfl_producers.simulator import simulate_rooms
 from corrfl_schemas.outlook import AHEAD_MIN, Outlooks
 from corrfl_stream.air.choices import Policy
+from corrfl_stream.load import load_rooms
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.offline.report.accuracy import readings_at
 from corrfl_stream.offline.report.contest import hold_contest, measured_ppm, projected_ppm

@@ -4,7 +4,7 @@ from pathlib import Path
 from benchmarks import privacy
 from benchmarks.__main__ import show
 from benchmarks.privacy.recording import measured, record, simulated
-from corrfl_producers.load import load_rooms
+from corrfl_stream.load import load_rooms
 
 parser = argparse.ArgumentParser(description=privacy.__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("data", type=Path, nargs="?")

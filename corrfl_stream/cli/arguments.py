@@ -34,7 +34,7 @@ OutlookFile = Annotated[Path | None, typer.Option("--outlook", help="Write every
 
 def read_rooms(data: Path | None, files: Files) -> list[Room]:
     from corrfl_producers.finland import fetched
-    from corrfl_producers.load import load_rooms
+    from corrfl_stream.load import load_rooms
 
     if data:
         return load_rooms(data, files.options)

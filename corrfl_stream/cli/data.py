@@ -47,8 +47,8 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show what is understood of some data: rooms, nodes, groups, units, gaps, and what was dropped."""
-    from corrfl_producers.survey import survey
     from corrfl_producers.survey_text import print_survey
+    from corrfl_stream.load import survey
 
     found = survey(data, files.options)
     if write:

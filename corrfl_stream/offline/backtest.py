@@ -9,7 +9,6 @@ from typing import Any
 
 import pandas as pd
 
-from corrfl_producers.load import load_rooms
 from corrfl_producers.replay import Replayer, rosters_of, sources
 from corrfl_producers.room import Room
 from corrfl_schemas.control import OutageOrder
@@ -22,6 +21,7 @@ from corrfl_stream.federation.trainer.role import Trainer
 from corrfl_stream.federation.worker.role import Worker
 from corrfl_stream.histories import histories
 from corrfl_stream.learning.rebuild.rebuilding import Rebuilder
+from corrfl_stream.load import load_rooms
 from corrfl_stream.reporting.ending import Unfinished, ending
 from corrfl_stream.reporting.forecast_log import ForecastLog
 from corrfl_stream.reporting.ledger import Ledger

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corrfl_producers.room import Series
+from corrfl_schemas.sensing import usual_interval_min
 
 Minutely = tuple[NDArray[np.int64], NDArray[np.float64]]
 """One channel's (n,) minutes, strictly rising, and its (n,) values."""
@@ -27,12 +28,6 @@ class Samples(NamedTuple):
 
 def nearest_minute(seconds: NDArray[np.int64]) -> NDArray[np.int64]:
     return (seconds + 30) // 60
-
-
-def usual_interval_min(minutes: NDArray[np.int64]) -> int:
-    """The median step, up to a day. Counting is much faster than sorting steps that are nearly all equal."""
-    shorter = np.bincount(np.minimum(np.diff(minutes), 1440)).cumsum()
-    return int(shorter.searchsorted(shorter[-1] / 2)) if len(shorter) else 1
 
 
 def first_of_each_minute(readings: Samples) -> Minutely:

@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 from numpy.typing import NDArray
 
-from corrfl_producers.labels import co2_sensors
+from corrfl_producers.co2_sensors import co2_sensors
 from corrfl_producers.room import Room, Series
 from corrfl_schemas.blocks import Labels, Readings
 from corrfl_schemas.control import Group, OutageOrder, Pool, Replay, Roster

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -12,8 +12,8 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from corrfl_producers.climate import DAY_MIN, START_S, ZONES, Climate, Floats, drift, simulate_climate
+from corrfl_producers.co2_sensors import in_order_of_preference
 from corrfl_producers.files.limits import MAX_SPAN_DAYS
-from corrfl_producers.labels import choose_labels
 from corrfl_producers.minutes import to_series
 from corrfl_producers.room import Room
 from corrfl_schemas.errors import InputError
@@ -33,12 +33,15 @@ class _Device:
 
 
 def simulate_rooms(days: int, rooms: int = 1, seed: int = 0) -> list[Room]:
-    """The rooms that `write_simulated` writes, as `load_rooms` reads them back."""
+    """The rooms that `write_simulated` writes, with the CO₂ sensor's valid readings as labels."""
     _check(days, rooms, seed)
     made = []
     for name, index in _names(rooms).items():
         nodes = tuple(to_series(str(d.node), d.seconds, d.channels) for d in _devices(days, index, seed))
-        made.append(Room(name, nodes, choose_labels(name, nodes), simulated=True))
+        (co2,) = in_order_of_preference(name, nodes, None)
+        valid = co2.values[:, 0] != INVALID_CO2
+        labels = replace(co2, minutes=co2.minutes[valid], values=co2.values[valid])
+        made.append(Room(name, nodes, labels, simulated=True))
     return made
 
 

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import tomli_w
 
-from corrfl_producers.files.gather import Gathered, gather
+from corrfl_producers.files.gather import Gathered
 from corrfl_producers.files.layout import FileLayout, Layout, RoomLayout, SeriesLayout
 from corrfl_producers.files.meaning.tracks import Meaning
-from corrfl_producers.load import build_rooms
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.room import Room, Series
 from corrfl_producers.vocabulary.headings import read_heading
@@ -91,14 +90,6 @@ class Survey:
             file.write_text(PREFACE + tomli_w.dumps(settings), encoding="utf-8")
         except OSError as error:
             raise InputError(f"Cannot write {file}: {error.strerror}. Choose another place.") from error
-
-
-def survey(path: Path, options: ReadOptions) -> Survey:
-    gathered = gather(path, options)
-    try:
-        return Survey(build_rooms(gathered, options), gathered, options, None)
-    except InputError as error:
-        return Survey([], gathered, options, str(error))
 
 
 def _room(room: Room, units: dict[tuple[str, str], dict[str, str]]) -> dict[str, Any]:

@@ -6,13 +6,13 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from corrfl_producers.labels import choose_labels
 from corrfl_producers.room import Room as Recording
 from corrfl_producers.room import Series
 from corrfl_schemas.errors import InputError
 from corrfl_stream.air import Controller, controller
 from corrfl_stream.air.readings import device_rows
 from corrfl_stream.offline.outlooks import outlook_of
+from corrfl_stream.trust.labels import choose_labels
 from testbed.plants import DAY, MONDAY, PLANTS, Crowd, Room, lessons, only, play, sound, stepping
 from testbed.wired_room import TRAINED, WiredSite, trained
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from corrfl_producers.load import load_rooms
 from corrfl_stream.air.forecast import stored
 from corrfl_stream.air.forecast.warner import AHEAD_MIN, Warner
+from corrfl_stream.load import load_rooms
 from corrfl_stream.storage.parts import read_part, to_part
 from testbed.warning_rooms import DAY, advance, classroom, estimated, measured, part, signal, warn
 

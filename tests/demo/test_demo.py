@@ -8,10 +8,10 @@ import time
 import psutil
 import pytest
 
-from corrfl_producers.load import load_rooms
 from corrfl_producers.simulator import simulate_rooms
 from corrfl_schemas import topics
 from corrfl_schemas.weights import Kind
+from corrfl_stream.load import load_rooms
 from corrfl_stream.offline.backtest import Backtest, backtest
 from corrfl_stream.settings.replay import Schedule
 from testbed.stack import RunningDemo, messages, records, wait_for

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from corrfl_producers.load import load_rooms
 from corrfl_schemas.control import OutageOrder
 from corrfl_schemas.weights import Kind
+from corrfl_stream.load import load_rooms
 from corrfl_stream.offline.backtest import Backtest, backtest
 from corrfl_stream.settings.learning import Learning
 from testbed.checker import Facts, problems

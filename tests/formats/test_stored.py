@@ -14,12 +14,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from corrfl_producers.load import load_rooms
 from corrfl_schemas import topics
 from corrfl_schemas.control import OutageOrder
 from corrfl_schemas.decode import parse
 from corrfl_schemas.fields import to_iso
 from corrfl_schemas.weights import WeightsRecord
+from corrfl_stream.load import load_rooms
 from corrfl_stream.node import Node
 from corrfl_stream.offline.backtest import Backtest, backtest
 from corrfl_stream.roles.saving import restore, save

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from corrfl_producers.load import load_rooms
 from corrfl_stream.learning.forecast.features import valid_labels
+from corrfl_stream.load import load_rooms
 from testbed.node_rooms import (
     DEFAULT,
     error_ratio,

@@ -4,9 +4,9 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from corrfl_producers.load import load_rooms
 from corrfl_stream.learning.forecast import stored
 from corrfl_stream.learning.forecast.ensemble import Ensemble
+from corrfl_stream.load import load_rooms
 from corrfl_stream.roles.saving import from_part
 from corrfl_stream.storage.parts import to_part
 from testbed.node_rooms import DEFAULT, START, error_ratio, group_forecasts, room_labels, simulated_room

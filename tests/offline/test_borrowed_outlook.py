@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 
-from corrfl_producers.load import load_rooms
 from corrfl_schemas.fields import to_iso
 from corrfl_schemas.sensing import OUTDOOR_PPM
 from corrfl_schemas.sharing import Fit, SharedWeights
 from corrfl_stream.cli import summary
+from corrfl_stream.load import load_rooms
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.offline.report.document import write_report
 from corrfl_stream.offline.report.next_step import Asked

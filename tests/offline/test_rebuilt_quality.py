@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.rebuilding import outage_mae, start_of
-from corrfl_producers.load import load_rooms
+from corrfl_stream.load import load_rooms
 
 
 @pytest.fixture(scope="module")

@@ -10,11 +10,10 @@ import numpy as np
 import pytest
 from bs4 import BeautifulSoup
 
-from corrfl_producers.labels import choose_labels
-from corrfl_producers.load import load_rooms
 from corrfl_producers.room import Room, Series
 from corrfl_producers.simulator import write_simulated
 from corrfl_stream.cli.app import app
+from corrfl_stream.load import load_rooms
 from corrfl_stream.offline.report.document import to_html
 from corrfl_stream.offline.report.next_step import Asked
 from corrfl_stream.offline.report.study import study_rooms, study_warnings
@@ -22,6 +21,7 @@ from corrfl_stream.offline.report.uplink_loss import newest_part
 from corrfl_stream.settings.files import Files
 from corrfl_stream.settings.learning import Learning
 from corrfl_stream.settings.outlook import Ventilation
+from corrfl_stream.trust.labels import choose_labels
 from testbed.ops_tools import chromium
 from testbed.page_layout import layout_faults
 from testbed.warning_rooms import DAY, MONDAY, classroom

@@ -3,8 +3,8 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from corrfl_producers.load import load_rooms
 from corrfl_producers.options import ReadOptions
+from corrfl_stream.load import load_rooms
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from corrfl_producers.files import limits
-from corrfl_producers.load import load_rooms
 from corrfl_producers.options import ReadOptions
 from corrfl_schemas.errors import InputError
+from corrfl_stream.load import load_rooms
 
 
 def table(header, *rows):

@@ -12,10 +12,10 @@ import typer
 from typer.testing import CliRunner
 
 from corrfl_producers import finland
-from corrfl_producers.load import load_rooms
 from corrfl_producers.simulator import MARKER, write_simulated
 from corrfl_schemas.errors import InputError
 from corrfl_stream.cli import data
+from corrfl_stream.load import load_rooms
 
 API = "zenodo.org/api/records/3774723"
 

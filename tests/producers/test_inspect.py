@@ -4,8 +4,8 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from corrfl_producers.load import load_rooms
 from corrfl_stream.cli import data
+from corrfl_stream.load import load_rooms
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from corrfl_producers.load import load_rooms
 from corrfl_producers.options import ReadOptions
+from corrfl_stream.load import load_rooms
 
 
 def channel(room, node, name):

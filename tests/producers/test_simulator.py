@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from corrfl_producers.climate import relax
-from corrfl_producers.load import load_rooms
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.simulator import simulate_rooms, write_simulated
 from corrfl_schemas.errors import InputError
+from corrfl_stream.load import load_rooms
 
 
 def test_files_load_back_as_the_rooms_in_memory(tmp_path, assert_same):

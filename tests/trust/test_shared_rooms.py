@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from benchmarks.sensors import failovers, set_aside, stuck_days
-from corrfl_producers.labels import label_room
-from corrfl_producers.load import load_rooms
+from corrfl_stream.load import load_rooms
+from corrfl_stream.trust.labels import label_room
 
 
 @pytest.mark.parametrize("folder", ["rooms", "building", "classrooms"])

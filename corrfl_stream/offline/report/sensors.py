@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corrfl_producers.labels import label_room
 from corrfl_producers.room import Room, Series
 from corrfl_producers.trust.findings import Change, Finding
 from corrfl_schemas.sensing import PLAUSIBLE_PPM
 from corrfl_stream.arrays import Ints
+from corrfl_stream.trust.labels import label_room
 
 LONG_SILENCE_MIN = 6 * 60
 """A CO₂ sensor that misses less of the other devices' time is not remarked on."""

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from corrfl_producers.load import load_rooms
 from corrfl_producers.options import ReadOptions
-from corrfl_producers.survey import survey
 from corrfl_schemas.errors import InputError
+from corrfl_stream.load import load_rooms, survey
 from tests.producers.cases.tables import at, table, wide
 
 INPUTS = Path(__file__).with_name("inputs")

@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from corrfl_producers.load import load_rooms
 from corrfl_producers.options import ReadOptions
-from corrfl_producers.survey import survey
 from corrfl_schemas.errors import InputError
+from corrfl_stream.load import load_rooms, survey
 from testbed import ROOT
 from tests.producers.cases.tables import START, firsts, starts_at
 

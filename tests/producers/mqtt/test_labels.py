@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from corrfl_producers.labels import choose_labels
 from corrfl_producers.room import Series
 from corrfl_schemas.fields import to_iso
+from corrfl_stream.trust.labels import choose_labels
 from testbed.co2_series import every, office
 from testbed.mqtt_room import AIR, SPARE, START, Office
 

@@ -19,11 +19,11 @@ from pathlib import Path
 
 from aiokafka import TopicPartition
 
-from corrfl_producers.load import load_rooms
 from corrfl_producers.simulator import write_simulated
 from corrfl_schemas import topics
 from corrfl_schemas.upstream import up_topic
 from corrfl_stream.demo.processes import stop
+from corrfl_stream.load import load_rooms
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.reporting.ledger import Ledger
 from corrfl_stream.services.kafka import clients

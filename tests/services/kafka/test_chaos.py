@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from corrfl_producers.load import load_rooms
+from corrfl_stream.load import load_rooms
 from testbed.stack import Cluster, wait_for
 from tests.services.kafka.chaos import TIMEOUT, chaos, check, replicated_chaos
 

@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from corrfl_producers.load import load_rooms
 from corrfl_producers.simulator import write_simulated
 from corrfl_schemas import topics
+from corrfl_stream.load import load_rooms
 from corrfl_stream.services.kafka.clients import partition_of
 from corrfl_stream.settings.section import flags
 from testbed.stack import Cluster, messages, publish, wait_for

@@ -6,12 +6,12 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from corrfl_producers.labels import choose_labels
 from corrfl_producers.room import NO_LABELS, Room, Series
 from corrfl_schemas import topics
 from corrfl_schemas.blocks import Labels, Readings
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.settings.outlook import Ventilation
+from corrfl_stream.trust.labels import choose_labels
 from testbed.rooms import logged
 from testbed.site_stand import LAB, QUICK, START, Stand
 

@@ -14,10 +14,11 @@ from corrfl_producers.files.notes import Note, Notes
 from corrfl_producers.files.rooms.clashes import check_one_node, check_one_sensor
 from corrfl_producers.files.rooms.holding import LONG_HOLD_H, hold, leading_hourly_means, longest_hold_s
 from corrfl_producers.files.rooms.span import find_span
-from corrfl_producers.minutes import Samples, first_of_each_minute, join_channels, usual_interval_min
+from corrfl_producers.minutes import Samples, first_of_each_minute, join_channels
 from corrfl_producers.room import Series
 from corrfl_schemas import limits
 from corrfl_schemas.errors import InputError
+from corrfl_schemas.sensing import usual_interval_min
 
 
 def build_nodes(room: str, tracks: list[FileTrack], layout: RoomLayout, notes: Notes) -> tuple[Series, ...]:

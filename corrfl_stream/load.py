@@ -1,20 +1,22 @@
-"""From a folder or a file to rooms."""
+"""From a folder or a file to rooms: the producers read the nodes, and `trust/` chooses the labels."""
 
 import logging
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+from corrfl_producers.co2_sensors import NoLabels
 from corrfl_producers.files.gather import Gathered, gather
 from corrfl_producers.files.meaning.tracks import FileTrack, Meaning
 from corrfl_producers.files.notes import Note
 from corrfl_producers.files.rooms.nodes import build_nodes
 from corrfl_producers.files.times.clock import find_zone
-from corrfl_producers.labels import Labelling, NoLabels, label_room
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.room import NO_LABELS, Room, Series
+from corrfl_producers.survey import Survey
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.limits import MAX_INTERVAL_MIN, MAX_ROOMS
+from corrfl_stream.trust.labels import Labelling, label_room
 
 MAX_WARNINGS = 8
 log = logging.getLogger(__name__)
@@ -35,6 +37,14 @@ def load_rooms(path: Path, options: ReadOptions = ReadOptions()) -> list[Room]: 
             "%d more notes on the data; `corrfl inspect` shows them all", len(warnings) - MAX_WARNINGS
         )
     return rooms
+
+
+def survey(path: Path, options: ReadOptions) -> Survey:
+    gathered = gather(path, options)
+    try:
+        return Survey(build_rooms(gathered, options), gathered, options, None)
+    except InputError as error:
+        return Survey([], gathered, options, str(error))
 
 
 def build_rooms(gathered: Gathered, options: ReadOptions) -> list[Room]:

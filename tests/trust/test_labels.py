@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from corrfl_producers.labels import choose_labels, label_room
 from corrfl_producers.room import Series
 from corrfl_schemas.errors import InputError
+from corrfl_stream.trust.labels import choose_labels, label_room
 
 MINUTES = np.arange(600)
 

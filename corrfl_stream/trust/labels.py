@@ -1,4 +1,4 @@
-"""The labels of a room that is read from files. `trust/` holds the rules."""
+"""The labels of a room that is read from files: its trusted CO₂, with remarks on what was left out."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,31 +7,23 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from corrfl_producers.minutes import usual_interval_min
-from corrfl_producers.room import Room, Series
+from corrfl_producers.co2_sensors import NoLabels, channel_of, in_order_of_preference
+from corrfl_producers.room import Series
 from corrfl_producers.trust.findings import Change, Finding
 from corrfl_producers.trust.offsets import DISAGREE_PPM
 from corrfl_producers.trust.panel import Panel
 from corrfl_producers.trust.sensor import Sensor, Verdict
-from corrfl_producers.vocabulary.words import CO2_CHIPS, any_word
-from corrfl_schemas.errors import InputError
-from corrfl_schemas.limits import MAX_LABEL_SENSORS
 from corrfl_schemas.sensing import PLAUSIBLE_PPM
 
 MAX_REMARKS = 3
 """Of one kind about one sensor."""
 NOISE_PPM = 40
-IN_A_DUCT = any_word(r"ahu\d*|rtu\d*")
 REASONS = {
     Verdict.IMPLAUSIBLE: f"CO₂ outside {PLAUSIBLE_PPM[0]:.0f}–{PLAUSIBLE_PPM[1]:,.0f} ppm is no label",
     Verdict.RESTART: "a jump to the value that a CO₂ sensor gives as it restarts is no label",
     Verdict.LEAP: "a leap in CO₂ that no air could make is no label",
     Verdict.STUCK: "CO₂ from a stuck sensor is no label",
 }
-
-
-class NoLabels(InputError):
-    """The room has no CO₂ to forecast."""
 
 
 class Remark(NamedTuple):
@@ -59,8 +51,8 @@ def label_room(room: str, nodes: Sequence[Series], label: str | None = None) -> 
 
     While that sensor has failed, the next one's readings stand in.
     """
-    sensors = _in_order_of_preference(room, nodes, label)
-    motions = [_channel_of(node, "pir") for node in nodes if "pir" in node.channels]
+    sensors = in_order_of_preference(room, nodes, label)
+    motions = [channel_of(node, "pir") for node in nodes if "pir" in node.channels]
     clocks = [series.minutes for series in (*sensors, *motions)]
     in_step = all(np.array_equal(clock, clocks[0]) for clock in clocks[1:])
     minutes = clocks[0] if in_step else np.unique(np.concatenate(clocks))
@@ -88,39 +80,6 @@ def label_room(room: str, nodes: Sequence[Series], label: str | None = None) -> 
     return Labelling(labels, remarks, judged.findings, shortfalls_ppm)
 
 
-def co2_sensors(room: Room) -> list[Series]:
-    """The readings that the room's labels were chosen from, or none if those are named after no node."""
-    named = any(node.name == room.labels.name and "co2" in node.channels for node in room.nodes)
-    if not named or not room.has_co2:
-        return []
-    return _in_order_of_preference(room.name, room.nodes, room.labels.name)[:MAX_LABEL_SENSORS]
-
-
-def _in_order_of_preference(room: str, nodes: Sequence[Series], label: str | None) -> list[Series]:
-    sensors = [_channel_of(node, "co2") for node in nodes if "co2" in node.channels]
-    if not sensors:
-        found = ", ".join(sorted({channel for node in nodes for channel in node.channels})) or "none"
-        raise NoLabels(
-            f"Room {room} has no co2 column (its channels: {found}). Add a file with the room's CO₂ in ppm, "
-            'or set channel = "co2" for its column in corrfl.toml, which `corrfl inspect --write` starts.'
-        )
-    low, high = PLAUSIBLE_PPM
-    useless = {s.name for s in sensors if not ((s.values >= low) & (s.values <= high)).any()}
-    if len(useless) == len(sensors):
-        raise NoLabels(
-            f"Room {room} has no co2 reading from {low:.0f} to {high:,.0f} ppm. "
-            "If it is in another unit, set that in corrfl.toml, which `corrfl inspect --write` starts."
-        )
-    return sorted(
-        sensors, key=lambda s: (s.name in useless, s.name != label, s.interval_min, _by_name(s.name))
-    )
-
-
-def _by_name(name: str) -> tuple[bool, bool, str]:
-    """Choosing by what they read would make early labels depend on later readings."""
-    return bool(IN_A_DUCT.search(name.lower())), not CO2_CHIPS.search(name.lower()), name
-
-
 def _if_flat(
     sensors: list[Series], verdicts: NDArray[np.int8], readings: NDArray[np.float64]
 ) -> list[Remark]:
@@ -132,12 +91,6 @@ def _if_flat(
     other = sensors[int(np.argmax(swings_ppm))].name
     what = f"its CO₂ swings by {swings_ppm[0]:.0f} ppm, and {other}'s by {max(swings_ppm):.0f}"
     return [Remark(sensors[0].name, f"{what}; if that is the room's air, give --label {other}", 0, True)]
-
-
-def _channel_of(node: Series, channel: str) -> Series:
-    values = node.values[:, node.channels.index(channel)]
-    minutes = node.minutes[taken := ~np.isnan(values)]
-    return Series(node.name, (channel,), minutes, values[taken, None], usual_interval_min(minutes))
 
 
 def _spread(series: Series, minutes: NDArray[np.int64]) -> NDArray[np.float64]:
