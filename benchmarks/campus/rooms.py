@@ -1,4 +1,4 @@
-"""A campus of grown rooms: a few simulated ones that have learned for four weeks, each under many names."""
+"""A campus of grown rooms: a few simulated ones that have learned for weeks, each under many names."""
 
 import random
 import zlib
@@ -21,15 +21,16 @@ from corrfl_stream.services.kafka.checkpoints import Checkpoints, make_current
 from corrfl_stream.services.kafka.progress import RoleProgress
 from corrfl_stream.storage.model import VERSION
 
-ORIGINALS, DAYS = 3, 28
+ORIGINALS = 3
 DAY = 1440
-STEP_AT_MIN = DAYS * DAY + 720
-"""Noon on a working day. It is a dispatch step, and the rooms also teach each other then."""
+NOON = 720
+"""It is a dispatch step, and the rooms also share their weights then."""
 
 
 class Campus:
-    def __init__(self, count, partitions, minutes, minutes_to_step):
-        rooms = simulate_rooms(DAYS + 1, ORIGINALS)
+    def __init__(self, count, partitions, minutes, minutes_to_step, days=28):
+        """The run starts `minutes_to_step` before noon, after the rooms have learned for `days`."""
+        rooms = simulate_rooms(days + 1, ORIGINALS)
         self.partitions = partitions
         self.originals = {f"room{i:05}": rooms[i % ORIGINALS].name for i in range(count)}
         run = Backtest(rooms)
@@ -37,7 +38,7 @@ class Campus:
         driver = Driver([*self.roles, Sharer(run.worker.recipe, Timeouts())], lambda _: None)
         driver.publish(roster_of(room, None).model_copy(update={"replay": None}) for room in rooms)
         replayers = [Replayer(rooms, source) for source in sources(rooms)]
-        grown_min = STEP_AT_MIN - minutes_to_step
+        grown_min = days * DAY + NOON - minutes_to_step
         for until_min in (*range(DAY, grown_min, DAY), grown_min):
             driver.publish(block for replayer in replayers for block in replayer.play(until_min))
             driver.settle()
@@ -51,24 +52,24 @@ class Campus:
         """Write the checkpoints that services would have left. Returns their bytes."""
         size = 0
         for role in self.roles:
-            common, *rooms = save(role)
-            parts = dict(zip(role.rooms, rooms, strict=True))
-            size += sum(len(parts[original]) for original in self.originals.values())
             for partition in range(self.partitions):
                 checkpoints = Checkpoints(kafka, role.name, partition)
                 manifest = RoleProgress(role, checkpoints, self.partitions).manifest()
+                parts = list(self.parts(role, partition))
+                size += sum(map(len, parts))
                 async with clients.producer(kafka, checkpoints.fence) as producer:
-                    staged = await checkpoints.stage(
-                        producer, manifest, self._copies(common, parts, partition)
-                    )
+                    staged = await checkpoints.stage(producer, manifest, iter(parts))
                     await make_current(producer, [staged], {})
         return size
 
-    def _copies(self, common, parts, partition):
+    def parts(self, role, partition=0):
+        """The role's saved state on one partition."""
+        common, *rooms = save(role)
+        by_original = dict(zip(role.rooms, rooms, strict=True))
         yield common
         for name, original in self.originals.items():
             if clients.partition_of(name, self.partitions) == partition:
-                yield _renamed(parts[original], original, name)
+                yield _renamed(by_original[original], original, name)
 
     def sends(self, minute):
         """For each second of that minute of the run, (room, topic, value) of all that is sent in it.
