@@ -9,12 +9,12 @@ from corrfl_schemas.liveness import Event
 from corrfl_schemas.messages import topic_of
 from corrfl_schemas.outlook import Ahead, EstimateReport, LastReading, Outlook, OutlookReport, SensorStatus
 from corrfl_schemas.scores import (
+    CombinerReport,
     Errors,
     GroupReport,
     GroupStatus,
     Outage,
     OutageReport,
-    RoomReport,
     ServiceReport,
     TrainerReport,
 )
@@ -67,7 +67,7 @@ def trainer(room, minute, states=None, replay=False):
 
 
 def combiner(room, minute):
-    return RoomReport(
+    return CombinerReport(
         room=room,
         time=START + minute,
         horizon_min=5,

@@ -8,7 +8,6 @@ from corrfl_schemas.errors import InputError
 from corrfl_stream.cli import (
     backtest,
     bridge,
-    broker,
     compose,
     data,
     demo,
@@ -39,7 +38,7 @@ app.command(rich_help_panel="Data")(data.simulate)
 app.command(rich_help_panel="Data")(data.inspect)
 app.command(rich_help_panel="Data")(data.fetch)
 app.command(rich_help_panel="Data")(export.export)
-app.command(rich_help_panel="Services")(broker.broker)
+app.command(rich_help_panel="Services")(demo.broker)
 app.command(rich_help_panel="Services")(bridge.bridge)
 app.command(rich_help_panel="Services")(replay.replay)
 app.command(rich_help_panel="Services")(roles.worker)

@@ -16,8 +16,7 @@ from corrfl_stream.cli.arguments import (
 )
 from corrfl_stream.cli.sections import with_settings
 from corrfl_stream.settings.files import Files
-from corrfl_stream.settings.hardware import Hardware
-from corrfl_stream.settings.learning import Learning
+from corrfl_stream.settings.learning import Hardware, Learning
 from corrfl_stream.settings.outlook import Ventilation
 from corrfl_stream.settings.replay import Schedule
 

@@ -1,5 +1,7 @@
 """The command that replays a data set through every service."""
 
+import os
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +9,7 @@ import typer
 
 from corrfl_producers.replay import CO2_SENSOR
 from corrfl_schemas.control import OutageOrder
+from corrfl_schemas.errors import InputError
 from corrfl_schemas.fields import to_iso
 from corrfl_stream.cli import summary
 from corrfl_stream.cli.arguments import (
@@ -19,8 +22,8 @@ from corrfl_stream.cli.arguments import (
 )
 from corrfl_stream.cli.sections import with_settings
 from corrfl_stream.settings.files import Files
-from corrfl_stream.settings.hardware import Hardware
-from corrfl_stream.settings.learning import Learning, Patience
+from corrfl_stream.settings.learning import Hardware, Learning, Patience
+from corrfl_stream.settings.network import BROKER_PORT
 from corrfl_stream.settings.outlook import Ventilation
 from corrfl_stream.settings.replay import Pace, Schedule
 
@@ -69,3 +72,26 @@ def demo(
     run = Demo(plan, state, partitions, not no_restart, exit_when_done, as_json, forecasts, outlook)
     if result := run.run():
         summary.show(result, as_json)
+
+
+def broker(
+    state: Annotated[
+        Path | None, typer.Option(help="Kafka's data. By default in your user data folder.")
+    ] = None,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = BROKER_PORT,
+) -> None:
+    """Run a single-node Kafka on loopback, with no Docker."""
+    import platformdirs
+
+    from corrfl_stream.demo.broker import prepare_broker
+    from corrfl_stream.demo.processes import free_ports
+    from corrfl_stream.services.lifecycle import refuse_windows
+
+    refuse_windows()
+    free, controller_port = free_ports(port, 0)
+    if free != port:
+        raise InputError(f"Port {port} is in use. Stop what uses it, or set another --port.")
+    folder = state or platformdirs.user_data_path("corrfl") / "broker"
+    command = prepare_broker(folder, port, controller_port).command
+    print(f"Kafka starts on 127.0.0.1:{port}, with its data in {folder}.", file=sys.stderr, flush=True)
+    os.execv(command[0], list(command))

@@ -11,7 +11,7 @@ from corrfl_schemas.errors import InputError
 from corrfl_stream.cli.arguments import Data, Json, read_rooms
 from corrfl_stream.cli.sections import with_settings
 from corrfl_stream.settings.files import Files
-from corrfl_stream.settings.hardware import Hardware
+from corrfl_stream.settings.learning import Hardware
 
 
 def _list_option(flag: str, meaning: str, default: str) -> object:

@@ -11,8 +11,7 @@ from corrfl_schemas.errors import InputError
 from corrfl_stream.cli.arguments import DataOrDefault, read_rooms
 from corrfl_stream.cli.sections import with_settings
 from corrfl_stream.settings.files import Files
-from corrfl_stream.settings.hardware import Hardware
-from corrfl_stream.settings.learning import Learning, Patience
+from corrfl_stream.settings.learning import Hardware, Learning, Patience
 from corrfl_stream.settings.network import Kafka, Serving
 from corrfl_stream.settings.outlook import Ventilation
 from corrfl_stream.settings.section import Section

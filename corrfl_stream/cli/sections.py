@@ -10,8 +10,7 @@ import typer
 from pydantic import SecretStr
 from pydantic.fields import FieldInfo
 
-from corrfl_stream.settings.section import Section, split
-from corrfl_stream.settings.sources import gather
+from corrfl_stream.settings.section import Section, gather, split
 
 _CONFIG = typer.Option(
     "--config", envvar="CORRFL_CONFIG", help="A TOML file of settings, named as the flags are."

@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from corrfl_stream.reporting.ending import refusal_lines
 from corrfl_stream.reporting.outlook_words import never_measured, without_sensor
+from corrfl_stream.reporting.summary import refusal_lines
 
 _MEANINGS = {
     "published": "what the trainer sent",

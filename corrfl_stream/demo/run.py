@@ -26,10 +26,9 @@ from corrfl_stream.demo.processes import free_ports, lock_folder
 from corrfl_stream.demo.screen import Screen
 from corrfl_stream.demo.supervisor import Supervisor
 from corrfl_stream.learning.forecast.learner import warm_up
-from corrfl_stream.reporting.ending import Unfinished, ending
-from corrfl_stream.reporting.forecast_log import ForecastLog
 from corrfl_stream.reporting.ledger import Ledger
-from corrfl_stream.reporting.outlook_log import OutlookLog
+from corrfl_stream.reporting.summary import Unfinished, ending
+from corrfl_stream.reporting.tables import ForecastLog, OutlookLog
 from corrfl_stream.roles.outlook import role as outlook_role
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.sink import send, to_records
@@ -37,8 +36,7 @@ from corrfl_stream.services.kafka.tail import tail
 from corrfl_stream.services.lifecycle import quiet_kafka_logs
 from corrfl_stream.services.replay.steering import read_steering
 from corrfl_stream.settings.files import Files
-from corrfl_stream.settings.hardware import Hardware
-from corrfl_stream.settings.learning import Learning, Patience
+from corrfl_stream.settings.learning import Hardware, Learning, Patience
 from corrfl_stream.settings.network import BROKER_PORT, MONITOR_PORT, Kafka
 from corrfl_stream.settings.outlook import Ventilation
 from corrfl_stream.settings.replay import Pace, Schedule

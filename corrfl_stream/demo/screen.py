@@ -16,7 +16,7 @@ from corrfl_schemas.scores import Errors
 from corrfl_stream.demo.supervisor import Supervisor
 from corrfl_stream.reporting.ledger import Ledger
 from corrfl_stream.reporting.outlook_words import in_words, without_sensor
-from corrfl_stream.reporting.room import RoomLedger
+from corrfl_stream.reporting.room import LatestReports
 
 MOST_ROOMS = 3
 LABEL_PRODUCER = f"producer-{LABELS}"
@@ -93,7 +93,7 @@ def _mae(errors: Errors | None, model: str) -> list[str]:
     return [f"{mae[name]:.2f}" if name in mae else "" for name in (model, "last_value")]
 
 
-def _room(name: str, room: RoomLedger) -> list[RenderableType]:
+def _room(name: str, room: LatestReports) -> list[RenderableType]:
     assert room.trainer
     roster = room.trainer.roster
     title = f"{name}{' (simulated)' * roster.simulated}  {_time(room.trainer.time)} UTC"

@@ -22,10 +22,9 @@ from corrfl_stream.federation.worker.role import Worker
 from corrfl_stream.histories import histories
 from corrfl_stream.learning.rebuild.rebuilding import Rebuilder
 from corrfl_stream.load import load_rooms
-from corrfl_stream.reporting.ending import Unfinished, ending
-from corrfl_stream.reporting.forecast_log import ForecastLog
 from corrfl_stream.reporting.ledger import Ledger
-from corrfl_stream.reporting.outlook_log import OutlookLog
+from corrfl_stream.reporting.summary import Unfinished, ending
+from corrfl_stream.reporting.tables import ForecastLog, OutlookLog
 from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.driver import Driver

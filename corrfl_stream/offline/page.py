@@ -12,7 +12,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 
 from corrfl_stream.offline.plot import NARROW_IN, WIDE_IN, to_svg
-from corrfl_stream.reporting.spreadsheet import to_csv
+from corrfl_stream.reporting.tables import to_csv
 
 CSV_NUMBERS = "%.6g"
 PHONE_CHARACTERS, PAPER_CHARACTERS = 40, 92

@@ -1,14 +1,50 @@
 """Which of a room's reports still tell of the present. The page and the metrics show no others as current."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from corrfl_schemas.control import Roster
 from corrfl_schemas.outlook import EstimateReport, Outlook, OutlookReport
-from corrfl_schemas.scores import GroupReport, OutageReport, RoomReport, Timing, TrainerReport
+from corrfl_schemas.scores import CombinerReport, GroupReport, OutageReport, Timing, TrainerReport
+from corrfl_schemas.upstream import SiteReport
 from corrfl_stream.reporting.ledger import Ledger
-from corrfl_stream.reporting.room import RoomLedger, sender_of
-from corrfl_stream.reporting.sites import SiteState, site_states
+from corrfl_stream.reporting.room import LatestReports, sender_of
 from corrfl_stream.roles.core.timing import SILENT_INTERVALS
+
+SITE_SILENT_S = 200
+"""A site sends a heartbeat every minute, and is silent once it has missed three."""
+
+
+@dataclass(frozen=True)
+class SiteState:
+    name: str
+    up: bool | None
+    """None while the trainer is down, as its process relays the heartbeats."""
+    report: SiteReport | None
+    silent_s: float | None
+
+    @property
+    def troubles(self) -> tuple[str, ...]:
+        return self.report.troubles if self.up and self.report else ()
+
+
+def site_states(ledger: Ledger, now_s: float, trainer_up: bool) -> dict[str, SiteState]:
+    """A silent site is missed for as long as it has a room here."""
+    with_rooms = {room.roster.site for room in ledger.rooms.values() if room.roster and room.roster.site}
+    states = {}
+    for name in with_rooms | ledger.sites.keys():
+        report = ledger.sites.get(name)
+        silent_s = now_s - report.heard_at_s if report else None
+        heard = silent_s is not None and silent_s <= SITE_SILENT_S
+        if heard or name in with_rooms:
+            states[name] = SiteState(name, heard if trainer_up else None, report, silent_s)
+    return states
+
+
+def worst_first(states: Iterable[SiteState]) -> list[SiteState]:
+    """Each once, as every partition hears of every site."""
+    return sorted({s.name: s for s in states}.values(), key=lambda s: (bool(s.up), not s.troubles, s.name))
+
 
 LABELS = "labels"
 """What stands for a device's name where it is the room's CO₂ labels that are meant."""
@@ -47,7 +83,7 @@ def patience_min(roster: Roster | None) -> float:
 class Current:
     """A room at one moment. What is out of date is None, or left out."""
 
-    room: RoomLedger
+    room: LatestReports
     down: frozenset[str]
     """Services."""
     now_s: float
@@ -111,7 +147,7 @@ class Current:
         return report.labels_up and (self.ended or self._advances(report))
 
     @property
-    def combiner(self) -> RoomReport | None:
+    def combiner(self) -> CombinerReport | None:
         report = self.room.combiner
         return report if report and self._holds(report, "combiner") else None
 
@@ -173,7 +209,7 @@ class Current:
 
     def _holds(
         self,
-        report: RoomReport | OutlookReport | GroupReport | OutageReport | EstimateReport,
+        report: CombinerReport | OutlookReport | GroupReport | OutageReport | EstimateReport,
         service: str = "",
     ) -> bool:
         # Live, a service that works through a backlog advances, but tells of the past.

@@ -9,7 +9,7 @@ from corrfl_schemas.limits import MAX_ROOMS, MAX_SITES
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.scores import ServiceReport, TrainerReport
 from corrfl_schemas.upstream import SiteReport
-from corrfl_stream.reporting.room import AboutRoom, RoomLedger
+from corrfl_stream.reporting.room import AboutRoom, LatestReports
 from corrfl_stream.reporting.summary import summarise
 
 MOST_FAULTS = 32
@@ -19,7 +19,7 @@ FAULT_HOLDS_S = 20
 
 @dataclass
 class Ledger:
-    rooms: dict[str, RoomLedger] = field(default_factory=lambda: defaultdict(RoomLedger))
+    rooms: dict[str, LatestReports] = field(default_factory=lambda: defaultdict(LatestReports))
     services: dict[str, ServiceReport] = field(default_factory=dict)
     faults: dict[str, ServiceReport] = field(default_factory=dict)
     """By service, its last report of a fault. The one heard last comes last."""

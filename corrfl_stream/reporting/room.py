@@ -1,5 +1,7 @@
 """The one record of a room's reports. Noting a message twice changes nothing."""
 
+import math
+import struct
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Protocol, TypeVar
@@ -7,17 +9,48 @@ from typing import Protocol, TypeVar
 from corrfl_schemas.control import Roster
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.outlook import EstimateReport, OutlookReport
-from corrfl_schemas.replay import ProducerReport
-from corrfl_schemas.scores import Errors, GroupReport, OutageReport, RefereeReport, RoomReport, TrainerReport
+from corrfl_schemas.scores import (
+    CombinerReport,
+    Errors,
+    GroupReport,
+    OutageReport,
+    ProducerReport,
+    RefereeReport,
+    TrainerReport,
+)
 from corrfl_schemas.upstream import DailyErrors
-from corrfl_stream.reporting.trails import Trails
+
+MOST_POINTS = 720
+_POINT = struct.Struct("<if")
+"""Minute and value. NaN is a gap."""
+
+
+@dataclass
+class Trails:
+    packed: dict[str, bytes] = field(default_factory=dict)
+    """By name. That of a group's trail is `group/model`."""
+
+    def extend(self, name: str, minute: int, value: float | None) -> None:
+        """Only a later minute than the last is added."""
+        trail = self.packed.get(name, b"")
+        last_minute, last_value = _POINT.unpack(trail[-_POINT.size :]) if trail else (0, math.nan)
+        if minute > last_minute and not (value is None and math.isnan(last_value)):
+            point = _POINT.pack(minute, math.nan if value is None else value)
+            self.packed[name] = trail[-(MOST_POINTS - 1) * _POINT.size :] + point
+
+    def points(self, name: str) -> list[tuple[int, float]]:
+        return list(_POINT.iter_unpack(self.packed.get(name, b"")))
+
+    def forget_group(self, group: str) -> None:
+        self.packed = {name: trail for name, trail in self.packed.items() if not name.startswith(f"{group}/")}
+
 
 MOST_EVENTS = 50
 MOST_DETAIL_CHARS = 400
 
 AboutRoom = (
     TrainerReport
-    | RoomReport
+    | CombinerReport
     | GroupReport
     | OutlookReport
     | RefereeReport
@@ -38,9 +71,9 @@ Timed = TypeVar("Timed", bound=_Timed)
 
 
 @dataclass
-class RoomLedger:
+class LatestReports:
     trainer: TrainerReport | None = None
-    combiner: RoomReport | None = None
+    combiner: CombinerReport | None = None
     outlook: OutlookReport | None = None
     referee: RefereeReport | None = None
     daily: DailyErrors | None = None
@@ -92,7 +125,7 @@ class RoomLedger:
             *self.events,
         ]
 
-    def copy(self) -> "RoomLedger":
+    def copy(self) -> "LatestReports":
         """One that later messages leave as it is."""
         return replace(
             self,
@@ -112,7 +145,7 @@ class RoomLedger:
             case TrainerReport():
                 self.trainer = self._newer(self.trainer, message, at_s)
                 self._follow_roster(self.trainer.roster)
-            case RoomReport():
+            case CombinerReport():
                 self.combiner = self._newer(self.combiner, message, at_s)
             case OutlookReport():
                 self.outlook = self._newer(self.outlook, message, at_s)
@@ -178,7 +211,7 @@ def sender_of(report: object) -> str:
             return f"producer/{report.source}"
         case TrainerReport():
             return "trainer"
-        case RoomReport():
+        case CombinerReport():
             return "combiner"
         case OutlookReport():
             return "outlook"
@@ -195,7 +228,7 @@ def _charted(report: object) -> Mapping[str, float | None]:
                 "uplink": sum(group.uplink_bytes for group in groups.values()),
                 "downlink": sum(group.downlink_bytes for group in groups.values()),
             }
-        case RoomReport():
+        case CombinerReport():
             return {"co2": report.co2_ppm, "room": report.forecast_ppm}
         case OutageReport(outage=outage):
             models = ("published", "frozen", "last_value")

@@ -8,8 +8,7 @@ from pydantic import BaseModel, Field
 from corrfl_schemas.scores import ServiceReport
 from corrfl_schemas.upstream import SiteReport
 from corrfl_stream.reporting.ledger import Ledger
-from corrfl_stream.reporting.room import AboutRoom, RoomLedger
-from corrfl_stream.reporting.trails import Trails
+from corrfl_stream.reporting.room import AboutRoom, LatestReports, Trails
 from corrfl_stream.storage.model import VERSION, Json, Source, Stored, without
 
 
@@ -31,7 +30,7 @@ class _Packed(Stored):
         return cls.from_json(text, Source(_Header.model_validate_json(text).version, {}))
 
 
-class SavedRoom(_Packed):
+class SavedReports(_Packed):
     name: str
     messages: list[Annotated[AboutRoom, Field(discriminator="kind")]]
     trails: dict[str, bytes]
@@ -39,7 +38,7 @@ class SavedRoom(_Packed):
     advanced_s: dict[str, float]
 
     @classmethod
-    def of_room(cls, name: str, room: RoomLedger) -> Self:
+    def of_room(cls, name: str, room: LatestReports) -> Self:
         return cls(
             version=VERSION,
             name=name,
@@ -48,8 +47,8 @@ class SavedRoom(_Packed):
             advanced_s=room.advanced_s,
         )
 
-    def room(self) -> RoomLedger:
-        room = RoomLedger()
+    def room(self) -> LatestReports:
+        room = LatestReports()
         for message in self.messages:
             room.note(message, 0)
         room.trails, room.advanced_s = Trails(dict(self.trails)), room.advanced_s | self.advanced_s

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from corrfl_schemas.errors import InputError
 from corrfl_stream.learning.presets import PRESETS
 from corrfl_stream.learning.recipe import PresetName, Recipe
 from corrfl_stream.roles.core.codec import Precision
@@ -51,3 +52,17 @@ class Patience(Section):
     @property
     def timeouts(self) -> Timeouts:
         return Timeouts(self.timeout, self.group_timeouts)
+
+
+class Hardware(Section):
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where CorrFL trains. auto tries the GPU, and takes the CPU if there is none or it does not work."""
+
+    def use(self) -> None:
+        """Call it before any state is made or restored. It loads torch."""
+        from corrfl_stream.learning.rebuild import tensors
+
+        try:
+            tensors.choose_device(self.device)
+        except tensors.NoGpuError as error:
+            raise InputError(f"--device cuda: {error}. Give --device cpu, or leave it out.") from None

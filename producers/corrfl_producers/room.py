@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from corrfl_schemas.groups import name_groups
+from corrfl_schemas.control import name_groups
 
 
 @dataclass(frozen=True, eq=False)

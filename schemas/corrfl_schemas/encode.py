@@ -17,8 +17,7 @@ from corrfl_schemas.fields import to_iso
 from corrfl_schemas.liveness import DeadLetter, Event, Handover, Heartbeat
 from corrfl_schemas.messages import Block, Message
 from corrfl_schemas.outlook import Outlooks
-from corrfl_schemas.replay import ProducerReport
-from corrfl_schemas.scores import GroupReport, OutageReport, ServiceReport
+from corrfl_schemas.scores import GroupReport, OutageReport, ProducerReport, ServiceReport
 from corrfl_schemas.sharing import RoomWeights, SharedWeights
 from corrfl_schemas.upstream import RoomList, SiteReport
 from corrfl_schemas.weights import WeightsRecord

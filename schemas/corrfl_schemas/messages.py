@@ -5,8 +5,7 @@ from corrfl_schemas.blocks import Forecasts, Labels, Readings, RoomForecasts
 from corrfl_schemas.control import Clock, OutageOrder, Position, RetireOrder, Roster
 from corrfl_schemas.liveness import DeadLetter, Event, Handover, Heartbeat, Sighting
 from corrfl_schemas.outlook import Outlooks, OutlookScore
-from corrfl_schemas.replay import ProducerReport
-from corrfl_schemas.scores import Brief, Report, Trace
+from corrfl_schemas.scores import Brief, ProducerReport, Report, Trace
 from corrfl_schemas.sharing import RoomWeights, SharedWeights
 from corrfl_schemas.upstream import DailyErrors, FromSite, RebuiltModel, RoomList, RoomUpdate, SiteReport
 from corrfl_schemas.weights import WeightsRecord

@@ -57,7 +57,7 @@ class GroupReport(Versioned):
     """By node, only those with a fault."""
 
 
-class RoomReport(Versioned):
+class CombinerReport(Versioned):
     """From the maker of the room forecast. Its model is `room`."""
 
     kind: Literal["room"] = "room"
@@ -193,4 +193,33 @@ class Trace(Versioned):
     co2: dict[str, list[Ppm]]
 
 
-Report = GroupReport | RoomReport | TrainerReport | OutageReport | RefereeReport | ServiceReport
+Report = GroupReport | CombinerReport | TrainerReport | OutageReport | RefereeReport | ServiceReport
+
+
+MAX_PAUSES = 8
+
+
+class Pause(Part):
+    """Minutes in which a running producer sends no readings."""
+
+    start: Minute
+    end: Minute
+    cut: Name | None
+    """The group, or `co2`, whose outage was ordered. Null for a gap in the recording."""
+
+
+class ProducerReport(Versioned):
+    """From one producer, about one room."""
+
+    kind: Literal["producer"] = "producer"
+    room: Name
+    source: Name
+    """A group, or `labels`."""
+    time: Minute
+    """How far it has played."""
+    pauses: tuple[Pause, ...] = Field(max_length=MAX_PAUSES)
+    """The latest that have begun."""
+    every_s: Seconds
+    """How often it reports."""
+    command: Annotated[str, Field(max_length=4000)]
+    """What starts it again."""

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from corrfl_schemas.errors import InputError
-from corrfl_stream.demo.jars import classpath
+from corrfl_stream.demo.broker import classpath
 
 POM = b"<project><groupId>test</groupId><artifactId>broker</artifactId><version>1.0</version></project>"
 with zipfile.ZipFile(_packed := io.BytesIO(), "w") as _jar:

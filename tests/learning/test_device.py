@@ -5,7 +5,7 @@ import torch
 
 from corrfl_schemas.errors import InputError
 from corrfl_stream.learning.rebuild import tensors
-from corrfl_stream.settings.hardware import Hardware
+from corrfl_stream.settings.learning import Hardware
 from tests.learning.groups import Groups
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="these need a machine with no working GPU")

@@ -19,7 +19,7 @@ from corrfl_stream.cli import summary
 from corrfl_stream.cli.app import app
 from corrfl_stream.demo import run as demo
 from corrfl_stream.offline.backtest import Backtest, backtest
-from corrfl_stream.reporting.ending import ending
+from corrfl_stream.reporting.summary import ending
 from corrfl_stream.settings.files import Files
 from corrfl_stream.settings.learning import Learning, Patience
 from corrfl_stream.settings.outlook import Ventilation

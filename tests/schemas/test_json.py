@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from corrfl_schemas import topics
 from corrfl_schemas.blocks import Forecasts, Labels, Readings, RoomForecasts
+from corrfl_schemas.control import name_groups
 from corrfl_schemas.decode import parse
 from corrfl_schemas.encode import encode
 from corrfl_schemas.fields import to_iso
-from corrfl_schemas.groups import name_groups
 from corrfl_schemas.json_schema import documents
 from corrfl_schemas.limits import MAX_PPM, NAME_PATTERN
 from testbed import ROOT

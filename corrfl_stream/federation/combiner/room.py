@@ -11,7 +11,7 @@ from corrfl_schemas.blocks import Forecasts, Labels, RoomForecasts
 from corrfl_schemas.control import Roster
 from corrfl_schemas.liveness import DeadLetter, Heartbeat
 from corrfl_schemas.messages import Message
-from corrfl_schemas.scores import RoomReport
+from corrfl_schemas.scores import CombinerReport
 from corrfl_stream.federation.combiner.labels import LabelWatch
 from corrfl_stream.federation.membership.sender import Sender
 from corrfl_stream.federation.membership.timekeeper import Timekeeper
@@ -158,7 +158,7 @@ class CombinerRoom:
     def reports(self) -> list[Message]:
         last, up = self.watch.last, self.watch.up and not self.labels_timed_out
         up = up and bool(last or self.roster.measures_co2)
-        report = RoomReport(
+        report = CombinerReport(
             room=self.roster.room,
             time=self.frontier,
             horizon_min=self.recipe.horizon_min,

@@ -4,8 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from corrfl_schemas.blocks import Labels, Readings
-from corrfl_schemas.control import Roster
-from corrfl_schemas.groups import Channels
+from corrfl_schemas.control import Channels, Roster
 from corrfl_schemas.limits import MAX_GROUPS, MAX_NODES
 from corrfl_schemas.liveness import Newcomer, Sighting
 from corrfl_stream.federation.membership.sender import Sender

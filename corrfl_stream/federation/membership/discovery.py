@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from corrfl_schemas.blocks import Readings
-from corrfl_schemas.groups import Channels
+from corrfl_schemas.control import Channels
 from corrfl_schemas.limits import MAX_CHANNELS, MAX_GROUPS, MAX_NODES
 from corrfl_schemas.liveness import Newcomer, Sighting
 from corrfl_stream.federation.membership.sender import ENOUGH, Sender

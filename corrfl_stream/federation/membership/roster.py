@@ -3,8 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from corrfl_schemas import topics
-from corrfl_schemas.control import Group, ListedNode, Roster
-from corrfl_schemas.groups import name_groups
+from corrfl_schemas.control import Group, ListedNode, Roster, name_groups
 from corrfl_schemas.limits import MAX_GROUPS, MAX_NODES
 from corrfl_schemas.liveness import DeadLetter, Event, Newcomer, Sighting
 from corrfl_schemas.messages import Message

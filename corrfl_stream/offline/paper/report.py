@@ -11,7 +11,7 @@ from corrfl_stream.offline.paper.claims import CLAIMS, LEAST_SEEDS
 from corrfl_stream.offline.paper.experiment import PARTS
 from corrfl_stream.offline.paper.results import Results
 from corrfl_stream.offline.plot import COLOURS
-from corrfl_stream.reporting.spreadsheet import to_csv
+from corrfl_stream.reporting.tables import to_csv
 
 MODELS = ("benchmark", "corrfl", "connected", "last_value")
 GAINS = ("gain_ppm", "ir_pct", "megabytes", "pi_mb_per_point")

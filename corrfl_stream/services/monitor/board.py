@@ -13,12 +13,18 @@ from corrfl_schemas.decode import FUTURE_MIN, Record, decode
 from corrfl_schemas.limits import MAX_GROUPS, MAX_NAME_CHARS, MAX_ROOMS
 from corrfl_schemas.liveness import DeadLetter
 from corrfl_schemas.outlook import EstimateReport, OutlookReport
-from corrfl_schemas.replay import ProducerReport
-from corrfl_schemas.scores import GroupReport, OutageReport, RoomReport, ServiceReport, TrainerReport
+from corrfl_schemas.scores import (
+    CombinerReport,
+    GroupReport,
+    OutageReport,
+    ProducerReport,
+    ServiceReport,
+    TrainerReport,
+)
 from corrfl_schemas.upstream import DailyErrors, SiteReport
 from corrfl_stream.reporting.current import services_in_use
 from corrfl_stream.reporting.ledger import Ledger
-from corrfl_stream.reporting.room import AboutRoom, RoomLedger
+from corrfl_stream.reporting.room import AboutRoom, LatestReports
 
 MOST_OUTAGES = 6
 MOST_SERVICES = 32
@@ -80,7 +86,7 @@ class Board:
             self.ledger.note(message, at_s)
         elif isinstance(message, AboutRoom):
             self._check_place(message, at_s)
-            _check_content(message, self.ledger.rooms.get(message.room) or RoomLedger())
+            _check_content(message, self.ledger.rooms.get(message.room) or LatestReports())
             self.ledger.note(message, at_s)
             self.unsaved.add(message.room)
             if isinstance(message, OutageReport | EstimateReport) and message.room in self.ledger.rooms:
@@ -110,13 +116,13 @@ Boards = dict[int, Board]
 """By partition, those that this monitor owns."""
 
 
-def _check_content(message: AboutRoom, room: RoomLedger) -> None:
+def _check_content(message: AboutRoom, room: LatestReports) -> None:
     # Once the roster is known, the ledger itself ignores other groups.
     held = set() if room.roster else {*room.groups, *(group for _, group in room.outages)}
     match message:
         case TrainerReport():
             _check_sizes(message.losses, message.correlations, groups=len(message.groups))
-        case RoomReport() | EstimateReport():
+        case CombinerReport() | EstimateReport():
             _check_sizes(message.errors.sums_ppm)
         case GroupReport():
             _check_sizes(message.errors.sums_ppm, groups=len({*held, message.group}))

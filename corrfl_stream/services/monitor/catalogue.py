@@ -1,7 +1,6 @@
 """Every metric, with its labels and its meaning. A node has series only while something is wrong with it."""
 
-from corrfl_stream.reporting.current import SILENT_S
-from corrfl_stream.reporting.sites import SITE_SILENT_S
+from corrfl_stream.reporting.current import SILENT_S, SITE_SILENT_S
 
 _ROOM, _GROUP, _NODE = ("room",), ("room", "group"), ("room", "node")
 _MODEL, _SERVICE = (*_GROUP, "model"), ("service", "partition")

@@ -13,7 +13,7 @@ from typing import Any
 from aiokafka import TopicPartition
 
 from corrfl_schemas import topics
-from corrfl_stream.reporting.stored import Bookmark, SavedRoom
+from corrfl_stream.reporting.stored import Bookmark, SavedReports
 from corrfl_stream.services.kafka.clients import partition_of
 from corrfl_stream.services.kafka.sink import send
 from corrfl_stream.services.monitor.board import Board
@@ -35,7 +35,7 @@ async def save(board: Board, producer: Any) -> None:
         for name in names:
             room = board.ledger.rooms.get(name)
             # With no value, compaction removes the room's records.
-            records.append((name.encode(), room and SavedRoom.of_room(name, room).packed()))
+            records.append((name.encode(), room and SavedReports.of_room(name, room).packed()))
             await asyncio.sleep(0)
         await send(producer, {place: records})
         await send(producer, {place: [(BOOKMARK_KEY, bookmark.packed())]})
@@ -79,7 +79,7 @@ def restore(partition: int, partitions: int, saved: Mapping[bytes, bytes | None]
         bookmark = Bookmark.unpacked(packed)
         board.ledger, board.offsets, board.refused = bookmark.ledger(), bookmark.offsets, bookmark.refused
         for kept in (
-            SavedRoom.unpacked(value) for key, value in saved.items() if value and key != BOOKMARK_KEY
+            SavedReports.unpacked(value) for key, value in saved.items() if value and key != BOOKMARK_KEY
         ):
             if board.owns(kept.name):
                 board.ledger.rooms[kept.name] = kept.room()

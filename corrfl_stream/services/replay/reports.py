@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from corrfl_producers.replay import LABELS, Replayer, withholds
 from corrfl_producers.room import Room, Series
 from corrfl_schemas.control import OutageOrder
-from corrfl_schemas.replay import MAX_PAUSES, Pause, ProducerReport
+from corrfl_schemas.scores import MAX_PAUSES, Pause, ProducerReport
 from corrfl_stream.roles.core.timing import SILENT_INTERVALS
 
 LEAST_EVERY_S = 1.0

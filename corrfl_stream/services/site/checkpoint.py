@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from corrfl_stream.air.state import AirState
 from corrfl_stream.air.stored import LearnedAir
-from corrfl_stream.reporting.room import RoomLedger
-from corrfl_stream.reporting.stored import SavedRoom
+from corrfl_stream.reporting.room import LatestReports
+from corrfl_stream.reporting.stored import SavedReports
 from corrfl_stream.roles.core.stored import Common
 from corrfl_stream.roles.outlook import stored as outlook
 from corrfl_stream.roles.saving import restore, save
@@ -39,7 +39,7 @@ class Damaged(Exception):
 
 class Checkpoint(NamedTuple):
     room: SiteRoom
-    ledger: RoomLedger | None
+    ledger: LatestReports | None
     entry: int
     """The number of the last entry that it covers."""
 
@@ -60,7 +60,7 @@ class Checkpoint(NamedTuple):
         if room.warm:
             members["warm/worker"] = room.warm[room.name]
         if self.ledger:
-            members["page"] = SavedRoom.of_room(room.name, self.ledger).packed()
+            members["page"] = SavedReports.of_room(room.name, self.ledger).packed()
         with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
             for name, content in members.items():
                 # With no date, as a zip cannot hold the 1970 of a clock that is not set.
@@ -78,7 +78,7 @@ def read_checkpoint(path: Path, name: str, settings: RoleSettings) -> Checkpoint
         for role in room.roles:
             restore(role, [part for member, part in members.items() if member.startswith(f"{role.name}/")])
         vars(room.air).update(_air_of(members, room))
-        ledger = SavedRoom.unpacked(members["page"]).room() if "page" in members else None
+        ledger = SavedReports.unpacked(members["page"]).room() if "page" in members else None
     except (FileNotFoundError, PermissionError):
         raise
     except _DAMAGE as error:

@@ -21,7 +21,7 @@ from corrfl_schemas.upstream import (
 )
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.local_week import DAY_MIN
-from corrfl_stream.reporting.room import RoomLedger
+from corrfl_stream.reporting.room import LatestReports
 from corrfl_stream.roles.core.codec import Precision
 from corrfl_stream.services.relay.relay import settings_of
 from corrfl_stream.services.site.room import SiteRoom
@@ -87,7 +87,7 @@ class Mailbox:
         self,
         minute: int,
         rooms: Mapping[str, SiteRoom],
-        ledgers: Mapping[str, RoomLedger],
+        ledgers: Mapping[str, LatestReports],
         troubles: Collection[str],
         lesson: tuple[Fit, ...],
     ) -> None:
@@ -197,7 +197,7 @@ def _encoded(message: Up) -> bytes:
 
 
 def _daily_errors(
-    rooms: Iterable[str], ledgers: Mapping[str, RoomLedger], midnight: int
+    rooms: Iterable[str], ledgers: Mapping[str, LatestReports], midnight: int
 ) -> dict[str, DailyErrors]:
     totals = {name: ledgers[name].live_errors() for name in rooms if name in ledgers}
     return {

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from corrfl_schemas import topics
-from corrfl_stream.reporting.stored import SavedRoom
+from corrfl_stream.reporting.stored import SavedReports
 from corrfl_stream.services.monitor.board import Board
 from corrfl_stream.services.monitor.metrics import Metrics
 from corrfl_stream.services.monitor.saving import restore
@@ -35,7 +35,7 @@ def board():
 
 
 def stored(board):
-    return SavedRoom.of_room("a", board.ledger.rooms["a"]).model_dump_json()
+    return SavedReports.of_room("a", board.ledger.rooms["a"]).model_dump_json()
 
 
 def label_values(board, minute):

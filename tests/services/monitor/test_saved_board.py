@@ -7,7 +7,7 @@ import zlib
 import pytest
 
 from corrfl_schemas import topics
-from corrfl_stream.reporting.stored import Bookmark, SavedRoom
+from corrfl_stream.reporting.stored import Bookmark, SavedReports
 from corrfl_stream.services.monitor.board import Board
 from corrfl_stream.services.monitor.page.render import render
 from corrfl_stream.services.monitor.saving import BOOKMARK_KEY, restore
@@ -29,7 +29,7 @@ def opened(packed):
 
 def saved(board):
     rooms = {
-        name.encode(): SavedRoom.of_room(name, room).packed() for name, room in board.ledger.rooms.items()
+        name.encode(): SavedReports.of_room(name, room).packed() for name, room in board.ledger.rooms.items()
     }
     return rooms | {BOOKMARK_KEY: Bookmark.of_ledger(board.ledger, board.offsets, board.refused).packed()}
 

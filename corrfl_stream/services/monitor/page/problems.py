@@ -3,12 +3,50 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Literal
 
 from corrfl_producers.replay import CO2_SENSOR
-from corrfl_schemas.scores import TrainerReport
+from corrfl_schemas.scores import Pause, TrainerReport
 from corrfl_stream.reporting.current import LABELS, Current
-from corrfl_stream.services.monitor.page.producers import producer_state
 from corrfl_stream.services.monitor.page.words import count, device, duration, listed, when
+
+
+@dataclass(frozen=True)
+class ProducerState:
+    command: str | None = None
+    """If it has stopped, what starts it again."""
+    cut: str | None = None
+    """The group, or `co2`, whose outage is in force."""
+    gap: Pause | None = None
+    button: Literal["Cut", "Restore"] | None = None
+
+
+def producer_state(now: Current, source: str) -> ProducerState:
+    """`source` is a group, or `LABELS`. Outside a replay nothing is known."""
+    if not (report := now.room.producers.get(source)) or now.ended:
+        return ProducerState()
+    if source in now.stopped_producers():
+        return ProducerState(command=report.command)
+    own = CO2_SENSOR if source == LABELS else source
+    cuts = {pause.cut for pause in report.pauses if pause.cut and pause.start <= report.time < pause.end}
+    if own in cuts:
+        return ProducerState(cut=own, button="Restore")
+    if cuts:
+        return ProducerState(cut=min(cuts))
+    if _is_up(now, source):
+        return ProducerState(button="Cut")
+    # The trainer trails the producer, which may have passed the gap's end already.
+    since = now.room.trainer.time if now.room.trainer else report.time
+    return ProducerState(
+        gap=next((pause for pause in report.pauses if not pause.cut and since <= pause.end), None)
+    )
+
+
+def _is_up(now: Current, source: str) -> bool:
+    if source == LABELS:
+        return bool(now.labels_up)
+    return bool(now.trainer and source in now.trainer.groups and now.trainer.groups[source].state == "up")
+
 
 LOST_INPUT_SHOWN_MIN = 1440
 _SERVICES = {

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from corrfl_schemas.liveness import Event
 from corrfl_stream.reporting.current import LABELS
-from corrfl_stream.reporting.room import RoomLedger
+from corrfl_stream.reporting.room import LatestReports
 
 BASIS_NAMES = {
     "measured": "Measured",
@@ -105,9 +105,9 @@ def reading(number: float) -> str:
     return whole(number) if abs(number) >= 100 else f"{number:.3g}"
 
 
-def local(room: RoomLedger, minute: int) -> datetime:
+def local(room: LatestReports, minute: int) -> datetime:
     return datetime.fromtimestamp(minute * 60, ZoneInfo(room.outlook.timezone if room.outlook else "UTC"))
 
 
-def when(room: RoomLedger, minute: int) -> str:
+def when(room: LatestReports, minute: int) -> str:
     return f"{local(room, minute):%Y-%m-%d %H:%M}"

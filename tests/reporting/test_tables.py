@@ -1,6 +1,6 @@
 import pandas as pd
 
-from corrfl_stream.reporting.spreadsheet import to_csv
+from corrfl_stream.reporting.tables import to_csv
 
 
 def test_text_that_starts_like_a_formula_stays_text_and_numbers_stay_numbers():

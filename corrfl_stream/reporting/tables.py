@@ -1,0 +1,131 @@
+"""Tables as CSV that is safe to open in a spreadsheet."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from corrfl_schemas.blocks import Forecasts, RoomForecasts
+from corrfl_schemas.outlook import AHEAD_MIN, BASES, REASONS, Outlooks
+from corrfl_schemas.scores import Trace
+
+_FORMULA = tuple("=+-@\t\r")
+
+
+def to_csv(frame: pd.DataFrame, float_format: str | None = None) -> bytes:
+    """With an apostrophe before any text that a spreadsheet would run as a formula."""
+    inert = frame.rename(columns=_inert)
+    for place, kind in enumerate(frame.dtypes):
+        if not pd.api.types.is_numeric_dtype(kind) and not pd.api.types.is_datetime64_any_dtype(kind):
+            inert.isetitem(place, frame.iloc[:, place].map(_inert).array)
+    return inert.to_csv(index=False, float_format=float_format).encode()
+
+
+def iso_times(times: "pd.Series[pd.Timestamp]") -> NDArray[np.str_]:
+    return np.char.add(np.datetime_as_string(times.to_numpy("datetime64[s]")), "Z")
+
+
+def _inert(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA) else value
+
+
+FORECAST_COLUMNS = ["room", "node", "made_at", "model", "co2"]
+
+
+class ForecastLog:
+    def __init__(self) -> None:
+        self._runs: dict[tuple[str, str, str], list[tuple[Any, Any]]] = {}
+
+    def note(self, message: object) -> None:
+        if isinstance(message, Forecasts):
+            for node, co2 in zip(message.nodes, message.co2.T, strict=True):
+                made = ~np.isnan(co2)
+                self._add(message.room, node, "live", message.minutes[made], co2[made])
+        elif isinstance(message, RoomForecasts):
+            self._add(message.room, "", "room", message.minutes, message.co2)
+        elif isinstance(message, Trace):
+            # Peer delta is only a part of the blend.
+            for model in message.co2.keys() - {"peer_delta"}:
+                self._add(message.room, message.node, model, message.times, message.co2[model])
+
+    def _add(self, room: str, node: str, model: str, minutes: Any, co2: Any) -> None:
+        self._runs.setdefault((room, node, model), []).append((minutes, co2))
+
+    def frame(self, of_rooms: bool = False) -> pd.DataFrame:
+        """The nodes' forecasts, or the rooms'."""
+        frames = []
+        for (room, node, model), runs in self._runs.items():
+            if (model == "room") == of_rooms:
+                minutes, co2 = (np.concatenate(column) for column in zip(*runs, strict=True))
+                made_at = pd.to_datetime(minutes * 60, unit="s", utc=True)
+                frames.append(
+                    pd.DataFrame(dict(zip(FORECAST_COLUMNS, (room, node, made_at, model, co2), strict=True)))
+                )
+        if not frames:
+            return pd.DataFrame(columns=FORECAST_COLUMNS).astype(
+                {"made_at": "datetime64[s, UTC]", "co2": float}
+            )
+        return pd.concat(frames).sort_values(FORECAST_COLUMNS[:4], ignore_index=True)
+
+    def write(self, path: Path) -> None:
+        frame = self.frame()
+        frame["made_at"] = iso_times(frame["made_at"])
+        path.write_bytes(to_csv(frame))
+
+
+OUTLOOK_COLUMNS = [
+    "room",
+    "made_at",
+    "basis",
+    "ahead_min",
+    "co2",
+    "low",
+    "high",
+    "risk",
+    "ventilate",
+    "reason",
+]
+
+
+class OutlookLog:
+    def __init__(self) -> None:
+        self._runs: dict[str, list[Outlooks]] = defaultdict(list)
+
+    def note(self, message: object) -> None:
+        if isinstance(message, Outlooks):
+            self._runs[message.room].append(message)
+
+    def of(self, room: str) -> Outlooks:
+        return Outlooks.joined(self._runs[room])
+
+    def frame(self) -> pd.DataFrame:
+        """A row for each entry of `ahead`, or one without figures where nothing is known."""
+        frames = [_frame(self.of(room)) for room in sorted(self._runs)]
+        if not frames:
+            return pd.DataFrame(columns=OUTLOOK_COLUMNS).astype({"made_at": "datetime64[s, UTC]"})
+        return pd.concat(frames, ignore_index=True)
+
+    def write(self, path: Path) -> None:
+        frame = self.frame()
+        frame["made_at"] = iso_times(frame["made_at"])
+        frame["ventilate"] = np.where(frame["ventilate"], "true", "false")
+        path.write_bytes(to_csv(frame, "%g"))
+
+
+def _frame(outlooks: Outlooks) -> pd.DataFrame:
+    known = ~np.isnan(outlooks.ahead[:, :, 0])
+    rows, places = np.nonzero(known | (np.arange(len(AHEAD_MIN)) == 0))
+    columns = (
+        outlooks.room,
+        pd.to_datetime(outlooks.minutes[rows] * 60, unit="s", utc=True),
+        np.array(BASES, object)[outlooks.basis[rows]],
+        np.where(known[rows, places], np.array(AHEAD_MIN)[places], np.nan),
+        *outlooks.ahead[rows, places].T,
+        outlooks.risk[rows],
+        outlooks.ventilate[rows],
+        np.array([*REASONS, None], object)[outlooks.reason[rows]],
+    )
+    return pd.DataFrame(dict(zip(OUTLOOK_COLUMNS, columns, strict=True)))
