@@ -9,6 +9,7 @@ import pytest
 from corrfl_producers.vocabulary import exclusions
 from corrfl_producers.vocabulary.headings import given_values, read_heading, read_key
 from corrfl_producers.vocabulary.rivals import evidence
+from corrfl_producers.vocabulary.states import is_fault, read_state, state_codes
 from corrfl_producers.vocabulary.unit_guess import UnitGuess, convert_all, find_units
 
 
@@ -56,6 +57,25 @@ from corrfl_producers.vocabulary.unit_guess import UnitGuess, convert_all, find_
         ("pm__2_5__m_weight_concentration", "pm2_5", ""),
         ("voc_h2_raw", "h2_raw", ""),
         ("Fan speed", "fan_speed", ""),
+        ("tf_co2", "temperature", ""),
+        ("gw2000_humi_co2", "humidity", ""),
+        ("pm25_co2", "pm2_5", ""),
+        ("pm4_co2", "pm4", ""),
+        ("pm25_RealAQI_co2", "pm25_aqi", ""),
+        ("tempinf", "temperature", "°F"),
+        ("pm_in_temp_aqin", "temperature", ""),
+        ("tC", "temperature", "°C"),
+        ("temperature:0 tF", "temperature", "°F"),
+        ("High Inside Temp - °C", "high_inside_temp", "°C"),
+        ("CO2 Lo", "co2_lo", ""),
+        ("peak_co2", "peak_co2", ""),
+        ("high_school_co2", "co2", ""),
+        ("CO2 15 min avg", "co2", ""),
+        ("radon_24h", "radon", ""),
+        ("SwitchBot Meter Temperature", "temperature", ""),
+        ("plug_ds18b20_temperature", "temperature", ""),
+        ("shellyplusht_temperature", "temperature", ""),
+        ("Motion_sensor_status", "pir", ""),
     ],
 )
 def test_usual_names_are_recognised_and_look_alikes_are_not(name, channel, unit):
@@ -67,6 +87,10 @@ LEFT_OUT = {
     exclusions.DIAGNOSTIC: "co2_meter_battery co2_sensor_uptime linkquality wifi_signal co2_status"
     " co2_ampel_brightness co2_adc",
     exclusions.CHIP_TEMPERATURE: "internal_temperature esp_temperature device_temperature ESP32.Temperature",
+    exclusions.RELAY_TEMPERATURE: "switch:0.temperature.tC shellyplus1pm_a8032ab_temperature plug_temperature"
+    " fan_relay_temp",
+    exclusions.OVER_HOURS: "co2_24h pm25_24h_co2 co2in_24h co2_in_24h_aqin CO2_8h_TWA daily_max_co2"
+    " co2Avg24h",
     exclusions.SETTING: "co2_setpoint temperature_calibration occupancy_timeout color_temp TempUnit"
     " CO2Setpoint CO2DamperCmd",
     exclusions.ESTIMATED_CO2: "eCO2 co2-ccs811 sgp30_co2 bme680_co2_equivalent co2_est eco_",
@@ -89,6 +113,46 @@ def test_devices_give_only_known_quantities():
     assert read_key("SCD30 CarbonDioxide", prefixed=False).is_known
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("Carbon_dioxide_CO_level", "Carbon dioxide (CO₂) level", "carbon_dioxide_co2_level"),
+        *("co2_1h", "co2_mean_15min", "CO2 (5 min average)", "CO2 Mittelwert", "co2_moving_avg", "co2_ema10"),
+    ],
+)
+def test_a_mean_or_a_second_spelling_names_no_device(name):
+    assert (read_heading(name).channel, read_heading(name).owner) == ("co2", "")
+
+
+def test_a_class_or_a_height_is_no_period():
+    assert [read_heading(name).owner for name in ("co2_2d", "co2_2m", "5h_co2")] == ["2d", "2m", "5h"]
+
+
+def test_motion_sensors_have_words_of_their_own():
+    nobody = ["normal", "No Motion", "NO_MOTION", "not detected", "untriggered", "none", "Unocc", "idle"]
+    assert {read_state(word, "pir") for word in nobody} == {0}
+    assert {read_state(word, "pir") for word in ("trigger", "Motion detected", "small_move", "Occ")} == {1}
+    assert read_state("normal", "co2") is read_state("None", "pir") is read_state("dim", "pir") is None
+
+
+def test_a_vendors_codes_hold_only_for_its_devices():
+    assert state_codes("occupancy", ["decoded_payload.vdd", "occupancy"]) == {2: 1}
+    assert not state_codes("occupancy", ["battery", "occupancy"]) and not state_codes("co2", ["vdd"])
+
+
+def test_a_fault_is_told_from_an_alarm():
+    assert all(map(is_fault, ["{down,stale}", "{null}", "BadCommFailure", "Out of Service", "no-sensor"]))
+    good = ["{ok}", "{alarm,unackedAlarm}", "no-fault-detected", "No Error", "Good", "fault=false", ""]
+    assert not any(map(is_fault, good))
+
+
+def test_a_relay_is_known_by_its_name_or_by_what_else_it_sends():
+    assert exclusions.is_relay("shellies/relay-fan") and not exclusions.is_relay("shellyht-office")
+    assert exclusions.switches_power(["temperature", "relay/0"])
+    assert not exclusions.switches_power(["temperature", "power_outage_count"])
+    assert not exclusions.switches_power(["temperature", "humidity", "power"])
+
+
 def test_occupancy_over_one_is_a_head_count():
     assert given_values(read_key("occupancy"), [0, 1]).channel == "pir"
     assert given_values(read_key("occupancy"), [0, 4]).left_out == exclusions.HEAD_COUNT
@@ -101,6 +165,8 @@ def test_occupancy_over_one_is_a_head_count():
         ({"co2_sensor_loop": [300], "office_co2": [900]}, ["office_co2"]),
         ({"co2_1": [700], "co2_door": [900]}, ["co2_1", "co2_door"]),
         ({"co2": [400], "scd40_co2": [900]}, ["scd40_co2"]),
+        ({"scd40_co2_avg": [610], "co2_raw": [600]}, ["co2_raw"]),
+        ({"tempin": [21.0], "tf_co2": [22.4]}, ["tf_co2"]),
         ({"CO2 corrected": [610], "CO2 raw": [600]}, ["CO2 corrected"]),
         (
             {"bmp280_temperature": [24], "scd40_temperature": [23], "sht31_temperature": [21]},

@@ -1,4 +1,4 @@
-"""What one name says: which quantity, in which unit, and whose."""
+"""Reading one name: which quantity it is, in which unit, and of which device."""
 
 import re
 import unicodedata
@@ -15,22 +15,24 @@ from corrfl_producers.vocabulary.units import CONVERSIONS, UNIT, fits, spelling
 from corrfl_producers.vocabulary.words import EDGES, find_quantity, slug, without
 
 MAX_READ_CHARS = 300
-"""A longer text is no name of a quantity."""
+"""A longer name is not searched for a quantity."""
 
 
 @dataclass(frozen=True)
 class Heading:
+    """What was understood of a column's name, or of a key in a message."""
+
     channel: str
-    """The quantity's own name where it is the room's reading of one, and otherwise the whole name."""
+    """The usual name of the quantity, if this is the room's reading of it. Otherwise the whole name."""
     unit: str = ""
     quantity: str = ""
     """The key in QUANTITIES, which sets the unit's conversion; empty when unknown."""
     owner: str = ""
-    """The rest of the name, less words such as `raw`. It may name a device."""
+    """The rest of the name, without words such as `raw` and `mean`. It may name a device."""
     stem: str = ""
     """The whole name without its unit, in lower case."""
     left_out: str = ""
-    """Why it is no channel, unless the user asks for it."""
+    """Why it is not used unless the user asks for it. Empty if it is used."""
 
     @property
     def is_known(self) -> bool:
@@ -44,7 +46,7 @@ def _channel_of(quantity: str) -> str:
 
 @lru_cache(maxsize=4096)
 def read_heading(name: str, unit: str = "") -> Heading:
-    """Understand a column's name. `unit` is what is said of it elsewhere, as in a column of units."""
+    """Understand a column's name. `unit` is its unit if that is given elsewhere, as in a column of units."""
     if len(name) > MAX_READ_CHARS:
         return Heading(slug(name) or "unnamed")
     stem, written_unit = _split_unit(_respelled(name))
@@ -70,10 +72,10 @@ def read_heading(name: str, unit: str = "") -> Heading:
 
 
 def read_key(name: str, unit: str = "", prefixed: bool = True) -> Heading:
-    """Understand a name that a device gave. Devices say much else, so only known quantities are channels.
+    """Understand a name that a device sent. Devices send much else, so only known quantities are channels.
 
-    ESPHome's names are `prefixed` at will (office_co2). Where they are not, as in Zigbee2MQTT, an unknown
-    word makes it another thing (motion_state).
+    `prefixed` says that users may add words of their own, as in ESPHome's office_co2. Where they cannot, as
+    in Zigbee2MQTT, an unknown word means that it is another thing: motion_state is not motion.
     """
     heading = read_heading(name, unit)
     strange = not prefixed and without(heading.owner, words.PLAIN, *words.CHIPS)
@@ -85,7 +87,7 @@ def read_key(name: str, unit: str = "", prefixed: bool = True) -> Heading:
 
 
 def given_values(heading: Heading, values: ArrayLike) -> Heading:
-    """Occupancy is a motion sensor's while it is on or off, and otherwise somebody's count."""
+    """Correct a heading by its values: occupancy over 1 is a count of people, not a motion sensor."""
     counted = heading.quantity == "occupancy" and (heading.unit == "p" or (np.asarray(values) > 1).any())
     return (
         replace(heading, channel="people", left_out=HEAD_COUNT) if counted and heading.is_known else heading
@@ -115,7 +117,7 @@ def _split_unit(name: str) -> tuple[str, str]:
 
 
 def _leading_unit(quantity: str, stated: str, after: str) -> tuple[str, str]:
-    """The unit between a quantity and a device, as in Temp_C_desk, and what is left."""
+    """Take a unit that stands between the quantity and the device, as in Temp_C_desk, off `after`."""
     match = re.match(rf"({UNIT}|[cfk])(?![^\W_])", after)
     if match and fits(quantity, unit := spelling(match[1])) and stated in ("", unit):
         return unit, after[match.end() :].strip(EDGES)

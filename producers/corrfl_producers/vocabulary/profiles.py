@@ -6,44 +6,66 @@ from dataclasses import dataclass, field, replace
 
 @dataclass(frozen=True)
 class Export:
-    """A form of table. Columns are named without case or separators, and in order of preference."""
+    """The form of a vendor's table. Most fields list the columns that have that role, the likeliest first.
+
+    Columns are named in lower case, without separators.
+    """
 
     known_by: tuple[str, ...] = ()
-    """It has all these columns."""
+    """A table has this form if it has all these columns."""
     time: tuple[str, ...] = ()
     room: tuple[str, ...] = ()
     device: tuple[str, ...] = ()
-    """These name the node even where they are the same in every row."""
+    """These columns name the node even if they are the same in every row."""
     value: tuple[str, ...] = ()
     quantity: tuple[str, ...] = ()
     unit: tuple[str, ...] = ()
     placement: tuple[str, ...] = ()
-    """It says whether a device is outdoors."""
+    """These columns say whether a device is outdoors."""
+    outdoors: tuple[str, ...] = ()
+    """These readings are of outdoor air, though their names do not say so."""
+    status_bits: int = 0
+    """If a status is given as a number, any of these bits in it marks a fault."""
     ignored: tuple[str, ...] = ()
     head_counts: tuple[str, ...] = ()
     only: Mapping[str, str] = field(default_factory=dict)
-    """Rows with anything else in these columns are no readings."""
+    """A row is a reading only if it has these values in these columns."""
     tagged: bool = False
-    """In its long form, each further column is a tag: rows that differ in one are different series."""
+    """In a long table, every other column is a tag, and rows that differ in a tag are different series."""
     entities: bool = False
     """Each series is named after its device and then its quantity."""
     on_change: bool = False
+    """A row is written only when a value changes."""
     means: bool = False
-    """Each value is the mean of the period that its time opens."""
+    """Each value is the mean of the period that starts at its time."""
     from_devices: bool = False
-    """It holds whatever devices said, so it is read as the bridge reads them: only known quantities count."""
+    """The table holds whatever devices sent, so only known quantities count, as on the bridge."""
+
+
+@dataclass(frozen=True)
+class Codes:
+    """The numbers that a vendor's devices send for the states of one quantity."""
+
+    known_by: str
+    """A device is this vendor's if one of its names ends in this."""
+    quantity: str
+    readings: Mapping[float, float]
+    """The reading that each code stands for. Other numbers stand for themselves."""
 
 
 @dataclass(frozen=True)
 class Profile:
     vendor: str
     spellings: Mapping[str, str] = field(default_factory=dict)
-    """Patterns in its names, and the usual words for them. They hold in every file and message."""
+    """Patterns in the vendor's names, and the usual words for them. They apply to every file and message."""
+    relays: str = ""
+    """The pattern of its models that switch power, and so report their own temperature."""
+    codes: Codes | None = None
     exports: tuple[Export, ...] = ()
     file_suffix: str = ""
-    """The pattern of what it adds to the name of each exported file."""
+    """The pattern of what the vendor adds to the name of each exported file."""
     header: str = ""
-    """The pattern of its header's line, which starts a further table wherever it comes again."""
+    """The pattern of its header line. Each time a different one comes, another table starts."""
     annotation: str = ""
     """The pattern of lines that are neither header nor rows."""
 
@@ -82,8 +104,27 @@ PROFILES = (
             ),
         ),
     ),
+    Profile("Ambient Weather", spellings={r"(?:(?<![a-z])pm_in_(\w+))?_aqin$": r"\1"}),
     Profile("Aranet4", file_suffix=r"_\d{4}-\d\d-\d\dT\d\d[_:]\d\d[_:]\d\d(?:Z|[-+]\d\d[_:]?\d\d)?"),
     Profile("Awair", spellings={r"^voc_(h2|ethanol)_raw$": r"\1_raw", r"^pm10_est$": "pm10"}),
+    Profile(
+        "Ecowitt",
+        spellings={
+            # All that its CO₂ monitor measures ends in _co2.
+            r"(?i)(?<![a-z])tf_co2c?$": "temperature",
+            r"(?i)(?<![a-z])pm4(_\w+)?_co2$": r"pm4\1",
+            r"(?i)((?<![a-z])(?:humi|batt|pm\d+(?:_\w*(?:24h|aqi))?)|^(?:temp|rh|humidity))_co2$": r"\1",
+            r"(?i)(?<=_)(?:real|24h)aqi$": "aqi",
+            r"(?<![a-z])tempin([cf])?$": r"console_temp_\1",
+            r"(?<![a-z])(humidity|co2)in(?![a-z])": r"console_\1",
+        },
+        exports=tuple(
+            Export(known_by=("humidityin", indoors), outdoors=("temp", "tempf", "tempc", "humidity"))
+            for indoors in ("tempinf", "tempinc", "tempin")
+        ),
+    ),
+    # Its occupancy is 0 for nobody, 1 for movement and 2 for somebody who stays. It is no count.
+    Profile("Elsys", codes=Codes(known_by="vdd", quantity="occupancy", readings={2: 1})),
     Profile(
         "ESPHome",
         spellings={
@@ -146,16 +187,33 @@ PROFILES = (
         ),
         header=r"name[,;\t](?:tags[,;\t])?time[,;\t]",
     ),
+    Profile("Milesight", spellings={r"^pir_status$": "pir"}),
+    # Its status bits are disabled (1), fault (2), down (4), stale (16), overridden (32) and null (64).
+    Profile("Niagara", exports=(Export(known_by=("trendflags", "status"), status_bits=0b1110111),)),
     Profile("OpenMQTTGateway", spellings={r"(?<![a-z])temp([cf])$": r"temp_\1"}),
+    Profile(
+        "Shelly",
+        spellings={r"(?<![A-Za-z])t([CF])$": r"temp °\1"},
+        relays=r"shelly[ _-]?(?:plus|pro)?[ _-]?(?:[1-4]|em|plug|switch|dimmer|rgbw|mini|pm)[a-z\d]*"
+        r"|(?:cover|light|rgbw?|em1?):\d",
+    ),
     Profile("Twomes", exports=(Export(known_by=("id", "source"), room=("id",)),)),
     # Its occupancy was read off photographs.
     Profile(
         "UCI Occupancy Detection", exports=(Export(known_by=("humidityratio",), head_counts=("occupancy",)),)
     ),
+    Profile(
+        "Z-Wave JS",
+        spellings={
+            r"(?i)motion[ _]sensor[ _]status$": "motion",
+            r"(?i)particulate[ _]matter[ _](2\.?5|10)$": r"pm\1",
+        },
+        codes=Codes(known_by="motion_sensor_status", quantity="pir", readings={7: 1, 8: 1}),
+    ),
 )
 
 
 def find_export(columns: Collection[str]) -> Export:
-    """The first form that a table with these columns has, or one that says nothing."""
+    """Return the first form that a table with these columns has, or an empty one."""
     forms = (export for profile in PROFILES for export in profile.exports)
     return next((export for export in forms if set(export.known_by) <= set(columns)), Export())

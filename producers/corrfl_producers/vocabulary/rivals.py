@@ -1,4 +1,4 @@
-"""Which of a device's names for one channel to believe."""
+"""Ranking rivals: several names of one device that could each be the same channel."""
 
 import re
 from typing import NamedTuple
@@ -18,25 +18,29 @@ _SENSES_MOTION = (words.any_word(r"pir|motion|movement"), words.any_word(r"occup
 
 
 class Evidence(NamedTuple):
-    """Compared in this order; more is better."""
+    """The evidence that a name is the room's reading. Fields are compared in order, and more is better."""
 
     plausible: bool
     """Most of its values are ones that a room can have, or it has none yet."""
+    momentary: bool
+    """It is the reading itself, and not a mean."""
     measures_it: bool
     """The quantity is not just part of the device's name, as it is in co2_sensor_loop."""
     fit: int
-    """How well what it names suits the quantity."""
+    """How well the chip or the kind of sensor in the name suits the quantity."""
     refinement: int
-    """Corrected, as it comes, averaged, or raw."""
+    """Corrected (1), plain (0) or raw (-1)."""
     unqualified: bool
+    """The name has no unknown word."""
     unit_fit: int
     """A stated unit is better than none, unless it must be converted."""
 
 
 def evidence(heading: Heading, values: ArrayLike = ()) -> Evidence:
-    """`values` are as the device gave them, before any conversion."""
+    """Weigh one name. `values` are as the device gave them, before any conversion."""
     return Evidence(
         _is_plausible(heading, np.asarray(values, np.float64)),
+        not words.AVERAGED.search(heading.stem),
         not _DEVICE_THEN_MORE.match(words.without(words.find_quantity(heading.stem)[2], *_VERSIONS)),
         _fit(heading),
         _refinement(heading.stem),
@@ -80,5 +84,5 @@ def _unit_fit(heading: Heading) -> int:
 
 
 def _refinement(stem: str) -> int:
-    grades = ((words.UNREFINED, -2), (words.AVERAGED, -1), (words.REFINED, 1))
+    grades = ((words.UNREFINED, -1), (words.REFINED, 1))
     return next((grade for word, grade in grades if word.search(stem)), 0)

@@ -1,4 +1,4 @@
-"""Telling a channel's unit from its values, and checking it again at every one."""
+"""Inferring a channel's unit from its values, and noticing when it changes."""
 
 import math
 from collections import Counter
@@ -20,20 +20,21 @@ EARLY_READINGS = 201
 
 @dataclass
 class UnitGuess:
-    """One channel's unit. The first value that tells one sets it, unless it was stated.
+    """Tracks one channel's unit. A value "tells" the unit in whose ROOM_RANGES it lies.
 
-    Values that leap into another unit's range are doubted. That unit takes over after a few of them if it
-    makes the leap vanish. A guess also gives way to many that move, as a stuck or broken sensor's do not.
+    Unless the unit was stated, the first value that tells one sets it. Values that jump into another unit's
+    range are doubted. After a few, that unit takes over if converting by it makes the jump vanish. An
+    inferred unit is also replaced after many such values, if they vary: a broken sensor's do not.
     """
 
     quantity: str
     stated: str = ""
     unit: str = ""
-    """In force; empty until it is stated or a value has told it."""
+    """The current unit. It is empty until it is stated or a value has told it."""
     support: int = 0
     """How many values have told it, less those that have told another without a leap."""
     last: float = math.nan
-    """The newest that was believed, in the canonical unit."""
+    """The newest value that was believed, in the canonical unit."""
     doubted: list[float] = field(default_factory=list)
     """The newest values, as they came, if they all tell one other unit."""
 
@@ -41,7 +42,7 @@ class UnitGuess:
         self.unit = self.unit or self.stated
 
     def take(self, value: float) -> float:
-        """The value in the canonical unit, or NaN while it is in doubt."""
+        """Return the value in the canonical unit, or NaN while it is in doubt."""
         told = self._told(value)
         self.unit = self.unit or told
         converted = self._converted(value, self.unit)
@@ -84,7 +85,7 @@ class UnitGuess:
 
 
 def find_units(quantity: str, stated: str, values: NDArray[np.float64]) -> dict[int, str]:
-    """A whole history's units, by the place from which each holds. The first holds from 0."""
+    """Map each index of `values` at which the unit changes, starting with 0, to the unit from there on."""
     ranges = ROOM_RANGES.get(quantity, {})
     told = np.zeros(len(values) if ranges else 0, np.int8)
     for number, (low, high) in enumerate(ranges.values(), 1):
@@ -118,7 +119,7 @@ def find_units(quantity: str, stated: str, values: NDArray[np.float64]) -> dict[
 
 
 def convert_all(quantity: str, units: dict[int, str], values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """`units` are those of `find_units`."""
+    """Convert a history to the canonical unit. `units` is the result of `find_units`."""
     parts = np.split(values, list(units)[1:])
     converted = [convert(quantity, unit, part) for unit, part in zip(units.values(), parts, strict=True)]
     return converted[0] if len(converted) == 1 else np.concatenate(converted)

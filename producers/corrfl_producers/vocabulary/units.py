@@ -26,14 +26,14 @@ CONVERSIONS: dict[str, dict[str, tuple[float, float]]] = {
         "psi": (68.9475729, 0),
     },
 }
-"""(factor, offset) to a quantity's canonical unit, which comes first."""
+"""The (factor, offset) from each unit to the quantity's canonical unit, which is listed first."""
 
 ROOM_RANGES: dict[str, dict[str, tuple[float, float]]] = {
     "temperature": {"°C": (0, 45), "°F": (50, 110), "K": (260, 320)},
     "humidity": {"%": (1, 100), "fraction": (0, 1)},
     "pressure": {"hPa": (600, 1100), "Pa": (60_000, 110_000), "kPa": (60, 110), "inHg": (24, 32)},
 }
-"""(above, up to): the values that a room has in each unit. They do not overlap, so a value tells its unit."""
+"""The (low, high] that a room reads in each unit. The ranges do not overlap, so a value shows its unit."""
 
 _SPELLINGS = {
     "°C": r"(°|º|\?|deg(rees)?[ _]?)?c|celsius",
@@ -49,7 +49,7 @@ _BY_LOWER_CASE = {unit.lower(): unit for units in CONVERSIONS.values() for unit 
 
 
 def spelling(unit: str) -> str:
-    """The one spelling of a unit that converts; any other as it is."""
+    """Return the spelling that CONVERSIONS uses for a unit. An unknown unit is returned as it is."""
     lower = unit.strip().lower()
     usual = (name for name, pattern in _SPELLINGS.items() if re.fullmatch(pattern, lower))
     return next(usual, _BY_LOWER_CASE.get(lower.replace(" ", ""), unit.strip()))

@@ -1,18 +1,20 @@
-"""The words of a reading's name: the quantity, and those that qualify it."""
+"""The words in a reading's name: those that name a quantity, and those that qualify it."""
 
 import re
 
 EDGES = " _-.:/,|()[]"
+"""The characters that separate the words of a name."""
 _HEADS = r"occupants?|people|persons?|subjects?|visitors?|students?|attendees?"
 
 QUANTITIES = {
     # A subscript two becomes "?" when a Windows code page cannot hold it.
-    "co2": r"co[ _-]?2|co\?|carbon[ _-]?dioxide|kohlendioxid|hiilidioksidi|kool(?:stof)?dioxide"
-    r"|k[ou]ldioxid|karbondioksid|dioxyde[ _]de[ _]carbone|di[oó]xido[ _]de[ _]carbono|anidride[ _]carbonica",
+    "co2": r"co[ _-]?2|co\?|carbon[ _-]?dioxide(?:[ _]\(?co[2?]?\)?)?|kohlendioxid|hiilidioksidi"
+    r"|kool(?:stof)?dioxide|k[ou]ldioxid|karbondioksid"
+    r"|dioxyde[ _]de[ _]carbone|di[oó]xido[ _]de[ _]carbono|anidride[ _]carbonica",
     "eco2": r"e[ _-]?co2|co2[ _-]?(?:eq?|est|equiv|equivalent|estimated?)"
     r"|(?:eq|equivalent|estimated)[ _-](?:co2|carbon[ _]dioxide)|carbon[ _]dioxide[ _]equivalent",
     "temperature": r"temp|temperature?|temperatura|temperatuur|température|l[äa]mp[öo]tila",
-    "humidity": r"(?:rel\.?|relative)?[ _]?(?:humidity|humid|hum)|rh|(?:luft)?feucht(?:e|igkeit)|humidit[ée]"
+    "humidity": r"(?:rel\.?|relative)?[ _]?(?:humidity|humid?|hum)|rh|(?:luft)?feucht(?:e|igkeit)|humidit[ée]"
     r"|(?:lucht)?vochtigheid|humedad|umidit[àa]|kosteus|luftfuktighet",
     "pressure": r"(?:atmospheric|barometric)?[ _]?(?:pressure|press)|baro|luftdruck",
     "pir": r"pir(?:[ _](?:cnt|count))?|motion(?:[ _](?:detected|count))?|mou?vement|bewegung|beweging"
@@ -23,7 +25,7 @@ QUANTITIES = {
     r"|occupants|people|persons|personen|personnes|pax|attendance|^ground[ _]truth$",
     "light": r"light|illuminance|illumination|luminosity|lux",
     "sound": r"(?:sound|noise)(?:[ _]pressure)?",
-    "voc": r"t?vocs?|volatile[ _]organic[ _]compounds(?:[ _]parts)?",
+    "voc": r"t?vocs?|volatile[ _]organic[ _]compounds?(?:[ _]parts)?",
     "radon": r"radon(?:[ _]short[ _]term[ _]avg)?",
     "pm1": r"pm[ _]?1(?:[._]0)?(?!\d)",
     "pm2_5": r"pm[ _]?2[._,]?5",
@@ -33,10 +35,11 @@ QUANTITIES = {
     "voltage": r"(?:battery[ _])?voltage",
     "signal": r"rssi|snr|lqi|signal[ _]strength|wi-?_?fi[ _]signal|link[ _]?quality",
 }
+"""The pattern of each quantity's names, in lower case."""
 
 
 def any_word(words: str) -> re.Pattern[str]:
-    """Matches one of `words` whole, between spaces, underscores or punctuation."""
+    """Compile a pattern that matches one of `words` whole, between spaces, underscores or punctuation."""
     return re.compile(rf"(?<![^\W_])(?:{words})(?![^\W_])")
 
 
@@ -46,7 +49,31 @@ PLAIN = any_word(
 """Words that say no more than that a reading is the room's."""
 REFINED = any_word(r"corrected|compensated|calibrated|adjusted|filtered|index")
 UNREFINED = any_word(r"raw|uncorrected|uncompensated|uncalibrated|unfiltered")
-AVERAGED = any_word(r"avg|average|mean|median|smoothed")
+# A letter after a number may name a class or a height (2d, 2m), so only the usual lengths count.
+_LONG_PERIOD = (
+    r"(?:8|12|24|48|72)[ _-]?(?:h|hrs?|hours?)|(?:7|14|30)d|\d+[ _-]?(?:days?|weeks?)"
+    r"|daily|weekly|monthly|yearly|today|yesterday|twa|tages(?:mittel(?:wert)?|max|min)"
+)
+_PERIOD = (
+    rf"(?:(?:last|past|over)[ _])?(?:{_LONG_PERIOD}|\d+[ _-]?(?:hrs?|hours?|minutes?|secs?)|\d+mins?"
+    r"|(?:[15]|10|15|30|60)[ -]mins?|(?:5|10|15|30|60)m|[136]h|hourly)"
+)
+_MEAN = (
+    r"(?:(?:moving|running|rolling)[ _-]?)?(?:avg|ave|avr|average|averaged|mean|median)|smooth(?:ed)?|nowcast"
+    r"|stel|e?wma|ema|sma|mavg|(?:gleitender[ _])?mittel(?:wert)?|durchschnitt|moy(?:enne)?|gemiddelde?"
+    r"|keskiarvo|promedio|medel(?:värde)?"
+)
+AVERAGED = any_word(
+    rf"(?:{_PERIOD}|\d+_mins?|\d+[smhd]|day|hour|week)[ _-]?(?:{_MEAN})"
+    rf"|(?:{_MEAN})(?:[ _-]?(?:{_PERIOD}|\d+_mins?|\d+[smhd]|day|hour|week)|\d+)?|{_PERIOD}|ma\d+"
+)
+"""The words of a mean, with the period that it covers: avg, 15min, mean_1h."""
+OVER_HOURS = any_word(rf"(?:{_MEAN})?(?:{_LONG_PERIOD})(?:{_MEAN})?|(?:day|week)[ _-](?:{_MEAN}|max|min)")
+EXTREME = any_word(r"high|hi|highest|low|lo|lowest|peak|max|min|maximum|minimum")
+CHANNEL_NUMBER = any_word(
+    r"(?:ch|chn|chan|channel|kanal|canal|input|port|ai|analog[ _]?input)[ _:.#-]*\d\d?|^#?\d$"
+)
+"""The input of a logger that a sensor is plugged into: Ch:1, Channel 2."""
 OUTDOORS = any_word(
     r"outdoors?|outside|exterior|ext[ée]rieure?|(?:open|accu)?weather(?:map)?"
     r"|(?:au(?:ss|ß)en|buiten|ulko)(?:temp[a-z]*)?"
@@ -58,7 +85,7 @@ CO2_CHIPS = any_word(
 VOC_CHIPS = any_word(
     r"ccs[ _-]?811|sgp[ _-]?\d[\dx]|ens[ _-]?16\d|bme[ _-]?68[\dx]|bsec|iaq[ _-]?core|mq[ _-]?135"
 )
-"""They heat a metal oxide, and what they call CO₂ is worked out from other gases."""
+"""These chips heat a metal oxide, and estimate what they call CO₂ from other gases."""
 CLIMATE_CHIPS = any_word(
     r"sht[ _-]?c?\d[\dx]?d?|[ad]ht[ _-]?\d[\dx]|htu\d\dd?|hdc\d{4}|si70\d\d|am23\d\d"
     r"|ds18[bx]20|tmp1\d\d|bme280"
@@ -75,9 +102,9 @@ _QUANTITY_PATTERNS = {
 
 
 def find_quantity(stem: str) -> tuple[str, str, str]:
-    """What stands before the quantity, the quantity, and what follows. Without one, all of it follows.
+    """Split a name into (words before, quantity, words after). With no quantity, that is ("", "", stem).
 
-    Names run from the device to the quantity, so the last one counts: co2_meter_battery is a battery.
+    A device's name comes first, so the last quantity counts: co2_meter_battery is a battery.
     """
     found = [(m.end(), -m.start(), name) for name, p in _QUANTITY_PATTERNS.items() for m in p.finditer(stem)]
     if not found:
@@ -87,6 +114,7 @@ def find_quantity(stem: str) -> tuple[str, str, str]:
 
 
 def without(text: str, *words: re.Pattern[str]) -> str:
+    """Remove every match of `words` from `text`."""
     for pattern in words:
         text = re.sub(rf"[ _-]*{pattern.pattern}", "", text)
     return text.strip(EDGES)

@@ -58,6 +58,7 @@ def _why_not(rival: FileTrack, winner: FileTrack) -> str:
         channel == "co2"
         and rival.evidence.plausible
         and rival.evidence.refinement == winner.evidence.refinement
+        and rival.evidence.momentary == winner.evidence.momentary
     )
     return (
         ""
