@@ -24,7 +24,6 @@ services:
         read_only: true
         bind: {create_host_path: false}
       - state:/state
-      - cache:/cache
     user: "10001"
     read_only: true
     tmpfs: ["/tmp:mode=1777"]
@@ -45,4 +44,3 @@ services:
 
 volumes:
   state:
-  cache:

@@ -21,7 +21,6 @@ from corrfl_producers.simulator import simulate_rooms
 from corrfl_stream.services import reconnect
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.lifecycle import serve
-from corrfl_stream.services.site.kernels import warm_up
 from corrfl_stream.services.upstream import client
 from corrfl_stream.settings.network import Serving
 from testbed.secured import secured_cluster
@@ -76,12 +75,10 @@ async def _obey(orders, path, rooms, kafka):
 
 def _site(*arguments):
     reconnect.WAITS_A_COLLECTION = 0  # Real attempts are far enough apart for a collection after each.
-    warm_up()
     serve("site", Serving(), lambda _: _obey(*arguments))  # For its settings of the garbage collector.
 
 
 def measure():
-    warm_up()  # So that neither twin holds the compiler's memory.
     rooms, spawn = simulate_rooms(DAYS_BEFORE + 8, ROOMS), multiprocessing.get_context("spawn")
     with ExitStack() as stack:
         folder, wire = Path(stack.enter_context(tempfile.TemporaryDirectory())), stack.enter_context(Wire())

@@ -37,8 +37,7 @@ SYNC_BYTES = 16_384
 SYNCS_A_DAY = 1440 + 3 * ROOMS * 1440 / ROUND_ENTRIES
 ONLY_LOADING = """
 import psutil, time
-from corrfl_stream.services.site.kernels import warm_up
-warm_up()
+import corrfl_stream.services.site.site
 print(time.process_time(), psutil.Process().memory_info().rss / 1e6)
 """
 

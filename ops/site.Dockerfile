@@ -9,9 +9,9 @@ RUN grep -v '^\.$' requirements-site.txt | pip install --no-cache-dir --no-deps 
 COPY . .
 RUN pip install --no-cache-dir --no-deps . \
     && useradd --uid 10001 --home-dir /tmp corrfl \
-    && install -d -o corrfl -m 700 /state /cache
+    && install -d -o corrfl -m 700 /state
 
 USER 10001
 WORKDIR /tmp
-ENV NUMBA_CACHE_DIR=/cache OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+ENV OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 ENTRYPOINT ["corrfl"]

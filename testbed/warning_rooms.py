@@ -5,13 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from numba import njit
 
 from corrfl_stream.air.choices import Policy
 from corrfl_stream.air.forecast import kernel
 from corrfl_stream.air.forecast.warner import Warner
 from corrfl_stream.air.minute import ESTIMATED, MEASURED, MINUTE
-from corrfl_stream.compiled import checksum
+from corrfl_stream.compiled import Kernel
 from corrfl_stream.offline.switching import on_risk
 
 DAY = 1440
@@ -40,18 +39,13 @@ class Ahead:
     risk: np.ndarray
 
 
-def _compile(sources):
-    @njit(cache=True, error_model="numpy")
-    def run(arrays, minutes, threshold_ppm):
-        assert sources >= 0
-        scratch = np.empty(kernel.SCRATCH)
-        for row in range(len(minutes)):
-            kernel.step(arrays, minutes[row], threshold_ppm, scratch)
-
-    return run
+def _step_each(arrays, minutes, threshold_ppm):
+    scratch = np.empty(kernel.SCRATCH)
+    for row in range(len(minutes)):
+        kernel.step(arrays, minutes[row], threshold_ppm, scratch)
 
 
-_run = _compile(checksum(Path(kernel.__file__).parent.glob("*.py")))
+_run = Kernel(_step_each, Path(kernel.__file__).parent)
 
 
 def advance(warner, present, threshold_ppm=1000):

@@ -5,12 +5,22 @@ from hypothesis import settings
 from playwright.sync_api import expect
 
 from corrfl_producers.simulator import write_simulated
+from corrfl_stream.compiled import use_compiler
 from testbed import SHARED_DATA
 from testbed.ops_tools import chromium
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 expect.set_options(timeout=20_000)
+use_compiler()
+
+
+@pytest.fixture
+def uncompiled():
+    """Kernels run as plain Python, as they do on a site."""
+    use_compiler(False)
+    yield
+    use_compiler()
 
 
 @pytest.fixture(scope="session")

@@ -2,12 +2,9 @@
 air."""
 
 import math
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from corrfl_stream.air.control import policy, use
 from corrfl_stream.air.control.policy import EMPTY, FRESH, IN_USE, RECENT_USE, USUALLY_EMPTY
@@ -18,7 +15,7 @@ from corrfl_stream.air.forecast import kernel as forecast
 from corrfl_stream.air.minute import BORROWED, MEASURED, NOTHING, Minute
 from corrfl_stream.air.sharing import kernel as sharing
 from corrfl_stream.arrays import Floats
-from corrfl_stream.compiled import checksum, compiled
+from corrfl_stream.compiled import Kernel, compiled
 
 MOTION, PEOPLE = CUES.index("motion"), CUES.index("people")
 BUSY_PPM = 100.0
@@ -58,57 +55,43 @@ def _let_decay(ceilings: Floats, now: Minute, is_empty: bool) -> None:
         ceilings[0], ceilings[1] = now["co2"], now["high"]
 
 
-def _compile(sources: int) -> Callable[..., int]:
-    """`sources` is the checksum of the files that it is made from."""
+@Kernel
+def run(first: int, minutes: Any, cues: Floats, state: Any, choices: tuple[float, float, int, int]) -> int:
+    """Fill in `minutes` from row `first`. Stops before a row that needs a model fitted, and returns that
+    row."""
+    estimator, borrower, warner, fanning, usage, ceilings, switch = state
+    scratch = np.empty(forecast.SCRATCH)
+    for row in range(first, len(minutes)):
+        now, total, signals = minutes[row], cues[0, row], cues[1, row]
+        if estimate.needs_fit(estimator, now, signals):
+            return row
+        estimate.step(estimator, now, total, signals, cues[2, row], fan.follow_gap(fanning, now["minute"]))
+        sharing.step(borrower, now, total, signals)
+        blind = now["basis"] != MEASURED
+        if blind and now["learned_min"]:
+            fan.allow_for_fan(fanning, now)
 
-    @njit(cache=True, error_model="numpy")
-    def run(
-        first: int, minutes: Any, cues: Floats, state: Any, choices: tuple[float, float, int, int]
-    ) -> int:
-        """Fill in `minutes` from row `first`. Stops before a row that needs a model fitted, and returns that
-        row."""
-        assert sources >= 0
-        estimator, borrower, warner, fanning, usage, ceilings, switch = state
-        scratch = np.empty(forecast.SCRATCH)
-        for row in range(first, len(minutes)):
-            now, total, signals = minutes[row], cues[0, row], cues[1, row]
-            if estimate.needs_fit(estimator, now, signals):
-                return row
-            estimate.step(
-                estimator, now, total, signals, cues[2, row], fan.follow_gap(fanning, now["minute"])
-            )
-            sharing.step(borrower, now, total, signals)
-            blind = now["basis"] != MEASURED
-            if blind and now["learned_min"]:
-                fan.allow_for_fan(fanning, now)
+        reason = planned = _plan(usage, now, total, signals, choices[0])
+        if reason >= FRESH and use.may_have_stayed(usage, now, planned):
+            reason = RECENT_USE
+        elif reason == USUALLY_EMPTY and now["lift"] >= BUSY_PPM:
+            reason = IN_USE
+        _let_decay(ceilings, now, blind and reason == EMPTY and now["basis"] != NOTHING)
 
-            reason = planned = _plan(usage, now, total, signals, choices[0])
-            if reason >= FRESH and use.may_have_stayed(usage, now, planned):
-                reason = RECENT_USE
-            elif reason == USUALLY_EMPTY and now["lift"] >= BUSY_PPM:
-                reason = IN_USE
-            _let_decay(ceilings, now, blind and reason == EMPTY and now["basis"] != NOTHING)
+        # Rounded first, so that `ventilate` agrees with the figure that is published.
+        now["co2"], now["low"], now["high"] = (
+            np.rint(now["co2"]),
+            np.rint(now["low"]),
+            np.rint(now["high"]),
+        )
+        forecast.step(
+            warner, now, choices[0] - now["dissent"] - GROWTHS_AHEAD * now["dissent_growth"], scratch
+        )
+        if now["basis"] == BORROWED and math.isnan(now["lit"]):
+            now["risk"] = math.nan
+        policy.decide(switch, now, reason, choices)
 
-            # Rounded first, so that `ventilate` agrees with the figure that is published.
-            now["co2"], now["low"], now["high"] = (
-                np.rint(now["co2"]),
-                np.rint(now["low"]),
-                np.rint(now["high"]),
-            )
-            forecast.step(
-                warner, now, choices[0] - now["dissent"] - GROWTHS_AHEAD * now["dissent_growth"], scratch
-            )
-            if now["basis"] == BORROWED and math.isnan(now["lit"]):
-                now["risk"] = math.nan
-            policy.decide(switch, now, reason, choices)
-
-            fan.note_signals(fanning, now, planned < FRESH)
-            if not blind:
-                use.learn_need(usage, now)
-        return len(minutes)
-
-    return run
-
-
-_FOLDER = Path(__file__).parent
-run = _compile(checksum([_FOLDER / "minute.py", *_FOLDER.glob("*/*.py")]))
+        fan.note_signals(fanning, now, planned < FRESH)
+        if not blind:
+            use.learn_need(usage, now)
+    return len(minutes)

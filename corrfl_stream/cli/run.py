@@ -44,7 +44,6 @@ def run(
     from corrfl_stream.services.bridge.mqtt_side import wiring_of
     from corrfl_stream.services.bridge.store import default_folder
     from corrfl_stream.services.site.folder import Folder
-    from corrfl_stream.services.site.kernels import warm_up_lean
     from corrfl_stream.services.site.password import password_of
     from corrfl_stream.services.site.room import RoleSettings
     from corrfl_stream.services.site.service import run_site
@@ -62,7 +61,6 @@ def run(
         kafka = kafka_of(upstream, len(sensors.sensors))
     folder = Folder(storage.state or default_folder(mqtt, "site"))
     folder.occupy()
-    warm_up_lean()
     warm = start.saved(learning, roles.choices) if start.warm_start else None
     name = (upstream.site or upstream.sasl_username or folder.own_name()) if kafka else None
     setup = Setup(folder, wiring, mqtt, roles, warm, name, kafka, upstream.upstream_weights)

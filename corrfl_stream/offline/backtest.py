@@ -15,6 +15,7 @@ from corrfl_schemas.control import OutageOrder
 from corrfl_schemas.fields import to_iso
 from corrfl_schemas.liveness import DeadLetter, Event
 from corrfl_schemas.messages import Message
+from corrfl_stream.compiled import use_compiler
 from corrfl_stream.federation.combiner.role import Combiner
 from corrfl_stream.federation.referee.role import Referee
 from corrfl_stream.federation.trainer.role import Trainer
@@ -85,6 +86,7 @@ class Backtest:
     ) -> "Backtest":
         """`listen` is given every message, and `progress` the share that is done."""
         began_s = time.perf_counter()
+        use_compiler()
         recipe = self.learning.recipe
         roles: list[Role[Any]] = [self.worker, self.trainer, self.combiner, self.outlook]
         # The referee scores only withheld readings. Without any, its shadows would be work for nothing.

@@ -1,12 +1,15 @@
 """Any rule's signal over many minutes, switched with the least times that `ventilate` has."""
 
+from pathlib import Path
+
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from corrfl_stream.air import control
 from corrfl_stream.air.choices import Policy
 from corrfl_stream.air.control.policy import RELEASE_SHARE, Switch, switch
 from corrfl_stream.arrays import Floats, Ints
+from corrfl_stream.compiled import Kernel
 
 Bools = NDArray[np.bool_]
 
@@ -29,11 +32,13 @@ def on_risk(co2: Floats, risk: Floats, policy: Policy) -> Bools:
     return switched(Switch(), 0, forced, risk >= policy.ventilate_risk, released, policy)
 
 
-@njit(cache=True)
-def _switched(
+def _switch_each(
     state: Ints, start: int, forced: Bools, raised: Bools, released: Bools, least_min: tuple[int, int]
 ) -> Bools:
     signal = np.empty(len(forced), np.bool_)
     for t in range(len(signal)):
         signal[t] = switch(state, start + t, forced[t], raised[t], released[t], least_min)
     return signal
+
+
+_switched = Kernel(_switch_each, Path(__file__), Path(control.__file__).parent)

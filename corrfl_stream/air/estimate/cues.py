@@ -10,10 +10,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
-from numba import njit
 
 from corrfl_schemas.liveness import Event
 from corrfl_stream.arrays import Floats, Ints
+from corrfl_stream.compiled import Kernel
 
 CUES = ("motion", "people", "light", "sound", "temperature", "vapour", "voc", "eco2")
 # channel: its cue, and the least and the most that a working sensor reads
@@ -105,7 +105,7 @@ def _event(room: str, node: str, minute: int, is_stuck: bool) -> Event:
     )
 
 
-@njit(cache=True, error_model="numpy")
+@Kernel
 def _add_node(start: int, values: Floats, signals: Floats, was_stuck: bool, sums: Floats, flips: Ints) -> int:
     """Returns how often the node became stuck or ceased to be, and puts those minutes in `flips`."""
     count = 0

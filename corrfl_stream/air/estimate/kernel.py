@@ -4,13 +4,13 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
 from corrfl_stream.air.estimate import regression, rehearsal, week
 from corrfl_stream.air.estimate.regression import CUE_COUNT, INPUTS
 from corrfl_stream.air.estimate.rehearsal import CASES, GUESSES, HOLD, WITH_SENSORS
 from corrfl_stream.air.minute import ESTIMATED, MEASURED, NOTHING, USUAL, Minute
 from corrfl_stream.arrays import Floats
+from corrfl_stream.compiled import allocating, compiled
 from corrfl_stream.local_week import DAY_MIN
 
 LEARN_EVERY_MIN = 5
@@ -32,7 +32,7 @@ IN_USE = CASES
 """The model of a real loss, after those that are rehearsed."""
 
 
-@register_jitable
+@compiled
 def _follow_interval(gaps: Floats, gap_min: float) -> float:
     """The second longest of the last gaps, so that one lost reading changes nothing. Zero is no gap."""
     longest, second = gap_min, 0.0
@@ -43,7 +43,7 @@ def _follow_interval(gaps: Floats, gap_min: float) -> float:
     return second or longest
 
 
-@register_jitable
+@compiled
 def _fill_levels(
     model: Floats, rises: Floats, inputs: Floats, week_min: int, floor_ppm: float, levels: Floats
 ) -> float:
@@ -54,7 +54,7 @@ def _fill_levels(
     return lift_ppm
 
 
-@register_jitable
+@allocating
 def _learn(learned: Any, flight: Any, minute: int, since_min: float) -> None:
     """From the newest reading, if it is the first of its five minutes."""
     totals, sums, ranges, hours, lows, errors, misses, misses_ppm = learned
@@ -83,7 +83,7 @@ def _learn(learned: Any, flight: Any, minute: int, since_min: float) -> None:
     status[FITTED_CUES] = -1
 
 
-@register_jitable
+@allocating
 def _estimate(learned: Any, flight: Any, now: Minute, cues: int) -> None:
     """Write CO₂ and its band."""
     _, _, ranges, _, _, errors, misses, _ = learned
@@ -122,7 +122,7 @@ def _estimate(learned: Any, flight: Any, now: Minute, cues: int) -> None:
     now["high"] = min(ppm + math.hypot(level * (math.exp(ratio) - 1), unseen_ppm), MOST_PPM)
 
 
-@register_jitable
+@compiled
 def _cue_bits(signals: Floats) -> int:
     cues = 0
     for cue in range(CUE_COUNT):
@@ -130,7 +130,7 @@ def _cue_bits(signals: Floats) -> int:
     return cues
 
 
-@register_jitable
+@compiled
 def _is_measured(flight: Any, now: Minute) -> bool:
     status, anchors = flight[0], flight[4]
     interval_min = status[INTERVAL_MIN]
@@ -138,7 +138,7 @@ def _is_measured(flight: Any, now: Minute) -> bool:
     return bool(now["reading"] > 0 or (stands and not now["set_aside"]))
 
 
-@register_jitable
+@compiled
 def needs_fit(estimator: Any, now: Minute, signals: Floats) -> bool:
     """Whether `Estimator.fit` must be called before this minute's step."""
     learned_min, status = estimator[0][0][LEARNED_MIN], estimator[1][0]
@@ -149,7 +149,7 @@ def needs_fit(estimator: Any, now: Minute, signals: Floats) -> bool:
     )
 
 
-@register_jitable
+@allocating
 def _read(learned: Any, flight: Any, now: Minute, cues: int, gap_ppm: float) -> None:
     totals, (status, gaps, traces, _, anchors) = learned[0], flight[:5]
     minute, ppm = now["minute"], now["reading"]
@@ -166,7 +166,7 @@ def _read(learned: Any, flight: Any, now: Minute, cues: int, gap_ppm: float) -> 
         _learn(learned, flight, minute, since_min)
 
 
-@register_jitable
+@allocating
 def step(estimator: Any, now: Minute, total: Floats, signals: Floats, apart: Floats, gap_ppm: float) -> None:
     """Learn from the minute, and tell its CO₂: the reading, or else an estimate of the shadow of `fan.py`."""
     learned, flight = estimator

@@ -13,10 +13,10 @@ integrates its sources; and a knot every two hours of a weekday and of a weekend
 import math
 
 import numpy as np
-from numba.extending import register_jitable
 
 from corrfl_stream.air.estimate.cues import CUES
 from corrfl_stream.arrays import Floats
+from corrfl_stream.compiled import compiled
 from corrfl_stream.local_week import DAY_MIN, WEEKEND_MIN
 
 HALF_LIVES_MIN = np.array([5.0, 20.0, 60.0, 180.0])
@@ -53,19 +53,19 @@ TELLING = np.array([_TELLING[cue] for cue in CUES])
 """In the units that each cue goes in with, a change that is more than an empty room's."""
 
 
-@register_jitable
+@compiled
 def importance(rise_ppm: float) -> float:
     """Most minutes are an empty room's, and ventilation is decided in the others. Those count for more."""
     return 1 + min(max(rise_ppm, 0), 300) / 60
 
 
-@register_jitable
+@compiled
 def presence_column(cue: int) -> int:
     """Its integrals follow it."""
     return 1 + cue * (1 + TRACES)
 
 
-@register_jitable
+@compiled
 def integrate(traces: Floats, cue: int, value: float, elapsed_min: float) -> None:
     """`traces` is (CUES, 2, TRACES): each integral and its weight, which lets it start without a ramp."""
     for k in range(TRACES):
@@ -75,7 +75,7 @@ def integrate(traces: Floats, cue: int, value: float, elapsed_min: float) -> Non
         traces[cue, 1, k] = weight
 
 
-@register_jitable
+@compiled
 def write_inputs(traces: Floats, cues: int, week_min: int, inputs: Floats) -> None:
     """`cues` has a bit for each cue that is there."""
     inputs[:] = 0
@@ -92,7 +92,7 @@ def write_inputs(traces: Floats, cues: int, week_min: int, inputs: Floats) -> No
     inputs[first + knot] = 1 - past_min * KNOTS / DAY_MIN
 
 
-@register_jitable
+@compiled
 def learn(
     sums: Floats,
     ranges: Floats,
@@ -110,7 +110,7 @@ def learn(
         ranges[0, i], ranges[1, i] = min(ranges[0, i], inputs[i]), max(ranges[1, i], inputs[i])
 
 
-@register_jitable
+@compiled
 def _add(sums: Floats, inputs: Floats, target: float, weight: float) -> None:
     for i in range(INPUTS):
         if inputs[i] != 0:
@@ -121,7 +121,7 @@ def _add(sums: Floats, inputs: Floats, target: float, weight: float) -> None:
     sums[SUMS - 1] += weight * target**2
 
 
-@register_jitable
+@compiled
 def predict(model: Floats, inputs: Floats, floor_ppm: float) -> tuple[float, float, float]:
     """CO₂ by each target, and how much of the first is due to cues above their mean, in ppm.
 
@@ -140,7 +140,7 @@ def predict(model: Floats, inputs: Floats, floor_ppm: float) -> tuple[float, flo
     return max(linear + lift, floor_ppm), floor_ppm + max(root, 0) ** 2, lift
 
 
-@register_jitable
+@compiled
 def unfamiliar_share(ranges: Floats, inputs: Floats, cues: int) -> float:
     """From 0 to 1, how much of a cue lies above all that was ever learned from: the most among `cues`."""
     share = 0.0

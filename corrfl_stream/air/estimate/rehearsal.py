@@ -8,10 +8,10 @@ several times since the loss.
 import math
 
 import numpy as np
-from numba.extending import register_jitable
 
 from corrfl_stream.air.estimate.regression import importance
 from corrfl_stream.arrays import Floats
+from corrfl_stream.compiled import allocating, compiled
 from corrfl_stream.local_week import DAY_MIN
 
 HOLD, USUAL, LINEAR, ROOT = range(4)
@@ -52,7 +52,7 @@ COVERAGE_WITH_FAN = 0.9
 day."""
 
 
-@register_jitable
+@compiled
 def fill_guesses(
     now: Floats, then: Floats, reading_ppm: float, lag_min: float, floor_ppm: float, guesses: Floats
 ) -> None:
@@ -62,12 +62,12 @@ def fill_guesses(
         guesses[k] = max(now[k] + offset_ppm, min(reading_ppm, floor_ppm))
 
 
-@register_jitable
+@compiled
 def busy_share(lift_ppm: float) -> float:
     return min(max(lift_ppm / BUSY_PPM, 0.0), 1.0)
 
 
-@register_jitable
+@allocating
 def add_shares(errors: Floats, case: int, lag: int, busy: float, part: float, shares: Floats) -> None:
     """Add `part` of the mix. `errors` is (CASES, LAGS, quiet and busy, GUESSES + 1): sums, then the count."""
     odds = np.empty(GUESSES)
@@ -82,7 +82,7 @@ def add_shares(errors: Floats, case: int, lag: int, busy: float, part: float, sh
                 shares[k] += weight * odds[k]
 
 
-@register_jitable
+@compiled
 def mixed(guesses: Floats, shares: Floats) -> float:
     total = 0.0
     for k in range(GUESSES):
@@ -90,17 +90,17 @@ def mixed(guesses: Floats, shares: Floats) -> float:
     return float(total / shares.sum())
 
 
-@register_jitable
+@compiled
 def band_level(ppm: float, floor_ppm: float) -> float:
     return max(ppm - floor_ppm, -BAND_PPM / 2) + BAND_PPM
 
 
-@register_jitable
+@compiled
 def _count(counts: Floats, miss: float, least: float, weight: float) -> None:
     counts[min(int(math.log2(max(miss / least, 1)) * BINS_AN_OCTAVE), BINS - 1)] += weight
 
 
-@register_jitable
+@compiled
 def covering(counts: Floats, least: float, coverage: float) -> float:
     """The miss that this share stays under."""
     left = coverage * counts.sum()
@@ -111,7 +111,7 @@ def covering(counts: Floats, least: float, coverage: float) -> float:
     return 0.0
 
 
-@register_jitable
+@compiled
 def band_ratio(misses: Floats, case: int, lag: int, rise_ppm: float) -> float:
     """The log of the ratio. `misses` is (CASES, LAGS, estimates near the floor and above it, BINS)."""
     ratio, busy = 0.0, busy_share(rise_ppm)
@@ -125,7 +125,7 @@ def band_ratio(misses: Floats, case: int, lag: int, rise_ppm: float) -> float:
     return ratio
 
 
-@register_jitable
+@compiled
 def between_lags(lag_min: float) -> tuple[int, float]:
     """The rehearsed lag below, and how far this one is on the way to the next."""
     lag = 0
@@ -140,7 +140,7 @@ def no_past() -> Floats:
     return np.full((SLOTS, CASES, GUESSES + 2), -np.inf)
 
 
-@register_jitable
+@allocating
 def rehearse(
     past: Floats,
     scores: tuple[Floats, Floats, Floats],

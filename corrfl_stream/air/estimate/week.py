@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from numba.extending import register_jitable
 
 from corrfl_stream.arrays import Floats
+from corrfl_stream.compiled import compiled
 from corrfl_stream.local_week import DAY_MIN, WEEK_MIN
 
 HOURS = 168
@@ -15,7 +15,7 @@ FIRST_FLOOR_PPM = 450.0
 FLOOR_BLOCKS, BLOCK_MIN = 28, 360
 
 
-@register_jitable
+@compiled
 def floor_ppm(lows: Floats, learned_min: float) -> float:
     """The level of the empty room: the second lowest of a week's six-hour lows.
 
@@ -27,7 +27,7 @@ def floor_ppm(lows: Floats, learned_min: float) -> float:
     return second if learned_min > DAY_MIN else min(lowest, FIRST_FLOOR_PPM)
 
 
-@register_jitable
+@compiled
 def learn(hours: Floats, week_min: int, rise_ppm: float, weight_min: float) -> None:
     """`hours` is (2, HOURS): the minutes seen, and the sum over them."""
     hours[0, week_min // 60] += weight_min
@@ -47,7 +47,7 @@ def usual_rises(hours: Floats) -> Floats:
     return np.exp(logs.ravel()) - SOFT_PPM
 
 
-@register_jitable
+@compiled
 def usual_rise(rises: Floats, week_min: int) -> float:
     """Between the middles of two hours."""
     hour, past_min = divmod(week_min + WEEK_MIN - 30, 60)

@@ -9,12 +9,12 @@ its signs' leaky integrals, and zeros up to EMPTY; the rise of an empty room; an
 import math
 
 import numpy as np
-from numba.extending import register_jitable
 
 from corrfl_stream.air.estimate.estimator import HALF_LIFE_MIN
 from corrfl_stream.air.estimate.regression import TRACES, solve
 from corrfl_stream.air.sharing.signs import LIGHT, PRESENCE, SOUND, WARMTH
 from corrfl_stream.arrays import Floats
+from corrfl_stream.compiled import compiled
 from corrfl_stream.local_week import DAY_MIN
 
 SETS = (
@@ -50,7 +50,7 @@ def no_weights() -> Floats:
     return np.full((FITS, COLUMNS), np.nan)
 
 
-@register_jitable
+@compiled
 def write_inputs(traces: Floats, fit: int, inputs: Floats) -> None:
     """`traces` is (SIGNS, TRACES). It fills `inputs` up to and with EMPTY."""
     for place in range(3):
@@ -60,7 +60,7 @@ def write_inputs(traces: Floats, fit: int, inputs: Floats) -> None:
     inputs[EMPTY] = 1.0
 
 
-@register_jitable
+@compiled
 def learn(sums: Floats, inputs: Floats, ppm: float, weight_min: float) -> None:
     """Into one fit's sums, which fade as the estimator's do."""
     inputs[MISS], kept, place = ppm, 0.5 ** (weight_min / HALF_LIFE_MIN), 0
@@ -70,7 +70,7 @@ def learn(sums: Floats, inputs: Floats, ppm: float, weight_min: float) -> None:
             place += 1
 
 
-@register_jitable
+@compiled
 def lift_ppm(weights: Floats, inputs: Floats) -> float:
     """What the signs add to the rise of an empty room."""
     total = 0.0

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numba.extending import register_jitable
 
 from corrfl_schemas.sensing import OUTDOOR_PPM
 from corrfl_stream.air.estimate import regression
@@ -14,6 +13,7 @@ from corrfl_stream.air.sharing import fits, signs
 from corrfl_stream.air.sharing.fits import COLUMNS, EMPTY, FITS, MISS, SET_BITS, SET_SIGNS
 from corrfl_stream.air.sharing.signs import SIGN_COUNT, WARMTH
 from corrfl_stream.arrays import Floats
+from corrfl_stream.compiled import allocating, compiled
 from corrfl_stream.local_week import DAY_MIN
 
 YOUNG_MIN = 4 * DAY_MIN
@@ -30,7 +30,7 @@ READ_AT, PPM = range(2)
 Arrays = tuple[Floats, Floats, Floats, Floats, int, Floats, Floats, Floats, Floats]
 
 
-@register_jitable
+@compiled
 def best_fit(shared: Floats, there: int) -> int:
     """`there` has a bit for each sign. It is -1 if no fit for those has been taught."""
     for fit in range(FITS):
@@ -39,7 +39,7 @@ def best_fit(shared: Floats, there: int) -> int:
     return -1
 
 
-@register_jitable
+@compiled
 def _borrow(weights: Floats, lift_ppm: float, teachers: int, now: Minute) -> None:
     """The band is a ratio of the rise: what the teachers' own fits miss, and how far rooms differ."""
     level_ppm = weights[EMPTY] + lift_ppm + BAND_PPM
@@ -50,7 +50,7 @@ def _borrow(weights: Floats, lift_ppm: float, teachers: int, now: Minute) -> Non
     now["low"], now["high"] = base_ppm + level_ppm * math.exp(-ratio), base_ppm + level_ppm * math.exp(ratio)
 
 
-@register_jitable
+@compiled
 def _draw_toward(borrowed_ppm: float, lift_ppm: float, used_min: float, now: Minute) -> None:
     """A young room's own estimate is soon the better one. The band grows to hold it as it was and as it is.
 
@@ -65,7 +65,7 @@ def _draw_toward(borrowed_ppm: float, lift_ppm: float, used_min: float, now: Min
     now["high"] += max(shift_ppm, 0)
 
 
-@register_jitable
+@allocating
 def step(borrower: Arrays, now: Minute, total: Floats, signals: Floats) -> None:
     """Learn from the minute, and put what is borrowed into its estimate."""
     sums, spans, seen_min, shared, teachers, traces, heard_at, reading, traces_then = borrower

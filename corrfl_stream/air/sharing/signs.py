@@ -8,10 +8,10 @@ Warmth is the temperature less its 12-hour mean.
 import math
 
 import numpy as np
-from numba.extending import register_jitable
 
 from corrfl_stream.air.estimate.cues import CUES
 from corrfl_stream.arrays import Floats
+from corrfl_stream.compiled import compiled
 from corrfl_stream.local_week import WEEK_MIN
 
 SIGNS = ("presence", "light", "sound", "warmth")
@@ -30,7 +30,7 @@ def no_spans() -> Floats:
     return np.tile([np.inf, -np.inf], (2, 1))
 
 
-@register_jitable
+@compiled
 def read_signs(total: Floats, signals: Floats, spans: Floats, seen_min: Floats, signs: Floats) -> None:
     """From one minute's cues. A sign that is missing is NaN."""
     signs[:] = math.nan
@@ -44,7 +44,7 @@ def read_signs(total: Floats, signals: Floats, spans: Floats, seen_min: Floats, 
         signs[WARMTH] = total[_TEMPERATURE] / signals[_TEMPERATURE]
 
 
-@register_jitable
+@compiled
 def _within(span: Floats, value: float, least: float) -> float:
     """The ends give way at once, and close in over a week. A cue that has hardly moved is no sign yet."""
     lowest, highest = min(span[0], value), max(span[1], value)
@@ -52,7 +52,7 @@ def _within(span: Floats, value: float, least: float) -> float:
     return (value - lowest) / max(highest - lowest, least) if highest - lowest >= least / 2 else math.nan
 
 
-@register_jitable
+@compiled
 def lit(traces: Floats, there: int, seen_min: float) -> float:
     """From 0 to 1, how much use light and sound have lately shown. NaN with warmth alone, which cannot tell.
 

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from corrfl_stream.arrays import Floats, Ints
+from corrfl_stream.compiled import Kernel
 from corrfl_stream.learning.recipe import Recipe
 
 MEMORY = 120
@@ -69,7 +69,7 @@ class Ensemble:
         return table[:, 0].copy()
 
 
-@njit(cache=True, error_model="numpy")
+@Kernel
 def _combine(
     start: int, table: Floats, labels: Floats, errors: Floats, waiting: Floats, made_at: Ints
 ) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from corrfl_stream.arrays import Floats, Ints, Weights
+from corrfl_stream.compiled import use_compiler
 from corrfl_stream.learning.fedavg import fedavg
 from corrfl_stream.learning.forecast import network, scaling
 from corrfl_stream.learning.forecast.compiling import KERNELS
@@ -177,7 +178,8 @@ def _pooled(moments: Sequence[Floats]) -> Floats:
 
 
 def warm_up() -> None:
-    """Load the kernels, or compile them the first time, so that the first reading does not wait."""
+    """Use the compiler, and have the kernels ready so that the first reading does not wait."""
+    use_compiler()
     Ensemble.start(Recipe()).advance(0, {}, np.full(1, 400.0))
     for preset in get_args(PresetName):
         NodeLearner.start(Recipe(preset), ("co2",)).advance(0, np.full((1, 1), 400.0), np.full(1, 400.0))

@@ -92,8 +92,8 @@ def descend(
         gradient[i] = 0
 
 
-def loop(forecaster: Forecaster, checksum: int = 0) -> Callable[..., None]:
-    """Over a node's minutes, with this forecaster's functions in it. The checksum is for numba's cache."""
+def loop(forecaster: Forecaster) -> Callable[..., None]:
+    """Over a node's minutes, with this forecaster's functions in it."""
     step, slope, rate = forecaster.step, forecaster.slope, forecaster.rate
     momentum, floor_ppm = forecaster.momentum, forecaster.floor_ppm
 
@@ -110,7 +110,6 @@ def loop(forecaster: Forecaster, checksum: int = 0) -> Callable[..., None]:
         results: Floats,
         ages: Ints,
     ) -> None:
-        _ = checksum
         status, signals = state[0], state[1]
         layers = weights.reshape(-1, UNITS)
         results[:] = np.nan

@@ -10,7 +10,7 @@ import numpy as np
 
 from corrfl_stream.arrays import Floats, Ints, Weights
 from corrfl_stream.learning.forecast import scaling
-from corrfl_stream.learning.forecast.compiling import CHECKSUM, cached
+from corrfl_stream.learning.forecast.compiling import kernel_of
 from corrfl_stream.learning.forecast.forecaster import Forecaster
 from corrfl_stream.learning.forecast.network import add_gradient, descend
 from corrfl_stream.learning.forecast.signals import AIR_PPM, BASE_PPM, UNIT_PPM, State
@@ -28,7 +28,7 @@ def mae_ppm(forecaster: Forecaster, weights: Weights, rows: Weights) -> float:
 
 @cache
 def tabulating(forecaster: Forecaster) -> Callable[..., None]:
-    step, checksum = forecaster.step, CHECKSUM
+    step = forecaster.step
 
     def tabulate(
         values: Floats,
@@ -40,7 +40,6 @@ def tabulating(forecaster: Forecaster) -> Callable[..., None]:
         rows: Weights,
     ) -> None:
         """Pass through every minute in order, and fill the row `row_of` it, where that is not −1."""
-        _ = checksum
         status, moments = state[0], state[4]
         inputs = np.empty(rows.shape[1] + TARGET, np.float32)
         for minute in range(len(labels)):
@@ -52,20 +51,18 @@ def tabulating(forecaster: Forecaster) -> Callable[..., None]:
                 row[TARGET] = (targets[minute] - status[BASE_PPM]) / status[UNIT_PPM]
                 row[BASE], row[UNIT] = status[BASE_PPM], status[UNIT_PPM]
 
-    return cached(tabulate, forecaster)
+    return kernel_of(tabulate, forecaster).compiled
 
 
 @cache
 def training(forecaster: Forecaster) -> Callable[..., None]:
     slope, rate, momentum = forecaster.slope, forecaster.rate, forecaster.momentum
-    checksum = CHECKSUM
 
     def train(weights: Weights, adam: Weights, rows: Weights, done: int, mdf: int, sums: Weights) -> None:
         """Train in place on the rows in order, `done` batches into the node's life.
 
         At each dispatch the weights are added to the next row of `sums`.
         """
-        _ = checksum
         layers = weights.reshape(-1, UNITS)
         gradient = np.zeros(len(weights), np.float32)
         layer_gradient = gradient.reshape(-1, UNITS)
@@ -79,4 +76,4 @@ def training(forecaster: Forecaster) -> Callable[..., None]:
                 for i in range(len(weights)):
                     total[i] += weights[i]
 
-    return cached(train, forecaster)
+    return kernel_of(train, forecaster).compiled

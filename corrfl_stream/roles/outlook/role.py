@@ -14,6 +14,7 @@ from corrfl_schemas.outlook import Outlooks
 from corrfl_schemas.sharing import SharedWeights
 from corrfl_stream.air.choices import Choices
 from corrfl_stream.air.state import AirState, LearnedAir
+from corrfl_stream.compiled import use_compiler
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.core.timing import Moment, Timeouts
@@ -80,7 +81,8 @@ class OutlookMaker(Role[OutlookRoom]):
 
 
 def warm_up() -> None:
-    """Load the kernels, or compile them the first time, so that the first reading does not wait."""
+    """Use the compiler, and have the kernels ready so that the first reading does not wait."""
+    use_compiler()
     role, minutes = OutlookMaker(Recipe(), Timeouts()), np.arange(60)
     co2 = np.linspace(400, 500, len(minutes))
     readings = Readings("room", "node", ("co2",), minutes, co2[:, None])

@@ -21,7 +21,6 @@ from corrfl_stream.services.monitor.board import Board
 from corrfl_stream.services.site import keeper
 from corrfl_stream.services.site.building import Building
 from corrfl_stream.services.site.folder import Folder
-from corrfl_stream.services.site.kernels import warm_up
 from corrfl_stream.services.site.room import RoleSettings
 from testbed.site_stand import LAB, START, Stand
 
@@ -63,7 +62,6 @@ def _kill_one_life(state, minute, chance):
 
 def main(kills):
     keeper.ROUND_ENTRIES, chance, counts, minute = 5, random.Random(0), Counter(), START
-    warm_up()
     with tempfile.TemporaryDirectory() as folder:
         state, undisturbed = Path(folder, "killed"), Stand(Path(folder, "undisturbed"), START, SENSORS)
         for _ in range(kills):
