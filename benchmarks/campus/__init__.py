@@ -1,4 +1,4 @@
-"""Five thousand grown rooms of six nodes in real time, with one worker, one trainer and the monitor.
+"""Many grown rooms of six nodes in real time, with one worker, one trainer and the monitor.
 
 The services start from checkpoints while the sensors already send. The run has a dispatch step, a round of
 sharing, one of checkpoints, and a room that falls silent. The monitor is scraped all along.
@@ -6,12 +6,14 @@ sharing, one of checkpoints, and a room that falls silent. The monitor is scrape
 
 import asyncio
 import json
+import math
 import sys
 import tempfile
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import median
 
 import aiohttp
 import psutil
@@ -25,17 +27,17 @@ from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.checkpoints import Checkpoints
 from corrfl_stream.services.kafka.sink import send
 from corrfl_stream.services.kafka.tail import tail
-from testbed.stack import Cluster, messages, records
+from testbed.stack import Cluster, get, messages, records
 
-ROOMS, PARTITIONS = 5000, 5
-MINUTES, MINUTES_TO_STEP = 8, 5
-SETTLED_MINUTE = 2
-"""Those before it are the start, and the backlog from it."""
-CHECKPOINT_EVERY_S = 220
+ROOMS, MINUTES = 10_000, 30
+ROOMS_A_PARTITION = 1000
+ROOMS_A_START_MINUTE = 2500
+"""The services get a minute for this many rooms, and one more, to start and to work off their backlog."""
+WORST_WAIT_S = 10
 SILENT_ROOM = "room00000"
 """It sends nothing after the first minute, which only a timeout can show."""
 SCRAPE_EVERY_S = 5
-"""As the shipped Prometheus, which also waits that long."""
+"""The shipped Prometheus scrapes this often, and waits as long for the answer."""
 LAST_WAIT_S = 15
 RESULTS = (topics.ROOM_FORECASTS, topics.OUTLOOK)
 
@@ -45,6 +47,8 @@ class Run:
     cluster: Cluster
     campus: Campus
     began_s: float
+    timed: range
+    """The minutes of the run that count. Those before them are for the start."""
     sent_s: dict = field(default_factory=dict)
     """By room and minute of the run, when its last reading was due."""
     came_s: dict = field(default_factory=dict)
@@ -57,14 +61,15 @@ class Run:
     async def play(self):
         async with asyncio.TaskGroup() as group, clients.producer(self.cluster.kafka) as producer:
             watches = [group.create_task(w) for w in (self._listen(), self._weigh(), self._scrape())]
-            for minute in range(MINUTES):
-                if minute == SETTLED_MINUTE:
+            group.create_task(self._print_minutes())
+            for minute in range(self.timed.stop):
+                if minute == self.timed.start:
                     cpu_before_s, starts = cpu_s(self.cluster), await self._checkpoint_starts()
                 await self._send(producer, minute)
             await asyncio.sleep(LAST_WAIT_S)
             for watch in watches:
                 watch.cancel()
-        took_s = time.time() - self.began_s - 60 * SETTLED_MINUTE
+        took_s = time.time() - self.began_s - 60 * self.timed.start
         self.cores = {name: (s - cpu_before_s[name]) / took_s for name, s in cpu_s(self.cluster).items()}
         self.all_checkpointed = starts.isdisjoint(await self._checkpoint_starts())
 
@@ -73,14 +78,15 @@ class Run:
             due_s, outgoing = self.began_s + 60 * minute + second, defaultdict(list)
             for room, topic, value in sends:
                 if room != SILENT_ROOM or not minute:
-                    outgoing[topic, clients.partition_of(room, PARTITIONS)].append((room.encode(), value))
+                    partition = clients.partition_of(room, self.campus.partitions)
+                    outgoing[topic, partition].append((room.encode(), value))
                     self.sent_s[room, minute] = due_s
             await asyncio.sleep(due_s - time.time())
             await send(producer, outgoing)
 
     async def _listen(self):
-        minutes = {to_iso(self.campus.start + minute): minute for minute in range(MINUTES)}
-        async with tail(self.cluster.kafka, PARTITIONS, [*RESULTS, topics.EVENTS]) as results:
+        minutes = {to_iso(self.campus.start + minute): minute for minute in range(self.timed.stop)}
+        async with tail(self.cluster.kafka, self.campus.partitions, [*RESULTS, topics.EVENTS]) as results:
             while True:
                 for topic, some in await results.some(200):
                     for made in (json.loads(record.value) for record in some):
@@ -88,18 +94,37 @@ class Run:
                         self.came_s.setdefault((topic, made["room"], what), time.time())
                 await asyncio.sleep(0.1)
 
-    async def _weigh(self):
+    def _sizes_gb(self):
         children = self.cluster.services | {"broker": self.cluster.broker}
+        return {name: psutil.Process(child.pid).memory_info().rss / 1e9 for name, child in children.items()}
+
+    async def _weigh(self):
         while True:
-            sizes = {
-                name: psutil.Process(child.pid).memory_info().rss / 1e9 for name, child in children.items()
-            }
+            sizes = self._sizes_gb()
             for name, size in (sizes | {"all": sum(sizes.values())}).items():
                 self.peak_gb[name] = max(self.peak_gb[name], size)
             await asyncio.sleep(0.5)
 
+    async def _print_minutes(self):
+        """A line on stderr for each minute, once its results are due. One that is later shows as inf."""
+        then_s, cpu_then_s = self.began_s, cpu_s(self.cluster)
+        for minute in range(self.timed.stop):
+            await asyncio.sleep(self.began_s + 60 * (minute + 1) + LAST_WAIT_S - 1 - time.time())
+            now_s, cpu_now_s, waits_s = time.time(), cpu_s(self.cluster), self.waits_s(minute)
+            use = ", ".join(
+                f"{name} {(cpu_now_s[name] - cpu_then_s[name]) / (now_s - then_s):.2f} cores {gb:.1f} GB"
+                for name, gb in self._sizes_gb().items()
+            )
+            kind = "minute" if minute in self.timed else "starting, minute"
+            waits = f"median wait {median(waits_s):.1f} s, worst {max(waits_s):.1f} s"
+            print(f"{kind} {minute}: {waits}; {use}", file=sys.stderr, flush=True)
+            then_s, cpu_then_s = now_s, cpu_now_s
+
     async def _scrape(self):
-        await asyncio.to_thread(self.cluster.ready)
+        for name, child in self.cluster.services.items():
+            while not await asyncio.to_thread(get, f"{self.cluster.url(name)}/readyz"):
+                assert child.status is None, child.log.read_text()
+                await asyncio.sleep(0.5)
         self.ready_s = time.time() - self.began_s
         async with aiohttp.ClientSession(
             headers={"X-Prometheus-Scrape-Timeout-Seconds": str(SCRAPE_EVERY_S)}
@@ -118,28 +143,31 @@ class Run:
                 pair for group in groups for pair in (await admin.list_consumer_group_offsets(group)).items()
             }
 
-    def delays_s(self, minute):
+    def waits_s(self, minute):
         """From each room's last reading to its room forecast, and to its outlook. Infinite if none came."""
-        return sorted(
+        return [
             self.came_s.get((topic, room, minute), float("inf")) - self.sent_s[room, minute]
             for topic in RESULTS
             for room in self.campus.originals
             if room != SILENT_ROOM
-        )
+        ]
 
 
-def measure():
-    campus = Campus(ROOMS, PARTITIONS, MINUTES, MINUTES_TO_STEP)
-    with tempfile.TemporaryDirectory() as folder, Cluster(folder, PARTITIONS) as cluster:
+def measure(rooms=ROOMS, minutes=MINUTES):
+    first = 1 + math.ceil(rooms / ROOMS_A_START_MINUTE)
+    timed, partitions = range(first, first + minutes), math.ceil(rooms / ROOMS_A_PARTITION)
+    campus = Campus(rooms, partitions, timed.stop, minutes_to_step=first + minutes // 2)
+    checkpoint_every_s = min(3600, 60 * (first + minutes // 3))
+    with tempfile.TemporaryDirectory() as folder, Cluster(folder, partitions) as cluster:
         state_gb = asyncio.run(campus.store(cluster.kafka)) / 1e9
-        run = Run(cluster, campus, time.time())
+        run = Run(cluster, campus, time.time(), timed)
         # A reading is stamped with the nearest minute.
         back_s = run.began_s - (60 * campus.start - 30)
         program = [
             sys.executable,
             str(Path(__file__).with_name("service.py")),
             str(back_s),
-            str(CHECKPOINT_EVERY_S),
+            str(checkpoint_every_s),
         ]
         for name in ("worker", "trainer", "monitor"):
             cluster.start(name, name, program=program)
@@ -149,8 +177,8 @@ def measure():
 
 def _rows(run, state_gb):
     kafka, services = run.cluster.kafka, run.cluster.services.values()
-    delays_s = {minute: run.delays_s(minute) for minute in range(SETTLED_MINUTE, MINUTES)}
-    worst_s = {minute: delays[-1] for minute, delays in delays_s.items()}
+    rooms, waits_s = len(run.campus.originals), {minute: run.waits_s(minute) for minute in run.timed}
+    all_waits_s = [wait_s for some in waits_s.values() for wait_s in some]
     dispatched = len({record.key.partition(b"/")[0] for record in records(kafka, topics.WEIGHTS)})
     shown = sum(line.startswith("corrfl_ventilate{") for line in run.metrics.splitlines())
     troubles = len(records(kafka, topics.DEAD_LETTERS))
@@ -161,20 +189,20 @@ def _rows(run, state_gb):
     cores, peak_gb = sum(run.cores.values()), run.peak_gb.pop("all")
     return [
         row(
-            f"{ROOMS:,} simulated rooms in real time: longest wait for a result, last minute",
-            *(worst_s[MINUTES - 1], "s", "the first settled minute", worst_s[SETTLED_MINUTE]),
-            *("no growing lag", worst_s[MINUTES - 1] < LAST_WAIT_S and max(worst_s.values()) < 60),
+            f"{rooms:,} simulated rooms in real time for {len(run.timed)} minutes: worst wait for a result",
+            *(max(all_waits_s), "s", "the median", median(all_waits_s)),
+            *(f"at most {WORST_WAIT_S}", max(all_waits_s) <= WORST_WAIT_S),
         ),
         *(
-            row(f"  Minute {minute}, worst", worst_s[minute], "s", "its median", delays[len(delays) // 2])
-            for minute, delays in delays_s.items()
+            row(f"  Minute {minute}, worst", max(some), "s", "its median", median(some))
+            for minute, some in waits_s.items()
         ),
-        row("  Rooms that dispatched", dispatched, "rooms", reach="all", holds=dispatched >= ROOMS - 1),
+        row("  Rooms that dispatched", dispatched, "rooms", reach="all", holds=dispatched >= rooms - 1),
         row("  A round of checkpoints", state_gb, "GB", reach="written", holds=run.all_checkpointed),
         row("  Dead letters, false events, interruptions", troubles, "", reach="none", holds=not troubles),
         row("  Last reading to room_silent", noticed_s, "s", "the timeout", 180, "noticed", noticed_s < 360),
         row("  Start from checkpoints", run.ready_s, "s"),
-        row("  Rooms whose outlook is in the last scrape", shown, "rooms", reach="all", holds=shown == ROOMS),
+        row("  Rooms whose outlook is in the last scrape", shown, "rooms", reach="all", holds=shown == rooms),
         row(
             "  Slowest scrape",
             run.slowest_scrape_s,
