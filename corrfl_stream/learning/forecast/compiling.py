@@ -23,5 +23,7 @@ def kernel_of(loop: Callable[..., None], forecaster: Forecaster) -> Kernel[..., 
     return Kernel(loop, *sources, variant=str(forecaster.code))
 
 
-KERNELS = {code: kernel_of(network.loop(each), each) for code, each in FORECASTERS.items()}
+KERNELS: dict[float, Kernel[..., None]] = {
+    code: kernel_of(network.loop(each), each) for code, each in FORECASTERS.items()
+}
 """By the code in a node's status."""
