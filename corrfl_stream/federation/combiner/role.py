@@ -1,6 +1,6 @@
 """The combiner: every room of a partition gets its forecast each minute, and word when its labels stop."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from corrfl_schemas import topics
 from corrfl_schemas.control import Roster
@@ -22,15 +22,14 @@ class Combiner(Server[CombinerRoom]):
         return CombinerRoom.start(self.recipe, roster)
 
     def _take(self, room: str, message: Message, moment: Moment, out: list[Message]) -> None:
-        if not isinstance(message, Sighting):
+        if type(message) is not Sighting:
             super()._take(room, message, moment, out)
 
-    def _advance(self, rooms: Sequence[CombinerRoom], moment: Moment, out: list[Message]) -> None:
-        for room in rooms:
-            timed_out = room.labels_timed_out
-            room.advance(moment, out)
-            if room.labels_timed_out != timed_out:
-                self._unreported.add(room.roster.room)
+    def _advance_room(self, room: CombinerRoom, moment: Moment, out: list[Message]) -> None:
+        timed_out = room.labels_timed_out
+        room.advance(moment, out)
+        if room.labels_timed_out != timed_out:
+            self._unreported.add(room.roster.room)
 
     def lose_input(self, lost: Collection[str]) -> None:
         for room in self.rooms.values():

@@ -4,7 +4,7 @@ It cannot foresee an outage, so it runs a shadow of every group from the files a
 trainer. It also scores the outlook while the CO₂ sensor is lost. Nothing that it knows goes back to any role.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -155,6 +155,5 @@ class Referee(Role[RefereeRoom]):
         elif isinstance(message, Brief | Outlooks) or (isinstance(message, Roster) and message.replay):
             super()._take(room, message, moment, out)
 
-    def _advance(self, rooms: Sequence[RefereeRoom], moment: Moment, out: list[Message]) -> None:
-        for room in rooms:
-            room.advance(self.histories[room.roster.room], out)
+    def _advance_room(self, room: RefereeRoom, moment: Moment, out: list[Message]) -> None:
+        room.advance(self.histories[room.roster.room], out)

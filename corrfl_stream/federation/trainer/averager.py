@@ -1,6 +1,6 @@
 """The trainer without its autoencoder, and so without torch: rosters, who is up, FedAvg and peer delta."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from corrfl_schemas import topics
 from corrfl_schemas.control import RetireOrder, Roster
@@ -103,7 +103,11 @@ class Averager(Server[TrainerRoom]):
 
     def _advance(self, rooms: Sequence[TrainerRoom], moment: Moment, out: list[Message]) -> None:
         """Every room waits in mid-step for the joint training, so one room's error must not end the loop."""
-        running = {room.roster.room: room.advance(moment, self.precision, out) for room in rooms}
+
+        def steps_of(room: TrainerRoom) -> Iterator[PeerRebuilding]:
+            yield from room.advance(moment, self.precision, out)
+
+        running = {room.roster.room: steps_of(room) for room in rooms}
         while running:
             waiting: dict[str, PeerRebuilding] = {}
             for name, steps in running.items():
@@ -117,7 +121,11 @@ class Averager(Server[TrainerRoom]):
                 self._fail(name, failure, moment, out)
             running = {name: running[name] for name in waiting if name not in errors}
         while moment.caught_up and self.orders:
-            self._carry_out(self.orders.pop(0), moment, out)
+            order = self.orders.pop(0)
+            try:
+                self._carry_out(order, moment, out)
+            except Exception as error:
+                self._fail(order.room, error, moment, out)
 
     def _train(self, rebuildings: Mapping[str, PeerRebuilding]) -> dict[str, Exception]:
         """Returns the errors of the rooms that failed. Its own rooms have no autoencoder to train."""

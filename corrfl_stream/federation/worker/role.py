@@ -1,7 +1,7 @@
 """The worker: trains the nodes of one group, or of all, in every room of a partition."""
 
 import logging
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Self
 
 from corrfl_schemas import topics
@@ -29,8 +29,6 @@ class Worker(Role[WorkerRoom]):
         super().__init__(f"worker-{group}" if group else "worker", recipe, timeouts, precision)
         self.group = group
         self.discoveries: dict[str, Discovery] = {}
-        self.warm: Mapping[str, LearnedNodes] = {}
-        """By room, what to start from."""
 
     def wants(self, topic: str, key: bytes | None) -> bool:
         if self.group is None or topic not in (topics.READINGS, topics.MODELS):
@@ -82,24 +80,28 @@ class Worker(Role[WorkerRoom]):
         super()._enrol(roster, moment, out)
 
     def _advance(self, rooms: Sequence[WorkerRoom], moment: Moment, out: list[Message]) -> None:
-        for room in rooms:
-            for group in room.groups.values():
-                group.advance(moment, self.precision, out)
-            if room.timekeeper.faults:
-                room.timekeeper.expire(moment.now_s)
         if moment.caught_up:
-            out += filter(None, self._sightings(moment.now_s))
+            waiting = self.pending.rooms
+            self.discoveries = {name: seen for name, seen in self.discoveries.items() if name in waiting}
+        super()._advance(rooms, moment, out)
+        if moment.caught_up:
+            new_rooms = [name for name in self.discoveries if name not in self.rooms]
+            out += filter(None, (self._new_nodes(name, moment) for name in new_rooms))
 
-    def _sightings(self, now_s: float) -> Iterator[Sighting | None]:
-        self.discoveries = {
-            name: seen for name, seen in self.discoveries.items() if name in self.pending.rooms
-        }
-        found = {name: seen.sighting(name, now_s) for name, seen in self.discoveries.items()}
-        for name, room in self.rooms.items():
+    def _advance_room(self, room: WorkerRoom, moment: Moment, out: list[Message]) -> None:
+        for group in room.groups.values():
+            group.advance(moment, self.precision, out)
+        if room.timekeeper.faults:
+            room.timekeeper.expire(moment.now_s)
+        if moment.caught_up:
+            sighting = self._new_nodes(room.roster.room, moment)
             if not room.roster.replay:
-                arrivals = found.pop(name, None)
-                yield room.census.sighting(room.roster, arrivals.nodes if arrivals else {}, now_s)
-        yield from found.values()
+                sighting = room.census.sighting(room.roster, sighting.nodes if sighting else {}, moment.now_s)
+            if sighting:
+                out.append(sighting)
+
+    def _new_nodes(self, room: str, moment: Moment) -> Sighting | None:
+        return self.discoveries[room].sighting(room, moment.now_s) if room in self.discoveries else None
 
     def lose_input(self, lost: Collection[str]) -> None:
         for room in self.rooms.values():
@@ -114,7 +116,5 @@ class Worker(Role[WorkerRoom]):
     def greeting(self) -> list[Message]:
         return [Handover(group=self.group)]
 
-    def reminders(self) -> list[Message]:
-        return [
-            group.heartbeat(fresh=False) for room in self.rooms.values() for group in room.groups.values()
-        ]
+    def _reminders_of(self, room: WorkerRoom) -> list[Message]:
+        return [group.heartbeat(fresh=False) for group in room.groups.values()]

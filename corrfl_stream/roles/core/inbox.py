@@ -101,6 +101,9 @@ class Inbox:
         self.taken += added
         self.late += int(np.count_nonzero(real)) - added
 
+    def clear(self) -> None:
+        self.minutes, self.values, self.doubted = self.minutes[:0], self.values[:0], None
+
     def first(self, otherwise: int) -> int:
         return min(int(self.minutes[0]), otherwise) if len(self.minutes) else otherwise
 

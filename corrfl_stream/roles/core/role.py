@@ -1,145 +1,114 @@
-"""What the worker, trainer, combiner and referee share: each is a set of independent rooms.
+"""The base of every role: a state machine, with no I/O and no clock, over a set of independent rooms."""
 
-An error in a room's code leaves `step`, unless the role has been given a `salvage`, as it is on Kafka. Then
-only that room fails: it is named in an event, and replaced as `failures.py` describes.
-"""
-
-import logging
-from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
-from typing import ClassVar, Generic, Protocol, Self, TypeVar
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any, ClassVar, Self
 
 from corrfl_schemas import topics
 from corrfl_schemas.blocks import Labels, Readings
 from corrfl_schemas.control import FINISHED, Clock, OutageOrder, Position, RetireOrder, Roster
 from corrfl_schemas.limits import MAX_ROOMS
-from corrfl_schemas.liveness import DeadLetter, Event, Handover
+from corrfl_schemas.liveness import DeadLetter, Handover
 from corrfl_schemas.messages import Block, Message, topic_of
 from corrfl_schemas.scores import ServiceReport
 from corrfl_schemas.upstream import RoomList, SiteReport
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision
-from corrfl_stream.roles.core.failures import (
-    KEPT_MIN,
-    STEADY_MIN,
-    Failure,
-    Salvage,
-    drop_waiting_input,
-    reason_of,
-    room_that_raised,
-)
+from corrfl_stream.roles.core.failures import Room, RoomIsolation
 from corrfl_stream.roles.core.pending import Pending
 from corrfl_stream.roles.core.retired import Retired
 from corrfl_stream.roles.core.timing import Moment, Timeouts
 
-log = logging.getLogger(__name__)
-
-_NotForARoom = Clock | Position | OutageOrder | ServiceReport | RoomList | SiteReport
+_NOT_FOR_A_ROOM = {Clock, Position, OutageOrder, ServiceReport, RoomList, SiteReport}
 
 
-class RoomState(Protocol):
-    roster: Roster
-
-    @property
-    def frontier(self) -> int:
-        """The first minute that is not closed."""
-
-    def enrol(self, roster: Roster, moment: Moment, out: list[Message]) -> None: ...
-
-    def take(self, message: Message, moment: Moment, out: list[Message]) -> bool:
-        """False if the message is about a node or group that the roster does not have."""
-
-    def reports(self) -> list[Message]: ...
-
-
-Room = TypeVar("Room", bound=RoomState)
-
-
-class Role(ABC, Generic[Room]):
+class Role(RoomIsolation[Room]):
     """The same batches at the same moments always give the same messages. Recovery rests on that."""
 
     inputs: ClassVar[tuple[str, ...]]
     partitioned: ClassVar[bool] = True
-    """False for a role whose input, of all rooms, is on the first partition."""
+    """It is False for a role that reads every room's input from the first partition."""
 
     def __init__(self, name: str, recipe: Recipe, timeouts: Timeouts, precision: Precision = "exact") -> None:
-        self.name = name
+        super().__init__(name)
         self.recipe = recipe
         self.timeouts = timeouts
         self.precision = precision
-        self.rooms: dict[str, Room] = {}
         self.pending = Pending()
         self.retired = Retired()
-        self.failed: dict[str, Failure] = {}
-        self.salvage: Salvage | None = None
-        self._blamed: dict[str, tuple[Exception, Roster | None]] = {}
-        """Rooms that have failed between two steps."""
         self._unreported: set[str] = set()
 
-    @abstractmethod
-    def _open(self, roster: Roster) -> Room: ...
-
-    @abstractmethod
-    def _advance(self, rooms: Sequence[Room], moment: Moment, out: list[Message]) -> None:
-        """Close every minute that can be closed."""
-
-    def _on_worker_handover(self, handover: Handover, moment: Moment) -> None:
-        """For roles that wait on workers."""
-
-    def _stand_in(self, room: str, start: int, stop: int) -> list[Message]:
-        """What to publish for the minutes from `start` to before `stop`, in place of a room that has failed.
-
-        No minute is asked for twice, nor one that the room has published or will. It must not raise.
-        """
-        return []
-
     def wants(self, topic: str, key: bytes | None) -> bool:
-        """False for a record that its key shows to be of no use here, to save decoding it."""
+        """Whether a record with this key may be of use here. The others are not even decoded."""
         return topic != topics.CONTROL or not (key or b"").endswith(b"/position")
 
     def step(
         self, messages: Iterable[Message], now_s: float, caught_up: bool, clock_min: int | None = None
     ) -> list[Message]:
+        """Take a batch, close the minutes that can be closed, and return what is to be published.
+
+        Only the rooms that got a message are visited, unless the role has `caught_up`. Then all are, to look
+        for timeouts.
+        """
         moment = Moment(now_s, caught_up, self.timeouts, clock_min)
         out: list[Message] = []
-        touched: set[str] = set()
         if self._blamed or self.failed:
-            self._tend_failed(moment, out)
-        for message in messages:
-            if isinstance(message, DeadLetter):
-                out.append(message)
-            elif isinstance(message, Handover):
-                self._on_worker_handover(message, moment)
-            elif isinstance(message, RetireOrder):
-                self._offer(message.room, message, moment, out)
-            elif isinstance(message, Roster) and message.site:
-                continue  # Its readings stay at its site, and the trainer has its roster from there.
-            elif not isinstance(message, _NotForARoom):
-                if self._is_retired(message.room, message, moment, out):
-                    continue
-                self._offer(message.room, message, moment, out)
-                touched.add(message.room)
+            self._revisit_failed(moment, out)
+        touched = self._route(messages, moment, out)
         if caught_up:
             out += self.pending.expire(now_s)
             self.retired.expire(now_s)
-        resting = {name for name in self.failed if self._rests(name, moment)}
-        due = self.rooms.keys() if caught_up else touched & self.rooms.keys()
-        rooms = [self.rooms[name] for name in sorted(due - resting)]
+        due = (self.rooms.keys() if caught_up else touched & self.rooms.keys()) - self._resting(moment)
+        rooms = [self.rooms[name] for name in sorted(due)]
         before = [room.frontier for room in rooms]
-        self._advance_apart(rooms, before, moment, out)
-        self._unreported |= touched | {
-            r.roster.room for r, was in zip(rooms, before, strict=True) if r.frontier != was
-        }
+        self._advance(rooms, moment, out)
+        moved = {room.roster.room for room, was in zip(rooms, before, strict=True) if room.frontier != was}
+        self._unreported |= touched | moved
         self._unreported.update(filter(None, (getattr(message, "room", None) for message in out)))
         # A room whose report raises would otherwise fail at every report, and its rest would never end.
-        self._unreported -= {name for name in self.failed if self._rests(name, moment)}
+        self._unreported -= self._resting(moment)
         return out
 
+    def _route(self, messages: Iterable[Message], moment: Moment, out: list[Message]) -> set[str]:
+        """Give each message to its room. Returns the rooms that got one."""
+        touched = set()
+        message: Any
+        for message in messages:
+            kind = type(message)  # pydantic makes isinstance slow.
+            if kind is DeadLetter:
+                out.append(message)
+            elif kind is Handover:
+                self._on_worker_handover(message, moment)
+            elif kind is RetireOrder:
+                self._offer(message.room, message, moment, out)
+            elif kind in _NOT_FOR_A_ROOM or (kind is Roster and message.site):
+                continue  # A site keeps its readings, and sends its rosters straight to the trainer.
+            elif not self._is_retired(message.room, message, moment, out):
+                self._offer(message.room, message, moment, out)
+                touched.add(message.room)
+        return touched
+
+    def _advance(self, rooms: Sequence[Room], moment: Moment, out: list[Message]) -> None:
+        """Advance one room after another. A role that works on many rooms together overrides this."""
+        for room in rooms:
+            published, frontier = len(out), room.frontier
+            try:
+                self._advance_room(room, moment, out)
+            except Exception as error:
+                ends = (int(m.minutes[-1]) + 1 for m in out[published:] if isinstance(m, Block))
+                self._fail(room.roster.room, error, moment, out, published_min=max([frontier, *ends]))
+
+    def _advance_room(self, room: Room, moment: Moment, out: list[Message]) -> None:
+        """Close every minute of the room that can be closed."""
+        raise NotImplementedError
+
+    def _on_worker_handover(self, handover: Handover, moment: Moment) -> None:
+        """A worker is loading its state. Only the roles that wait for workers need to know."""
+
     def _offer(self, name: str, message: Message, moment: Moment, out: list[Message]) -> None:
-        failure, roster = self.failed.get(name), message if isinstance(message, Roster) else None
+        """Give a message to a room that may have failed, or may fail now."""
+        failure, roster = self.failed.get(name), message if type(message) is Roster else None
         try:
-            if isinstance(message, RetireOrder):
+            if type(message) is RetireOrder:
                 self._retire(message, moment)
                 if not message.node and not message.undo and name not in self.rooms:
                     self.failed.pop(name, None)
@@ -152,157 +121,12 @@ class Role(ABC, Generic[Room]):
             if roster or not self._rests(name, moment):
                 self._fail(name, error, moment, out, roster)
 
-    def _advance_apart(
-        self, rooms: list[Room], before: list[int], moment: Moment, out: list[Message]
-    ) -> None:
-        """Advance the rooms, and if one raises go on with those after it. `before` has their frontiers."""
-        first, places, aside = 0, {room.roster.room: place for place, room in enumerate(rooms)}, {}
-        while True:
-            published = len(out)
-            try:
-                self._advance(rooms[first:], moment, out)
-                break
-            except Exception as error:
-                if not self.salvage or not (name := room_that_raised(error, self.rooms)):
-                    raise
-                if (place := places.get(name, -1)) >= first:
-                    blocks = (m for m in out[published:] if isinstance(m, Block) and m.room == name)
-                    said_min = max([before[place], *(int(block.minutes[-1]) + 1 for block in blocks)])
-                    self._fail(name, error, moment, out, said_min=said_min)
-                    first = place + 1
-                elif not self._rests(name, moment):
-                    self._fail(name, error, moment, out)
-                # `_advance` may look at every room, and this one's successor may raise too.
-                if name in self.rooms:
-                    aside[name] = self.rooms.pop(name)
-        self.rooms |= aside
-
-    def _rests(self, name: str, moment: Moment) -> bool:
-        return name in self.failed and moment.now_s < self.failed[name].rests_until_s
-
-    def blame(self, room: str, error: Exception, roster: Roster | None = None) -> None:
-        """Have the next step replace a room that failed outside one. Give `roster` if it is not here."""
-        if not self.salvage:
-            raise error
-        self._blamed[room] = error, roster
-
-    @property
-    def has_blamed(self) -> bool:
-        return bool(self._blamed)
-
-    def _fail(
-        self,
-        name: str,
-        error: Exception,
-        moment: Moment,
-        out: list[Message],
-        roster: Roster | None = None,
-        said_min: int | None = None,
-    ) -> None:
-        """Name the room, and replace it. `said_min` is how far it had published, if not to its frontier."""
-        if not self.salvage:
-            raise error
-        old = self.rooms.get(name)
-        if old and (not roster or roster.revision < old.roster.revision):
-            roster = old.roster
-        if old:
-            reached = old.frontier
-        else:
-            reached = moment.clock_min - 1 if moment.clock_min and not (roster and roster.replay) else 0
-            reached = max(reached, roster.start if roster else 0)
-        failure = self.failed.setdefault(name, Failure(reached if said_min is None else said_min))
-        if not failure.count or failure.recovered:
-            detail = f"The {self.name} met an error in this room, which it starts again: {reason_of(error)}"
-            out.append(Event(kind="room_failed", room=name, time=reached, detail=detail))
-            log.error("The %s met an error in %s, which it starts again", self.name, name, exc_info=error)
-        else:
-            log.error("The %s met an error in %s again: %s", self.name, name, reason_of(error))
-        if said_min is not None and (start := max(said_min, failure.minute)) < reached:
-            out += self._stand_in(name, start, reached)
-        failure.minute = max(failure.minute, reached)
-        if old and not failure.cold:
-            with suppress(Exception):
-                failure.learned = self.salvage.pack(old)
-        failure.note(moment.now_s)
-        if roster:
-            self._replace(roster, failure, moment)
-
-    def _replace(self, roster: Roster, failure: Failure, moment: Moment) -> Exception | None:
-        """Open the room again at `failure.minute`, with all that can be kept. Returns why it cannot be."""
-        old, last_error = self.rooms.pop(roster.room, None), None
-        learned = None if failure.cold else failure.learned
-        for keeps_learned, keeps_place in ((True, True), (True, False), (False, True), (False, False)):
-            try:
-                room = self._open_at(roster, failure.minute, learned if keeps_learned else None, moment)
-                # The federation's rooms count their records for each other, and must go on counting.
-                if old and keeps_place and (take_place_of := getattr(room, "take_place_of", None)):
-                    take_place_of(old)
-                    drop_waiting_input(room)
-            except Exception as error:
-                last_error = error
-            else:
-                self.rooms[roster.room], failure.roster = room, None
-                failure.cold = failure.learned is not None and (failure.cold or not keeps_learned)
-                return None
-        failure.roster = roster
-        return last_error
-
-    def _open_at(self, roster: Roster, minute: int, learned: bytes | None, moment: Moment) -> Room:
-        later, warm = roster.model_copy(update={"start": max(roster.start, minute)}), vars(self).get("warm")
-        try:
-            vars(self)["warm"] = (
-                {roster.room: self.salvage.unpack(learned)} if self.salvage and learned else {}
-            )
-            room = self._open(later)
-        finally:
-            vars(self)["warm"] = warm
-        room.enrol(later, moment, [])
-        room.roster = roster
-        return room
-
-    def _tend_failed(self, moment: Moment, out: list[Message]) -> None:
-        """Stand in for the rooms that rest, wake those that have rested, and say which have recovered."""
-        blamed, self._blamed = self._blamed, {}
-        for name, (error, roster) in blamed.items():
-            self._fail(name, error, moment, out, roster)
-        for name, failure in list(self.failed.items()):
-            room = self.rooms.get(name)
-            roster = room.roster if room else failure.roster
-            if self._rests(name, moment) or not roster:
-                live = not roster or not roster.replay
-                if live and moment.caught_up and (stop := moment.clock_min or 0) > failure.minute:
-                    if instead := self._stand_in(name, max(failure.minute, stop - STEADY_MIN), stop):
-                        out += instead
-                        failure.minute, failure.stood_in = stop, True
-                    elif not roster and moment.now_s > failure.rests_until_s + 60 * STEADY_MIN:
-                        del self.failed[name]
-            elif not room or failure.stood_in:
-                failure.stood_in = False
-                if refusal := self._replace(roster, failure, moment):
-                    self._fail(name, refusal, moment, out, roster)
-            elif (steady_min := room.frontier - failure.minute) >= STEADY_MIN:
-                if not failure.recovered:
-                    failure.recovered, lost = True, " It has had to learn afresh." * failure.cold
-                    detail = f"The {self.name} has run this room for an hour without an error.{lost}"
-                    out.append(Event(kind="room_recovered", room=name, time=room.frontier, detail=detail))
-                if not failure.cold or steady_min >= KEPT_MIN:
-                    del self.failed[name]
-
-    @property
-    def failing(self) -> list[str]:
-        """The rooms that have failed, and have yet to recover."""
-        return sorted(name for name, failure in self.failed.items() if not failure.recovered)
-
-    @property
-    def last_failures(self) -> set[tuple[str, int, float]]:
-        """It gains an item with every failure. Only the first of a room's failures makes an event."""
-        return {(name, failure.count, failure.rests_until_s) for name, failure in self.failed.items()}
-
     def _retire(self, order: RetireOrder, moment: Moment) -> None:
-        """The room or node itself goes with the roster that answers the order."""
+        """From now on, ignore the room or node. It is removed only by the roster that answers the order."""
         self.retired.note(order, moment.now_s)
 
     def _is_retired(self, room: str, message: Message, moment: Moment, out: list[Message]) -> bool:
+        """Whether the message is to be ignored. The first from a sender that was retired is a dead letter."""
         if not self.retired.rooms or isinstance(message, Roster):
             return False
         node = message.node if isinstance(message, Readings) else None
@@ -316,7 +140,7 @@ class Role(ABC, Generic[Room]):
         return True
 
     def _take(self, room: str, message: Message, moment: Moment, out: list[Message]) -> None:
-        if isinstance(message, Roster):
+        if type(message) is Roster:
             self._enrol(message, moment, out)
             return
         known = self.rooms.get(room)
@@ -338,7 +162,7 @@ class Role(ABC, Generic[Room]):
             return
         if roster.revision == 1:
             self.retired.reopen(roster.room)
-        if reason := self._objection(roster):
+        if reason := self._refusal_of(roster):
             out.append(DeadLetter(topic=topic_of(roster), room=roster.room, reason=reason))
             return
         room = self.rooms[roster.room] = known or self._open(roster)
@@ -355,7 +179,8 @@ class Role(ABC, Generic[Room]):
         self.failed.pop(room, None)
         self.pending.remove(room)
 
-    def _objection(self, roster: Roster) -> str | None:
+    def _refusal_of(self, roster: Roster) -> str | None:
+        """Why the roster cannot be followed, if it cannot."""
         if len(roster.channels_by_node) != sum(len(group.nodes) for group in roster.groups.values()):
             return "a node may be in only one group"
         if roster.room not in self.rooms:
@@ -374,21 +199,28 @@ class Role(ABC, Generic[Room]):
     def reports(self) -> list[Message]:
         """Running totals for the rooms that changed since the last call, or since `resume`."""
         names, self._unreported = sorted(self._unreported & self.rooms.keys()), set()
-        reports: list[Message] = []
-        for name in names:
-            try:
-                reports += self.rooms[name].reports()
-            except Exception as error:
-                self.blame(name, error)
-        return reports
+        return self._collect(names, lambda room: room.reports())
 
     def greeting(self) -> list[Message]:
         """What to say before loading state, so that others know to wait."""
         return []
 
     def reminders(self) -> list[Message]:
-        """What to say again after a recovery, in case the crash swallowed it."""
+        """What to say again after a recovery, in case it was lost in the crash."""
+        return self._collect(list(self.rooms), self._reminders_of)
+
+    def _reminders_of(self, room: Room) -> list[Message]:
         return []
+
+    def _collect(self, names: list[str], messages_of: Callable[[Room], list[Message]]) -> list[Message]:
+        """Ask each of these rooms for messages, outside a step."""
+        messages: list[Message] = []
+        for name in names:
+            try:
+                messages += messages_of(self.rooms[name])
+            except Exception as error:
+                self.blame(name, error)
+        return messages
 
     def elapsed_min(self) -> int | None:
         """How far the slowest room is into a replay that runs as fast as its consumers."""

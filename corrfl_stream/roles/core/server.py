@@ -3,7 +3,8 @@
 from typing import Protocol, TypeVar
 
 from corrfl_schemas.liveness import Handover
-from corrfl_stream.roles.core.role import Role, RoomState
+from corrfl_stream.roles.core.failures import RoomState
+from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.core.timing import Moment
 from corrfl_stream.roles.core.watermarks import Watermarks
 

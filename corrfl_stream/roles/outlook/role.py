@@ -1,6 +1,6 @@
 """The maker of the outlook. It reads the readings themselves, so it needs no other role to be up."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -75,9 +75,8 @@ class OutlookMaker(Role[OutlookRoom]):
         simulated = room in self.rooms and self.rooms[room].roster.simulated
         return [Outlooks.unknown(room, start, stop, self.choices.of(room).policy.threshold_ppm, simulated)]
 
-    def _advance(self, rooms: Sequence[OutlookRoom], moment: Moment, out: list[Message]) -> None:
-        for room in rooms:
-            room.advance(moment, self.choices.of(room.roster.room), out)
+    def _advance_room(self, room: OutlookRoom, moment: Moment, out: list[Message]) -> None:
+        room.advance(moment, self.choices.of(room.roster.room), out)
 
 
 def warm_up() -> None:

@@ -1,7 +1,7 @@
 """The sharer. It holds no room of its own and reads no clock: rooms' weights go in, and answers come out."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Never
 
 from corrfl_schemas import topics
@@ -12,7 +12,7 @@ from corrfl_schemas.sharing import RoomWeights
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.failures import reason_of
 from corrfl_stream.roles.core.role import Role
-from corrfl_stream.roles.core.timing import Moment, Timeouts
+from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.sharing.pool import Pool
 
 log = logging.getLogger(__name__)
@@ -74,9 +74,6 @@ class Sharer(Role[Never]):
 
     def _open(self, roster: Roster) -> Never:
         raise TypeError("the sharer reads no rosters")
-
-    def _advance(self, rooms: Sequence[Never], moment: Moment, out: list[Message]) -> None:
-        """It closes no minutes."""
 
 
 def _pool_of(weights: RoomWeights) -> str:

@@ -29,7 +29,6 @@ from corrfl_schemas.fields import minute_at
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.messages import Message, SignOfLife
 from corrfl_stream.roles.checkpoint import Step
-from corrfl_stream.roles.core.failures import room_that_raised
 from corrfl_stream.services.faults import watching
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.checkpoints import Checkpoints, make_current
@@ -94,19 +93,9 @@ class Runner:
         self.role, self.clock.now_s = progress.role, progress.now_s
         self.feed, self.pacing = Feed(consumer, self.partition, progress.offsets), Pacing(self.role)
         await self._checkpoint()
-        await self._say(self._reminders())
+        await self._say(self.role.reminders())
         if self.role.rooms:
             self.clock.pause(time.monotonic())
-
-    def _reminders(self) -> list[Message]:
-        """They only spare the others a wait, so all may be left out if one room cannot give its own."""
-        try:
-            return self.role.reminders()
-        except Exception as error:
-            if not (room := room_that_raised(error, self.role.rooms)):
-                raise
-            self.role.blame(room, error)
-            return []
 
     def _leaves_other_lanes(self) -> bool:
         progress = self.progress
