@@ -36,7 +36,6 @@ LONG = [
     "upstream",
     "privacy",
     "cut_link",
-    "federated_round",
 ]
 
 

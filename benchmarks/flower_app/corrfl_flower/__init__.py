@@ -1,1 +1,0 @@
-"""The nodes of a site, federated by Flower. It runs where only Flower and numpy are installed."""
