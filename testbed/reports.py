@@ -3,6 +3,8 @@
 import asyncio
 from types import SimpleNamespace
 
+from prometheus_client.parser import text_string_to_metric_families
+
 from corrfl_schemas.control import Group, Replay, Roster
 from corrfl_schemas.encode import encode
 from corrfl_schemas.liveness import Event
@@ -20,7 +22,8 @@ from corrfl_schemas.scores import (
 )
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.sink import send, to_records
-from corrfl_stream.services.monitor.metrics import Metrics
+from corrfl_stream.services.monitor.catalogue import CATALOGUE
+from corrfl_stream.services.monitor.metrics import metrics_text
 
 START = 25_800_000
 GROUPS = ("m1", "m2", "m3")
@@ -191,8 +194,18 @@ def feed(board, *messages, sent_s=None):
 
 def values(board, name, minute=1):
     """A metric at that minute, by the values of its labels."""
-    samples = [sample for family in Metrics({0: board}, at_s(minute)).collect() for sample in family.samples]
-    return {tuple(s.labels.values()): s.value for s in samples if s.name == f"corrfl_{name}"}
+    order = CATALOGUE[name][0]
+    return {
+        tuple(sample.labels[label] for label in order if label in sample.labels): sample.value
+        for sample in samples(board, minute)
+        if sample.name == f"corrfl_{name}"
+    }
+
+
+def samples(board, minute):
+    """Every series at that minute, as Prometheus's own client library reads the text."""
+    families = text_string_to_metric_families(metrics_text({0: board}, at_s(minute)).decode())
+    return [sample for family in families for sample in family.samples]
 
 
 def announce(kafka, messages):

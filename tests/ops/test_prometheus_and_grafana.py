@@ -3,11 +3,10 @@ import re
 import subprocess
 
 import yaml
-from prometheus_client import generate_latest
 
 from corrfl_stream.services.monitor.board import Board
 from corrfl_stream.services.monitor.catalogue import CATALOGUE
-from corrfl_stream.services.monitor.metrics import Metrics
+from corrfl_stream.services.monitor.metrics import metrics_text
 from ops.grafana.generate import FOLDER, dashboards
 from testbed import ROOT
 from testbed.ops_tools import program
@@ -37,7 +36,7 @@ def test_every_alert_has_a_test_that_fires_it_and_a_paragraph_in_the_runbook():
 
 def test_the_metrics_follow_prometheus_conventions():
     feed(board := Board(), *whole_room("a", 1), estimate("a", 1), service("trainer"))
-    promtool("check", "metrics", given=generate_latest(Metrics({0: board}, at_s(1))))
+    promtool("check", "metrics", given=metrics_text({0: board}, at_s(1)))
 
 
 def test_the_dashboards_are_those_that_the_code_generates():

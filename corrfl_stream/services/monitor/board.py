@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import numpy as np
 from numpy.typing import NDArray
 
-from corrfl_schemas.decode import FUTURE_MIN, Record, decode
+from corrfl_schemas.decode import FUTURE_MIN, Record, decode_each
 from corrfl_schemas.limits import MAX_GROUPS, MAX_NAME_CHARS, MAX_ROOMS
 from corrfl_schemas.liveness import DeadLetter
 from corrfl_schemas.outlook import EstimateReport, OutlookReport
@@ -64,7 +64,7 @@ class Board:
         try:
             if len(value) > MOST_REPORT_BYTES:
                 raise ValueError(f"too large: {len(value)} bytes, and the limit is {MOST_REPORT_BYTES}")
-            if isinstance(message := decode(topic, [record])[0], DeadLetter):
+            if isinstance(message := decode_each(topic, [record])[0], DeadLetter):
                 raise ValueError(message.reason)
             self.note(message, record.timestamp / 1000)
         except ValueError as error:

@@ -1,12 +1,11 @@
-"""The boards as Prometheus metrics. Totals stay, and a gauge is left out once it is out of date."""
+"""The boards in Prometheus's text format. Totals stay, and a gauge is left out once it is out of date.
 
-import time
+The text is written here because prometheus_client checks and escapes every label of every series anew, which
+was three quarters of the cost of a scrape.
+"""
+
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
+from collections.abc import Iterable, Iterator, Mapping
 
 from corrfl_schemas.scores import Errors, OutageReport, TrainerReport
 from corrfl_stream.reporting.current import Current, services_in_use, sites_in_use
@@ -15,69 +14,69 @@ from corrfl_stream.services.monitor.board import Board, Boards
 from corrfl_stream.services.monitor.catalogue import CATALOGUE
 
 WHOLE_ROOM = "room"
-"""The `group` of the room forecast."""
+"""The value of the label `group` for the room forecast."""
 
 Sample = tuple[str, tuple[str, ...], float | None]
+"""A metric's name in the catalogue, the values of its labels, and its value. None leaves the series out."""
+
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+_ROOM_MARK = "\0"
+"""Stands for the room's name in a series. No name can hold this character."""
 
 
-class ServiceMetrics(Collector):
-    """Those of the services and the sites. They are few, so every scrape has them fresh."""
-
-    def __init__(self, boards: Boards, now_s: float, rooms_age_s: float | None = 0) -> None:
-        self._samples = [sample for board in boards.values() for sample in _services(board, now_s)]
-        # The monitor's own, which may be that it cannot read what the others report.
-        self._samples += [
-            ("service_fault", (name, str(at), text), 1) for (name, at), text in faults().items()
-        ]
-        self._samples.append(("rooms_age_seconds", (), rooms_age_s))
-
-    def collect(self) -> Iterator[Metric]:
-        return _families(self._samples)
+def metrics_text(boards: Boards, now_s: float) -> bytes:
+    return services_text(boards, now_s, 0) + rooms_text(snapshot(boards, now_s))
 
 
-class RoomMetrics(Collector):
-    """The rooms as they stood when this was made. Reports never change, so any thread may collect it."""
-
-    def __init__(self, boards: Boards, now_s: float) -> None:
-        self._rooms = {
-            name: replace(now, room=now.room.copy())
-            for board in boards.values()
-            for name, now in Current.of_rooms(board.ledger, now_s).items()
-        }
-
-    def collect(self) -> Iterator[Metric]:
-        return _families(
-            (name, (room, *labels), value)
-            for room, now in self._rooms.items()
-            for part in (_federation, _forecasts, _outlook, _devices, _scores)
-            for name, labels, value in part(now)
-        )
+def services_text(boards: Boards, now_s: float, rooms_age_s: float | None) -> bytes:
+    """Return the series of the services and the sites. None of their metrics is in `rooms_text` too."""
+    samples = [sample for board in boards.values() for sample in _services(board, now_s)]
+    # These are the monitor's own faults, which may keep it from reading the other services' reports.
+    samples += [("service_fault", (name, str(at), text), 1) for (name, at), text in faults().items()]
+    samples.append(("rooms_age_seconds", (), rooms_age_s))
+    lines = defaultdict(list)
+    for (name, labels), value in {(name, labels): value for name, labels, value in samples}.items():
+        if value is not None:
+            lines[name].append(f"{_series(name, labels)} {float(value)}\n")
+    return _with_headers(lines)
 
 
-class Metrics(Collector):
-    """Both together. No metric is in both."""
-
-    def __init__(self, boards: Boards, now_s: float | None = None) -> None:
-        now_s = time.time() if now_s is None else now_s
-        self._parts = ServiceMetrics(boards, now_s), RoomMetrics(boards, now_s)
-
-    def collect(self) -> Iterator[Metric]:
-        for part in self._parts:
-            yield from part.collect()
+def snapshot(boards: Boards, now_s: float) -> dict[str, Current]:
+    """Return the rooms as they stand. Later reports do not change it, so another thread may read it."""
+    return {name: now for b in boards.values() for name, now in Current.of_rooms(b.ledger, now_s, copy=True)}
 
 
-def _families(samples: Iterable[Sample]) -> Iterator[Metric]:
-    values: dict[str, dict[tuple[str, ...], float | None]] = defaultdict(dict)
-    for name, labels, value in samples:
-        values[name][labels] = value
-    for name in sorted(values):
-        label_names, meaning = CATALOGUE[name]
-        kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-        family = kind(f"corrfl_{name}", meaning, labels=label_names)
-        for labels, value in values.pop(name).items():
-            if value is not None:
-                family.add_metric(labels, value)
-        yield family
+def rooms_text(rooms: Mapping[str, Current]) -> bytes:
+    lines = defaultdict(list)
+    # Rooms mostly have the same series, so the text before and after the room's name is made only once.
+    around_name: dict[tuple[str, tuple[str, ...]], list[str]] = {}
+    for room, now in rooms.items():
+        escaped = room.translate(_ESCAPES)
+        parts = (_federation(now), _forecasts(now), _outlook(now), _devices(now), _scores(now))
+        for key, value in {(name, labels): value for part in parts for name, labels, value in part}.items():
+            if value is None:
+                continue
+            if key not in around_name:
+                labels = (label.replace(_ROOM_MARK, "") for label in key[1])
+                around_name[key] = _series(key[0], (_ROOM_MARK, *labels)).split(_ROOM_MARK)
+            before, after = around_name[key]
+            lines[key[0]].append(f"{before}{escaped}{after} {float(value)}\n")
+    return _with_headers(lines)
+
+
+def _series(name: str, labels: Iterable[str]) -> str:
+    pairs = sorted(zip(CATALOGUE[name][0], labels, strict=False))
+    inside = ",".join(f'{label}="{value.translate(_ESCAPES)}"' for label, value in pairs)
+    return f"corrfl_{name}{{{inside}}}" if inside else f"corrfl_{name}"
+
+
+def _with_headers(lines: dict[str, list[str]]) -> bytes:
+    families = []
+    for name in sorted(lines):
+        kind = "counter" if name.endswith("_total") else "gauge"
+        header = f"# HELP corrfl_{name} {CATALOGUE[name][1]}\n# TYPE corrfl_{name} {kind}\n"
+        families.append((header + "".join(lines.pop(name))).encode())
+    return b"".join(families)
 
 
 def _services(board: Board, now_s: float) -> Iterator[Sample]:
@@ -184,7 +183,7 @@ def _scores(now: Current) -> Iterator[Sample]:
     for group, errors in (groups | ({WHOLE_ROOM: forecast} if forecast else {})).items():
         yield from _errors(group, errors, {"room": "live"})
     for report in room.latest_outages():
-        yield from _outage(report, now.scores_now(report))
+        yield from _outage(report, now.is_being_scored(report))
     if room.estimates and (estimate := room.estimates[max(room.estimates)]).errors.forecasts:
         yield "estimate_in_band_ratio", (), estimate.in_band / estimate.errors.forecasts
         for model, ppm in estimate.errors.mae_ppm.items():

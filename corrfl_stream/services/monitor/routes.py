@@ -2,24 +2,25 @@
 
 import ipaddress
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from prometheus_client import generate_latest
 from pydantic import BaseModel
 
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.fields import Name
 from corrfl_stream.services.monitor.board import Boards
-from corrfl_stream.services.monitor.metrics import RoomMetrics, ServiceMetrics
+from corrfl_stream.services.monitor.metrics import rooms_text, services_text, snapshot
 from corrfl_stream.services.monitor.page.render import render
-from corrfl_stream.services.monitor.scrapes import RoomTexts
+from corrfl_stream.services.monitor.scrapes import ScrapeCache
 
 STATIC = Path(__file__).with_name("page") / "static"
+PIECE_BYTES = 2**18
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; form-action 'self'; "
     "frame-ancestors 'none'",
@@ -46,7 +47,7 @@ class Routes:
     """Those that it answers to, beside `localhost` and any IP address."""
     steer: Steer | None = None
     clock: Callable[[], float] = time.time
-    _texts: RoomTexts = field(default_factory=RoomTexts)
+    _cache: ScrapeCache = field(default_factory=ScrapeCache)
 
     def table(self) -> list[web.AbstractRouteDef]:
         return [
@@ -74,11 +75,11 @@ class Routes:
 
     async def _metrics(self, request: web.Request) -> web.Response:
         rooms = sum(len(board.ledger.rooms) for board in self.boards.values())
-        text, age_s = await self._texts.newest(
-            lambda: RoomMetrics(self.boards, self.clock()), rooms, _timeout_s(request)
+        text, age_s = await self._cache.newest(
+            lambda: partial(rooms_text, snapshot(self.boards, self.clock())), rooms, _timeout_s(request)
         )
-        text = generate_latest(ServiceMetrics(self.boards, self.clock(), age_s)) + text
-        return web.Response(body=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
+        body = _in_pieces(services_text(self.boards, self.clock(), age_s), text)
+        return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
     async def _page(self, request: web.Request) -> web.Response:
         html = render(self.boards, self.clock(), request.query.get("room"), request.query.get("find"))
@@ -115,6 +116,13 @@ class Routes:
         except ConnectionError as error:
             return web.Response(status=503, text=str(error))
         return web.Response(status=204)
+
+
+async def _in_pieces(*texts: bytes) -> AsyncIterator[bytes]:
+    """A large monitor's text has tens of megabytes. Sent whole, it would be copied several times a scrape."""
+    for text in texts:
+        for start in range(0, len(text), PIECE_BYTES):
+            yield text[start : start + PIECE_BYTES]
 
 
 def _timeout_s(request: web.Request) -> float | None:

@@ -9,11 +9,9 @@ import pytest
 from corrfl_schemas import topics
 from corrfl_stream.reporting.stored import SavedReports
 from corrfl_stream.services.monitor.board import Board
-from corrfl_stream.services.monitor.metrics import Metrics
 from corrfl_stream.services.monitor.saving import restore
 from testbed.reports import (
     START,
-    at_s,
     changed,
     estimate,
     event,
@@ -21,6 +19,7 @@ from testbed.reports import (
     outage,
     outlook,
     record,
+    samples,
     service,
     trainer,
     values,
@@ -39,8 +38,7 @@ def stored(board):
 
 
 def label_values(board, minute):
-    families = Metrics({0: board}, at_s(minute)).collect()
-    return {value for family in families for sample in family.samples for value in sample.labels.values()}
+    return {value for sample in samples(board, minute) for value in sample.labels.values()}
 
 
 def last_report(minute):

@@ -144,6 +144,14 @@ def test_only_a_device_at_fault_has_series_and_only_while_it_is(board):
     assert not [name for name in by_node if values(board, name, 31)]
 
 
+def test_names_stay_text_in_a_scrape():
+    room, model = 'hall "A" \\n {é} %s', 'x\n"} 1\\'
+    report = changed(worker(room, 1), errors=Errors(forecasts=1, sums_ppm={model: 2, "nul\0": 3}))
+    feed(board := Board(), report, changed(service("trainer"), fault=model))
+    assert values(board, "mae_ppm") == {(room, "m3", model): 2, (room, "m3", "nul"): 3}
+    assert values(board, "service_fault") == {("trainer", "0", model): 1}
+
+
 def test_the_docs_list_exactly_the_metrics():
     listed = re.findall(r"^\| `corrfl_(\w+)`", (ROOT / "docs/monitoring.md").read_text(), re.MULTILINE)
     assert sorted(listed) == sorted(CATALOGUE)

@@ -5,11 +5,10 @@ import threading
 import time
 
 import pytest
-from prometheus_client.core import GaugeMetricFamily
 
 from corrfl_stream.demo.processes import free_ports
 from corrfl_stream.services.monitor import scrapes
-from corrfl_stream.services.monitor.scrapes import RoomTexts
+from corrfl_stream.services.monitor.scrapes import ScrapeCache
 from testbed.ops_tools import ask, prometheus
 from testbed.reports import START, announce, whole_room
 from testbed.stack import Cluster, wait_for
@@ -19,18 +18,18 @@ class Counting:
     def __init__(self):
         self.made, self.may_finish = 0, threading.Semaphore(0)
 
-    def collect(self):
+    def write(self):
         assert self.may_finish.acquire(timeout=10)
         self.made += 1
-        yield GaugeMetricFamily("made", "", self.made)
+        return b"made %d" % self.made
 
 
 def test_no_scrape_waits_for_the_rooms_and_the_last_are_served_meanwhile_unless_they_are_old(monkeypatch):
     monkeypatch.setattr(scrapes, "REUSE", 0)
-    texts, collector = RoomTexts(), Counting()
+    texts, collector = ScrapeCache(), Counting()
 
     async def scrape():
-        text, age_s = await texts.newest(lambda: collector, rooms=5000, timeout_s=0.03)
+        text, age_s = await texts.newest(lambda: collector.write, rooms=5000, timeout_s=0.03)
         assert (age_s is None) == (not text)
         return text and float(text.split()[-1])
 

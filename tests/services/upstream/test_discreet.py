@@ -3,7 +3,6 @@
 import json
 
 import pytest
-from prometheus_client import generate_latest
 
 from corrfl_schemas import topics
 from corrfl_schemas.control import RetireOrder
@@ -11,7 +10,7 @@ from corrfl_schemas.sharing import Fit, RoomWeights, SharedWeights
 from corrfl_schemas.upstream import UP, RoomUpdate
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.roles.warm_start import SavedState
-from corrfl_stream.services.monitor.metrics import Metrics
+from corrfl_stream.services.monitor.metrics import metrics_text
 from corrfl_stream.services.monitor.page.render import render
 from corrfl_stream.services.site import folder
 from corrfl_stream.services.upstream.discreet import Discreet
@@ -90,7 +89,7 @@ def test_the_centre_shows_the_site_its_rooms_and_its_troubles_and_nothing_of_its
     page = render({0: centre.run(1).board}, 60 * centre.minute)
     assert "The site is running" in page and "does not say which devices" in page
     assert not any(words in page for words in ("Waiting", "reporting", "warm-up", "Federation"))
-    metrics = generate_latest(Metrics({0: centre.board}, 60 * centre.minute)).decode()
+    metrics = metrics_text({0: centre.board}, 60 * centre.minute).decode()
     names = {line.partition("{")[0] for line in metrics.splitlines() if "north" in line}
     assert names == {"corrfl_site_up", "corrfl_room_info", "corrfl_event_time_seconds"}
 
@@ -105,7 +104,7 @@ def test_a_site_that_stops_sending_weights_leaves_nothing_stale_and_may_begin_ag
     observed_min = centre.trainer.rooms["lab@north"].rebuilding.observed_min
 
     def metrics():
-        return generate_latest(Metrics({0: centre.board}, 60 * centre.minute)).decode()
+        return metrics_text({0: centre.board}, 60 * centre.minute).decode()
 
     old = ['corrfl_group_up{group="m1",room="lab@north"} 0', "corrfl_loss{", "corrfl_mae_ppm{"]
     assert all(name in metrics() for name in old)

@@ -4,7 +4,6 @@ import json
 import pickle
 
 import numpy as np
-from prometheus_client import generate_latest
 
 from corrfl_schemas import topics
 from corrfl_schemas.blocks import Labels
@@ -18,7 +17,7 @@ from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.driver import Driver
 from corrfl_stream.roles.saving import restore, save
 from corrfl_stream.roles.warm_start import SavedState
-from corrfl_stream.services.monitor.metrics import Metrics
+from corrfl_stream.services.monitor.metrics import metrics_text
 from corrfl_stream.services.monitor.page.render import render
 from corrfl_stream.services.site.inputs import messages_of
 from corrfl_stream.services.site.journal import Journal
@@ -116,7 +115,7 @@ def test_a_cut_link_changes_nothing_at_the_site_and_nothing_piles_up(tmp_path):
 
     now_s = 60 * centre.minute
     metrics, page = (
-        generate_latest(Metrics({0: centre.board}, now_s)).decode(),
+        metrics_text({0: centre.board}, now_s).decode(),
         render({0: centre.board}, now_s),
     )
     assert 'corrfl_site_up{site="north"} 0' in metrics and "corrfl_group_up{" not in metrics
@@ -124,7 +123,7 @@ def test_a_cut_link_changes_nothing_at_the_site_and_nothing_piles_up(tmp_path):
 
     centre.join(north)
     centre.run(20)
-    metrics = generate_latest(Metrics({0: centre.board}, 60 * centre.minute)).decode()
+    metrics = metrics_text({0: centre.board}, 60 * centre.minute).decode()
     assert (
         'corrfl_site_up{site="north"} 1' in metrics
         and 'corrfl_group_up{group="m1",room="lab@north"} 1' in metrics

@@ -21,10 +21,13 @@ class ProducerState:
     button: Literal["Cut", "Restore"] | None = None
 
 
+_NOT_KNOWN = ProducerState()
+
+
 def producer_state(now: Current, source: str) -> ProducerState:
     """`source` is a group, or `LABELS`. Outside a replay nothing is known."""
     if not (report := now.room.producers.get(source)) or now.ended:
-        return ProducerState()
+        return _NOT_KNOWN
     if source in now.stopped_producers():
         return ProducerState(command=report.command)
     own = CO2_SENSOR if source == LABELS else source
@@ -83,10 +86,12 @@ def problems(now: Current) -> list[Problem]:
 
 
 def _stopped(now: Current) -> Iterator[Problem]:
+    if not now.down and not now.room.producers:
+        return
     if now.down >= {"trainer", "combiner", "outlook"}:
         yield Problem(Level.CRITICAL, "No service is reporting", "Check that they run, and that Kafka does.")
         return
-    workers = {now.worker_service(group) for group in (now.room.roster.groups if now.room.roster else ())}
+    workers = {now.stopped_worker(group) for group in (now.room.roster.groups if now.room.roster else ())}
     for name in sorted(now.down & {"trainer"} if now.site else now.down):
         if name in workers or (name in _SERVICES and (now.is_replay or name != "referee")):
             effect = _SERVICES.get(name, "Its devices neither learn nor forecast.")

@@ -1,8 +1,5 @@
 """The page as HTML. The browser asks for it again and again, and changes what differs."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from corrfl_schemas.outlook import Ahead
@@ -13,7 +10,6 @@ from corrfl_stream.services.monitor.page import charts, words
 from corrfl_stream.services.monitor.page.charts import month
 from corrfl_stream.services.monitor.page.problems import (
     Level,
-    Problem,
     problems,
     producer_state,
     rebuilds,
@@ -24,30 +20,20 @@ SHOWN_AHEAD_MIN = 30
 STEADY_PPM = 15
 
 
-@dataclass(frozen=True)
 class Overview:
-    name: str
-    now: Current
+    """A room in brief: its row in the list of rooms, and the top of its own page."""
 
-    @cached_property
-    def problems(self) -> list[Problem]:
-        return problems(self.now)
-
-    @property
-    def level(self) -> Level:
-        return self.problems[0].level if self.problems else Level.NOTE
-
-    @property
-    def basis(self) -> str:
-        if outlook := self.now.outlook:
-            return outlook.basis
-        return "none" if self.co2_ppm is None else "measured"
-
-    @property
-    def co2_ppm(self) -> float | None:
-        if outlook := self.now.outlook:
-            return outlook.ahead[0].co2 if outlook.ahead else None
-        return combiner.co2_ppm if (combiner := self.now.combiner) else None
+    def __init__(self, name: str, now: Current) -> None:
+        self.name, self.now, self.problems = name, now, problems(now)
+        self.level = self.problems[0].level if self.problems else Level.NOTE
+        if outlook := now.outlook:
+            self.co2_ppm = outlook.ahead[0].co2 if outlook.ahead else None
+        else:
+            self.co2_ppm = now.combiner.co2_ppm if now.combiner else None
+        self.basis = outlook.basis if outlook else "none" if self.co2_ppm is None else "measured"
+        self.over = bool(outlook and self.co2_ppm is not None and self.co2_ppm >= outlook.threshold)
+        self.ventilate = outlook.ventilate if outlook else None
+        self.needs_attention = self.over or self.level > Level.NOTE
 
     @property
     def ahead(self) -> Ahead | None:
@@ -58,19 +44,6 @@ class Overview:
     def trend(self) -> str:
         rise_ppm = self.ahead.co2 - self.co2_ppm if self.ahead and self.co2_ppm else 0
         return "steady" if abs(rise_ppm) < STEADY_PPM else "rising" if rise_ppm > 0 else "falling"
-
-    @property
-    def over(self) -> bool:
-        outlook = self.now.outlook
-        return bool(outlook and self.co2_ppm is not None and self.co2_ppm >= outlook.threshold)
-
-    @property
-    def ventilate(self) -> bool | None:
-        return outlook.ventilate if (outlook := self.now.outlook) else None
-
-    @property
-    def needs_attention(self) -> bool:
-        return self.over or self.level > Level.NOTE
 
     def rank(self) -> tuple[object, ...]:
         """The worst is least: bad air, then a room that is not known, then bad air to come, then faults."""
@@ -108,15 +81,12 @@ _TEMPLATES.filters |= {
 
 def render(boards: Boards, now_s: float, wanted: str | None = None, find: str | None = None) -> str:
     """The `wanted` room or the only one, or else the rooms whose names hold `find`, worst first."""
-    briefs = sorted(
-        (
-            Overview(name, now)
-            for board in boards.values()
-            for name, now in Current.of_rooms(board.ledger, now_s).items()
-            if now.room.trainer or now.room.outlook
-        ),
-        key=Overview.rank,
-    )
+    briefs = [
+        Overview(name, now)
+        for board in boards.values()
+        for name, now in Current.of_rooms(board.ledger, now_s)
+        if now.room.trainer or now.room.outlook
+    ]
     sites = worst_first(site for b in boards.values() for site in sites_in_use(b.ledger, now_s).values())
     alone = len(briefs) == 1 and not wanted and not sites[1:]
     chosen = next((brief for brief in briefs if alone or brief.name == wanted), None)
@@ -134,7 +104,8 @@ def render(boards: Boards, now_s: float, wanted: str | None = None, find: str | 
         return _TEMPLATES.get_template("room.html").render(
             common, brief=chosen, now=chosen.now, room=chosen.now.room, month=days
         )
-    found = [brief for brief in briefs if (find or "").strip().casefold() in brief.name.casefold()]
+    part = (find or "").strip().casefold()
+    found = sorted((brief for brief in briefs if part in brief.name.casefold()), key=Overview.rank)
     return _TEMPLATES.get_template("rooms.html").render(
         common, wanted=wanted, find=find or "", shown=found[:MOST_ROWS], more=len(found[MOST_ROWS:])
     )
