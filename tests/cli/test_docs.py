@@ -1,4 +1,4 @@
-"""The docs' links lead somewhere, and their commands have the flags that they are shown with."""
+"""The docs' links and paths lead somewhere, and their commands have the flags that they are shown with."""
 
 import re
 
@@ -32,3 +32,9 @@ def test_every_command_exists_and_takes_its_flags(page):
     for name, rest in re.findall(r"corrfl ([a-z]+)((?:\\\n|[^`\n#|])*)", page.read_text("utf-8")):
         known = {flag for option in COMMANDS[name].params for flag in (*option.opts, *option.secondary_opts)}
         assert set(re.findall(r"--[\w-]+", rest)) <= known | {"--help"}, f"corrfl {name}{rest}"
+
+
+def test_every_source_file_that_is_named_exists(page):
+    folders = [ROOT, ROOT / "tests", ROOT / "corrfl_stream"]
+    named = re.findall(r"`(\w+/[\w/]+\.py)`", page.read_text("utf-8"))
+    assert [name for name in named if not any((folder / name).exists() for folder in folders)] == []

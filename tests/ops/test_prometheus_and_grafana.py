@@ -31,7 +31,7 @@ def test_every_alert_has_a_test_that_fires_it_and_a_paragraph_in_the_runbook():
     fired = {case["alertname"] for test in tests for case in test["alert_rule_test"] if "exp_alerts" in case}
     assert fired == {rule["alert"] for group in groups for rule in group["rules"]}
     runbook = (ROOT / "docs/runbook.md").read_text()
-    assert [name for name in fired if f"\n## {name}\n" not in runbook] == []
+    assert [name for name in fired if f"\n### {name}\n" not in runbook] == []
 
 
 def test_the_metrics_follow_prometheus_conventions():

@@ -28,11 +28,11 @@ def environment(tmp_path_factory):
         yield folder
 
 
-def test_it_takes_under_600_mb_and_has_neither_torch_nor_faust(environment):
-    assert sum(path.lstat().st_blocks * 512 for path in environment.rglob("*")) < 600e6
+def test_it_takes_under_150_mb_without_bytecode_and_has_no_torch_faust_or_compiler(environment):
+    assert sum(path.lstat().st_size for path in environment.rglob("*") if path.suffix != ".pyc") < 150e6
     listed = subprocess.check_output([environment / "bin/pip", "list", "--format=json"])
     names = {package["name"].lower().replace("_", "-") for package in json.loads(listed)}
-    assert "corrfl-stream" in names and not names & {"torch", "faust-streaming"}
+    assert "corrfl-stream" in names and not names & {"torch", "faust-streaming", "numba"}
 
 
 def test_it_has_what_upstream_needs(environment, tmp_path):
@@ -43,7 +43,7 @@ def test_it_has_what_upstream_needs(environment, tmp_path):
 def test_it_runs_as_the_systemd_unit_starts_it_and_exports_and_retires(environment, tmp_path):
     """With this test's folders for the unit's, and the empty lines that stand for absent passwords."""
     unit = (ROOT / "ops/systemd/corrfl.service").read_text().replace("/opt/corrfl", str(environment))
-    for folder in ("/etc/corrfl", "/run/credentials/%n", "%S", "%C"):
+    for folder in ("/etc/corrfl", "/run/credentials/%n", "%S"):
         unit = unit.replace(folder, str(tmp_path))
     for credential in re.findall(r"^SetCredential=(.*):\\n$", unit, re.MULTILINE):
         (tmp_path / credential).write_text("\n")
