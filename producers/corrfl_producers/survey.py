@@ -9,7 +9,7 @@ import tomli_w
 
 from corrfl_producers.files.gather import Gathered
 from corrfl_producers.files.layout import FileLayout, Layout, RoomLayout, SeriesLayout
-from corrfl_producers.files.meaning.tracks import Meaning
+from corrfl_producers.files.tracks import Meaning
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.room import Room, Series
 from corrfl_producers.vocabulary.headings import read_heading

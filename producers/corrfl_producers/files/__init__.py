@@ -1,1 +1,9 @@
-"""Reading files. `gather` takes each source through `text`, `times` and `meaning`; `rooms` joins them."""
+"""Reading files into rooms. `gather` runs the first five steps for each file.
+
+1. `sources` finds the files, through folders and zips.
+2. `delimited` or `parquet` reads one as a table of text (`tables`).
+3. `times` gives each row its moment, with the help of `stamps` and `clock`.
+4. `columns` finds each column's role, and `series` splits the table into one series per device and quantity.
+5. `reader` makes each series a track (`tracks`): its node (`devices`), its channel and its values
+(`numbers`). 6. `nodes` joins a room's tracks.
+"""

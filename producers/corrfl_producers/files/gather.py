@@ -4,17 +4,17 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from corrfl_producers.files.clock import find_zone
+from corrfl_producers.files.delimited import read_delimited
+from corrfl_producers.files.devices import settle_rivals
 from corrfl_producers.files.layout import LAYOUT_NAME, FileLayout, Layout, RoomLayout, read_layout
-from corrfl_producers.files.meaning.choice import settle_rivals
-from corrfl_producers.files.meaning.reader import TableReader
-from corrfl_producers.files.meaning.tracks import FileTrack, Meaning
 from corrfl_producers.files.notes import Note, Notes
-from corrfl_producers.files.rooms.room_names import named_rooms
+from corrfl_producers.files.parquet import PARQUET_MAGIC, read_parquet
+from corrfl_producers.files.reader import TableReader
+from corrfl_producers.files.room_names import named_rooms
 from corrfl_producers.files.sources import SourceFile, find_sources
-from corrfl_producers.files.text.delimited import read_delimited
-from corrfl_producers.files.text.parquet import PARQUET_MAGIC, read_parquet
-from corrfl_producers.files.text.tables import NotATable, Table
-from corrfl_producers.files.times.clock import find_zone
+from corrfl_producers.files.tables import NotATable, Table
+from corrfl_producers.files.tracks import FileTrack, Meaning
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.vocabulary import exclusions
 from corrfl_schemas.errors import InputError

@@ -1,24 +1,26 @@
-"""From one room's tracks to its nodes."""
+"""Joining one room's tracks, from all its files, into nodes."""
 
 import re
 from collections import defaultdict
 from dataclasses import replace
+from datetime import UTC, date, datetime, time
 from itertools import pairwise
 
 import numpy as np
 
+from corrfl_producers.files.holding import LONG_HOLD_H, hold, leading_hourly_means, longest_hold_s
 from corrfl_producers.files.layout import RoomLayout
-from corrfl_producers.files.limits import MAX_CELLS
-from corrfl_producers.files.meaning.tracks import FileTrack
+from corrfl_producers.files.limits import MAX_CELLS, MAX_SPAN_DAYS
 from corrfl_producers.files.notes import Note, Notes
-from corrfl_producers.files.rooms.clashes import check_one_node, check_one_sensor
-from corrfl_producers.files.rooms.holding import LONG_HOLD_H, hold, leading_hourly_means, longest_hold_s
-from corrfl_producers.files.rooms.span import find_span
+from corrfl_producers.files.tracks import FileTrack, check_one_node, check_one_sensor
 from corrfl_producers.minutes import Samples, first_of_each_minute, join_channels
 from corrfl_producers.room import Series
 from corrfl_schemas import limits
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.sensing import usual_interval_min
+
+STRAY_GAP_DAYS = 90
+DAY_S = 86400
 
 
 def build_nodes(room: str, tracks: list[FileTrack], layout: RoomLayout, notes: Notes) -> tuple[Series, ...]:
@@ -28,7 +30,7 @@ def build_nodes(room: str, tracks: list[FileTrack], layout: RoomLayout, notes: N
         by_node[track.meaning.node][track.meaning.channel].append(track)
     _check_limits(room, by_node)
     _check_zones(tracks)
-    span_s = find_span(room, tracks, layout, notes)
+    span_s = _find_span(room, tracks, layout, notes)
     inside = [t.rows.seconds[slice(*t.rows.seconds.searchsorted(span_s))] for t in tracks]
     last_s = max(int(seconds[-1]) for seconds in inside if len(seconds))
     if sum(track.on_change for track in tracks) * (last_s - span_s[0]) // 60 > MAX_CELLS:
@@ -150,3 +152,43 @@ def _check_groups(room: str, nodes: list[Series], notes: Notes) -> None:
         if len(group) > 1 and all(a.minutes[-1] < b.minutes[0] for a, b in pairwise(group)):
             names = ", ".join(node.name for node in group)
             notes.append(Note(room, f"{names} follow each other in time; corrfl.toml can make them one node"))
+
+
+def _find_span(room: str, tracks: list[FileTrack], layout: RoomLayout, notes: Notes) -> tuple[int, int]:
+    """The seconds [start, end) to keep: within the layout's bounds, and without stray stamps."""
+    start_s, end_s = _seconds(layout.start, -(2**62)), _seconds(layout.end, 2**62)
+    all_rows = {id(track.rows): (track.meaning.file, track.rows) for track in tracks}.values()
+    stamps = [rows.seconds[slice(*rows.seconds.searchsorted([start_s, end_s]))] for _, rows in all_rows]
+    if not any(map(len, stamps)):
+        raise InputError(
+            f"Room {room} has no reading between its start and end. Correct them in corrfl.toml."
+        )
+    taken_on = np.concatenate(stamps) // DAY_S
+    per_day = np.bincount(taken_on - taken_on.min())
+    days, counts = np.flatnonzero(per_day) + taken_on.min(), per_day[per_day > 0]
+    firsts = np.flatnonzero(np.diff(days, prepend=days[0] - STRAY_GAP_DAYS - 1) > STRAY_GAP_DAYS)
+    sizes, lasts = np.add.reduceat(counts, firsts), np.append(firsts[1:], len(days)) - 1
+    real = np.flatnonzero((sizes > max(2 * len(stamps), sizes.sum() / 100)) | (sizes == sizes.max()))
+    first_s, last_s = int(days[firsts[real[0]]]) * DAY_S, int(days[lasts[real[-1]]] + 1) * DAY_S
+    for file, rows in all_rows:
+        wanted = (rows.seconds >= start_s) & (rows.seconds < end_s)
+        stray = wanted & ((rows.seconds < first_s) | (rows.seconds >= last_s))
+        notes.dropped(file, "outside the room's start and end", rows.lines[~wanted], warn=False)
+        notes.dropped(file, f"a stray time, over {STRAY_GAP_DAYS} days from the rest", rows.lines[stray])
+    if last_s - first_s > MAX_SPAN_DAYS * DAY_S:
+        odd_s = first_s if sizes[real[0]] <= sizes[real[-1]] else last_s - DAY_S
+        file, rows = next((f, r) for f, r in all_rows if (r.seconds // DAY_S == odd_s // DAY_S).any())
+        raise InputError(
+            f"{file}, line {rows.lines[rows.seconds.searchsorted(odd_s)]}: with times on "
+            f"{np.datetime64(odd_s // DAY_S, 'D')}, room {room} spans over {MAX_SPAN_DAYS:,} days. "
+            f'If that clock was wrong, set start or end (start = 2024-01-01) under [rooms."{room}"] in '
+            "corrfl.toml."
+        )
+    return max(start_s, first_s), min(end_s, last_s)
+
+
+def _seconds(moment: datetime | date | None, otherwise: int) -> int:
+    if moment is None:
+        return otherwise
+    exact = moment if isinstance(moment, datetime) else datetime.combine(moment, time())
+    return int(exact.replace(tzinfo=exact.tzinfo or UTC).timestamp())

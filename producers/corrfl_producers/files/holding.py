@@ -1,4 +1,4 @@
-"""Filling in sources that write a row only when the value changes."""
+"""Filling in the readings of a source that writes a row only when a value changes."""
 
 import numpy as np
 from numpy.typing import NDArray

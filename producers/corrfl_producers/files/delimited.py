@@ -1,8 +1,9 @@
-"""From the bytes of a CSV file, with any separator, to a table."""
+"""Reading a CSV file with any separator, and finding its header under whatever title it has."""
 
+import csv
 import io
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 
 import numpy as np
@@ -13,21 +14,34 @@ from bs4.dammit import UnicodeDammit
 
 from corrfl_producers.files import limits
 from corrfl_producers.files.notes import Note, Notes, is_few
-from corrfl_producers.files.text.header import (
-    PADDING,
-    SEARCHED_LINES,
-    Header,
-    find_header,
-    has_times,
-    split_line,
-)
-from corrfl_producers.files.text.tables import NotATable, Table, check_shape
+from corrfl_producers.files.stamps import TIME_NAME, looks_like_time
+from corrfl_producers.files.tables import NotATable, Table, check_shape
+from corrfl_producers.vocabulary.headings import read_heading
 from corrfl_producers.vocabulary.profiles import PROFILES
+from corrfl_producers.vocabulary.units import UNIT
 from corrfl_schemas.errors import InputError
 
 ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 """Tried in this order where no byte-order mark says UTF-16 or UTF-32."""
 SNIFFED_CHARS = 16_384
+SEPARATORS = ",;\t|"
+SEARCHED_LINES = 100
+ENOUGH_ROWS = 15
+"""More rows with times than any title has."""
+PADDING = " \t\"'\u00a0\u202f\ufeff\u200b"
+_CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?( ?[AaPp][Mm])?")
+_LONG_TABLE_NAME = re.compile(r"entity_id|state|_?value|quantity|property|unit", re.IGNORECASE)
+_UNIT_CELL = re.compile(rf"[(\[]?({UNIT}|[cfk]|utc)[)\]]?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class _Header:
+    separator: str
+    names: list[str]
+    lines: int
+    """How many lines come before the rows."""
+    score: tuple[int, int]
+    """Names understood, and rows that follow."""
 
 
 def read_delimited(file: str, data: bytes, notes: Notes) -> Table:
@@ -38,7 +52,7 @@ def read_delimited(file: str, data: bytes, notes: Notes) -> Table:
     tables, lines_above = [], 0
     for start, end in pairwise([*starts, len(text)]):
         first_lines = list(islice(io.StringIO(text[start : min(end, start + limits.MIB)]), SEARCHED_LINES))
-        if header := find_header(first_lines):
+        if header := _find_header(first_lines):
             body = text[start + sum(map(len, first_lines[: header.lines])) : end].encode()
             tables.append(_read_rows(file, replace(header, lines=lines_above + header.lines), body, notes))
         elif end == len(text) and not tables:
@@ -82,7 +96,7 @@ def _why_no_table(file: str, lines: list[str], data: bytes) -> str:
         return f"{file} is not text or Parquet. Save it as CSV, or remove it."
     if len(filled) <= 1:
         return f"{file} has no rows under its first line. Export it again, or remove it."
-    if not has_times(lines):
+    if not _has_times(lines):
         return (
             f"{file} has no date and time in rows such as {filled[1][:60]!r}. Time since a logger started "
             "does not say when that was, nor does a date without its year. Add a column of times such as "
@@ -96,7 +110,7 @@ def _why_no_table(file: str, lines: list[str], data: bytes) -> str:
     )
 
 
-def _read_rows(file: str, header: Header, body: bytes, notes: Notes) -> Table:
+def _read_rows(file: str, header: _Header, body: bytes, notes: Notes) -> Table:
     width, line_count = len(header.names), body.count(b"\n") + (not body.endswith(b"\n"))
     check_shape(file, line_count, width)
     ragged: dict[int, str] = {}
@@ -139,7 +153,7 @@ def _read_rows(file: str, header: Header, body: bytes, notes: Notes) -> Table:
 def _with_ragged(table: Table, ragged: dict[int, str], notes: Notes) -> Table:
     """Put back the rows that only lack, or only add, empty cells at their end."""
     width = len(table.names)
-    rows = {line: split_line(text.replace("\n", " "), table.separator) for line, text in ragged.items()}
+    rows = {line: _split_line(text.replace("\n", " "), table.separator) for line, text in ragged.items()}
     too_long = [line for line, row in rows.items() if any(row[width:])]
     if not is_few(len(too_long), len(table.lines) + len(rows)):
         raise InputError(
@@ -154,3 +168,68 @@ def _with_ragged(table: Table, ragged: dict[int, str], notes: Notes) -> Table:
     ]
     lines = np.concatenate([table.lines, np.array(list(mended), np.int32)])
     return replace(table, columns=columns, lines=lines).take(np.argsort(lines))
+
+
+def _split_line(line: str, separator: str) -> list[str]:
+    cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip(PADDING) for cell in cells]
+
+
+def _find_header(lines: list[str]) -> _Header | None:
+    """The line of names that best heads rows with times. `lines` are the file's first."""
+    sample = "".join(lines)
+    headers = [header for sep in SEPARATORS if sep in sample for header in _candidates(lines, sep)]
+    return max(headers, key=lambda header: header.score, default=None)
+
+
+def _has_times(lines: list[str]) -> bool:
+    return any(_is_timed(_split_line(line, separator)) for line in lines for separator in SEPARATORS)
+
+
+def _is_timed(row: list[str]) -> bool:
+    return len(row) > 1 and any(looks_like_time(cell) or _CLOCK.fullmatch(cell) for cell in row)
+
+
+def _candidates(lines: list[str], separator: str) -> list[_Header]:
+    rows, timed = [], []
+    for line in lines:
+        rows.append(row := _split_line(line, separator))
+        timed.append(_is_timed(row))
+        if sum(timed) == ENOUGH_ROWS:
+            break
+    worded = {
+        at: sum(map(_is_understood, row)) for at, row in enumerate(rows) if not timed[at] and _are_names(row)
+    }
+    headers = []
+    for at, understood in worded.items():
+        names, below = rows[at], at + 1
+        if below < len(rows) and not timed[below] and any(map(_UNIT_CELL.fullmatch, rows[below])):
+            units = map(_UNIT_CELL.fullmatch, rows[below] + [""] * len(names))
+            names = [
+                f"{name} ({unit[1]})" if unit else name for name, unit in zip(names, units, strict=False)
+            ]
+            below += 1
+        # A title has rows with times below it too, but a better header comes before them.
+        rivals = (r for r in worded if r >= below and worded[r] >= understood and rows[r] != rows[at])
+        if body := [rows[row] for row in range(below, next(rivals, len(rows))) if timed[row]]:
+            headers.append(_Header(separator, _fitted(names, body), below, (understood, len(body))))
+    return headers
+
+
+def _is_understood(name: str) -> bool:
+    return bool(TIME_NAME.search(name) or _LONG_TABLE_NAME.fullmatch(name) or read_heading(name).quantity)
+
+
+def _are_names(row: list[str]) -> bool:
+    words = sum(any(map(str.isalpha, cell)) or cell == "%" for cell in row)
+    # An index that a data frame wrote has no name, so one word can be a whole header.
+    return words >= 2 or (words == 1 and len(row) == 2 and not row[0])
+
+
+def _fitted(names: list[str], body: list[list[str]]) -> list[str]:
+    """The names, widened to rows that start with R's unnamed row names or that end in separators."""
+    names = [names[0].lstrip("# "), *names[1:]]
+    if all(len(row) == len(names) + 1 and row[0].isdigit() and not looks_like_time(row[0]) for row in body):
+        return ["", *names]
+    spare = min(len(row) for row in body) - len(names)
+    return names + [""] * spare if all(not any(row[len(names) :]) for row in body) else names

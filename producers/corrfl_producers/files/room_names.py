@@ -1,10 +1,10 @@
-"""Parting a folder or a table whose CO₂ sensors are in different rooms."""
+"""Splitting a folder or a table whose CO₂ sensors are named after different rooms."""
 
 import re
 from itertools import pairwise
 from pathlib import PurePosixPath
 
-from corrfl_producers.files.meaning.tracks import FileTrack, Meaning
+from corrfl_producers.files.tracks import FileTrack, Meaning
 from corrfl_producers.vocabulary.exclusions import HEAD_COUNT
 from corrfl_producers.vocabulary.words import slug
 

@@ -1,4 +1,4 @@
-"""From text to numbers, with either decimal mark."""
+"""Reading a column of text as numbers, with either decimal mark."""
 
 import re
 import unicodedata
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from corrfl_producers.files.layout import section
-from corrfl_producers.files.text.cells import Cells, Mask, distinct
+from corrfl_producers.files.tables import Cells, Mask, distinct
 from corrfl_producers.vocabulary.states import ABSENT, STATES
 from corrfl_producers.vocabulary.units import UNIT, spelling
 

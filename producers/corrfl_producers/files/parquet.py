@@ -1,4 +1,4 @@
-"""Parquet as a table of text, so that it is understood by the same rules as CSV."""
+"""Reading Parquet as a table of text, so that the same rules apply to it as to CSV."""
 
 import numpy as np
 import pyarrow as pa
@@ -6,8 +6,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from corrfl_producers.files import limits
-from corrfl_producers.files.text.header import PADDING
-from corrfl_producers.files.text.tables import NotATable, Table, check_shape
+from corrfl_producers.files.delimited import PADDING
+from corrfl_producers.files.tables import NotATable, Table, check_shape
 from corrfl_schemas.errors import InputError
 
 PARQUET_MAGIC = b"PAR1"

@@ -1,15 +1,19 @@
-"""Refusing what cannot be one sensor's readings. A sensor has one value at a time."""
+"""Tracks, and the checks that one is a single sensor's. A track is a series with its meaning and its
+values."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from corrfl_producers.files.layout import section
-from corrfl_producers.files.meaning.tracks import FileTrack
 from corrfl_producers.files.notes import Note, Notes, is_few
-from corrfl_producers.files.text.cells import Mask
+from corrfl_producers.files.tables import Mask
+from corrfl_producers.files.times import Rows
 from corrfl_producers.minutes import Samples
+from corrfl_producers.vocabulary.rivals import Evidence
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.sensing import PLAUSIBLE_PPM
 
@@ -19,6 +23,48 @@ LEAP_PPM = 40.0
 MIN_TURNS = 6
 LONG_RUN = 20
 MOST_SENSORS_IN_TURN = 4
+
+
+@dataclass(frozen=True)
+class Meaning:
+    file: str
+    key: str
+    """Its name in the layout: the column's, after those of any room and device that the rows name."""
+    room: str
+    node: str
+    channel: str
+    unit: str
+    """As the file has it; empty if that changes."""
+    left_out: str = ""
+    """Why it is not used."""
+
+
+@dataclass(frozen=True)
+class FileTrack:
+    meaning: Meaning
+    rows: Rows
+    values: NDArray[np.float64]
+    """(rows,) in the canonical unit; NaN where there is no reading."""
+    evidence: Evidence
+    """For being its channel, should the node have a rival."""
+    qualifier: str = ""
+    """What its name says besides the node and the quantity, such as a chip."""
+    asked_for: bool = False
+    """The layout says to use it."""
+    placed: bool = False
+    """The layout or the table names its room."""
+    one_sensor: bool = False
+    """It is one sensor's, whatever its values look like."""
+    on_change: bool = False
+    means: bool = False
+    """Each value is the mean of the period that its time opens."""
+
+    @property
+    def readings(self) -> Samples:
+        return Samples(self.rows.seconds, self.values).taken
+
+    def taken_as(self, **meaning: str) -> Self:
+        return replace(self, meaning=replace(self.meaning, **meaning))
 
 
 def agree(channel: str, first: Samples, second: Samples) -> bool:

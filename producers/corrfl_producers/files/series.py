@@ -1,4 +1,4 @@
-"""Taking a table, wide or long, apart into its series: the cells of one quantity of one device."""
+"""Splitting a wide or a long table into series. A series is the cells of one quantity of one device."""
 
 import re
 from collections import Counter, defaultdict
@@ -11,13 +11,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from corrfl_producers.files import limits
-from corrfl_producers.files.meaning.columns import ROOMS, SERIALS, Columns
+from corrfl_producers.files.columns import ROOMS, SERIALS, Columns
 from corrfl_producers.files.notes import Notes
 from corrfl_producers.files.sources import SourceFile
-from corrfl_producers.files.text.cells import distinct, one_spelling, rough_numbers
-from corrfl_producers.files.text.tables import Table, column_key
-from corrfl_producers.files.text.tags import split_tags
-from corrfl_producers.files.times.timing import Rows, TableTimes
+from corrfl_producers.files.tables import Table, column_key, distinct, one_spelling, rough_numbers, split_tags
+from corrfl_producers.files.times import Rows, TableTimes
 from corrfl_producers.mqtt.topics import node_name
 from corrfl_producers.vocabulary.exclusions import HEAD_COUNT, NOT_A_SENSOR, OUTDOOR_AIR
 from corrfl_producers.vocabulary.headings import read_heading

@@ -1,4 +1,4 @@
-"""From a wall clock's times to UTC, through the nights when the clocks change."""
+"""Converting a wall clock's times to UTC, also on the nights when the clocks change."""
 
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corrfl_producers.files.notes import Notes
-from corrfl_producers.files.text.cells import Cells
-from corrfl_producers.files.times.stamps import Stamps
+from corrfl_producers.files.stamps import Stamps
+from corrfl_producers.files.tables import Cells
 from corrfl_producers.zones import zone_name
 from corrfl_schemas.errors import InputError
 

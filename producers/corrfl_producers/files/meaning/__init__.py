@@ -1,1 +1,0 @@
-"""What a table's series are: whose, of which channel, and in which unit."""

@@ -1,1 +1,0 @@
-"""From all the files' tracks to each room's nodes."""

@@ -1,1 +1,0 @@
-"""From bytes to tables of text, and from text to numbers."""

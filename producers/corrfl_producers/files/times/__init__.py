@@ -1,1 +1,0 @@
-"""When each row of a table was taken."""
