@@ -16,8 +16,8 @@ import psutil
 
 from benchmarks.joined import DAYS_BEFORE, SteppedSite, until
 from benchmarks.rows import row
-from corrfl_producers.climate import DAY_MIN
 from corrfl_producers.simulator import simulate_rooms
+from corrfl_schemas.sensing import DAY_MIN
 from corrfl_stream.services import reconnect
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.lifecycle import serve

@@ -9,8 +9,9 @@ from unittest.mock import patch
 
 import numpy as np
 
-from corrfl_producers.climate import DAY_MIN, START_S
+from corrfl_producers.climate import START_S
 from corrfl_schemas import topics
+from corrfl_schemas.sensing import DAY_MIN
 from corrfl_stream.roles.warm_start import SavedState
 from corrfl_stream.services.lifecycle import Lifecycle, quiet_kafka_logs
 from corrfl_stream.services.upstream import client

@@ -29,10 +29,10 @@ from benchmarks.joined import (
     values_at,
 )
 from benchmarks.rows import row
-from corrfl_producers.climate import DAY_MIN
 from corrfl_producers.simulator import simulate_rooms
 from corrfl_schemas import topics
 from corrfl_schemas.fields import to_iso
+from corrfl_schemas.sensing import DAY_MIN
 from corrfl_stream.demo.processes import Child, free_ports, stop
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.login import login_options

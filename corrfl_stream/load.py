@@ -48,7 +48,7 @@ def survey(path: Path, options: ReadOptions) -> Survey:
 
 
 def build_rooms(gathered: Gathered, options: ReadOptions) -> list[Room]:
-    """Uses up the tracks room by room, so that the data is never in memory twice."""
+    """Build and label the rooms. This empties `gathered.tracks`, so the data is never in memory twice."""
     if len(gathered.tracks) > MAX_ROOMS:
         raise InputError(
             f"The data has {len(gathered.tracks):,} rooms; the limit is {MAX_ROOMS:,}. Choose with --room."
@@ -100,7 +100,7 @@ def _too_sparse(room: str) -> NoLabels:
 
 
 def _left_out(meanings: list[Meaning]) -> str:
-    """What might have been taken for CO₂, and why it was not."""
+    """Say which series might have been taken for CO₂, and why they were not."""
     left_out = sorted((m for m in meanings if m.left_out), key=lambda m: "co2" not in m.channel)
     why = "".join(f" {meaning.key!r} is left out: {meaning.left_out}." for meaning in left_out[:3])
     return (

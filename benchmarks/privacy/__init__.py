@@ -15,7 +15,7 @@ from benchmarks.privacy.clues import clues
 from benchmarks.privacy.recording import MODES, record, simulated
 from benchmarks.privacy.trees import area_under_curve, predict
 from benchmarks.rows import row
-from corrfl_producers.climate import DAY_MIN
+from corrfl_schemas.sensing import DAY_MIN
 
 ROOMS, DAYS = 12, 8
 """The week on which a site's first lesson rests, and a day in which that is sent."""

@@ -11,8 +11,9 @@ import numpy as np
 
 from benchmarks.joined import sensors_of, values_at
 from corrfl_producers import climate
-from corrfl_producers.climate import DAY_MIN, START_S
+from corrfl_producers.climate import START_S
 from corrfl_producers.simulator import simulate_rooms
+from corrfl_schemas.sensing import DAY_MIN
 from corrfl_stream.services.upstream.mailbox import Mailbox
 from corrfl_stream.settings.learning import Learning
 from testbed.site_stand import Stand

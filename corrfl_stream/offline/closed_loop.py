@@ -6,7 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
-from corrfl_producers.climate import DAY_MIN, START_S, FannedRoom
+from corrfl_producers.climate import START_S, FannedRoom
+from corrfl_schemas.sensing import DAY_MIN
 from corrfl_stream.air.choices import Policy
 from corrfl_stream.air.control.policy import Switch
 from corrfl_stream.air.controller import Controller

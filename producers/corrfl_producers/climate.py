@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-DAY_MIN = 1440
+from corrfl_schemas.sensing import DAY_MIN
+
 START_S = 1_546_473_600
 """Thursday 2019-01-03 00:00 UTC, so that a short run has working days at its start and in its middle."""
 START_WEEKDAY = 3

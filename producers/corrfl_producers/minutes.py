@@ -1,4 +1,4 @@
-"""From stamped readings to one reading a minute."""
+"""Turning readings with stamps in seconds into at most one reading a minute."""
 
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ class Samples(NamedTuple):
 
     @property
     def taken(self) -> "Samples":
-        """Without the rows that have no reading."""
+        """The same samples without the rows that have no reading."""
         taken = ~np.isnan(self.values)
         return Samples(self.seconds[taken], self.values[taken])
 
@@ -51,5 +51,5 @@ def join_channels(name: str, channels: dict[str, Minutely]) -> Series:
 
 
 def to_series(name: str, seconds: NDArray[np.int64], channels: dict[str, NDArray[np.float64]]) -> Series:
-    """A node whose channels share their (n,) sorted stamps."""
+    """Make a node from channels that share their (n,) sorted stamps."""
     return join_channels(name, {c: first_of_each_minute(Samples(seconds, v)) for c, v in channels.items()})

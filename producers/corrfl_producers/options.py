@@ -10,12 +10,12 @@ DateOrder = Literal["day", "month", "year"]
 @dataclass(frozen=True)
 class ReadOptions:
     rooms: tuple[str, ...] = ()
-    """Only these rooms; all when empty."""
+    """Read only these rooms, or all if it is empty."""
     timezone: str | None = None
     """The IANA zone of stamps that carry none; UTC when unset."""
     label: str | None = None
     """The node whose CO₂ is the label."""
     date_order: DateOrder | None = None
-    """What comes first in 01/02/24."""
+    """Which part comes first in a date such as 01/02/24."""
     layout: Path | None = None
     """The corrected TOML from `corrfl inspect`; by default corrfl.toml in the data folder."""

@@ -14,15 +14,15 @@ from corrfl_schemas.blocks import Labels, Readings
 from corrfl_schemas.control import Group, OutageOrder, Pool, Replay, Roster
 
 LABELS = "labels"
-"""The producer that is not a group's."""
+"""The name of the producer that sends the labels. Every other producer is named after its group."""
 CO2_SENSOR = "co2"
-"""In an order, in place of a group: the labels stop, and so does every node that measures CO₂."""
+"""An outage order may name this in place of a group. It stops the labels and every node with CO₂."""
 MARK_EVERY_MIN = 60
-"""Through a gap. Consumers doubt a stamp that jumps much further."""
+"""How often a progress mark is sent through a gap. Consumers doubt a stamp that jumps much further."""
 
 
 def rosters_of(rooms: Sequence[Room], speed: float | None) -> list[Roster]:
-    """Of rooms that are replayed together, and so teach each other: the real ones, and the simulated ones."""
+    """Make the rosters of rooms that are replayed together. Real and simulated rooms share in separate pools."""
     pools = {kind: _pool([room for room in rooms if room.simulated == kind]) for kind in (False, True)}
     return [roster_of(room, speed, pools[room.simulated]) for room in rooms]
 
@@ -54,7 +54,7 @@ def sources(rooms: Sequence[Room]) -> list[str]:
 
 @dataclass
 class Replayer:
-    """One group's readings, or the labels, in every room."""
+    """Plays one group's readings, or the labels, in every room."""
 
     rooms: Sequence[Room]
     source: str
@@ -78,9 +78,9 @@ class Replayer:
         self._ended: set[str] = set()
 
     def play(self, until_min: int) -> Iterator[Readings | Labels]:
-        """What is due by then. Each node's block ends at its last minute, with a progress mark if need be.
+        """Yield what is due by `until_min`. Each block reaches that minute, with a progress mark if need be.
 
-        With nothing due, it repeats those marks, which shows that the producer is alive.
+        If nothing is due, the marks are sent again, which shows that the producer is alive.
         """
         since_min, self.elapsed_min = self.elapsed_min, max(until_min, self.elapsed_min)
         for room, sensors, first, end, nodes in self._parts:
@@ -106,7 +106,7 @@ def withholds(order: OutageOrder, source: str, series: Series) -> bool:
 def _labels(
     room: str, labels: Series, sensors: list[Series], start: int, stop: int, orders: list[OutageOrder]
 ) -> Labels:
-    """With what each sensor measured, so that the outlook has its CO₂ whichever groups are withheld."""
+    """Make a block of labels, with each sensor's CO₂: the outlook needs that while groups are withheld."""
     parts = [_between(series, start, stop, orders) for series in (labels, *sensors)]
     minutes = reduce(np.union1d, (own for own, _ in parts))
     co2, *measured = columns = np.full((len(parts), len(minutes)), np.nan)

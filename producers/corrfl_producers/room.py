@@ -14,7 +14,7 @@ class Series:
 
     name: str
     channels: tuple[str, ...]
-    """Sorted."""
+    """The channels' names, sorted."""
     minutes: NDArray[np.int64]
     """(n,) minutes since 1970 in UTC, strictly rising."""
     values: NDArray[np.float64]
@@ -62,7 +62,7 @@ class Room:
         )
 
     def from_first_label(self) -> "Room":
-        """Without the readings from before the CO₂ sensor was there, on which nothing can be learned."""
+        """Drop the readings from before the first label, on which nothing can be learned."""
         if not self.has_co2:
             return self
         later = ((node, node.minutes >= self.labels.minutes[0]) for node in self.nodes)

@@ -11,12 +11,13 @@ import pyarrow as pa
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from corrfl_producers.climate import DAY_MIN, START_S, ZONES, Climate, Floats, drift, simulate_climate
+from corrfl_producers.climate import START_S, ZONES, Climate, Floats, drift, simulate_climate
 from corrfl_producers.co2_sensors import in_order_of_preference
 from corrfl_producers.files.limits import MAX_SPAN_DAYS
 from corrfl_producers.minutes import to_series
 from corrfl_producers.room import Room
 from corrfl_schemas.errors import InputError
+from corrfl_schemas.sensing import DAY_MIN
 
 MARKER = "simulated.json"
 """Lies in each simulated room's folder, and lists the files that the simulator wrote there."""

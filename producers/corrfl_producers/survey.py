@@ -15,9 +15,10 @@ from corrfl_producers.room import Room, Series
 from corrfl_producers.vocabulary.headings import read_heading
 from corrfl_producers.vocabulary.units import canonical_unit
 from corrfl_schemas.errors import InputError
+from corrfl_schemas.sensing import SILENT_INTERVALS
 
-CARRIED_MIN = 5
-"""A longer silence, and one of over three intervals, is a gap."""
+MIN_GAP_MIN = 5
+"""A gap is a silence that is longer than this, and than SILENT_INTERVALS."""
 PREFACE = """\
 # How corrfl reads this data. Correct what is wrong; whatever you delete is inferred again.
 #
@@ -75,14 +76,14 @@ class Survey:
                 file.series[m.key] = SeriesLayout(
                     room=None if file.room else m.room,
                     node=None if file.node else m.node,
-                    channel=file.said_of(m.key).channel if m.left_out else m.channel,
+                    channel=file.for_series(m.key).channel if m.left_out else m.channel,
                     unit=m.unit or None,
-                    use=False if m.left_out else file.said_of(m.key).use,
+                    use=False if m.left_out else file.for_series(m.key).use,
                 )
         return layout
 
     def write_layout(self, file: Path) -> None:
-        """Only the layout that was read is ever replaced, and its settings are kept."""
+        """Write the layout. The only file that it replaces is the layout that was read, whose settings stay."""
         if file.exists() and not (self.gathered.layout_file and file.samefile(self.gathered.layout_file)):
             raise InputError(f"{file} exists. Choose another name, or read it with --layout to update it.")
         settings = {"version": 1} | self.layout().model_dump(exclude_defaults=True)
@@ -111,7 +112,7 @@ def _room(room: Room, units: dict[tuple[str, str], dict[str, str]]) -> dict[str,
 
 def _timing(series: Series) -> dict[str, Any]:
     steps_min = np.diff(series.minutes)
-    gaps_min = steps_min[steps_min > max(CARRIED_MIN, 3 * series.interval_min)]
+    gaps_min = steps_min[steps_min > max(MIN_GAP_MIN, SILENT_INTERVALS * series.interval_min)]
     first, last = (f"{np.datetime64(int(minute), 'm')}:00Z" for minute in series.minutes[[0, -1]])
     return {
         "readings": len(series.minutes),

@@ -23,7 +23,7 @@ def find_zone(name: str) -> ZoneInfo:
 
 
 def to_utc(cells: Cells, stamps: Stamps, zone: str | None, notes: Notes) -> NDArray[np.float64]:
-    """The seconds of one series' rows, in the file's order; NaN where they cannot be known."""
+    """Convert one series' rows, given in the file's order, to UTC. A time that cannot be known is NaN."""
     if not stamps.local.any():
         return stamps.seconds
     wall_s = stamps.seconds
@@ -58,7 +58,7 @@ def to_utc(cells: Cells, stamps: Stamps, zone: str | None, notes: Notes) -> NDAr
 
 
 def _offsets_s(wall_s: NDArray[np.float64], zone: ZoneInfo) -> NDArray[np.float64]:
-    """(2, n): each time's offset from UTC by the rule before, and after, a change that it falls into."""
+    """Return (2, n) offsets from UTC: before and after the change of the clocks that a time falls into."""
     quarters, places = np.unique(wall_s // QUARTER_S, return_inverse=True)
     walls = [datetime(1970, 1, 1) + timedelta(seconds=quarter * QUARTER_S) for quarter in quarters]
     offsets = [[zone.utcoffset(wall.replace(fold=fold)) or timedelta() for wall in walls] for fold in (0, 1)]
@@ -66,7 +66,7 @@ def _offsets_s(wall_s: NDArray[np.float64], zone: ZoneInfo) -> NDArray[np.float6
 
 
 def _refuse_clock_change(cells: Cells, wall_s: NDArray[np.float64], direction: int) -> None:
-    """Times that start an hour again on an autumn Sunday night are not UTC."""
+    """Refuse times that repeat an hour on a Sunday night in autumn: they cannot be UTC."""
     if len(wall_s) < 2:
         return
     steps_s = np.diff(wall_s) * direction

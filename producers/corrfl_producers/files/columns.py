@@ -16,12 +16,12 @@ from corrfl_producers.vocabulary.words import slug
 
 # Each list is in order of preference, without case or separators.
 ROOMS = ("room", "roomid", "roomname", "space")
-SERIALS = (
+DEVICES = (
     *("node", "nodeid", "device", "deviceid", "devicename", "sensorid", "friendlyname", "serial"),
     *("serialnumber", "mac", "deveui"),
 )
-VAGUE_DEVICES = ("sensor", "sensorname", "source", "name", "location", "id")
-"""`sensor` may be a model's name, the same in each node's file. These count if they tell some rows apart."""
+AMBIGUOUS_DEVICES = ("sensor", "sensorname", "source", "name", "location", "id")
+"""These name devices only if they vary: `sensor` may be a model's name, the same in every file."""
 QUANTITIES = (
     *("entityid", "quantity", "property", "field", "metric", "variable", "parameter", "channel"),
     *("measurement", "measure", "sensortype", "type", "kind", "key", "point", "tag", "topic"),
@@ -30,9 +30,9 @@ VALUES = ("value", "state", "reading", "val")
 UNITS = ("unit", "units", "uom", "unitofmeasurement")
 COUNTERS = re.compile(r"|unnamed\d*|index|idx|(row|entry|record)(id)?|no|nr|seq|sequence|indexlevel\d")
 RECEIVERS = re.compile(r".*(gateway|gtw|receiver).*|gw(id|eui)?")
-"""A radio's messages come through several, which does not make it several devices."""
+"""A radio's messages come through several gateways. That does not make it several devices."""
 MAX_TRIED_COLUMNS = 30
-"""A long table has few, so no more are searched for the names of its quantities."""
+"""Only so many columns are searched for the names of quantities. A long table has few columns."""
 TIME_PARTS = ("year", "month", "day", "hour", "minute", "second")
 TIME_WORDS = {
     "time",
@@ -58,7 +58,7 @@ MAX_DIVIDER_VALUES = 2000
 
 @dataclass(frozen=True)
 class Columns:
-    """Places in the table."""
+    """The index of the column that has each role."""
 
     readings: list[int]
     room: int | None = None
@@ -66,12 +66,12 @@ class Columns:
     dividers: tuple[int, ...] = ()
     """Further columns that tell one device's rows from another's."""
     quantity: int | None = None
-    """Set in a long table, whose one column of readings it explains."""
+    """In a long table, the column that says what the one column of readings holds."""
     unit: int | None = None
 
 
-class _Unclaimed:
-    """The columns that have no part yet."""
+class _FreeColumns:
+    """The columns that have no role yet."""
 
     def __init__(self, table: Table, places: list[int]) -> None:
         self.table, self.places = table, places
@@ -101,22 +101,22 @@ class _Unclaimed:
 def find_columns(
     table: Table, export: Export, time: list[int], seconds: NDArray[np.float64] | None
 ) -> Columns:
-    """Given the rows' `seconds`, columns of any name are tried for whether they divide the rows."""
-    spoken_for = (*export.ignored, *export.placement, *export.only)
-    places = [at for at, key in enumerate(table.keys) if at not in time and key not in spoken_for]
-    free = _Unclaimed(table, [at for at in places if not _is_bookkeeping(table, at)])
+    """With the rows' `seconds`, columns of any name are tested for whether they tell devices apart."""
+    reserved = (*export.ignored, *export.placement, *export.only)
+    places = [at for at, key in enumerate(table.keys) if at not in time and key not in reserved]
+    free = _FreeColumns(table, [at for at in places if not _is_bookkeeping(table, at)])
     value = _value(free, export)
-    likeliest_device = free.named(*SERIALS, *VAGUE_DEVICES)[:1]
+    likeliest_device = free.named(*DEVICES, *AMBIGUOUS_DEVICES)[:1]
     quantity = None if value is None else _quantity(free, export)
     unit = None if value is None else free.claim(free.named(*export.unit, *UNITS))
-    serials = free.named(*SERIALS)
+    serials = free.named(*DEVICES)
     # A vendor's column of rooms counts only beside that vendor's column of devices.
     its_own = not serials or table.keys[serials[0]] in export.device
     room = free.claim(free.named(*ROOMS, *(export.room if its_own else ())))
     # Beside point names, an `id` only numbers the points.
-    vague = [] if [quantity] == likeliest_device else free.named(*VAGUE_DEVICES)
+    vague = [] if [quantity] == likeliest_device else free.named(*AMBIGUOUS_DEVICES)
     device = free.claim(serials or free.varying(vague))
-    readings = free.but(*SERIALS, *VAGUE_DEVICES)
+    readings = free.but(*DEVICES, *AMBIGUOUS_DEVICES)
     columns = Columns(readings if value is None else [value], room, device, (), quantity, unit)
     if seconds is not None and columns.readings:
         columns = _divided(table, columns, free.places, export, seconds)
@@ -125,15 +125,15 @@ def find_columns(
     return replace(columns, readings=[at for at in columns.readings if at != columns.device])
 
 
-def _value(free: _Unclaimed, export: Export) -> int | None:
-    """The one column of readings in a long table."""
+def _value(free: _FreeColumns, export: Export) -> int | None:
+    """Find a long table's one column of readings. A wide table has none."""
     if export.value:
         return free.claim(free.named(*export.value))
     if any(read_heading(free.table.names[at]).quantity in CONVERSIONS for at in free.places):
         return None
     if named := free.named(*VALUES) + free.numeric(free.named("measurement")):
         return free.claim(named)
-    numeric = free.numeric(free.but(*ROOMS, *SERIALS, *VAGUE_DEVICES))
+    numeric = free.numeric(free.but(*ROOMS, *DEVICES, *AMBIGUOUS_DEVICES))
     if len(numeric) != 1 or read_heading(free.table.names[numeric[0]]).quantity:
         return None
     return (
@@ -143,11 +143,11 @@ def _value(free: _Unclaimed, export: Export) -> int | None:
     )
 
 
-def _quantity(free: _Unclaimed, export: Export) -> int | None:
+def _quantity(free: _FreeColumns, export: Export) -> int | None:
     if export.quantity:
         return free.claim(free.named(*export.quantity))
     usual = free.named(*QUANTITIES)
-    if len(devices := free.named(*SERIALS, *VAGUE_DEVICES)) > 1:
+    if len(devices := free.named(*DEVICES, *AMBIGUOUS_DEVICES)) > 1:
         usual += [at for at in free.named("name", "sensor") if at != devices[0]]
     # Point names such as office_co2 say both the device and the quantity.
     others = devices + free.but(*ROOMS, *UNITS)
@@ -175,7 +175,7 @@ def _divided(
 
 
 def _is_bookkeeping(table: Table, at: int) -> bool:
-    """Row numbers and further times, which would be perfect but meaningless features."""
+    """Whether a column holds row numbers or further times, which would be meaningless features."""
     key, name = table.keys[at], table.names[at]
     if (COUNTERS.fullmatch(key) and name != "%") or key in TIME_PARTS:
         return True
@@ -186,7 +186,7 @@ def _is_bookkeeping(table: Table, at: int) -> bool:
 
 @dataclass(frozen=True)
 class _CodedRows:
-    """A table's readings, by series as far as those are known, and in the order of time within each."""
+    """A table's readings, sorted by the series that are known so far, and then by time."""
 
     series: NDArray[np.int64]
     seconds: NDArray[np.float64]
@@ -214,7 +214,11 @@ def _find_dividers(
     seconds: NDArray[np.float64],
     are_tags: bool,
 ) -> list[int]:
-    """`keys` already divide the rows. `lead` is the column of readings to judge by."""
+    """Find the columns, of whatever name, that divide the rows among several sensors.
+
+    A status also changes from row to row, but it labels stretches of one series. Each value of a divider has
+    its own series over the same time. `keys` already divide the rows, and `lead` is the reading to judge by.
+    """
     most = min(MAX_DIVIDER_VALUES, len(table.lines) // 2)
     candidates = [at for at in candidates if 1 < len(table.columns[at].unique()) <= most]
     if not candidates:
@@ -263,15 +267,15 @@ def _divides(rows: _CodedRows, name: str, texts: list[str], are_tags: bool) -> b
     if returns < 2 or _REMARK_NAME.search(name):
         return False
     entered = np.append(False, rows.switches)[order]
-    regular, leaps = _keeps_its_own_beat(parted, entered), _leaps_at_switches(rows, parted, entered)
+    regular, leaps = _is_evenly_spaced(parted, entered), _leaps_at_switches(rows, parted, entered)
     if all(not text or text.lower() in STATES or re.fullmatch(r"[-+\d.,]+", text) for text in texts):
         # It may be a reading itself, so it takes more to show that it is not.
         return regular and (leaps or explained >= 0.95)
     return regular or explained >= 0.3 or (leaps and rows.switches.mean() >= 0.2)
 
 
-def _keeps_its_own_beat(parted: _CodedRows, entered: Mask) -> bool:
-    """Whether a code's rows are as far apart across another's turn as they are otherwise."""
+def _is_evenly_spaced(parted: _CodedRows, entered: Mask) -> bool:
+    """Whether a code's rows keep their spacing while another code's rows come between them."""
     steps_s = np.where(np.diff(parted.series) == 0, np.diff(parted.seconds), np.nan)
     judged = entered[1:-1] & ~np.isnan(steps_s[1:] + steps_s[:-1])
     even = np.abs(np.diff(steps_s)) <= 0.2 * steps_s[1:]

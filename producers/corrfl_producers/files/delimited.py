@@ -22,12 +22,12 @@ from corrfl_producers.vocabulary.units import UNIT
 from corrfl_schemas.errors import InputError
 
 ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
-"""Tried in this order where no byte-order mark says UTF-16 or UTF-32."""
+"""These are tried in order, unless a byte-order mark says UTF-16 or UTF-32."""
 SNIFFED_CHARS = 16_384
 SEPARATORS = ",;\t|"
 SEARCHED_LINES = 100
 ENOUGH_ROWS = 15
-"""More rows with times than any title has."""
+"""The search for the header ends after this many rows with times. No title has so many."""
 PADDING = " \t\"'\u00a0\u202f\ufeff\u200b"
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?( ?[AaPp][Mm])?")
 _LONG_TABLE_NAME = re.compile(r"entity_id|state|_?value|quantity|property|unit", re.IGNORECASE)
@@ -41,7 +41,7 @@ class _Header:
     lines: int
     """How many lines come before the rows."""
     score: tuple[int, int]
-    """Names understood, and rows that follow."""
+    """How many of the names are understood, and how many rows follow."""
 
 
 def read_delimited(file: str, data: bytes, notes: Notes) -> Table:
@@ -64,7 +64,7 @@ def read_delimited(file: str, data: bytes, notes: Notes) -> Table:
 
 
 def _sections(text: str) -> tuple[str, list[int]]:
-    """The text with its annotations blanked, and where each table with a new header starts."""
+    """Blank the text's annotations. Return it, and the offsets at which a table with a new header starts."""
     for profile in PROFILES:
         if profile.annotation and re.search(rf"(?m)^{profile.annotation}", text[:SNIFFED_CHARS]):
             text = re.sub(rf"(?m)^{profile.annotation}.*", "", text)
@@ -75,7 +75,7 @@ def _sections(text: str) -> tuple[str, list[int]]:
 
 
 def _stacked(tables: list[Table]) -> Table:
-    """One table under all their names, blank where one lacks a column."""
+    """Join tables one below the other. A column that one of them lacks is blank there."""
     names = list(dict.fromkeys(name for table in tables for name in table.names))
     lines = np.concatenate([table.lines for table in tables])
     check_shape(tables[0].file, len(lines), len(names))
@@ -147,10 +147,10 @@ def _read_rows(file: str, header: _Header, body: bytes, notes: Notes) -> Table:
     if lines[-1] in ragged and not body.endswith(b"\n") and len(ragged) == 1:
         notes.dropped(file, "the last row is cut short", lines[-1:])
         return table
-    return _with_ragged(table, ragged, notes)
+    return _with_mended_rows(table, ragged, notes)
 
 
-def _with_ragged(table: Table, ragged: dict[int, str], notes: Notes) -> Table:
+def _with_mended_rows(table: Table, ragged: dict[int, str], notes: Notes) -> Table:
     """Put back the rows that only lack, or only add, empty cells at their end."""
     width = len(table.names)
     rows = {line: _split_line(text.replace("\n", " "), table.separator) for line, text in ragged.items()}
@@ -176,7 +176,7 @@ def _split_line(line: str, separator: str) -> list[str]:
 
 
 def _find_header(lines: list[str]) -> _Header | None:
-    """The line of names that best heads rows with times. `lines` are the file's first."""
+    """Among a file's first `lines`, find the line of names that best heads rows with times."""
     sample = "".join(lines)
     headers = [header for sep in SEPARATORS if sep in sample for header in _candidates(lines, sep)]
     return max(headers, key=lambda header: header.score, default=None)
@@ -212,7 +212,7 @@ def _candidates(lines: list[str], separator: str) -> list[_Header]:
         # A title has rows with times below it too, but a better header comes before them.
         rivals = (r for r in worded if r >= below and worded[r] >= understood and rows[r] != rows[at])
         if body := [rows[row] for row in range(below, next(rivals, len(rows))) if timed[row]]:
-            headers.append(_Header(separator, _fitted(names, body), below, (understood, len(body))))
+            headers.append(_Header(separator, _padded_names(names, body), below, (understood, len(body))))
     return headers
 
 
@@ -226,8 +226,8 @@ def _are_names(row: list[str]) -> bool:
     return words >= 2 or (words == 1 and len(row) == 2 and not row[0])
 
 
-def _fitted(names: list[str], body: list[list[str]]) -> list[str]:
-    """The names, widened to rows that start with R's unnamed row names or that end in separators."""
+def _padded_names(names: list[str], body: list[list[str]]) -> list[str]:
+    """Add blank names for R's row names at the start of each row, or for spare separators at the end."""
     names = [names[0].lstrip("# "), *names[1:]]
     if all(len(row) == len(names) + 1 and row[0].isdigit() and not looks_like_time(row[0]) for row in body):
         return ["", *names]

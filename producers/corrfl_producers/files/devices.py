@@ -14,10 +14,10 @@ from corrfl_schemas.limits import MAX_NAME_CHARS
 
 
 def read_headings(names: list[tuple[str, str]], entities: bool, one_device: bool) -> list[Heading]:
-    """Understand (name, unit) pairs together. Each heading's owner is its node, or empty for the table's own.
+    """Understand (name, unit) pairs together. Each heading's owner is its node, or empty for the file's own.
 
-    `S1_Temp, S2_Temp` are two nodes; `temp, scd30_co2` are one. The names of `entities` always start with
-    their device's. Where they are `one_device`'s, as the table says, its chips are no devices either.
+    `S1_Temp, S2_Temp` are two nodes, and `temp, scd30_co2` are one. The names of `entities` always start with
+    their device's name. If the table says that all are of `one_device`, a chip's name does not make another.
     """
     headings = [read_heading(*name) for name in names]
     if entities or one_device:
@@ -86,7 +86,7 @@ def _names_several(headings: list[Heading], leading: set[str]) -> bool:
 
 
 def _with_owner(heading: Heading, owners: set[str]) -> Heading:
-    """Give a name that is no plain quantity to the node whose name it starts with, and read the rest anew."""
+    """Give any other name to the node whose name it starts with, and read the rest of it again."""
     for cut in reversed(range(min(len(heading.stem), MAX_NAME_CHARS + 1))):
         if heading.stem[cut] in EDGES and (owner := heading.stem[:cut]) in owners:
             own = read_heading(heading.stem[cut:], heading.unit)
@@ -99,7 +99,7 @@ def _with_owner(heading: Heading, owners: set[str]) -> Heading:
 
 
 def settle_rivals(tracks: list[FileTrack], notes: Notes) -> list[FileTrack]:
-    """The same tracks. A rival is left out if the evidence is against it, and otherwise gets its own node."""
+    """Where a node has several tracks for one channel, keep the best. Leave out or move each other one."""
     rivals = defaultdict(list)
     for at, track in enumerate(tracks):
         if not track.meaning.left_out:
@@ -110,7 +110,7 @@ def settle_rivals(tracks: list[FileTrack], notes: Notes) -> list[FileTrack]:
             continue
         seconds = {at: tracks[at].readings.seconds for at in places}
         most = max(map(len, seconds.values()))
-        places.sort(key=lambda at: _standing(tracks[at], 2 * len(seconds[at]) >= most), reverse=True)
+        places.sort(key=lambda at: _rank(tracks[at], 2 * len(seconds[at]) >= most), reverse=True)
         winner, numbers = tracks[places[0]], count(2)
         first_s, last_s = seconds[places[0]][[0, -1]]
         for at in places[1:]:
@@ -118,25 +118,25 @@ def settle_rivals(tracks: list[FileTrack], notes: Notes) -> list[FileTrack]:
             if seconds[at][0] > last_s or seconds[at][-1] < first_s:
                 # One follows the other, as when a logger's column or unit is renamed.
                 first_s, last_s = min(first_s, seconds[at][0]), max(last_s, seconds[at][-1])
-            elif why := _why_not(rival, winner):
-                settled[at] = rival.taken_as(left_out=why)
+            elif why := _why_left_out(rival, winner):
+                settled[at] = rival.with_meaning(left_out=why)
             else:
                 own = f"{node}_{rival.qualifier or next(numbers)}"
                 while (room, own, channel) in taken:
                     own = f"{node}_{next(numbers)}"
                 taken.add((room, own, channel))
-                settled[at] = rival.taken_as(node=own)
+                settled[at] = rival.with_meaning(node=own)
                 what = f"{rival.meaning.key!r} differs from {winner.meaning.key!r}, so it is node {own}"
                 notes.append(Note(rival.meaning.file, what))
     return settled
 
 
-def _standing(track: FileTrack, well_filled: bool) -> tuple[bool, bool, bool, Evidence]:
+def _rank(track: FileTrack, well_filled: bool) -> tuple[bool, bool, bool, Evidence]:
     return track.asked_for, track.evidence.plausible, well_filled, track.evidence
 
 
-def _why_not(rival: FileTrack, winner: FileTrack) -> str:
-    """Nothing, if it may be another sensor's."""
+def _why_left_out(rival: FileTrack, winner: FileTrack) -> str:
+    """Return why a rival is left out, or "" if it may be another sensor and so gets a node of its own."""
     channel, key = winner.meaning.channel, winner.meaning.key
     if rival.asked_for:
         return ""

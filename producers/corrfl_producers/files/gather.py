@@ -21,13 +21,13 @@ from corrfl_schemas.errors import InputError
 
 FORECAST_COLUMNS = ["room", "node", "made_at", "model", "co2"]
 OUTLOOK_COLUMNS = ["room", "made_at", "basis", "ahead_min"]
-SURPRISING = (
+WORTH_A_WARNING = (
     exclusions.HEAD_COUNT,
     exclusions.ESTIMATED_CO2,
     exclusions.OUTDOOR_AIR,
     exclusions.CHIP_TEMPERATURE,
 )
-"""Every command says when a series is left out for one of these. `corrfl inspect` says the rest."""
+"""Every command warns of a series that is left out for one of these. Only `inspect` shows the rest."""
 
 
 @dataclass
@@ -36,9 +36,9 @@ class Gathered:
     layout_file: Path | None
     notes: Notes
     tracks: dict[str, list[FileTrack]] = field(default_factory=lambda: defaultdict(list))
-    """Those in use, by room."""
+    """The tracks that are used, by room."""
     meanings: list[Meaning] = field(default_factory=list)
-    """Of every series, in use or not."""
+    """The meaning of every series, used or not."""
     simulated: set[str] = field(default_factory=set)
 
     def room_layout(self, room: str) -> RoomLayout:
@@ -90,7 +90,7 @@ def gather(path: Path, options: ReadOptions) -> Gathered:
 
 
 def _add_rooms_own_layouts(layout: Layout, top: Path, sources: list[SourceFile]) -> None:
-    """A room that was corrected alone is read the same way among others."""
+    """Merge in each room folder's own corrfl.toml, so that a room reads the same alone and among others."""
     by_folder = defaultdict(list)
     for source in sources:
         by_folder[source.path.parent].append(source)
@@ -127,7 +127,7 @@ def _wanted(sources: list[SourceFile], layout: Layout, rooms: tuple[str, ...]) -
 
 
 def _prefix(source: SourceFile) -> str:
-    """What the names of rooms start with that are found within its folder."""
+    """The prefix of the rooms that are found by name within this file's folder."""
     return f"{source.room}-" if source.folder.parts else ""
 
 
@@ -160,7 +160,7 @@ def _in_named_rooms(tracks: list[FileTrack], sources: list[SourceFile], notes: N
             what = f"its CO₂ comes from different rooms: {names}. Set room in corrfl.toml to join them"
             notes.append(Note(room, what))
             moves |= rooms
-    return [t.taken_as(room=moves[t.meaning]) if t.meaning in moves else t for t in tracks]
+    return [t.with_meaning(room=moves[t.meaning]) if t.meaning in moves else t for t in tracks]
 
 
 def _add(gathered: Gathered, tracks: list[FileTrack], sources: list[SourceFile]) -> None:
@@ -170,7 +170,7 @@ def _add(gathered: Gathered, tracks: list[FileTrack], sources: list[SourceFile])
         gathered.meanings.append(meaning)
         if meaning.left_out:
             asked = gathered.layout.files.get(meaning.file, FileLayout()).key_for(meaning.key)
-            surprising = meaning.channel == "co2" or meaning.left_out in SURPRISING
+            surprising = meaning.channel == "co2" or meaning.left_out in WORTH_A_WARNING
             what = f"{meaning.key!r} is left out: {meaning.left_out}"
             gathered.notes.append(Note(meaning.file, what, warn=surprising and not asked))
             continue

@@ -7,13 +7,13 @@ from corrfl_producers.minutes import Samples, first_of_each_minute, nearest_minu
 from corrfl_schemas.fields import minute_at
 from corrfl_schemas.limits import MAX_INTERVAL_MIN
 
-MIN_STEPS_FOR_A_RHYTHM = 5
+MIN_STEPS_FOR_AN_INTERVAL = 5
 MIN_HOURLY_MEANS = 6
 LONG_HOLD_H = 6
 
 
 def hold(changes: dict[str, Samples], end_s: int) -> dict[str, Samples]:
-    """One node's readings as it took them: each value again at every report, until it changes or is NaN.
+    """Repeat each of a node's values at every report, until it changes or becomes NaN.
 
     A node that reports every five minutes is filled every five, so that no reading is made up.
     """
@@ -21,8 +21,10 @@ def hold(changes: dict[str, Samples], end_s: int) -> dict[str, Samples]:
     reports = _report_minutes(list(changes.values()), last_min)
     held = {}
     for channel, readings in changes.items():
-        # Labels are scored, so CO₂ keeps its own rhythm beside a motion sensor that has none.
-        own = channel == "co2" and _rhythm_min([readings]) > _rhythm_min(list(changes.values()))
+        # Labels are scored, so CO₂ keeps its own interval beside a motion sensor that has none.
+        own = channel == "co2" and _report_interval_min([readings]) > _report_interval_min(
+            list(changes.values())
+        )
         minutes = _report_minutes([readings], last_min) if own else reports
         earlier = np.searchsorted(nearest_minute(readings.seconds), minutes) - 1
         values = np.where(earlier >= 0, readings.values[earlier], np.nan)
@@ -50,12 +52,12 @@ def _is_switch(readings: Samples) -> bool:
     return bool(np.isin(readings.values[~np.isnan(readings.values)], (0, 1)).all())
 
 
-def _rhythm_min(channels: list[Samples]) -> int:
-    """The commonest step between changes, if nearly every step is a multiple of it; else a minute."""
+def _report_interval_min(channels: list[Samples]) -> int:
+    """The commonest step between changes, if nearly every step is a multiple of it. Otherwise a minute."""
     steps_s = np.concatenate([np.diff(c.seconds[~np.isnan(c.values)]) for c in channels])
     steps_s = steps_s[steps_s > 0]
     short = nearest_minute(steps_s[steps_s < MAX_INTERVAL_MIN * 60 + 30])
-    if len(short) < MIN_STEPS_FOR_A_RHYTHM or all(map(_is_switch, channels)):
+    if len(short) < MIN_STEPS_FOR_AN_INTERVAL or all(map(_is_switch, channels)):
         return 1
     step_min = max(1, int(np.bincount(short).argmax()))
     beats = steps_s / (step_min * 60)
@@ -64,10 +66,10 @@ def _rhythm_min(channels: list[Samples]) -> int:
 
 
 def _report_minutes(channels: list[Samples], last_min: int) -> NDArray[np.int64]:
-    step_min = _rhythm_min(channels)
+    step_min = _report_interval_min(channels)
     changed = np.unique(np.concatenate([nearest_minute(c.seconds) for c in channels]))
-    # A change that comes a little late is that beat's report, not a further one.
-    room_min = np.append(np.diff(changed) - (step_min - 1) // 2, last_min + 1 - changed[-1])
-    counts = np.maximum(1, -(-room_min // step_min))
+    # A change that comes a little late is that interval's report, not a further one.
+    free_min = np.append(np.diff(changed) - (step_min - 1) // 2, last_min + 1 - changed[-1])
+    counts = np.maximum(1, -(-free_min // step_min))
     beats = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
     return np.asarray(np.repeat(changed, counts) + beats * step_min, dtype=np.int64)

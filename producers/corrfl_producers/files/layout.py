@@ -19,37 +19,37 @@ class _Section(BaseModel):
 
 
 class SeriesLayout(_Section):
-    """One column, or one device's quantity in a long table. What is unset is inferred."""
+    """The settings of one column, or of one device's quantity in a long table. What is unset is inferred."""
 
     room: str | None = None
     node: str | None = None
     channel: str | None = None
     unit: str | None = None
-    """As the file has it."""
+    """The unit in the file, before conversion."""
     use: bool | None = None
 
 
 class FileLayout(_Section):
     use: bool = True
     time: str | None = None
-    """The column."""
+    """The name of the column of times."""
     timezone: str | None = None
     date_order: DateOrder | None = None
     first_date: date | None = None
-    """Of the first row, where the file has only times of day."""
+    """The first row's date, if the file has only times of day."""
     decimal: Literal[".", ","] | None = None
     on_change: bool | None = None
     one_sensor: bool = False
-    """Each series is one sensor's, though it has different values at one time."""
+    """Skip the checks that each series is a single sensor's."""
     room: str | None = None
     node: str | None = None
     series: dict[str, SeriesLayout] = {}
 
     def key_for(self, series: str) -> str | None:
-        """Its entry: under its whole name, or without the room or the device that the name starts with."""
+        """Find a series' entry: under its whole name, or under that without its room or its device."""
         return next((key for cut in range(3) if (key := series.split("/", cut)[-1]) in self.series), None)
 
-    def said_of(self, series: str) -> SeriesLayout:
+    def for_series(self, series: str) -> SeriesLayout:
         key = self.key_for(series)
         return SeriesLayout() if key is None else self.series[key]
 
@@ -67,11 +67,11 @@ class Layout(_Section):
     date_order: DateOrder | None = None
     rooms: dict[str, RoomLayout] = {}
     files: dict[str, FileLayout] = {}
-    """By path below the data folder."""
+    """The keys are paths below the data folder."""
 
 
 def section(file: str, series: str | None = None) -> str:
-    """Where a file's or a series' settings go, for a refusal to name."""
+    """Tell the user, in a refusal, where a file's or a series' settings go."""
     header = f"files.{json.dumps(file, ensure_ascii=False)}"
     header += "" if series is None else f".series.{json.dumps(series, ensure_ascii=False)}"
     return f"under [{header}] in {LAYOUT_NAME}"

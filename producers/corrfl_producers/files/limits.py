@@ -2,18 +2,18 @@
 
 MIB = 2**20
 MAX_FILE_BYTES = 512 * MIB
-"""Of one table, decompressed."""
+"""The size of one table, decompressed."""
 MAX_ARCHIVE_BYTES = 4096 * MIB
-"""Of all the zips in one data folder, decompressed."""
+"""The size of all the zips in one data folder, decompressed."""
 MAX_ZIP_NESTING = 2
 MAX_FOLDER_DEPTH = 6
 MAX_FILES = 100_000
 MAX_COLUMNS = 2100
 MAX_CELLS = 100_000_000
-"""In one table, and in what one room's rows-on-change are filled to."""
+"""The cells of one table, and the values that one room's rows-on-change are filled to."""
 MAX_RAGGED_ROWS = 1_000_000
 """Rows of one table with more or fewer cells than its header, which are mended one at a time."""
 MAX_SERIES = 50_000
-"""In one table."""
+"""The series of one table."""
 MAX_SPAN_DAYS = 3660
-"""Of one room."""
+"""From one room's first reading to its last."""

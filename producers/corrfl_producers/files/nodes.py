@@ -24,7 +24,7 @@ DAY_S = 86400
 
 
 def build_nodes(room: str, tracks: list[FileTrack], layout: RoomLayout, notes: Notes) -> tuple[Series, ...]:
-    tracks = _with_means_in_the_past(tracks, notes)
+    tracks = _without_future_means(tracks, notes)
     by_node: dict[str, dict[str, list[FileTrack]]] = defaultdict(lambda: defaultdict(list))
     for track in tracks:
         by_node[track.meaning.node][track.meaning.channel].append(track)
@@ -52,8 +52,8 @@ def build_nodes(room: str, tracks: list[FileTrack], layout: RoomLayout, notes: N
     return tuple(nodes)
 
 
-def _with_means_in_the_past(tracks: list[FileTrack], notes: Notes) -> list[FileTrack]:
-    """Beside true readings, a mean that is stamped with the start of its period would know the future."""
+def _without_future_means(tracks: list[FileTrack], notes: Notes) -> list[FileTrack]:
+    """Drop or delay means that are stamped at their start. Beside readings, they would know the future."""
     read = {(track.meaning.node, track.meaning.channel) for track in tracks if not track.means}
     kept = [track for track in tracks if not (track.means and read)]
     for track in (track for track in tracks if track.means and read):
@@ -69,7 +69,7 @@ def _with_means_in_the_past(tracks: list[FileTrack], notes: Notes) -> list[FileT
 
 
 def _merged(tracks: list[FileTrack], span_s: tuple[int, int], notes: Notes) -> Samples:
-    """One channel's readings from all the files that hold some, in the order of time."""
+    """Join one channel's readings from all the files that hold some, in the order of time."""
     parts = []
     for track in tracks:
         check_one_sensor(track, span_s, notes)
@@ -129,7 +129,7 @@ def _check_limits(room: str, by_node: dict[str, dict[str, list[FileTrack]]]) -> 
 
 
 def _check_zones(tracks: list[FileTrack]) -> None:
-    """Local time beside UTC would show one sensor the other's future."""
+    """Refuse local time beside UTC, which would show one sensor the other's future."""
     bare = next((track for track in tracks if track.rows.zone_assumed), None)
     zoned = next((track for track in tracks if not track.rows.zone_assumed), None)
     if bare and zoned:
@@ -155,7 +155,7 @@ def _check_groups(room: str, nodes: list[Series], notes: Notes) -> None:
 
 
 def _find_span(room: str, tracks: list[FileTrack], layout: RoomLayout, notes: Notes) -> tuple[int, int]:
-    """The seconds [start, end) to keep: within the layout's bounds, and without stray stamps."""
+    """Find the seconds [start, end) to keep: within the layout's bounds, and without stray stamps."""
     start_s, end_s = _seconds(layout.start, -(2**62)), _seconds(layout.end, 2**62)
     all_rows = {id(track.rows): (track.meaning.file, track.rows) for track in tracks}.values()
     stamps = [rows.seconds[slice(*rows.seconds.searchsorted([start_s, end_s]))] for _, rows in all_rows]

@@ -14,9 +14,9 @@ class Note:
     rows: int = 0
     """How many rows or values were dropped."""
     line: int | None = None
-    """The first of them."""
+    """The line of the first row that was dropped."""
     warn: bool = True
-    """Whether every command says it, or `corrfl inspect` alone."""
+    """Whether every command warns of it. Otherwise only `corrfl inspect` shows it."""
 
     def __str__(self) -> str:
         place = self.where if self.line is None else f"{self.where}, line {self.line}"
@@ -30,5 +30,5 @@ class Notes(list[Note]):
 
 
 def is_few(bad: int, among: int) -> bool:
-    """Whether so many unreadable rows are damage to step over, rather than a form that was not understood."""
+    """Whether so few bad rows are damage to skip. More would mean that the file was misunderstood."""
     return (bad <= max(2, among // 100) and 2 * bad < among) or bad == 0

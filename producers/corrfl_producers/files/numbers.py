@@ -17,27 +17,27 @@ from corrfl_producers.vocabulary.units import UNIT, spelling
 
 _NUMBER = re.compile(rf"=?\"?([-+]?[\d.,]*\d[.,]?(?:e[-+]?\d+)?) ?({UNIT})?", re.IGNORECASE)
 _GROUP_GAP = re.compile(r"(?<=\d)[ '\u2019](?=\d{3})")
-_EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 """1.234 is a little over one, or over a thousand."""
 _DECIMAL = {
     ".": r"^[-+]?(\d+\.(\d{1,2}|\d{4,})|(0|\d{4,})?\.\d+|\d{1,3}(,\d{3})+\.\d+)([eE][-+]?\d+)?$",
     ",": r"^[-+]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,})?,\d+|\d{1,3}(\.\d{3})+,\d+)([eE][-+]?\d+)?$",
 }
-"""Numbers that show which mark is the decimal one."""
+"""For each mark, the pattern of the numbers that prove it to be the decimal mark."""
 
 
 @dataclass(frozen=True)
 class Numbers:
     values: NDArray[np.float64]
-    """NaN where there is none."""
+    """NaN where the cell holds no number."""
     unreadable: Mask
     """Cells that are neither a number nor a usual way to say there is none."""
     unit: str = ""
-    """Written after the numbers."""
+    """The unit that is written after the numbers, if any."""
 
 
 def shown_mark(columns: list[pa.StringArray]) -> str | None:
-    """The decimal mark, if these columns show one and only one."""
+    """Return the decimal mark, if these columns prove exactly one."""
     shown = [
         mark
         for mark, pattern in _DECIMAL.items()
@@ -47,7 +47,7 @@ def shown_mark(columns: list[pa.StringArray]) -> str | None:
 
 
 def read_numbers(cells: Cells, file_mark: Callable[[], str | None], quantity: str) -> Numbers:
-    """`file_mark` is asked only where neither the column nor its quantity shows the decimal mark."""
+    """`file_mark` is called only if neither the column nor its quantity shows the decimal mark."""
     if (plain := _plain_numbers(cells.text)) is not None:
         return Numbers(np.where(np.isfinite(plain), plain, np.nan), np.isinf(plain))
     texts, places = distinct(cells.text)
@@ -56,10 +56,10 @@ def read_numbers(cells: Cells, file_mark: Callable[[], str | None], quantity: st
         texts = [re.sub(r"(?<=\d) ?K$", " kelvin", text) for text in texts]
     matches = [_NUMBER.fullmatch(_GROUP_GAP.sub("", text)) for text in texts]
     digits = [match[1] if match else "" for match in matches]
-    either_way = np.array([bool(_EITHER_WAY.fullmatch(number)) for number in digits])
+    ambiguous = np.array([bool(_AMBIGUOUS.fullmatch(number)) for number in digits])
     mark = shown_mark([pa.array(digits, pa.string())])
-    if mark is None and either_way.any():
-        unsure = [digits[at] for at in np.flatnonzero(either_way)]
+    if mark is None and ambiguous.any():
+        unsure = [digits[at] for at in np.flatnonzero(ambiguous)]
         # No air holds 1.234 ppm of CO₂, and no room is at 21,125 degrees.
         if quantity == "co2" and all(len(number) == 5 for number in unsure):
             mark = {".": ",", ",": "."}[unsure[0][-4]]
@@ -67,7 +67,7 @@ def read_numbers(cells: Cells, file_mark: Callable[[], str | None], quantity: st
             mark = unsure[0][-4] if quantity in ("temperature", "humidity") else file_mark()
         if mark is None:
             raise cells.refusal(
-                either_way[places],
+                ambiguous[places],
                 f'under {cells.name!r} could hold decimals or thousands. Set decimal = "." or "," '
                 f"{section(cells.file)}.",
             )
@@ -84,7 +84,7 @@ def read_numbers(cells: Cells, file_mark: Callable[[], str | None], quantity: st
 
 
 def refuse_shortened(cells: Cells, garbled: Mask) -> None:
-    """Dropping these as garbled would drop exactly the peaks."""
+    """Refuse numbers such as 1.02 K. Dropping them as garbled would drop exactly the peaks."""
     if (shortened := garbled & cells.matching(rf"^-?[\d.,]+ ?(K|k|Mil|Bil) ?(?i:{UNIT})?$")).any():
         raise cells.refusal(
             shortened,
@@ -94,13 +94,13 @@ def refuse_shortened(cells: Cells, garbled: Mask) -> None:
 
 
 def _plain_numbers(text: pa.StringArray) -> NDArray[np.float64] | None:
-    """The usual case, in one pass: nothing but numbers and blanks, and a point that is surely decimal."""
+    """The fast path, for a column of only numbers and blanks, whose point is surely the decimal mark."""
     try:
         values = pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64())
     except pa.ArrowInvalid:
         return None
     pointed = text.filter(pc.match_substring(text, "."))[:50].to_pylist()
-    return None if pointed and all(map(_EITHER_WAY.fullmatch, pointed)) else np.asarray(values)
+    return None if pointed and all(map(_AMBIGUOUS.fullmatch, pointed)) else np.asarray(values)
 
 
 def _value(number: str, mark: str | None) -> float:

@@ -28,8 +28,8 @@ from corrfl_producers.vocabulary.unit_guess import convert_all, find_units
 from corrfl_producers.vocabulary.words import CO2_CHIPS, OUTDOORS, VOC_CHIPS, slug
 from corrfl_schemas.errors import InputError
 
-FLATTERING = (exclusions.HEAD_COUNT, exclusions.COMPUTED)
-"""It takes `use = true` to bring these back. For the rest, naming a channel is enough."""
+GROUND_TRUTH = (exclusions.HEAD_COUNT, exclusions.COMPUTED)
+"""Only `use = true` brings these back. For other reasons, naming a channel is enough."""
 _NOT_IN_NAMES = re.compile(r"[/\x00-\x1f\x7f]")
 MIN_COUNTED_ROWS = 8
 
@@ -64,9 +64,9 @@ class TableReader:
         return tracks
 
     def _track(self, series: TableSeries, heading: Heading) -> FileTrack:
-        said = self.layout.said_of(series.key)
-        room, node = self._place(series, heading, said)
-        heading = self._as_said(heading, said, series.left_out, node)
+        setting = self.layout.for_series(series.key)
+        room, node = self._place(series, heading, setting)
+        heading = self._corrected(heading, setting, series.left_out, node)
         meaning = Meaning(
             self.source.name, series.key, room, node, heading.channel, heading.unit, heading.left_out
         )
@@ -76,11 +76,11 @@ class TableReader:
         cells = Cells(meaning.file, meaning.key, text, series.rows.lines)
         telling = heading.quantity if heading.unit in ("", "ppm") or heading.quantity != "co2" else ""
         numbers = read_numbers(cells, lambda: self._decimal_mark, "" if self.layout.decimal else telling)
-        if not said.channel:
+        if not setting.channel:
             heading = given_values(heading, numbers.values)
         heading = replace(heading, unit=heading.unit or numbers.unit)
-        left_out = "" if said.use else heading.left_out
-        left_out = left_out or why_no_readings(heading, cells, numbers, said, self.notes)
+        left_out = "" if setting.use else heading.left_out
+        left_out = left_out or why_no_readings(heading, cells, numbers, setting, self.notes)
         unit, values = (
             (heading.unit, numbers.values) if left_out else converted(heading, cells, numbers, self.notes)
         )
@@ -94,23 +94,23 @@ class TableReader:
             values,
             evidence(heading, numbers.values[:: len(values) // 1000 + 1]),
             qualifier=slug(read_heading(series.name).owner).removeprefix(slug(node)).strip("_"),
-            asked_for=bool(said.use),
-            placed=bool(said.room or self.layout.room or series.room or self.source.finland),
+            asked_for=bool(setting.use),
+            placed=bool(setting.room or self.layout.room or series.room or self.source.finland),
             one_sensor=self.one_sensor,
             on_change=on_change,
             means=self.export.means,
         )
 
-    def _place(self, series: TableSeries, heading: Heading, said: SeriesLayout) -> tuple[str, str]:
+    def _place(self, series: TableSeries, heading: Heading, setting: SeriesLayout) -> tuple[str, str]:
         # A bare number, as in co2_2, is no name by itself.
         base = series.device or (self.source.node if heading.owner.isdigit() else "")
         named = "_".join(part for part in (base, heading.owner) if part)
-        room = said.room or self.layout.room or series.room or self.source.room
-        node = said.node or self.layout.node or named or self.source.node
+        room = setting.room or self.layout.room or series.room or self.source.room
+        node = setting.node or self.layout.node or named or self.source.node
         return _NOT_IN_NAMES.sub("-", room), _NOT_IN_NAMES.sub("-", node)
 
-    def _as_said(self, heading: Heading, said: SeriesLayout, ruled_out: str, node: str) -> Heading:
-        """The heading as the table's form and the layout correct it."""
+    def _corrected(self, heading: Heading, setting: SeriesLayout, ruled_out: str, node: str) -> Heading:
+        """Correct a heading by the vendor's form, the node's name and the user's setting."""
         why = ruled_out or heading.left_out
         if not why and OUTDOORS.search(node.lower()):
             why = exclusions.OUTDOOR_AIR
@@ -120,16 +120,16 @@ class TableReader:
             why = exclusions.UNKNOWN
         if why == exclusions.HEAD_COUNT:
             heading = replace(heading, channel="people")
-        if said.channel and said.channel.lower() != heading.channel:
-            named = read_heading(said.channel)
+        if setting.channel and setting.channel.lower() != heading.channel:
+            named = read_heading(setting.channel)
             heading, why = (
-                replace(heading, channel=said.channel.lower(), quantity=named.quantity),
+                replace(heading, channel=setting.channel.lower(), quantity=named.quantity),
                 named.left_out,
             )
-        if said.use or (said.channel and why not in FLATTERING):
+        if setting.use or (setting.channel and why not in GROUND_TRUTH):
             why = ""
-        unit = units.spelling(said.unit or "") or heading.unit
-        return replace(heading, unit=unit, left_out="corrfl.toml says so" if said.use is False else why)
+        unit = units.spelling(setting.unit or "") or heading.unit
+        return replace(heading, unit=unit, left_out="corrfl.toml says so" if setting.use is False else why)
 
     @cached_property
     def _decimal_mark(self) -> str | None:
@@ -155,13 +155,13 @@ def _only_readings(table: Table, export: Export, notes: Notes) -> Table:
 
 
 def why_no_readings(
-    heading: Heading, cells: Cells, numbers: Numbers, said: SeriesLayout, notes: Notes
+    heading: Heading, cells: Cells, numbers: Numbers, setting: SeriesLayout, notes: Notes
 ) -> str:
     good, bad = int((~np.isnan(numbers.values)).sum()), int(numbers.unreadable.sum())
     garbled = numbers.unreadable & cells.matching(r"\d") if bad else numbers.unreadable
     if bad and (good or heading.is_known):
         refuse_shortened(cells, garbled)
-    if (said.use or heading.channel in units.CONVERSIONS) and not is_few(int(garbled.sum()), good + bad):
+    if (setting.use or heading.channel in units.CONVERSIONS) and not is_few(int(garbled.sum()), good + bad):
         raise cells.refusal(
             garbled,
             f"under {cells.name!r} is not a number. Correct it, or set use = false "
@@ -171,7 +171,7 @@ def why_no_readings(
         return "it holds no numbers"
     if heading.channel == "co2" and np.nanmax(numbers.values) <= 1 and not cells.matching(r"\d").any():
         return "it is an alarm that is on or off"
-    if not (heading.quantity or said.use or said.channel) and _counts_rows(numbers.values, cells.lines):
+    if not (heading.quantity or setting.use or setting.channel) and _counts_rows(numbers.values, cells.lines):
         return "it counts the rows"
     notes.dropped(cells.file, f"{cells.name!r} is not a number", cells.lines[numbers.unreadable])
     return ""
@@ -180,7 +180,7 @@ def why_no_readings(
 def converted(
     heading: Heading, cells: Cells, numbers: Numbers, notes: Notes
 ) -> tuple[str, NDArray[np.float64]]:
-    """The file's unit, and the values in the canonical one."""
+    """Return the file's unit, and the values converted to the canonical unit."""
     quantity, stated, values = heading.quantity, heading.unit, numbers.values
     if not units.fits(quantity, stated):
         known = ", ".join(units.CONVERSIONS[quantity])
@@ -208,7 +208,7 @@ def converted(
 
 
 def _counts_rows(values: NDArray[np.float64], lines: NDArray[np.int32]) -> bool:
-    """Whether it goes up by one with each row of its series, or of the file, under whatever name."""
+    """Whether the values go up by one with each row of their series, or of the file."""
     order = np.argsort(lines)
     steps = np.diff(values[order])
     counted = (np.abs(steps) == 1) | (np.abs(steps) == np.diff(lines[order]))

@@ -25,7 +25,7 @@ _ROOM_NAMES = (
 
 
 def named_rooms(tracks: list[FileTrack], prefix: str) -> dict[Meaning, str]:
-    """A room for each series that names one, if the CO₂ among these tracks of one room names several."""
+    """If one folder's CO₂ sensors are named after several rooms, map each series that names one to it."""
     named = {t.meaning: name for t in tracks if not t.placed and (name := _room_in(t.meaning))}
     rooms = {_key(name): name for m, name in named.items() if m.channel == "co2" and not m.left_out}
     if len(rooms) < 2:

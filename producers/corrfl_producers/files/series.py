@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from corrfl_producers.files import limits
-from corrfl_producers.files.columns import ROOMS, SERIALS, Columns
+from corrfl_producers.files.columns import DEVICES, ROOMS, Columns
 from corrfl_producers.files.notes import Notes
 from corrfl_producers.files.sources import SourceFile
 from corrfl_producers.files.tables import Table, column_key, distinct, one_spelling, rough_numbers, split_tags
@@ -39,14 +39,14 @@ class TableSeries:
     """Its name in the layout: the column's, after those of any room and device that the rows name."""
     room: str
     device: str
-    """Both are empty where the table does not name them."""
+    """The room and the device are empty if the table does not name them."""
     name: str
-    """What to understand it by."""
+    """The name that the vocabulary reads."""
     unit: str
     rows: Rows
     column: int
     left_out: str = ""
-    """Why the table's form rules it out."""
+    """Why the vendor's form rules it out, if it does."""
 
 
 def find_series(
@@ -62,14 +62,14 @@ def find_series(
             seen[key, unit] += 1
             key += f" ({seen[key, unit]})" if seen[key, unit] > 1 else ""
             series = TableSeries(key, room, device, name, unit, rows, at)
-            found.append(_in_its_form(series, table, export, int(places[0])))
+            found.append(_apply_export(series, table, export, int(places[0])))
     return _named_by_file(_with_tags(found), source, table)
 
 
 def _row_groups(
     table: Table, columns: Columns, export: Export, notes: Notes
 ) -> Iterator[tuple[tuple[str, str, str, str], NDArray[np.intp]]]:
-    """The rows of each (room, device, quantity, unit). What the table has no column for is empty."""
+    """Group the rows by (room, device, quantity, unit). A part that has no column is empty."""
     keys = [columns.room, columns.device, columns.quantity, columns.unit, *columns.dividers]
     if all(at is None for at in keys):
         yield ("", "", "", ""), np.arange(len(table.lines))
@@ -97,8 +97,8 @@ def _names(table: Table, at: int, of_quantities: bool) -> pa.StringArray:
     return pa.array(map(node_name, topics), pa.string()).take(places)
 
 
-def _in_its_form(series: TableSeries, table: Table, export: Export, row: int) -> TableSeries:
-    """With what the vendor's form says of it. `row` is one of its own."""
+def _apply_export(series: TableSeries, table: Table, export: Export, row: int) -> TableSeries:
+    """Apply what the vendor's form says about a series. `row` is any of its rows."""
 
     def cell(*keys: str) -> str:
         at = table.find(*keys)
@@ -128,7 +128,7 @@ def _with_tags(found: list[TableSeries]) -> list[TableSeries]:
     def tagged(series: TableSeries, name: str, tags: dict[str, str]) -> TableSeries:
         by_key = {column_key(tag): value for tag, value in tags.items()}
         rooms = [by_key[key] for key in ROOMS if key in by_key]
-        devices = [by_key[key] for key in SERIALS if key in by_key]
+        devices = [by_key[key] for key in DEVICES if key in by_key]
         devices += [value for tag, value in tags.items() if tag in varying]
         return replace(
             series,

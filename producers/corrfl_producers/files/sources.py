@@ -39,12 +39,12 @@ class SourceFile:
     path: Path
     """The file on disk that is or holds it."""
     folder: PurePosixPath
-    """The folder that makes it part of a room."""
+    """The folder that decides its room."""
     open: Opener
     simulated: bool = False
     room: str = ""
     node: str = ""
-    """Both as its place and its name give them."""
+    """The room and the node that its folder and its name suggest."""
 
     @cached_property
     def stem(self) -> str:
@@ -71,7 +71,7 @@ class SourceFile:
 
 
 def find_sources(path: Path, notes: Notes) -> list[SourceFile]:
-    """Every table under `path`, each with the room that its place gives it."""
+    """Find every table under `path`, each with the room that its folder gives it."""
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a room's folder, a folder of rooms, or one file.")
     if path.suffix.lower() in SPREADSHEETS:
@@ -120,7 +120,7 @@ def _with_rooms(sources: list[SourceFile], top: str) -> list[SourceFile]:
 
 
 class _Finder:
-    """One walk, with the running totals that the limits bound."""
+    """Walks the data folder once, and keeps the totals that the limits apply to."""
 
     def __init__(self, notes: Notes) -> None:
         self.notes = notes

@@ -62,9 +62,9 @@ LAST_SECOND = 253_402_000_000
 @dataclass(frozen=True)
 class Stamps:
     seconds: NDArray[np.float64]
-    """Since 1970; NaN where the cell holds no time."""
+    """Seconds since 1970, or NaN where the cell holds no time."""
     local: Mask
-    """Where that is a wall clock's time, of a zone that the cell does not give."""
+    """True where the cell gives no zone, so that `seconds` is a wall clock's time."""
 
     def take(self, rows: NDArray[np.intp]) -> "Stamps":
         return Stamps(self.seconds[rows], self.local[rows])
@@ -80,20 +80,20 @@ def read_stamps(cells: Cells, date_order: DateOrder | None) -> Stamps:
         spelled = cells.text
         for form, usual in _RESPELLINGS.items():
             spelled = pc.replace_substring_regex(spelled, form, usual)
-        return _written(replace(cells, text=spelled), date_order)
+        return _read_written(replace(cells, text=spelled), date_order)
     if 2 * sum(bool(re.fullmatch(r"[\d.,]+([eE]\+?\d+)?", cell)) for cell in sample) > len(sample):
-        return _counted(cells)
+        return _read_counts(cells)
     for zone in ("UTC", None):
         try:
             micros = cells.text.cast(pa.timestamp("us", zone)).cast(pa.int64())
         except pa.ArrowInvalid:
             continue
         return Stamps((np.asarray(micros) // 10**6).astype(np.float64), np.full(len(micros), zone is None))
-    return _written(cells, date_order)
+    return _read_written(cells, date_order)
 
 
-def _counted(cells: Cells) -> Stamps:
-    """Unix time in seconds or a thousandth part of them, or a spreadsheet's count of days."""
+def _read_counts(cells: Cells) -> Stamps:
+    """Read Unix time, in seconds down to nanoseconds, or a spreadsheet's count of days."""
     try:
         counts = np.asarray(cells.text.cast(pa.int64())).astype(np.float64)
     except pa.ArrowInvalid:
@@ -113,8 +113,8 @@ def _counted(cells: Cells) -> Stamps:
     return Stamps(np.where(seconds < LAST_SECOND, seconds, np.nan), np.full(len(counts), local))
 
 
-def _written(cells: Cells, date_order: DateOrder | None) -> Stamps:
-    """A date, then perhaps a time of day and a zone. Each part has few different values, read once each."""
+def _read_written(cells: Cells, date_order: DateOrder | None) -> Stamps:
+    """Read a date, then perhaps a time of day and a zone. Each different value of a part is parsed once."""
     parts = pc.extract_regex(cells.text, _STAMP)
 
     def part(name: str) -> pa.StringArray:
@@ -147,7 +147,7 @@ def zone_offset_s(zone: str) -> float:
 def _read_dates(
     cells: Cells, dates: pa.StringArray, clock_s: NDArray[np.float64], order: DateOrder | None
 ) -> NDArray[np.float64]:
-    """Days since 1970, or NaN. `order` counts only where the dates themselves allow several."""
+    """Return days since 1970, or NaN. `order` counts only where the dates themselves allow several."""
     texts, places = distinct(dates)
     day_first, month_first, year_first = (
         np.array([_day(text.lower(), each) for text in texts])[places] for each in get_args(DateOrder)
@@ -179,7 +179,7 @@ def _read_dates(
 
 
 def _usual_step_days(days: NDArray[np.float64]) -> float:
-    """From one date to the next. Read with the day first, 24/03/11 and 24/03/12 are a year apart."""
+    """The median step between dates. Read with the day first, 24/03/11 and 24/03/12 are a year apart."""
     steps = np.diff(np.unique(days[~np.isnan(days)]))
     return float(np.median(steps)) if len(steps) else np.inf
 
@@ -192,7 +192,7 @@ def _runs_through_midnight(days: NDArray[np.float64], clock_s: NDArray[np.float6
 
 
 def order_in_header(name: str) -> DateOrder | None:
-    """Aranet4 says it there: Time(DD/MM/YYYY H:mm:ss)."""
+    """Find the order of a date's parts in a column's name, as in Aranet4's Time(DD/MM/YYYY H:mm:ss)."""
     if re.search(r"(?i)(?<![-/.a-z])dd?[-/.]mm?[-/.]y", name):
         return "day"
     if re.search(r"(?i)(?<![-/.a-z])yy[-/.]mm?[-/.]d", name):

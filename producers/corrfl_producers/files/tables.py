@@ -34,25 +34,25 @@ class Cells:
         return np.asarray(pc.match_substring_regex(self.text, pattern))
 
     def refusal(self, rows: Mask, problem: str) -> InputError:
-        """The error for the first of `rows`, naming the file, the line and the value."""
+        """Make the error for the first of `rows`, naming the file, the line and the value."""
         row = int(rows.argmax())
         return InputError(f"{self.file}, line {self.lines[row]}: {self.text[row].as_py()[:60]!r} {problem}")
 
 
 def distinct(text: pa.StringArray) -> tuple[list[str], NDArray[np.int32]]:
-    """The different texts in order of appearance, and each row's place among them."""
+    """Return the different texts in order of appearance, and each row's index into them."""
     encoded = text.dictionary_encode()
     return encoded.dictionary.to_pylist(), np.asarray(encoded.indices)
 
 
 def rough_numbers(text: pa.StringArray) -> NDArray[np.float64]:
-    """The number that each cell starts with, or NaN. Enough to judge a column by, not to read it."""
+    """Read the number that each cell starts with, or NaN. This is enough to judge a column, not to use it."""
     found = pc.extract_regex(text, r"^(?P<number>-?\d{1,18}(?:[.,]\d{1,18})?)(?:$|[^-\d:/.,])")
     return np.asarray(pc.replace_substring(pc.struct_field(found, "number"), ",", ".").cast(pa.float64()))
 
 
 def one_spelling(names: pa.StringArray) -> pa.StringArray:
-    """Names that differ only in case, Unicode form or a full stop, all in their commonest spelling."""
+    """Give names that differ only in case, Unicode form or a full stop their commonest spelling."""
     spellings, places = distinct(names)
     keys = [unicodedata.normalize("NFKC", name).casefold().rstrip(".") for name in spellings]
     commonest = {keys[at]: spellings[at] for at in np.argsort(np.bincount(places), kind="stable")}
@@ -68,7 +68,7 @@ class Table:
     file: str
     names: list[str]
     columns: list[pa.StringArray]
-    """Trimmed, and never null."""
+    """The cells are trimmed, and never null."""
     lines: NDArray[np.int32]
     separator: str = ","
 
@@ -100,19 +100,19 @@ def check_shape(file: str, rows: int, columns: int) -> None:
 
 
 def read_tags(text: str) -> dict[str, str]:
-    """From device=a,room=b and from Grafana's device="a", room: b."""
+    """Parse InfluxDB's device=a,room=b, and Grafana's device="a", room: b."""
     pairs = _PAIR.findall(text)
     return {key: quoted or re.sub(r"\\(.)", r"\1", bare).strip(' "') for key, quoted, bare in pairs}
 
 
 def split_tags(name: str) -> tuple[str, dict[str, str]]:
-    """A column's name without its {tags}, and those."""
+    """Split a column's name from the {tags} at its end."""
     match = _TAGGED.fullmatch(name)
     return (match[1].strip(), read_tags(match[2])) if match else (name, {})
 
 
 def with_tag_columns(table: Table) -> Table:
-    """Each tag in a column called `tags` gets a column of its own."""
+    """Give each tag in a column called `tags` a column of its own."""
     at = table.find("tags")
     if at is None:
         return table

@@ -45,11 +45,11 @@ class Rows:
     places: NDArray[np.int32]
     lines: NDArray[np.int32]
     seconds: NDArray[np.int64]
-    """Since 1970 in UTC."""
+    """Seconds since 1970 in UTC."""
     zone_assumed: bool
     """Neither the file nor the user gave a zone, and UTC stands in."""
     zone: str | None
-    """The one that the user or the header named."""
+    """The zone that the user or the file named."""
 
 
 class TableTimes:
@@ -62,7 +62,7 @@ class TableTimes:
         if not layout.timezone and (offset_s := _stated_offsets_s(table, cells.name)) is not None:
             stamps = Stamps(stamps.seconds - np.where(stamps.local, offset_s, 0), np.zeros_like(stamps.local))
         if (untimed := np.isnan(stamps.seconds)).any():
-            _account_for(untimed, table, cells, notes)
+            _note_untimed(untimed, table, cells, notes)
             kept = np.flatnonzero(~untimed)
             table, stamps, cells = table.take(kept), stamps.take(kept), cells.take(kept)
         if self.zone is None and stamps.local.any() and not stamps.local.all():
@@ -70,7 +70,7 @@ class TableTimes:
         self.table, self.cells, self.stamps = table, cells, stamps
 
     def rows(self, places: NDArray[np.intp]) -> Rows:
-        """`places` are one series' rows in the file's order, which tells the two passes of an hour apart."""
+        """Sort one series' rows by time. `places` is in the file's order, which settles a repeated hour."""
         stamps = self.stamps.take(places)
         seconds = stamps.seconds
         if local := bool(stamps.local.any()):
@@ -108,7 +108,7 @@ def _stated_offsets_s(table: Table, name: str) -> float | NDArray[np.float64] | 
     return np.array([zone_offset_s(zone) if zone else np.nan for zone in zones], np.float64)[places]
 
 
-def _account_for(untimed: Mask, table: Table, cells: Cells, notes: Notes) -> None:
+def _note_untimed(untimed: Mask, table: Table, cells: Cells, notes: Notes) -> None:
     """Note the rows that have no time, or refuse the table if they show that it was not understood."""
     empty = np.logical_and.reduce([np.asarray(pc.equal(column, "")) for column in table.columns])
     garbled = untimed & cells.matching(r"\d")
@@ -132,20 +132,24 @@ def _account_for(untimed: Mask, table: Table, cells: Cells, notes: Notes) -> Non
 
 
 def find_time(table: Table, export: Export, layout: FileLayout) -> list[int]:
-    """Those that together say when, and last any that says AM or PM."""
+    """Find the columns that together give each row's time. One that says AM or PM comes last."""
     time = _date_and_clock(table, export, layout)
-    return time + _mostly(table, _HALF_OF_THE_DAY)[:1]
+    return time + _columns_like(table, _HALF_OF_THE_DAY)[:1]
 
 
 def _date_and_clock(table: Table, export: Export, layout: FileLayout) -> list[int]:
-    """One column; or a date and a time of day; or a year, a month, a day and a time of day."""
+    """Find one column of times; or a date and a time of day; or a year, a month, a day and a time of day."""
     if layout.time and layout.time not in table.names:
         raise InputError(
             f"{table.file} has no column {layout.time!r}. Set time to one of {table.names} in corrfl.toml."
         )
-    dates = _mostly(table, _DAY_ONLY) + [at for at in _mostly(table, SERIAL) if _is_timely(table, at)]
-    clocks = _mostly(table, _CLOCK_ONLY) or [
-        at for at in _mostly(table, r"\d\d?\.\d\d(\.\d\d)?") if _is_timely(table, at) and at not in dates
+    dates = _columns_like(table, _DAY_ONLY) + [
+        at for at in _columns_like(table, SERIAL) if _has_time_name(table, at)
+    ]
+    clocks = _columns_like(table, _CLOCK_ONLY) or [
+        at
+        for at in _columns_like(table, r"\d\d?\.\d\d(\.\d\d)?")
+        if _has_time_name(table, at) and at not in dates
     ]
     if layout.time:
         named = table.names.index(layout.time)
@@ -154,7 +158,7 @@ def _date_and_clock(table: Table, export: Export, layout: FileLayout) -> list[in
     if dates and clocks and not any(table.keys[at] in TIMES for at in whole):
         usual = [dates[0], clocks[0]]
     elif whole:
-        _refuse_own_clocks(table, whole)
+        _refuse_separate_times(table, whole)
         usual = whole[:1]
     elif clocks:
         return _with_date(table, clocks[0], dates)
@@ -168,12 +172,12 @@ def _date_and_clock(table: Table, export: Export, layout: FileLayout) -> list[in
         )
     in_utc = [[at for at in places if UTC_NAME.search(table.names[at])][:1] for places in (dates, clocks)]
     pairs = [in_utc[0] + in_utc[1]] if all(in_utc) else []
-    return _zoned_twin(table, usual, [*([at] for at in whole), *pairs])
+    return _prefer_zoned(table, usual, [*([at] for at in whole), *pairs])
 
 
 def _time_cells(table: Table, time: list[int], first_date: date | None = None) -> Cells:
     *parts, clock = (table.cells(at) for at in time)
-    if time[-1] in _mostly(table, _HALF_OF_THE_DAY):
+    if time[-1] in _columns_like(table, _HALF_OF_THE_DAY):
         half, (*parts, clock) = clock, parts
         # A clock of 24 hours, or one with its own AM or PM, needs none.
         bare = clock.matching(r"(^|[ T])(0?[1-9]|1[0-2])[:.]\d\d([:.]\d\d)?$")
@@ -184,8 +188,8 @@ def _time_cells(table: Table, time: list[int], first_date: date | None = None) -
         day = pc.binary_join_element_wise(*(part.text for part in parts), "-")
         # A spreadsheet may give the date a midnight of its own.
         day = pc.replace_substring_regex(day, r"[T ]0?0:00(:00)?(\.0+)?$", "")
-    elif time[0] in _mostly(table, _CLOCK_ONLY):
-        day = _counted_days(table, clock, first_date)
+    elif time[0] in _columns_like(table, _CLOCK_ONLY):
+        day = _infer_dates(table, clock, first_date)
     else:
         return clock
     # A date with no time of day is no time.
@@ -197,34 +201,36 @@ def _samples(table: Table) -> list[list[str]]:
     return [[cell for cell in column[:SAMPLED_ROWS].to_pylist() if cell] for column in table.columns]
 
 
-def _mostly(table: Table, pattern: str) -> list[int]:
+def _columns_like(table: Table, pattern: str) -> list[int]:
     fits = re.compile(pattern, re.IGNORECASE).fullmatch
     return [
         at for at, cells in enumerate(_samples(table)) if 2 * sum(map(bool, map(fits, cells))) > len(cells)
     ]
 
 
-def _is_timely(table: Table, at: int) -> bool:
+def _has_time_name(table: Table, at: int) -> bool:
     return bool(TIME_NAME.search(table.names[at]))
 
 
 def _whole_times(table: Table, dates: list[int], preferred: tuple[str, ...]) -> list[int]:
-    """The columns with both a date and a time of day, the likeliest first."""
+    """List the columns that hold both a date and a time of day, the likeliest first."""
 
     def preference(at: int) -> tuple[int, bool]:
         key = table.keys[at]
-        return preferred.index(key) if key in preferred else len(preferred), not _is_timely(table, at)
+        return preferred.index(key) if key in preferred else len(preferred), not _has_time_name(table, at)
 
     timed = [
         at for at, cells in enumerate(_samples(table)) if 2 * sum(map(looks_like_time, cells)) > len(cells)
     ]
     # Any counter can pass for Unix time, so a number needs a time's name or the first place.
-    counters = [at for at in _mostly(table, r"[\d.,e+]+") if at and preference(at) == (len(preferred), True)]
+    counters = [
+        at for at in _columns_like(table, r"[\d.,e+]+") if at and preference(at) == (len(preferred), True)
+    ]
     return sorted((at for at in timed if at not in dates + counters), key=preference)
 
 
-def _refuse_own_clocks(table: Table, whole: list[int]) -> None:
-    """Some trend exports put series side by side, each after its own column of times."""
+def _refuse_separate_times(table: Table, whole: list[int]) -> None:
+    """Refuse series that stand side by side, each with its own times, as some trend exports have them."""
     first, *others = whole
     twins = [at for at in others if table.keys[at].rstrip(digits) == table.keys[first].rstrip(digits)]
     for twin in (at for at in twins if first + 1 < at < len(table.keys) - 1):
@@ -243,8 +249,8 @@ def _with_date(table: Table, clock: int, dates: list[int]) -> list[int]:
     return [*(dates[:1] or (parts if len(parts) == 3 else [])), clock]
 
 
-def _zoned_twin(table: Table, usual: list[int], others: list[list[int]]) -> list[int]:
-    """A column that gives the same moments with their zone outranks one in local time."""
+def _prefer_zoned(table: Table, usual: list[int], others: list[list[int]]) -> list[int]:
+    """Choose a column that gives the same moments with their zone over the `usual` one in local time."""
     others = [other for other in others if other != usual]
     head = table.take(np.arange(min(SAMPLED_ROWS, len(table.lines))))
     local = _sampled_stamps(head, usual) if others else None
@@ -270,8 +276,8 @@ def _sampled_stamps(head: Table, time: list[int]) -> Stamps | None:
     return Stamps(stamps.seconds, local)
 
 
-def _counted_days(table: Table, clock: Cells, first_date: date | None) -> pa.StringArray:
-    """Dates for times of day: by a column of day numbers, or else one more at each midnight."""
+def _infer_dates(table: Table, clock: Cells, first_date: date | None) -> pa.StringArray:
+    """Make dates for times of day: from a column of day numbers, or else by counting midnights."""
     if first_date is None:
         raise clock.refusal(
             clock.matching(r"\d"),

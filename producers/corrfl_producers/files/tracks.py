@@ -34,9 +34,9 @@ class Meaning:
     node: str
     channel: str
     unit: str
-    """As the file has it; empty if that changes."""
+    """The unit in the file, or empty if that changes."""
     left_out: str = ""
-    """Why it is not used."""
+    """Why it is not used, or empty if it is."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class FileTrack:
     values: NDArray[np.float64]
     """(rows,) in the canonical unit; NaN where there is no reading."""
     evidence: Evidence
-    """For being its channel, should the node have a rival."""
+    """The evidence that it is its channel, in case the node has a rival."""
     qualifier: str = ""
     """What its name says besides the node and the quantity, such as a chip."""
     asked_for: bool = False
@@ -63,7 +63,7 @@ class FileTrack:
     def readings(self) -> Samples:
         return Samples(self.rows.seconds, self.values).taken
 
-    def taken_as(self, **meaning: str) -> Self:
+    def with_meaning(self, **meaning: str) -> Self:
         return replace(self, meaning=replace(self.meaning, **meaning))
 
 
@@ -84,7 +84,7 @@ def check_one_sensor(track: FileTrack, span_s: tuple[int, int], notes: Notes) ->
         "Add a `device` or `room` column, or give each sensor a file. If it is one sensor, set "
         f"one_sensor = true {section(meaning.file)}."
     )
-    clashes = np.flatnonzero((np.diff(seconds) == 0) & _apart(meaning.channel, values[:-1], values[1:]))
+    clashes = np.flatnonzero((np.diff(seconds) == 0) & _differ(meaning.channel, values[:-1], values[1:]))
     if len(clashes) and not _is_finer_than_its_stamps(seconds, values, lines):
         moments: NDArray[np.int64] = np.unique(np.cumsum(np.diff(seconds) > 0)[clashes])
         three_in_a_row = bool((moments[2:] - moments[:-2] == 2).any())
@@ -97,7 +97,7 @@ def check_one_sensor(track: FileTrack, span_s: tuple[int, int], notes: Notes) ->
             )
         what = f"{meaning.key!r} has a second, different value at one time, and the first is kept"
         notes.dropped(meaning.file, what, lines[clashes + 1], warn=not track.on_change)
-    if meaning.channel == "co2" and (turn := _first_turn(seconds, values)) is not None:
+    if meaning.channel == "co2" and (turn := _first_alternation(seconds, values)) is not None:
         shown = ", ".join(f"{value:g}" for value in values[turn : turn + 4])
         raise InputError(
             f"{meaning.file}, line {lines[turn]}: {meaning.key!r} leaps to and fro ({shown}), so the "
@@ -130,14 +130,14 @@ def check_one_node(parts: Sequence[tuple[FileTrack, Samples]], notes: Notes) -> 
             longest, so_far = track, readings
 
 
-def _apart(channel: str, one: NDArray[np.float64], other: NDArray[np.float64]) -> Mask:
+def _differ(channel: str, one: NDArray[np.float64], other: NDArray[np.float64]) -> Mask:
     return ~np.isclose(one, other, rtol=1e-6, atol=ROUNDING.get(channel, 0))
 
 
 def _differences(channel: str, first: Samples, second: Samples) -> tuple[NDArray[np.int64], Mask]:
-    """The second's times within the first's span, and whether each of its values is one that the first lacks.
+    """Return the second's times within the first's span, and at each whether the two disagree.
 
-    Some apps stamp each export anew, so between two of the first's times either value will do.
+    Some apps stamp each export anew, so between two of the first's times, either of its values will do.
     """
     inside = (second.seconds >= first.seconds[0]) & (second.seconds <= first.seconds[-1])
     seconds, values = second.seconds[inside], second.values[inside]
@@ -145,7 +145,7 @@ def _differences(channel: str, first: Samples, second: Samples) -> tuple[NDArray
     # Within a gap of the first, the second only fills in.
     usual_s = np.median(np.diff(first.seconds)) if len(first.seconds) > 1 and inside.any() else 0
     near = first.seconds[after] - first.seconds[before] <= 3 * usual_s
-    differs = _apart(channel, first.values[before], values) & _apart(channel, first.values[after], values)
+    differs = _differ(channel, first.values[before], values) & _differ(channel, first.values[after], values)
     return seconds[near], differs[near]
 
 
@@ -162,8 +162,8 @@ def _is_finer_than_its_stamps(
     return bool(in_order and leaps.mean() <= 1.5 * np.abs(values[per_stamp:] - values[:-per_stamp]).mean())
 
 
-def _first_turn(seconds: NDArray[np.int64], co2: NDArray[np.float64]) -> int | None:
-    """Where CO₂ starts to leap away and back with every few rows, as no air does."""
+def _first_alternation(seconds: NDArray[np.int64], co2: NDArray[np.float64]) -> int | None:
+    """Find the row at which CO₂ starts to leap away and back every few rows, as no air does."""
     leaps = np.abs(np.diff(co2))
     if (leaps > LEAP_PPM).sum() < MIN_TURNS:
         return None
@@ -177,7 +177,7 @@ def _first_turn(seconds: NDArray[np.int64], co2: NDArray[np.float64]) -> int | N
         unbroken = np.flatnonzero(turns[LONG_RUN:] - turns[:-LONG_RUN] == LONG_RUN)
         if len(unbroken):
             return int(turns[unbroken[0]])
-        # A slower sensor's rows stand out from the other's alone, but unlike glitches they keep a beat.
+        # A slower sensor's rows stand out one at a time, as glitches do, but they are evenly spaced.
         steps_s = np.diff(seconds[turns + 1])
         on_a_beat = (np.abs(steps_s - np.median(steps_s)) <= 0.2 * steps_s).mean() >= 0.8
         if len(turns) >= len(leap) * (0.04 if on_a_beat and sensors == 2 else 0.5):
