@@ -4,12 +4,11 @@ import difflib
 import os
 import re
 import tomllib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError, create_model
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
 
 from corrfl_schemas.errors import InputError
 
@@ -114,17 +113,18 @@ def flags(section: Section, but: Collection[str] = ()) -> list[str]:
     return made
 
 
-class _FlagsAndVariables(BaseSettings):
-    # Values stay as they were written, for the sections to read. An empty variable is one that is not set.
-    model_config = SettingsConfigDict(env_prefix="CORRFL_", env_ignore_empty=True, enable_decoding=False)
+def gather(names: Collection[str], flags: Mapping[str, Any], config: Path | None) -> dict[str, Any]:
+    """Return the values given for these settings. A flag beats a variable, which beats the TOML file.
 
-
-def gather(names: Iterable[str], flags: Mapping[str, Any], config: Path | None) -> dict[str, Any]:
-    """The value of each of these settings that is given anywhere."""
-    fields: dict[str, Any] = dict.fromkeys(names, (Any, None))
-    given = create_model("Given", __base__=_FlagsAndVariables, **fields)(**flags)
-    in_file = {name: value for name, value in _read(config).items() if name in fields} if config else {}
-    return in_file | given.model_dump(exclude_unset=True)
+    An empty variable counts as not set. Values stay as they were written, for the sections to parse.
+    """
+    variables = {
+        name.lower().removeprefix("corrfl_"): value
+        for name, value in os.environ.items()
+        if value and name.lower().startswith("corrfl_")
+    }
+    given = (_read(config) if config else {}) | variables | dict(flags)
+    return {name: value for name, value in given.items() if name in names}
 
 
 def _read(config: Path) -> dict[str, Any]:
