@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from corrfl_schemas.control import Roster
 from corrfl_schemas.outlook import EstimateReport
 from corrfl_schemas.scores import GroupReport, OutageReport, Timing
+from corrfl_schemas.sensing import SILENT_INTERVALS
 from corrfl_schemas.upstream import SiteReport
 from corrfl_stream.reporting.ledger import Ledger
 from corrfl_stream.reporting.room import LatestReports, sender_of
-from corrfl_stream.roles.core.timing import SILENT_INTERVALS
 
 LABELS = "labels"
 """The name that stands for a room's CO₂ labels where a device's name is expected."""

@@ -6,9 +6,9 @@ import numpy as np
 
 from corrfl_schemas.control import Roster
 from corrfl_schemas.liveness import Event
+from corrfl_schemas.sensing import SILENT_INTERVALS
 from corrfl_stream.arrays import Floats
 from corrfl_stream.federation.membership.announcer import Announcer
-from corrfl_stream.roles.core.timing import SILENT_INTERVALS
 
 
 @dataclass

@@ -4,15 +4,15 @@ from collections.abc import Collection
 
 from corrfl_schemas import topics
 from corrfl_schemas.control import Roster
-from corrfl_schemas.liveness import Sighting
+from corrfl_schemas.liveness import Handover, Sighting
 from corrfl_schemas.messages import Message
 from corrfl_stream.federation.combiner.room import CombinerRoom
 from corrfl_stream.learning.recipe import Recipe
-from corrfl_stream.roles.core.server import Server
+from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.core.timing import Moment, Timeouts
 
 
-class Combiner(Server[CombinerRoom]):
+class Combiner(Role[CombinerRoom]):
     inputs = (topics.CONTROL, topics.LABELS, topics.FORECASTS, topics.HEARTBEATS)
 
     def __init__(self, recipe: Recipe, timeouts: Timeouts) -> None:
@@ -30,6 +30,10 @@ class Combiner(Server[CombinerRoom]):
         room.advance(moment, out)
         if room.labels_timed_out != timed_out:
             self._unreported.add(room.roster.room)
+
+    def _on_worker_handover(self, handover: Handover, moment: Moment) -> None:
+        for room in self.rooms.values():
+            room.watermarks.on_worker_handover(handover, moment.now_s)
 
     def lose_input(self, lost: Collection[str]) -> None:
         for room in self.rooms.values():

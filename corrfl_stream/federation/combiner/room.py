@@ -82,7 +82,7 @@ class CombinerRoom:
             # A node that is not listed is either new, and worth waiting for, or has left.
             settled = self.nodes.keys() >= set(message.nodes) or int(message.minutes.max()) < self.frontier
             if settled:
-                source.received = max(source.received, message.seq)
+                source.receive(message.seq, int(message.minutes[-1]))
             self._take_forecasts(message, out)
             return settled
         return True

@@ -7,8 +7,8 @@ from corrfl_schemas.blocks import Labels, Readings
 from corrfl_schemas.control import Channels, Roster
 from corrfl_schemas.limits import MAX_GROUPS, MAX_NODES
 from corrfl_schemas.liveness import Newcomer, Sighting
+from corrfl_schemas.sensing import SILENT_INTERVALS
 from corrfl_stream.federation.membership.sender import Sender
-from corrfl_stream.roles.core.timing import SILENT_INTERVALS
 
 RETIRE_AFTER_MIN = 30 * 1440
 IDLE_S = 600.0

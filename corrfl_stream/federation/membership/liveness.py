@@ -14,7 +14,7 @@ from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 from corrfl_schemas.liveness import EventKind
-from corrfl_stream.roles.core.timing import SILENT_INTERVALS
+from corrfl_schemas.sensing import SILENT_INTERVALS
 
 ALONE = "The room has a single group, so nothing can rebuild it."
 

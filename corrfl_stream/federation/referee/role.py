@@ -14,6 +14,7 @@ from corrfl_schemas.control import Roster
 from corrfl_schemas.messages import Message
 from corrfl_schemas.outlook import Outlooks
 from corrfl_schemas.scores import Brief, RefereeReport
+from corrfl_schemas.sensing import SILENT_INTERVALS
 from corrfl_stream.federation.referee.estimate_score import EstimateScore
 from corrfl_stream.federation.referee.history import History
 from corrfl_stream.federation.referee.outage_score import OutageScore
@@ -25,7 +26,7 @@ from corrfl_stream.learning.forecast.learner import NodeForecasts
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.inbox import spread
 from corrfl_stream.roles.core.role import Role
-from corrfl_stream.roles.core.timing import SILENT_INTERVALS, Moment, Timeouts
+from corrfl_stream.roles.core.timing import Moment, Timeouts
 
 
 @dataclass

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from corrfl_schemas import topics
 from corrfl_schemas.control import RetireOrder, Roster
-from corrfl_schemas.liveness import DeadLetter, Event, Sighting
+from corrfl_schemas.liveness import DeadLetter, Event, Handover, Sighting
 from corrfl_schemas.messages import Message
 from corrfl_schemas.upstream import RebuiltModel
 from corrfl_stream.federation.membership.roster import changes, revise
@@ -12,12 +12,12 @@ from corrfl_stream.federation.trainer.room import TrainerRoom
 from corrfl_stream.learning.rebuild.peer_rebuilding import PeerRebuilding
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision
-from corrfl_stream.roles.core.server import Server
+from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.core.timing import Moment, Timeouts
 from corrfl_stream.roles.core.watermarks import Watermarks
 
 
-class Averager(Server[TrainerRoom]):
+class Averager(Role[TrainerRoom]):
     inputs = (topics.CONTROL, topics.WEIGHTS, topics.HEARTBEATS, topics.TO_SITES)
 
     def __init__(
@@ -130,6 +130,10 @@ class Averager(Server[TrainerRoom]):
     def _train(self, rebuildings: Mapping[str, PeerRebuilding]) -> dict[str, Exception]:
         """Returns the errors of the rooms that failed. Its own rooms have no autoencoder to train."""
         return {}
+
+    def _on_worker_handover(self, handover: Handover, moment: Moment) -> None:
+        for room in self.rooms.values():
+            room.watermarks.on_worker_handover(handover, moment.now_s)
 
     def lose_input(self, lost: Collection[str]) -> None:
         """Part of the journal may be gone, and with it the last key frame that a worker has."""

@@ -105,7 +105,7 @@ class TrainerRoom:
         # A live room's rosters are made here, so a node that is not listed is one that has left.
         if not (listed := self._is_listed(message)) and self.roster.replay:
             return False
-        source.received = max(source.received, message.seq)
+        source.receive(message.seq, message.time)
         self.records += [message] * listed
         return True
 

@@ -14,13 +14,14 @@ from numpy.typing import NDArray
 from corrfl_schemas.control import Roster
 from corrfl_schemas.limits import LAST_MINUTE
 from corrfl_schemas.messages import Message
+from corrfl_schemas.sensing import SILENT_INTERVALS
 from corrfl_schemas.weights import Kind, WeightsRecord
 from corrfl_stream.arrays import Weights
 from corrfl_stream.federation.worker.cohort import Cohort
 from corrfl_stream.learning.forecast.learner import start_weights
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Downlink, Link, Precision
-from corrfl_stream.roles.core.timing import PATIENCE_S, SILENT_INTERVALS, Moment
+from corrfl_stream.roles.core.timing import PATIENCE_S, Moment
 
 
 @dataclass

@@ -14,6 +14,7 @@ from corrfl_schemas.encode import encode
 from corrfl_schemas.liveness import DeadLetter, Heartbeat
 from corrfl_schemas.messages import Message
 from corrfl_schemas.scores import GroupReport, Timing
+from corrfl_schemas.sensing import SILENT_INTERVALS
 from corrfl_schemas.weights import WeightsRecord
 from corrfl_stream.arrays import Floats, Weights
 from corrfl_stream.federation.worker.cohort import Cohort
@@ -25,7 +26,7 @@ from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision
 from corrfl_stream.roles.core.inbox import CHUNK_MIN, Inbox
 from corrfl_stream.roles.core.scorecard import LiveScorecard
-from corrfl_stream.roles.core.timing import LATENESS_S, SILENT_INTERVALS, Moment
+from corrfl_stream.roles.core.timing import LATENESS_S, Moment
 from corrfl_stream.roles.core.watermarks import LABELS, Input, Watermarks
 
 BEATS_A_TIMEOUT = 6

@@ -90,7 +90,7 @@ class Failure:
         self.rests_until_s = now_s + (0 if self.count == 1 or self.cold else rest_s)
 
 
-class RoomIsolation(ABC, Generic[Room]):
+class FaultIsolation(ABC, Generic[Room]):
     """The part of `Role` that holds its rooms, and replaces those that fail."""
 
     def __init__(self, name: str) -> None:

@@ -13,7 +13,7 @@ from corrfl_schemas.scores import ServiceReport
 from corrfl_schemas.upstream import RoomList, SiteReport
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision
-from corrfl_stream.roles.core.failures import Room, RoomIsolation
+from corrfl_stream.roles.core.failures import FaultIsolation, Room
 from corrfl_stream.roles.core.pending import Pending
 from corrfl_stream.roles.core.retired import Retired
 from corrfl_stream.roles.core.timing import Moment, Timeouts
@@ -21,7 +21,7 @@ from corrfl_stream.roles.core.timing import Moment, Timeouts
 _NOT_FOR_A_ROOM = {Clock, Position, OutageOrder, ServiceReport, RoomList, SiteReport}
 
 
-class Role(RoomIsolation[Room]):
+class Role(FaultIsolation[Room]):
     """The same batches at the same moments always give the same messages. Recovery rests on that."""
 
     inputs: ClassVar[tuple[str, ...]]

@@ -37,7 +37,7 @@ class Retired(Stored, twin=retired.Retired):
 
 
 class Failure(Stored, twin=failures.Failure):
-    """`learned` is a part, which names its own version."""
+    """`learned` is a stored part, which names its own version."""
 
     minute: int
     roster: Roster | None
@@ -75,11 +75,16 @@ class Input(Stored, twin=watermarks.Input):
     excused: bool
     dismissed: bool
     received: int
+    received_min: int
     promises: list[tuple[int, int, float]]
 
     @staticmethod
     def from_version_1(old: Json) -> Json:
         return renamed(old, mark="watermark") | {"dismissed": False}
+
+    @staticmethod
+    def from_version_2(old: Json) -> Json:
+        return old | {"received_min": 0}
 
 
 class Watermarks(Stored, twin=watermarks.Watermarks):

@@ -12,7 +12,7 @@ from corrfl_producers.replay import LABELS, Replayer, withholds
 from corrfl_producers.room import Room, Series
 from corrfl_schemas.control import OutageOrder
 from corrfl_schemas.scores import MAX_PAUSES, Pause, ProducerReport
-from corrfl_stream.roles.core.timing import SILENT_INTERVALS
+from corrfl_schemas.sensing import SILENT_INTERVALS
 
 LEAST_EVERY_S = 1.0
 ROOMS_A_SECOND = 50
