@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
 from corrfl_producers.mqtt.topics import device_topic
 from corrfl_schemas.limits import MAX_NAME_CHARS
+from corrfl_schemas.sensing import CO2_HOLD_MIN, HOLD_MIN, WEEK_MIN
 from corrfl_stream.settings.section import Duration, Names, Section, pairs
 
 
@@ -57,11 +58,11 @@ class Sensors(Section):
         pairs("what each name is, such as damper=valve,esp_temperature="),
     ] = Field(default_factory=dict)
     """Names or paths to use as a channel, or with nothing after = to leave out: damper=valve,SHT3X.Temp=."""
-    hold: Duration = Field(90, ge=0)
+    hold: Duration = Field(HOLD_MIN, ge=0)
     """Minutes that a silent device's values stand, if it announces no availability."""
-    hold_online: Duration = Field(7 * 1440, ge=0)
+    hold_online: Duration = Field(WEEK_MIN, ge=0)
     """Minutes that they stand while it says that it is online."""
-    hold_co2: Duration = Field(30, ge=0)
+    hold_co2: Duration = Field(CO2_HOLD_MIN, ge=0)
     """The most minutes that a CO₂ value stands in its node's readings. A label is never repeated."""
 
 

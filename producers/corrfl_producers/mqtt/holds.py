@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 
 from corrfl_producers.mqtt.source import ChannelSource
+from corrfl_schemas.sensing import CO2_HOLD_MIN, HOLD_MIN, WEEK_MIN, co2_overdue_min
 
 LAPSE_MIN = 15
 
 
 @dataclass(frozen=True)
 class Holds:
-    silent_min: int = 90
-    online_min: int = 7 * 1440
-    co2_min: int = 30
+    silent_min: int = HOLD_MIN
+    online_min: int = WEEK_MIN
+    co2_min: int = CO2_HOLD_MIN
 
     @property
     def longest_min(self) -> int:
@@ -23,10 +24,10 @@ class Holds:
 
     def co2_age_min(self, co2: ChannelSource) -> int:
         """The greatest age: under three of its intervals, and under `co2_min` if that bridges one."""
-        if (overdue_min := co2.freshness.overdue_min) is None:
+        if co2.freshness.overdue_min is None:
             return self.co2_min - 1
         interval_min = min(list(co2.freshness.gaps_min)[-2:])
-        return min(overdue_min - 1, max(self.co2_min - 1, interval_min + 2))
+        return co2_overdue_min(interval_min, co2.freshness.longest_gap_min, self.co2_min) - 1
 
     def co2_device_min(self, co2: ChannelSource) -> int:
         """A flat battery stays `online`, but a CO₂ sensor is never quiet for long."""

@@ -11,7 +11,7 @@ RETURNS = 8
 """Leaps back to the level before, in a row. One within the same minute counts for three."""
 LONGEST_TURN = 4
 """CO₂ that keeps to one level for more readings than this is one sensor's, and its leaps are spikes."""
-FORGET_MIN = 180
+MIXED_FOR_MIN = 180
 MAX_SENDERS = 16
 
 
@@ -32,13 +32,13 @@ class Mixing:
 
     def why(self, minute: int) -> str:
         """Nothing while the values pass for one sensor's."""
-        return self.evidence if minute - self.evident_at <= FORGET_MIN else ""
+        return self.evidence if minute - self.evident_at <= MIXED_FOR_MIN else ""
 
     def take(self, minute: int, value: float, sender: tuple[str, ...]) -> None:
         self._follow_levels(minute, value)
         # A counter never comes back, and nor does a device that was replaced.
         latest = next(reversed(self.senders), sender)
-        if sender != latest and minute - self.senders.get(sender, NEVER) <= FORGET_MIN:
+        if sender != latest and minute - self.senders.get(sender, NEVER) <= MIXED_FOR_MIN:
             self.evident_at = minute
             self.evidence = (
                 f"comes by turns from {_apart(sender, latest)} and {_apart(latest, sender)}. Give each its "

@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from corrfl_schemas.outlook import AHEAD_MIN, BASES, REASONS
+from corrfl_schemas.sensing import SILENT_INTERVALS
 from corrfl_schemas.weights import WeightsRecord
 
 ONLINE, OFFLINE = b"online", b"offline"
@@ -106,7 +107,9 @@ class Outputs:
         # Ids may hold only ASCII, and the checksum keeps apart the rooms that differ in nothing else.
         device = f"corrfl_{re.sub(r'[^a-zA-Z0-9]+', '_', room)}_{zlib.crc32(self.of(room, '').encode()):08x}"
         # The measured CO₂ goes when its sensor has missed three readings.
-        label_expiry_s = 60 * (3 * label_interval_min + 1) if label_interval_min else LABEL_EXPIRY_S
+        label_expiry_s = (
+            60 * (SILENT_INTERVALS * label_interval_min + 1) if label_interval_min else LABEL_EXPIRY_S
+        )
         messages = {}
         for what, entity in _ENTITIES.items():
             config = entity.options | {

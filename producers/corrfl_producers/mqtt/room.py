@@ -15,13 +15,12 @@ from corrfl_schemas.control import RetireOrder, Roster
 from corrfl_schemas.limits import MAX_LABEL_SENSORS, MAX_NAME_CHARS, MAX_NODES, MAX_NUMBER
 from corrfl_schemas.liveness import DeadLetter, Event
 from corrfl_schemas.messages import Message
-from corrfl_schemas.sensing import MOST_PPM, NEVER, PLAUSIBLE_PPM
+from corrfl_schemas.sensing import FORGET_MIN, MOST_PPM, NEVER, PLAUSIBLE_PPM
 
 log = logging.getLogger(__name__)
 
 MAX_DEVICES = 4 * MAX_NODES
 """With the lamps and plugs that a `*` also matches."""
-FORGET_MIN = 30 * 1440
 REMIND_MIN = 60
 """A fault that lasts is reported this often."""
 
