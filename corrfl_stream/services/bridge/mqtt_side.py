@@ -16,15 +16,15 @@ from corrfl_producers.mqtt.outputs import OFFLINE, ONLINE, Outputs
 from corrfl_producers.mqtt.topics import HUB_STATE
 from corrfl_producers.mqtt.wiring import Wiring
 from corrfl_schemas import topics
-from corrfl_schemas.blocks import Labels, Readings
+from corrfl_schemas.blocks import Labels, Readings, RoomForecasts
 from corrfl_schemas.control import RetireOrder, Roster
 from corrfl_schemas.data import RoomForecast
 from corrfl_schemas.decode import parse
 from corrfl_schemas.encode import encode
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.liveness import DeadLetter
-from corrfl_schemas.messages import Message
-from corrfl_schemas.outlook import Outlook
+from corrfl_schemas.messages import Message, topic_of
+from corrfl_schemas.outlook import Outlook, Outlooks
 from corrfl_schemas.weights import Kind, WeightsRecord
 from corrfl_stream.services.bridge.client import Session, connect, wait_for_broker
 from corrfl_stream.services.bridge.listing import Listing
@@ -109,23 +109,33 @@ class MqttSide:
         return self._rights.trouble if self.connected else NO_BROKER
 
     def pass_on(self, topic: str, key: bytes | None, value: bytes) -> None:
-        """Publish a record of one of `PASSED_ON`, if it is about one of our rooms."""
+        """Publish a Kafka record of one of `PASSED_ON`, if it is about one of our rooms."""
         try:
             message = parse(topic, key, value)
         except ValueError:
             return  # The services that need it make the dead letter.
+        self._queue(message, value)
+
+    def publish(self, message: Message) -> None:
+        """Publish a roster, a model, or the last minute of a block of outlooks or room forecasts."""
+        if topic_of(message) in PASSED_ON:
+            self._queue(message, encode(message)[1][-1])
+
+    def _queue(self, message: object, payload: bytes) -> None:
         if getattr(message, "room", None) not in self.gateway.wiring.sensors:
             return
         match message:
-            case RoomForecast():
-                self._outbox.add_figure(message.room, "forecast", value, message.time)
-            case Outlook():
-                self._outbox.add_figure(message.room, "outlook", value, message.time)
+            case RoomForecast() | Outlook():
+                what = "outlook" if isinstance(message, Outlook) else "forecast"
+                self._outbox.add_figure(message.room, what, payload, message.time)
+            case RoomForecasts() | Outlooks():
+                what = "outlook" if isinstance(message, Outlooks) else "forecast"
+                self._outbox.add_figure(message.room, what, payload, int(message.minutes[-1]))
             case Roster():
                 self.gateway.enrol(message)
-                self._outbox.add_roster(message, value)
+                self._outbox.add_roster(message, payload)
             case WeightsRecord() if message.kind is not Kind.MARK:
-                self._outbox.add_model(message, value)
+                self._outbox.add_model(message, payload)
 
     async def run(self, lifecycle: Lifecycle, timeout_s: float | None = None) -> None:
         """With `timeout_s`, give up on a broker that is not there at the start."""

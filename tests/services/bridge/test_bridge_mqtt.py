@@ -143,6 +143,24 @@ def test_each_fresh_outlook_is_published_and_none_is_retained(broker, tmp_path):
         assert "corrfl/office/outlook" not in retained(broker)
 
 
+def test_a_message_that_is_handed_over_is_published_as_its_record_would_be(tmp_path):
+    def queued(hand_over):
+        store = Store(tmp_path / hand_over.__name__, 1000)
+        side = MqttSide(wiring_of(Sensors(sensors="office=air"), Mqtt()), Mqtt(), store, lambda: START * 60.0)
+        block = Outlooks.of([ESTIMATED.model_copy(update={"time": START - age}) for age in (1, 0)])
+        for message in (ROSTER, model("m1"), block):
+            hand_over(side, message)
+        return list(side._outbox._figures), side._outbox._retained
+
+    def as_record(side, message):
+        key, values = encode(message)
+        side.pass_on(topic_of(message), key, values[-1])
+
+    figures, kept = queued(MqttSide.publish)
+    assert (figures, kept) == queued(as_record)
+    assert [figure.minute for figure in figures] == [START] and ("office", "corrfl/office/roster") in kept
+
+
 @pytest.mark.slow
 def test_it_stops_in_the_midst_of_publishing(broker, tmp_path):
     with Peer(broker, "corrfl/status") as peer:
