@@ -22,7 +22,7 @@ MARK_EVERY_MIN = 60
 
 
 def rosters_of(rooms: Sequence[Room], speed: float | None) -> list[Roster]:
-    """Make the rosters of rooms that are replayed together. Real and simulated rooms share in separate pools."""
+    """Make the rosters of rooms that are replayed together. Real and simulated rooms get separate pools."""
     pools = {kind: _pool([room for room in rooms if room.simulated == kind]) for kind in (False, True)}
     return [roster_of(room, speed, pools[room.simulated]) for room in rooms]
 

@@ -83,7 +83,7 @@ class Survey:
         return layout
 
     def write_layout(self, file: Path) -> None:
-        """Write the layout. The only file that it replaces is the layout that was read, whose settings stay."""
+        """Write the layout. No file is replaced but the layout that was read, whose settings stay."""
         if file.exists() and not (self.gathered.layout_file and file.samefile(self.gathered.layout_file)):
             raise InputError(f"{file} exists. Choose another name, or read it with --layout to update it.")
         settings = {"version": 1} | self.layout().model_dump(exclude_defaults=True)
