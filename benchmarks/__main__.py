@@ -27,6 +27,7 @@ USUAL = [
     "paper_time",
 ]
 LONG = [
+    "backtest",
     "campus",
     "memory",
     "site",

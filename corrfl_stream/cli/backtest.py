@@ -1,5 +1,7 @@
 """The command that replays a data set without a broker."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -41,32 +43,50 @@ def backtest(
     as_json: Json = False,
 ) -> None:
     """The same run as the demo's, without a broker, in seconds."""
+    from corrfl_stream.compiled import use_compiler
+    from corrfl_stream.offline.backtest_command import BacktestCommand, Wanted
+    from corrfl_stream.roles.warm_start import SavedState
+
+    check_writable(forecasts, outlook, report, save_state)
+    use_compiler()
+    rooms = read_rooms(data, files)
+    wanted = Wanted(as_json, forecasts is not None, outlook is not None, save_state is not None)
+    command = BacktestCommand(rooms, learning, schedule.orders(rooms), ventilation, hardware, wanted)
+    with _progress_bar("Replaying") as progress:
+        totals, results = command.run(progress)
+    if report:
+        from corrfl_stream.offline.report.document import write_report
+        from corrfl_stream.offline.report.next_step import Asked
+
+        command.load_torch()
+        with _progress_bar("Writing the report") as progress:
+            write_report(rooms, totals, Asked(data, report, files, learning, ventilation), progress)
+    if forecasts or outlook:
+        from corrfl_stream.reporting.tables import ForecastLog, OutlookLog
+
+        for path, log in ((forecasts, ForecastLog()), (outlook, OutlookLog())):
+            if path:
+                for message in results.messages:
+                    log.note(message)
+                log.write(path)
+    if save_state:
+        SavedState(learning.recipe, results.state_parts).write(save_state)
+    summary.show(totals, as_json)
+
+
+@contextmanager
+def _progress_bar(title: str) -> Iterator[Callable[[float], None]]:
+    """Gives a function that takes the fraction done. It draws without a thread, as the backtest may fork."""
     from rich.console import Console
     from rich.progress import Progress
 
-    check_writable(forecasts, outlook, report, save_state)
-    rooms = read_rooms(data, files)
-    orders = schedule.orders(rooms)
-    from corrfl_stream.offline.backtest import Backtest
-    from corrfl_stream.roles.warm_start import SavedState
-
-    hardware.use()
     console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("Replaying", total=1)
-        run = Backtest(rooms, learning, orders, {}, forecasts is not None, ventilation, outlook is not None)
-        run.run(progress=lambda share: progress.update(task, completed=share))
-        if report:
-            from corrfl_stream.offline.report.document import write_report
-            from corrfl_stream.offline.report.next_step import Asked
+    bar = Progress(console=console, transient=True, auto_refresh=False, disable=not console.is_terminal)
+    with bar:
+        task = bar.add_task(title, total=100)
 
-            task = progress.add_task("Writing the report", total=1)
-            asked = Asked(data, report, files, learning, ventilation)
-            write_report(rooms, run.summary, asked, lambda share: progress.update(task, completed=share))
-    if forecasts:
-        run.log.write(forecasts)
-    if outlook:
-        run.outlook_log.write(outlook)
-    if save_state:
-        SavedState.of(run.worker, run.trainer, run.outlook).write(save_state)
-    summary.show(run.summary, as_json)
+        def show(done: float) -> None:
+            if (percent := int(100 * done)) != bar.tasks[task].completed:
+                bar.update(task, completed=percent, refresh=True)
+
+        yield show

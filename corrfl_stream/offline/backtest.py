@@ -9,13 +9,10 @@ from typing import Any
 
 import pandas as pd
 
-from corrfl_producers.replay import Replayer, rosters_of, sources
 from corrfl_producers.room import Room
 from corrfl_schemas.control import OutageOrder
-from corrfl_schemas.fields import to_iso
 from corrfl_schemas.liveness import DeadLetter, Event
 from corrfl_schemas.messages import Message
-from corrfl_stream.compiled import use_compiler
 from corrfl_stream.federation.combiner.role import Combiner
 from corrfl_stream.federation.referee.role import Referee
 from corrfl_stream.federation.trainer.role import Trainer
@@ -23,21 +20,19 @@ from corrfl_stream.federation.worker.role import Worker
 from corrfl_stream.histories import histories
 from corrfl_stream.learning.rebuild.rebuilding import Rebuilder
 from corrfl_stream.load import load_rooms
+from corrfl_stream.offline.playback import Playback
 from corrfl_stream.reporting.ledger import Ledger
-from corrfl_stream.reporting.summary import Unfinished, ending
+from corrfl_stream.reporting.summary import ending
 from corrfl_stream.reporting.tables import ForecastLog, OutlookLog
 from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.core.timing import Timeouts
-from corrfl_stream.roles.driver import Driver
 from corrfl_stream.roles.outlook.role import OutlookMaker
-from corrfl_stream.roles.sharing.role import Sharer
 from corrfl_stream.settings.files import Files
 from corrfl_stream.settings.learning import Learning
 from corrfl_stream.settings.outlook import Ventilation
 from corrfl_stream.settings.replay import Schedule
 from corrfl_stream.settings.section import split
 
-BATCH_MIN = 1440
 OUR_MODELS = {
     "live",
     "room",
@@ -71,9 +66,11 @@ class Backtest:
         self.trainer = Trainer(recipe, Timeouts(), precision)
         self.trainer.extra = self.rebuilders
         self.combiner = Combiner(recipe, Timeouts())
-        self.outlook = OutlookMaker(
-            recipe, Timeouts(), self.ventilation.for_rooms(self.rooms).choices(self.rooms)
-        )
+        choices = self.ventilation.for_rooms(self.rooms).choices(self.rooms)
+        self.outlook = OutlookMaker(recipe, Timeouts(), choices)
+        self.roles: list[Role[Any]] = [self.worker, self.trainer, self.combiner, self.outlook]
+        if self.orders:  # The referee scores only withheld readings.
+            self.roles.append(Referee(recipe, histories(self.rooms, choices)))
         self.log, self.outlook_log, self._ledger = ForecastLog(), OutlookLog(), Ledger()
         self._events: list[Event] = []
         self.dead_letters: list[DeadLetter] = []
@@ -86,42 +83,14 @@ class Backtest:
     ) -> "Backtest":
         """`listen` is given every message, and `progress` the share that is done."""
         began_s = time.perf_counter()
-        use_compiler()
-        recipe = self.learning.recipe
-        roles: list[Role[Any]] = [self.worker, self.trainer, self.combiner, self.outlook]
-        # The referee scores only withheld readings. Without any, its shadows would be work for nothing.
-        roles += [Referee(recipe, histories(self.rooms, self.outlook.choices))] * bool(self.orders)
 
         def note(message: Message) -> None:
             self._note(message)
             listen(message)
 
-        driver = Driver([*roles, Sharer(recipe, Timeouts())], note)
-        driver.publish(rosters_of(self.rooms, speed=None))
-        replayers = [Replayer(self.rooms, source, orders=list(self.orders)) for source in sources(self.rooms)]
-        length_min = max(replayer.length_min for replayer in replayers)
-        for until_min in range(BATCH_MIN, length_min + BATCH_MIN, BATCH_MIN):
-            for replayer in replayers:
-                driver.publish(replayer.play(until_min))
-            driver.settle()
-            progress(min(1, until_min / length_min))
-        self._check_finished(roles)
-        driver.report()
+        Playback.of(self.rooms, progress).run(self.roles, note, self.orders)
         self.summary = self._ledger.summary(time.perf_counter() - began_s) | ending(True, self.dead_letters)
         return self
-
-    def _check_finished(self, roles: Sequence[Role[Any]]) -> None:
-        for room in self.rooms:
-            minute, name = min(
-                (role.rooms[room.name].frontier if room.name in role.rooms else room.start, role.name)
-                for role in roles
-            )
-            if minute < room.end:
-                raise Unfinished(
-                    f"The backtest did not finish: in {room.name}, the {name} stopped at {to_iso(minute)}, "
-                    f"and the data goes on to {to_iso(room.end)}.",
-                    self.dead_letters,
-                )
 
     def _note(self, message: Message) -> None:
         self._ledger.note(message)

@@ -3,19 +3,19 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from corrfl_producers.replay import CO2_SENSOR, Replayer, rosters_of, sources
+from corrfl_producers.replay import CO2_SENSOR
 from corrfl_producers.room import Room
 from corrfl_schemas.control import OutageOrder
 from corrfl_schemas.messages import Message
 from corrfl_schemas.outlook import OutlookReport, Outlooks
+from corrfl_schemas.sensing import WEEK_MIN
 from corrfl_stream.learning.recipe import Recipe
+from corrfl_stream.offline.playback import Playback
 from corrfl_stream.roles.core.timing import Timeouts
-from corrfl_stream.roles.driver import Driver
 from corrfl_stream.roles.outlook.role import OutlookMaker
-from corrfl_stream.roles.sharing.role import Sharer
 from corrfl_stream.settings.outlook import Ventilation
 
-BATCH_MIN = 7 * 1440
+BATCH_MIN = WEEK_MIN
 
 
 def play(
@@ -25,18 +25,9 @@ def play(
     orders: Sequence[OutageOrder] = (),
     length_min: int | None = None,
 ) -> None:
-    """The rooms together, each from its own start. `listen` is given every message, and last the reports."""
+    """Play the rooms together. `listen` is given every message, and at the end the reports."""
     outlook = OutlookMaker(Recipe(), Timeouts(), (ventilation or Ventilation()).choices(rooms))
-    driver = Driver([outlook, Sharer(Recipe(), Timeouts())], listen)
-    driver.publish(rosters_of(rooms, speed=None))
-    replayers = [Replayer(rooms, source, orders=list(orders)) for source in sources(rooms)]
-    length_min = max(replayer.length_min for replayer in replayers) if length_min is None else length_min
-    driver.settle()
-    for played_min in range(0, length_min, BATCH_MIN):
-        for replayer in replayers:
-            driver.publish(replayer.play(min(played_min + BATCH_MIN, length_min)))
-        driver.settle()
-    driver.report()
+    Playback.of(rooms).run([outlook], listen, orders, BATCH_MIN, length_min)
 
 
 def outlooks_of(

@@ -1,0 +1,183 @@
+"""What `corrfl backtest` runs: a `Backtest` on all cores, without the work that nobody would see.
+
+Loading torch and training the autoencoders can take longer than all the rest. An autoencoder shows only in an
+outage, in the rehearsals' scores and in a saved state. When none of those is asked for, each room is first
+played without one. Only a room whose data turns out to hold an outage is played again with it.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NoReturn
+
+from corrfl_producers.room import Room
+from corrfl_schemas.blocks import Forecasts
+from corrfl_schemas.control import OutageOrder, Roster
+from corrfl_schemas.liveness import DeadLetter
+from corrfl_schemas.messages import Message
+from corrfl_schemas.outlook import Outlooks
+from corrfl_schemas.scores import Trace
+from corrfl_stream.federation.combiner.role import Combiner
+from corrfl_stream.federation.trainer.averager import Averager
+from corrfl_stream.federation.trainer.room import TrainerRoom
+from corrfl_stream.federation.worker.role import Worker
+from corrfl_stream.learning.rebuild.peer_rebuilding import AutoencoderStatus, PeerRebuilding
+from corrfl_stream.learning.rebuilder import View
+from corrfl_stream.offline import outlooks
+from corrfl_stream.offline.playback import Playback
+from corrfl_stream.offline.processes import in_processes, usable_cores
+from corrfl_stream.reporting.ledger import Ledger
+from corrfl_stream.reporting.room import AboutRoom
+from corrfl_stream.reporting.summary import ending
+from corrfl_stream.roles.core.timing import Timeouts
+from corrfl_stream.roles.core.watermarks import Watermarks
+from corrfl_stream.roles.outlook.role import OutlookMaker
+from corrfl_stream.roles.warm_start import SavedState
+from corrfl_stream.settings.learning import Hardware, Learning
+from corrfl_stream.settings.outlook import Ventilation
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What the user has asked for, beside the printed summary."""
+
+    rehearsal: bool = False
+    """The rehearsals' scores in the summary."""
+    forecasts: bool = False
+    outlooks: bool = False
+    state: bool = False
+
+    def keeps(self, message: Message) -> bool:
+        if isinstance(message, Forecasts | Trace):
+            return self.forecasts
+        return self.outlooks if isinstance(message, Outlooks) else isinstance(message, AboutRoom | DeadLetter)
+
+
+@dataclass
+class Results:
+    wanted: Wanted
+    messages: list[Message] = field(default_factory=list)
+    """Those that `wanted` keeps."""
+    state_parts: dict[str, dict[str, bytes]] = field(default_factory=lambda: defaultdict(dict))
+    """Those of a `SavedState`."""
+    unplayed: set[str] = field(default_factory=set)
+    """The rooms whose federation has yet to be played, because it needs an autoencoder."""
+
+    def note(self, message: Message) -> None:
+        if self.wanted.keeps(message):
+            self.messages.append(message)
+
+    def add(self, others: Sequence["Results"]) -> None:
+        for other in others:
+            self.messages += other.messages
+            self.unplayed |= other.unplayed
+            for kind, parts in other.state_parts.items():
+                self.state_parts[kind] |= parts
+
+    def summary(self, seconds: float) -> dict[str, Any]:
+        ledger = Ledger()
+        for message in self.messages:
+            ledger.note(message)
+        summary = ledger.summary(seconds)
+        for room in () if self.wanted.rehearsal else summary["rooms"].values():
+            del room["rehearsal"]
+        return summary | ending(
+            True, [message for message in self.messages if isinstance(message, DeadLetter)]
+        )
+
+
+@dataclass(frozen=True)
+class BacktestCommand:
+    rooms: Sequence[Room]
+    learning: Learning
+    orders: Sequence[OutageOrder]
+    ventilation: Ventilation
+    hardware: Hardware
+    wanted: Wanted
+    cores: int = field(default_factory=usable_cores)
+
+    def run(self, progress: Callable[[float], None] = lambda _: None) -> tuple[dict[str, Any], Results]:
+        """Returns the summary, and the rest of what is wanted."""
+        began_s, results = time.perf_counter(), Results(self.wanted)
+        if self.orders or self.wanted.rehearsal or self.wanted.state or self.hardware.device == "cuda":
+            results.add(self._with_autoencoders(self.rooms, progress, federation_only=False))
+        else:
+            results.add(in_processes(self._play_without_autoencoders, self.rooms, self.cores, progress))
+            if rooms := [room for room in self.rooms if room.name in results.unplayed]:
+                results.add(self._with_autoencoders(rooms, progress, federation_only=True))
+        return results.summary(time.perf_counter() - began_s), results
+
+    def load_torch(self) -> int:
+        """Choose the device, and return how many processes may train on it. CUDA does not survive a fork."""
+        from corrfl_stream.learning.rebuild.tensors import device
+
+        self.hardware.use()
+        return self.cores if device().type == "cpu" else 1
+
+    def _with_autoencoders(
+        self, rooms: Sequence[Room], progress: Callable[[float], None], federation_only: bool
+    ) -> list[Results]:
+        from corrfl_stream.offline.backtest import Backtest
+
+        cores = self.load_torch()
+        run = Backtest(self.rooms, self.learning, self.orders, ventilation=self.ventilation)
+
+        def play(playback: Playback) -> Results:
+            results = Results(self.wanted)
+            roles = [run.worker, run.trainer, run.combiner] if federation_only else run.roles
+            playback.run(roles, results.note, self.orders)
+            if self.wanted.state:
+                saved = SavedState.of(run.worker, run.trainer, run.outlook)
+                results.state_parts |= {kind: dict(parts) for kind, parts in saved.parts.items()}
+            return results
+
+        return in_processes(play, rooms, cores, progress)
+
+    def _play_without_autoencoders(self, playback: Playback) -> Results:
+        """The outlook goes first, as other processes' rooms may wait for its weights."""
+
+        def advance(start: float, length: float, done: float) -> None:
+            playback.progress(start + length * done)
+
+        results, count = Results(self.wanted), len(playback.rooms)
+        recipe, precision = self.learning.recipe, self.learning.precision
+        outlook = OutlookMaker(recipe, Timeouts(), self.ventilation.for_rooms(self.rooms).choices(self.rooms))
+        together = replace(playback, progress=partial(advance, 0, 0.5))
+        together.run([outlook], results.note, batch_min=outlooks.BATCH_MIN)
+        for place, (room, roster) in enumerate(zip(playback.rooms, playback.rosters, strict=True)):
+            worker = Worker(recipe, Timeouts(), None, precision)
+            trainer = _TrainerUntilOutage(recipe, Timeouts(), precision, "trainer")
+            own, progress = Results(self.wanted), partial(advance, 0.5 + 0.5 * place / count, 0.5 / count)
+            alone = Playback([room], [roster], playback.share, progress)
+            try:
+                alone.run([worker, trainer, Combiner(recipe, Timeouts())], own.note)
+                results.add([own])
+            except _OutageBegan:
+                results.unplayed.add(room.name)
+        return results
+
+
+class _OutageBegan(Exception):
+    pass
+
+
+class _RebuildingUntilOutage(PeerRebuilding):
+    """Stands in for a room's `Rebuilding`, which sends nothing to a worker before the first outage."""
+
+    has_autoencoder = True
+
+    def observe(self, step: int, views: Mapping[str, View]) -> None:
+        pass
+
+    def begin(self, group: str) -> NoReturn:
+        raise _OutageBegan
+
+    def status(self) -> AutoencoderStatus:
+        return AutoencoderStatus({}, {}, {}, {}, "cpu")
+
+
+class _TrainerUntilOutage(Averager):
+    def _open(self, roster: Roster) -> TrainerRoom:
+        return TrainerRoom(self.recipe, roster, Watermarks(roster.start), _RebuildingUntilOutage(self.recipe))
