@@ -1,6 +1,9 @@
 # Gives the trainer one NVIDIA GPU: docker compose -f compose.yaml -f compose.gpu.yaml up
 services:
   trainer:
+    environment:
+      # A GPU that cannot be used is then a fault with its cause. By default the trainer would take the CPU.
+      CORRFL_DEVICE: cuda
     deploy:
       resources:
         reservations:

@@ -81,9 +81,10 @@ def test_every_file_that_is_bound_or_built_from_exists(services):
     assert [path for path in paths if not path.exists()] == []
 
 
-def test_the_gpu_override_gives_the_trainer_a_gpu():
+def test_the_gpu_override_gives_the_trainer_a_gpu_and_does_not_let_it_take_the_cpu():
     trainer = compose_config(BASE, "--file=compose.gpu.yaml")["services"]["trainer"]
     assert trainer["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]
+    assert trainer["environment"]["CORRFL_DEVICE"] == "cuda" and trainer["environment"]["CORRFL_BOOTSTRAP"]
 
 
 def test_one_variable_mounts_the_data_under_its_own_name(tmp_path):

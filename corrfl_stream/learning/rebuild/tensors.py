@@ -1,6 +1,8 @@
-"""Where tensors live."""
+"""Chooses the device on which the autoencoder trains, and moves arrays to and from it."""
 
 import logging
+import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
@@ -13,19 +15,23 @@ log = logging.getLogger(__name__)
 _chosen: torch.device | None = None
 
 
+_NO_GPU = "torch finds no GPU"
+
+
 class NoGpuError(Exception):
-    pass
+    """The GPU that was asked for cannot be used. The text says why."""
 
 
 def choose_device(wish: Literal["auto", "cpu", "cuda"]) -> torch.device:
-    """For the whole process. `auto` falls back to the CPU where `cuda` raises NoGpuError."""
+    """Choose the device for the whole process. Where `cuda` raises NoGpuError, `auto` takes the CPU."""
     global _chosen
-    if wish == "cpu" or (wish == "auto" and not torch.cuda.is_available()):
+    if wish == "cpu":
         _chosen = torch.device("cpu")
     elif (fault := _gpu_fault()) is None:
         _chosen = torch.device("cuda")
     elif wish == "auto":
-        log.warning("CorrFL trains on the CPU, as %s. Give --device cpu not to try it.", fault)
+        if fault != _NO_GPU:
+            log.warning("CorrFL trains on the CPU, as %s. Give --device cpu not to try it.", fault)
         _chosen = torch.device("cpu")
     else:
         raise NoGpuError(fault)
@@ -38,8 +44,9 @@ def device() -> torch.device:
 
 def _gpu_fault() -> str | None:
     """torch counts a GPU as available even if it was built with no kernels for it. Only running one tells."""
+    warnings.filterwarnings("ignore", "CUDA initialization: The NVIDIA driver on your system is too old")
     if not torch.cuda.is_available():
-        return "torch finds no GPU"
+        return _old_driver() or _NO_GPU
     try:
         weights = torch.ones(1, 2, 2, device="cuda")
         torch.bmm(weights, weights).sum().item()
@@ -47,6 +54,21 @@ def _gpu_fault() -> str | None:
     except (RuntimeError, AssertionError) as error:
         first_line = str(error).strip().partition("\n")[0]
         return f"torch cannot run on the GPU ({first_line})"
+    return None
+
+
+def _old_driver() -> str | None:
+    """With too old a driver torch finds no GPU. It gives the reason only when it is told to use one."""
+    try:
+        torch.cuda.init()
+    except (RuntimeError, AssertionError) as error:
+        if found := re.search(r"driver on your system is too old \(found version (\d+)\)", str(error)):
+            major, tenths = divmod(int(found[1]), 1000)
+            needed = str(torch.version.cuda).partition(".")[0]
+            return (
+                f"the NVIDIA driver is too old: it supports CUDA {major}.{tenths // 10}, and this torch needs "
+                f"one for CUDA {needed}. Update the driver to use the GPU"
+            )
     return None
 
 
@@ -74,5 +96,5 @@ def to_device(array: NDArray[Any]) -> torch.Tensor:
 
 
 def to_host(tensor: torch.Tensor) -> NDArray[Any]:
-    """A copy that later training does not change."""
+    """Return a copy, which later training does not change."""
     return tensor.detach().cpu().numpy().copy()
