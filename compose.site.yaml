@@ -13,10 +13,11 @@ services:
     environment:
       CORRFL_CONFIG: /run/building.toml
       CORRFL_STATE: /state
-      CORRFL_HTTP_PORT: ${CORRFL_HTTP_PORT:-9464}
-      # These are passed on if they are set.
+      # These are passed on if they are set, and then count over building.toml.
+      CORRFL_HTTP_PORT:
       CORRFL_HTTP_PASSWORD:
       CORRFL_MQTT_PASSWORD:
+      CORRFL_SASL_PASSWORD:
     volumes:
       - type: bind
         source: ${CORRFL_BUILDING:-./building.toml}
@@ -37,7 +38,16 @@ services:
         - CMD
         - python
         - -c
-        - import os, urllib.request as r; r.urlopen('http://127.0.0.1:%s/readyz' % os.environ['CORRFL_HTTP_PORT'])
+        # It asks at the address where the site serves. Starting corrfl for that each minute would cost far more.
+        - |
+          import http.client, os, sys, tomllib
+          with open(os.environ["CORRFL_CONFIG"], encoding="utf-8-sig") as file:
+              table = {key.replace("-", "_"): value for key, value in tomllib.loads(file.read()).items()}
+          host, port = (os.environ.get("CORRFL_" + key.upper()) or table.get(key) for key in ("http_host", "http_port"))
+          host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host) or "127.0.0.1"
+          site = http.client.HTTPConnection(host, int(port or 9464))
+          site.request("GET", "/readyz")
+          sys.exit(site.getresponse().status != 200)
       interval: 1m
       timeout: 10s
       start_period: 5m
