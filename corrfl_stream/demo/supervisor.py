@@ -38,7 +38,8 @@ class Supervisor:
     def add(self, commands: dict[str, list[str]], monitor_port: int) -> None:
         ports = free_ports(*(monitor_port if name == "monitor" else 0 for name in commands))
         for (name, arguments), port in zip(commands.items(), ports, strict=True):
-            command = [sys.executable, "-m", "corrfl_stream", *arguments, "--http-port", str(port)]
+            # Without -P, Python would import from the user's current folder before the installed packages.
+            command = [sys.executable, "-P", "-m", "corrfl_stream", *arguments, "--http-port", str(port)]
             self.services[name], self.ports[name] = Child(name, command, self.logs / f"{name}.log"), port
 
     @property
