@@ -10,7 +10,7 @@ from grafana_foundation_sdk.models.dashboard import DataTransformerConfig, Dynam
 from ops.grafana.panels import PLAIN, bars, board, figure, fill, lines, note, states, words
 
 FOLDER = Path(__file__).with_name("dashboards")
-ROOM, ROOMS = 'room="$room"', 'room=~"$room"'
+ROOM, ROOMS = 'room="$room"', 'room=~"$shown"'
 WHOLE_RUN = 'model=~"live|last_value"'
 STATES = states(silent="red", reporting="green", waiting="gray")
 NO_OUTAGE = "No outage scored"

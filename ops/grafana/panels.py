@@ -62,18 +62,27 @@ def states(**colour_by_name: str) -> list[Any]:
     return [model.ValueMap({str(value): result for value, result in enumerate(results)})]
 
 
+def _room_chooser(name: str, label: str, among: str = "") -> Any:
+    chooser = dashboard.QueryVariable(name).label(label).datasource(SOURCE)
+    chooser.query(f"label_values(corrfl_room_info{among}, room)").sort(model.VariableSort.ALPHABETICAL_ASC)
+    return chooser.refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
+
+
 def board(title: str, about: str, panels: list[Any], many_rooms: bool = False) -> Any:
-    room = dashboard.QueryVariable("room").label("Room").datasource(SOURCE)
-    room.query("label_values(corrfl_room_info, room)").sort(model.VariableSort.ALPHABETICAL_ASC)
-    room.refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
-    if many_rooms:
-        room.multi(True).include_all(True).all_value(".*")
-        room.current(model.VariableOption(text="All", value="$__all"))
+    """Links carry the variable `room`, and Grafana does not check a value that comes by a link.
+
+    So `room` is a single room on every dashboard, and one of many rooms chooses them with `shown`.
+    """
     others = dashboard.DashboardLink("Dashboards").type(model.DashboardLinkType.DASHBOARDS).tags(["corrfl"])
     made = dashboard.Dashboard(f"CorrFL: {title}").uid(f"corrfl-{title.lower()}").description(about)
-    made.tags(["corrfl"]).link(others.keep_time(True).include_vars(True)).with_variable(room).readonly()
+    made.tags(["corrfl"]).link(others.keep_time(True).include_vars(True)).readonly()
     made.refresh("5s").time("now-15m", "now").tooltip(model.DashboardCursorSync.CROSSHAIR)
-    if not many_rooms:
+    if many_rooms:
+        shown = _room_chooser("shown", "Rooms shown").multi(True).include_all(True).all_value(".*")
+        made.with_variable(shown.current(model.VariableOption(text="All", value="$__all")))
+        made.with_variable(_room_chooser("room", "Room that the links open", '{room=~"$shown"}'))
+    else:
+        made.with_variable(_room_chooser("room", "Room"))
         # Grafana joins the neighbouring points of an annotation into one shaded span.
         shading = (
             dashboard.AnnotationQuery().name("Outages").datasource(SOURCE).enable(True).icon_color("red")

@@ -61,6 +61,18 @@ def test_every_link_between_dashboards_keeps_the_chosen_room():
         assert all(link.endswith("?${room:queryparam}") for link in re.findall(r"\]\((/d/.*?)\)", text))
 
 
+def test_no_link_can_hand_several_rooms_to_a_query_for_one():
+    """Grafana keeps a value from a link unchecked, and turns `$__all` into a list that equals no room."""
+    boards = {text: json.loads(text)["templating"]["list"] for text in dashboards().values()}
+    several = {
+        v["name"] for listed in boards.values() for v in listed if v.get("multi") or v.get("includeAll")
+    }
+    assert several
+    for text, variables in boards.items():
+        assert not several & set(re.findall(r'=\\"\$(\w+)', text))
+        assert {"room", *re.findall(r'\\"\$([a-z]+)', text)} == {variable["name"] for variable in variables}
+
+
 def test_the_alerts_ask_only_for_metrics_that_exist():
     asked = set(re.findall(r"corrfl_(\w+)", (ROOT / "ops/prometheus/alerts.yml").read_text()))
     assert len(asked) > 10 and asked <= CATALOGUE.keys()

@@ -149,8 +149,9 @@ def test_every_query_of_every_panel_returns_data(run, name):
     panels = [panel for panel in board["panels"] if panel["title"] != "Devices at fault"]
     queries = [target["expr"] for panel in panels for target in panel.get("targets", [])]
     queries += [annotation["expr"] for annotation in board["annotations"].get("list", [])]
-    (selector,) = board["templating"]["list"]
-    queries.append(selector["query"].removeprefix("label_values(").removesuffix(", room)"))
+    for selector in board["templating"]["list"]:
+        queries.append(selector["query"].removeprefix("label_values(").removesuffix(", room)"))
+    queries = [query.replace("$shown", ".*") for query in queries]
     span = {"start": run.began_s, "end": time.time(), "step": 1}
     assert len(queries) > 5
     assert not [
