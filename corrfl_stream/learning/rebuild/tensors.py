@@ -66,8 +66,8 @@ def _old_driver() -> str | None:
             major, tenths = divmod(int(found[1]), 1000)
             needed = str(torch.version.cuda).partition(".")[0]
             return (
-                f"the NVIDIA driver is too old: it supports CUDA {major}.{tenths // 10}, and this torch needs "
-                f"one for CUDA {needed}. Update the driver to use the GPU"
+                f"the NVIDIA driver is too old: it supports CUDA {major}.{tenths // 10}, and this torch "
+                f"needs one for CUDA  {needed}. Update the driver to use the GPU"
             )
     return None
 
