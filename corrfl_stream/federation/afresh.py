@@ -1,4 +1,4 @@
-"""Starting to learn afresh, for models of another shape.
+"""Dropping what the roles have learned, so that they can go on with models of another shape.
 
 The rooms keep their rosters, their place in time and who is up. So each service can be restarted by itself,
 in any order, and what the others have yet to read still makes sense to them.

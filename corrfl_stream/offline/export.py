@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import onnx
 
-from corrfl_stream.federation.worker.learned import LearnedGroup
+from corrfl_stream.federation.worker.cohort import LearnedGroup
 from corrfl_stream.learning.forecast.signals import HEARD_AT
 from corrfl_stream.learning.forecast.training import Following, Training
 from corrfl_stream.learning.recipe import Recipe

@@ -8,7 +8,7 @@ from corrfl_stream.roles.core.role import Role
 
 
 class Driver:
-    """Without `sweep` nothing times out: outages are then found by the progress marks alone."""
+    """Nothing times out unless `sweep` is called. Outages are then found by the progress marks alone."""
 
     def __init__(self, roles: Sequence[Role[Any]], listen: Callable[[Message], None]) -> None:
         self._queues: dict[Role[Any], list[Message]] = {role: [] for role in roles}
@@ -38,6 +38,7 @@ class Driver:
             self.settle(now_s, clock_min)
 
     def report(self) -> None:
+        """Give the listener every role's running totals."""
         for role in self._queues:
             for report in role.reports():
                 self._listen(report)

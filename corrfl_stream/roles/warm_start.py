@@ -20,7 +20,7 @@ from corrfl_stream.storage.model import VERSION, Source, Stored
 from corrfl_stream.storage.parts import to_part
 
 FORMAT = "corrfl-state"
-_CURE = "Write it again with `corrfl backtest DATA --save-state FILE`."
+_REMEDY = "Write it again with `corrfl backtest DATA --save-state FILE`."
 _KINDS_OF_VERSION_1 = {"nodes": "worker", "rebuilding": "trainer"}
 
 
@@ -58,7 +58,7 @@ class LearnedRooms(Mapping[str, Any]):
 class SavedState:
     recipe: working.Recipe
     parts: Mapping[str, Mapping[str, bytes]]
-    """By the kind of role, and room."""
+    """By the kind of role, and then by room."""
 
     @classmethod
     def of(cls, *roles: Any) -> "SavedState":
@@ -71,7 +71,8 @@ class SavedState:
         return cls(roles[0].recipe, parts)
 
     def learned(self, kind: str, under: working.Recipe | None = None) -> LearnedRooms:
-        """To run `under` other settings than it was learned with, as long as the models' shapes stay."""
+        """What this kind of role has learned. It may run `under` other settings that keep the models'
+        shapes."""
         return LearnedRooms(kind, self.parts.get(kind, {}), under or self.recipe)
 
     def warm(self, role: Any) -> None:
@@ -100,19 +101,20 @@ class SavedState:
             with safetensors.safe_open(path, "numpy") as file:
                 facts = file.metadata() or {}
                 if facts.get("format") != FORMAT:
-                    raise InputError(f"{path} is not a saved state. {_CURE}")
+                    raise InputError(f"{path} is not a saved state. {_REMEDY}")
                 if (version := int(facts["version"])) > VERSION:
                     raise InputError(
-                        f"{path} has format {version}, and this release reads up to {VERSION}. {_CURE}"
+                        f"{path} has format {version}, and this release reads up to {VERSION}. {_REMEDY}"
                     )
                 for name in file.keys():  # noqa: SIM118
                     room, kind = name.split("/")
                     parts[_KINDS_OF_VERSION_1.get(kind, kind)][room] = file.get_tensor(name).tobytes()
             saved = cls(Recipe.from_json(facts["recipe"], Source(version, {})).working({}), parts)
-            # Damage shows now, and not when a room first speaks. The others' parts would load torch.
+            # Find damage now, and not when a room is first heard. Reading the trainer's parts would load
+            # torch.
             list(saved.learned("worker").values())
             return saved
         except OSError:
-            raise InputError(f"Cannot read the file {path}. {_CURE}") from None
+            raise InputError(f"Cannot read the file {path}. {_REMEDY}") from None
         except (safetensors.SafetensorError, ValueError, KeyError, zlib.error):
-            raise InputError(f"{path} is damaged, or not a saved state. {_CURE}") from None
+            raise InputError(f"{path} is damaged, or not a saved state. {_REMEDY}") from None

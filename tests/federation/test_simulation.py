@@ -29,5 +29,5 @@ def test_the_simulation_catches_trust_in_a_heartbeat_whose_records_have_not_come
 
 
 def test_the_simulation_catches_an_interval_that_does_not_follow_its_sensor(monkeypatch):
-    monkeypatch.setattr(Sender, "interval_min", lambda _, listed_min: listed_min)
+    monkeypatch.setattr(Sender, "revised_interval_min", lambda _, listed_min: listed_min)
     assert any("forecasts missed" in problem for seed in range(1, 60, 2) for problem in simulate(seed)[1])

@@ -1,1 +1,1 @@
-"""The combiner: makes the room forecast."""
+"""The combiner weighs the groups' forecasts into the room forecast."""

@@ -14,7 +14,7 @@ from corrfl_stream.federation.membership.announcer import Announcer
 @dataclass
 class LabelWatch:
     expected_from: int | None
-    """No earlier gap is the room's fault. None while it is not known where lost input ends."""
+    """A gap before this minute is not announced. It is None from a loss of input until the next label."""
     last: tuple[int, float] | None = None
     """The newest label's minute and ppm."""
     up: bool = True
@@ -27,13 +27,17 @@ class LabelWatch:
         return newest[1:]
 
     def advance(self, roster: Roster, start: int, labels: Floats) -> list[Event]:
+        """Take the labels of the minutes from `start`. Returns the events of the gaps among them."""
         limit_min, stop = SILENT_INTERVALS * roster.label_interval_min, start + len(labels)
         minutes = start + np.flatnonzero(~np.isnan(labels))
         edges = np.concatenate(([self._last_minute], minutes, [stop]))
         events = [] if self.up or not len(minutes) else self._back(roster, int(minutes[0]))
         excused = stop if self.expected_from is None else self.expected_from
+        # Gap n lies between edges n and n + 1.
         gaps = np.flatnonzero(np.diff(np.maximum(edges, excused)) > limit_min).tolist()
-        for gap in gaps[bool(events) and gaps[:1] == [0] :]:
+        if events and gaps[:1] == [0]:
+            del gaps[0]  # It has been announced, and has just ended.
+        for gap in gaps:
             events += self._missing(roster, int(max(edges[gap], excused)), bool(self.last or gap))
             events += self._back(roster, int(edges[gap + 1])) if gap < len(minutes) else []
         if len(minutes):

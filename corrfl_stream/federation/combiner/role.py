@@ -1,4 +1,4 @@
-"""The combiner: every room of a partition gets its forecast each minute, and word when its labels stop."""
+"""The combiner makes each room's forecast every minute, and announces when its labels stop."""
 
 from collections.abc import Collection
 

@@ -13,8 +13,7 @@ from corrfl_schemas.liveness import DeadLetter, Heartbeat
 from corrfl_schemas.messages import Message
 from corrfl_schemas.scores import CombinerReport
 from corrfl_stream.federation.combiner.labels import LabelWatch
-from corrfl_stream.federation.membership.sender import Sender
-from corrfl_stream.federation.membership.timekeeper import Timekeeper
+from corrfl_stream.federation.membership.sender import Sender, Timekeeper
 from corrfl_stream.learning.forecast.ensemble import Ensemble, mean_forecast
 from corrfl_stream.learning.forecast.features import valid_labels
 from corrfl_stream.learning.recipe import Recipe
@@ -24,7 +23,10 @@ from corrfl_stream.roles.core.timing import LATENESS_S, Moment
 from corrfl_stream.roles.core.watermarks import LABELS, Watermarks
 
 WAIT_S = 2 * LATENESS_S
-"""Twice a worker's, so that a group which waited for one of its nodes is not left out."""
+"""A minute waits twice as long as at a worker, so that a group which waited for one of its nodes is not left
+out."""
+PPM, AGE = range(2)
+"""The columns of a node's inbox: its forecast, and the age of the data behind that."""
 
 
 @dataclass
@@ -38,7 +40,7 @@ class CombinerRoom:
     labels: Inbox = field(default_factory=lambda: Inbox.empty(1))
     screen: LabelScreen = field(default_factory=LabelScreen)
     nodes: dict[str, Inbox] = field(default_factory=dict)
-    """Each row is a forecast and its age."""
+    """Each node's forecasts. They wait here for their minute to close."""
     label_sender: Sender = field(default_factory=Sender)
     timekeeper: Timekeeper = field(default_factory=Timekeeper)
     newest_ppm: float | None = None
@@ -60,11 +62,12 @@ class CombinerRoom:
             self.ensemble.forget(name)
             self.watermarks.dismiss(name, moment.now_s)
         for name, group in roster.groups.items():
-            # A node that has just come to it may be the only one that forecasts.
+            # Wait for a group that has gained a node, which may be the only one in the room that forecasts.
             if not roster.replay and any(old.group_of(node) != name for node in group.nodes):
                 self.watermarks.expect(name, moment.now_s)
 
     def take_place_of(self, old: "CombinerRoom") -> None:
+        """Go on from where the old room was in time, and in its counts of records."""
         self.watermarks, self.watch = old.watermarks, old.watch
         self.labels, self.screen = old.labels, old.screen
 
@@ -105,10 +108,12 @@ class CombinerRoom:
             reason = f"a horizon of {forecasts.horizon_min} minutes, not {self.recipe.horizon_min}"
             out.append(DeadLetter(topic=topics.FORECASTS, room=forecasts.room, reason=reason))
             return
-        for node, co2, age_min in zip(forecasts.nodes, forecasts.co2.T, forecasts.age_min.T, strict=True):
+        for column, node in enumerate(forecasts.nodes):
             if inbox := self.nodes.get(node):
-                made = ~np.isnan(co2)
-                inbox.add(forecasts.minutes[made], np.stack((co2, age_min), axis=1)[made], self.frontier)
+                rows = np.empty((len(forecasts.minutes), 2))
+                rows[:, PPM], rows[:, AGE] = forecasts.co2[:, column], forecasts.age_min[:, column]
+                rows[np.isnan(rows[:, PPM])] = np.nan
+                inbox.add(forecasts.minutes, rows, self.frontier)
 
     def lose_input(self, lost: Collection[str]) -> None:
         if topics.LABELS in lost:
@@ -142,8 +147,8 @@ class CombinerRoom:
         means, ages = {}, np.zeros(stop - start)
         for name, group in self.roster.groups.items():
             rows = np.array([self.nodes[node].between(start, stop) for node in group.nodes])
-            means[name] = mean_forecast(rows[:, :, 0])
-            ages = np.fmax(ages, np.fmax.reduce(rows[:, :, 1], axis=0))
+            means[name] = mean_forecast(rows[:, :, PPM])
+            ages = np.fmax(ages, np.fmax.reduce(rows[:, :, AGE], axis=0))
         co2 = self.ensemble.advance(start, means, labels).round(2)
         self.scorecard.add(start, co2[:, None], self.watch.last_values(labels)[:, None], labels)
         out += self.watch.advance(self.roster, start, labels)

@@ -1,1 +1,1 @@
-"""Who is in a room, and who is up. None of it needs the autoencoder."""
+"""Who is in a room, and who is up. None of it needs torch."""

@@ -1,4 +1,5 @@
-"""Turns changes into events, without letting something that flaps flood the topic."""
+"""Decides which events are published, so that something that keeps going down and up cannot flood the
+topic."""
 
 from dataclasses import dataclass, field
 
@@ -6,7 +7,8 @@ from corrfl_schemas.liveness import Event, EventKind
 
 MOST_FALLS = 3
 WINDOW_MIN = 180
-"""More falls than that within this time is flapping. It ends after as long without a change."""
+"""To go down more than MOST_FALLS times within this time is to flap. That ends after as long without a
+change."""
 
 _FALLS: dict[EventKind, EventKind] = {
     "group_missing": "group_flapping",
@@ -17,7 +19,10 @@ _FALLS: dict[EventKind, EventKind] = {
 
 @dataclass
 class Subject:
+    """A group, the room or its labels."""
+
     falls: list[int] = field(default_factory=list)
+    """The recent minutes at which it went down."""
     withheld: Event | None = None
     """The latest change, while it flaps."""
 
@@ -27,8 +32,9 @@ class Announcer:
     subjects: dict[str, Subject] = field(default_factory=dict)
 
     def announce(self, event: Event) -> list[Event]:
+        """The events to publish for this change."""
         subject = self.subjects.setdefault(event.group or "", Subject())
-        events = self._calm(subject, event.time)
+        events = self._release(subject, event.time)
         if subject.withheld:
             subject.withheld = event
             return events
@@ -41,11 +47,11 @@ class Announcer:
         return [*events, event]
 
     def steady(self, minute: int) -> list[Event]:
-        """How things stand with whatever had stopped flapping by this minute."""
-        return [event for subject in self.subjects.values() for event in self._calm(subject, minute)]
+        """The withheld event of each subject that has stopped flapping by this minute."""
+        return [event for subject in self.subjects.values() for event in self._release(subject, minute)]
 
     @staticmethod
-    def _calm(subject: Subject, minute: int) -> list[Event]:
+    def _release(subject: Subject, minute: int) -> list[Event]:
         if not subject.withheld or minute - subject.withheld.time < WINDOW_MIN:
             return []
         event, subject.withheld = subject.withheld, None

@@ -64,8 +64,9 @@ class Presence:
     state: State = State.WAITING
     interval_min: int = 1
     reporting: bool | None = None
-    """None before its first reading."""
+    """Whether its worker reports readings. It is None before the first."""
     heard: bool = True
+    """Whether its heartbeats arrive."""
     since: int = 0
     """When it last went up or down."""
     excused_until: int | None = None
@@ -116,7 +117,7 @@ class Liveness:
         return [group.excused_until for group in self.groups.values() if group.excused_until is not None]
 
     def settle(self, minute: int) -> list[Transition]:
-        """Call when everything that happened at this minute has been noted."""
+        """Move each group to its next state. Call it once all that happened at this minute is noted."""
         up_since = min((group.since for group in self.groups.values() if group.up), default=None)
         changes = []
         for name, group in self.groups.items():

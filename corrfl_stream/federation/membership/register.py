@@ -20,7 +20,7 @@ class Register:
     def order(
         self, room: str, node: str | None, undo: bool, minute: int, unlisted: bool = False
     ) -> RetireOrder:
-        """`unlisted` says that the room exists, though it has no roster."""
+        """The order to publish, or an InputError. `unlisted` says that the room exists without a roster."""
         roster, before = self.rosters.get(room), self.orders.get((room, node))
         if undo:
             if not before or before.undo or not before.for_good:

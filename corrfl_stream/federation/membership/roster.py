@@ -10,7 +10,7 @@ from corrfl_schemas.messages import Message
 
 
 def revise(known: Roster | None, sighting: Sighting, out: list[Message]) -> Roster | None:
-    """The roster as sighted, as far as the limits allow. None if it would not change."""
+    """The roster with the sighted changes that the limits allow, or None if nothing would change."""
     roster = known or Roster(room=sighting.room, revision=0, start=sighting.start, groups={})
     listings = _placed(roster, sighting.nodes, sighting.gone, out)
     groups = _grouped(roster, listings)
@@ -25,6 +25,7 @@ def revise(known: Roster | None, sighting: Sighting, out: list[Message]) -> Rost
 def _placed(
     roster: Roster, sighted: Mapping[str, Newcomer], gone: Collection[str], out: list[Message]
 ) -> dict[str, ListedNode]:
+    """Each node's listing after the sighting. A change that would pass a limit is left out."""
     listings = {node: roster.listing(node) for node in roster.channels_by_node if node not in gone}
     for node, seen in sorted(sighted.items()):
         tried = listings | {node: ListedNode(tuple(sorted(seen.channels)), seen.interval_min)}
@@ -37,6 +38,7 @@ def _placed(
 
 
 def _grouped(roster: Roster, listings: Mapping[str, ListedNode]) -> dict[str, Group]:
+    """The nodes, grouped by their channels. A group formed by nodes that left another keeps its worker."""
     named = {group.channels: name for name, group in roster.groups.items()}
     groups = {}
     for channels, name in name_groups(

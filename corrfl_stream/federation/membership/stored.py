@@ -1,7 +1,7 @@
 """What is stored of who is in a room, and who is up."""
 
 from corrfl_schemas.liveness import Event
-from corrfl_stream.federation.membership import announcer, census, discovery, liveness, sender, timekeeper
+from corrfl_stream.federation.membership import announcer, census, liveness, sender
 from corrfl_stream.storage.model import Json, Stored, renamed, without
 
 
@@ -30,7 +30,7 @@ class Sender(Stored, twin=sender.Sender):
 UNHEARD_IN_VERSION_1: Json = {"minutes": [], "channels": []}
 
 
-class Discovery(Stored, twin=discovery.Discovery):
+class Discovery(Stored, twin=census.Discovery):
     nodes: dict[str, Sender]
     labels: Sender
     due_s: float | None
@@ -48,13 +48,13 @@ class Census(Stored, twin=census.Census):
     due_s: float
 
 
-class Fault(Stored, twin=timekeeper.Fault):
+class Fault(Stored, twin=sender.Fault):
     seen_s: float
     ahead_min: int
     late: int
 
 
-class Timekeeper(Stored, twin=timekeeper.Timekeeper):
+class Timekeeper(Stored, twin=sender.Timekeeper):
     faults: dict[str, Fault]
 
 

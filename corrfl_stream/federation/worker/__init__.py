@@ -1,1 +1,1 @@
-"""The worker: trains the nodes, forecasts, and dispatches their weights."""
+"""The worker trains the nodes, publishes their forecasts, and sends their weights to the trainer."""

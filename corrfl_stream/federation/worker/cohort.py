@@ -1,21 +1,55 @@
-"""The learners of one group's nodes. A worker runs the real ones, and the referee their shadows."""
+"""The learners of one group's nodes, and what they have learned, from which other nodes can start.
+
+A worker runs the real learners, and the referee runs their shadows. What was learned goes to a group with the
+same channels, whatever its name.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from corrfl_schemas.control import Roster
+from corrfl_schemas.limits import MAX_GROUPS
 from corrfl_stream.arrays import Weights
-from corrfl_stream.federation.worker.learned import LearnedGroup
 from corrfl_stream.learning.fedavg import fedavg
 from corrfl_stream.learning.forecast.learner import NodeLearner
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.timing import is_cycle_step
 
 
+@dataclass(frozen=True)
+class LearnedGroup:
+    group: str
+    channels: tuple[str, ...]
+    learners: dict[str, NodeLearner]
+
+    def teach(self, node: str, learner: NodeLearner) -> None:
+        """Give a new learner what was learned, but none of the old readings, which are no longer recent."""
+        known = node in self.learners
+        learner.learn_from([self.learners[node]] if known else list(self.learners.values()), same_node=known)
+
+
+@dataclass
+class LearnedNodes:
+    """What a room's nodes have learned, apart from all that is in flight."""
+
+    groups: list[LearnedGroup] = field(default_factory=list)
+    """The groups that are running."""
+    spares: list[LearnedGroup] = field(default_factory=list)
+    """Groups from a warm start, and those that have retired. Nodes that join later start from them."""
+
+    def keep_spare(self, group: LearnedGroup) -> None:
+        others = [other for other in self.spares if other.channels != group.channels]
+        self.spares = [group, *others][:MAX_GROUPS]
+
+    def spare(self, channels: tuple[str, ...]) -> LearnedGroup | None:
+        return next((spare for spare in self.spares if spare.channels == channels), None)
+
+
 @dataclass
 class Cohort:
     learners: dict[str, NodeLearner] = field(default_factory=dict)
     dispatched_batches: dict[str, int] = field(default_factory=dict)
+    """How many batches each node had trained when it last sent its weights."""
     averaged: dict[str, Weights] = field(default_factory=dict)
     """What the nodes sent at the last step, if their FedAvg is due at the next."""
 
@@ -32,7 +66,7 @@ class Cohort:
             self.learners[node].set_intervals(interval_min, roster.label_interval_min)
         self._share_with_newcomers()
 
-    def let_go(self, node: str) -> NodeLearner:
+    def remove(self, node: str) -> NodeLearner:
         self.dispatched_batches.pop(node, None)
         self.averaged.pop(node, None)
         return self.learners.pop(node)
@@ -46,9 +80,9 @@ class Cohort:
     ) -> None:
         """The FedAvg schedule: take up the `average` of the last step's weights, and then dispatch.
 
-        `send` takes a node's weights, and returns them as they will be averaged. Without it, none go.
+        `send` takes a node's weights, and returns them as they will be averaged. Without it, nothing is sent.
         """
-        # Before the dispatch, or with a cycle of one step each difference would be corrected twice.
+        # This comes first. Otherwise, with a cycle of one step, each difference would be corrected twice.
         if average is not None:
             self._take_up(average)
         sent = {node: send(node, weights) for node, weights in self._dispatch().items()} if send else {}

@@ -32,15 +32,18 @@ class Exchange:
     downlink: Downlink
     interval_min: int = 1
     silence_min: int = SILENT_INTERVALS
-    """How long without a reading before the group is silent."""
+    """The group is silent after this long without a reading."""
     present: bool = False
+    """It is True from a reading until the group falls silent."""
     last_reading: int | None = None
     seq: int = 0
+    """The count of its records on the weights topic."""
     uplinks: dict[str, Link] = field(default_factory=dict)
     waiting_since_s: float | None = None
     trainer_lost: bool = False
+    """Whether it has given up waiting for the trainer, until the next record from there."""
     readings_lost: bool = False
-    """From a loss of input until the next reading. That gap is not the group's silence."""
+    """It is True from a loss of input until the next reading. That gap does not count as silence."""
 
     @classmethod
     def start(cls, recipe: Recipe, roster: Roster, group: str) -> "Exchange":
@@ -75,11 +78,18 @@ class Exchange:
     def open_stretch(
         self, start: int, heard: NDArray[np.bool_], cohort: Cohort, moment: Moment, out: list[Message]
     ) -> int:
-        """The length of the stretch from `start`, given which of the next minutes have a reading. 0: wait."""
+        """The length of the stretch from `start`, or 0 to wait for a model.
+
+        `heard` says which of the next minutes have a reading.
+        """
+        if not self.present and not cohort.averaged and not heard[0]:
+            # A silent group sends and takes up nothing, so the stretch need not end at a dispatch step.
+            return int(heard.argmax()) or len(heard)
         step_min = self.recipe.step_min
         step_start = start - start % step_min
         length = min(len(heard), step_start + step_min - start)
         if cohort.averaged and start + length == step_start + step_min:
+            # The step's last minute is held back until the average that is due at its end has come.
             if length > 1:
                 length -= self.downlink.time < step_start
             elif not self._has_models_until(step_start, moment):
@@ -101,6 +111,7 @@ class Exchange:
     def _come_back(
         self, start: int, step_start: int, cohort: Cohort, moment: Moment, out: list[Message]
     ) -> bool:
+        """End a silence, going on from the rebuilt model. Returns False while that model is awaited."""
         if self.last_reading is not None:
             if self._silent_at <= step_start and not self._has_models_until(step_start, moment):
                 return False
@@ -114,7 +125,8 @@ class Exchange:
         return True
 
     def _has_models_until(self, minute: int, moment: Moment) -> bool:
-        """True too once the wait is given up: a trainer that is down must not stop the forecasts."""
+        """It is also True once the wait is given up, as a trainer that is down must not stop the
+        forecasts."""
         if self.downlink.time < minute and not self.trainer_lost:
             if self.waiting_since_s is None:
                 self.waiting_since_s = moment.now_s
@@ -126,6 +138,7 @@ class Exchange:
         return True
 
     def close_stretch(self, stop: int, cohort: Cohort, precision: Precision, out: list[Message]) -> None:
+        """Tell the trainer if the group has fallen silent. At a dispatch step, send the weights."""
         next_due = (self.last_reading or 0) + self.interval_min
         if self.present and stop >= self._silent_at:
             self.present = False
@@ -140,7 +153,7 @@ class Exchange:
     def _send(
         self, time: int, precision: Precision, out: list[Message], node: str, weights: Weights
     ) -> Weights:
-        """Returns the weights as the trainer will have them."""
+        """Send one node's weights. Returns them as the trainer will have them."""
         link = self.uplinks.setdefault(node, Link(uplink=True))
         packed, base = link.pack(weights, precision)
         self.seq += 1

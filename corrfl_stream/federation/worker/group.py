@@ -1,5 +1,6 @@
-"""One group of one room at its worker: close minutes, learn, forecast, dispatch."""
+"""One group of one room at its worker. It closes minutes, in which its nodes learn and forecast."""
 
+import math
 from collections.abc import Collection
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -16,24 +17,22 @@ from corrfl_schemas.messages import Message
 from corrfl_schemas.scores import GroupReport, Timing
 from corrfl_schemas.sensing import SILENT_INTERVALS
 from corrfl_schemas.weights import WeightsRecord
-from corrfl_stream.arrays import Floats, Weights
-from corrfl_stream.federation.worker.cohort import Cohort
+from corrfl_stream.arrays import Floats, Ints, Weights
+from corrfl_stream.federation.worker.cohort import Cohort, LearnedGroup
 from corrfl_stream.federation.worker.exchange import Exchange
-from corrfl_stream.federation.worker.learned import LearnedGroup
-from corrfl_stream.learning.forecast.features import valid_labels
 from corrfl_stream.learning.forecast.learner import NodeLearner
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision
-from corrfl_stream.roles.core.inbox import CHUNK_MIN, Inbox
+from corrfl_stream.roles.core.inbox import CHUNK_MIN, Inbox, has_values
 from corrfl_stream.roles.core.scorecard import LiveScorecard
 from corrfl_stream.roles.core.timing import LATENESS_S, Moment
 from corrfl_stream.roles.core.watermarks import LABELS, Input, Watermarks
 
-BEATS_A_TIMEOUT = 6
+HEARTBEATS_A_TIMEOUT = 6
 
 
 @dataclass(frozen=True)
-class Leaver:
+class MovingNode:
     """A node on its way from one group to another."""
 
     group: str
@@ -43,7 +42,7 @@ class Leaver:
     source: Input
     frontier: int
     last_reading: int | None
-    """Its group's, unless that was silent."""
+    """The last reading of its old group, or None if that was silent."""
 
 
 @dataclass
@@ -58,15 +57,16 @@ class GroupWorker:
     inboxes: dict[str, Inbox] = field(default_factory=lambda: {LABELS: Inbox.empty(1)})
     screen: LabelScreen = field(default_factory=LabelScreen)
     ahead: dict[str, int] = field(default_factory=dict)
-    """Nodes from a group that had closed more minutes, with the first that they have yet to see."""
+    """The nodes that came from a group with a later frontier, and that frontier. They rest until then."""
     former_readings: tuple[int, int] = (0, 0)
-    """Taken and late, of the nodes that have left."""
+    """The counts of readings taken and late, of the nodes that have left."""
     last_label: int = 0
     forecasts: int = 0
     newest_ppm: float | None = None
     heard: bool = False
     """Whether a node has sent anything in this batch."""
     beat_s: float | None = None
+    """When the last fresh heartbeat was sent. None makes one due."""
     beats: int = 0
     beat_bytes: int = 0
 
@@ -78,11 +78,12 @@ class GroupWorker:
         )
 
     def start_beside(self, other: "GroupWorker") -> None:
+        """Start at the other group's frontier, with a copy of the labels that it has."""
         self.watermarks.frontier, self.last_label = other.watermarks.frontier, other.last_label
         copies = deepcopy((other.watermarks.inputs[LABELS], other.inboxes[LABELS], other.screen))
         self.watermarks.inputs[LABELS], self.inboxes[LABELS], self.screen = copies
 
-    def let_go(self, node: str) -> Leaver:
+    def remove(self, node: str) -> MovingNode:
         self.scorecard.forget(list(self.cohort.learners).index(node))
         self.exchange.uplinks.pop(node, None)
         inbox, (taken, late) = self.inboxes.pop(node), self.former_readings
@@ -90,21 +91,23 @@ class GroupWorker:
         frontier = max(self.watermarks.frontier, self.ahead.pop(node, 0))
         channels, source = self.roster.groups[self.name].channels, self.watermarks.inputs.pop(node)
         last_reading = self.exchange.last_reading if self.exchange.present else None
-        return Leaver(self.name, channels, self.cohort.let_go(node), inbox, source, frontier, last_reading)
+        return MovingNode(
+            self.name, channels, self.cohort.remove(node), inbox, source, frontier, last_reading
+        )
 
-    def adopt(self, roster: Roster, node: str, leaver: Leaver, out: list[Message]) -> None:
+    def adopt(self, roster: Roster, node: str, moving: MovingNode, out: list[Message]) -> None:
         """The node goes on with this group's channels, keeping what it learned on the rest."""
         channels = roster.groups[self.name].channels
-        self.cohort.learners[node] = leaver.learner.with_channels(self.recipe, leaver.channels, channels)
-        self.inboxes[node], self.watermarks.inputs[node] = Inbox.empty(len(channels)), leaver.source
-        waiting = _in_order(channels, leaver.channels, leaver.inbox.values)
-        self.inboxes[node].add(leaver.inbox.minutes, waiting, self.watermarks.frontier)
-        self.ahead[node], self.heard = leaver.frontier, True
-        if leaver.last_reading is not None and not leaver.source.quiet:
-            self.exchange.take_over(leaver.last_reading, self.watermarks.frontier, out)
+        self.cohort.learners[node] = moving.learner.with_channels(self.recipe, moving.channels, channels)
+        self.inboxes[node], self.watermarks.inputs[node] = Inbox.empty(len(channels)), moving.source
+        waiting = _in_order(channels, moving.channels, moving.inbox.values)
+        self.inboxes[node].add(moving.inbox.minutes, waiting, self.watermarks.frontier)
+        self.ahead[node], self.heard = moving.frontier, True
+        if moving.last_reading is not None and not moving.source.quiet:
+            self.exchange.take_over(moving.last_reading, self.watermarks.frontier, out)
 
     def lose_input(self, lost: Collection[str]) -> None:
-        # Part of the journal may be gone, and with it the last weights that the trainer has.
+        # Part of the journal may be gone, and with it the weights that the next change would be added to.
         self.exchange.restart_uplinks()
         self.exchange.readings_lost |= topics.READINGS in lost
 
@@ -117,26 +120,30 @@ class GroupWorker:
         for node in group.nodes:
             self.inboxes.setdefault(node, Inbox.empty(len(group.channels)))
 
-    def take(self, message: Readings | Labels | WeightsRecord, now_s: float, out: list[Message]) -> None:
-        if isinstance(message, WeightsRecord):
-            topic, reasons = topics.MODELS, [r for r in [self.exchange.receive(message)] if r]
-        else:
-            if isinstance(message, Labels):
-                topic, name, values = topics.LABELS, LABELS, valid_labels(self.recipe, message.co2)[:, None]
-                self.screen.idle = bool(message.sensors)
-            else:
-                topic, name, self.heard = topics.READINGS, message.node, True
-                values = _in_order(self.roster.groups[self.name].channels, message.channels, message.values)
-                self.exchange.end_loss(int(message.minutes[0]))
-                # After a restart the clock stands for a while, so a new minute must make a heartbeat due too.
-                if message.minutes[-1] >= self._reach():
-                    self.beat_s = None
-            source = self.watermarks.hear(name, now_s)
-            refusals = self.inboxes[name].admit(message.minutes, values, self.watermarks, source)
-            reasons = [f"{name.lstrip('/')}: {reason}" for reason in refusals]
-            if isinstance(message, Readings) and (unknown := self._unknown_channels(message, values)):
-                reasons.append(f"{name}: wrong shape: {unknown} is not among the channels of {self.name}")
-        out += [DeadLetter(topic=topic, room=self.roster.room, reason=reason) for reason in reasons]
+    def take_model(self, record: WeightsRecord, out: list[Message]) -> None:
+        if reason := self.exchange.receive(record):
+            out.append(DeadLetter(topic=topics.MODELS, room=self.roster.room, reason=reason))
+
+    def take_labels(self, labels: Labels, valid: Floats, now_s: float, out: list[Message]) -> None:
+        """`valid` is their CO₂ as one column, with NaN for what cannot be real."""
+        self.screen.idle = bool(labels.sensors)
+        source = self.watermarks.hear(LABELS, now_s)
+        for reason in self.inboxes[LABELS].admit(labels.minutes, valid, self.watermarks, source):
+            out.append(DeadLetter(topic=topics.LABELS, room=labels.room, reason=f"labels: {reason}"))
+
+    def take_readings(self, readings: Readings, now_s: float, out: list[Message]) -> None:
+        node, self.heard = readings.node, True
+        values = _in_order(self.roster.groups[self.name].channels, readings.channels, readings.values)
+        self.exchange.end_loss(readings.minutes.item(0))
+        # After a restart the clock stands for a while, so a new minute must make a heartbeat due too.
+        if readings.minutes.item(-1) >= self._reach():
+            self.beat_s = None
+        source = self.watermarks.hear(node, now_s)
+        reasons = self.inboxes[node].admit(readings.minutes, values, self.watermarks, source)
+        if unknown := self._unknown_channels(readings, values):
+            reasons.append(f"wrong shape: {unknown} is not among the channels of {self.name}")
+        for reason in reasons:
+            out.append(DeadLetter(topic=topics.READINGS, room=readings.room, reason=f"{node}: {reason}"))
 
     def _unknown_channels(self, readings: Readings, values: Floats) -> str:
         """Channels that are not in the roster are ignored. A reading with nothing else in it is refused."""
@@ -147,30 +154,32 @@ class GroupWorker:
         return ", ".join(channel for channel, there in zip(readings.channels, reported, strict=True) if there)
 
     def advance(self, moment: Moment, precision: Precision, out: list[Message]) -> None:
-        timeouts, before = moment.timeouts, self.watermarks.frontier
-        timeout_s = timeouts.of(self.roster, self.name)
-        # In a building the two clocks agree, so a long timeout also allows a long gap between readings.
-        allowed_min = 0 if self.roster.replay else int(timeout_s / 60)
-        self.exchange.silence_min = max(SILENT_INTERVALS * self.exchange.interval_min, allowed_min)
-        self.watermarks.expire(
-            moment, lambda name: timeouts.of(self.roster, None) if name == LABELS else timeout_s
-        )
-        until = self.watermarks.closable(moment, LATENESS_S, self.exchange.interval_min)
-        while self.watermarks.frontier < until and self._close(until, moment, precision, out):
+        """Close the minutes that can be closed, and send a heartbeat if one is due."""
+        watermarks, before = self.watermarks, self.watermarks.frontier
+        watermarks.expire(moment, lambda name: self._timeout_s(moment, name))
+        until = watermarks.closable(moment, LATENESS_S, self.exchange.interval_min)
+        while watermarks.frontier < until and self._close(until, moment, precision, out):
             pass
-        moved = self.watermarks.frontier > before
-        if moved:
-            self.exchange.downlink.forget(self.watermarks.frontier)
-        # No more readings will come to show that it is alive, and it has yet to work through those it has.
-        self.heard |= self.watermarks.frontier < (self.watermarks.end or 0) <= self._reach()
-        due = self.beat_s is None or moment.now_s - self.beat_s >= timeout_s / BEATS_A_TIMEOUT
-        if (self.heard and due) or (moved and self._has_live_node()):
+        if moved := watermarks.frontier > before:
+            self.exchange.downlink.forget(watermarks.frontier)
+        # At the end of a replay no more readings come to show that it is alive, though it still has work.
+        self.heard |= watermarks.frontier < (watermarks.end or 0) <= self._reach()
+        if (self.heard and self._heartbeat_is_due(moment)) or (moved and self._has_live_node()):
             beat = self.heartbeat(fresh=self.heard)
             key, (value,) = encode(beat)
             self.beats, self.beat_bytes = self.beats + 1, self.beat_bytes + len(key) + len(value)
             self.beat_s = moment.now_s if self.heard else self.beat_s
             out.append(beat)
         self.heard = False
+
+    def _timeout_s(self, moment: Moment, name: str | None = None) -> float:
+        """The timeout of an input. All the nodes have their group's."""
+        return moment.timeouts.of(self.roster, None if name == LABELS else self.name)
+
+    def _heartbeat_is_due(self, moment: Moment) -> bool:
+        if self.beat_s is None:
+            return True
+        return moment.now_s - self.beat_s >= self._timeout_s(moment) / HEARTBEATS_A_TIMEOUT
 
     def _reach(self) -> int:
         """The first minute that none of its nodes has passed."""
@@ -180,7 +189,10 @@ class GroupWorker:
         return any(not self.watermarks.inputs[node].quiet for node in self.cohort.learners)
 
     def _close(self, until: int, moment: Moment, precision: Precision, out: list[Message]) -> bool:
-        """Close one chunk of minutes. False if none could be, as the downlink is awaited."""
+        """Close one chunk of minutes. Returns False if none could be closed, because a model is awaited."""
+        # Live, event time keeps pace with the wall clock, so a long timeout also allows a long gap.
+        allowed_min = 0 if self.roster.replay else int(self._timeout_s(moment) / 60)
+        self.exchange.silence_min = max(SILENT_INTERVALS * self.exchange.interval_min, allowed_min)
         if not self.exchange.present and not self.cohort.averaged:
             self.watermarks.frontier = min(inbox.first(until) for inbox in self.inboxes.values())
         start = self.watermarks.frontier
@@ -189,7 +201,7 @@ class GroupWorker:
         learners = self.cohort.learners
         labels = self.inboxes[LABELS].between(start, stop)[:, 0].copy()
         values = [self.inboxes[node].between(start, stop) for node in learners]
-        heard = np.any(~np.isnan(np.concatenate(values, axis=1)), axis=1)
+        heard = has_values(np.concatenate(values, axis=1))
         co2, last_value = np.full((2, stop - start, len(learners)), np.nan)
         ages = np.zeros(co2.shape, np.int64)
         done = 0
@@ -213,21 +225,27 @@ class GroupWorker:
         self.watermarks.frontier = start + done
         for inbox in self.inboxes.values():
             inbox.drop_before(start + done)
-        if len(labelled := np.flatnonzero(~np.isnan(labels[:done]))):
-            self.last_label = start + int(labelled[-1])
-        co2 = co2[:done].round(2)
-        self.scorecard.add(start, co2, last_value[:done], labels[:done])
-        newest = [x for x in co2[-1].tolist() if x == x]
+        self._publish(start, co2[:done].round(2), last_value[:done], ages[:done], labels[:done], out)
+        return True
+
+    def _publish(
+        self, start: int, co2: Floats, last_value: Floats, ages: Ints, labels: Floats, out: list[Message]
+    ) -> None:
+        """Score and send the forecasts of the minutes from `start`. All but the labels are (minutes,
+        nodes)."""
+        if len(labelled := (~np.isnan(labels)).nonzero()[0]):
+            self.last_label = start + labelled.item(-1)
+        self.scorecard.add(start, co2, last_value, labels)
+        newest = [ppm for ppm in co2[-1].tolist() if not math.isnan(ppm)]
         self.newest_ppm = sum(newest) / len(newest) if newest else None
         if count := int(np.count_nonzero(~np.isnan(co2))):
             self.forecasts += count
-            minutes, horizon_min = np.arange(start, start + done), self.recipe.horizon_min
-            block = (tuple(learners), minutes, co2, ages[:done], horizon_min, self.forecasts)
-            out.append(Forecasts(self.roster.room, self.name, *block))
-        return True
+            nodes, minutes = tuple(self.cohort.learners), np.arange(start, start + len(co2))
+            room, horizon_min = self.roster.room, self.recipe.horizon_min
+            out.append(Forecasts(room, self.name, nodes, minutes, co2, ages, horizon_min, self.forecasts))
 
     def rebuilt_model(self) -> Weights | None:
-        """The one that holds, while the group is silent."""
+        """The rebuilt model that is in effect, if the group is silent."""
         exchange = self.exchange
         if exchange.present or exchange.last_reading is None:
             return None
@@ -262,6 +280,7 @@ class GroupWorker:
 
 
 def _in_order(wanted: tuple[str, ...], channels: tuple[str, ...], values: Floats) -> Floats:
+    """The columns of the `wanted` channels, with NaN for one that is missing."""
     if channels == wanted:
         return values
     ordered = np.full((len(values), len(wanted)), np.nan)

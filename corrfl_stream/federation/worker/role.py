@@ -10,9 +10,9 @@ from corrfl_schemas.control import Roster
 from corrfl_schemas.limits import MAX_ROOMS
 from corrfl_schemas.liveness import DeadLetter, Handover, Sighting
 from corrfl_schemas.messages import Message, topic_of
-from corrfl_stream.federation.membership.discovery import Discovery
+from corrfl_stream.federation.membership.census import Discovery
 from corrfl_stream.federation.membership.sender import measured
-from corrfl_stream.federation.worker.learned import LearnedNodes
+from corrfl_stream.federation.worker.cohort import LearnedNodes
 from corrfl_stream.federation.worker.room import WorkerRoom
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision
@@ -62,7 +62,7 @@ class Worker(Role[WorkerRoom]):
         super()._take(room, message, moment, out)
 
     def _discover(self, block: Readings | Labels, known: WorkerRoom | None, now_s: float) -> str | None:
-        """Returns the reason if its sender has no place."""
+        """Note a sender that no roster lists. Returns the reason if there is no place for it."""
         new = not known and block.room not in self.discoveries
         if new and len(self.rooms.keys() | self.discoveries.keys()) >= MAX_ROOMS:
             return f"a partition holds at most {MAX_ROOMS} rooms; use more partitions"
@@ -74,9 +74,8 @@ class Worker(Role[WorkerRoom]):
 
     def _enrol(self, roster: Roster, moment: Moment, out: list[Message]) -> None:
         if not (known := self.rooms.get(roster.room)) or roster.revision > known.roster.revision:
-            self.discoveries.pop(
-                roster.room, None
-            )  # Those it does not name are met again as they are released.
+            # The nodes that this roster does not list are discovered again from their pending readings.
+            self.discoveries.pop(roster.room, None)
         super()._enrol(roster, moment, out)
 
     def _advance(self, rooms: Sequence[WorkerRoom], moment: Moment, out: list[Message]) -> None:

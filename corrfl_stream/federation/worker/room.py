@@ -7,9 +7,10 @@ from corrfl_schemas.control import Roster
 from corrfl_schemas.messages import Message
 from corrfl_schemas.weights import WeightsRecord
 from corrfl_stream.federation.membership.census import Census
-from corrfl_stream.federation.membership.timekeeper import Timekeeper
-from corrfl_stream.federation.worker.group import GroupWorker, Leaver
-from corrfl_stream.federation.worker.learned import LearnedGroup, LearnedNodes
+from corrfl_stream.federation.membership.sender import Timekeeper
+from corrfl_stream.federation.worker.cohort import LearnedGroup, LearnedNodes
+from corrfl_stream.federation.worker.group import GroupWorker, MovingNode
+from corrfl_stream.learning.forecast.features import valid_labels
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.timing import Moment
 
@@ -19,11 +20,12 @@ class WorkerRoom:
     recipe: Recipe
     roster: Roster
     only: str | None
+    """The worker's `--group`, or None if it runs every group."""
     learned: LearnedNodes = field(default_factory=LearnedNodes)
     groups: dict[str, GroupWorker] = field(default_factory=dict)
     census: Census = field(default_factory=Census)
     timekeeper: Timekeeper = field(default_factory=Timekeeper)
-    """Both idle in a replay."""
+    """These two watch a live room's senders, and do nothing in a replay."""
 
     def __post_init__(self) -> None:
         for learned in self.learned.groups:
@@ -31,19 +33,20 @@ class WorkerRoom:
 
     @property
     def frontier(self) -> int:
-        nothing_to_do = self.roster.replay.end if self.roster.replay else self.roster.start
-        return min((group.watermarks.frontier for group in self.groups.values()), default=nothing_to_do)
+        if not self.groups:
+            return self.roster.replay.end if self.roster.replay else self.roster.start
+        return min([group.watermarks.frontier for group in self.groups.values()])
 
     def enrol(self, roster: Roster, moment: Moment, out: list[Message]) -> None:
         self.roster = roster
         ours = [name for name in roster.groups if self.only in (None, roster.worker_of(name))]
         before = dict(self.groups)
-        leavers = self._let_go(roster)
-        self.groups = {name: before.get(name) or self._start(name, before, leavers) for name in ours}
+        moving = self._remove_nodes(roster)
+        self.groups = {name: before.get(name) or self._start(name, before, moving) for name in ours}
         for name, group in self.groups.items():
             for node in roster.groups[name].nodes:
-                if node in leavers:
-                    group.adopt(roster, node, leavers[node], out)
+                if node in moving:
+                    group.adopt(roster, node, moving[node], out)
             group.enrol(roster, self.learned.spare(roster.groups[name].channels), moment.now_s)
         self.learned.groups = [
             LearnedGroup(name, roster.groups[name].channels, group.cohort.learners)
@@ -51,22 +54,22 @@ class WorkerRoom:
         ]
         self.census.follow([node for name in ours for node in roster.groups[name].nodes], moment.now_s)
 
-    def _let_go(self, roster: Roster) -> dict[str, Leaver]:
+    def _remove_nodes(self, roster: Roster) -> dict[str, MovingNode]:
         """Take out the nodes that have left their groups. A group that ends is kept as a spare."""
-        leavers: dict[str, Leaver] = {}
+        moving: dict[str, MovingNode] = {}
         for learned in self.learned.groups:
             name, group = learned.group, self.groups[learned.group]
             leaving = [node for node in learned.learners if roster.group_of(node) != name]
             if name not in roster.groups and not any(map(roster.group_of, leaving)):
                 self.learned.keep_spare(replace(learned, learners=dict(self._models_of(learned).learners)))
-            leavers |= {node: group.let_go(node) for node in leaving}
-        return leavers
+            moving |= {node: group.remove(node) for node in leaving}
+        return moving
 
-    def _start(self, name: str, others: dict[str, GroupWorker], leavers: dict[str, Leaver]) -> GroupWorker:
+    def _start(self, name: str, others: dict[str, GroupWorker], moving: dict[str, MovingNode]) -> GroupWorker:
         """In a room that already runs, a new group starts where the others are, and with their labels."""
         roster = self.roster
         group = GroupWorker.start(name, self.recipe, roster)
-        origins = [others[leavers[node].group] for node in roster.groups[name].nodes if node in leavers]
+        origins = [others[moving[node].group] for node in roster.groups[name].nodes if node in moving]
         if others and not roster.replay:
             group.start_beside(min(origins or others.values(), key=lambda other: other.watermarks.frontier))
         elif self.census.labels.minutes:
@@ -74,6 +77,7 @@ class WorkerRoom:
         return group
 
     def take_place_of(self, old: "WorkerRoom") -> None:
+        """Go on from where the old room was in time, and in its counts of records."""
         self.census = old.census
         for name, group in self.groups.items():
             before = old.groups[name]
@@ -83,29 +87,30 @@ class WorkerRoom:
     def take(self, message: Message, moment: Moment, out: list[Message]) -> bool:
         if isinstance(message, WeightsRecord):
             if message.group in self.groups:
-                self.groups[message.group].take(message, moment.now_s, out)
+                self.groups[message.group].take_model(message, out)
             return self.roster.has_had(message.group)
         if isinstance(message, Labels):
             self._watch(message, None, moment, out)
+            valid = valid_labels(self.recipe, message.co2)[:, None]
             for group in self.groups.values():
-                group.take(message, moment.now_s, out)
+                group.take_labels(message, valid, moment.now_s, out)
         elif isinstance(message, Readings):
             if (name := self.roster.group_of(message.node)) in self.groups:
                 self._watch(message, self.groups[name], moment, out)
-                self.groups[name].take(message, moment.now_s, out)
+                self.groups[name].take_readings(message, moment.now_s, out)
             return name is not None
         return True
 
     def _watch(
         self, block: Readings | Labels, group: GroupWorker | None, moment: Moment, out: list[Message]
     ) -> None:
-        """The labels' stamps are the combiner's to judge, as every worker reads them."""
+        """Note who sent a live block. The combiner judges the labels' stamps, or every worker would."""
         if self.roster.replay:
             return
         if group:
             had = self.census.sender_of(block).minutes
             out += self.timekeeper.note(block, group.watermarks.frontier, had, moment.now_s)
-        self.census.note(block, moment.now_s)
+        self.census.note(self.roster, block, moment.now_s)
 
     def current_models(self) -> LearnedNodes:
         return LearnedNodes(
@@ -113,7 +118,7 @@ class WorkerRoom:
         )
 
     def _models_of(self, learned: LearnedGroup) -> LearnedGroup:
-        """Each node's own, or while its group is missing the rebuilt one."""
+        """The group with each node's own weights, or with the rebuilt ones while it is missing."""
         if (rebuilt := self.groups[learned.group].rebuilt_model()) is None:
             return learned
         return replace(

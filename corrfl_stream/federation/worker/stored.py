@@ -2,7 +2,7 @@
 
 from corrfl_schemas.control import Roster
 from corrfl_stream.federation.membership.stored import UNHEARD_IN_VERSION_1, Census, Discovery, Timekeeper
-from corrfl_stream.federation.worker import cohort, exchange, group, learned, room
+from corrfl_stream.federation.worker import cohort, exchange, group, room
 from corrfl_stream.learning.forecast.stored import NodeLearner
 from corrfl_stream.roles.core import codec
 from corrfl_stream.roles.core.stored import Common, Inbox, Link, LiveScorecard, Watermarks
@@ -12,13 +12,13 @@ from corrfl_stream.storage.model import Json, Stored, renamed, without
 from corrfl_stream.trust.stored import LabelScreen
 
 
-class LearnedGroup(Stored, twin=learned.LearnedGroup):
+class LearnedGroup(Stored, twin=cohort.LearnedGroup):
     group: str
     channels: tuple[str, ...]
     learners: dict[str, NodeLearner]
 
 
-class LearnedNodes(Stored, twin=learned.LearnedNodes):
+class LearnedNodes(Stored, twin=cohort.LearnedNodes):
     groups: list[LearnedGroup]
     spares: list[LearnedGroup]
 
@@ -106,7 +106,8 @@ class WorkerRoom(Stored, twin=room.WorkerRoom, not_stored=("recipe",)):
             {"group": name, "channels": channels[name], "learners": running["cohort"]["learners"]}
             for name, running in old["groups"].items()
         ]
-        # It kept no node's last reading. So each counts as heard at the last minute that its group closed.
+        # Version 1 kept no node's last reading. So each counts as heard at the last minute that its group
+        # closed.
         senders = {
             node: {
                 "minutes": [running["merge"]["frontier"] - 1],

@@ -16,7 +16,7 @@ from corrfl_stream.arrays import Weights
 Precision = Literal["4bit", "8bit", "16bit", "exact"]
 UPLINK_CHANGES = 35
 DOWNLINK_CHANGES = 11
-"""Between key frames. A lost record heals at the next key frame."""
+"""The most changes between two key frames. After a lost record, the receiver waits for the next key frame."""
 
 _ENCODINGS: dict[Precision, tuple[Encoding, Encoding | None]] = {
     "4bit": (Encoding.FLOAT16, Encoding.CHANGE4),
@@ -24,6 +24,7 @@ _ENCODINGS: dict[Precision, tuple[Encoding, Encoding | None]] = {
     "16bit": (Encoding.FLOAT16, None),
     "exact": (Encoding.FLOAT32, None),
 }
+"""By precision, the encoding of a key frame and that of a change."""
 
 
 def key_frame(weights: Weights, precision: Precision) -> Packed:
@@ -86,10 +87,10 @@ class Downlink:
     """Every model made up to this minute is here."""
     averages: dict[int, Weights] = field(default_factory=dict)
     rebuilt: list[tuple[int, Weights]] = field(default_factory=list)
-    """Both by the minute they were made."""
+    """Each model of either kind comes with the minute at which it was made."""
 
     def receive(self, record: WeightsRecord) -> str | None:
-        """Returns the reason if the record is refused."""
+        """Take a model or a mark. Returns the reason if it is refused."""
         if record.kind is not Kind.MARK and record.packed.count != self.size:
             return f"wrong shape: {record.packed.count} weights, not {self.size}; do the presets agree?"
         if record.time < self.time:

@@ -1,8 +1,10 @@
-"""One input's minutes, waiting to be closed."""
+"""The rows of one input that wait for their minutes to close."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from corrfl_schemas.fields import to_iso
 from corrfl_schemas.limits import MAX_WAITING_MIN
@@ -15,9 +17,16 @@ JUMP_MIN = 120
 """A stamp this far ahead of its sender's last is believed only once the next one agrees."""
 
 
+def has_values(rows: Floats) -> NDArray[np.bool_]:
+    """Which rows are not all NaN. Most have their first column, and numpy is slow along short rows."""
+    if rows.shape[1] and (found := rows[:, 0] == rows[:, 0]).all():
+        return np.asarray(found)
+    return ~np.isnan(rows).all(axis=1)
+
+
 def spread(minutes: Ints, values: Floats, start: int, stop: int) -> Floats:
-    """Sorted rows laid out a minute a row from `start` to `stop`, with NaN where there is none."""
-    first, last = minutes.searchsorted((start, stop))
+    """A row for each minute from `start` to before `stop`, with NaN where there is none. `minutes` rise."""
+    first, last = minutes.searchsorted((start, stop)).tolist()
     if last - first == stop - start:
         return values[first:last]
     dense = np.full((stop - start, *values.shape[1:]), np.nan)
@@ -25,15 +34,17 @@ def spread(minutes: Ints, values: Floats, start: int, stop: int) -> Floats:
     return dense
 
 
-@dataclass
+@dataclass(slots=True)
 class Inbox:
     minutes: Ints
-    """Strictly rising."""
+    """They rise strictly."""
     values: Floats
     """(minutes, columns)"""
     doubted: tuple[int, Floats] | None = None
+    """A minute and its row, whose stamp jumped far ahead, and which wait for the next row to agree."""
     taken: int = 0
     late: int = 0
+    """The counts of rows that were kept, and of those for a minute that was closed or already had one."""
 
     @classmethod
     def empty(cls, columns: int) -> "Inbox":
@@ -45,14 +56,14 @@ class Inbox:
             return [f"over {MAX_WAITING_MIN} minutes of this input already wait for the others"]
         refusals: list[str] = []
         passed = max(source.watermark, watermarks.frontier) - 1
-        latest = int(minutes.max())
+        latest = minutes.item() if len(minutes) == 1 else int(minutes.max())
         beyond = watermarks.end is not None and latest >= watermarks.end
         if (
             self.doubted
             or beyond
             or (latest > passed + JUMP_MIN and np.diff(minutes, prepend=passed).max() > JUMP_MIN)
         ):
-            rows = self._screen(
+            rows = self._believed(
                 list(zip(minutes.tolist(), values, strict=True)), passed, watermarks.end, refusals
             )
             if not rows:
@@ -63,9 +74,10 @@ class Inbox:
         self.add(minutes, values, watermarks.frontier)
         return refusals
 
-    def _screen(
+    def _believed(
         self, rows: list[tuple[int, Floats]], passed: int, end: int | None, refusals: list[str]
     ) -> list[tuple[int, Floats]]:
+        """The rows whose stamps can be right. `passed` is the last minute that the input has passed."""
         believed = []
         for minute, row in rows:
             if end is not None and minute >= end:
@@ -89,11 +101,23 @@ class Inbox:
 
     def add(self, minutes: Ints, values: Floats, frontier: int) -> None:
         """Keep the first row of each minute that is still open. A row of NaN is only a progress mark."""
-        real = ~np.isnan(values).all(axis=1)
+        if len(minutes) == 1 and not len(self.minutes):
+            # Nearly every live record comes this way, and numpy would take ten times as long.
+            if all(map(math.isnan, values[0].tolist())):
+                return
+            if minutes.item() < frontier:
+                self.late += 1
+            else:
+                self.minutes, self.values = minutes.astype(np.int64), values.astype(float)
+                self.taken += 1
+            return
+        real = has_values(values)
         fresh = real & (minutes >= frontier)
+        if not fresh.all():
+            minutes, values = minutes[fresh], values[fresh]
         before = len(self.minutes)
-        self.minutes = np.concatenate((self.minutes, minutes[fresh]))
-        self.values = np.concatenate((self.values, values[fresh]))
+        self.minutes = np.concatenate((self.minutes, minutes))
+        self.values = np.concatenate((self.values, values))
         if len(self.minutes) > 1 and (self.minutes[1:] <= self.minutes[:-1]).any():
             self.minutes, first = np.unique(self.minutes, return_index=True)
             self.values = self.values[first]
@@ -104,8 +128,9 @@ class Inbox:
     def clear(self) -> None:
         self.minutes, self.values, self.doubted = self.minutes[:0], self.values[:0], None
 
-    def first(self, otherwise: int) -> int:
-        return min(int(self.minutes[0]), otherwise) if len(self.minutes) else otherwise
+    def first(self, at_most: int) -> int:
+        """The first minute that has a row, or `at_most` if that is sooner."""
+        return min(self.minutes.item(0), at_most) if len(self.minutes) else at_most
 
     def between(self, start: int, stop: int) -> Floats:
         return spread(self.minutes, self.values, start, stop)

@@ -10,7 +10,7 @@ from corrfl_schemas.limits import MAX_HELD_RECORDS, MAX_NODES
 from corrfl_schemas.liveness import DeadLetter
 from corrfl_schemas.messages import Message, topic_of
 
-STAY_S = 6 * 3600.0
+LONGEST_WAIT_S = 6 * 3600.0
 
 
 class _Record(NamedTuple):
@@ -18,11 +18,12 @@ class _Record(NamedTuple):
     value: bytes | None
     offset: int = 0
     timestamp: int = 2**62
+    """The stamps were checked against the broker's clock when the records first came."""
 
 
 @dataclass
 class PendingRecords:
-    """In their wire form, which can be saved."""
+    """One message's records, kept in their wire form so that they can be saved."""
 
     topic: str
     key: bytes
@@ -36,6 +37,7 @@ class Pending:
     records: int = 0
 
     def hold(self, room: str, message: Message, now_s: float) -> list[Message]:
+        """Keep the message. Returns a dead letter instead if too many wait."""
         key, values = encode(message)
         if self.records + len(values) > MAX_HELD_RECORDS:
             reason = f"over {MAX_HELD_RECORDS} records wait for a roster; is the trainer running?"
@@ -52,8 +54,9 @@ class Pending:
         return [message for topic, some in records.items() for message in decode(topic, some)]
 
     def expire(self, now_s: float) -> list[Message]:
+        """Drop what has waited too long. Returns a dead letter for each such room."""
         letters: list[Message] = []
-        for room in [room for room, since_s in self.since_s.items() if now_s - since_s > STAY_S]:
+        for room in [room for room, since_s in self.since_s.items() if now_s - since_s > LONGEST_WAIT_S]:
             count, messages = sum(len(held.values) for held in self.rooms[room]), self.release(room)
             senders = ", ".join(sorted({getattr(m, "node", "") or topic_of(m) for m in messages})[:MAX_NODES])
             reason = f"no roster named the sender of {count} records within 6 hours: {senders}"

@@ -6,7 +6,7 @@ from corrfl_schemas.control import RetireOrder
 from corrfl_schemas.limits import MAX_NODES, MAX_ROOMS
 
 FOR_GOOD_S = 30 * 86_400.0
-"""One that is retired for good is forgotten once it has sent nothing for this long."""
+"""A room or node that is retired for good is forgotten once it has sent nothing for this long."""
 IN_FLIGHT_S = 60.0
 """Any other is ignored only while what it sent before may still be on its way."""
 WHOLE_ROOM = ""
@@ -17,7 +17,7 @@ class Retiree:
     for_good: bool
     heard_s: float
     announced: bool = False
-    """Whether it has been said that it still sends."""
+    """Whether a dead letter has said that it still sends."""
 
     def lasts(self, now_s: float) -> bool:
         return now_s - self.heard_s <= (FOR_GOOD_S if self.for_good else IN_FLIGHT_S)
@@ -26,7 +26,7 @@ class Retiree:
 @dataclass
 class Retired:
     rooms: dict[str, dict[str, Retiree]] = field(default_factory=dict)
-    """By room and node, the newest last."""
+    """By room and then by node. The most recently retired come last."""
 
     def note(self, order: RetireOrder, now_s: float) -> None:
         own = self.rooms.pop(order.room, {})
@@ -39,7 +39,7 @@ class Retired:
             del self.rooms[next(iter(self.rooms))]
 
     def ignores(self, room: str, node: str | None, now_s: float) -> Retiree | None:
-        """Ask for each sender heard, with None for what is not a node's."""
+        """The retirement that covers a sender who was just heard, if any. Give None for all but a node."""
         if own := self.rooms.get(room):
             for retiree in filter(None, (own.get(WHOLE_ROOM), own.get(node or WHOLE_ROOM))):
                 if retiree.lasts(now_s):
@@ -48,7 +48,7 @@ class Retired:
         return None
 
     def reopen(self, room: str) -> None:
-        """A new room has its name."""
+        """Stop ignoring the room, as a new one has taken its name."""
         self.rooms.get(room, {}).pop(WHOLE_ROOM, None)
 
     def expire(self, now_s: float) -> None:

@@ -15,10 +15,10 @@ _PER_PPM = 10_000
 class Scorecard:
     forecasts: int = 0
     sums: dict[str, int] = field(default_factory=dict)
-    """In whole ten-thousandths of a ppm, so that the order of adding cannot change them."""
+    """By model, in whole ten-thousandths of a ppm, so that the order of adding cannot change them."""
 
     def add(self, forecasts: Mapping[str, Floats], truth: Floats) -> None:
-        """Scores only where there is a label and every model has a forecast."""
+        """A minute is scored only if it has a label, and every model has a forecast for it."""
         errors = np.abs(np.array(list(forecasts.values())) - truth).reshape(len(forecasts), -1)
         scored = errors[:, np.isfinite(errors).all(axis=0)]
         self.forecasts += scored.shape[1]
@@ -34,7 +34,7 @@ class Scorecard:
 
 @dataclass
 class LiveScorecard:
-    """Keeps each forecast of one model until the minute it is for."""
+    """Scores one model against the last value. It keeps each forecast until its label is due."""
 
     model: str
     horizon_min: int
@@ -44,7 +44,7 @@ class LiveScorecard:
     stop: int = 0
 
     def forget(self, column: int) -> None:
-        """A node has left."""
+        """Drop the column of a node that has left."""
         if column < self.waiting.shape[2]:
             self.waiting = np.delete(self.waiting, column, axis=2)
 
@@ -54,6 +54,7 @@ class LiveScorecard:
         made = np.full((2, self.horizon_min + minutes, nodes), np.nan)
         earlier = self.waiting[:, start - self.stop :]
         made[:, : earlier.shape[1], : earlier.shape[2]] = earlier
-        made[0, self.horizon_min :], made[1, self.horizon_min :] = co2, last_value
-        self.card.add({self.model: made[0, :minutes], "last_value": made[1, :minutes]}, labels[:, None])
+        forecasts, last_values = made
+        forecasts[self.horizon_min :], last_values[self.horizon_min :] = co2, last_value
+        self.card.add({self.model: forecasts[:minutes], "last_value": last_values[:minutes]}, labels[:, None])
         self.waiting, self.stop = made[:, minutes:].copy(), start + minutes
