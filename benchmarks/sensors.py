@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from corrfl_producers.replay import Replayer, roster_of, sources
-from corrfl_producers.trust.panel import LabelScreen, warm_up
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.outlook import Outlooks
 from corrfl_schemas.sensing import PLAUSIBLE_PPM
@@ -23,6 +22,7 @@ from corrfl_stream.roles.driver import Driver
 from corrfl_stream.roles.outlook.role import OutlookMaker
 from corrfl_stream.settings.outlook import Ventilation
 from corrfl_stream.trust.labels import choose_labels, label_room
+from corrfl_stream.trust.selector import LabelScreen, warm_up
 
 DAY_MIN = 1440
 STARTS_PCT = (55, 65, 75, 85)

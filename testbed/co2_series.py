@@ -1,9 +1,9 @@
-"""Made-up CO₂, and a panel's verdicts on it."""
+"""Made-up CO₂, and a selector's verdicts on it."""
 
 import numpy as np
 
-from corrfl_producers.trust.panel import Panel
-from corrfl_producers.trust.sensor import Sensor
+from corrfl_stream.trust.selector import SensorSelector
+from corrfl_stream.trust.sensor import Sensor
 
 DAY = 1440
 
@@ -21,8 +21,8 @@ def every(interval_min, co2, phase=0):
 
 def judged(*sensors, motions=()):
     """The sensors are named a, b, c."""
-    panel = Panel([Sensor(name) for name in "abc"[: len(sensors)]])
-    return panel.judge(np.arange(len(sensors[0])), np.column_stack(sensors).astype(float), motions)
+    selector = SensorSelector([Sensor(name) for name in "abc"[: len(sensors)]])
+    return selector.judge(np.arange(len(sensors[0])), np.column_stack(sensors).astype(float), motions)
 
 
 def found(result, change):

@@ -6,26 +6,29 @@
 >>> outlook.basis, outlook.ventilate, outlook.reason
 ('measured', True, 'high')
 
-A site, the outlook role on Kafka and a backtest all call `advance`, which takes many minutes at a time.
+A site, the outlook role on Kafka and a backtest all call `BlockController.advance`, which `step` calls too.
 """
 
 import math
 import os
+import zlib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
+import safetensors
 from pydantic import AwareDatetime, Field, validate_call
 
-from corrfl_producers.mqtt.holds import Holds
+from corrfl_schemas.errors import InputError
 from corrfl_schemas.fields import Name, to_iso, to_minute
 from corrfl_schemas.limits import MAX_CHANNELS, MAX_NODES, MAX_NUMBER
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.outlook import Outlook, Outlooks
-from corrfl_schemas.sensing import DAY_MIN
+from corrfl_schemas.sensing import DAY_MIN, FORGET_MIN, HOLD_MIN
 from corrfl_schemas.sharing import Replayed, RoomWeights, SharedWeights
-from corrfl_stream.air import holding, kernel
+from corrfl_stream.air import holding, kernel, stored
 from corrfl_stream.air.choices import Policy, Risk, RoomChoices, Threshold, Zone
 from corrfl_stream.air.estimate import cues
 from corrfl_stream.air.minute import MINUTE
@@ -34,9 +37,8 @@ from corrfl_stream.air.sharing.kernel import YOUNG_MIN
 from corrfl_stream.air.sharing.messages import to_fits, to_table
 from corrfl_stream.air.state import AirState, LearnedAir
 from corrfl_stream.arrays import Floats
-
-FORGET_MIN = 30 * DAY_MIN
-"""A device that has been silent for this long is forgotten."""
+from corrfl_stream.storage.files import write_whole
+from corrfl_stream.storage.parts import read_part, to_part
 
 Said = Annotated[dict[Name, float | None], Field(max_length=MAX_CHANNELS)]
 
@@ -48,65 +50,14 @@ class Advanced(NamedTuple):
     events: list[Event]
 
 
-class Controller:
-    @validate_call
-    def __init__(
-        self,
-        room: Name,
-        *,
-        threshold: Threshold = 1000,
-        ventilate_risk: Risk = Policy.ventilate_risk,
-        timezone: Zone | None = None,
-        label: Name | None = None,
-        hold: Annotated[int, Field(ge=0)] = Holds.silent_min,
-    ) -> None:
-        """The settings are named as the flags are. `label` and `hold` matter only to `step`."""
-        self.room, self.label, self.hold_min, self.simulated = room, label, hold, False
-        self.choices = RoomChoices(Policy(threshold, ventilate_risk), timezone)
-        self.state = AirState.start(LearnedAir.nothing(self.choices))
-        self.events: list[Event] = []
-        """What the last `step` found out about the room's sensors."""
+@dataclass(eq=False)
+class BlockController:
+    """A room's controller for callers that have blocks of minutes as arrays, and keep the state themselves."""
 
-    @classmethod
-    def of(cls, room: str, choices: RoomChoices, state: AirState, simulated: bool = False) -> Self:
-        """A controller that works on a state that its caller keeps."""
-        controller = cls.__new__(cls)
-        controller.room, controller.label, controller.hold_min = room, None, Holds.silent_min
-        controller.choices, controller.state, controller.simulated = choices, state, simulated
-        controller.events = []
-        return controller
-
-    @validate_call
-    def step(
-        self, time: AwareDatetime, readings: Annotated[dict[Name, Said], Field(max_length=MAX_NODES)]
-    ) -> Outlook:
-        """Take what each device said in this minute, by channel, and return the minute's outlook.
-
-        Minutes that were left out count as ones in which nothing was said.
-        """
-        minute, frontier = to_minute(time), self.state.frontier
-        if frontier is not None and minute < frontier:
-            raise ValueError(f"{to_iso(minute)} is not after the last step, which was {to_iso(frontier - 1)}")
-        start = minute if frontier is None else max(frontier, minute - DAY_MIN)
-        said = {
-            device: {name.lower(): x for name, x in values.items() if x is not None and abs(x) <= MAX_NUMBER}
-            for device, values in readings.items()
-        }
-        state, panel = self.state, self.state.watch.panel
-        run = [
-            holding.standing(state.said, earlier, self.hold_min, panel) for earlier in range(start, minute)
-        ]
-        for device in (device for device, values in said.items() if values):
-            holding.hear(state.said, minute, device, said[device])
-        run.append(holding.standing(state.said, minute, self.hold_min, panel))
-
-        known = [sensor.name for sensor in panel.sensors]
-        names = dict.fromkeys([*known, *(device for device, values in said.items() if "co2" in values)])
-        co2 = {name: np.full(len(run), np.nan) for name in sorted(names, key=lambda name: name != self.label)}
-        for name, column in co2.items():
-            column[-1] = said.get(name, {}).get("co2", math.nan)
-        outlooks, _, self.events = self.advance(start, len(run), co2, device_rows(run))
-        return outlooks.last
+    room: str
+    choices: RoomChoices
+    state: AirState
+    simulated: bool = False
 
     def advance(
         self,
@@ -192,15 +143,71 @@ class Controller:
         if shared.fits:
             self.state.borrower.take(to_table(shared.fits), shared.teachers)
 
+
+class Controller(BlockController):
+    """A room's controller for programs that have one minute's readings at a time."""
+
+    @validate_call
+    def __init__(
+        self,
+        room: Name,
+        *,
+        threshold: Threshold = 1000,
+        ventilate_risk: Risk = Policy.ventilate_risk,
+        timezone: Zone | None = None,
+        label: Name | None = None,
+        hold: Annotated[int, Field(ge=0)] = HOLD_MIN,
+    ) -> None:
+        """The settings are named as the flags are. `label` and `hold` matter only to `step`."""
+        choices = RoomChoices(Policy(threshold, ventilate_risk), timezone)
+        super().__init__(room, choices, AirState.start(LearnedAir.nothing(choices)))
+        self.label, self.hold_min = label, hold
+        self.events: list[Event] = []
+        """What the last `step` found out about the room's sensors."""
+
+    @validate_call
+    def step(
+        self, time: AwareDatetime, readings: Annotated[dict[Name, Said], Field(max_length=MAX_NODES)]
+    ) -> Outlook:
+        """Take what each device said in this minute, by channel, and return the minute's outlook.
+
+        Minutes that were left out count as ones in which nothing was said.
+        """
+        minute, frontier = to_minute(time), self.state.frontier
+        if frontier is not None and minute < frontier:
+            raise ValueError(f"{to_iso(minute)} is not after the last step, which was {to_iso(frontier - 1)}")
+        start = minute if frontier is None else max(frontier, minute - DAY_MIN)
+        said = {
+            device: {name.lower(): x for name, x in values.items() if x is not None and abs(x) <= MAX_NUMBER}
+            for device, values in readings.items()
+        }
+        state, selector = self.state, self.state.watch.selector
+        run = [
+            holding.standing(state.said, earlier, self.hold_min, selector) for earlier in range(start, minute)
+        ]
+        for device in (device for device, values in said.items() if values):
+            holding.hear(state.said, minute, device, said[device])
+        run.append(holding.standing(state.said, minute, self.hold_min, selector))
+
+        known = [sensor.name for sensor in selector.sensors]
+        names = dict.fromkeys([*known, *(device for device, values in said.items() if "co2" in values)])
+        co2 = {name: np.full(len(run), np.nan) for name in sorted(names, key=lambda name: name != self.label)}
+        for name, column in co2.items():
+            column[-1] = said.get(name, {}).get("co2", math.nan)
+        outlooks, _, self.events = self.advance(start, len(run), co2, device_rows(run))
+        return outlooks.last
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the settings and the whole state. Only the file's owner may read it."""
-        from corrfl_stream.air.stored import write_controller
-
-        write_controller(self, Path(path))
+        write_whole(Path(path), to_part(stored.SavedController, self))
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Controller":
+    def load(cls, path: str | os.PathLike[str]) -> Self:
         """The controller as it was saved."""
-        from corrfl_stream.air.stored import read_controller
-
-        return read_controller(Path(path))
+        try:
+            saved = read_part(stored.SavedController, Path(path).read_bytes())
+        except (safetensors.SafetensorError, ValueError, KeyError, zlib.error):
+            raise InputError(f"{path} is damaged, or was not written by Controller.save.") from None
+        loaded = cls(saved.room, label=saved.label, hold=saved.hold_min)
+        loaded.choices, loaded.state = saved.choices.working({}), saved.state.working({})
+        return loaded

@@ -87,16 +87,16 @@ class AirState:
     def retire(self, device: str) -> None:
         """Take a device out. It counts as a new one if it sends again."""
         self.forget(device)
-        self.watch.panel.remove(device)
+        self.watch.selector.remove(device)
 
     def forget(self, device: str) -> None:
         """The same for one that has long been silent, but a CO₂ sensor stays while others are on its
         scale."""
         for by_device in (self.devices, self.last_readings, self.said):
             by_device.pop(device, None)
-        sensors = self.watch.panel.sensors
+        sensors = self.watch.selector.sensors
         if not any(other.paired_min for other in sensors[1:]) or sensors[0].name != device:
-            self.watch.panel.remove(device)
+            self.watch.selector.remove(device)
 
     def note(self, device: str, minute: int, values: Iterable[tuple[str, float]]) -> None:
         """Keep these channels' values as the device's last reading."""

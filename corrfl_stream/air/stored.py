@@ -1,24 +1,19 @@
 """What is stored of a room's controller, and the file of `Controller.save`."""
 
-import zlib
-from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-import safetensors
+from pydantic import Field
 
-from corrfl_schemas.errors import InputError
 from corrfl_schemas.outlook import LastReading
-from corrfl_stream.air import choices, clock, controller, sensors, state
+from corrfl_stream.air import choices, clock, sensors, state
 from corrfl_stream.air.control import policy, use
 from corrfl_stream.air.estimate import cues, estimator, fan
 from corrfl_stream.air.forecast import stored as warning
 from corrfl_stream.air.sharing import stored as sharing
 from corrfl_stream.storage.arrays import Array, Layout
-from corrfl_stream.storage.files import write_whole
 from corrfl_stream.storage.model import Arrays, Json, Stored
-from corrfl_stream.storage.parts import read_part, to_part
-from corrfl_stream.trust.stored import Panel
+from corrfl_stream.trust.stored import SensorSelector
 
 CHANNELS = ("pir", "people", "light", "sound", "temperature", "humidity", "voc", "eco2", "co2")
 CUES = ("motion", "people", "light", "sound", "temperature", "vapour", "voc", "eco2")
@@ -151,7 +146,7 @@ class NodeCues(Stored, twin=cues.NodeCues):
 
 
 class SensorWatch(Stored, twin=sensors.SensorWatch):
-    panel: Panel
+    panel: SensorSelector = Field(validation_alias="selector")
     set_aside: bool
     labels_blamed: bool
 
@@ -213,17 +208,3 @@ class SavedController(Stored):
     label: str | None
     hold_min: int
     state: AirState
-
-
-def write_controller(saved: controller.Controller, path: Path) -> None:
-    write_whole(path, to_part(SavedController, saved))
-
-
-def read_controller(path: Path) -> controller.Controller:
-    try:
-        saved = read_part(SavedController, path.read_bytes())
-    except (safetensors.SafetensorError, ValueError, KeyError, zlib.error):
-        raise InputError(f"{path} is damaged, or was not written by Controller.save.") from None
-    loaded = controller.Controller.of(saved.room, saved.choices.working({}), saved.state.working({}))
-    loaded.label, loaded.hold_min = saved.label, saved.hold_min
-    return loaded

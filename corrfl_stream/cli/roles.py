@@ -64,10 +64,10 @@ def worker(
     serving: Serving,
 ) -> None:
     """Train nodes, forecast every minute, and dispatch weights."""
-    from corrfl_producers.trust import panel
     from corrfl_stream.federation.worker.role import Worker
     from corrfl_stream.learning.forecast.learner import warm_up
     from corrfl_stream.services.kafka.hosting import host
+    from corrfl_stream.trust import selector
 
     if group is not None and not (group.isascii() and group.isalnum()):
         raise InputError(f"--group {group}: groups are named m1, m2 and so on.")
@@ -79,7 +79,7 @@ def worker(
         return role
 
     warm_up()
-    panel.warm_up()
+    selector.warm_up()
     host(make().name, make, kafka, serving)
 
 
@@ -130,13 +130,13 @@ def referee(
     data: DataOrDefault = None, *, learning: Learning, files: Files, kafka: Kafka, serving: Serving
 ) -> None:
     """In a replay, score what silent nodes would have forecast, and the estimate of a lost CO₂ sensor."""
-    from corrfl_producers.trust import panel
     from corrfl_stream.federation.referee.role import Referee
     from corrfl_stream.histories import histories
     from corrfl_stream.learning.forecast.learner import warm_up
     from corrfl_stream.services.kafka.hosting import host
+    from corrfl_stream.trust import selector
 
     known = histories(read_rooms(data, files))
     warm_up()
-    panel.warm_up()
+    selector.warm_up()
     host("referee", lambda: Referee(learning.recipe, known), kafka, serving)

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from corrfl_producers.co2_sensors import NoLabels, channel_of, in_order_of_preference
 from corrfl_producers.room import Series
-from corrfl_producers.trust.findings import Change, Finding
-from corrfl_producers.trust.offsets import DISAGREE_PPM
-from corrfl_producers.trust.panel import Panel
-from corrfl_producers.trust.sensor import Sensor, Verdict
 from corrfl_schemas.sensing import PLAUSIBLE_PPM
+from corrfl_stream.trust.comparison import DISAGREE_PPM
+from corrfl_stream.trust.findings import Change, Finding
+from corrfl_stream.trust.selector import SensorSelector
+from corrfl_stream.trust.sensor import Sensor, Verdict
 
 MAX_REMARKS = 3
 """Of one kind about one sensor."""
@@ -59,11 +59,11 @@ def label_room(room: str, nodes: Sequence[Series], label: str | None = None) -> 
     readings = np.column_stack([_spread(sensor, minutes) for sensor in sensors])
     before = min(int(sensor.minutes[0]) for sensor in sensors if len(sensor.minutes)) - 1
     # As if each had just spoken, so that a spare does not step in before the first sensor's first reading.
-    panel = Panel(
+    selector = SensorSelector(
         [Sensor(s.name, s.interval_min, verdict=Verdict.TRUSTED.value, trusted_at=before) for s in sensors]
     )
-    judged = panel.judge(minutes, readings, [_spread(motion, minutes) for motion in motions])
-    remarks = _remarks(judged.findings, panel)
+    judged = selector.judge(minutes, readings, [_spread(motion, minutes) for motion in motions])
+    remarks = _remarks(judged.findings, selector)
     if len(sensors) > 1 and not label:
         remarks += _if_flat(sensors, judged.verdicts, readings)
     for sensor, verdicts in zip(sensors, judged.verdicts.T, strict=True):
@@ -76,7 +76,9 @@ def label_room(room: str, nodes: Sequence[Series], label: str | None = None) -> 
     if not kept.any():
         raise NoLabels(f"Room {room} has no co2 reading that can be trusted: {remarks[-1].what}.")
     labels = Series(first.name, ("co2",), minutes[kept], judged.co2[kept, None], first.interval_min)
-    shortfalls_ppm = {sensor.name: sensor.shortfall_ppm for sensor in panel.sensors if sensor.shortfall_ppm}
+    shortfalls_ppm = {
+        sensor.name: sensor.shortfall_ppm for sensor in selector.sensors if sensor.shortfall_ppm
+    }
     return Labelling(labels, remarks, judged.findings, shortfalls_ppm)
 
 
@@ -101,13 +103,13 @@ def _spread(series: Series, minutes: NDArray[np.int64]) -> NDArray[np.float64]:
     return values
 
 
-def _remarks(findings: list[Finding], panel: Panel) -> list[Remark]:
+def _remarks(findings: list[Finding], selector: SensorSelector) -> list[Remark]:
     faults: dict[tuple[str, Change], list[Finding]] = {}
     for finding in findings:
         if finding.change in (Change.STUCK, Change.DISAGREES, Change.DRIFTS, Change.READS_LOW):
             faults.setdefault((finding.sensor, finding.change), []).append(finding)
     # A disagreement is found as it passes a limit. Where it lasts, the newest offset tells its size better.
-    for sensor in (s for s in panel.sensors if s.disagrees and abs(s.offset_ppm) > DISAGREE_PPM):
+    for sensor in (s for s in selector.sensors if s.disagrees and abs(s.offset_ppm) > DISAGREE_PPM):
         last = faults[sensor.name, Change.DISAGREES][-1]
         faults[sensor.name, Change.DISAGREES] = [replace(last, ppm=sensor.offset_ppm)]
     return [Remark(f.sensor, str(f), 0, True) for same in faults.values() for f in same[:MAX_REMARKS]]

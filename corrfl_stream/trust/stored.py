@@ -1,9 +1,11 @@
 """What is stored of a room's CO₂ sensors."""
 
-from dataclasses import asdict
+from pydantic import Field
 
-from corrfl_producers.trust import panel, sensor
+from corrfl_schemas.sensing import NEVER
 from corrfl_stream.storage.model import Json, Stored
+from corrfl_stream.trust import selector as selector
+from corrfl_stream.trust import sensor
 
 
 class Sensor(Stored, twin=sensor.Sensor):
@@ -32,7 +34,7 @@ class Sensor(Stored, twin=sensor.Sensor):
     apart_min: int
     disagrees: bool
     drifting_min: int
-    relayed: int
+    relayed: int = Field(validation_alias="copied_readings")
     in_charge: bool
     given_ppm: float
     heard_at: int
@@ -76,21 +78,21 @@ class Sensor(Stored, twin=sensor.Sensor):
         """Its pause becomes its plateau. It learns anew where it rests, and how long its plateaus last."""
         plateau = {f"plateau_{part}": old[f"pause_{part}"] for part in ("ppm", "since", "min")}
         newest = {"highest_ppm": old["trusted_ppm"], "given_ppm": old["trusted_ppm"] * old["in_charge"]}
-        return asdict(sensor.Sensor("")) | old | plateau | newest | {"plateau_readings": 1}
+        return Sensor.of(sensor.Sensor("")).model_dump() | old | plateau | newest | {"plateau_readings": 1}
 
 
-class Panel(Stored, twin=panel.Panel):
+class SensorSelector(Stored, twin=selector.SensorSelector):
     sensors: list[Sensor]
 
     @staticmethod
     def from_version_2(old: Json) -> Json:
-        """A first sensor that is a relay says so by its name. One that was never heard is left out."""
-        unheard = old["relayed"] and old["sensors"][0]["heard_at"] == sensor.NEVER
+        """Bare labels are now known by their name. If they were never heard, they are left out."""
+        unheard = old["relayed"] and old["sensors"][0]["heard_at"] == NEVER
         return {"sensors": old["sensors"][unheard:]}
 
 
-class LabelScreen(Stored, twin=panel.LabelScreen):
-    panel: Panel
+class LabelScreen(Stored, twin=selector.LabelScreen):
+    panel: SensorSelector = Field(validation_alias="selector")
     idle: bool
 
     @staticmethod
@@ -100,4 +102,4 @@ class LabelScreen(Stored, twin=panel.LabelScreen):
     @classmethod
     def fresh(cls) -> Json:
         """For the migration of a state of version 1, which had none. It is in the form of version 2."""
-        return {"panel": {"sensors": [asdict(sensor.Sensor("labels"))], "relayed": False}}
+        return {"panel": {"sensors": [Sensor.of(sensor.Sensor("labels")).model_dump()], "relayed": False}}

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from corrfl_producers.trust.relay import RELAY
 from corrfl_schemas.outlook import SensorStatus
 from corrfl_stream.air import stored
 from corrfl_stream.air.minute import MINUTE
@@ -12,6 +11,7 @@ from corrfl_stream.air.sensors import SensorWatch
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.saving import from_part
 from corrfl_stream.storage.parts import to_part
+from corrfl_stream.trust.sensor import BARE_LABELS
 from testbed.co2_series import DAY, every, judged, office
 
 START, FAULT = 29_000_000, DAY + 600
@@ -25,7 +25,7 @@ def watched(labels, block_min=4096, **nodes):
         given = {name: in_channels(("co2",), co2[rows, None]) for name, co2 in nodes.items()}
         parts.append(minutes := np.zeros(len(labels[rows]), MINUTE))
         minutes["minute"] = START + start + np.arange(len(minutes))
-        watch.judge("office", minutes, {RELAY: labels[rows]}, given, events)
+        watch.judge("office", minutes, {BARE_LABELS: labels[rows]}, given, events)
     co2, aside = (np.concatenate(parts)[name] for name in ("reading", "set_aside"))
     return co2, aside, [(e.kind, e.node, e.time - START) for e in events], watch
 
@@ -86,7 +86,7 @@ def test_statuses_show_what_is_wrong_until_the_node_retires():
         "air": SensorStatus(stuck=True, offset_ppm=0),
         "desk": SensorStatus(disagrees=True, offset_ppm=-145, shortfall_ppm=55),
     }
-    watch.panel.remove("air")
+    watch.selector.remove("air")
     assert list(watch.statuses()) == ["desk"]
 
 
@@ -110,5 +110,5 @@ def test_the_sensor_that_is_followed_is_named():
 def test_a_watch_that_is_stored_while_a_sensor_is_stuck_comes_back_whole():
     air = stuck(office(2))[: FAULT + 100]
     *_, watch = watched(air, air=air, desk=every(10, office(2, seed=1))[: FAULT + 100])
-    assert watch.panel.sensors[0].stuck
+    assert watch.selector.sensors[0].stuck
     assert from_part(stored.SensorWatch, to_part(stored.SensorWatch, watch), Recipe()) == watch

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from corrfl_producers.trust.panel import LabelScreen
 from corrfl_schemas import topics
 from corrfl_schemas.blocks import Forecasts, Labels, RoomForecasts
 from corrfl_schemas.control import Roster
@@ -21,6 +20,7 @@ from corrfl_stream.roles.core.inbox import CHUNK_MIN, Inbox
 from corrfl_stream.roles.core.scorecard import LiveScorecard
 from corrfl_stream.roles.core.timing import LATENESS_S, Moment
 from corrfl_stream.roles.core.watermarks import LABELS, Watermarks
+from corrfl_stream.trust.selector import LabelScreen
 
 WAIT_S = 2 * LATENESS_S
 """A minute waits twice as long as at a worker, so that a group which waited for one of its nodes is not left

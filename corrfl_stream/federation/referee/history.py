@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from corrfl_producers.trust.panel import LabelScreen
 from corrfl_schemas.blocks import Labels, Readings
+from corrfl_stream.trust.selector import LabelScreen
 
 
 @dataclass(frozen=True)
@@ -22,5 +22,5 @@ class History:
     def trusted(self) -> Labels:
         """Nothing is scored against a stuck sensor, even in a room whose labels were made by hand."""
         labels = self.labels
-        kept = ~np.isnan(LabelScreen().panel.judge(labels.minutes, labels.co2[:, None]).co2)
+        kept = ~np.isnan(LabelScreen().selector.judge(labels.minutes, labels.co2[:, None]).co2)
         return Labels(labels.room, labels.minutes[kept], labels.co2[kept])

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from corrfl_producers.trust.panel import LabelScreen
 from corrfl_schemas import topics
 from corrfl_schemas.blocks import Forecasts, Labels, Readings
 from corrfl_schemas.control import Roster
@@ -27,6 +26,7 @@ from corrfl_stream.roles.core.inbox import CHUNK_MIN, Inbox, has_values
 from corrfl_stream.roles.core.scorecard import LiveScorecard
 from corrfl_stream.roles.core.timing import LATENESS_S, Moment
 from corrfl_stream.roles.core.watermarks import LABELS, Input, Watermarks
+from corrfl_stream.trust.selector import LabelScreen
 
 HEARTBEATS_A_TIMEOUT = 6
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from corrfl_producers.room import Room, Series
-from corrfl_producers.trust.findings import Change, Finding
 from corrfl_schemas.sensing import PLAUSIBLE_PPM
 from corrfl_stream.arrays import Ints
+from corrfl_stream.trust.findings import Change, Finding
 from corrfl_stream.trust.labels import label_room
 
 LONG_SILENCE_MIN = 6 * 60

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from corrfl_producers.trust.relay import RELAY
 from corrfl_schemas.blocks import Labels
 from corrfl_schemas.limits import MAX_NODES
 from corrfl_stream.arrays import Floats, Ints
 from corrfl_stream.roles.core.inbox import Inbox
+from corrfl_stream.trust.sensor import BARE_LABELS
 
 LATE_MIN = 15
 """A reading that missed its minute by no more than this still counts, in the next minute to close."""
@@ -53,17 +53,17 @@ class Arrivals:
 @dataclass
 class Co2Input:
     """What the labels say of the room's CO₂ sensors. Labels that name no sensor are taken as one, the
-    RELAY."""
+    BARE_LABELS."""
 
     arrivals: Arrivals = field(default_factory=lambda: Arrivals(Inbox.empty(1)))
-    columns: list[str] = field(default_factory=lambda: [RELAY])
+    columns: list[str] = field(default_factory=lambda: [BARE_LABELS])
     """The sensor of each column of the arrivals."""
     listed: list[str] = field(default_factory=list)
     """The sensors that the newest labels named, the preferred first."""
 
     def rows_of(self, labels: Labels, ignored: Collection[str]) -> Floats:
         """The labels' readings in the columns of the arrivals, which are widened for any new sensor."""
-        sensors = labels.sensors or ({} if np.isnan(labels.co2).all() else {RELAY: labels.co2})
+        sensors = labels.sensors or ({} if np.isnan(labels.co2).all() else {BARE_LABELS: labels.co2})
         if sensors:
             self.listed = [name for name in sensors if name not in ignored]
         for name in (name for name in self.listed if name not in self.columns):
@@ -91,8 +91,8 @@ class Co2Input:
         """Each listed sensor's readings, and by how many minutes the first came late."""
         rows, late_min = self.arrivals.close(start, stop)
         co2 = {name: rows[:, self.columns.index(name)] for name in self.listed}
-        if co2 and RELAY not in co2 and RELAY in self.columns:
+        if co2 and BARE_LABELS not in co2 and BARE_LABELS in self.columns:
             # Labels that still waited when their sender began to name its sensors count as the first one's.
             first = self.listed[0]
-            co2[first] = np.where(np.isnan(co2[first]), rows[:, self.columns.index(RELAY)], co2[first])
+            co2[first] = np.where(np.isnan(co2[first]), rows[:, self.columns.index(BARE_LABELS)], co2[first])
         return co2, late_min

@@ -8,9 +8,10 @@ from corrfl_schemas.control import Roster
 from corrfl_schemas.limits import MAX_NODES
 from corrfl_schemas.messages import Message
 from corrfl_schemas.outlook import Outlook
+from corrfl_schemas.sensing import FORGET_MIN
 from corrfl_schemas.sharing import SharedWeights
 from corrfl_stream.air.choices import RoomChoices
-from corrfl_stream.air.controller import FORGET_MIN, Controller
+from corrfl_stream.air.controller import BlockController
 from corrfl_stream.air.estimate.cues import CHANNELS
 from corrfl_stream.air.readings import in_channels
 from corrfl_stream.air.state import AirState
@@ -46,8 +47,8 @@ class OutlookRoom:
     def frontier(self) -> int:
         return self.watermarks.frontier
 
-    def controller(self, choices: RoomChoices) -> Controller:
-        return Controller.of(self.roster.room, choices, self.air, self.roster.simulated)
+    def controller(self, choices: RoomChoices) -> BlockController:
+        return BlockController(self.roster.room, choices, self.air, self.roster.simulated)
 
     def enrol(self, roster: Roster, moment: Moment, out: list[Message]) -> None:
         for node in self.roster.channels_by_node.keys() - roster.channels_by_node.keys():
@@ -139,7 +140,7 @@ class OutlookRoom:
             for node in [n for n, x in self.devices.items() if live and 0 < x.newest < stop - FORGET_MIN]:
                 self.retire(node)
 
-    def _close(self, controller: Controller, start: int, stop: int, out: list[Message]) -> None:
+    def _close(self, controller: BlockController, start: int, stop: int, out: list[Message]) -> None:
         for sender in (self.co2.arrivals, *self.devices.values()):
             self.last_input = max(self.last_input, sender.last_before(stop))
         co2, late_min = self.co2.close(start, stop)

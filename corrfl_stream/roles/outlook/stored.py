@@ -2,7 +2,6 @@
 
 from typing import Annotated
 
-from corrfl_producers.trust.relay import RELAY
 from corrfl_schemas.control import Roster
 from corrfl_schemas.outlook import Outlook
 from corrfl_stream.air.stored import AirState, LearnedAir
@@ -12,6 +11,7 @@ from corrfl_stream.roles.saving import RoleFormat
 from corrfl_stream.roles.sharing import stored as sharing
 from corrfl_stream.storage.arrays import Array, Layout
 from corrfl_stream.storage.model import Arrays, Json, Stored, without
+from corrfl_stream.trust.sensor import BARE_LABELS
 
 
 class Arrivals(Stored, twin=arrivals.Arrivals):
@@ -47,10 +47,10 @@ class OutlookRoom(Stored, twin=room.OutlookRoom):
 
     @staticmethod
     def from_version_2(old: Json, arrays: Arrays) -> Json:
-        labelled = [RELAY] if old["labels"]["newest"] else []
+        labelled = [BARE_LABELS] if old["labels"]["newest"] else []
         return without(old, "estimator", "warner", "clock", "borrower", "watch", "labels") | {
             "air": AirState.after_version_2(old, arrays),
-            "co2": {"arrivals": old["labels"], "columns": [RELAY], "listed": labelled},
+            "co2": {"arrivals": old["labels"], "columns": [BARE_LABELS], "listed": labelled},
             "devices": {node: device["arrivals"] for node, device in old["devices"].items()},
         }
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from corrfl_schemas.control import Roster
 from corrfl_schemas.sharing import ANSWER_MIN, Replayed, RoomWeights, SharedWeights, next_round
-from corrfl_stream.air.controller import Controller
+from corrfl_stream.air.controller import BlockController
 from corrfl_stream.roles.core.timing import PATIENCE_S, START_S, Moment
 
 WAIT_S = START_S + PATIENCE_S
@@ -30,7 +30,9 @@ class Rounds:
             pool=roster.replay.pool, start=roster.start, end=roster.replay.end, waits=not self.gave_up
         )
 
-    def exchange(self, controller: Controller, minute: int, replayed: Replayed | None) -> list[RoomWeights]:
+    def exchange(
+        self, controller: BlockController, minute: int, replayed: Replayed | None
+    ) -> list[RoomWeights]:
         """Before this minute closes, give the room an answer that is due. Returns its weights if those
         are."""
         if self.answer and self.answer.time <= minute:

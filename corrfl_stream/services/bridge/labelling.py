@@ -7,21 +7,19 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
-from corrfl_producers.trust.panel import Panel
 from corrfl_schemas.blocks import Labels, Readings
 from corrfl_schemas.control import RetireOrder
 from corrfl_schemas.limits import MAX_NODES
 from corrfl_schemas.messages import Message
 from corrfl_stream.roles.core.retired import Retired
+from corrfl_stream.trust.selector import SensorSelector
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
 class Labeller:
-    panels: dict[str, Panel] = field(default_factory=dict)
+    selectors: dict[str, SensorSelector] = field(default_factory=dict)
     retired: Retired = field(default_factory=Retired)
     orders: dict[str, list[RetireOrder]] = field(default_factory=dict)
     """By room, the last order about each node. Kafka gives them again at every start."""
@@ -37,9 +35,9 @@ class Labeller:
         if order.undo:
             return
         if not order.node:
-            self.panels.pop(order.room, None)
-        elif order.room in self.panels:
-            self.panels[order.room].remove(order.node)
+            self.selectors.pop(order.room, None)
+        elif order.room in self.selectors:
+            self.selectors[order.room].remove(order.node)
 
     def label(self, messages: Sequence[Message]) -> list[Message]:
         """The messages of a closed minute, with the trusted CO₂ in each room's label."""
@@ -61,12 +59,11 @@ class Labeller:
         for node in speaking:
             self.retired.ignores(room, node, 60 * minute)
         ignored = {node for node, retiree in retirees.items() if retiree.lasts(60 * minute)}
-        panel = self.panels.setdefault(room, Panel())
-        panel.go_back_to(minute)
-        panel.prefer([node for node in labels.sensors if node not in ignored])
-        readings = [labels.sensors[s.name][0] if s.name in labels.sensors else np.nan for s in panel.sensors]
+        selector = self.selectors.setdefault(room, SensorSelector())
+        selector.go_back_to(minute)
+        measured = {node: ppm for node, ppm in labels.sensors.items() if node not in ignored}
         moved = [x.values[:, x.channels.index("pir")] for x in motions if x.node not in ignored]
-        judged = panel.judge(labels.minutes, np.array([readings]), moved)
+        judged = selector.judge_by_name(labels.minutes, measured, moved, measured)
         for finding in judged.findings:
             log.warning("%s: %s", room, finding)
         return replace(labels, co2=judged.co2)

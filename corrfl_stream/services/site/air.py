@@ -9,7 +9,7 @@ from corrfl_schemas.blocks import Labels
 from corrfl_schemas.control import RetireOrder
 from corrfl_schemas.messages import Message
 from corrfl_stream.air.choices import RoomChoices
-from corrfl_stream.air.controller import Controller
+from corrfl_stream.air.controller import BlockController
 from corrfl_stream.air.readings import device_rows
 from corrfl_stream.air.state import AirState, LearnedAir
 from corrfl_stream.roles.core.retired import WHOLE_ROOM, Retired
@@ -58,7 +58,7 @@ class SiteAir:
         co2 = {node: np.array([given.co2[node] for given in run]) for node in sensors}
         readings = [{node: x for node, x in given.readings.items() if node not in ignored} for given in run]
 
-        controller, out, labels = Controller.of(self.room, choices, self.state), list[Message](), []
+        controller, out, labels = BlockController(self.room, choices, self.state), list[Message](), []
         first, end = start, start + len(run)
         while first < end:
             out += self.rounds.exchange(controller, first, None)
@@ -81,4 +81,4 @@ class SiteAir:
         self.state.frontier = minute if before.frontier else None
         if keep_sensors:
             self.state.watch = before.watch
-            self.state.watch.panel.go_back_to(minute)
+            self.state.watch.selector.go_back_to(minute)

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from corrfl_producers.trust.relay import RELAY
 from corrfl_schemas.control import RetireOrder
 from corrfl_schemas.fields import SiteName
 from corrfl_schemas.liveness import Event
@@ -13,6 +12,7 @@ from corrfl_schemas.upstream import RebuiltModel
 from corrfl_stream.roles.checkpoint import Versioned
 from corrfl_stream.roles.warm_start import Recipe
 from corrfl_stream.storage.model import Json, Stored
+from corrfl_stream.trust.sensor import BARE_LABELS
 
 HISTORY_ROW = np.dtype(
     [
@@ -47,7 +47,7 @@ class RoomInput(Stored):
     def from_version_2(old: Json) -> Json:
         """That held the label which the gateway had chosen."""
         label = old["co2"]
-        return old | {"co2": {} if label is None or math.isnan(label) else {RELAY: label}}
+        return old | {"co2": {} if label is None or math.isnan(label) else {BARE_LABELS: label}}
 
 
 class Entry(Versioned):

@@ -1,37 +1,24 @@
-"""The verdict on one sensor's reading: implausible, a restart, a leap, stuck, or trusted."""
+"""The verdict on one sensor's reading, and the correction for a sensor that reads too low.
 
-from corrfl_producers.trust.calm import follow_calm
-from corrfl_producers.trust.findings import Change, RawFinding
-from corrfl_producers.trust.flicker import (
-    FINE_PPM,
-    KNOWN_CHANGES,
-    begin_plateau,
-    follow_plateau,
-    is_contradicted,
-    plateau_patience_min,
-)
-from corrfl_producers.trust.sensor import (
+No room's air has less CO₂ than outdoor air, so a sensor that rests far under that has a *shortfall*, which is
+added to its readings. One that rests too high is never corrected, since its room may never have emptied.
+"""
+
+from corrfl_schemas.limits import MAX_INTERVAL_MIN
+from corrfl_schemas.sensing import (
     DAY_MIN,
-    EMPTY_ROOM_PPM,
-    JUMP_PPM,
     MOST_PPM,
     NEVER,
-    NIGHT_MIN,
+    OUTDOOR_PPM,
     PLAUSIBLE_PPM,
-    REST_MIN,
     SILENT_INTERVALS,
-    SMALL_STEP_PPM,
-    STUCK_MIN,
-    WARM_UP_MIN,
-    Sensor,
-    Verdict,
-    is_near_floor,
+    WARM_UP_PPM,
 )
-from corrfl_producers.trust.shortfall import follow_rest
-from corrfl_schemas.limits import MAX_INTERVAL_MIN
+from corrfl_stream.compiled import allocating, compiled
+from corrfl_stream.trust import stuck
+from corrfl_stream.trust.findings import Change, RawFinding
+from corrfl_stream.trust.sensor import EMPTY_ROOM_PPM, JUMP_PPM, SMALL_STEP_PPM, WARM_UP_MIN, Sensor, Verdict
 
-WARM_UP_PPM = (400.0, 410.0, 500.0)
-"""What common sensors report between power-up and their first measurement."""
 FULL_SCALE_PPM = (2000.0, 5000.0, 9999.0, 10_000.0)
 """The tops of common ranges. A sensor leaps there in a fault, and climbs there in a packed room."""
 AIRING_MIN = 10
@@ -46,48 +33,53 @@ A packed classroom has been seen to rise by 140 ppm a minute.
 LEAP_READINGS = 3
 """A leap is believed once the sensor has gone on to so many different levels beyond it."""
 
-STUCK_READINGS = 6
-STUCK_PAUSES = 6
-"""A pause is a fault once it is this many times the sensor's longest sound one."""
-MIN_A_PPM_OF_GRAIN = 6
-"""A sensor that reports only steps of 20 ppm may pause for two hours, though it never has."""
-UNKNOWN_MIN = 6 * 60
 ON_FLOOR_PPM = 10.0
 FLOOR_RISE_PPM_A_MIN = 5 / DAY_MIN
 PAUSE_MEMORY_MIN = 14 * DAY_MIN
+"""The time constant with which its longest sound pauses, plateaus and calms are forgotten."""
 
 LEAST_TOP_PPM, LEAST_ROUND_TOP_PPM = 1500.0, 1000.0
-"""The highest that a sensor has read may be the top of its range from here on, or from here if it is
-round."""
-AT_TOP_MIN = 2 * DAY_MIN
+"""A sensor's highest reading may be the top of its range from the first, or the second if it is round."""
+
+LOW_REST_PPM = 300.0
+"""Sound sensors rest as low as 330 ppm. One that rests under this is corrected."""
+RAMP = 3
+"""So that the correction sets in without a jump, it is at most this many times the rest's distance under
+LOW_REST_PPM."""
+SMOOTHED_MIN, SMOOTHED_READINGS = 15, 3
+"""The level is smoothed over this many minutes or readings, so that one low reading changes nothing."""
+PERIOD_MIN = 4 * DAY_MIN
+"""The lowest level of this period and of the one before counts, so that several nights are among them."""
 
 
+@compiled
 def judge(sensor: Sensor, minute: int, ppm: float) -> Verdict:
+    """Take in one reading."""
     watched_min = follow_interval(sensor, minute)
     # Beyond the plausible lie sensors' codes for an error, and the air of a room that has climbed there.
     if not PLAUSIBLE_PPM[0] <= ppm <= max(PLAUSIBLE_PPM[1], min(2 * sensor.trusted_ppm, MOST_PPM)):
         return Verdict.IMPLAUSIBLE
-    follow_calm(sensor, minute, ppm, watched_min)
+    stuck.follow_calm(sensor, minute, ppm, watched_min)
     paused = ppm == sensor.pause_ppm
     if not paused and sensor.stuck and not sensor.flickers and not sensor.contradicted:
-        begin_plateau(sensor, minute, ppm)
+        stuck.begin_plateau(sensor, minute, ppm)
     else:
-        follow_plateau(sensor, minute, ppm, watched_min)
+        stuck.follow_plateau(sensor, minute, ppm, watched_min)
     if paused:
         sensor.pause_min += watched_min
     else:
         if sensor.pause_since != NEVER:
-            end_pause(sensor, ppm)
+            stuck.end_pause(sensor, ppm)
         begin_pause(sensor, minute, ppm)
     if sensor.plateau_readings == 1:
         sensor.leap_readings = sensor.leap_readings + 1 if is_a_leap(sensor, minute, ppm) else 0
         sensor.at_top = not sensor.leap_readings and not sensor.leapt and may_be_top(sensor, ppm)
 
-    sensor.contradicted = sensor.contradicted or is_contradicted(sensor)
+    sensor.contradicted = sensor.contradicted or stuck.is_contradicted(sensor)
     if not paused and sensor.plateau_readings > 1:
-        patience_min = AT_TOP_MIN if sensor.at_top else plateau_patience_min(sensor)
+        patience_min = stuck.AT_TOP_MIN if sensor.at_top else stuck.plateau_patience_min(sensor)
         sensor.flickers = sensor.flickers or sensor.contradicted or sensor.plateau_min >= patience_min
-    stands_still = paused and (sensor.stuck or sensor.pause_min >= pause_patience_min(sensor))
+    stands_still = paused and (sensor.stuck or sensor.pause_min >= stuck.pause_patience_min(sensor))
     sensor.stuck = stands_still or sensor.flickers or sensor.contradicted or sensor.frozen
     if sensor.stuck:
         return Verdict.STUCK
@@ -95,19 +87,13 @@ def judge(sensor: Sensor, minute: int, ppm: float) -> Verdict:
         return Verdict.RESTART
     if 0 < sensor.leap_readings < LEAP_READINGS and is_a_leap(sensor, minute, ppm):
         return Verdict.LEAP
-    trust(sensor, minute, ppm, watched_min)
+    accept(sensor, minute, ppm, watched_min)
     return Verdict.TRUSTED
 
 
-def note_repeat(sensor: Sensor, minute: int, ppm: float) -> None:
-    """A hub may go on repeating the value of a sensor that has stopped. That is no reading, but it is a
-    pause."""
-    if minute - sensor.heard_at >= SILENT_INTERVALS * sensor.interval_min:
-        sensor.pause_min = sensor.pause_min + 1 if ppm == sensor.pause_ppm else 0
-        sensor.stuck = sensor.stuck or sensor.pause_min >= pause_patience_min(sensor)
-
-
-def trust(sensor: Sensor, minute: int, ppm: float, watched_min: int) -> None:
+@compiled
+def accept(sensor: Sensor, minute: int, ppm: float, watched_min: int) -> None:
+    """Make this its newest trusted reading."""
     kept = 1 - watched_min / PAUSE_MEMORY_MIN
     sensor.low_pause_min *= kept
     sensor.high_pause_min *= kept
@@ -124,8 +110,9 @@ def trust(sensor: Sensor, minute: int, ppm: float, watched_min: int) -> None:
     follow_rest(sensor, watched_min)
 
 
+@compiled
 def follow_interval(sensor: Sensor, minute: int) -> int:
-    """Returns the minutes since its last reading, less any outage."""
+    """Update its interval. Returns the minutes watched: those since its last reading, less any outage."""
     gap_min, heard = minute - sensor.heard_at, sensor.heard_at != NEVER
     sensor.heard_at = minute
     if not heard:
@@ -138,22 +125,9 @@ def follow_interval(sensor: Sensor, minute: int) -> int:
     return watched_min
 
 
-def end_pause(sensor: Sensor, next_ppm: float) -> None:
-    # A sensor that leaves a long pause by a small step was right, and is given more time from then on.
-    step_ppm = abs(next_ppm - sensor.pause_ppm)
-    sound = not sensor.stuck or step_ppm <= SMALL_STEP_PPM + (sensor.grain_ppm if sensor.changes else 0.0)
-    if sound and sensor.trusted_ppm == sensor.pause_ppm and not sensor.at_top:
-        pause_min = min(float(sensor.pause_min), pause_patience_min(sensor))
-        sensor.floor_ppm = min(sensor.floor_ppm, sensor.pause_ppm)
-        if is_near_floor(sensor, sensor.pause_ppm):
-            sensor.low_pause_min = max(sensor.low_pause_min, pause_min)
-        else:
-            sensor.high_pause_min = max(sensor.high_pause_min, pause_min)
-    sensor.grain_ppm = min(sensor.grain_ppm, step_ppm) if sensor.changes else step_ppm
-    sensor.changes = min(sensor.changes + 1, KNOWN_CHANGES)
-
-
+@compiled
 def begin_pause(sensor: Sensor, minute: int, ppm: float) -> None:
+    """Start a pause at a new value, and note whether that looks like a restart or like the floor."""
     step_ppm = abs(ppm - sensor.trusted_ppm) if sensor.trusted_ppm else 0.0
     after_nonsense = sensor.verdict == Verdict.IMPLAUSIBLE.value
     jump_ppm = SMALL_STEP_PPM if after_nonsense else max(JUMP_PPM, abs(sensor.step_ppm))
@@ -172,12 +146,14 @@ def begin_pause(sensor: Sensor, minute: int, ppm: float) -> None:
     sensor.pause_ppm, sensor.pause_since, sensor.pause_min, sensor.arrival_ppm = ppm, minute, 0, step_ppm
 
 
+@compiled
 def has_plunged(sensor: Sensor, minute: int, ppm: float) -> bool:
-    """From calm air straight to an empty room's level, where each make has its own warm-up value."""
+    """Whether it fell from calm air straight to an empty room's level, as many makes do when they restart."""
     calm = sensor.changes > 1 and sensor.trusted_ppm - ppm > 4 * abs(sensor.step_ppm)
     return calm and ppm <= EMPTY_ROOM_PPM and minute - sensor.trusted_at < AIRING_MIN
 
 
+@compiled
 def is_a_leap(sensor: Sensor, minute: int, ppm: float) -> bool:
     """Whether no air could have come from the last trusted reading to this one."""
     if not sensor.trusted_ppm:
@@ -190,6 +166,7 @@ def is_a_leap(sensor: Sensor, minute: int, ppm: float) -> bool:
     return ppm > EMPTY_ROOM_PPM and sensor.trusted_ppm - ppm > possible_ppm + gap_min * sensor.trusted_ppm / 5
 
 
+@compiled
 def may_be_top(sensor: Sensor, ppm: float) -> bool:
     """Whether the air may be past the top of the sensor's range, so that it is at least this high."""
     is_round = (ppm + 1) % 50 <= 1 or (ppm + 1) % 128 <= 1
@@ -197,31 +174,33 @@ def may_be_top(sensor: Sensor, ppm: float) -> bool:
     return ppm >= max(least_ppm, sensor.highest_ppm - ON_FLOOR_PPM)
 
 
-def pause_patience_min(sensor: Sensor) -> float:
-    """How long its present pause may last, on its own evidence."""
-    if sensor.leapt or sensor.leap_readings:
-        return WARM_UP_MIN
-    if sensor.at_top:
-        return AT_TOP_MIN
-    low = is_near_floor(sensor, sensor.pause_ppm)
-    if sensor.resting or (low and sensor.grain_ppm >= FINE_PPM and sensor.pause_ppm <= EMPTY_ROOM_PPM):
-        return REST_MIN
-    if sensor.changes < KNOWN_CHANGES:
-        return NIGHT_MIN if sensor.pause_ppm <= EMPTY_ROOM_PPM else UNKNOWN_MIN
-    longest_min = max(sensor.high_pause_min, sensor.low_pause_min if low else 0.0)
-    least_min = max(STUCK_MIN, STUCK_READINGS * sensor.interval_min, MIN_A_PPM_OF_GRAIN * sensor.grain_ppm)
-    return min(max(least_min, STUCK_PAUSES * longest_min), NIGHT_MIN)
+@compiled
+def follow_rest(sensor: Sensor, watched_min: int) -> None:
+    """From its newest trusted reading, learn the level at which the sensor rests."""
+    sensor.trusted_min += watched_min
+    share = min(watched_min / SMOOTHED_MIN, 1 / SMOOTHED_READINGS) if sensor.smooth_ppm else 1.0
+    sensor.smooth_ppm += share * (sensor.trusted_ppm - sensor.smooth_ppm)
+    if sensor.trusted_min // PERIOD_MIN != (sensor.trusted_min - watched_min) // PERIOD_MIN:
+        sensor.earlier_rest_ppm, sensor.rest_ppm = sensor.rest_ppm, sensor.smooth_ppm
+    if sensor.trusted_min >= SMOOTHED_MIN:
+        sensor.rest_ppm = min(sensor.rest_ppm, sensor.smooth_ppm)
 
 
-def note_stuck(sensor: Sensor, minute: int, place: int, origin: int, findings: list[RawFinding]) -> None:
-    if sensor.stuck != sensor.told_stuck:
-        sensor.told_stuck = sensor.stuck
-        change, other = Change.STUCK if sensor.stuck else Change.MENDED, -1 if place else origin
-        since = sensor.plateau_since if sensor.flickers else sensor.pause_since
-        since = sensor.calm_since if sensor.frozen else since
-        findings.append((change.value, minute, place, other, sensor.pause_ppm, since))
+@compiled
+def resting_ppm(sensor: Sensor) -> float:
+    """Its lowest level of late. For a new sensor that is its present level, so it is corrected at once."""
+    if sensor.trusted_min < SMOOTHED_MIN:
+        return sensor.smooth_ppm or MOST_PPM
+    return min(sensor.rest_ppm, sensor.earlier_rest_ppm)
 
 
-def is_working(sensor: Sensor, minute: int) -> bool:
-    fresh = minute - sensor.trusted_at <= (SILENT_INTERVALS - 1) * sensor.interval_min
-    return fresh and sensor.verdict == Verdict.TRUSTED.value
+@allocating
+def note_shortfall(sensor: Sensor, minute: int, place: int, findings: list[RawFinding]) -> None:
+    """Set what is added to its readings, in whole ppm."""
+    was_low, rest_ppm = sensor.shortfall_ppm > 0, resting_ppm(sensor)
+    shortfall_ppm = min(OUTDOOR_PPM - rest_ppm, RAMP * (LOW_REST_PPM - rest_ppm))
+    sensor.shortfall_ppm = max(shortfall_ppm + 0.5, 0.0) // 1
+    is_low = sensor.shortfall_ppm > 0
+    if is_low != was_low and place >= 0:
+        change = Change.READS_LOW if is_low else Change.READS_RIGHT
+        findings.append((change.value, minute, place, -1, rest_ppm, minute))

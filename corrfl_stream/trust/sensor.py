@@ -3,25 +3,26 @@
 from dataclasses import dataclass
 from enum import IntEnum
 
-NEVER = -(10**9)
-DAY_MIN = 1440
-SILENT_INTERVALS = 3
+from corrfl_schemas.sensing import DAY_MIN, MOST_PPM, NEVER, PLAUSIBLE_PPM, SILENT_INTERVALS
+from corrfl_stream.compiled import compiled
 
-PLAUSIBLE_PPM = (150.0, 10_000.0)
-MOST_PPM = 40_000.0
-"""A sensor that climbs past the plausible is believed up to here."""
-OUTDOOR_PPM = 420.0
+BARE_LABELS = "/labels"
+"""Labels that name no sensor are judged as a room's first sensor, under this name, which no node can have.
+
+They are often a copy of one node's readings. That node is their *origin*.
+"""
+
 EMPTY_ROOM_PPM = 600.0
 """No sound sensor reads more than this in an empty room."""
 NEAR_FLOOR_PPM = 50.0
-JUMP_PPM = 100.0
-SMALL_STEP_PPM = 25.0
+JUMP_PPM, SMALL_STEP_PPM = 100.0, 25.0
+"""A step over the first is a jump, and one within the second may be noise."""
 
 WARM_UP_MIN = 15
 STUCK_MIN = 30
 NIGHT_MIN = 18 * 60
 REST_MIN = 4 * DAY_MIN
-"""A long weekend."""
+"""The longest that a sound sensor stands still: a long weekend."""
 
 
 class Verdict(IntEnum):
@@ -38,7 +39,10 @@ class Verdict(IntEnum):
 
 @dataclass(slots=True)
 class Sensor:
-    """A *pause* is a stretch of readings of one value. The *floor* is the lowest trusted value of late."""
+    """The *floor* is the lowest trusted value of late. `stuck.py` explains *pause*, *plateau* and *calm*.
+
+    Names that end in `_at` or `_since` are minutes since 1970, and those in `_min` are lengths of time.
+    """
 
     name: str
 
@@ -49,12 +53,12 @@ class Sensor:
     gap_before_min: int = 0
     changes: int = 0
     grain_ppm: float = 0.0
-    """Its smallest step."""
+    """Its resolution: the smallest step that it has made."""
     floor_ppm: float = PLAUSIBLE_PPM[1]
     low_pause_min: float = 0.0
     """Its longest sound pause of late near its floor, where an empty room's air really stands still."""
     high_pause_min: float = 0.0
-    """The same above that."""
+    """Its longest sound pause of late above its floor."""
     low_plateau_min: float = 0.0
     high_plateau_min: float = 0.0
     """The same two for plateaus, in which it flickers by a few ppm."""
@@ -72,18 +76,19 @@ class Sensor:
 
     # How it compares with the sensors before it. Adding an offset gives what the first would read.
     paired_min: int = 0
+    """For how long it has been compared with them."""
     paired_at: int = NEVER
     offset_ppm: float = 0.0
     recent_offset_ppm: float = 0.0
     settled_offset_ppm: float = 0.0
-    """What drift is measured from."""
+    """The offset that drift is measured from."""
     apart_min: int = 0
     """For how long the recent offset has been large."""
     disagrees: bool = False
     drifting_min: int = 0
     """For how much longer it counts as drifting."""
-    relayed: int = 0
-    """How many of its readings in a row the first sensor has passed on as its own."""
+    copied_readings: int = 0
+    """How many of its readings in a row the bare labels have equalled."""
     in_charge: bool = False
     """It was the last to be announced as the source of the room's CO₂."""
     given_ppm: float = 0.0
@@ -95,7 +100,7 @@ class Sensor:
     trusted_at: int = NEVER
     trusted_ppm: float = 0.0
     step_ppm: float = 0.0
-    """From the trusted reading before it."""
+    """The step from the trusted reading before it."""
     jolted: bool = False
     """It missed a reading and came back at another level, as when the device has been swapped."""
     leap_readings: int = 0
@@ -105,14 +110,15 @@ class Sensor:
     pause_ppm: float = 0.0
     pause_since: int = NEVER
     pause_min: int = 0
-    """Without the time in which it was silent."""
+    """How long the pause has lasted, less any time in which the sensor was silent."""
     arrival_ppm: float = 0.0
-    """The step that began it."""
+    """The step with which the pause began."""
     resting: bool = False
-    """On its floor. Many sensors never report less than some value."""
+    """The pause is on its floor. Many sensors never report less than some value."""
     restarting: bool = False
+    """The pause began with a jump to a value that sensors give while they warm up."""
     leapt: bool = False
-    """To a warm-up value, faster than air can."""
+    """That jump was faster than air can move."""
 
     # The plateau that it is on.
     plateau_ppm: float = 0.0
@@ -122,12 +128,13 @@ class Sensor:
     witnessed_ppm: float = 0.0
     """How far another sensor has moved meanwhile."""
     busy_spells: int = 0
-    """For how long people have moved in the room meanwhile."""
+    """In how many ten-minute spells people have moved in the room meanwhile."""
     busy_at: int = NEVER
     motion: float = 0.0
     at_top: bool = False
     """It may be at the top of its range."""
     contradicted: bool = False
+    """Another sensor shows that the air has not stood still."""
     flickers: bool = False
     """It is stuck on this plateau, though not on one value."""
 
@@ -144,7 +151,16 @@ class Sensor:
 
     stuck: bool = False
     told_stuck: bool = False
+    """What the last finding about it said."""
 
 
+@compiled
 def is_near_floor(sensor: Sensor, ppm: float) -> bool:
     return ppm <= sensor.floor_ppm + NEAR_FLOOR_PPM + sensor.grain_ppm
+
+
+@compiled
+def is_working(sensor: Sensor, minute: int) -> bool:
+    """Whether its newest reading was trusted, and it has missed at most one since."""
+    fresh = minute - sensor.trusted_at <= (SILENT_INTERVALS - 1) * sensor.interval_min
+    return fresh and sensor.verdict == Verdict.TRUSTED.value

@@ -8,19 +8,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from corrfl_producers.trust import panel as panel_module
-from corrfl_producers.trust.findings import Change
-from corrfl_producers.trust.panel import LabelScreen, Panel, warm_up
-from corrfl_producers.trust.relay import RELAY
-from corrfl_producers.trust.sensor import Sensor, Verdict
 from corrfl_schemas.blocks import OFFLINE
+from corrfl_stream.trust import selector as selector_module
+from corrfl_stream.trust.findings import Change
+from corrfl_stream.trust.selector import LabelScreen, SensorSelector, warm_up
+from corrfl_stream.trust.sensor import BARE_LABELS, Sensor, Verdict
 from testbed.co2_series import DAY, every, found, judged, office
 
 NOON, NIGHT = DAY + 720, DAY + 120
 
 
 def test_the_modules_example_is_true():
-    assert doctest.testmod(panel_module) == (0, 2)
+    assert doctest.testmod(selector_module) == (0, 2)
 
 
 @pytest.mark.parametrize(
@@ -200,30 +199,30 @@ def test_drift_is_reported_even_between_sensors_that_stay_close():
 
 
 def test_sensors_come_and_go_and_the_rest_keep_their_offsets():
-    truth, panel = office(1), Panel()
-    panel.prefer(["a", "b", "c"])
-    panel.judge(np.arange(DAY), np.column_stack([truth, truth - 50, truth - 80]))
-    panel.remove("a")
-    panel.prefer(["b", "c", "d"])
-    assert panel.judge(np.array([DAY + 10]), np.array([[np.nan, 450, 700]])).co2.tolist() == [480]
-    panel.remove("b")
-    panel.remove("d")
-    panel.prefer(["new", "c"])
-    assert panel.judge(np.array([DAY + 11]), np.array([[np.nan, 451]])).co2.tolist() == [451]
+    truth, selector = office(1), SensorSelector()
+    selector.prefer(["a", "b", "c"])
+    selector.judge(np.arange(DAY), np.column_stack([truth, truth - 50, truth - 80]))
+    selector.remove("a")
+    selector.prefer(["b", "c", "d"])
+    assert selector.judge(np.array([DAY + 10]), np.array([[np.nan, 450, 700]])).co2.tolist() == [480]
+    selector.remove("b")
+    selector.remove("d")
+    selector.prefer(["new", "c"])
+    assert selector.judge(np.array([DAY + 11]), np.array([[np.nan, 451]])).co2.tolist() == [451]
 
 
 def test_a_sensor_that_is_known_to_be_gone_is_not_waited_for():
-    panel = Panel([Sensor("a"), Sensor("b")])
-    panel.judge(np.array([0]), np.array([[500.0, 600]]))
-    assert panel.judge(np.array([1]), np.array([[OFFLINE, 601]])).co2.tolist() == [601]
+    selector = SensorSelector([Sensor("a"), Sensor("b")])
+    selector.judge(np.array([0]), np.array([[500.0, 600]]))
+    assert selector.judge(np.array([1]), np.array([[OFFLINE, 601]])).co2.tolist() == [601]
 
 
 @given(st.integers(0, 2**32), st.booleans())
-def test_a_minute_at_a_time_gives_what_compiled_blocks_give_so_nothing_rests_on_later_readings(seed, relayed):
+def test_a_minute_at_a_time_gives_what_compiled_blocks_give_so_nothing_rests_on_later_readings(seed, bare):
     warm_up()
     random = np.random.default_rng(seed)
     readings = np.column_stack([office(1, seed=seed + n)[500:1100] - 150 * n for n in range(3)])
-    readings[:, 1] = readings[:, 0] if relayed else readings[:, 1]
+    readings[:, 1] = readings[:, 0] if bare else readings[:, 1]
     for _ in range(8):
         start, sensors = random.integers(600), slice(*sorted(random.choice(4, 2, replace=False)))
         readings[start : start + random.integers(80), sensors] = random.choice(
@@ -231,7 +230,9 @@ def test_a_minute_at_a_time_gives_what_compiled_blocks_give_so_nothing_rests_on_
         )
     minutes = np.cumsum(random.choice([1, 1, 1, 2, 30], 600))
     motion = random.choice([np.nan, 0, 1, 2], 600)
-    slow, fast = (Panel([Sensor(name) for name in (RELAY if relayed else "a", "b", "c")]) for _ in range(2))
+    slow, fast = (
+        SensorSelector([Sensor(name) for name in (BARE_LABELS if bare else "a", "b", "c")]) for _ in range(2)
+    )
     singly = [slow.judge(minutes[n : n + 1], readings[n : n + 1], [motion[n : n + 1]]) for n in range(600)]
     blocks = [
         fast.judge(minutes[rows], readings[rows], [motion[rows]])

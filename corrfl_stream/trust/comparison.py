@@ -1,48 +1,51 @@
-"""Comparing a room's sensors: the offset of each from the first, and whether they disagree or drift."""
+"""A room's sensors side by side: their offsets, whether they disagree or drift, and which one is needed.
+
+`sensors` are in the order of preference, and a `place` is an index in them. The first is the room's scale,
+and the others are *spares*. `origin` is the place of the node that the bare labels copy, or −1.
+"""
 
 from collections.abc import Sequence
 
-from corrfl_producers.trust.findings import Change, RawFinding
-from corrfl_producers.trust.relay import place_to_name
-from corrfl_producers.trust.sensor import (
-    DAY_MIN,
-    EMPTY_ROOM_PPM,
-    MOST_PPM,
-    NIGHT_MIN,
-    PLAUSIBLE_PPM,
-    SMALL_STEP_PPM,
-    Sensor,
-)
-from corrfl_producers.trust.shortfall import resting_ppm
-from corrfl_producers.trust.verdicts import is_working
+from corrfl_schemas.sensing import DAY_MIN, MOST_PPM, PLAUSIBLE_PPM, SILENT_INTERVALS
+from corrfl_stream.compiled import allocating, compiled
+from corrfl_stream.trust.findings import Change, RawFinding
+from corrfl_stream.trust.sensor import EMPTY_ROOM_PPM, NIGHT_MIN, SMALL_STEP_PPM, Sensor, Verdict, is_working
+from corrfl_stream.trust.verdicts import resting_ppm
 
 PAIRED_MIN = 30
 """An offset is allowed for once two sensors have been compared for this long."""
 RECENT_MIN = 20
+"""The time constant of the recent offset. That of the usual one is a day."""
 FADE_MIN = 90
 """After this long alone, a spare has moved half way from its recent offset to its usual one."""
-DISAGREE_PPM = 100.0
-AGREE_PPM = 70.0
-DISAGREE_MIN = 6 * 60
-APART_PPM = 400.0
-APART_MIN = 60
-DRIFT_PPM = 100.0
-SETTLE_MIN = 2 * DAY_MIN
-DRIFTING_MIN = 3 * DAY_MIN
+DISAGREE_PPM, DISAGREE_MIN, AGREE_PPM = 100.0, 6 * 60, 70.0
+"""Sensors disagree once their usual offset passes 100 ppm after six hours, and agree again under 70."""
+APART_PPM, APART_MIN = 400.0, 60
+"""They also disagree once their recent offset has been this large for this long."""
+DRIFT_PPM, SETTLE_MIN, DRIFTING_MIN = 100.0, 2 * DAY_MIN, 3 * DAY_MIN
+"""An offset that moves by 100 ppm after its first two days is a drift, which is shown for three days."""
+TAKEN_OVER_MIN = 15
+"""A spare that stands in for less is not reported."""
+SAME_PPM = 0.51
+"""A label that is this near to a node's reading may be a rounded copy of it."""
 
 
+@compiled
 def add_witnessed_step(sensors: Sequence[Sensor], place: int, minute: int) -> None:
     """Add up the steps of the first other sensor that works, and is not this one under another name."""
     sensor = sensors[place]
     for beside in range(len(sensors)):
         other = sensors[beside]
-        same = beside == place or (min(place, beside) == 0 and sensor.relayed + other.relayed > 1)
+        same = beside == place or (
+            min(place, beside) == 0 and sensor.copied_readings + other.copied_readings > 1
+        )
         if not same and is_working(other, minute):
             if other.trusted_at == minute and sensor.plateau_since < minute:
                 sensor.witnessed_ppm += other.step_ppm
             return
 
 
+@allocating
 def compare_with_leader(
     sensors: Sequence[Sensor], place: int, minute: int, origin: int, findings: list[RawFinding]
 ) -> None:
@@ -71,6 +74,7 @@ def compare_with_leader(
         return
 
 
+@compiled
 def learn_offset(sensor: Sensor, minute: int, offset_ppm: float, weight_min: int) -> None:
     sensor.paired_min += weight_min
     sensor.offset_ppm += (offset_ppm - sensor.offset_ppm) * weight_min / min(sensor.paired_min, DAY_MIN)
@@ -82,7 +86,9 @@ def learn_offset(sensor: Sensor, minute: int, offset_ppm: float, weight_min: int
     sensor.apart_min = sensor.apart_min + weight_min if apart else 0
 
 
+@allocating
 def note_offset(sensor: Sensor, minute: int, place: int, ahead: int, findings: list[RawFinding]) -> None:
+    """Add a finding if it begins or ceases to disagree with the sensor `ahead`, or has drifted from it."""
     usual_ppm, recent_ppm = sensor.offset_ppm, sensor.recent_offset_ppm
     if sensor.disagrees:
         if max(abs(usual_ppm), abs(recent_ppm)) < AGREE_PPM:
@@ -102,6 +108,7 @@ def note_offset(sensor: Sensor, minute: int, place: int, ahead: int, findings: l
         findings.append((Change.DRIFTS.value, minute, place, ahead, drift_ppm, minute))
 
 
+@compiled
 def corrected_ppm(sensor: Sensor, minute: int) -> float:
     """Its trusted reading, as the first sensor would give it."""
     if sensor.paired_min < PAIRED_MIN:
@@ -112,6 +119,7 @@ def corrected_ppm(sensor: Sensor, minute: int) -> float:
     return min(max(sensor.trusted_ppm + whole_ppm, PLAUSIBLE_PPM[0]), MOST_PPM)
 
 
+@compiled
 def room_ppm(sensors: Sequence[Sensor], place: int, minute: int) -> float:
     """The room's CO₂ by one sensor: on the first sensor's scale if their offset is known, else on its own."""
     sensor = sensors[place]
@@ -119,9 +127,9 @@ def room_ppm(sensors: Sequence[Sensor], place: int, minute: int) -> float:
     return min(corrected_ppm(sensor, minute) + scale.shortfall_ppm, MOST_PPM)
 
 
+@compiled
 def dissent_ppm(sensors: Sequence[Sensor], source: Sensor, minute: int) -> tuple[float, float]:
-    """How much more the highest working sensor reads than `source` has given, and by how much that is
-    growing.
+    """The *dissent*: how far the highest working sensor lies above the room's CO₂, and its recent growth.
 
     Both are 0 while they agree.
     """
@@ -137,3 +145,81 @@ def dissent_ppm(sensors: Sequence[Sensor], source: Sensor, minute: int) -> tuple
             most_ppm = more_ppm
             growth_ppm = sensor.trusted_ppm - sensor.smooth_ppm - (source.trusted_ppm - source.smooth_ppm)
     return (most_ppm, max(growth_ppm, 0.0)) if most_ppm > DISAGREE_PPM else (0.0, 0.0)
+
+
+@compiled
+def is_needed(sensors: Sequence[Sensor], place: int, minute: int) -> bool:
+    """Whether every sensor before this one has failed."""
+    for ahead in range(place):
+        leader = sensors[ahead]
+        silent_min, limit_min = minute - leader.trusted_at, SILENT_INTERVALS * leader.interval_min
+        # A slow spare does not let its turn pass if its next one would come too late.
+        last_turn = 2 * silent_min > limit_min and silent_min + sensors[place].interval_min > limit_min
+        if is_working(leader, minute) and not last_turn:
+            return False
+    return True
+
+
+@allocating
+def note_takeover(
+    sensors: Sequence[Sensor], place: int, minute: int, origin: int, findings: list[RawFinding]
+) -> None:
+    """Add a finding once this sensor has replaced another as the source of the room's CO₂."""
+    sensor = sensors[place]
+    if sensor.in_charge:
+        return
+    for ahead in range(place):
+        if minute - sensors[ahead].trusted_at < TAKEN_OVER_MIN and not sensors[ahead].stuck:
+            return
+    for other in range(len(sensors)):
+        if sensors[other].in_charge:
+            sensors[other].in_charge = False
+            offset_ppm = corrected_ppm(sensor, minute) - sensor.trusted_ppm
+            pair = place_to_name(place, other, origin), place_to_name(other, place, origin)
+            findings.append((Change.TAKES_OVER.value, minute, pair[0], pair[1], offset_ppm, minute))
+    sensor.in_charge = True
+
+
+@compiled
+def find_origin(sensors: Sequence[Sensor], minute: int) -> int:
+    """The place of the node that the bare labels copy, or −1. If either is stuck, both are marked stuck."""
+    labels, origin, most = sensors[0], -1, 0
+    for place in range(1, len(sensors)):
+        sensor = sensors[place]
+        if sensor.heard_at == minute == labels.heard_at:
+            sensor.copied_readings = (
+                sensor.copied_readings + 1 if abs(sensor.pause_ppm - labels.pause_ppm) < SAME_PPM else 0
+            )
+        if sensor.copied_readings > most:
+            origin, most = place, sensor.copied_readings
+    if origin > 0 and abs(sensors[origin].pause_ppm - labels.pause_ppm) >= SAME_PPM:
+        return -1 if labels.stuck else origin
+    if origin > 0 and (labels.stuck or sensors[origin].stuck):
+        labels.stuck = sensors[origin].stuck = True
+        labels.verdict = sensors[origin].verdict = Verdict.STUCK.value
+    return origin
+
+
+@compiled
+def may_replace_labels(sensors: Sequence[Sensor], place: int) -> bool:
+    """Whether a sensor may stand in for bare labels, as they are false or have stopped with their origin.
+
+    Labels that stop while their origin goes on were stopped on purpose. A sender may hold a value between
+    readings, so only a value that has changed is known to be new.
+    """
+    labels = sensors[0]
+    if place == 0 or sensors[place].step_ppm == 0:
+        return place == 0
+    most = 0
+    for sensor in sensors:
+        most = max(most, sensor.copied_readings)
+    for sensor in sensors:
+        if sensor.copied_readings == most > 0 and sensor.trusted_at <= labels.trusted_at:
+            return True
+    return labels.verdict > Verdict.TRUSTED.value
+
+
+@compiled
+def place_to_name(place: int, other: int, origin: int) -> int:
+    """The place by which a finding names a sensor. Users know bare labels by their origin."""
+    return origin if place == 0 and 0 < origin != other else place

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from enum import IntEnum
 
-from corrfl_producers.trust.sensor import OUTDOOR_PPM
 from corrfl_schemas.fields import to_iso
 from corrfl_schemas.liveness import Event, EventKind
+from corrfl_schemas.sensing import OUTDOOR_PPM
 
 
 class Change(IntEnum):
@@ -20,7 +20,7 @@ class Change(IntEnum):
 
 
 RawFinding = tuple[int, int, int, int, float, int]
-"""A `Finding`, with places for names, and −1 for no other sensor."""
+"""The fields of a `Finding` as numbers: a sensor is its place in the room's list, and no sensor is −1."""
 
 EVENT_KINDS: dict[Change, EventKind] = {
     Change.STUCK: "sensor_stuck",
@@ -40,7 +40,7 @@ class Finding:
     minute: int
     sensor: str
     other: str | None
-    """The sensor that it was compared with or took over from. For a stuck relay, its origin."""
+    """The sensor that it was compared with or took over from. For bare labels, their origin."""
     ppm: float
     """Its reading, or how much lower than `other` it reads or has drifted."""
     since: int
