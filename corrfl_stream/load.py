@@ -16,9 +16,12 @@ from corrfl_producers.room import NO_LABELS, Room, Series
 from corrfl_producers.survey import Survey
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.limits import MAX_INTERVAL_MIN, MAX_ROOMS
+from corrfl_stream.compiled import use_compiler
 from corrfl_stream.trust.labels import Labelling, label_room
 
 MAX_WARNINGS = 8
+WORTH_COMPILING = 50_000
+"""Judging this many CO₂ readings in plain Python takes about as long as loading the compiled rules."""
 log = logging.getLogger(__name__)
 
 
@@ -55,7 +58,7 @@ def build_rooms(gathered: Gathered, options: ReadOptions) -> list[Room]:
         )
     if not gathered.tracks:
         raise InputError(f"The data has no co2 column, nor any other readings.{_left_out(gathered.meanings)}")
-    rooms, unlabelled, sensors = [], [], set()
+    rooms, unlabelled, sensors, co2_readings = [], [], set(), 0
     for name in sorted(gathered.tracks):
         layout = gathered.room_layout(name)
         zone, zone_assumed = _zone(gathered.tracks[name])
@@ -63,6 +66,9 @@ def build_rooms(gathered: Gathered, options: ReadOptions) -> list[Room]:
         nodes = build_nodes(name, gathered.tracks.pop(name), layout, gathered.notes)
         own = [node.name for node in nodes if "co2" in node.channels]
         sensors.update(own)
+        co2_readings += sum(len(node.minutes) for node in nodes if node.name in own)
+        if co2_readings >= WORTH_COMPILING:
+            use_compiler()
         if layout.label and not _named(layout.label, own):
             raise _no_such_label(f"Room {name}", layout.label, own, "label in corrfl.toml")
         label = _named(options.label, own) or _named(layout.label, own)

@@ -52,7 +52,7 @@ class Advanced(NamedTuple):
 
 @dataclass(eq=False)
 class BlockController:
-    """A room's controller for callers that have blocks of minutes as arrays, and keep the state themselves."""
+    """A room's controller for callers that have many minutes as arrays, and keep the state themselves."""
 
     room: str
     choices: RoomChoices

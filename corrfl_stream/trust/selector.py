@@ -10,7 +10,6 @@ A verdict rests on the readings up to its own minute, and never on where a block
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import reduce
-from importlib.util import find_spec
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -24,8 +23,8 @@ from corrfl_stream.trust import rules
 from corrfl_stream.trust.findings import Change, Finding
 from corrfl_stream.trust.sensor import BARE_LABELS, Sensor
 
-WORTH_PACKING, WORTH_LOADING = 16, 50_000
-"""The readings in a block from which the compiled rules are faster: with the compiler in use, and without."""
+WORTH_PACKING = 16
+"""From this many readings in a block, the compiled rules repay the packing of the sensors into records."""
 
 _NUMBERS = [(field.name, field.type) for field in fields(Sensor) if field.type is not str]
 _RECORD, _numbers_of = np.dtype(_NUMBERS, align=True), attrgetter(*(name for name, _ in _NUMBERS))
@@ -150,14 +149,14 @@ class SensorSelector:
             np.full(count, -1),
             np.zeros(readings.shape, np.int8),
         )
-        if readings.size >= WORTH_PACKING if is_compiling() else _is_worth_loading(readings.size):
+        if is_compiling() and readings.size >= WORTH_PACKING:
             records = np.array(list(map(_numbers_of, self.sensors)), _RECORD)
             # Copies, so that every caller's arrays are of one type to numba.
             block = [
                 np.array(minutes, np.int64),
                 *(np.array(x, float, order="C") for x in (readings, held, motion)),
             ]
-            found = rules.KERNEL.compiled(records, self.has_bare_labels, *block, *results)  # type: ignore[arg-type, call-arg]
+            found = rules.KERNEL(records, self.has_bare_labels, *block, *results)  # type: ignore[arg-type, call-arg]
             self.sensors = [
                 Sensor(old.name, *row) for old, row in zip(self.sensors, records.tolist(), strict=True)
             ]
@@ -169,10 +168,6 @@ class SensorSelector:
     def _finding(self, change: int, minute: int, place: int, other: int, ppm: float, since: int) -> Finding:
         names = self.sensors[place].name, self.sensors[other].name if other >= 0 else None
         return Finding(Change(change), minute, *names, ppm, since)
-
-
-def _is_worth_loading(readings: int) -> bool:
-    return readings >= WORTH_LOADING and find_spec("numba") is not None
 
 
 @dataclass

@@ -4,7 +4,7 @@ import pytest
 
 from corrfl_schemas import topics
 from corrfl_schemas.fields import to_iso
-from corrfl_stream.air import Controller
+from corrfl_stream.air.controller import BlockController
 from corrfl_stream.federation.worker.group import GroupWorker
 from corrfl_stream.services.site.clock import SiteClock
 from testbed.site_stand import LAB, START, Stand
@@ -89,7 +89,7 @@ def fail_in_lab(monkeypatch, kind):
     advance = kind.advance
 
     def fail(self, *arguments):
-        if (self.room if kind is Controller else self.roster.room) == "lab":
+        if (self.room if kind is BlockController else self.roster.room) == "lab":
             raise ZeroDivisionError
         return advance(self, *arguments)
 
@@ -114,7 +114,7 @@ def test_a_worker_that_fails_changes_no_outlook(tmp_path, monkeypatch):
 def test_a_room_whose_outlook_fails_is_ventilated_and_harms_no_other(tmp_path, monkeypatch):
     stand = Stand(tmp_path, sensors=f"{LAB},hall=hall/air").run(10)
     with monkeypatch.context() as broken:
-        fail_in_lab(broken, Controller)
+        fail_in_lab(broken, BlockController)
         stand.run(3)
     assert times(stand.run(2)) == times(stand, "hall") == minutes(START, 15)
     assert [(o["basis"], o["ventilate"]) for o in stand.outlooks()[10:13]] == [("none", True)] * 3
