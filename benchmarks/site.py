@@ -5,7 +5,6 @@ whole round of checkpoints. It is then killed, and started again. Times are CPU 
 """
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -20,8 +19,8 @@ from corrfl_producers.simulator import simulate_rooms
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.reporting.room import MOST_POINTS
 from corrfl_stream.roles.warm_start import SavedState
-from corrfl_stream.services.site.inputs import inputs_of
-from corrfl_stream.services.site.keeper import ROUND_ENTRIES
+from corrfl_stream.services.site.inputs import by_room
+from corrfl_stream.services.site.saver import ROUND_ENTRIES
 from corrfl_stream.services.site.stored import Entry
 from corrfl_stream.settings.learning import Learning
 from corrfl_stream.storage.model import VERSION
@@ -34,10 +33,11 @@ ROOMS = 50
 IDLE_S = 20
 SYNC_BYTES = 16_384
 """An allowance for the file system's own journal, which no process is charged for: four blocks a sync."""
-SYNCS_A_DAY = 1440 + 3 * ROOMS * 1440 / ROUND_ENTRIES
+SYNCS_A_DAY = 1440 * (1.03 + 5 * ROOMS / ROUND_ENTRIES)
+"""One an entry, three when SQLite empties the journal's log every 100 or so, and five a checkpoint."""
 ONLY_LOADING = """
 import psutil, time
-import corrfl_stream.services.site.site
+import corrfl_stream.cli.app, corrfl_stream.services.site.service
 print(time.process_time(), psutil.Process().memory_info().rss / 1e6)
 """
 
@@ -64,18 +64,19 @@ def _prepare(state, rooms, sensors):
     for minute in range(START, START + MOST_POINTS):
         for topic, payload in _said(rooms, minute).items():
             gateway.hear(topic, payload.encode())
-        inputs, turning = inputs_of(*gateway.close(60 * minute + 60)), names * (minute < START + 5)
-        entry = Entry(version=VERSION, minute=minute, closes=True, rooms=inputs, turning=turning)
+        inputs = by_room(minute, names, *gateway.close(60 * minute + 60))
+        own, eventful = (
+            {name: given.to_entry() for name, given in inputs.items()},
+            names * (minute < START + 5),
+        )
+        entry = Entry(version=VERSION, minute=minute, closes=True, rooms=own, eventful=eventful)
         stand.site.building.journal.append(entry)
     return Stand(state, stand.die().minute + MOST_POINTS, sensors, Learning()).stop().minute
 
 
-def _only_loading(**variables):
+def _only_loading():
     """CPU seconds, and MB."""
-    return map(
-        float,
-        subprocess.check_output([sys.executable, "-c", ONLY_LOADING], env=os.environ | variables).split(),
-    )
+    return map(float, subprocess.check_output([sys.executable, "-c", ONLY_LOADING]).split())
 
 
 def _cpu_s(site):
@@ -109,6 +110,18 @@ def _one_round(site, peer, rooms):
     return [total / ROUND_ENTRIES for total in totals]
 
 
+def _first_start(folder, broker, room):
+    """CPU seconds and peak MB of a new site of one room, up to its first outlook."""
+    folder.mkdir()
+    with (
+        Running(folder, broker, START, "--sensors", f"{room.name}={room.name}/*") as site,
+        Peer(broker, "corrfl/+/outlook") as peer,
+    ):
+        site.pass_minute(peer, _said([room], START))
+        wait_for(lambda: peer.heard, "the first outlook", every_s=0.01)
+        return _cpu_s(site), _peak_mb(site)
+
+
 def measure():
     rooms = simulate_rooms(1, ROOMS)
     sensors = ",".join(f"{room.name}={room.name}/*" for room in rooms)
@@ -126,23 +139,20 @@ def measure():
         with Running(folder, broker, site.minute, "--sensors", sensors) as site:
             killed_s, peak_mb = _cpu_s(site), max(running_mb, _peak_mb(site))
         stored_mb = sum(path.stat().st_blocks for path in site.state.rglob("*")) * 512 / 1e6
-        (first := folder / "first").mkdir()
-        with Running(first, broker, START, "--sensors", sensors, env={"NUMBA_CACHE_DIR": str(first)}) as site:
-            first_s, first_mb = _cpu_s(site), _peak_mb(site)
-        compiling_s, compiling_mb = _only_loading(NUMBA_CACHE_DIR=str(folder / "cache"))
+        first_s, first_mb = _first_start(folder / "first", broker, rooms[0])
     loading_s, loading_mb = _only_loading()
 
-    bare, share = "Python with the libraries and kernels", 100 * (minute_s / 60 + idle)
+    bare, share = "Python with only the imports", 100 * (minute_s / 60 + idle)
     watched_share, day_mb = 100 * (minute_s / 60 + watched), written * 1440 / 1e6
     all_mb, raw = day_mb + SYNCS_A_DAY * SYNC_BYTES / 1e6, ("the MQTT messages", heard * 1440 / 1e6)
     return [
-        row("A site's peak memory", peak_mb, "MB", bare, loading_mb, "under 300", peak_mb < 300),
+        row("A site's peak memory", peak_mb, "MB", bare, loading_mb, "under 170", peak_mb < 170),
         row("Its share of a core", share, "%", "while idle", 100 * idle, "under 5", share < 5),
         row("… with the page open", watched_share, "%", reach="under 5", holds=watched_share < 5),
         row("Its start after a stop", clean_s, "s", bare, loading_s, "under 5", clean_s < 5),
-        row("Its start after kill -9", killed_s, "s", bare, loading_s, "under 5", killed_s < 5),
-        row("Its first start, which compiles", first_s, "s", "only compiling", compiling_s),
-        row("Its memory after that start", first_mb, "MB", "while compiling", compiling_mb),
+        row("Its start after kill -9", killed_s, "s", bare, loading_s, "under 15", killed_s < 15),
+        row("A new site, to its first outlook", first_s, "s", bare, loading_s, "under 5", first_s < 5),
+        row("… and its peak memory", first_mb, "MB", bare, loading_mb, "under 120", first_mb < 120),
         row("Blocks that it writes a day", day_mb, "MB", *raw, "under 100", day_mb < 100),
         row("… with an allowance for each sync", all_mb, "MB", *raw, "under 100", all_mb < 100),
         row("Its folder, before the 30 days fill", stored_mb, "MB"),

@@ -31,16 +31,16 @@ def site(folder, name="north", learning=LEARNING, weights=True, **settings):
     stand.passed_on = set()
     if name:
         stand.site.mailbox.sends_weights = weights
-        publish = stand.side.pass_on
+        publish = stand.side.publish
 
-        def note(topic, key, value):
-            publish(topic, key, value)
-            if topic == topics.MODELS and (record := WeightsRecord.parse(key, value)).kind is Kind.REBUILT:
+        def note(record):
+            publish(record)
+            if isinstance(record, WeightsRecord) and record.kind is Kind.REBUILT:
                 members = stand.rooms[record.room].averager.rooms[record.room].members
                 if members[record.group].passed_on_time == record.time:
-                    stand.passed_on.add(value)
+                    stand.passed_on.add(record.value)
 
-        stand.side.pass_on = note
+        stand.side.publish = note
     return stand
 
 

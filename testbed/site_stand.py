@@ -1,17 +1,19 @@
-"""A site with no broker: the test speaks to its gateway, moves its clocks, and keeps what it passes on."""
+"""A site with no broker: the test speaks to its gateway, moves its clocks, and keeps what it publishes."""
 
 import json
 import math
 from collections import defaultdict
 
 from corrfl_schemas import topics
+from corrfl_schemas.encode import encode
+from corrfl_schemas.messages import topic_of
 from corrfl_stream.air.stored import LearnedAir
 from corrfl_stream.roles.warm_start import SavedState
-from corrfl_stream.services.bridge.mqtt_side import wiring_of
+from corrfl_stream.services.bridge.mqtt_side import PASSED_ON, wiring_of
 from corrfl_stream.services.bridge.settings import Mqtt, Sensors
 from corrfl_stream.services.site.clock import SiteClock
 from corrfl_stream.services.site.folder import Folder
-from corrfl_stream.services.site.room import RoleSettings
+from corrfl_stream.services.site.room import RoomSettings
 from corrfl_stream.services.site.site import Setup, Site
 from corrfl_stream.settings.learning import Learning
 from corrfl_stream.settings.outlook import Ventilation
@@ -45,22 +47,23 @@ class Stand:
         self.minute, self.steady_s, self.published = minute, 0, defaultdict(list)
         self.folder, listed = Folder(path), Sensors(sensors=sensors, **holds)
         choices = (ventilation or Ventilation()).choices()
-        roles = RoleSettings(learning.recipe, precision=learning.precision, choices=choices)
-        self.folder.occupy()
+        roles = RoomSettings(learning.recipe, precision=learning.precision, choices=choices)
+        self.folder.lock()
         try:
             setup = Setup(self.folder, wiring_of(listed, Mqtt()), roles=roles, warm=warm, name=name)
             self.site = Site(setup, SiteClock(lambda: self.minute * 60.0, lambda: self.steady_s))
         except BaseException:
-            self.folder.leave()
+            self.folder.unlock()
             raise
         self.rooms, self.side = self.site.building.rooms, self.site.mqtt_side
-        pass_on = self.side.pass_on
+        publish = self.side.publish
 
-        def keep(topic, key, value):
-            self.published[topic].append(value)
-            pass_on(topic, key, value)
+        def keep(message):
+            if (topic := topic_of(message)) in PASSED_ON:
+                self.published[topic].append(encode(message)[1][-1])
+            publish(message)
 
-        self.side.pass_on = keep
+        self.side.publish = keep
 
     def run(self, minutes, but=()):
         """`but` are the topics that stay silent."""
@@ -76,7 +79,7 @@ class Stand:
         return [o for o in map(json.loads, self.published[topics.OUTLOOK]) if o["room"] == room]
 
     def history(self, room="lab"):
-        return self.site.building.histories[room].read(self.site.building.minute)
+        return self.site.building.history(room, self.site.building.minute)
 
     def learned(self):
         """All that its rooms have learned, as bytes."""
@@ -89,9 +92,10 @@ class Stand:
 
     def die(self):
         """With nothing more written."""
-        self.folder.leave()
+        self.site.building.journal.close()
+        self.folder.unlock()
         return self
 
     def stop(self):
-        self.site.keeper.save_all()
+        self.site.saver.save_all()
         return self.die()

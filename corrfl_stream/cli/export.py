@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 
 def _running(storage: Storage, mqtt: Mqtt, kafka: Kafka) -> "list[WorkerRoom]":
     if folder := site_folder(storage, mqtt, kafka):
-        from corrfl_stream.services.site import visit
+        from corrfl_stream.services.site import commands
 
-        if not (rooms := visit.worker_rooms(folder)):
+        if not (rooms := commands.worker_rooms(folder)):
             raise InputError(f"The site in {folder.path} has no node yet. One joins with its third minute.")
         return rooms
     from corrfl_stream.services.kafka.peek import worker_rooms

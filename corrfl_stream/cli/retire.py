@@ -26,9 +26,9 @@ def retire(
 ) -> None:
     """Take a node or a room out for good. Whatever it still sends is ignored."""
     if folder := site_folder(storage, mqtt, kafka):
-        from corrfl_stream.services.site import visit
+        from corrfl_stream.services.site import commands
 
-        done, runner = visit.order_retirement(folder, room, node, undo), f"the site in {folder.path}"
+        done, runner = commands.order_retirement(folder, room, node, undo), f"the site in {folder.path}"
     else:
         from corrfl_stream.services.kafka.retiring import order_retirement
         from corrfl_stream.services.lifecycle import quiet_kafka_logs

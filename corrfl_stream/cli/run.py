@@ -45,7 +45,7 @@ def run(
     from corrfl_stream.services.bridge.store import default_folder
     from corrfl_stream.services.site.folder import Folder
     from corrfl_stream.services.site.password import password_of
-    from corrfl_stream.services.site.room import RoleSettings
+    from corrfl_stream.services.site.room import RoomSettings
     from corrfl_stream.services.site.service import run_site
     from corrfl_stream.services.site.site import Setup
 
@@ -53,14 +53,14 @@ def run(
     for setting in BY_ROOM:
         if unlisted := getattr(ventilation, setting).keys() - sensors.sensors.keys():
             raise InputError(f"--{setting.replace('_', '-')}: no room {min(unlisted)} is in --sensors.")
-    roles = RoleSettings(learning.recipe, patience.timeouts, learning.precision, ventilation.choices())
+    roles = RoomSettings(learning.recipe, patience.timeouts, learning.precision, ventilation.choices())
     kafka = None
     if upstream.upstream:
         from corrfl_stream.services.upstream.joining import kafka_of
 
         kafka = kafka_of(upstream, len(sensors.sensors))
     folder = Folder(storage.state or default_folder(mqtt, "site"))
-    folder.occupy()
+    folder.lock()
     warm = start.saved(learning, roles.choices) if start.warm_start else None
     name = (upstream.site or upstream.sasl_username or folder.own_name()) if kafka else None
     setup = Setup(folder, wiring, mqtt, roles, warm, name, kafka, upstream.upstream_weights)

@@ -4,7 +4,9 @@ import base64
 import json
 import lzma
 import shutil
+import sqlite3
 import zipfile
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +14,20 @@ import pytest
 
 from corrfl_schemas import topics
 from corrfl_schemas.decode import parse
+from corrfl_schemas.errors import InputError
 from corrfl_schemas.fields import to_iso
 from corrfl_stream.cli.app import app
 from corrfl_stream.node import Node
 from corrfl_stream.roles.saving import restore, save
 from corrfl_stream.services.bridge.store import Store
 from corrfl_stream.services.monitor.page.render import render
+from corrfl_stream.services.site.folder import Folder
+from corrfl_stream.services.site.room import RoomSettings
+from corrfl_stream.services.site.room_file import RoomFile
+from corrfl_stream.services.site.upgrade import upgrade
 from corrfl_stream.settings.learning import Learning
 from testbed.centre import Centre
+from testbed.disk import Disk, lay_out
 from testbed.site_stand import Stand
 from tests.formats.describe import RELEASED
 from tests.formats.test_stored import holds, unpacked
@@ -86,7 +94,7 @@ def test_the_page_has_its_30_days_with_the_minutes_that_only_the_journal_held(st
     stand = started(state, facts)
     for room, then in facts["history"].items():
         now, unsaved_min = stand.history(room), facts["unsaved_min"][room]
-        assert unsaved_min > 30 and now["minute"].tolist() == then["minute"]
+        assert len(now) == 30 * 1440 and unsaved_min > 30 and now["minute"].tolist() == then["minute"]
         # Today's code makes the outlooks of the journal's minutes again, in its own way.
         for column in ("co2", "ventilate"):
             assert now[column].tolist()[:-unsaved_min] == then[column][:-unsaved_min]
@@ -98,10 +106,72 @@ def test_the_page_has_its_30_days_with_the_minutes_that_only_the_journal_held(st
     assert "The last 30 days" in page and "Nothing is known of" not in page
 
 
+def test_every_stored_minute_keeps_all_its_figures(untouched, state):
+    upgrade(folder := Folder(state), RoomSettings().choices)
+    columns = ["minute", "co2", "low", "high", "threshold", "risk", "basis", "fan"]
+    layout = {"names": columns, "formats": ["<i4", "<u2", "<u2", "<u2", "<u2", "<f2", "u1", "?"]}
+    for room in ("office", "hall", "store"):
+        (path,) = untouched.glob(f"state/rooms/{room}-*.minutes")
+        then = np.sort(np.fromfile(path, np.dtype(layout), offset=16), order="minute")
+        now = RoomFile(folder.room_file(room)).history(int(then["minute"][-1]))
+        assert len(then) == 30 * 1440 and then["co2"].std() > 30
+        for column in ("minute", "co2", "low", "high", "threshold", "basis"):
+            assert np.array_equal(now[column], then[column])
+        assert np.array_equal(now["ventilate"], then["fan"])
+        risk = np.where(now["risk_per_10000"] < 0, np.nan, now["risk_per_10000"] / 10_000)
+        np.testing.assert_allclose(risk, then["risk"].astype(float), atol=0.00006)
+    assert not folder.files_of_version_2()
+
+
+def tables(state):
+    """Every row of the folder's databases."""
+    found = {}
+    for path in state.rglob("*.sqlite"):
+        with closing(sqlite3.connect(path)) as database:
+            for (table,) in database.execute("SELECT name FROM sqlite_master").fetchall():
+                found[path.name, table] = database.execute(f"SELECT * FROM {table}").fetchall()
+    return found
+
+
+@pytest.mark.slow
+def test_a_kill_or_a_power_cut_at_any_point_of_the_upgrade_loses_nothing(state):
+    for path in (path for name in ("hall", "store", "attic") for path in state.glob(f"rooms/{name}-*")):
+        path.unlink()
+    listing = Folder(state).read_listing()
+    with Disk(state) as disk:
+        upgrade(Folder(state), RoomSettings().choices)
+    whole = tables(state)
+    assert len(disk.cuts) > 15 and sum(map(len, whole.values())) == 30 * 1440 + 2 + 2880
+    for _, files in disk.cuts:
+        lay_out(state, files)
+        if Folder(state).files_of_version_2():
+            upgrade(Folder(state), RoomSettings().choices)
+        assert tables(state) == whole and Folder(state).read_listing() == listing
+
+
+def test_an_upgrade_on_a_full_disk_is_refused_and_leaves_the_earlier_release_its_folder(state, facts):
+    before = {path: path.read_bytes() for path in state.rglob("*") if path.is_file()}
+    with Disk(state, records=False) as disk, pytest.raises(InputError, match="Nothing is lost"):
+        disk.is_full = True
+        started(state, facts)
+    assert before == {path: path.read_bytes() for path in state.rglob("*") if path.is_file()}
+
+
+def test_a_checkpoint_that_was_damaged_before_the_upgrade_costs_no_history(state, facts):
+    (path,) = state.glob("rooms/store-*.zip")
+    path.write_bytes(damaged := path.read_bytes()[:-100])
+    for other in (other for other in state.glob("rooms/*") if not other.name.startswith("store")):
+        other.unlink()
+    stand = Stand(state, facts["killed_at"], "store=store/motion", Learning())
+    assert "checkpoint of store was missing" in stand.site.building.loss
+    assert len(stand.history("store")) == 30 * 1440 and Path(f"{path}.damaged").read_bytes() == damaged
+
+
 def test_the_devices_have_the_models_of_the_last_minute_and_what_was_retired_stays_out(
     untouched, state, facts, tmp_path
 ):
     nodes = exported(state, tmp_path / "before")
+    assert not list(state.rglob("*.sqlite")), "the earlier release may still be running on the folder"
     for path in (untouched / "models" / "office").glob("*.safetensors"):
         assert nodes[f"office/{path.stem}"].weights == pytest.approx(Node.load(path).weights, abs=1e-3)
     assert (

@@ -1,6 +1,5 @@
-"""One room's controller in a site, which nothing in the federation can disturb. No I/O."""
+"""One room's controller in a site, with its sharing of weights and its retired devices. No I/O."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,11 +9,13 @@ from corrfl_schemas.control import RetireOrder
 from corrfl_schemas.messages import Message
 from corrfl_stream.air.choices import RoomChoices
 from corrfl_stream.air.controller import BlockController
-from corrfl_stream.air.readings import device_rows
+from corrfl_stream.air.estimate.cues import CHANNELS
+from corrfl_stream.air.readings import in_channels
 from corrfl_stream.air.state import AirState, LearnedAir
+from corrfl_stream.arrays import Floats
 from corrfl_stream.roles.core.retired import WHOLE_ROOM, Retired
 from corrfl_stream.roles.sharing.rounds import Rounds
-from corrfl_stream.services.site.stored import RoomInput
+from corrfl_stream.services.site.inputs import RoomInput
 
 
 @dataclass
@@ -26,6 +27,7 @@ class SiteAir:
 
     @property
     def is_heard(self) -> bool:
+        """Whether a reading has ever come from the room."""
         return self.state.frontier is not None
 
     @property
@@ -42,43 +44,45 @@ class SiteAir:
             self.state, self.rounds = AirState.start(LearnedAir.nothing(choices)), Rounds()
 
     def close(
-        self, start: int, run: Sequence[RoomInput], choices: RoomChoices, now_s: float
+        self, given: RoomInput, choices: RoomChoices, now_s: float
     ) -> tuple[list[Message], Labels | None]:
-        """What the controller makes of the minutes from `start`, and their labels.
-
-        `run` has the inputs of those minutes, all from the same senders.
-        """
+        """Run the controller over these minutes. Returns its messages, and the CO₂ that it trusted."""
         self.retired.expire(now_s)
-        heard = {node for given in run for node, values in given.readings.items() if values}
-        ignored = {node for node in heard if self.retired.ignores(self.room, node, now_s)}
+        speakers = {block.node for block in given.readings if block.channels}
+        ignored = {node for node in speakers if self.retired.ignores(self.room, node, now_s)}
         ignored |= self.retired.rooms.get(self.room, {}).keys()
-        if self.is_retired or not (self.is_heard or run[0].readings):
+        if self.is_retired or not (self.is_heard or given.readings):
             return [], None
-        sensors = [node for node in run[0].co2 if node not in ignored]
-        co2 = {node: np.array([given.co2[node] for given in run]) for node in sensors}
-        readings = [{node: x for node, x in given.readings.items() if node not in ignored} for given in run]
+        start, end = given.start, given.start + given.count
+        co2 = {sensor: ppm for sensor, ppm in given.co2.items() if sensor not in ignored}
+        readings = [block for block in given.readings if block.node not in ignored]
+        devices = {block.node: np.empty((given.count, len(CHANNELS))) for block in readings}
+        for block in readings:
+            devices[block.node][block.minutes - start] = in_channels(block.channels, block.values)
 
-        controller, out, labels = BlockController(self.room, choices, self.state), list[Message](), []
-        first, end = start, start + len(run)
+        controller, out, trusted = BlockController(self.room, choices, self.state), list[Message](), []
+        first = start
         while first < end:
             out += self.rounds.exchange(controller, first, None)
             stop = min(end, self.rounds.next_stop(first))
             rows = slice(first - start, stop - start)
-            made = controller.advance(
-                first, stop - first, {node: x[rows] for node, x in co2.items()}, device_rows(readings[rows])
-            )
+            made = controller.advance(first, stop - first, _rows(co2, rows), _rows(devices, rows))
             out, first = [*out, *made.events, made.outlooks], stop
-            labels.append(made.labels)
-        for minute, said in enumerate(readings, start):
-            for node in (node for node, values in said.items() if values):
-                self.state.note(node, minute, said[node].items())
+            trusted.append(made.labels)
+        for block in (block for block in readings if block.channels):
+            last = zip(block.channels, block.values[-1].tolist(), strict=True)
+            self.state.note(block.node, int(block.minutes[-1]), last)
         out.append(self.state.report(self.room, end, made.outlooks.last))
-        return out, Labels(self.room, np.arange(start, end), np.concatenate(labels), sensors=co2)
+        return out, Labels(self.room, np.arange(start, end), np.concatenate(trusted), sensors=co2)
 
     def start_again(self, minute: int, keep_sensors: bool) -> None:
-        """Drop all that is in flight, to go on at this minute from what has been learned."""
+        """Keep only what has been learned, and go on from this minute."""
         before, self.state, self.rounds = self.state, AirState.start(self.state.learned), Rounds()
         self.state.frontier = minute if before.frontier else None
         if keep_sensors:
             self.state.watch = before.watch
             self.state.watch.selector.go_back_to(minute)
+
+
+def _rows(arrays: dict[str, Floats], rows: slice) -> dict[str, Floats]:
+    return {name: array[rows] for name, array in arrays.items()}

@@ -1,9 +1,10 @@
-"""A site's rooms and what the page shows of them, as its folder gives them back. It writes nothing."""
+"""A site's rooms, and what the page shows of them, restored from its folder. It writes nothing."""
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 from corrfl_schemas.blocks import RoomForecasts
 from corrfl_schemas.control import RetireOrder, Roster
@@ -14,151 +15,152 @@ from corrfl_schemas.outlook import BASES, Outlooks
 from corrfl_schemas.sharing import RoomWeights, SharedWeights
 from corrfl_stream.roles.sharing.role import Sharer
 from corrfl_stream.services.monitor.board import Board
-from corrfl_stream.services.site.checkpoint import Damaged, read_checkpoint
+from corrfl_stream.services.site.checkpoint import Checkpoint
+from corrfl_stream.services.site.database import Damaged
 from corrfl_stream.services.site.folder import Folder
-from corrfl_stream.services.site.history import RoomHistory
-from corrfl_stream.services.site.inputs import NOTHING, inputs_of, may_follow
+from corrfl_stream.services.site.inputs import RoomInput, by_room, may_follow
 from corrfl_stream.services.site.journal import Journal
-from corrfl_stream.services.site.room import RoleSettings, SiteRoom
-from corrfl_stream.services.site.stored import Entry, RoomInput
+from corrfl_stream.services.site.room import RoomSettings, SiteRoom
+from corrfl_stream.services.site.room_file import RoomFile, Rows
+from corrfl_stream.services.site.stored import Entry, RoomEntry
 from corrfl_stream.storage.model import VERSION
 
 log = logging.getLogger(__name__)
 
 FAULT_SHOWN_MIN, LOSS_SHOWN_MIN = 60, 1440
 MOST_LOSSES_TOLD = 3
-LAST_ENTRIES = 10
-"""How far back in the journal it looks for the last minute that was closed."""
-LONGEST_RUN_MIN = 60
+LONGEST_BATCH_MIN = 60
 """A replay of the journal gives a room up to this many minutes at once."""
 
 
 class Building:
-    def __init__(self, folder: Folder, names: Iterable[str], settings: RoleSettings, board: Board) -> None:
-        """A room that has a checkpoint runs under that one's settings, and any other under these."""
+    def __init__(self, folder: Folder, names: Iterable[str], settings: RoomSettings, board: Board) -> None:
+        """A room that has a checkpoint runs under that checkpoint's settings, and any other under these."""
         self.board = board
         self.rooms = {name: SiteRoom(name, settings) for name in names}
-        self.histories = {name: RoomHistory(folder.history(name)) for name in self.rooms}
-        board.history = lambda name, minute: self.histories[name].read(minute)
+        self.files = {name: RoomFile(folder.room_file(name)) for name in self.rooms}
         self.covered: dict[str, int] = {}
-        """By room, the last entry that its checkpoint covers, if it has one."""
-        self.damaged: list[str] = []
-        for name in self.rooms:
-            self._restore(folder, name, settings)
-        self.journal = Journal(folder.journal)
-        self._losses = self._journal_losses()
-        self.journal.number = max([self.journal.number, *self.covered.values()])
-        self._replay(dict.fromkeys(self.rooms, 0) | self.covered)
-        for name, room in self.rooms.items():
-            if name in self.damaged or (room.is_heard and name not in self.covered):
-                what = "damaged" if name in self.damaged else "missing"
-                self._losses.append(
-                    f"The checkpoint of {name} was {what}. It knows only what the journal held."
-                )
-        for loss in self._losses:
-            log.error("%s", loss)
+        """For each room that has a checkpoint, the number of the last journal entry that it covers."""
+        self.losses: list[str] = []
+        """What the folder had lost at the start, in words for the user."""
         self._closed_min = 0
         """How many minutes have been closed since the start."""
+        # An open page asks every second, and reading 30 days takes tens of milliseconds.
+        self._history = lru_cache(maxsize=2)(lambda name, minute: self.files[name].history(minute))
+        board.history = self.history
+
+        damaged = {name for name in self.rooms if not self._restore(name)}
+        self.journal = Journal(folder.journal)
+        restored_at = {name: self.rooms[name].minute for name in self.covered}
+        self._check_journal(restored_at, running=self._replay())
+        self.journal.number = max([self.journal.number, *self.covered.values()])
+        for name, room in self.rooms.items():
+            if name in damaged or (room.is_heard and name not in self.covered):
+                what = "damaged" if name in damaged else "missing"
+                self.losses.append(
+                    f"The checkpoint of {name} was {what}. It knows only what the journal held."
+                )
+        for loss in self.losses:
+            log.error("%s", loss)
 
     @property
     def minute(self) -> int:
-        """The last that was closed, or 0."""
+        """The last minute that was closed, or 0."""
         return max((room.minute for room in self.rooms.values()), default=0)
 
     @property
     def trouble(self) -> str | None:
-        since = self.minute - FAULT_SHOWN_MIN
-        if failed := [
-            name for name, room in self.rooms.items() if since < (room.failed_at or since) <= self.minute
-        ]:
-            return f"{failed[0]} met an error in the last hour, and started again. The log has the details."
+        for name, room in self.rooms.items():
+            if room.failed_at and 0 <= self.minute - room.failed_at < FAULT_SHOWN_MIN:
+                return f"{name} met an error in the last hour, and started again. The log has the details."
         return None
 
     @property
     def loss(self) -> str | None:
-        """What the folder had lost at the start. It is told for a day."""
-        return (
-            " ".join(self._losses[:MOST_LOSSES_TOLD]) or None if self._closed_min < LOSS_SHOWN_MIN else None
-        )
+        """The first of `losses`, for a day after the start."""
+        return " ".join(self.losses[:MOST_LOSSES_TOLD]) or None if self._closed_min < LOSS_SHOWN_MIN else None
 
-    def _journal_losses(self) -> list[str]:
-        if not self.covered:
-            return []
-        # A room that is back on the list has an old checkpoint, and had no minutes meanwhile to lose.
-        newest = [
-            entry for _, entry in self.journal.entries(self.journal.number - LAST_ENTRIES) if entry.closes
-        ]
-        if not (running := [name for name in self.covered if not newest or name in newest[-1].rooms]):
-            return []
-        oldest = min(running, key=self.covered.__getitem__)
-        since = to_iso(self.rooms[oldest].minute)
-        if self.journal.number < max(self.covered.values()):
-            return [f"The journal was emptied or overwritten, so any minutes after {since} are lost."]
-        if lacking := self.journal.lacking(after=self.covered[oldest]):
-            return [f"The journal lacks {lacking} of its entries after {since}, so those minutes are lost."]
-        return []
+    def history(self, name: str, minute: int) -> Rows:
+        """A room's 30 days up to that minute."""
+        return self._history(name, minute)
 
-    def _restore(self, folder: Folder, name: str, settings: RoleSettings) -> None:
+    def _restore(self, name: str) -> bool:
+        """Load the room's checkpoint, if it has one. False if that is damaged."""
         try:
-            self.rooms[name], ledger, self.covered[name] = read_checkpoint(
-                folder.checkpoint(name), name, settings
-            )
-        except FileNotFoundError:
-            return
+            if packed := self.files[name].checkpoint():
+                restored = Checkpoint.unpack(packed, name, self.rooms[name].settings)
+                self.rooms[name], self.covered[name] = restored.room, restored.entry
+                if restored.ledger:
+                    self.board.ledger.rooms[name] = restored.ledger
         except Damaged as error:
             log.error("The checkpoint of %s cannot be read: %s", name, error)
-            self.damaged.append(name)
-            return
-        if ledger:
-            self.board.ledger.rooms[name] = ledger
+            self.files[name].mark_damaged()
+            return False
+        return True
 
-    def _replay(self, covered: Mapping[str, int]) -> None:
-        runs: dict[str, list[RoomInput]] = defaultdict(list)
-        stops: dict[str, int] = {}
+    def _replay(self) -> set[str]:
+        """Give each room the entries that its checkpoint lacks. Returns the rooms of the last minute."""
+        covered, running = dict.fromkeys(self.rooms, 0) | self.covered, set(self.rooms)
+        batches: dict[str, list[RoomEntry]] = defaultdict(list)
+        ends: dict[str, int] = {}
 
         def play(name: str) -> None:
-            if run := runs.pop(name, None):
-                self._close(name, stops[name] - len(run), run, stops[name] * 60 - 30)
+            if batch := batches.pop(name, None):
+                given = RoomInput.from_entries(name, ends[name] - len(batch), batch)
+                self._close(name, given, ends[name] * 60 - 30)
+                self.rooms[name].learn_from(given.shared)
 
-        for number, entry in self.journal.entries(min(covered.values(), default=self.journal.number)):
-            for name, given in entry.rooms.items():
+        for number, entry in self.journal.entries(after=min(covered.values(), default=self.journal.number)):
+            running = set(entry.rooms) if entry.closes else running
+            for name, own in entry.rooms.items():
                 if number <= covered.get(name, number):
                     continue
                 if not entry.closes:
                     play(name)
-                    self._obey(name, given, entry.minute * 60)
+                    self._obey(name, RoomInput(entry.minute, orders=own.orders), entry.minute * 60)
                     continue
-                if (run := runs[name]) and (entry.minute != stops[name] or not may_follow(run[0], given)):
+                if (batch := batches[name]) and (entry.minute != ends[name] or not may_follow(batch[0], own)):
                     play(name)
-                runs[name].append(given)
-                stops[name] = entry.minute + 1
-                if given.shared or name in entry.turning or len(runs[name]) >= LONGEST_RUN_MIN:
+                batches[name].append(own)
+                ends[name] = entry.minute + 1
+                if own.shared or name in entry.eventful or len(batches[name]) >= LONGEST_BATCH_MIN:
                     play(name)
-                    self.rooms[name].learn_from(given.shared)
-        for name in list(runs):
+        for name in list(batches):
             play(name)
+        return running
+
+    def _check_journal(self, restored_at: dict[str, int], running: set[str]) -> None:
+        """A room that was not running is back on the list. It had no minutes meanwhile, so it lost none."""
+        if not (oldest := min(running & self.covered.keys(), key=self.covered.__getitem__, default=None)):
+            return
+        since = to_iso(restored_at[oldest])
+        if self.journal.number < max(self.covered.values()):
+            self.losses.append(
+                f"The journal was emptied or overwritten, so any minutes after {since} are lost."
+            )
+        elif lacking := self.journal.lacking(after=self.covered[oldest]):
+            self.losses.append(
+                f"The journal lacks {lacking} of its entries after {since}, so those minutes are lost."
+            )
 
     def close(self, minute: int, messages: Sequence[Message], at_s: float) -> tuple[Entry, list[Message]]:
-        """The journal's entry for a minute's messages, and what the roles make of them."""
-        inputs = dict.fromkeys(self.rooms, NOTHING) | inputs_of(messages)
+        """Close a minute in every room. Returns its journal entry, and the rooms' messages."""
+        inputs, out, eventful = by_room(minute, self.rooms, messages), list[Message](), []
         self._closed_min += 1
-        out: list[Message] = []
-        turning = []
-        taught = [room.weights for room in self.rooms.values() if room.weights and not room.is_retired]
+        offered = [room.weights for room in self.rooms.values() if room.weights and not room.is_retired]
         for name, room in self.rooms.items():
-            out += (made := self._close(name, minute, [inputs[name]], at_s))
-            eventful = any(isinstance(message, Roster | Event | RetireOrder) for message in made)
-            eventful |= bool(inputs[name].models)
-            turning += [name] * (eventful or room.is_meeting_nodes or room.failed_at == minute)
-        for answer in self._share(taught, [message for message in out if isinstance(message, RoomWeights)]):
-            given = inputs[answer.room]
-            inputs[answer.room] = given.model_copy(update={"shared": [answer, *given.shared]})
+            out += (made := self._close(name, inputs[name], at_s))
+            has_news = any(isinstance(message, Roster | Event | RetireOrder) for message in made)
+            if has_news or inputs[name].models or room.has_unlisted_nodes or room.failed_at == minute:
+                eventful.append(name)
+        for answer in self._share(offered, [message for message in out if isinstance(message, RoomWeights)]):
+            inputs[answer.room].shared.insert(0, answer)
         for name, room in self.rooms.items():
             room.learn_from(inputs[name].shared)
-        return Entry(version=VERSION, minute=minute, closes=True, rooms=inputs, turning=turning), out
+        return _entry(minute, inputs, closes=True, eventful=eventful), out
 
     def _share(self, earlier: Sequence[RoomWeights], new: Sequence[RoomWeights]) -> list[SharedWeights]:
-        """The rooms hold their own last weights, so the sharer need not be stored."""
+        """Answer the rooms that ask. Each room keeps its own last weights, so the sharer is not stored."""
         if not new:
             return []
         settings = self.rooms[new[0].room].settings
@@ -167,35 +169,38 @@ class Building:
         return [message for message in out if isinstance(message, SharedWeights)]
 
     def obey(self, orders: Iterable[RetireOrder], at_s: float) -> tuple[Entry, list[Message]]:
-        """The same for orders, which are taken as given now. Those for other rooms are ignored."""
+        """Carry out orders now, and return the same as `close`. Orders for unlisted rooms are ignored."""
         minute = max(self.minute, minute_at(at_s))
-        inputs = inputs_of(o.model_copy(update={"time": minute}) for o in orders if o.room in self.rooms)
+        ours = [order.model_copy(update={"time": minute}) for order in orders if order.room in self.rooms]
+        inputs = by_room(minute, (order.room for order in ours), ours)
         out = [message for name, given in inputs.items() for message in self._obey(name, given, at_s)]
-        return Entry(version=VERSION, minute=minute, closes=False, rooms=inputs, turning=[]), out
+        return _entry(minute, inputs, closes=False, eventful=[]), out
 
     def _obey(self, name: str, given: RoomInput, at_s: float) -> list[Message]:
-        return self._note(self.rooms[name].obey(given), at_s)
+        return self._record(self.rooms[name].obey(given), at_s)
 
-    def _close(self, name: str, start: int, run: Sequence[RoomInput], at_s: float) -> list[Message]:
-        if start <= self.rooms[name].minute:
-            # The clock has gone back, and the old reports would outrank all that follow.
+    def _close(self, name: str, given: RoomInput, at_s: float) -> list[Message]:
+        if given.start <= self.rooms[name].minute:
+            # The clock has gone back, and the page would prefer the old reports to all that follow.
             self.board.ledger.rooms.pop(name, None)
             self.board.ledger.retired_s.pop(name, None)
-        out = self.rooms[name].close(start, run)
-        if len(run) > 1:
+        out = self.rooms[name].close(given)
+        if given.count > 1:
             self._chart(out)
-        return self._note(out, at_s)
+        return self._record(out, at_s)
 
-    def _note(self, messages: list[Message], at_s: float) -> list[Message]:
+    def _record(self, messages: list[Message], at_s: float) -> list[Message]:
+        """Add a room's messages to its history and to the page."""
+        self._history.cache_clear()
         for message in messages:
             if isinstance(message, Outlooks):
-                self.histories[message.room].note(message)
+                self.files[message.room].add(message)
             with suppress(ValueError):
                 self.board.note(message, at_s)
         return messages
 
     def _chart(self, messages: Iterable[Message]) -> None:
-        """The page draws a point for each report, and a run of many minutes gives only one."""
+        """Draw every minute of a batch. The page draws a point for each report, and a batch has one."""
         for block in messages:
             if isinstance(block, RoomForecasts):
                 trails = self.board.ledger.rooms[block.room].trails
@@ -209,3 +214,8 @@ class Building:
                     estimated = BASES[basis] not in ("measured", "none")
                     for trail, ppm in zip(("estimate", "low", "high"), figures, strict=True):
                         trails.extend(trail, minute + 1, ppm if estimated else None)
+
+
+def _entry(minute: int, inputs: dict[str, RoomInput], closes: bool, eventful: list[str]) -> Entry:
+    rooms = {name: given.to_entry() for name, given in inputs.items()}
+    return Entry(version=VERSION, minute=minute, closes=closes, rooms=rooms, eventful=eventful)

@@ -1,4 +1,4 @@
-"""The site's time: the wall clock's, as long as that goes forward.
+"""The site's clock, which follows the wall clock for as long as that goes forward.
 
 A small computer may boot with the time at which it was last shut down, or in 1970. A closed minute cannot be
 opened again, so while the wall clock is behind, the site counts on by itself.
@@ -11,12 +11,12 @@ from corrfl_producers.mqtt.gateway import JUMP_MIN
 from corrfl_schemas.fields import EARLIEST, LATEST
 
 SLOW = 0.9
-"""The pace at which a small lead is lost."""
+"""While the site is a little ahead of the wall clock, it runs at this pace until the two meet."""
 LARGE_LEAD_S = 60 * (JUMP_MIN + 2)
 NOTICED_LEAD_S = 90
 PATIENCE_S = 1800
 """A large lead that lasts this long was the site's own error, and it steps back to the wall clock."""
-_SOUND_S = (EARLIEST.timestamp() + 86_400, LATEST.timestamp() - 86_400)
+_PLAUSIBLE_S = (EARLIEST.timestamp() + 86_400, LATEST.timestamp() - 86_400)
 
 
 class SiteClock:
@@ -24,7 +24,7 @@ class SiteClock:
         self, wall: Callable[[], float] = time.time, steady: Callable[[], float] = time.monotonic
     ) -> None:
         self._wall, self._steady = wall, steady
-        self._now_s, self._looked_s, self._waited_s = _SOUND_S[0], steady(), 0.0
+        self._now_s, self._looked_s, self._waited_s = _PLAUSIBLE_S[0], steady(), 0.0
         self.lead_s = 0.0
         """How far the site is ahead of the wall clock."""
 
@@ -44,10 +44,10 @@ class SiteClock:
     def __call__(self) -> float:
         wall_s, steady_s = self._wall(), self._steady()
         elapsed_s, self._looked_s = steady_s - self._looked_s, steady_s
-        sound, large = _SOUND_S[0] <= wall_s <= _SOUND_S[1], self.lead_s > LARGE_LEAD_S
-        self._now_s += elapsed_s if large or not sound else SLOW * elapsed_s
-        self._waited_s = self._waited_s + elapsed_s if large and sound else 0
-        if sound and (wall_s > self._now_s or self._waited_s > PATIENCE_S):
+        plausible, large = _PLAUSIBLE_S[0] <= wall_s <= _PLAUSIBLE_S[1], self.lead_s > LARGE_LEAD_S
+        self._now_s += elapsed_s if large or not plausible else SLOW * elapsed_s
+        self._waited_s = self._waited_s + elapsed_s if large and plausible else 0
+        if plausible and (wall_s > self._now_s or self._waited_s > PATIENCE_S):
             self._now_s = wall_s
         self.lead_s = self._now_s - wall_s
         return self._now_s

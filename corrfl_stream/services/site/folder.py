@@ -1,12 +1,11 @@
-"""A site's folder, and the one way in which its small files change.
+"""A site's folder: its lock, the names of its databases, and its small files, which are replaced whole.
 
-listing           the rooms and nodes listed, and the topics retained on MQTT
-journal           the input of the last two days
-rooms/*.zip       each room's checkpoint
-rooms/*.minutes   each room's last 30 days
-orders/*.json     from `corrfl retire`, until the site has them in its journal
+journal.sqlite    the input of the last two days
+rooms/*.sqlite    each room's checkpoint and history
+listing           the rooms and devices that are listed, and the topics that are retained on MQTT
+orders/*.json     from `corrfl retire`, until the site has carried them out
 shape.json        from `corrfl relearn`
-name.json         the name that it made up for --upstream
+name.json         the name that the site made up for --upstream
 lesson.json       what it teaches other sites
 """
 
@@ -18,40 +17,27 @@ import re
 import secrets
 import time
 import zlib
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
 from corrfl_schemas.control import RetireOrder
 from corrfl_schemas.errors import InputError
 from corrfl_stream.roles.checkpoint import Shape
 from corrfl_stream.services.bridge.listing import Listing
-from corrfl_stream.services.site.stored import SavedListing, SavedName, SavedOrder
-from corrfl_stream.services.site.stored_lesson import SavedLesson
+from corrfl_stream.services.site.stored import SavedLesson, SavedListing, SavedName, SavedOrder
 from corrfl_stream.services.upstream.lesson import Lesson
-from corrfl_stream.storage.files import PRIVATE, sync_folder, write_whole
+from corrfl_stream.storage.files import sync_folder, write_whole
 from corrfl_stream.storage.model import VERSION
 
 log = logging.getLogger(__name__)
 
 LOCK_WAIT_S = 1.0
-"""A command that looks whether the site runs holds the lock for a moment."""
+"""A command that checks whether the site is running holds the lock for a moment."""
+_ROOM_FILE = re.compile(r"([\w-]*-[0-9a-f]{12})\.(sqlite|zip|minutes)(\.part|\.damaged|-journal)?")
 FOR_THE_SITE = 0o644
-"""For what another user, such as root, leaves for the site. The folder around it is private."""
-
-
-@contextmanager
-def changing_in_place(path: Path) -> Iterator[BinaryIO]:
-    """For a few blocks of a large file. They are on the disk at the end."""
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT, PRIVATE), "wb") as file:
-        # Linux caches what was read in units of up to 2 MB, and a write dirties a whole one.
-        if hasattr(os, "posix_fadvise"):
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        yield file
-        file.flush()
-        getattr(os, "fdatasync", os.fsync)(file.fileno())
+"""The site must be able to read files that another user, such as root, leaves. Its folder is private."""
 
 
 @dataclass
@@ -61,20 +47,22 @@ class Folder:
 
     @property
     def journal(self) -> Path:
-        return self.path / "journal"
+        return self.path / "journal.sqlite"
 
-    def checkpoint(self, room: str) -> Path:
-        return self.path / "rooms" / f"{_stem(room)}.zip"
+    def room_file(self, room: str) -> Path:
+        return self.path / "rooms" / f"{_stem(room)}.sqlite"
 
-    def history(self, room: str) -> Path:
-        return self.path / "rooms" / f"{_stem(room)}.minutes"
+    def files_of_version_2(self) -> list[Path]:
+        """What an earlier release has left for `upgrade.py`."""
+        rooms = [path for path in self.path.glob("rooms/*") if _ROOM_FILE.fullmatch(path.name)]
+        return [*self.path.glob("journal"), *(path for path in rooms if path.suffix in (".zip", ".minutes"))]
 
     @property
     def holds_a_site(self) -> bool:
         return (self.path / "listing").exists()
 
-    def occupy(self) -> None:
-        """Make the folder this process's own, until `leave` or its end."""
+    def lock(self) -> None:
+        """Make the folder if need be, and lock it until `unlock` or the end of the process."""
         try:
             for folder in (self.path, self.path / "rooms", self.path / "orders"):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -104,27 +92,34 @@ class Folder:
         self._lock = descriptor
         return True
 
-    def leave(self) -> None:
+    def unlock(self) -> None:
         if self._lock is not None:
             os.close(self._lock)
             self._lock = None
 
-    def is_occupied(self) -> bool:
-        """By another process."""
+    def is_locked(self) -> bool:
+        """Whether a running site holds the lock."""
         free = self._try_lock()
-        self.leave()
+        self.unlock()
         return not free
 
-    def read_listing(self) -> Listing:
+    def _saved_listing(self) -> SavedListing | None:
         path = self.path / "listing"
         try:
-            saved = SavedListing.read(zlib.decompress(path.read_bytes()), str(path))
+            return SavedListing.read(zlib.decompress(path.read_bytes()), str(path))
         except FileNotFoundError:
-            return Listing()
+            return None
         except (ValueError, zlib.error):
             log.error("%s is damaged. What was taken off the list since the last start stays on MQTT.", path)
-            return Listing()
-        return Listing(**saved.model_dump(exclude={"version"}))
+            return None
+
+    def read_listing(self) -> Listing:
+        saved = self._saved_listing()
+        return Listing(**saved.model_dump(exclude={"version"})) if saved else Listing()
+
+    def listing_version(self) -> int:
+        """0 if the listing is missing or damaged."""
+        return saved.version if (saved := self._saved_listing()) else 0
 
     def write_listing(self, listing: Listing) -> None:
         saved = SavedListing(version=VERSION, **listing.model_dump())
@@ -146,7 +141,7 @@ class Folder:
         write_whole(self.path / "lesson.json", saved.model_dump_json().encode())
 
     def orders(self) -> dict[Path, RetireOrder]:
-        """The oldest first."""
+        """The orders that wait, the oldest first."""
         found = {}
         for path in sorted(self.path.glob("orders/*.json")):
             with suppress(OSError, ValueError):
@@ -154,7 +149,7 @@ class Folder:
         return found
 
     def leave_order(self, order: RetireOrder) -> Path:
-        # Numbered, as the clock may have gone back since the one before.
+        # Orders are numbered and not dated, since the clock may go back between two.
         last = max((int(path.stem.partition("-")[0]) for path in self.orders()), default=0)
         path = self.path / "orders" / f"{last + 1:09}-{os.getpid()}.json"
         write_whole(path, SavedOrder(version=VERSION, order=order).model_dump_json().encode(), FOR_THE_SITE)
@@ -169,7 +164,7 @@ class Folder:
         write_whole(self.path / "shape.json", shape.model_dump_json().encode(), FOR_THE_SITE)
 
     def own_name(self) -> str:
-        """One that no other site has."""
+        """A random name for --upstream, which is made once and then kept."""
         path = self.path / "name.json"
         try:
             if not path.exists():
@@ -183,11 +178,11 @@ class Folder:
         """Delete the files of other rooms, if they were last written before that time."""
         stems = set(map(_stem, listed))
         for path in self.path.glob("rooms/*"):
-            ours = re.fullmatch(r"([\w-]*-[0-9a-f]{12})\.(zip|minutes)(\.part|\.damaged)?", path.name)
+            ours = _ROOM_FILE.fullmatch(path.name)
             if ours and ours[1] not in stems and path.stat().st_mtime < before_s:
                 path.unlink()
 
 
 def _stem(room: str) -> str:
-    """Readable, and apart from every other room's on any file system."""
+    """A readable file name, which differs from every other room's even where case is ignored."""
     return f"{re.sub(r'[^a-zA-Z0-9]+', '-', room)[:40]}-{hashlib.sha256(room.encode()).hexdigest()[:12]}"

@@ -1,9 +1,9 @@
-"""Between the gateway's messages and the journal's form. The roles only ever see what has been through it."""
+"""What a room is given in one or more minutes, and how the journal holds that."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, groupby
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Self
 
 import numpy as np
 
@@ -13,48 +13,78 @@ from corrfl_schemas.liveness import Event
 from corrfl_schemas.messages import Message
 from corrfl_schemas.sharing import SharedWeights
 from corrfl_schemas.upstream import RebuiltModel
-from corrfl_stream.services.site.stored import RoomInput
-
-NOTHING = RoomInput(co2={}, readings={}, orders=[], events=[], models=[], shared=[])
-
-
-def inputs_of(messages: Iterable[Message]) -> dict[str, RoomInput]:
-    """By room, from the messages of one minute."""
-    rooms: dict[str, dict[str, Any]] = defaultdict(NOTHING.model_dump)
-    for message in messages:
-        match message:
-            case Labels():
-                rooms[message.room]["co2"] = {node: float(ppm[0]) for node, ppm in message.sensors.items()}
-            case Readings():
-                values = dict(zip(message.channels, message.values[0].tolist(), strict=True))
-                rooms[message.room]["readings"][message.node] = values
-            case RetireOrder():
-                rooms[message.room]["orders"].append(message)
-            case Event():
-                rooms[message.room]["events"].append(message)
-            case RebuiltModel():
-                rooms[message.room]["models"].append(message)
-            case SharedWeights():
-                rooms[message.room]["shared"].append(message)
-    return {room: RoomInput(**fields) for room, fields in rooms.items()}
+from corrfl_stream.arrays import Floats
+from corrfl_stream.services.site.stored import RoomEntry
 
 
-def may_follow(first: RoomInput, later: RoomInput) -> bool:
-    """In one run of minutes."""
+@dataclass
+class RoomInput:
+    """A running site gives a room one minute at a time. A replay of the journal gives it batches."""
+
+    start: int
+    count: int = 1
+    co2: Mapping[str, Floats] = field(default_factory=dict)
+    """What each CO₂ sensor measured, the preferred sensor first. It is NaN if nothing, or OFFLINE."""
+    readings: list[Readings] = field(default_factory=list)
+    """A device that was silent has a block without channels."""
+    orders: list[RetireOrder] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    models: list[RebuiltModel] = field(default_factory=list)
+    """Rebuilt models from upstream."""
+    shared: list[SharedWeights] = field(default_factory=list)
+    """Weights from upstream, or from the site's other rooms. They count once the last minute is closed."""
+
+    def to_entry(self) -> RoomEntry:
+        """For an input of one minute."""
+        return RoomEntry.model_construct(
+            co2={sensor: float(ppm[0]) for sensor, ppm in self.co2.items()},
+            readings={
+                x.node: dict(zip(x.channels, x.values[0].tolist(), strict=True)) for x in self.readings
+            },
+            orders=self.orders,
+            events=self.events,
+            models=self.models,
+            shared=self.shared,
+        )
+
+    @classmethod
+    def from_entries(cls, room: str, start: int, batch: Sequence[RoomEntry]) -> Self:
+        """From the entries of consecutive minutes, each of which `may_follow` the first."""
+        readings = []
+        for node in batch[0].readings:
+            first = start
+            for channels, rows in groupby((entry.readings[node] for entry in batch), key=tuple):
+                values = np.array([list(row.values()) for row in rows], np.float64)
+                readings.append(Readings(room, node, channels, np.arange(first, first + len(values)), values))
+                first += len(values)
+        co2 = {sensor: np.array([entry.co2[sensor] for entry in batch]) for sensor in batch[0].co2}
+        events = [event for entry in batch for event in entry.events]
+        return cls(
+            start, len(batch), co2, readings, batch[0].orders, events, batch[0].models, batch[-1].shared
+        )
+
+
+def may_follow(first: RoomEntry, later: RoomEntry) -> bool:
+    """Whether the two can be in one batch."""
     same_senders = first.readings.keys() == later.readings.keys() and list(first.co2) == list(later.co2)
     return same_senders and not (later.orders or later.models)
 
 
-def messages_of(room: str, start: int, run: Sequence[RoomInput], labels: Labels | None) -> Iterator[Message]:
-    """What the federation is given. `run` has the inputs of the minutes from `start`, all from the same
-    senders."""
-    for given in run:
-        yield from chain(given.orders, given.events, given.models)
-    if labels:
-        yield labels
-    for node in run[0].readings:
-        first = start
-        for channels, rows in groupby((given.readings[node] for given in run), key=tuple):
-            values = np.array([list(row.values()) for row in rows], np.float64)
-            yield Readings(room, node, channels, np.arange(first, first + len(values)), values)
-            first += len(values)
+def by_room(minute: int, rooms: Iterable[str], messages: Iterable[Message]) -> dict[str, RoomInput]:
+    """Sort one minute's messages, which must be about these rooms."""
+    inputs = {room: RoomInput(minute) for room in rooms}
+    for message in messages:
+        match message:
+            case Readings():
+                inputs[message.room].readings.append(message)
+            case Labels():
+                inputs[message.room].co2 = message.sensors
+            case RetireOrder():
+                inputs[message.room].orders.append(message)
+            case Event():
+                inputs[message.room].events.append(message)
+            case RebuiltModel():
+                inputs[message.room].models.append(message)
+            case SharedWeights():
+                inputs[message.room].shared.append(message)
+    return inputs

@@ -1,4 +1,4 @@
-"""The page's password. It shows when rooms are occupied, so off loopback nothing is served without it."""
+"""The page's password. The page shows when rooms are occupied, so off loopback it must have one."""
 
 import hashlib
 import hmac
@@ -23,8 +23,9 @@ log = logging.getLogger(__name__)
 LEAST_CHARS = 8
 FREE_GUESSES = 5
 GUESS_EVERY_S = 10.0
-"""Past the free ones, for each address that has logged in, and for all the others together."""
+"""After the free guesses, one is allowed this often."""
 MOST_KNOWN = 1000
+"""The most addresses that are remembered to have logged in."""
 
 
 def password_of(access: Access, host: str) -> str | None:
@@ -46,13 +47,13 @@ def password_of(access: Access, host: str) -> str | None:
 
 
 class PasswordCheck:
-    """HTTP Basic, under any user name."""
+    """HTTP Basic authentication, under any user name, with a limit on the rate of wrong guesses."""
 
     def __init__(self, password: str, clock: Callable[[], float] = time.monotonic) -> None:
         self._digest, self._clock = _digest(password), clock
-        self._paid_until_s: dict[str | None, float] = {}
-        """When the wrong guesses so far will have been waited for. Strangers share the account None, so a
-        guesser gains nothing from more addresses, and cannot lock out an address that has logged in."""
+        self._refilled_at_s: dict[str | None, float] = {}
+        """By address, when its allowance of guesses is full again. All that have never logged in share the
+        key None, so a guesser gains nothing from more addresses, and cannot lock out one that has."""
 
     def guard(self, routes: Iterable[web.AbstractRouteDef]) -> list[web.AbstractRouteDef]:
         guarded: list[web.AbstractRouteDef] = []
@@ -71,18 +72,18 @@ class PasswordCheck:
     def refusal(self, address: str, header: str | None) -> web.Response | None:
         if header is None:
             return _ask()
-        account, now_s = address if address in self._paid_until_s else None, self._clock()
-        owed_s = max(0, self._paid_until_s.get(account, now_s) - now_s)
+        account, now_s = address if address in self._refilled_at_s else None, self._clock()
+        owed_s = max(0, self._refilled_at_s.get(account, now_s) - now_s)
         # The right password waits too, or the answer would still tell it from a wrong one.
         if (wait_s := math.ceil(owed_s - (FREE_GUESSES - 1) * GUESS_EVERY_S)) > 0:
             text = f"Too many wrong passwords. Try again in {wait_s} s.\n"
             return web.Response(status=429, text=text, headers={"Retry-After": str(wait_s)})
         if self._is_right(header):
-            if len(self._paid_until_s) < MOST_KNOWN:
-                self._paid_until_s.setdefault(address, now_s)
+            if len(self._refilled_at_s) < MOST_KNOWN:
+                self._refilled_at_s.setdefault(address, now_s)
             return None
         log.warning("%s gave a wrong password", address)
-        self._paid_until_s[account] = now_s + owed_s + GUESS_EVERY_S
+        self._refilled_at_s[account] = now_s + owed_s + GUESS_EVERY_S
         return _ask()
 
     def _is_right(self, header: str) -> bool:
@@ -92,7 +93,7 @@ class PasswordCheck:
 
 
 def _digest(password: str) -> bytes:
-    """All are of one length, so comparing them does not show the password's."""
+    """Digests have one length, so the time that a comparison takes does not reveal the password's."""
     return hashlib.sha256(password.encode()).digest()
 
 

@@ -1,12 +1,12 @@
-"""One room of a site: its controller, its part in the federation, and their clock. No I/O.
+"""One room of a site: its controller, and its three roles in the federation. No I/O.
 
-The controller closes each minute first, and gives the federation its labels. A fault in one leaves the other
-as it is. Each room has roles of its own, so that it is stored by itself and its faults are its own.
+The controller closes each minute first, and gives the federation the CO₂ that it trusts, as labels. An error
+in either leaves the other as it is. Each room has its own roles, so that it is stored alone and fails alone.
 """
 
 import logging
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 from corrfl_schemas.blocks import Labels
@@ -28,17 +28,13 @@ from corrfl_stream.roles.driver import Driver
 from corrfl_stream.roles.saving import carry_over
 from corrfl_stream.roles.warm_start import LearnedRooms, SavedState
 from corrfl_stream.services.site.air import SiteAir
-from corrfl_stream.services.site.inputs import messages_of
-from corrfl_stream.services.site.stored import RoomInput
+from corrfl_stream.services.site.inputs import RoomInput
 
 log = logging.getLogger(__name__)
 
-SERVICES = ("worker", "averager", "combiner", "outlook")
-"""The parts of a site that its page and metrics report on."""
-
 
 @dataclass(frozen=True)
-class RoleSettings:
+class RoomSettings:
     recipe: Recipe = field(default_factory=Recipe)
     timeouts: Timeouts = field(default_factory=Timeouts)
     precision: Precision = "4bit"
@@ -46,18 +42,18 @@ class RoleSettings:
 
 
 class SiteRoom:
-    def __init__(self, name: str, settings: RoleSettings) -> None:
+    def __init__(self, name: str, settings: RoomSettings) -> None:
         self.name, self.settings = name, settings
         self.minute = 0
-        """The last that was closed."""
+        """The last minute that was closed."""
         self.now_s = 0.0
-        """The roles' clock. It counts the minutes closed, so it stands still while the site is down."""
+        """For how long the room has run. Timeouts go by this, so none expires while the site is down."""
         self.failed_at: int | None = None
         self.weights: RoomWeights | None = None
-        """The last that it sent to teach the other rooms."""
+        """The last weights that the controller offered to the other rooms."""
         self.air = SiteAir(name, AirState.start(LearnedAir.nothing(self.choices)))
         self.warm: dict[str, bytes] = {}
-        """What the worker is to start the room from, until it has, as in a `SavedState`."""
+        """By the room's name, the stored models that the worker is to start from. Empty once it has."""
         self._make_roles()
 
     def _make_roles(self) -> None:
@@ -81,11 +77,10 @@ class SiteRoom:
 
     @property
     def is_heard(self) -> bool:
-        """Whether a reading has ever come from the room."""
         return self.air.is_heard
 
     @property
-    def is_meeting_nodes(self) -> bool:
+    def has_unlisted_nodes(self) -> bool:
         return bool(self.worker.discoveries)
 
     def start_from(self, saved: SavedState) -> bool:
@@ -98,8 +93,8 @@ class SiteRoom:
             self.warm[self.name] = part
         return bool(learned or part)
 
-    def take_up(self, settings: RoleSettings, afresh: bool) -> None:
-        """Go on under other settings. `afresh` drops the models that have the forecaster's shape."""
+    def change_settings(self, settings: RoomSettings, afresh: bool) -> None:
+        """`afresh` drops the devices' models, which another preset or horizon could not use."""
         before, self.settings = self.roles, settings
         if afresh:
             self.warm.clear()
@@ -114,40 +109,41 @@ class SiteRoom:
         """Carry out orders between two minutes."""
         for order in given.orders:
             self.air.obey(order, self.choices, self.now_s)
-        return self._federate(list(given.orders), None)
+        return self._federate(list(given.orders))
 
-    def close(self, start: int, run: Sequence[RoomInput]) -> list[Message]:
-        """All that is made of the minutes from `start`. Whatever fails, an outlook is among it."""
-        if start <= self.minute:
-            self.air.start_again(start, keep_sensors=True)
+    def close(self, given: RoomInput) -> list[Message]:
+        """Close these minutes. Whatever fails, the messages include their outlooks."""
+        if given.start <= self.minute:
+            self.air.start_again(given.start, keep_sensors=True)
             self._start_roles_again()
-        self.minute, self.now_s = start + len(run) - 1, self.now_s + 60 * len(run)
-        for order in run[0].orders:
+        self.minute, self.now_s = given.start + given.count - 1, self.now_s + 60 * given.count
+        for order in given.orders:
             self.air.obey(order, self.choices, self.now_s)
-        out, labels = self._control(start, run)
+        out, labels = self._control(given)
         self.weights = next((m for m in reversed(out) if isinstance(m, RoomWeights)), self.weights)
-        # No more can come for these minutes, which the roles believe two minutes on.
-        federated = self._federate(list(messages_of(self.name, start, run, labels)), self.minute + 2)
-        return [*out, *([labels] if labels else []), *federated]
+        trusted = [labels] if labels else []
+        inputs: list[Message] = [*given.orders, *given.events, *given.models, *trusted, *given.readings]
+        return [*out, *trusted, *self._federate(inputs)]
 
     def learn_from(self, answers: Iterable[SharedWeights]) -> None:
-        """Between two minutes."""
+        """Take other rooms' weights, between two minutes."""
         for answer in answers if self.is_heard else ():
             self.air.rounds.receive(answer)
 
-    def _control(self, start: int, run: Sequence[RoomInput]) -> tuple[list[Message], Labels | None]:
+    def _control(self, given: RoomInput) -> tuple[list[Message], Labels | None]:
         for keep_sensors in (True, False):
             try:
-                return self.air.close(start, run, self.choices, self.now_s)
+                return self.air.close(given, self.choices, self.now_s)
             except Exception:
                 self._note_failure("controller")
-                self.air.start_again(start, keep_sensors)
-        return [Outlooks.unknown(self.name, start, self.minute + 1, self.choices.policy.threshold_ppm)], None
+                self.air.start_again(given.start, keep_sensors)
+        threshold_ppm = self.choices.policy.threshold_ppm
+        return [Outlooks.unknown(self.name, given.start, self.minute + 1, threshold_ppm)], None
 
-    def _federate(self, messages: list[Message], clock_min: int | None) -> list[Message]:
+    def _federate(self, messages: list[Message]) -> list[Message]:
         for _ in range(2):
             try:
-                return self._play(messages, clock_min)
+                return self._run_roles(messages)
             except Exception:
                 self._note_failure("federation")
                 self._start_roles_again()
@@ -157,18 +153,18 @@ class SiteRoom:
         log.exception("The %s of %s failed, and starts again from what it has learned", part, self.name)
         self.failed_at = self.minute
 
-    def _play(self, messages: list[Message], clock_min: int | None) -> list[Message]:
+    def _run_roles(self, messages: list[Message]) -> list[Message]:
         out: list[Message] = []
         driver = Driver(self.roles, out.append)
         driver.publish(messages)
-        driver.sweep(self.now_s, clock_min)
+        driver.sweep(self.now_s, None)
         driver.report()
         if self.worker.rooms or self.is_retired:
             self.warm.clear()
         return [message for message in out if not isinstance(message, Labels)]
 
     def _start_roles_again(self) -> None:
-        """Drop all that is in flight. The room then joins the federation as a new one would, but warm."""
+        """Keep only the devices' models. The room then joins the federation as a new one would."""
         before = self.roles
         try:
             self.warm |= SavedState.of(self.worker).parts.get(self.worker.name, {})
@@ -177,7 +173,3 @@ class SiteRoom:
         self._make_roles()
         for old, new in zip(before, self.roles, strict=True):
             new.retired = old.retired
-
-    def stored_settings(self) -> RoleSettings:
-        """Those that its roles run under, which after a restore are the checkpoint's."""
-        return replace(self.settings, timeouts=self.worker.timeouts, precision=self.worker.precision)

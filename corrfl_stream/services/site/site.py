@@ -1,4 +1,4 @@
-"""A site: MQTT in, the roles, and MQTT out. It is the `Receiver` of the bridge's MQTT side."""
+"""A running site: it takes each minute from the MQTT side, closes it, saves it, and publishes the results."""
 
 import logging
 import random
@@ -13,31 +13,34 @@ from pathlib import Path
 from corrfl_producers.mqtt.wiring import Wiring
 from corrfl_schemas.blocks import Labels, Readings, RoomForecasts
 from corrfl_schemas.control import RetireOrder
-from corrfl_schemas.encode import encode
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.liveness import DeadLetter, Event
-from corrfl_schemas.messages import Message, topic_of
+from corrfl_schemas.messages import Message
 from corrfl_schemas.outlook import Outlooks
 from corrfl_schemas.scores import ServiceReport
 from corrfl_stream.roles.checkpoint import Shape, misfit
 from corrfl_stream.roles.warm_start import SavedState
-from corrfl_stream.services.bridge.mqtt_side import PASSED_ON, MqttSide
+from corrfl_stream.services.bridge.mqtt_side import MqttSide
 from corrfl_stream.services.bridge.settings import Mqtt
 from corrfl_stream.services.lifecycle import Lifecycle
 from corrfl_stream.services.monitor.board import Board
 from corrfl_stream.services.site.building import Building
 from corrfl_stream.services.site.clock import SiteClock
 from corrfl_stream.services.site.folder import Folder
-from corrfl_stream.services.site.keeper import Keeper
-from corrfl_stream.services.site.room import SERVICES, RoleSettings
+from corrfl_stream.services.site.room import RoomSettings
+from corrfl_stream.services.site.saver import Saver
+from corrfl_stream.services.site.upgrade import upgrade
 from corrfl_stream.services.upstream.mailbox import Mailbox
 from corrfl_stream.settings.network import Kafka
 
 log = logging.getLogger(__name__)
 
 LOOK_S = 1.0
-"""The longest between two looks for orders, at each of which it also tells the page that it runs."""
+"""The longest time between two calls of `Site.look`."""
+SERVICES = ("bridge", "worker", "averager", "combiner", "outlook")
+"""The parts of a site, as its page and its metrics name them."""
 UNHEARD_MIN = 3
+"""After this long, the page names the rooms from which no reading has ever come."""
 MOST_NAMED = 10
 
 
@@ -47,26 +50,28 @@ class Setup:
     """The caller holds the folder's lock."""
     wiring: Wiring
     mqtt: Mqtt = field(default_factory=Mqtt)
-    roles: RoleSettings = field(default_factory=RoleSettings)
+    roles: RoomSettings = field(default_factory=RoomSettings)
     warm: SavedState | None = None
     name: str | None = None
+    """The site's name upstream."""
     upstream: Kafka | None = None
-    """What it is called upstream, and where that is."""
     sends_weights: bool = False
 
 
 class Site:
     def __init__(self, setup: Setup, clock: SiteClock | None = None, board: Board | None = None) -> None:
         self.setup, self.clock, self.board = setup, clock or SiteClock(), board or Board()
+        if setup.folder.files_of_version_2():
+            upgrade(setup.folder, setup.roles.choices)
         self.listing = setup.folder.read_listing()
         self.building = building = Building(setup.folder, setup.wiring.sensors, setup.roles, self.board)
-        self.keeper = Keeper(setup.folder, building, self.listing)
+        self.saver = Saver(setup.folder, building, self.listing)
         self._step_s, self._dead_letters = 0.0, Counter[str]()
         self._obeyed: set[Path] = set()
         recipe, precision = setup.roles.recipe, setup.roles.precision
         self.mailbox = Mailbox(setup.name, recipe, precision, setup.sends_weights) if setup.name else None
-        self._take_up_settings()
-        self.keeper.save_due()
+        self._apply_settings()
+        self.saver.save_due()
         self.clock.not_before(building.minute * 60 + 30)
         self._relist()
         self.mqtt_side = MqttSide(setup.wiring, setup.mqtt, self, self.clock)
@@ -74,7 +79,7 @@ class Site:
         self._publish([room.roster for room in building.rooms.values() if room.roster])
         self.look()
 
-    def _take_up_settings(self) -> None:
+    def _apply_settings(self) -> None:
         folder, wanted, rooms = self.setup.folder, self.setup.roles, self.building.rooms
         shape, allowed = Shape.under(wanted.recipe), folder.allowed_shape()
         misfits = {
@@ -92,17 +97,17 @@ class Site:
         for name, room in rooms.items():
             if name in misfits:
                 log.warning("The devices of %s start learning afresh", name)
-            # With a new checkpoint, so that no replay spans two settings.
+            # A new checkpoint follows at once, so that no replay spans two settings.
             if room.settings != wanted:
-                room.take_up(wanted, afresh=name in misfits)
-                self.keeper.due.add(name)
+                room.change_settings(wanted, afresh=name in misfits)
+                self.saver.due.add(name)
             if self.setup.warm and room.start_from(self.setup.warm):
-                self.keeper.due.add(name)
+                self.saver.due.add(name)
             elif self.setup.warm and name not in self.building.covered:
                 log.warning("%s starts cold: --warm-start has no room of that name", name)
 
     def _relist(self) -> None:
-        """A room that is off the list is just not loaded, so a slip of the pen costs nothing."""
+        """Retire the devices that have left the list. An unlisted room is merely not loaded."""
         orders = self.listing.relist(self.setup.wiring.sensors, 0)
         for order in orders:
             log.warning(
@@ -114,12 +119,12 @@ class Site:
 
     def _obey(self, orders: Sequence[RetireOrder]) -> list[Message]:
         entry, out = self.building.obey(orders, self.clock())
-        self.keeper.record(entry)
-        self.keeper.save_due()
+        self.saver.record(entry)
+        self.saver.save_due()
         return out
 
     def save_listing(self) -> None:
-        self.keeper.save_listing()
+        self.saver.save_listing()
 
     def receive(self, messages: Sequence[Message]) -> list[Labels]:
         began_s, newest = time.monotonic(), self.mqtt_side.gateway.minute - 1
@@ -132,28 +137,29 @@ class Site:
             self._first_minute = minute
         arrived = self.mailbox.take() if self.mailbox else []
         entry, out = self.building.close(minute, [*messages, *arrived], self.clock())
-        self.keeper.record(entry)
-        self._publish(out, figures=minute == newest)
-        self._post()
-        self.keeper.save_due()
+        self.saver.record(entry)
+        self._publish(out, is_current=minute == newest)
+        self._fill_mailbox()
+        self.saver.save_due()
         if minute % 1440 == 0:
-            self.keeper.forget_unlisted(self.clock())
+            self.saver.forget_unlisted(self.clock())
         self._step_s = time.monotonic() - began_s
         self._report()
         return [message for message in out if isinstance(message, Labels)]
 
-    def _post(self) -> None:
+    def _fill_mailbox(self) -> None:
         """Put in the mailbox what the trainer upstream has yet to be told."""
         if self.mailbox:
             rooms = {name: room for name, room in self.building.rooms.items() if not room.is_retired}
             troubles = [kind for kind, text in self.board.troubles.items() if text]
-            # The mailbox's minute turns at :00, half a minute from the closing of the rooms' minute. That
-            # takes longer when devices are active, which a heartbeat sent right after it would show.
+            # The mailbox's minute begins at :00, and the rooms' minute closes at :30. Closing takes longer
+            # when devices are active, so a heartbeat sent right after it would reveal that they are.
             minute = int(self.clock() // 60)
-            lesson = self.keeper.lesson_at(minute)
+            lesson = self.saver.lesson_at(minute)
             self.mailbox.collect(minute, rooms, self.board.ledger.rooms, troubles, lesson)
 
-    def _publish(self, messages: Sequence[Message], figures: bool = True) -> None:
+    def _publish(self, messages: Sequence[Message], is_current: bool = True) -> None:
+        """Log the events, and give MQTT the rest. A past minute's outlook or forecast is not published."""
         for message in messages:
             if isinstance(message, Event):
                 event = message.model_dump(mode="json")
@@ -161,14 +167,10 @@ class Site:
             elif isinstance(message, DeadLetter):
                 log.warning("dropped in %s: %s", message.room, message.reason)
                 self._dead_letters["worker"] += 1
-            elif isinstance(message, Outlooks | RoomForecasts) and (
-                not figures or message.minutes[-1] < self._first_minute
+            elif not isinstance(message, Outlooks | RoomForecasts) or (
+                is_current and message.minutes[-1] >= self._first_minute
             ):
-                continue
-            elif (topic := topic_of(message)) in PASSED_ON:
-                # Of several minutes, all but the last are past.
-                key, values = encode(message)
-                self.mqtt_side.pass_on(topic, key, values[-1])
+                self.mqtt_side.publish(message)
 
     def look(self) -> None:
         """Carry out the orders that were left in the folder, and bring the page up to date."""
@@ -177,12 +179,12 @@ class Site:
             self._publish(self._obey(new))
             self.save_listing()
         self._obeyed = set(orders)
-        for path in (path for path, order in orders.items() if order.room not in self.keeper.due):
+        for path in (path for path, order in orders.items() if order.room not in self.saver.due):
             with suppress(OSError):
                 path.unlink()
                 self._obeyed.remove(path)
         self._report()
-        self._post()
+        self._fill_mailbox()
 
     def _unheard(self) -> str | None:
         """A room from which nothing has ever come has no outlook, and so no row on the page."""
@@ -198,17 +200,18 @@ class Site:
         )
 
     def _report(self) -> None:
+        """Give the page and the metrics the site's troubles, and show them that it is running."""
         now_s = self.clock()
         if self.clock.trouble and not self.board.troubles.get("clock"):
             log.warning("%s", self.clock.trouble)
         self.board.troubles = {
-            "disk": self.keeper.trouble or self.building.loss,
+            "disk": self.saver.trouble or self.building.loss,
             "clock": self.clock.trouble,
             "mqtt": self.mqtt_side.trouble,
             "software": self.building.trouble,
             "sensors": self._unheard(),
         } | ({"upstream": self.mailbox.trouble} if self.mailbox else {})
-        for name in ("bridge", *SERVICES):
+        for name in SERVICES:
             report = ServiceReport(
                 service=name,
                 partition=0,
@@ -224,8 +227,9 @@ class Site:
         async def keep_looking() -> None:
             while not lifecycle.stopping.is_set():
                 self.look()
-                # Even steps would drift by the time that the rooms take, and the heartbeats with them.
+                # With a fixed wait, the heartbeats' timing would reveal how long the rooms have taken.
                 await lifecycle.sleep(random.uniform(LOOK_S / 2, LOOK_S))
 
         await lifecycle.together(self.mqtt_side.run(lifecycle), keep_looking())
-        self.keeper.save_all()
+        self.saver.save_all()
+        self.building.journal.close()

@@ -17,11 +17,12 @@ from collections import Counter
 from pathlib import Path
 
 from corrfl_producers.mqtt.gateway import Gateway
+from corrfl_schemas.outlook import Outlooks
 from corrfl_stream.services.monitor.board import Board
-from corrfl_stream.services.site import keeper
+from corrfl_stream.services.site import saver
 from corrfl_stream.services.site.building import Building
 from corrfl_stream.services.site.folder import Folder
-from corrfl_stream.services.site.room import RoleSettings
+from corrfl_stream.services.site.room import RoomSettings
 from testbed.site_stand import LAB, START, Stand
 
 SENSORS = f"{LAB},hall=hall/air,hall/desk,hall/door"
@@ -32,8 +33,8 @@ def _live(state, minute, pipe):
     try:
         os.write(pipe, b"s")
         stand = Stand(state, minute, SENSORS)
-        stand.side.pass_on = lambda topic, key, _: (
-            topic.endswith("outlook") and key == b"lab" and os.write(pipe, b".")
+        stand.side.publish = lambda message: (
+            isinstance(message, Outlooks) and message.room == "lab" and os.write(pipe, b".")
         )
         os.write(pipe, b"u")
         while True:
@@ -61,16 +62,16 @@ def _kill_one_life(state, minute, chance):
 
 
 def main(kills):
-    keeper.ROUND_ENTRIES, chance, counts, minute = 5, random.Random(0), Counter(), START
+    saver.ROUND_ENTRIES, chance, counts, minute = 5, random.Random(0), Counter(), START
     with tempfile.TemporaryDirectory() as folder:
         state, undisturbed = Path(folder, "killed"), Stand(Path(folder, "undisturbed"), START, SENSORS)
         for _ in range(kills):
             told = _kill_one_life(state, minute, chance)
             counts["while starting"] += b"u" not in told
-            counts["with a file half written"] += any(state.rglob("*.part"))
-            kept = Building(Folder(state), ROOMS, RoleSettings(), Board())
+            counts["with a file half written"] += any([*state.rglob("*.part"), *state.rglob("*-journal")])
+            kept = Building(Folder(state), ROOMS, RoomSettings(), Board())
             published, minute = minute + told.count(b"."), max(START, kept.minute + 1)
-            assert not kept.damaged and minute >= published, (
+            assert not kept.losses and minute >= published, (
                 f"{published - minute} published minutes were lost"
             )
             # What a device said before a start is not held after it, so this one must not hold it either.

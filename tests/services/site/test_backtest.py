@@ -9,13 +9,14 @@ import pytest
 from corrfl_producers.room import NO_LABELS, Room, Series
 from corrfl_schemas import topics
 from corrfl_schemas.blocks import Labels, Readings
+from corrfl_stream.compiled import use_compiler
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.settings.outlook import Ventilation
 from corrfl_stream.trust.labels import choose_labels
 from testbed.rooms import logged
 from testbed.site_stand import LAB, QUICK, START, Stand
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("uncompiled")]
 
 VENTILATION = Ventilation(threshold=950, timezone="Europe/Helsinki")
 
@@ -55,6 +56,7 @@ def lived(folder, sensors, lives):
         stand.site.receive = note
         return stand
 
+    use_compiler(False)  # The site runs as it does in a building, and the backtest compiled.
     minute = START
     for minutes, silent in lives:
         stand = listen(Stand(folder, minute, sensors, ventilation=VENTILATION)).run(minutes, but=silent).die()
@@ -62,6 +64,7 @@ def lived(folder, sensors, lives):
         for name in stand.rooms:
             published[name] += stand.outlooks(name)
 
+    use_compiler()
     rooms = [room_of(name, own) for name, own in heard.items()]
     log = logged(Backtest(rooms, QUICK, ventilation=VENTILATION))
     expected = [json.loads(value) for _, value in log[topics.OUTLOOK]]

@@ -53,12 +53,12 @@ def exported(corrfl, *settings):
 
 def test_export_gives_the_models_of_the_last_minute_while_the_site_runs(corrfl, tmp_path):
     stand = Stand(state := tmp_path / "state").run(50)
-    before = {path: path.stat().st_mtime_ns for path in state.rglob("*")}
+    before = {path: path.stat().st_mtime_ns for path in state.rglob("*") if "-shm" not in path.name}
     assert exported(corrfl, "--state", state) == {"lab/air", "lab/desk", "lab/door"}
     room = stand.rooms["lab"].worker.rooms["lab"]
     learner = room.groups[room.roster.group_of("desk")].cohort.learners["desk"]
     assert (Node.load(tmp_path / "models/lab/desk.safetensors").weights == learner.weights).all()
-    assert before == {path: path.stat().st_mtime_ns for path in state.rglob("*")}
+    assert before == {path: path.stat().st_mtime_ns for path in state.rglob("*") if "-shm" not in path.name}
 
 
 def test_a_node_retires_while_the_site_runs_stays_out_and_can_return(corrfl, tmp_path):
@@ -84,7 +84,7 @@ def test_a_room_retires_while_the_site_is_stopped_found_by_the_same_configuratio
         stand = Stand(state, first.minute + 5 * life, TWO_ROOMS).run(5).die()
         assert not stand.outlooks("lab") and len(stand.outlooks("hall")) == 5
         assert list(stand.site.board.ledger.rooms) == ["hall"] and stand.site.listing.retired == {"lab"}
-    assert not stand.folder.history("lab").exists() and not stand.folder.orders()
+    assert not len(stand.history("lab")) and not stand.folder.orders()
     assert corrfl("retire", "lab", "--undo", "--config", config)[0] == 0
     stand = Stand(state, stand.minute, TWO_ROOMS).run(5)
     assert len(stand.outlooks("lab")) == 5 and not stand.site.listing.retired

@@ -3,14 +3,15 @@
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from corrfl_schemas.blocks import Readings
 from corrfl_schemas.outlook import Outlooks
 from corrfl_stream.services.monitor.page.render import render
-from corrfl_stream.services.site.history import RoomHistory
-from corrfl_stream.services.site.inputs import NOTHING
-from corrfl_stream.services.site.room import RoleSettings, SiteRoom
+from corrfl_stream.services.site.inputs import RoomInput
+from corrfl_stream.services.site.room import RoomSettings, SiteRoom
 from testbed.mosquitto import Mosquitto, Peer
 from testbed.ops_tools import chromium
 from testbed.site_process import Running
@@ -21,17 +22,16 @@ PASSWORD = "open sesame"
 
 def with_earlier_days(state, days):
     """Gives lab a history, with its CO₂ sensor silent for six hours of the second day."""
-    stand = Stand(state).die()
-    room, history = SiteRoom("lab", RoleSettings()), RoomHistory(stand.folder.history("lab"))
+    file = Stand(state).die().site.building.files["lab"]
+    room = SiteRoom("lab", RoomSettings())
     for start in range(START - 1440 * days, START, 48):
-        silent = 1440 <= start - (START - 1440 * days) < 1800
-        co2 = (float("nan") if silent else said(m)["lab/air"]["co2"] for m in range(start, start + 48))
-        for message in room.close(
-            start, [NOTHING.model_copy(update={"co2": {"air": x}, "readings": {"air": {}}}) for x in co2]
-        ):
+        minutes, silent = np.arange(start, start + 48), 1440 <= start - (START - 1440 * days) < 1800
+        co2 = np.array([np.nan if silent else said(minute)["lab/air"]["co2"] for minute in minutes], float)
+        no_values = Readings("lab", "air", (), minutes, np.empty((48, 0)))
+        for message in room.close(RoomInput(start, 48, {"air": co2}, [no_values])):
             if isinstance(message, Outlooks):
-                history.note(message)
-    history.save()
+                file.add(message)
+    file.save(file.checkpoint())
 
 
 def test_the_last_days_are_summed_up(tmp_path):

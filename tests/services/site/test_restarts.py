@@ -11,7 +11,7 @@ from corrfl_schemas.errors import InputError
 from corrfl_schemas.fields import to_iso
 from corrfl_stream.roles.checkpoint import Shape
 from corrfl_stream.services.monitor.page.render import render
-from corrfl_stream.services.site import keeper
+from corrfl_stream.services.site import saver
 from corrfl_stream.services.site.folder import Folder
 from corrfl_stream.settings.learning import Learning
 from corrfl_stream.settings.outlook import Ventilation
@@ -28,7 +28,7 @@ def live_through(stand, until):
 
 
 def test_a_replay_of_the_journal_gives_all_that_the_site_had(tmp_path, monkeypatch):
-    monkeypatch.setattr(keeper, "ROUND_ENTRIES", 170)
+    monkeypatch.setattr(saver, "ROUND_ENTRIES", 170)
     running = live_through(Stand(tmp_path), 260).die()
     assert running.site.building.covered == {"lab": 170}
     again = Stand(tmp_path, running.minute)
@@ -125,9 +125,9 @@ def test_what_leaves_the_list_retires_and_a_room_that_returns_has_lost_nothing(t
 
 def test_the_files_of_a_room_that_stays_off_the_list_go_after_30_days(tmp_path):
     folder = Stand(tmp_path, sensors=TWO_ROOMS).run(2).stop().folder
-    (foreign := tmp_path / "rooms" / "notes.zip").touch()
-    written_min = int(folder.history("hall").stat().st_mtime) // 60 // 1440 * 1440
+    (foreign := tmp_path / "rooms" / "notes.sqlite").touch()
+    written_min = int(folder.room_file("hall").stat().st_mtime) // 60 // 1440 * 1440
     Stand(tmp_path, written_min + 29 * 1440).run(1).die()
-    assert folder.checkpoint("hall").exists()
+    assert folder.room_file("hall").exists()
     Stand(tmp_path, written_min + 32 * 1440).run(1)
-    assert set(tmp_path.glob("rooms/*")) == {foreign, folder.checkpoint("lab"), folder.history("lab")}
+    assert set(tmp_path.glob("rooms/*")) == {foreign, folder.room_file("lab")}

@@ -164,10 +164,10 @@ def test_a_lesson_that_cannot_be_stored_is_not_sent(tmp_path, learned, monkeypat
     with monkeypatch.context() as full:
         full.setattr(folder.Folder, "write_lesson", refuse)
         north = centre.join(discreet(tmp_path, warm=learned))
-        assert not any(lessons(centre.run(12).sent["north"])) and "No space" in north.site.keeper.trouble
+        assert not any(lessons(centre.run(12).sent["north"])) and "No space" in north.site.saver.trouble
     centre.run(5).cut(north)
     centre.join(north)
-    assert lessons(centre.sent["north"])[-1] and not north.site.keeper.trouble
+    assert lessons(centre.sent["north"])[-1] and not north.site.saver.trouble
 
 
 def test_a_lesson_outlives_a_restart_and_a_damaged_file_does_not_stop_the_site(tmp_path, learned):

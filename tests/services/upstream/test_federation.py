@@ -19,7 +19,7 @@ from corrfl_stream.roles.saving import restore, save
 from corrfl_stream.roles.warm_start import SavedState
 from corrfl_stream.services.monitor.metrics import metrics_text
 from corrfl_stream.services.monitor.page.render import render
-from corrfl_stream.services.site.inputs import messages_of
+from corrfl_stream.services.site.inputs import RoomInput
 from corrfl_stream.services.site.journal import Journal
 from testbed.centre import LEARNING, MOTION, Centre, rebuilt, site
 from testbed.sharing_rooms import teacher
@@ -44,9 +44,9 @@ def test_a_site_is_sent_the_models_that_readings_on_kafka_would_have_given(tmp_p
     roles = Worker(learning.recipe, Timeouts(), None, "exact"), Trainer(learning.recipe, Timeouts(), "exact")
     driver = Driver(roles, models.append)
     for number, entry in Journal(north.folder.journal).entries(0):
-        given = entry.rooms["lab"].model_copy(update={"models": []})
-        labels = Labels("lab", np.array([entry.minute]), np.array([given.co2["air"]]))
-        driver.publish(messages_of("lab", entry.minute, [given], labels))
+        given = RoomInput.from_entries("lab", entry.minute, [entry.rooms["lab"]])
+        labels = Labels("lab", np.array([entry.minute]), given.co2["air"])
+        driver.publish([*given.orders, *given.events, labels, *given.readings])
         driver.sweep(60.0 * number, entry.minute + 2)
     expected = {m.time: m.packed for m in models if isinstance(m, WeightsRecord) and m.kind is Kind.REBUILT}
     got = {model.time: model.packed for model in rebuilt(north)}
@@ -168,7 +168,7 @@ def test_a_room_that_starts_again_keeps_its_autoencoder(tmp_path):
     centre = Centre()
     north = centre.join(site(tmp_path))
     observed_min = centre.run(60).trainer.rooms["lab@north"].rebuilding.observed_min
-    north.die().folder.checkpoint("lab").unlink()
+    north.die().folder.room_file("lab").unlink()
     north.folder.journal.unlink()
     centre.join(site(tmp_path, minute=north.minute))
     room = centre.run(30).trainer.rooms["lab@north"]

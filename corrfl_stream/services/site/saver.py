@@ -2,40 +2,39 @@
 
 Every minute:
 
-1. The roles close the minute. Input that brings the process down thus never gets into the journal.
+1. The rooms close the minute. Input that crashes the process thus never gets into the journal.
 2. The minute's entry goes into the journal, and is synced. Only then is anything published.
-3. Each room whose turn it is gets its history synced, and then its checkpoint replaced. Rooms take turns, so
-   that the disk sees little, and a start has on average half a round of the journal to replay.
+3. Each room whose turn it is gets a checkpoint. The rooms take turns, so that the disk sees little, and a
+   start has on average half a round of the journal to replay.
 
 What cannot be written is tried again every minute, and the site goes on from memory.
 """
 
-import errno
 import logging
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from corrfl_schemas.fields import to_iso
 from corrfl_schemas.sharing import Fit
 from corrfl_stream.services.bridge.listing import Listing
 from corrfl_stream.services.site.building import Building
 from corrfl_stream.services.site.checkpoint import Checkpoint
+from corrfl_stream.services.site.database import is_out_of_space
 from corrfl_stream.services.site.folder import Folder
-from corrfl_stream.services.site.history import KEPT_MIN
 from corrfl_stream.services.site.journal import KEPT_ENTRIES
+from corrfl_stream.services.site.room_file import KEPT_MIN
 from corrfl_stream.services.site.stored import Entry
 from corrfl_stream.services.upstream.lesson import Lesson
-from corrfl_stream.storage.files import write_whole
 
 log = logging.getLogger(__name__)
 
 ROUND_ENTRIES = 300
 """Each room's checkpoint is written once in this many entries."""
-LISTING, JOURNAL, LESSON = "/listing", "/journal", "/lesson"
-"""Beside the rooms, what may fail to be written. No room has such a name."""
+LISTING, JOURNAL, LESSON, UNLISTED = "/listing", "/journal", "/lesson", "/unlisted"
+"""Failed writes are kept by room, or under one of these names, which no room can have."""
 
 
-class Keeper:
+class Saver:
     def __init__(self, folder: Folder, building: Building, listing: Listing) -> None:
         self._folder, self._building, self._listing = folder, building, listing
         self._saved_listing = listing.model_copy(deep=True) if folder.holds_a_site else None
@@ -57,7 +56,7 @@ class Keeper:
         else:
             effect = f"the journal has space until about {to_iso(building.minute + KEPT_ENTRIES - behind)}"
         error = next(iter(self._failures.values()))
-        reason = error.strerror if isinstance(error, OSError) else repr(error)[:200]
+        reason = error.strerror if isinstance(error, OSError) else str(error)[:200] or repr(error)
         return f"Cannot write to {self._folder.path}: {reason}. Outlooks go on, but {effect}."
 
     @contextmanager
@@ -83,6 +82,7 @@ class Keeper:
         self.due |= {name for name, given in entry.rooms.items() if given.orders}
 
     def save_due(self) -> None:
+        """Write the checkpoints of the rooms whose turn has come, and of those that cannot wait."""
         building = self._building
         number, count = building.journal.number, len(building.rooms)
         for place, name in enumerate(building.rooms):
@@ -92,6 +92,7 @@ class Keeper:
         self._save(sorted(self.due, key=lambda name: building.covered.get(name, 0)))
 
     def save_all(self) -> None:
+        """Write every checkpoint that is out of date, so that the next start replays nothing."""
         covered, number = self._building.covered, self._building.journal.number
         self._save([name for name in self._building.rooms if name in self.due or covered.get(name) != number])
         self.save_listing()
@@ -101,21 +102,17 @@ class Keeper:
             with self._writing(name):
                 self._save_room(name)
             # A full disk would refuse the others, each after some wear.
-            if getattr(self._failures.get(name), "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
+            if is_out_of_space(self._failures.get(name)):
                 return
 
     def _save_room(self, name: str) -> None:
-        building, path = self._building, self._folder.checkpoint(name)
-        room, history = building.rooms[name], building.histories[name]
-        packed = Checkpoint(room, building.board.ledger.rooms.get(name), building.journal.number).packed()
+        building = self._building
+        room, file = building.rooms[name], building.files[name]
+        packed = Checkpoint(room, building.board.ledger.rooms.get(name), building.journal.number).pack()
         if room.is_retired:
-            history.forget()
-        history.save()
-        if name in building.damaged:
-            with suppress(OSError):
-                path.with_name(f"{path.name}.damaged").hardlink_to(path)
-            building.damaged.remove(name)
-        write_whole(path, packed)
+            file.replace(packed)
+        else:
+            file.save(packed)
         building.covered[name] = building.journal.number
         self.due.discard(name)
         self._unjournalled.discard(name)
@@ -127,7 +124,7 @@ class Keeper:
                 self._saved_listing = self._listing.model_copy(deep=True)
 
     def lesson_at(self, minute: int) -> tuple[Fit, ...]:
-        """A new lesson counts only once it is on the disk, or each restart would show another."""
+        """What the site teaches. A new lesson counts once it is stored, or each restart would reveal one."""
         if minute != self._reviewed_at:
             self._reviewed_at, rooms = minute, self._building.rooms.values()
             weights = [room.weights for room in rooms if room.weights and not room.is_retired]
@@ -139,5 +136,5 @@ class Keeper:
         return self._lesson.fits if self._lesson else ()
 
     def forget_unlisted(self, now_s: float) -> None:
-        with self._writing("/unlisted"):
+        with self._writing(UNLISTED):
             self._folder.forget_unlisted(self._building.rooms, now_s - 60 * KEPT_MIN)

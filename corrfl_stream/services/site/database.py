@@ -1,0 +1,124 @@
+"""What a site's SQLite files have in common: their version, how one is made, and how damage is mended."""
+
+import errno
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from corrfl_schemas.errors import InputError
+from corrfl_stream.storage.files import PRIVATE, sync_folder
+
+VERSION = 1
+"""The version of the tables, in each file's `user_version`. The stored models inside name their own."""
+PAGE_BYTES = 1024
+"""Every commit rewrites several pages of bookkeeping, so small pages wear the disk less."""
+_SETTINGS = "PRAGMA synchronous = EXTRA; PRAGMA secure_delete = OFF; PRAGMA cache_size = -256;"
+"""Debian's SQLite overwrites deleted rows by default, which would write everything once more."""
+_DAMAGE = (
+    "SQLITE_CORRUPT",
+    "SQLITE_NOTADB",
+    "SQLITE_ERROR",  # Such as a missing table.
+    "SQLITE_IOERR_READ",
+    "SQLITE_IOERR_CORRUPTFS",
+)
+
+
+class Damaged(Exception):
+    """A file's bytes cannot be read, or are not those that were written."""
+
+
+@contextmanager
+def naming_damage() -> Iterator[None]:
+    """Raise `Damaged` for SQLite's errors that mean damage. Others, such as a full disk, pass through."""
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        raise Damaged(repr(error)[:200]) from error
+    except sqlite3.Error as error:
+        if getattr(error, "sqlite_errorname", "SQLITE_ERROR").startswith(_DAMAGE):
+            raise Damaged(str(error)[:200]) from error
+        raise
+
+
+def is_out_of_space(error: Exception | None) -> bool:
+    if isinstance(error, sqlite3.Error):
+        return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR_WRITE"))
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+@dataclass(frozen=True)
+class Database:
+    path: Path
+    tables: str
+    """The SQL that creates them."""
+
+    def beside(self, suffix: str) -> Path:
+        return self.path.with_name(self.path.name + suffix)
+
+    def connect(self, options: str = "mode=rw", wait_s: float = 1) -> sqlite3.Connection:
+        """Open the file, which must exist. `options` are those of SQLite's URIs."""
+        if not os.access(self.path, os.R_OK) and self.path.exists():
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(self.path))
+        uri = f"{self.path.absolute().as_uri()}?{options}"
+        connection = sqlite3.connect(uri, wait_s, uri=True, check_same_thread=False)
+        try:
+            ((version,),) = connection.execute("PRAGMA user_version")
+            if version > VERSION:
+                raise InputError(
+                    f"{self.path} has format {version}, and this release reads up to {VERSION}. "
+                    "Upgrade corrfl-stream."
+                )
+            connection.executescript(_SETTINGS)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    @contextmanager
+    def replacing(self) -> Iterator[sqlite3.Connection]:
+        """Fill a new file, which then takes this one's place. A power cut leaves the old one or the new."""
+        draft = Database(self.beside(".part"), self.tables)
+        try:
+            draft.path.unlink(missing_ok=True)
+            draft.path.touch(PRIVATE)
+            with closing(draft.connect()) as connection:
+                connection.executescript(
+                    f"PRAGMA page_size = {PAGE_BYTES}; PRAGMA journal_mode = MEMORY; "
+                    f"BEGIN; PRAGMA user_version = {VERSION}; {self.tables}"
+                )
+                yield connection
+                connection.commit()
+            # SQLite would apply the old file's logs to the new one.
+            for suffix in ("-journal", "-wal", "-shm"):
+                self.beside(suffix).unlink(missing_ok=True)
+            draft.path.replace(self.path)
+        except BaseException:
+            with suppress(OSError):
+                draft.path.unlink()
+            raise
+        sync_folder(self.path.parent)
+
+    def keep_as_damaged(self) -> None:
+        with suppress(OSError):
+            self.beside(".damaged").hardlink_to(self.path)
+
+    def drop_from_cache(self) -> None:
+        """Call before writing, with no connection open: closing a descriptor drops SQLite's locks.
+
+        Linux caches what was read in units of up to 2 MB, and a write dirties a whole unit.
+        """
+        if hasattr(os, "posix_fadvise"):
+            with self.path.open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def readable_rows(connection: sqlite3.Connection, query: str) -> Iterator[tuple[Any, ...]]:
+    """The query's rows up to any damage, and then those behind it, read from the other end."""
+    for direction in ("ASC", "DESC"):
+        with suppress(Damaged), naming_damage():
+            yield from connection.execute(f"{query} ORDER BY rowid {direction}")
+            return
