@@ -1,10 +1,12 @@
 """A bridge's gateway and labeller for one room, on a clock that the test turns."""
 
 import json
+import tomllib
 
 import numpy as np
 
 from corrfl_producers.mqtt.gateway import Gateway
+from corrfl_producers.mqtt.scan import Scan
 from corrfl_schemas import topics
 from corrfl_schemas.blocks import Labels, Readings
 from corrfl_schemas.control import Group, Roster
@@ -14,9 +16,15 @@ from corrfl_schemas.liveness import DeadLetter, Event
 from corrfl_stream.services.bridge.labelling import Labeller
 from corrfl_stream.services.bridge.mqtt_side import wiring_of
 from corrfl_stream.services.bridge.settings import Mqtt, Sensors
+from testbed import ROOT
 
 START = 28_000_000
 AIR, SPARE, PIR = "zigbee2mqtt/air", "zigbee2mqtt/spare", "zigbee2mqtt/pir"
+
+
+def as_bytes(payload):
+    text = payload if isinstance(payload, str | bytes) else json.dumps(payload)
+    return text if isinstance(text, bytes) else text.encode()
 
 
 class Office:
@@ -33,8 +41,7 @@ class Office:
         self.gateway.enrol(Roster(room="office", start=START, groups={"m1": group}))
 
     def say(self, topic, payload, retained=False):
-        text = payload if isinstance(payload, str | bytes) else json.dumps(payload)
-        self.gateway.hear(topic, text if isinstance(text, bytes) else text.encode(), retained)
+        self.gateway.hear(topic, as_bytes(payload), retained)
 
     def wait(self, minutes=1):
         for _ in range(minutes):
@@ -67,3 +74,27 @@ class Office:
     @property
     def complaints(self):
         return " ".join(self.gateway.complaints())
+
+
+def case(name):
+    """The office's devices in a file of recorded traffic, and its (minute, topic, payload)s."""
+    setting, *lines = (ROOT / "tests/producers/mqtt/cases" / f"{name}.tsv").read_text().splitlines()
+    return setting.partition("=")[2], [line.split("\t") for line in lines]
+
+
+def played(name, devices=None, **settings):
+    listed, messages = case(name)
+    office = Office(devices or listed, **settings)
+    for minute, topic, payload in messages:
+        office.wait(START + int(minute) - office.gateway.minute)
+        office.say(topic, payload)
+    office.wait()
+    return office
+
+
+def scanned(messages):
+    """By room, the topics that a scan of these (topic, payload)s proposes."""
+    scan = Scan({})
+    for topic, payload in messages:
+        scan.hear(topic, as_bytes(payload))
+    return tomllib.loads(scan.toml())["sensors"]

@@ -1,39 +1,31 @@
 """The command that connects real sensors."""
 
-import asyncio
-import sys
 from typing import Annotated
 
 import typer
 
-from corrfl_schemas.errors import InputError
 from corrfl_stream.cli.sections import with_settings
 from corrfl_stream.services.bridge.settings import Buffering, Mqtt, Sensors
 from corrfl_stream.settings.network import Kafka, Serving
 
-SCAN_S = 65
 ScanOnly = Annotated[
-    bool, typer.Option("--scan", help="Only listen, and print the sensors heard as a configuration.")
+    bool,
+    typer.Option("--scan", help="Only listen until Ctrl-C, and print the sensors heard as a configuration."),
 ]
-ScanSeconds = Annotated[float, typer.Option(min=0, help="How long --scan listens.")]
+ScanSeconds = Annotated[float | None, typer.Option(min=0, help="End --scan after this long.")]
 
 
-def print_scan(sensors: Sensors, mqtt: Mqtt, seconds: float) -> None:
-    from corrfl_producers.mqtt.scan import Scan
-    from corrfl_stream.services.bridge.client import listen
+def print_scan(sensors: Sensors, mqtt: Mqtt, seconds: float | None) -> None:
+    from corrfl_stream.services.bridge import scanning
 
-    print(f"Listening for {seconds:g} s. Walk past the motion sensors.", file=sys.stderr)
-    asyncio.run(listen(mqtt, heard := Scan(sensors.channels), seconds))
-    if not heard.found:
-        raise InputError("No sensor was heard. Raise --scan-seconds, or check what this user may read.")
-    print(heard.toml())
+    scanning.print_scan(sensors, mqtt, seconds)
 
 
 @with_settings
 def bridge(
     *,
     scan: ScanOnly = False,
-    scan_seconds: ScanSeconds = SCAN_S,
+    scan_seconds: ScanSeconds = None,
     sensors: Sensors,
     buffering: Buffering,
     mqtt: Mqtt,

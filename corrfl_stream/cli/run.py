@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from corrfl_schemas.errors import InputError
-from corrfl_stream.cli.bridge import SCAN_S, ScanOnly, ScanSeconds, print_scan
+from corrfl_stream.cli.bridge import ScanOnly, ScanSeconds, print_scan
 from corrfl_stream.cli.roles import Start
 from corrfl_stream.cli.sections import with_settings
 from corrfl_stream.services.bridge.settings import Mqtt, Sensors
@@ -22,7 +22,7 @@ def run(
         bool, typer.Option("--json", help="Once it is up, print one line with status_url and metrics_url.")
     ] = False,
     scan: ScanOnly = False,
-    scan_seconds: ScanSeconds = SCAN_S,
+    scan_seconds: ScanSeconds = None,
     sensors: Sensors,
     mqtt: Mqtt,
     ventilation: Ventilation,

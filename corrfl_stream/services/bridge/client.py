@@ -4,15 +4,14 @@ import asyncio
 import logging
 import ssl
 import time
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
 
 import aiomqtt
 
-from corrfl_producers.mqtt.scan import Scan
 from corrfl_schemas.errors import InputError
 from corrfl_stream.services.bridge.settings import Mqtt
 from corrfl_stream.services.reconnect import free_failed_attempts
@@ -141,14 +140,19 @@ async def wait_for_broker(mqtt: Mqtt, timeout_s: float | None) -> None:
         await asyncio.sleep(0.5)
 
 
-async def listen(mqtt: Mqtt, scan: Scan, seconds: float) -> None:
-    try:
-        async with client(mqtt) as connection:
-            await connection.subscribe("#")
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    async for message in connection.messages:
-                        if not message.topic.value.startswith(f"{mqtt.mqtt_prefix}/"):
-                            scan.hear(message.topic.value, message.payload)
-    except aiomqtt.MqttError as error:
-        raise unreachable(mqtt, error) from None
+async def listen(mqtt: Mqtt, hear: Callable[[aiomqtt.Message], None]) -> None:
+    """Give `hear` every message but our own, until cancelled. Only the first connection may fail."""
+    has_connected = False
+    while True:
+        try:
+            async with client(mqtt) as connection:
+                await connection.subscribe("#")
+                has_connected = True
+                async for message in connection.messages:
+                    if not message.topic.value.startswith(f"{mqtt.mqtt_prefix}/"):
+                        hear(message)
+        except aiomqtt.MqttError as error:
+            if not has_connected:
+                raise unreachable(mqtt, error) from None
+        free_failed_attempts()
+        await asyncio.sleep(1)

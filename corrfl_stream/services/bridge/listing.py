@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pydantic import BaseModel, ConfigDict, Field
 
 from corrfl_producers.mqtt.topics import node_name
+from corrfl_producers.mqtt.wiring import Entries
 from corrfl_schemas.control import RetireOrder
 from corrfl_schemas.limits import MAX_NAME_CHARS
 
@@ -16,21 +17,40 @@ class Listing(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     nodes: dict[str, set[str]] = Field(default_factory=dict)
-    """By room, those listed by name and those that a `*` has matched. Never another sender's."""
+    """By room, the nodes that were listed or found, and never another sender's.
+
+    A node that is not named after its entry in the list is followed by a slash and the topic that it
+    was found on.
+    """
     retained: dict[str, set[str]] = Field(default_factory=dict)
     """By room, the topics under which the MQTT broker may hold a message of ours."""
     retired: set[str] = Field(default_factory=set)
     """Rooms that are listed, and that `corrfl retire` has taken out."""
 
+    def add(self, room: str, node: str, found_on: str) -> None:
+        self.nodes[room].add(f"{node}/{found_on}" if found_on else node)
+
+    def remove(self, room: str, node: str | None) -> None:
+        self.nodes[room] = {item for item in self.nodes[room] if _node_of(item) != node}
+
     def relist(self, sensors: Mapping[str, Sequence[str]], minute: int) -> list[RetireOrder]:
         """Take up a list of each room's topics. Returns an order for each room and node that has left."""
         gone: list[tuple[str, str | None]] = [(room, None) for room in self.nodes if room not in sensors]
-        before, self.nodes = self.nodes, {}
+        earlier, self.nodes, entries = self.nodes, {}, Entries(sensors)
         for room, topics in sensors.items():
-            names = [node_name(topic) for topic in topics]
-            listed = re.compile("|".join(".*".join(map(re.escape, name.split("*"))) for name in names))
-            kept = set(filter(listed.fullmatch, before.get(room, ())))
-            gone += [(room, node) for node in sorted(before.get(room, set()) - kept)]
-            self.nodes[room] = kept | {n for n in names if "*" not in n and 0 < len(n) <= MAX_NAME_CHARS}
+            before, names = earlier.get(room, set()), [node_name(topic) for topic in topics]
+            named = re.compile("|".join(".*".join(map(re.escape, name.split("*"))) for name in names))
+            self.nodes[room] = {name for name in names if "*" not in name and 0 < len(name) <= MAX_NAME_CHARS}
+            for item in before:
+                node, _, topic = item.partition("/")
+                found = entries.find(topic) if topic else None
+                if (found and found[0].room == room) or (not topic and named.fullmatch(node)):
+                    self.nodes[room].add(item)
+            left = set(map(_node_of, before)) - set(map(_node_of, self.nodes[room]))
+            gone += [(room, node) for node in sorted(left)]
         self.retired &= self.nodes.keys()
         return [RetireOrder(room=room, node=node, time=minute, for_good=False) for room, node in gone]
+
+
+def _node_of(item: str) -> str:
+    return item.partition("/")[0]

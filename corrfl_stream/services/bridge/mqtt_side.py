@@ -13,7 +13,7 @@ import numpy as np
 from corrfl_producers.mqtt.gateway import Gateway
 from corrfl_producers.mqtt.holds import Holds
 from corrfl_producers.mqtt.outputs import OFFLINE, ONLINE, Outputs
-from corrfl_producers.mqtt.topics import HUB_STATE
+from corrfl_producers.mqtt.topics import is_of_a_hub
 from corrfl_producers.mqtt.wiring import Wiring
 from corrfl_schemas import topics
 from corrfl_schemas.blocks import Labels, Readings, RoomForecasts
@@ -60,21 +60,20 @@ class Receiver(Protocol):
 
 
 def wiring_of(sensors: Sensors, mqtt: Mqtt, command: str = "bridge") -> Wiring:
-    ours = [prefix for prefix in (mqtt.mqtt_prefix, mqtt.discovery_prefix) if prefix]
     if not any(sensors.sensors.values()):
         raise InputError(
             "No sensors are listed. Give --sensors office=zigbee2mqtt/office_air, or run "
             f"`corrfl {command} --scan > building.toml` and then `corrfl {command} --config building.toml`."
         )
     for topic in (topic for room in sensors.sensors.values() for topic in room):
-        if any(f"{topic}/".startswith(f"{prefix}/") for prefix in ours):
+        if f"{topic}/".startswith(f"{mqtt.mqtt_prefix}/"):
             raise InputError(
-                f"--sensors: {topic} is where corrfl itself publishes. Change --mqtt-prefix or "
-                "--discovery-prefix, or list another topic."
+                f"--sensors: {topic} is where corrfl itself publishes. Change --mqtt-prefix, or list "
+                "another topic."
             )
     labels = [name.strip() for name in sensors.label.split(",")] if sensors.label else []
     holds = Holds(sensors.hold, sensors.hold_online, sensors.hold_co2)
-    return Wiring(sensors.sensors, labels, sensors.channels, holds, ours)
+    return Wiring(sensors.sensors, labels, sensors.channels, holds, [mqtt.mqtt_prefix])
 
 
 class MqttSide:
@@ -170,9 +169,11 @@ class MqttSide:
                 if isinstance(message, DeadLetter):
                     log.warning("dropped on %s: %s", message.topic, message.reason)
                 elif isinstance(message, Readings):
-                    self._receiver.listing.nodes[message.room].add(message.node)
+                    self._receiver.listing.add(
+                        message.room, message.node, self.gateway.found_on(message.room, message.node)
+                    )
                 elif isinstance(message, RetireOrder):
-                    self._receiver.listing.nodes[message.room] -= {message.node}
+                    self._receiver.listing.remove(message.room, message.node)
             self._receiver.save_listing()
             for labels in self._receiver.receive(messages):
                 if not np.isnan(labels.co2[0]):
@@ -237,11 +238,11 @@ class MqttSide:
         codes = await session.subscribe([(topic, 1) for topic in filters])
         refused = [topic for topic, code in zip(filters, codes, strict=True) if code not in (0, 1)]
         # A hub's state is looked for wherever a hub could be, so there may be none.
-        for topic in (topic for topic in refused if topic.endswith(HUB_STATE)):
+        for topic in filter(is_of_a_hub, refused):
             log.warning(
                 "The MQTT broker refuses the subscription to %s, which matters if a hub is there", topic
             )
-        self._rights.begin(topic for topic in refused if not topic.endswith(HUB_STATE))
+        self._rights.begin(topic for topic in refused if not is_of_a_hub(topic))
         if self._has_asked:
             await session.subscribe([(topic, 1) for topic in self._owner.topics])
 

@@ -1,14 +1,18 @@
 """Which of a device's names feeds which channel, and why the rest feed none."""
 
 import math
+import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from corrfl_producers.mqtt.payloads import read_number
-from corrfl_producers.mqtt.source import ChannelSource, best_sources
-from corrfl_producers.vocabulary.exclusions import HEAD_COUNT
+from corrfl_producers.mqtt.room_names import is_only_a_room, room_named
+from corrfl_producers.mqtt.source import ChannelSource, best_sources, in_different_places
+from corrfl_producers.vocabulary.exclusions import HEAD_COUNT, RELAY_TEMPERATURE, is_relay, switches_power
 from corrfl_producers.vocabulary.headings import Heading, given_values
-from corrfl_producers.vocabulary.states import STATES
+from corrfl_producers.vocabulary.states import STATES, state_codes
+from corrfl_producers.vocabulary.words import CLIMATE_CHIPS, any_word
 from corrfl_schemas.limits import MAX_CHANNELS
 
 MAX_NAMES = 2 * MAX_CHANNELS
@@ -18,6 +22,9 @@ SWITCHES = ("pir", "valve", "sound")
 """The channels that may be on or off. In JSON, a `light` that is on is a lamp."""
 RENAMED_MIN = 1440
 """A name is forgotten once another has served its channel alone for this long."""
+_OWN_POWER = any_word(r"tx|transmit|signal|battery|external|usb|ac|dc")
+"""With these words, power is about a sensor's radio or supply."""
+_OF_THE_ROOM = re.compile(r"(?:local|room|ambient|air|current|measured)[ _]?temp|probe|temperature:\d")
 
 
 @dataclass
@@ -43,26 +50,38 @@ class Channels:
         if len(self.changes) < MAX_NAMES:
             self.changes.append(change)
 
+    @property
+    def usable(self) -> list[str]:
+        """The names that feed a channel, or would if the user chose them."""
+        return [name for name in self.sources if self.left_out.get(name) != RELAY_TEMPERATURE]
+
     def admit(
-        self, name: str, raw: Any, heading: Heading, named_by_user: bool, in_json: bool
+        self, name: str, raw: Any, heading: Heading, named_by_user: bool, in_json: bool, beside: list[str]
     ) -> tuple[ChannelSource, float] | None:
-        """The source that a value belongs to, and its number. None if it is left out or refused."""
+        """The source that a value belongs to, and its number. None if it is left out or refused.
+
+        `beside` has all the names in the value's message.
+        """
         if heading.left_out:
             self.leave_out(name, heading.left_out)
             return None
         switch = named_by_user or heading.channel in SWITCHES or (heading.channel == "light" and not in_json)
         source = self.sources.get(name)
         try:
-            number = read_number(raw, switch)
+            number = read_number(raw, heading.channel, switch)
         except ValueError as error:
             # Some devices always say a word there, as in illumination: dim, or co2_high: ON.
             if source or named_by_user or (heading.channel == "co2" and str(raw).lower() not in STATES):
                 self.refuse(name, str(error))
             if not source:
                 self.leave_out(name, f"it {error}")
-            return None
-        counts_people = HEAD_COUNT in (self.left_out.get(name), given_values(heading, number).left_out)
-        if counts_people and not named_by_user:
+            # The word may be the device's own for "no motion", so the last motion must not stand.
+            return (source, math.nan) if source and heading.channel == "pir" else None
+        was_a_count = self.left_out.get(name) == HEAD_COUNT
+        may_be_a_code = heading.channel == "pir" and (number > 1 or was_a_count)
+        if may_be_a_code and (codes := state_codes(heading.quantity, [*beside, *self.left_out])):
+            number, was_a_count = codes.get(number, number), False
+        if (was_a_count or given_values(heading, number).left_out == HEAD_COUNT) and not named_by_user:
             self.sources.pop(name, None)
             self.leave_out(name, HEAD_COUNT)
             return None
@@ -82,16 +101,33 @@ class Channels:
             return source
         return None
 
-    def choose(self, minute: int) -> None:
+    def choose(self, minute: int, device_name: str, announces_itself: bool) -> None:
+        """Choose the source of each channel. A device `announces_itself` if it says whether it is online."""
         rivals: dict[str, list[ChannelSource]] = {}
         for source in self.sources.values():
             rivals.setdefault(source.heading.channel, []).append(source)
+        if rivals.keys() == {"temperature"}:
+            rivals["temperature"] = self._without_a_relays_own(rivals["temperature"], device_name)
         before, self.chosen = self.chosen, {}
         for channel, sources in rivals.items():
-            if best := self._best(channel, self._still_used(sources), minute):
+            # In a house's entities, a value that is old or only retained may be that of a quiet room.
+            may_be_a_house = not announces_itself and not any(source.in_json for source in sources)
+            if not (may_be_a_house and in_different_places(sources, may_be_a_house)):
+                sources = self._still_used(sources) if sources else []
+            if sources and (best := self._best(channel, sources, minute, may_be_a_house)):
                 self.chosen[channel] = best
                 if channel in before and before[channel].name != best.name:
                     self.note_change(f"its {channel} is {best.name}, no longer {before[channel].name}")
+
+    def _without_a_relays_own(self, sources: list[ChannelSource], device_name: str) -> list[ChannelSource]:
+        """Of a device that measures only temperature. A relay or a plug measures its own, against fire."""
+        if not _switches_power(device_name, tuple(self.left_out)):
+            return sources
+        kept = [source for source in sources if source.named_by_user or _names_the_room(source)]
+        for source in sources:
+            if source not in kept:
+                self.left_out[source.name] = RELAY_TEMPERATURE
+        return kept
 
     def _still_used(self, rivals: list[ChannelSource]) -> list[ChannelSource]:
         newest = max(source.freshness.came_at for source in rivals)
@@ -100,12 +136,20 @@ class Channels:
                 del self.sources[source.name]
         return [source for source in rivals if source.name in self.sources]
 
-    def _best(self, channel: str, rivals: list[ChannelSource], minute: int) -> ChannelSource | None:
-        best, *equals = best_sources(rivals)
+    def _best(
+        self, channel: str, rivals: list[ChannelSource], minute: int, may_be_a_house: bool
+    ) -> ChannelSource | None:
+        best, *equals = in_different_places(rivals, may_be_a_house) or best_sources(rivals)
         if equals:
             others = ", ".join(f'"{source.name}" = ""' for source in equals[:3])
+            cure = f"Choose, as with channels = {{ {others} }}"
+            if any(room_named(source.name) for source in (best, *equals)):
+                cure = (
+                    "They may be in different rooms. List each room's own topics, as `--scan` proposes, or "
+                    f'choose with channels = {{ NAME = "{channel}" }}'
+                )
             names = " and ".join(source.name for source in equals[:3])
-            why = f"and {names} could each be its {channel}. Choose, as with channels = {{ {others} }}"
+            why = f"and {names} could each be its {channel}. {cure}"
         else:
             why = best.mixing.why(minute)
         for source in rivals:
@@ -118,3 +162,15 @@ class Channels:
             return None
         self.left_out.pop(best.name, None)
         return best
+
+
+@lru_cache(maxsize=4096)
+def _switches_power(device_name: str, other_names: tuple[str, ...]) -> bool:
+    return is_relay(device_name) or switches_power(n for n in other_names if not _OWN_POWER.search(n.lower()))
+
+
+def _names_the_room(source: ChannelSource) -> bool:
+    """Whether a temperature is named for the room's air, or for a probe that is wired to its device."""
+    heading = source.heading
+    is_probe = _OF_THE_ROOM.search(source.name.lower()) or CLIMATE_CHIPS.search(heading.stem)
+    return bool(is_probe) or is_only_a_room(heading.owner)

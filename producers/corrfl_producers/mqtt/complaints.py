@@ -14,10 +14,13 @@ MAX_SHOWN = 4
 def complaints(room: RoomDevices) -> list[str]:
     said = []
     for place, topic in enumerate(room.wiring.sensors[room.name]):
-        devices = [member.device for member in room.members.values() if member.place == place]
+        devices = [member.device for member in room.members.values() if place in member.places]
         if not any(device.channels.chosen for device in devices):
             said.append(f"no reading has come from {topic}{_why_nothing(devices)}")
     faults = [f"{m.device.node}: {fault}" for m in room.members.values() if (fault := co2_fault(m.device))]
+    doubted = [m for m in room.members.values() if m.co2_doubt]
+    if not any(m.device.node in room.wiring.labels for m in room.members.values()):
+        faults += [f"{m.device.node}: {m.co2_doubt}" for m in doubted[:MAX_SHOWN]]
     if not room.labelled and not faults:
         faults = ["no CO₂ has come yet, so nothing is forecast for it, and its outlook rests on other rooms"]
     return [f"{room.name}: {complaint}" for complaint in (*said, *faults, *_unchosen_label(room))]
@@ -25,7 +28,7 @@ def complaints(room: RoomDevices) -> list[str]:
 
 def _unchosen_label(room: RoomDevices) -> list[str]:
     """The order of the list says whose CO₂ is preferred, but a `*` has no order."""
-    sensors = [member for member in room.members.values() if member.device.co2]
+    sensors = [member for member in room.members.values() if member.device.co2 and not member.co2_doubt]
     nodes = [member.device.node for member in sensors if member.place == sensors[0].place]
     if len(nodes) < 2 or nodes[0] in room.wiring.labels:
         return []

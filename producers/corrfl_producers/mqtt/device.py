@@ -9,8 +9,10 @@ from corrfl_producers.mqtt.freshness import Arrival
 from corrfl_producers.mqtt.holds import Holds
 from corrfl_producers.mqtt.naming import Naming, dotted
 from corrfl_producers.mqtt.payloads import Statement
+from corrfl_producers.mqtt.profiles import TopicKind
+from corrfl_producers.mqtt.room_names import room_named
 from corrfl_producers.mqtt.source import ChannelSource
-from corrfl_producers.mqtt.topics import TopicKind, node_name
+from corrfl_producers.mqtt.topics import node_name
 from corrfl_schemas.limits import MAX_NUMBER
 from corrfl_schemas.sensing import NEVER
 
@@ -21,6 +23,10 @@ ABOUT_THE_MESSAGE = (("linkquality",), ("last_seen",), ("elapsed",))
 @dataclass
 class Device:
     topic: str
+    node: str = ""
+    """Its name in our messages. Unless given, it follows from the topic."""
+    title: str = ""
+    """The name that the user gave it, if its topic has only a number."""
     channels: Channels = field(default_factory=Channels)
     online: bool | None = None
     """None until it announces its availability."""
@@ -34,20 +40,35 @@ class Device:
     _state_since: int = NEVER
 
     def __post_init__(self) -> None:
-        self.node = node_name(self.topic)
+        self.is_of_entities = bool(self.node)
+        """Whether it is made of a house's entities. Home Assistant says `unavailable` when one has gone."""
+        self.node = self.node or node_name(self.topic)
+
+    @property
+    def longest_name(self) -> str:
+        return self.node if self.is_of_entities else f"{self.topic} {self.title}"
+
+    def room_of(self, source: ChannelSource) -> str:
+        """The room that its names mention, if any."""
+        return room_named(source.name) or room_named(self.longest_name)
 
     def take(self, statement: Statement, arrival: Arrival, naming: Naming) -> None:
         if statement.online is not None:
             if statement.online and not (arrival.retained and self.online):
                 self.heard_at = arrival.minute
             self.online = statement.online
+        elif self.is_of_entities and not arrival.retained:
+            self.online = True
+        self.title = statement.title or self.title
         in_json = statement.kind is TopicKind.STATE
         prompted = in_json and arrival.repeating and self._tells_a_change(statement, arrival.minute)
-        for name, value in _named(statement.values):
+        named = _named(statement.values)
+        names = [name for name, _ in named]
+        for name, value in named:
             heading, named_by_user = naming.heading(
                 self.node, value, free_names=statement.kind is TopicKind.ENTITY
             )
-            if admitted := self.channels.admit(name, value.raw, heading, named_by_user, in_json):
+            if admitted := self.channels.admit(name, value.raw, heading, named_by_user, in_json, names):
                 self._take(*admitted, value, arrival, prompted)
 
     def _tells_a_change(self, statement: Statement, minute: int) -> bool:
@@ -93,7 +114,7 @@ class Device:
     def close(self, minute: int, holds: Holds, reachable: bool) -> dict[str, float]:
         """This minute's reading: the values that came in it, and while the device is available the rest."""
         values = {name: source.close() for name, source in self.channels.sources.items()}
-        self.channels.choose(minute)
+        self.channels.choose(minute, self.title or self.node, self.online is not None)
         available = reachable and self._is_available(minute, holds)
         return {
             channel: values[source.name]

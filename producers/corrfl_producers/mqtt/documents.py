@@ -75,6 +75,8 @@ class Value:
     sender: tuple[str, ...] = ()
     """All that may tell apart the senders on one topic."""
     left_out: str = ""
+    called: str = ""
+    """The name to understand it by, where its keys say nothing."""
 
 
 def read_document(text: str, path: KeyPath = ()) -> list[Value]:

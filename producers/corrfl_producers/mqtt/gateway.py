@@ -4,18 +4,29 @@ The devices' state holds many minutes, from which ages are taken. The wall clock
 are the gateway's own count, which only goes forward. Only messages have the wall clock's stamps.
 """
 
-import re
 from dataclasses import replace
 
 import numpy as np
 
 from corrfl_producers.mqtt.complaints import complaints
+from corrfl_producers.mqtt.device import Device
 from corrfl_producers.mqtt.hubs import Hubs
 from corrfl_producers.mqtt.naming import Naming
 from corrfl_producers.mqtt.payloads import Statement, read_availability, read_statement
+from corrfl_producers.mqtt.profiles import HUB_STATE, TopicKind
 from corrfl_producers.mqtt.room import RoomDevices, RoomMember
-from corrfl_producers.mqtt.topics import HUB_STATE, device_topic, is_of_a_hub
-from corrfl_producers.mqtt.wiring import Wiring
+from corrfl_producers.mqtt.topics import (
+    MAX_TOPIC_CHARS,
+    NOT_READ,
+    Address,
+    address_under,
+    hub_of_state,
+    is_of_a_hub,
+    may_be_part_of_a_device,
+    node_name,
+    own_topic,
+)
+from corrfl_producers.mqtt.wiring import Entries, Entry, Wiring
 from corrfl_schemas.blocks import Labels, Readings
 from corrfl_schemas.control import RetireOrder, Roster
 from corrfl_schemas.fields import minute_at
@@ -26,7 +37,6 @@ DISCONNECTED_MIN = 5
 """Values are held this long without the MQTT broker, which covers its restart."""
 JUMP_MIN = 10
 """Minutes are not filled in across a longer jump of the clock."""
-MAX_LEVELS_BELOW = 3
 
 
 class Gateway:
@@ -37,20 +47,17 @@ class Gateway:
         self.counted = self.minute
         """The same minute by the gateway's own count."""
         self.rooms = {name: RoomDevices(name, wiring) for name in wiring.sensors}
-        self._listed: dict[str, RoomDevices] = {}
-        """By the topic of each device that is listed by name."""
-        self._patterns: list[tuple[re.Pattern[str], RoomDevices, int]] = []
+        self._entries = Entries(wiring.sensors)
         self._naming, self._hubs = Naming(wiring.channels), Hubs()
         self._disconnected_at: int | None = None
         self._refusals: dict[str, DeadLetter] = {}
-        """The first of each device in this minute."""
-        for name, topics in wiring.sensors.items():
-            for place, topic in enumerate(map(device_topic, topics)):
-                if "*" in topic:
-                    pattern = re.compile("[^/]*".join(map(re.escape, topic.split("*"))))
-                    self._patterns.append((pattern, self.rooms[name], place))
-                elif self._add(topic, self.rooms[name], place, found=False):
-                    self._listed[topic] = self.rooms[name]
+        """By device, the first that it caused in this minute."""
+        for topic, entry in self._entries.by_topic.items():
+            try:
+                self.rooms[entry.room].add(Device(topic), entry.place, False, self.counted)
+            except ValueError as error:
+                if not may_be_part_of_a_device(topic):
+                    self._refuse(topic, topic, entry.room, error)
 
     def enrol(self, roster: Roster) -> None:
         """A node that the roles wait for gets progress marks even before it has spoken."""
@@ -62,51 +69,74 @@ class Gateway:
 
     def hear(self, topic: str, payload: bytes, retained: bool = False) -> None:
         """A message of the open minute, so call `close` first."""
-        if any(f"{topic}/".startswith(f"{own}/") for own in self.wiring.ours):
+        if len(topic) > MAX_TOPIC_CHARS or any(f"{topic}/".startswith(f"{own}/") for own in self.wiring.ours):
             return
-        room, member = (None, None) if is_of_a_hub(topic) else self._find(topic.split("/"))
-        try:
-            if topic.endswith(HUB_STATE):
-                self._hubs.take(
-                    topic.removesuffix(HUB_STATE), read_availability(payload), retained, self.counted
+        if is_of_a_hub(topic):
+            try:
+                if (hub := hub_of_state(topic)) is not None:
+                    self._hubs.take(hub, read_availability(payload, of_a_hub=True), retained, self.counted)
+            except ValueError as error:
+                self._refuse(HUB_STATE, topic, None, error, payload)
+        elif found := self._entries.find(topic := own_topic(topic, payload)):
+            entry, listed = found
+            address = self._address(entry, listed, topic, payload)
+            if address.kind is not TopicKind.IGNORED and (
+                member := self._member(entry, listed, topic, address)
+            ):
+                try:
+                    statement = _shifted(read_statement(address, payload), 60 * (self.counted - self.minute))
+                    arrival = self._hubs.arrival(address.device, statement, retained, self.counted)
+                    member.device.take(statement, arrival, self._naming)
+                except ValueError as error:
+                    self._refuse(address.device, topic, entry.room, error, payload)
+                    if not member.device.channels.sources:
+                        member.device.channels.left_out["a message"] = str(error)[:300]
+
+    def _address(self, entry: Entry, listed: str, topic: str, payload: bytes) -> Address:
+        own = self.rooms[entry.room].members.get(listed)
+        is_device = own is not None and bool(own.device.channels.sources)
+        address = address_under(listed, topic, payload, is_device, entry.can_name)
+        if address.kind is TopicKind.STATE and not payload.lstrip().startswith((b"{", b"[")):
+            # A bare value is read on any topic whose last level the user has named.
+            if self._naming.names(node_name(address.device), name := topic.rpartition("/")[2]):
+                return replace(address, kind=TopicKind.VALUE, path=(name,))
+            if topic != address.device and listed != topic:
+                return Address(address.device, TopicKind.OTHER, (name,), NOT_READ)
+        return address
+
+    def _member(self, entry: Entry, listed: str, topic: str, address: Address) -> RoomMember | None:
+        """The room's record of the device, which is made if it is new. None if the room cannot take it."""
+        room = self.rooms[entry.room]
+        if not (member := room.members.get(address.device)):
+            is_listed = address.device == entry.topic
+            try:
+                member = room.add(
+                    Device(address.device, address.node), entry.place, not is_listed, self.counted
                 )
-            elif member:
-                device, member.seen_at = member.device, self.counted
-                statement = read_statement(topic[len(device.topic) :].split("/")[1:], payload)
-                statement = _shifted(statement, 60 * (self.counted - self.minute))
-                arrival = self._hubs.arrival(device.topic, statement, retained, self.counted)
-                device.take(statement, arrival, self._naming)
-        except ValueError as error:
-            letter = DeadLetter(
-                topic=topic[:200],
-                reason=str(error)[:300],
-                room=room.name if room else None,
-                service="bridge",
-                excerpt=payload[:200].decode(errors="replace"),
+            except ValueError as error:
+                self._refuse(
+                    address.device if is_listed else f"+{room.name}", address.device, room.name, error
+                )
+                return None
+        if not member.first_topic:
+            member.first_topic, member.found_below = topic, address.device != listed
+        member.seen_at = self.counted
+        room.note_place(member, entry.place)
+        return member
+
+    def _refuse(
+        self, key: str, topic: str, room: str | None, error: ValueError, payload: bytes = b""
+    ) -> None:
+        if key not in self._refusals:
+            excerpt = payload[:200].decode(errors="replace")
+            self._refusals[key] = DeadLetter(
+                topic=topic[:200], reason=str(error)[:300], room=room, service="bridge", excerpt=excerpt
             )
-            self._refusals.setdefault(member.device.topic if member else HUB_STATE, letter)
-            if member and not member.device.channels.sources:
-                member.device.channels.left_out["a message"] = letter.reason
 
-    def _find(self, levels: list[str]) -> tuple[RoomDevices | None, RoomMember | None]:
-        fewest = max(1, len(levels) - MAX_LEVELS_BELOW)
-        above = ["/".join(levels[:count]) for count in range(len(levels), fewest - 1, -1)]
-        for topic in above:
-            if room := self._listed.get(topic):
-                return room, room.members[topic]
-        for topic in above:
-            for pattern, room, place in self._patterns:
-                if pattern.fullmatch(topic):
-                    return room, room.members.get(topic) or self._add(topic, room, place, found=True)
-        return None, None
-
-    def _add(self, topic: str, room: RoomDevices, place: int, found: bool) -> RoomMember | None:
-        try:
-            return room.add(topic, place, found, self.counted)
-        except ValueError as error:
-            letter = DeadLetter(topic=topic[:200], reason=str(error), room=room.name, service="bridge")
-            self._refusals.setdefault(f"+{room.name}" if found else topic, letter)
-            return None
+    def found_on(self, room: str, node: str) -> str:
+        """The topic on which a node was found, if its entry does not spell out its name. Otherwise ""."""
+        members = self.rooms[room].members.values()
+        return next((m.first_topic for m in members if m.device.node == node and m.found_below), "")
 
     def close(self, now_s: float) -> list[list[Message]]:
         """The messages of each minute that has ended."""

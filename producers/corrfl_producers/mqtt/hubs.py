@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 from corrfl_producers.mqtt.freshness import Arrival
 from corrfl_producers.mqtt.payloads import Statement
-from corrfl_producers.mqtt.topics import TopicKind, possible_hubs
+from corrfl_producers.mqtt.profiles import TopicKind
+from corrfl_producers.mqtt.topics import topics_above
 from corrfl_schemas.sensing import NEVER
 
 MAX_HUBS = 1000
@@ -32,7 +33,7 @@ class Hubs:
         hub.online, hub.started_at = online, minute if online and not retained else hub.started_at
 
     def of(self, device: str) -> Hub | None:
-        return next((self.by_topic[t] for t in reversed(possible_hubs(device)) if t in self.by_topic), None)
+        return next((self.by_topic[t] for t in reversed(topics_above(device)) if t in self.by_topic), None)
 
     def reaches(self, device: str) -> bool:
         hub = self.of(device)

@@ -28,13 +28,19 @@ class Naming:
         override = self._override(node, value) if self._overrides else None
         if override == "":
             return Heading("", left_out=BY_THE_USER), True
-        if value.left_out:
+        if value.left_out and not (override and value.raw is not None):
             return Heading("", left_out=value.left_out), False
         keys = tuple(step for step in value.path if isinstance(step, str))
+        if value.called:
+            keys, free_names = (value.called,), True
         heading = read_heading(override) if override else _heading(keys, free_names, "")
         if not heading.unit and (unit := value.units.get("") or value.units.get(heading.quantity)):
             heading = read_heading(override, unit) if override else _heading(keys, free_names, unit)
         return (replace(heading, left_out=""), True) if override else (heading, False)
+
+    def names(self, node: str, name: str) -> bool:
+        """Whether the user has said which channel a name is."""
+        return bool(self._override(node, Value((name,))))
 
     def _override(self, node: str, value: Value) -> str | None:
         """A path may be given by its end, after the node's or the sender's name, with or without places."""

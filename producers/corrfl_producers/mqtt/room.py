@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from corrfl_producers.mqtt.device import Device
 from corrfl_producers.mqtt.holds import Holds
+from corrfl_producers.mqtt.room_names import room_named
 from corrfl_producers.mqtt.wiring import Wiring
+from corrfl_producers.vocabulary.words import slug
 from corrfl_schemas.blocks import OFFLINE, Labels, Readings
 from corrfl_schemas.control import RetireOrder, Roster
 from corrfl_schemas.limits import MAX_LABEL_SENSORS, MAX_NAME_CHARS, MAX_NODES, MAX_NUMBER
@@ -29,10 +31,18 @@ REMIND_MIN = 60
 class RoomMember:
     device: Device
     place: int
-    """In the user's list."""
+    """The place in the user's list of the first entry that it came by."""
     found: bool
-    """By a `*`."""
+    """False if its own topic is listed. Otherwise it is forgotten when it is long gone."""
     seen_at: int
+    first_topic: str = ""
+    """The topic on which it was found."""
+    places: set[int] = field(default_factory=set)
+    """The places of all the entries that it has come by."""
+    found_below: bool = False
+    """Its entry does not spell out its topic, but stands for a whole branch or house."""
+    co2_doubt: str = ""
+    """Why its CO₂ is not used, if it may be another room's."""
     channels: tuple[str, ...] = ()
     """Of its last reading that had any."""
     had_co2: bool = False
@@ -58,9 +68,8 @@ class RoomDevices:
             if member.device.node in before - self._enrolled:
                 member.channels = ()
 
-    def add(self, topic: str, place: int, found: bool, minute: int) -> RoomMember:
+    def add(self, device: Device, place: int, found: bool, minute: int) -> RoomMember:
         """Raises ValueError, with the reason."""
-        device = Device(topic)
         if not 0 < len(device.node) <= MAX_NAME_CHARS or not device.node.isprintable():
             raise ValueError(
                 f"a node's name has 1 to {MAX_NAME_CHARS} printable characters; rename the device"
@@ -75,10 +84,19 @@ class RoomDevices:
             if not (oldest := min((m for m in idle if m.found), key=_seen_at, default=None)):
                 raise ValueError(f"a room has at most {MAX_DEVICES} devices; list them instead of using *")
             self._forget(oldest, minute)
-        members = [*self.members.values(), RoomMember(device, place, found, minute)]
-        members.sort(key=lambda m: (m.device.node not in self.wiring.labels, m.place, m.device.node))
-        self.members = {member.device.topic: member for member in members}
-        return self.members[topic]
+        self.members[device.topic] = member = RoomMember(device, place, found, minute)
+        self.note_place(member, place)
+        return member
+
+    def note_place(self, member: RoomMember, place: int) -> None:
+        """Note that a device has come by the entry at this place in the list."""
+        if place not in member.places:
+            member.places.add(place)
+            member.place, labels = min(member.places), self.wiring.labels
+            members = sorted(
+                self.members.values(), key=lambda m: (m.device.node not in labels, m.place, m.device.node)
+            )
+            self.members = {member.device.topic: member for member in members}
 
     def _is_gone(self, member: RoomMember, minute: int) -> bool:
         unheard_min = minute - member.seen_at
@@ -95,6 +113,10 @@ class RoomDevices:
     def close(self, minute: int, reaches: Callable[[str], bool]) -> list[Message]:
         """`reaches` tells whether a device's messages could have come through."""
         values = {t: m.device.close(minute, self._holds(m), reaches(t)) for t, m in self.members.items()}
+        self._doubt_other_rooms_co2()
+        for topic, member in self.members.items():
+            if member.co2_doubt:
+                values[topic].pop("co2", None)
         sensors = self._measured(minute, reaches)
         if any("co2" in own for own in values.values()):
             self._co2_silent_from = None
@@ -122,6 +144,47 @@ class RoomDevices:
         )
         return [*out, *labels, *(block for block in readings if block.node not in retired)]
 
+    def _doubt_other_rooms_co2(self) -> None:
+        """Set aside the CO₂ that one entry has caught from what may be several rooms."""
+        by_place: dict[int, list[RoomMember]] = {}
+        for member in self.members.values():
+            by_place.setdefault(member.place, []).append(member)
+            member.co2_doubt = ""
+        for place, members in by_place.items():
+            entry = self.wiring.sensors[self.name][place]
+            rooms = {m.device.node: m.device.room_of(m.device.co2) for m in members if m.device.co2}
+            if not rooms or not self._spans_rooms(entry, members, set(rooms.values())):
+                continue
+            chosen = {rooms[node] for node in self.wiring.labels if node in rooms} - {""}
+            for member in members:
+                node, co2 = member.device.node, member.device.co2
+                if co2 and node not in self.wiring.labels and rooms[node] not in chosen:
+                    member.co2_doubt = (
+                        f"{co2.name} may be another room's CO₂, as {entry} stands for more than this room. "
+                        f'List each room\'s own topics, as `--scan` proposes, or choose with label = "{node}"'
+                    )
+                    if not rooms.keys() & self.wiring.labels:
+                        member.device.channels.refusals["another room's CO₂"] = member.co2_doubt
+
+    def _spans_rooms(self, entry: str, members: list[RoomMember], co2_rooms: set[str]) -> bool:
+        """`co2_rooms` has the room that each CO₂ sensor's name mentions, or "" for none."""
+        if room_named(entry) or f"_{slug(self.name)}_" in f"_{slug(entry)}_":
+            return False  # The user has picked these devices by their room.
+        sensors = [member for member in members if member.device.co2]
+        if len(co2_rooms - {""}) > 1 or (len(sensors) > 1 and any(m.found_below for m in sensors)):
+            return True
+        own_room = room_named(self.name)
+        if (
+            not own_room
+            or co2_rooms <= {"", own_room}
+            or any(m.device.co2.named_by_user for m in sensors if m.device.co2)
+        ):
+            return False
+        # Some names mention this room, but that of the CO₂ mentions another.
+        return any(
+            m.device.room_of(s) == own_room for m in members for s in m.device.channels.chosen.values()
+        )
+
     def _holds(self, member: RoomMember) -> Holds:
         """A device that fell silent together with the room's CO₂ is not taken at its word that it is online.
 
@@ -136,7 +199,7 @@ class RoomDevices:
         """By CO₂ sensor, the preferred first, what it measured in this minute. Nothing here judges that."""
         sensors = {}
         for member in self.members.values():
-            device, source = member.device, member.device.co2
+            device, source = member.device, None if member.co2_doubt else member.device.co2
             member.had_co2 = member.had_co2 or source is not None
             if source and source.freshness.taken_at == minute and abs(source.value) <= MAX_NUMBER:
                 sensors[device.node] = source.value

@@ -2,7 +2,9 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 from corrfl_producers.mqtt.complaints import co2_fault
 from corrfl_producers.mqtt.device import Device
@@ -10,71 +12,137 @@ from corrfl_producers.mqtt.freshness import Arrival
 from corrfl_producers.mqtt.holds import Holds
 from corrfl_producers.mqtt.naming import Naming
 from corrfl_producers.mqtt.payloads import read_statement
+from corrfl_producers.mqtt.profiles import CONTROL_DOMAINS, HOUSES, TopicKind
+from corrfl_producers.mqtt.room_names import UNNAMED, propose_rooms, room_named
 from corrfl_producers.mqtt.topics import (
-    AVAILABILITY,
-    COMMANDS,
-    COMPONENTS,
-    CONTROLS,
+    MAX_TOPIC_CHARS,
+    Address,
+    entity_address,
+    guess_address,
     is_of_a_hub,
-    vendor_device,
+    own_topic,
+    topics_above,
 )
-from corrfl_producers.vocabulary.headings import read_key
 from corrfl_producers.vocabulary.words import OUTDOORS
 from corrfl_schemas.limits import MAX_NAME_CHARS
 
 MAX_FOUND = 10_000
-_WRAPPED = re.compile(rb'^\s*\{[^{]*"val(?:ue)?"\s*:')
-"""One value, which its topic names."""
+
+
+@dataclass
+class Found:
+    device: Device
+    entities: dict[str, str] = field(default_factory=dict)
+    """If it is made of a house's entities, the topic to list for each name."""
+
+    @property
+    def topics(self) -> list[str]:
+        """What a room's list must have for it."""
+        names = self.device.channels.usable
+        return sorted(self.entities[name] for name in names if name in self.entities) or [self.device.topic]
 
 
 class Scan:
     def __init__(self, channels: Mapping[str, str]) -> None:
-        self.found: dict[str, Device] = {}
+        self.found: dict[str, Found] = {}
         """By topic, everything that spoke, sensor or not."""
+        self._in_houses: dict[str, dict[str, Found]] = defaultdict(dict)
+        """By base topic, the devices that its entities make if it turns out to be a house."""
         self._naming = Naming(channels)
-        self._passed_over = 0
-        self._full = False
+        self._count = self._passed_over = 0
+        self._shown: dict[str, list[str]] = {}
+        self._has_news = False
 
-    def hear(self, topic: str, payload: bytes) -> None:
-        if is_of_a_hub(topic) or topic.endswith(tuple(f"/{command}" for command in COMMANDS)):
+    def hear(self, topic: str, payload: bytes, retained: bool = False, minute: int = 0) -> None:
+        if len(topic) > MAX_TOPIC_CHARS or _is_a_sites_output(topic, payload):
+            return
+        address = guess_address(own_topic(topic, payload), payload)
+        if is_of_a_hub(topic) or address.kind is TopicKind.IGNORED:
             self._passed_over += 1
             return
-        if _is_a_sites_output(topic, payload):
-            return
-        own = _device_of(topic, payload)
-        if own not in self.found and len(self.found) >= MAX_FOUND:
-            self._full = True
-            return
-        device = self.found.setdefault(own, Device(own))
+        arrival = Arrival(minute, retained)
+        self._take(self.found, address, payload, arrival)
+        if address.in_a_house and address.kind is TopicKind.ENTITY:
+            devices = self._in_houses[address.device] if address.device in self.found else {}
+            found = self._take(devices, entity_address(address), payload, arrival)
+            if found and address.path[0] in found.device.channels.sources:
+                found.entities[address.path[0]] = topic.removesuffix("/state")
+
+    def _take(
+        self, devices: dict[str, Found], address: Address, payload: bytes, arrival: Arrival
+    ) -> Found | None:
+        if address.device not in devices:
+            self._count += 1
+            if self._count > MAX_FOUND:
+                return None
+            devices[address.device] = Found(Device(address.device, address.node))
+        channels = (found := devices[address.device]).device.channels
+        before = len(channels.sources)
         try:
-            device.take(read_statement(topic[len(own) :].split("/")[1:], payload), Arrival(0), self._naming)
+            found.device.take(read_statement(address, payload), arrival, self._naming)
         except ValueError as error:
-            device.channels.left_out["a message"] = str(error)
+            channels.left_out["a message"] = str(error)
+        self._has_news = self._has_news or len(channels.sources) > before
+        return found
+
+    def _devices(self) -> dict[str, Found]:
+        """By topic, each device, with the houses taken apart."""
+        houses = {base: own for base, own in self._in_houses.items() if self._is_a_house(base)}
+        devices = {
+            topic: found
+            for topic, found in self.found.items()
+            if topic not in houses and not _is_more_of_a_house(found.device, houses)
+        }
+        devices |= {topic: found for own in houses.values() for topic, found in own.items()}
+        for found in devices.values():
+            found.device.close(max(0, found.device.spoke_at), Holds(), reachable=True)
+        return dict(sorted(devices.items()))
+
+    def _is_a_house(self, base: str) -> bool:
+        """An ESPHome device has the same layout as a house, but says that it is online."""
+        sensors = [found.device for found in self._in_houses[base].values() if found.entities]
+        rooms = {room_named(device.node) for device in sensors} - {""}
+        several_co2 = sum(map(_has_co2, sensors)) > 1 and self.found[base].device.online is None
+        return bool(re.fullmatch(HOUSES, base)) or len(rooms) > 1 or several_co2
+
+    def news(self) -> list[str]:
+        """A line for each sensor that is new since the last call, or has a new channel."""
+        lines = []
+        for topic, found in self._devices().items() if self._has_news else ():
+            names = found.device.channels.usable
+            if not _why_not_listed(found) and self._shown.get(topic) != names:
+                self._shown[topic] = names
+                lines.append(_printable(f"{', '.join(found.topics)}: {_channels(found.device)}"))
+        self._has_news = False
+        return lines
 
     def toml(self) -> str:
-        sensors, others = [], []
-        for topic, device in sorted(self.found.items()):
-            device.close(0, Holds(), reachable=True)
-            quoted, why_not = json.dumps(topic, ensure_ascii=False), _why_not_listed(device)
-            if why_not:
-                others += [_comment(f"{quoted}: {why_not}"), *_details(device)]
-            else:
-                sensors += [
-                    f"  {quoted},  {_comment(_channels(device))}",
-                    *(f"  {d}" for d in _details(device)),
-                ]
-        lines = ["# Put the room's name after the dot, and make one such list for each room."]
-        lines += ["sensors.room = [", *sensors, "]"]
-        lines += (
-            ["", "# Also heard. `channels` can name a value that was not understood.", *others]
-            if others
-            else []
+        devices = self._devices()
+        sensors = {topic: found for topic, found in devices.items() if not _why_not_listed(found)}
+        proposed = propose_rooms(
+            {topic: _names(found.device) for topic, found in sensors.items()},
+            {topic for topic, found in sensors.items() if _has_co2(found.device)},
         )
+        rooms: dict[str, list[str]] = defaultdict(list, {} if sensors else {UNNAMED: []})
+        for topic, found in sensors.items():
+            rooms[proposed[topic][:MAX_NAME_CHARS]] += _listed(found)
+        unplaced = rooms.pop("", [])
+        lines = ["# The rooms are guessed from the names. Check them, and make one list for each room."]
+        for room, listed in sorted(rooms.items()):
+            lines += [f"sensors.{room if room.isascii() else _quoted(room)} = [", *listed, "]"]
+        if unplaced:
+            lines += ["", "# These names say no room. Move each line into its room's list, without the #."]
+            lines += [f"#{line}" for line in unplaced]
+        if others := [found for topic, found in devices.items() if topic not in sensors]:
+            lines += ["", "# Also heard. `channels` can name a value that was not understood."]
+        for found in others:
+            lines.append(_comment(f"{_quoted(found.topics[0])}: {_why_not_listed(found)}"))
+            lines += _details(found.device)
         if self._passed_over:
             lines.append(
                 f"# Passed over: {self._passed_over:,} messages of hubs, commands, logs and discovery."
             )
-        if self._full:
+        if self._count > MAX_FOUND:
             lines.append(f"# More spoke, but a scan lists at most {MAX_FOUND:,} devices.")
         return "\n".join(lines)
 
@@ -82,33 +150,43 @@ class Scan:
 def _is_a_sites_output(topic: str, payload: bytes) -> bool:
     """Another site or bridge has a prefix of its own, and its figures would pass for a CO₂ sensor's."""
     match = re.fullmatch(r".+/([^/]+)/(?:label|forecast|outlook|roster)", topic)
-    return match is not None and f'"room":{json.dumps(match[1], ensure_ascii=False)}'.encode() in payload
+    return match is not None and f'"room":{_quoted(match[1])}'.encode() in payload
 
 
-def _device_of(topic: str, payload: bytes) -> str:
-    levels = topic.split("/")
-    if len(levels) > 3 and levels[-1] == "state" and (levels[-3] in COMPONENTS or levels[-3] in CONTROLS):
-        below = 3
-    elif len(levels) > 2 and levels[-2] in COMPONENTS and not payload.lstrip().startswith(b"{"):
-        below = 2
-    elif read_key(levels[-1], prefixed=False).is_known and _WRAPPED.search(payload):
-        below = 1
-    else:
-        below = int(levels[-1] in AVAILABILITY or not payload.lstrip().startswith((b"{", b"[")))
-    return vendor_device(topic) or "/".join(levels[: max(1, len(levels) - below)])
+def _is_more_of_a_house(device: Device, houses: Mapping[str, object]) -> bool:
+    """Whether it is only a house's other entities, or their attributes, such as a thermostat's set point."""
+    for base in (topic for topic in topics_above(device.topic) if topic in houses):
+        return not device.channels.sources or device.topic[len(base) + 1 :].split("/")[0] in CONTROL_DOMAINS
+    return False
 
 
-def _why_not_listed(device: Device) -> str:
-    if not device.channels.sources:
+def _has_co2(device: Device) -> bool:
+    return any(source.heading.channel == "co2" for source in device.channels.sources.values())
+
+
+def _names(device: Device) -> tuple[str, str]:
+    return device.longest_name, device.title or device.node
+
+
+def _why_not_listed(found: Found) -> str:
+    device = found.device
+    if not device.channels.usable:
         return "no reading of a room" if device.channels.left_out else "no values"
     if OUTDOORS.search(device.node.lower()):
         return f"{_channels(device)}, but by its name it is outdoors"
-    fits = 0 < len(device.node) <= MAX_NAME_CHARS and len(device.topic) <= 200 and "*" not in device.topic
-    if not fits or not device.topic.isprintable():
+    fits = all(len(topic) <= 200 and topic.isprintable() and "*" not in topic for topic in found.topics)
+    if not fits or not 0 < len(device.node) <= MAX_NAME_CHARS:
         return (
             f"{_channels(device)}, but a node's name has 1 to {MAX_NAME_CHARS} printable characters, and no *"
         )
     return ""
+
+
+def _listed(found: Found) -> Iterator[str]:
+    *others, last = map(_quoted, found.topics)
+    yield from (f"  {topic}," for topic in others)
+    yield f"  {last},  {_comment(_channels(found.device))}"
+    yield from (f"  {line}" for line in _details(found.device))
 
 
 def _channels(device: Device) -> str:
@@ -116,7 +194,7 @@ def _channels(device: Device) -> str:
         f"{channel} {source.value:g}" + ("" if source.name == channel else f" (from {source.name})")
         for channel, source in sorted(device.channels.chosen.items())
     ]
-    return ", ".join(shown) or "no channel until you choose"
+    return (f"{device.title}: " if device.title else "") + (", ".join(shown) or "no channel until you choose")
 
 
 def _details(device: Device) -> list[str]:
@@ -128,6 +206,14 @@ def _details(device: Device) -> list[str]:
     return [_comment(line) for line in (*lines, *([f"  {fault}"] if fault.startswith("CO₂") else []))]
 
 
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
 def _comment(text: str) -> str:
-    """A line break in a device's own words must not end it."""
-    return "# " + "".join(char if char.isprintable() else "?" for char in text)
+    return f"# {_printable(text)}"
+
+
+def _printable(text: str) -> str:
+    """A device's own words must not end a comment's line, or steer the terminal."""
+    return "".join(char if char.isprintable() else "?" for char in text)

@@ -8,6 +8,8 @@ import numpy as np
 
 from corrfl_producers.mqtt.freshness import Freshness
 from corrfl_producers.mqtt.mixing import Mixing
+from corrfl_producers.mqtt.room_names import room_named
+from corrfl_producers.vocabulary import words
 from corrfl_producers.vocabulary.headings import Heading
 from corrfl_producers.vocabulary.rivals import evidence
 from corrfl_producers.vocabulary.unit_guess import UnitGuess
@@ -68,3 +70,32 @@ def best_sources(rivals: list[ChannelSource]) -> list[ChannelSource]:
     ]
     best = [source for source, weight in zip(rivals, weights, strict=True) if weight == max(weights)]
     return best[:1] if all(source.value == best[0].value for source in best) else best
+
+
+def in_different_places(rivals: list[ChannelSource], may_be_a_house: bool) -> list[ChannelSource]:
+    """The rivals, if their names put them in different places. No evidence may then choose among them.
+
+    For CO₂ any two names of their own are enough, because the wrong room's would leave this one without air.
+    """
+    if len(rivals) < 2 or any(source.named_by_user for source in rivals):
+        return []
+    weighed = [(source, evidence(source.heading, source.recent)) for source in rivals]
+    sound = [s for s, weight in weighed if weight.plausible and weight.momentary and weight.measures_it]
+    live = [source for source in sound if not source.freshness.only_retained]
+    sound = sound if may_be_a_house else live or sound
+    if len({room_named(source.name) for source in sound} - {""}) > 1:
+        return sound
+    if rivals[0].heading.channel != "co2":
+        return []
+    places = {_place_of(source) for source in sound} - {""}
+    # Home Assistant numbers the entities that would have the same name.
+    beside_a_plain_name = (
+        may_be_a_house
+        and any(not _place_of(source) for source in live or sound)
+        and any(room_named(place) or place.isdigit() for place in places)
+    )
+    return sound if len(places) > 1 or beside_a_plain_name else []
+
+
+def _place_of(source: ChannelSource) -> str:
+    return words.without(source.heading.owner, words.PLAIN, *words.CHIPS)

@@ -1,93 +1,215 @@
-"""What a topic says: which device speaks, about what, and under which hub."""
+"""Which device a message is from, and what it is about.
+
+A topic is not a device. One device may have a topic for each value, and one topic may carry a whole house.
+`profiles.py` has the layouts of known products. Any other topic is read by what lies below the listed one.
+"""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from enum import Enum, auto
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
-HUB_STATE = "/bridge/state"
-"""Under Zigbee2MQTT's base topic. Its devices still say `online` after it has died."""
-COMPONENTS = ("sensor", "binary_sensor")
-"""ESPHome's kinds of entity that measure something."""
-CONTROLS = ("switch", "light", "number", "select", "button", "fan", "cover", "update", "text", "lock")
-AVAILABILITY = ("availability", "status", "LWT")
-COMMANDS = ("set", "get", "command", "config", "debug")
-_OF_THE_HUB = re.compile(
-    r"^[^/]*/bridge/|/bridge/(?:state|info|devices|groups|log|logging|event|health|extensions|converters"
-    r"|definitions|config|request|response)(?:/|$)"
-)
+from corrfl_producers.mqtt import profiles
+from corrfl_producers.mqtt.documents import read_document
+from corrfl_producers.mqtt.profiles import PROFILES, TopicKind
+from corrfl_producers.vocabulary import words
+from corrfl_producers.vocabulary.exclusions import NOT_A_SENSOR
+from corrfl_producers.vocabulary.headings import read_heading, read_key
+from corrfl_schemas.limits import MAX_NAME_CHARS
+
+MAX_TOPIC_CHARS = 1000
+NOT_READ = "no reading is expected on this topic; if it is a device's, list that device's own topic"
+_FORMS = [
+    (re.compile(f"({profile.device})/(?:{form.below})"), profile, form)
+    for profile in PROFILES
+    for form in profile.forms
+]
+_FIXED = re.compile("|".join(profile.device for profile in PROFILES if profile.is_fixed))
+_HUB_TOPIC = re.compile(profiles.HUB_TOPICS)
+_HUB_STATE = re.compile(r"(.*)/(?:bridge/state|_CLIENTS/[^/]+/status)")
+_WRAPPED = re.compile(rb'\s*\{[^{]*"val(?:ue)?"\s*:')
+_READING = re.compile(rb"(?i)\d|^(?:on|off|true|false|unavailable)$")
+_IDX = re.compile(rb'"idx"\s*:\s*"?(\d{1,9})\b')
 
 
 @dataclass(frozen=True)
-class Vendor:
-    name: str
+class Address:
+    """What a topic says of its messages."""
+
     device: str
-    """A pattern for a device's topic. Its group is the device's name."""
-    readings: tuple[str, ...]
-    """The topics below that which carry its readings."""
+    """The device's own topic."""
+    kind: TopicKind
+    path: tuple[str, ...] = ()
+    """The name of the value, or of the object that the JSON stands for."""
+    left_out: str = ""
+    in_a_house: bool = False
+    """It is one of the entities below a base topic that may be a whole house's."""
+    node: str = ""
+    """The device's name, where its topic does not give that."""
 
 
-VENDORS = (
-    Vendor("Tasmota", r"tele/([^/]+)", ("SENSOR",)),
-    Vendor("Qingping", r"qingping/([^/]+)", ("up",)),
-    Vendor("The Things Stack", r"v3/[^/]+/devices/([^/]+)", ("up",)),
-    Vendor("ChirpStack", r"application/[^/]+/device/([^/]+)", ("event/up", "rx")),
-)
-_READINGS = {below for vendor in VENDORS for below in vendor.readings}
+def own_topic(topic: str, payload: bytes) -> str:
+    """Where many devices share a topic, add a level for this one: domoticz/out becomes domoticz/out/7."""
+    if b'"idx"' in payload and re.fullmatch(profiles.DOMOTICZ_TOPICS, topic):
+        match = _IDX.search(payload) if re.search(rb'"[ns]value', payload) else None
+        if match and not topic.endswith(level := f"/{match[1].decode()}"):
+            return topic + level
+    return topic
 
 
-class TopicKind(Enum):
-    STATE = auto()
-    """JSON with any of its values."""
-    VALUE = auto()
-    """One value, which the topic names."""
-    ENTITY = auto()
-    """The same from ESPHome, whose users name entities at will."""
-    AVAILABILITY = auto()
-    COMMAND = auto()
-    OTHER = auto()
+def guess_address(topic: str, payload: bytes) -> Address:
+    """Read a topic without the help of a list, as the scan does."""
+    if known := _by_profile(topic, payload):
+        return known
+    if device := _fixed_device(topic):
+        return _below(device, topic)
+    levels = topic.split("/")
+    above, one_value = "/".join(levels[:-1]) or topic, _holds_one_value(payload)
+    for end in profiles.READINGS:
+        if topic.endswith(f"/{end}") and not one_value:
+            return Address(topic.removesuffix(f"/{end}"), TopicKind.STATE)
+    if levels[-1].startswith("$"):
+        return Address(above, TopicKind.IGNORED)  # Homie describes a value on the topics below it.
+    if levels[-1] in (*profiles.AVAILABILITY, *profiles.COMMANDS):
+        return _below(above, topic)
+    if not one_value:
+        return Address(topic, TopicKind.STATE)
+    if len(levels) > 2 and levels[-2] in profiles.SENSOR_DOMAINS:
+        return _below("/".join(levels[:-2]), topic)
+    if len(levels) > 1 and levels[-1] in ("state", "value"):
+        levels.pop()
+    if read_key(levels[-1], prefixed=False).is_known:
+        return Address("/".join(levels[:-1]) or topic, TopicKind.VALUE, (levels[-1],))
+    # In sensors/office_co2 and sensors/co2/office, the topic is that of a device with one value.
+    for name in (levels[-1], "/".join(levels[-2:])):
+        if read_key(name).is_known and _READING.search(payload):
+            return Address("/".join(levels), TopicKind.ENTITY, (name,))
+    return _below(above, topic)
 
 
-def kind_of(below: Sequence[str]) -> TopicKind:
-    """`below` is the topic's levels under the device's own."""
-    if not below or "/".join(below) in _READINGS:
-        return TopicKind.STATE
-    match below:
-        case [first, *_] if first in COMMANDS or below[-1] in COMMANDS:
-            return TopicKind.COMMAND
+def address_under(listed: str, topic: str, payload: bytes, is_device: bool, can_name: bool) -> Address:
+    """Read a topic that is, or lies below, one that the user has listed.
+
+    The listed topic may be a device's own, a part of a device, or a branch with devices below it.
+    `is_device` rules out the last, as it has given readings itself. `can_name` is false where its name would
+    not tell one device from another, as with a/tele/SENSOR and b/tele/SENSOR.
+    """
+    known, whole = _by_profile(topic, payload), listed == topic
+    if known and len(known.device) >= len(listed):
+        return known
+    if whole and not _holds_one_value(payload) and not (known and known.kind is TopicKind.STATE):
+        return Address(listed, TopicKind.STATE)
+    if known:
+        if known.in_a_house and known.kind is TopicKind.ENTITY:
+            return entity_address(known)
+        is_one_value = known.kind is TopicKind.ENTITY or (whole and known.kind is TopicKind.VALUE)
+        return known if is_one_value or not can_name else replace(known, device=listed)
+    if len(fixed := _fixed_device(topic)) >= len(listed):
+        return _below(fixed, topic)
+    plain = _below(listed, topic)
+    unread = plain.left_out == NOT_READ or (plain.kind is TopicKind.VALUE and not _holds_one_value(payload))
+    if not (whole or unread or plain.path in (("state",), ("value",))) or (fixed and not whole):
+        return plain
+    guess = guess_address(topic, payload)
+    if len(guess.device) > len(listed):
+        # One level alone is mostly a hub's name, and its devices are in many rooms.
+        return guess if "/" in listed and not is_device else plain
+    return guess if guess.kind is not TopicKind.VALUE or read_key(guess.path[-1]).is_known else plain
+
+
+def entity_address(address: Address) -> Address:
+    """Give one of a house's entities to the device that its name starts with, as files' readers do."""
+    (name,) = address.path
+    heading = read_heading(name)
+    owner = heading.owner if heading.is_known else name.rpartition("_")[0]
+    node = words.slug(words.without(owner, *words.CHIPS))[:MAX_NAME_CHARS]
+    return replace(address, device=f"{address.device}/{node}", node=node) if node else address
+
+
+def _by_profile(topic: str, payload: bytes) -> Address | None:
+    known = _match_profile(topic)
+    if known and known.kind is TopicKind.ENTITY and not _holds_one_value(payload):
+        return None  # It is a device's JSON, on a topic that only looks like an entity's.
+    return known
+
+
+@lru_cache(maxsize=16_384)
+def _match_profile(topic: str) -> Address | None:
+    for pattern, profile, form in _FORMS:
+        if match := pattern.fullmatch(topic):
+            device, *path = filter(None, match.groups())
+            if form.kind is TopicKind.OTHER:
+                path = [topic[len(device) + 1 :]]
+            return Address(device, form.kind, tuple(path), form.left_out, profile.may_be_a_house)
+    return None
+
+
+def _fixed_device(topic: str) -> str:
+    """The device that a topic lies below, if a product's fixed layout tells that."""
+    match = _FIXED.match(topic)
+    return match[0] if match and match[0] != topic else ""
+
+
+def _below(device: str, topic: str) -> Address:
+    """Read a topic of no known product by the levels that follow its device's own."""
+    rest = topic[len(device) + 1 :]
+    if not rest or rest in profiles.READINGS:
+        return Address(device, TopicKind.STATE)
+    match levels := rest.split("/"):
+        case [first, *_] if first in profiles.COMMANDS or levels[-1] in profiles.COMMANDS:
+            return Address(device, TopicKind.IGNORED)
+        case [name] if name in profiles.AVAILABILITY:
+            return Address(device, TopicKind.AVAILABILITY)
         case [name]:
-            return TopicKind.AVAILABILITY if name in AVAILABILITY else TopicKind.VALUE
-        case [component, _] | [component, _, "state"] if component in COMPONENTS:
-            return TopicKind.ENTITY
-    return TopicKind.OTHER
+            return Address(device, TopicKind.VALUE, (name,))
+        case [domain, name] | [domain, name, "state"] if domain in profiles.SENSOR_DOMAINS:
+            return Address(device, TopicKind.ENTITY, (name,))
+    why = NOT_A_SENSOR if levels[0] in profiles.CONTROL_DOMAINS else NOT_READ
+    return Address(device, TopicKind.OTHER, (rest,), why)
+
+
+def _holds_one_value(payload: bytes) -> bool:
+    """True of 700 and of {"value": 700}. False of JSON that names a quantity itself."""
+    if not payload.lstrip().startswith((b"{", b"[")):
+        return True
+    if len(payload) > 4096 or not _WRAPPED.match(payload):
+        return False
+    try:
+        paths = [value.path for value in read_document(payload.decode())]
+    except ValueError:
+        return False
+    return not any(read_key(str(step), prefixed=False).is_known for path in paths for step in path)
 
 
 def device_topic(listed: str) -> str:
-    """People list the topic that they see readings on, as tele/air/SENSOR. The device is tele/air."""
-    for vendor in VENDORS:
-        if match := re.fullmatch(rf"({vendor.device})/(?:{'|'.join(vendor.readings)})", listed):
-            return match[1]
-    return listed
-
-
-def vendor_device(topic: str) -> str | None:
-    """The device's own topic, if this one lies under a known vendor's."""
-    matches = (re.match(rf"({vendor.device})(?:/|$)", topic) for vendor in VENDORS)
-    return next((match[1] for match in matches if match), None)
+    """People list the topic that they see readings on, such as tele/air/SENSOR. The device is tele/air."""
+    device = _fixed_device(listed)
+    return device if device and listed[len(device) + 1 :] in profiles.READINGS else listed
 
 
 def node_name(topic: str) -> str:
-    """Without the first level, which under a hub is the hub's name."""
+    """A device's topic without its first level, which is mostly a hub's name."""
     topic = device_topic(topic)
-    matches = (re.fullmatch(vendor.device, topic) for vendor in VENDORS)
-    return next((match[1] for match in matches if match), topic.split("/", 1)[-1].replace("/", "_"))
+    return topic.rpartition("/")[2] if _FIXED.fullmatch(topic) else topic.split("/", 1)[-1].replace("/", "_")
+
+
+def may_be_part_of_a_device(listed: str) -> bool:
+    """Whether a listed topic could be that of one value, and so not give the node its name."""
+    if any(_match_profile(listed + end) for end in ("", "/state", "/SENSOR")):
+        return True
+    return any(read_key(level, prefixed=False).is_known for level in listed.split("/")[-2:])
 
 
 def is_of_a_hub(topic: str) -> bool:
-    return bool(_OF_THE_HUB.search(topic))
+    return bool(_HUB_TOPIC.search(topic))
 
 
-def possible_hubs(topic: str) -> list[str]:
-    """A base topic may have any number of levels."""
+def hub_of_state(topic: str) -> str | None:
+    """The hub's base topic, if this is the topic on which it says whether it is online."""
+    match = _HUB_STATE.fullmatch(topic)
+    return match[1] if match else None
+
+
+def topics_above(topic: str) -> list[str]:
+    """The shortest comes first."""
     levels = topic.split("/")
     return ["/".join(levels[:count]) for count in range(1, len(levels))]

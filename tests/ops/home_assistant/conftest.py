@@ -1,14 +1,13 @@
 """One Home Assistant, one Mosquitto and one site for all of these tests."""
 
 import json
-import re
 
 import pytest
 
 from testbed.mosquitto import Mosquitto, Peer
 from testbed.stack import wait_for
 from tests.ops.home_assistant.building import Building
-from tests.ops.home_assistant.instance import ROOT, HomeAssistant
+from tests.ops.home_assistant.instance import HomeAssistant, from_the_manual
 from tests.ops.home_assistant.wired import FAN, FAN_TOPIC, RELAY, RELEASED, STORE_RELAY, Wired
 
 CONFIGURATION = {
@@ -19,7 +18,7 @@ CONFIGURATION = {
 
 def automations():
     """The manual's own for the office, with the relay added, and its like for the store."""
-    (text,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/home-assistant.md").read_text(), re.DOTALL)
+    text = from_the_manual("use_blueprint")
     store = text.replace(FAN, STORE_RELAY).replace("office", "store")
     return text.replace(FAN, f"{FAN}, {RELAY}") + store
 

@@ -1,6 +1,7 @@
 """The real Home Assistant on loopback, seen through its REST API."""
 
 import json
+import re
 import shutil
 import subprocess
 from contextlib import suppress
@@ -24,6 +25,13 @@ def its_python():
         pytest.skip(done.stderr.splitlines()[-1])
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def from_the_manual(word):
+    """The manual's one piece of YAML that has this word."""
+    pieces = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/home-assistant.md").read_text(), re.DOTALL)
+    (text,) = (piece for piece in pieces if word in piece)
+    return text
 
 
 def mqtt_entry(broker):
@@ -96,6 +104,10 @@ class HomeAssistant:
     def state(self, entity_id):
         """None if there is no such entity."""
         return self.entities().get(entity_id, {}).get("state")
+
+    def set_state(self, entity_id, state):
+        """As an integration would."""
+        self._ask("POST", f"states/{entity_id}", {"state": state})
 
     def wait_for(self, states):
         def now():

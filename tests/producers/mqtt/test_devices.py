@@ -2,29 +2,13 @@
 
 import re
 import tomllib
-from pathlib import Path
+from itertools import chain
 
 import pytest
 
 from corrfl_producers.mqtt.scan import Scan
 from corrfl_schemas.fields import to_iso
-from testbed.mqtt_room import AIR, START, Office
-
-
-def case(name):
-    """The setting `sensors`, and (minute, topic, payload)s."""
-    setting, *lines = (Path(__file__).parent / "cases" / f"{name}.tsv").read_text().splitlines()
-    return setting.partition("=")[2], [line.split("\t") for line in lines]
-
-
-def played(name, **settings):
-    devices, messages = case(name)
-    office = Office(devices, **settings)
-    for minute, topic, payload in messages:
-        office.wait(START + int(minute) - office.gateway.minute)
-        office.say(topic, payload)
-    office.wait()
-    return office
+from testbed.mqtt_room import AIR, START, Office, case, played, scanned
 
 
 def heard(device, *messages, minutes=1, **settings):
@@ -70,10 +54,8 @@ def test_recorded_traffic_gives_the_right_labels_and_nodes_and_a_scan_finds_the_
     assert office.nodes == nodes
     assert bool(office.reasons) == (name in ("85-degrees", "warmup-400"))
     assert not office.complaints
-    scan = Scan({})
-    for _, topic, payload in case(name)[1]:
-        scan.hear(topic, payload.encode())
-    assert set(tomllib.loads(scan.toml())["sensors"]["room"]) == set(office.gateway.rooms["office"].members)
+    proposed = scanned(message[1:] for message in case(name)[1])
+    assert sorted(chain(*proposed.values())) == sorted(office.gateway.rooms["office"].members)
 
 
 def test_a_power_on_85_is_never_sent():
@@ -284,8 +266,9 @@ def test_a_scan_lists_all_that_it_heard_and_why_it_left_things_out():
     }.items():
         scan.hear(topic, payload.encode())
     text = scan.toml()
-    assert tomllib.loads(text) == {"sensors": {"room": ["esp", "zigbee2mqtt/box", "zigbee2mqtt/pir"]}}
+    assert tomllib.loads(text) == {"sensors": {"esp": ["esp"], "box": ["zigbee2mqtt/box"]}}
     for words in (
+        '#  "zigbee2mqtt/pir",  # pir 1 (from occupancy)',
         '"esp",  # co2 700 (from scd40_co2)',
         "left out co2_sensor_uptime: it is about the device",
         "left out light/led/state: it is a lamp",

@@ -61,7 +61,7 @@ def test_the_second_is_refused_with_the_cause_and_its_cure_works(command, other,
     scan = Scan({})
     for message in peer.heard:
         scan.hear(message.topic, message.payload)
-    assert tomllib.loads(scan.toml())["sensors"]["room"] == ["lab/air"]
+    assert tomllib.loads(scan.toml())["sensors"] == {"lab": ["lab/air"]}
 
 
 @pytest.mark.parametrize("command", COMMANDS)
