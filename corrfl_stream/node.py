@@ -1,4 +1,7 @@
-"""A node on site: takes downlink models, labels and its own readings, and forecasts. It needs only numpy."""
+"""A node that forecasts on its own device, from its readings, the labels and the models that come down.
+
+It needs only numpy.
+"""
 
 import json
 import math
@@ -35,15 +38,16 @@ class Node:
     weights: Weights
     features: Features
     made_at: int
-    """The minute up to which `weights` know the room."""
+    """The minute at which the model that it last took up was made."""
     mode: Following | Training = field(default_factory=Following)
     _newest: dict[tuple[str, bool], WeightsRecord] = field(default_factory=dict, init=False)
     """By group, the last key frame and the last change."""
     _coming: dict[int, Weights] = field(default_factory=dict, init=False)
+    """The models that have yet to take effect, by the minute at which they were made."""
     _labels: dict[int, float] = field(default_factory=dict, init=False)
 
     def receive(self, key: str | bytes, payload: bytes) -> None:
-        """A model, label or roster, under its MQTT topic or Kafka key. Anything else is ignored.
+        """Take a model, label or roster, under its MQTT topic or Kafka key. Anything else is ignored.
 
         Raises ValueError for one that is damaged or does not fit, and is then unchanged.
         """
@@ -114,7 +118,7 @@ class Node:
             self._unpack()
 
     def _unpack(self) -> None:
-        """The key frame first, whichever came first."""
+        """Decode the group's key frame and then its change, in whichever order the two arrived."""
         link = Link(uplink=False)
         for record in filter(None, (self._newest.get((self.group, change)) for change in (False, True))):
             weights = link.unpack(record)
@@ -131,7 +135,7 @@ class Node:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Node":
-        """From `corrfl export`, or from `save`."""
+        """Read a file that `corrfl export` or `save` wrote."""
         saved = node_file.read(path)
         return cls(
             room=saved["room"],

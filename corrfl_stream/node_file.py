@@ -1,6 +1,6 @@
-"""The layout of an exported node, as safetensors, whose own library a node need not have.
+"""The file of an exported node. It is safetensors, read and written here so that a node needs no library.
 
-The names here are the format's, whatever those of the classes that do the work. docs/node.md describes it.
+The names here belong to the format, and stay if a class is renamed. docs/node.md describes it.
 """
 
 import json
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 FORMAT = "corrfl-node"
 _FACTS = ("room", "name", "group", "channels", "step_min", "horizon_min", "made_at")
-"""In the metadata, each as JSON."""
+"""These go in the metadata, each as JSON."""
 FEATURES = ("status", "signals", "history", "past", "moments")
 _TENSORS = dict.fromkeys(FEATURES, "F64") | {"weights": "F32"}
 VERSIONS = {

@@ -21,6 +21,7 @@ from corrfl_schemas import topics
 from corrfl_schemas.decode import decode
 from corrfl_schemas.encode import encode
 from corrfl_schemas.messages import topic_of
+from corrfl_stream.compiled import use_compiler
 from corrfl_stream.roles.saving import restore, save
 from corrfl_stream.services.monitor.board import Board
 from testbed.world import Record
@@ -98,6 +99,7 @@ def main():
     parser.add_argument("--minutes", type=int, default=3)
     parser.add_argument("--calls", nargs="+", default=[], metavar="ROLE")
     options = parser.parse_args()
+    use_compiler()
     # The first minute is not timed, and the dispatch step comes after the last.
     campus = Campus(options.rooms, 1, 1 + options.minutes, minutes_to_step=2 + options.minutes, days=2)
     profile = Profile(campus)

@@ -1,11 +1,13 @@
 """The nodes' kernels. The files that they are made from also run on a node, and import nothing of this."""
 
 from collections.abc import Callable
+from functools import cache, cached_property
 from inspect import getmembers, isfunction
 from pathlib import Path
+from typing import Any
 
 from corrfl_stream.compiled import Kernel, compiled
-from corrfl_stream.learning.forecast import default, network, scaling, signals
+from corrfl_stream.learning.forecast import default, network, scaling, signals, vectors
 from corrfl_stream.learning.forecast.forecaster import Forecaster
 from corrfl_stream.learning.paper import forecaster as paper
 from corrfl_stream.learning.paper import past_median
@@ -13,17 +15,43 @@ from corrfl_stream.learning.presets import FORECASTERS
 
 PLAIN_MODULES = (signals, scaling, network, default, paper, past_median)
 
-for _function in {function for module in PLAIN_MODULES for _, function in getmembers(module, isfunction)}:
-    compiled(_function, inline=True)
+for _module in PLAIN_MODULES:
+    for _, _function in getmembers(_module, isfunction):
+        if _function.__module__ == _module.__name__:
+            compiled(_function, inline=True)
+
+
+@cache
+def _give_numba_the_loops() -> None:
+    from numba.extending import overload
+
+    options = {"error_model": "numpy", "_nrt": False, "forceinline": True}
+    for on_arrays, loop in vectors.LOOPS.items():
+        # A loop is made into vector instructions only if numba itself sees its range.
+        inline = "always" if on_arrays is vectors.every else "never"
+        overload(on_arrays, jit_options=options, strict=False, inline=inline)(_giving(loop))
+
+
+def _giving(loop: Callable[..., Any]) -> Callable[..., Callable[..., Any]]:
+    return lambda *_types: loop
+
+
+class _VectorKernel(Kernel[..., None]):
+    """A kernel that uses the operations of `vectors`."""
+
+    @cached_property
+    def compiled(self) -> Callable[..., None]:
+        _give_numba_the_loops()
+        return super().compiled
 
 
 def kernel_of(loop: Callable[..., None], forecaster: Forecaster) -> Kernel[..., None]:
     """The kernel of a loop that was made for one forecaster."""
-    sources = (Path(str(module.__file__)) for module in PLAIN_MODULES)
-    return Kernel(loop, *sources, variant=str(forecaster.code))
+    sources = (Path(str(module.__file__)) for module in (*PLAIN_MODULES, vectors))
+    return _VectorKernel(loop, Path(__file__), *sources, variant=str(forecaster.code))
 
 
 KERNELS: dict[float, Kernel[..., None]] = {
     code: kernel_of(network.loop(each), each) for code, each in FORECASTERS.items()
 }
-"""By the code in a node's status."""
+"""Each forecaster's learning loop, by the code in a node's status."""

@@ -25,12 +25,12 @@ from corrfl_stream.learning.recipe import UNITS
 CHANNEL_LAGS_MIN = (2, 8, 30)
 LABEL_LAGS_MIN = (1, 2, 3, 4, 7, 10, 15, 30, 60)
 CHANNEL_GAIN = 0.6
-"""Most of what can be forecast is in the labels, so a channel starts with a softer voice."""
+"""Most of what can be forecast is in the labels, so a channel's inputs are scaled down."""
 HUBER_DELTA = 0.05
 
 
 def columns(channels: tuple[str, ...]) -> tuple[str, ...]:
-    """No channel's name has a slash."""
+    """The names of the inputs. No channel's name has a slash, so none can clash with the labels'."""
     names = []
     for signal, lags in [*((c, CHANNEL_LAGS_MIN) for c in channels), ("labels/co2", LABEL_LAGS_MIN)]:
         names += [f"{signal}/level", *(f"{signal}/change{lag}" for lag in lags)]
@@ -52,7 +52,7 @@ def start_moments(names: tuple[str, ...]) -> Floats:
 
 def step(minute: int, reading: Floats, label: float, state: State, inputs: Weights) -> bool:
     status, signals, history, _, moments = state
-    if not take_minute(minute, reading, label, state, _is_awake, _carried):
+    if not take_minute(minute, reading, label, state, _is_warmed_up, _carried):
         return False
     _write_values(minute, signals, history, moments[scaling.VALUE])
     scaling.scale(moments, inputs)
@@ -64,17 +64,20 @@ def step(minute: int, reading: Floats, label: float, state: State, inputs: Weigh
     return True
 
 
-def _is_awake(s: int, value: float, state: State) -> bool:
-    """A channel that has only ever read zero may be warming up, and has told nothing either way."""
-    return bool(value != 0 or state[1][s, READINGS] != 0)
+def _is_warmed_up(s: int, value: float, state: State) -> bool:
+    """A channel that has only ever read zero may be warming up, so its zeros do not count yet."""
+    _, signals, _, _, _ = state
+    return bool(value != 0 or signals[s, READINGS] != 0)
 
 
 def _carried(minute: int, s: int, state: State) -> float:
-    signals = state[1]
+    """The signal's newest value while that still stands in for later ones, and then NaN."""
+    _, signals, _, _, _ = state
     return float(signals[s, NEWEST]) if minute - signals[s, NEWEST_AT] <= signals[s, CARRY] else math.nan
 
 
 def _write_values(minute: int, signals: Floats, history: Floats, values: Floats) -> None:
+    """Write each signal's level and its changes, in the order of `columns`."""
     ring = len(history) - 1
     column = 0
     for s in range(len(signals)):
@@ -93,11 +96,13 @@ def _write_values(minute: int, signals: Floats, history: Floats, values: Floats)
 
 
 def huber_slope(output: float, target: float) -> float:
+    """The derivative of the Huber loss."""
     return min(max(output - target, -HUBER_DELTA), HUBER_DELTA)
 
 
 def falling_rate(batches: int) -> float:
-    """High while the node knows nothing, then low, but never so low that it stops adapting."""
+    """The learning rate is high while the node knows nothing, then low, but never so low that it stops
+    adapting."""
     return 5e-4 + 8e-3 / (1 + batches / 100)
 
 

@@ -15,29 +15,34 @@ from corrfl_stream.compiled import Kernel
 from corrfl_stream.learning.recipe import Recipe
 
 MEMORY = 120
-"""Scored forecasts that the errors are averaged over."""
+"""The errors are averaged over about this many forecasts."""
 SHARPNESS = 20.0
 """A group that errs a twentieth more than another has 1/e of its weight."""
 ERROR_FLOOR_PPM = 0.01
+ROOM = 0
+"""The room forecast's column. Those of the groups follow it."""
 
 
 def mean_forecast(forecasts: Floats | list[Floats]) -> Floats:
     """(m,) from (k, m): the mean of those that were made, and NaN where none was."""
-    count = np.isfinite(forecasts).sum(axis=0)
-    mean: Floats = np.nansum(forecasts, axis=0) / np.where(count, count, np.nan)
-    return mean
+    table = np.asarray(forecasts)
+    missing = np.isnan(table)
+    if not missing.any():
+        return np.asarray(np.add.reduce(table) / len(table))
+    count = len(table) - missing.sum(axis=0)
+    return np.asarray(np.where(missing, 0, table).sum(axis=0) / np.where(count, count, np.nan))
 
 
 @dataclass
 class Ensemble:
     groups: list[str]
-    """Sorted."""
+    """In the order of their names."""
     errors: Floats
     """(1 + groups,) the room forecast's recent error, then each group's regret."""
     waiting: Floats
     """(horizon, 1 + groups), a ring by minute: the forecasts whose label is yet to come."""
     made_at: Ints
-    """(horizon,)"""
+    """(horizon,) the minute at which each row of `waiting` was made."""
 
     @classmethod
     def start(cls, recipe: Recipe) -> "Ensemble":
@@ -66,7 +71,7 @@ class Ensemble:
         for group, co2 in forecasts.items():
             table[:, 1 + self.groups.index(group)] = co2
         _combine(start, table, np.array(labels, np.float64), self.errors, self.waiting, self.made_at)
-        return table[:, 0].copy()
+        return table[:, ROOM].copy()
 
 
 @Kernel
@@ -77,9 +82,9 @@ def _combine(
     horizon, width = waiting.shape
     for t in range(len(labels)):
         slot = (start + t) % horizon
-        error = abs(waiting[slot, 0] - labels[t])
+        error = abs(waiting[slot, ROOM] - labels[t])
         if made_at[slot] == start + t - horizon and math.isfinite(error):
-            errors[0] += (error - errors[0]) / MEMORY
+            errors[ROOM] += (error - errors[ROOM]) / MEMORY
             for g in range(1, width):
                 regret = abs(waiting[slot, g] - labels[t]) - error
                 errors[g] += ((regret if math.isfinite(regret) else 0.0) - errors[g]) / MEMORY
@@ -91,10 +96,10 @@ def _combine(
         total = weights = 0.0
         for g in range(1, width):
             if math.isfinite(table[t, g]):
-                weight = math.exp(SHARPNESS * (least - errors[g]) / max(errors[0], ERROR_FLOOR_PPM))
+                weight = math.exp(SHARPNESS * (least - errors[g]) / max(errors[ROOM], ERROR_FLOOR_PPM))
                 total += weight * table[t, g]
                 weights += weight
-        table[t, 0] = total / weights if weights > 0 else math.nan
+        table[t, ROOM] = total / weights if weights > 0 else math.nan
 
         made_at[slot] = start + t
         for g in range(width):

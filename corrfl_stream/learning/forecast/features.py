@@ -34,13 +34,14 @@ def columns(recipe: Recipe, channels: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def shared_places(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[list[int], list[int]]:
-    """Where the names that both have stand in each."""
+    """For each name that is in both, its index in `old` and its index in `new`."""
     shared = [name for name in new if name in old]
     return [old.index(name) for name in shared], [new.index(name) for name in shared]
 
 
 def _history_min(interval_min: int) -> int:
-    """A power of two, beyond the longest lag from the oldest reading that is still carried."""
+    """The length of the history: a power of two, beyond the longest lag from the oldest reading that is still
+    carried."""
     reach = max(LABEL_LAGS_MIN[-1], len(LABEL_LAGS_MIN) * interval_min) + carry_min(interval_min)
     return 1 << reach.bit_length()
 
@@ -57,7 +58,7 @@ class Features:
     past: Floats
     """What the forecaster keeps of each signal's whole past, if anything."""
     moments: Floats
-    """Those of `scaling`, with the newest minute's inputs as they were before it."""
+    """The moments of `scaling`. They include the newest minute's inputs, unscaled."""
 
     @classmethod
     def start(
@@ -84,7 +85,7 @@ class Features:
 
     @property
     def intervals_min(self) -> tuple[int, int]:
-        """The node's, and the labels'."""
+        """The node's interval, and that of the labels."""
         return int(self.signals[0, INTERVAL]), int(self.signals[-1, INTERVAL])
 
     def set_intervals(self, interval_min: int, label_interval_min: int) -> None:
@@ -102,13 +103,13 @@ class Features:
         made = Features.start(recipe, new, *self.intervals_min)
         made.status[:] = self.status
         made.history = np.full((len(self.history), len(made.signals)), np.nan)
-        ours, theirs = shared_places((*old, "/labels"), (*new, "/labels"))
-        made.signals[theirs], made.history[:, theirs] = self.signals[ours], self.history[:, ours]
+        source, target = shared_places((*old, "/labels"), (*new, "/labels"))
+        made.signals[target], made.history[:, target] = self.signals[source], self.history[:, source]
         if len(self.past):
-            made.past[theirs] = self.past[ours]
+            made.past[target] = self.past[source]
         scaled = self.moments.shape[1], made.moments.shape[1]
-        ours, theirs = shared_places(columns(recipe, old)[: scaled[0]], columns(recipe, new)[: scaled[1]])
-        made.moments[:, theirs] = self.moments[:, ours]
+        source, target = shared_places(columns(recipe, old)[: scaled[0]], columns(recipe, new)[: scaled[1]])
+        made.moments[:, target] = self.moments[:, source]
         return made
 
     def forecast(self, minute: int, reading: Floats, label: float, weights: Weights) -> float:

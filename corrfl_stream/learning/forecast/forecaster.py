@@ -19,7 +19,7 @@ ANY_RANGE = (-1e9, 1e9)
 
 
 class Size(NamedTuple):
-    """Of a vector of weights."""
+    """How large a vector of weights is."""
 
     largest: float
     rms: float
@@ -27,7 +27,7 @@ class Size(NamedTuple):
     @classmethod
     def of(cls, weights: Weights) -> "Size":
         wide = weights.astype(np.float64)
-        return cls(float(np.abs(wide).max()), float(wide @ wide / wide.size) ** 0.5)
+        return cls(float(np.maximum.reduce(np.abs(wide))), (float(wide.dot(wide)) / wide.size) ** 0.5)
 
     def exceeds(self, limit: "Size", times: float = 1) -> bool:
         return self.largest > limit.largest * times or self.rms > limit.rms * times
@@ -37,11 +37,11 @@ class Size(NamedTuple):
 class Forecaster:
     """`step`, `slope` and `rate` keep to what numba compiles, and need only numpy.
 
-    So a worker runs them as machine code, and a node on site runs the very same lines as plain Python.
+    So a worker on Kafka runs them as machine code, and a site or a node runs the same lines as plain Python.
     """
 
     code: int
-    """Stands for it in stored state, and never changes."""
+    """It stands for the forecaster in stored state, and never changes."""
     ranges: Mapping[str, tuple[float, float]]
     """By channel, the readings that can be real. Those of `co2` hold for the labels too."""
     columns: Callable[[tuple[str, ...]], tuple[str, ...]]
@@ -49,7 +49,7 @@ class Forecaster:
     start_weights: Callable[[int, tuple[str, ...]], Weights]
     """(columns + 1, 16), from the seed and the columns."""
     start_moments: Callable[[tuple[str, ...]], Floats]
-    """Those of `scaling`, from the columns. Columns that are not scaled come last."""
+    """The moments of `scaling`, from the columns. Columns that are not scaled come last."""
     start_past: Callable[[int], Floats]
     """What it keeps of each signal's whole past, from the number of signals: a row each, or no rows."""
     step: Callable[[int, Floats, float, State, Weights], bool]
@@ -57,14 +57,17 @@ class Forecaster:
     floor_ppm: float
     """The least that it forecasts."""
     slope: Callable[[float, float], float]
-    """Of the loss, at an output and its target."""
+    """The derivative of the loss, at an output and its target."""
     rate: Callable[[int], float]
-    """Adam's, for the nth batch."""
+    """Adam's learning rate for the nth batch."""
     momentum: float
     """Adam's β₁."""
     most_weights: Size
     most_jump: Size
-    """Past these, weights have exploded. The largest honest jump is a new node's, to an old group's mean."""
+    """Weights that have moved further than this, from their start or in one step, have exploded.
+
+    The largest real jump is that of a new node to an old group's mean.
+    """
 
     def valid_range(self, channel: str) -> tuple[float, float]:
         return self.ranges.get(channel, ANY_RANGE)

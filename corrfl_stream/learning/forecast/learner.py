@@ -43,7 +43,7 @@ class NodeForecasts(NamedTuple):
 @dataclass
 class NodeLearner:
     weights: Weights
-    """Flat. Training replaces the array, so one that you keep or assign never changes."""
+    """A flat array. Training replaces the array, so one that you keep or assign never changes."""
     features: Features
     adam: Weights
     """(2, weights) Adam's moments."""
@@ -70,23 +70,25 @@ class NodeLearner:
         """Batches trained so far."""
         return int(self.counters[network.BATCHES])
 
-    def learn_from(self, kin: Sequence["NodeLearner"], same_node: bool) -> None:
+    def learn_from(self, others: Sequence["NodeLearner"], same_node: bool) -> None:
         """Start from what others with these channels have learned, but from none of their old readings.
 
         `same_node` says that the one given was this very device, so that its scaling holds as it is.
         """
-        self.weights = fedavg([other.weights for other in kin])
-        self.adam[:] = np.mean([other.adam for other in kin], axis=0)
-        self.counters[network.BATCHES] = max(other.batches for other in kin)
-        ours, first = self.features, kin[0].features
+        self.weights = fedavg([other.weights for other in others])
+        self.adam[:] = np.mean([other.adam for other in others], axis=0)
+        self.counters[network.BATCHES] = max(other.batches for other in others)
+        ours, first = self.features, others[0].features
         ours.past[:], ours.signals[:, READINGS] = first.past, first.signals[:, READINGS]
-        ours.moments[:] = first.moments if same_node else _pooled([other.features.moments for other in kin])
+        ours.moments[:] = (
+            first.moments if same_node else _pooled([other.features.moments for other in others])
+        )
 
     def set_intervals(self, interval_min: int, label_interval_min: int) -> None:
         """From the next minute on, expect the node's readings and the labels this often. Nothing is lost."""
         state = self.features
         next_minute = int(state.status[NEXT_MINUTE])
-        # A longer carry must not make a past minute, which left no sample, pass for one that did.
+        # Under a longer carry, a past minute that left no sample would look as if it had left one.
         if next_minute > NEVER and not is_fresh(next_minute - 1, state.status, state.signals):
             self.counters[network.UNBROKEN_SINCE] = next_minute
         state.set_intervals(interval_min, label_interval_min)
@@ -101,10 +103,11 @@ class NodeLearner:
         made = NodeLearner.start(recipe, new)
         made.features = self.features.with_channels(recipe, old, new)
         made.counters[:] = self.counters
-        ours, theirs = shared_places(columns(recipe, old), columns(recipe, new))
-        made.samples[:, [*theirs, -2, -1]] = self.samples[:, [*ours, -2, -1]]
-        if not ours:
-            # A layer of zeros would never learn, as no gradient passes a ReLU at rest.
+        source, target = shared_places(columns(recipe, old), columns(recipe, new))
+        # The last two columns are each sample's base and unit, and the last layer is the output's.
+        made.samples[:, [*target, -2, -1]] = self.samples[:, [*source, -2, -1]]
+        if not source:
+            # A layer of zeros would never learn, as a ReLU at zero passes no gradient.
             made.counters[network.BATCHES] = 0
             return made
         layers, adam = made.weights.reshape(-1, UNITS), made.adam.reshape(2, -1, UNITS)
@@ -112,9 +115,9 @@ class NodeLearner:
         if self.batches:
             layers[:] = 0
             # From a second moment of zero, Adam's first steps would be thirty times their usual size.
-            adam[1] = old_adam[1, ours].max(axis=0)
-        layers[[*theirs, -1]] = self.weights.reshape(-1, UNITS)[[*ours, -1]]
-        adam[:, [*theirs, -1]] = old_adam[:, [*ours, -1]]
+            adam[network.SQUARE] = old_adam[network.SQUARE, source].max(axis=0)
+        layers[[*target, -1]] = self.weights.reshape(-1, UNITS)[[*source, -1]]
+        adam[:, [*target, -1]] = old_adam[:, [*source, -1]]
         return made
 
     def advance(
@@ -148,28 +151,17 @@ class NodeLearner:
     def _run(self, start: int, values: Floats, labels: Floats, rivals: Weights | None) -> NodeForecasts:
         rivals = _NO_RIVALS if rivals is None or not len(rivals) else np.ascontiguousarray(rivals, np.float32)
         self.weights = self.weights.astype(_FLOAT32)
-        results = np.empty((2 + len(rivals), len(labels)))
+        results = np.empty((network.RIVALS + len(rivals), len(labels)))
         ages = np.empty(len(labels), _INT64)
         values, labels = np.ascontiguousarray(values, _FLOAT64), np.ascontiguousarray(labels, _FLOAT64)
-        state = self.features.arrays
-        run = KERNELS[state[0].item(FORECASTER)]
-        run(
-            start,
-            values,
-            labels,
-            rivals,
-            state,
-            self.weights,
-            self.adam,
-            self.samples,
-            self.counters,
-            results,
-            ages,
-        )
-        return NodeForecasts(results[0], results[1], ages, results[2:])
+        learned = self.features.arrays, self.weights, self.adam, self.samples, self.counters
+        KERNELS[self.features.status.item(FORECASTER)](start, values, labels, rivals, *learned, results, ages)
+        co2, last_value = results[network.FORECAST], results[network.LAST_VALUE]
+        return NodeForecasts(co2, last_value, ages, results[network.RIVALS :])
 
 
 def _pooled(moments: Sequence[Floats]) -> Floats:
+    """The moments of several nodes' values taken together."""
     each = np.array(moments)
     pooled: Floats = each.mean(axis=0)
     pooled[scaling.VARIANCE] += each[:, scaling.MEAN].var(axis=0)

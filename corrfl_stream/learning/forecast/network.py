@@ -1,7 +1,7 @@
 """The node's network, inputs → 16 → 1 with no biases, and its training.
 
-A worker runs these lines compiled by numba, and a node on site as plain Python.
-`layers` is always (columns + 1, 16): a row for each input, then the output layer.
+A worker on Kafka runs these lines compiled by numba. A site, and a node that trains, run them as plain
+Python. `layers` is always (columns + 1, 16): a row for each input, then the output layer.
 """
 
 import math
@@ -21,58 +21,50 @@ from corrfl_stream.learning.forecast.signals import (
     is_fresh,
     to_ppm,
 )
+from corrfl_stream.learning.forecast.vectors import add_rows, at_least, choose, dot, every
 from corrfl_stream.learning.recipe import BATCH, UNITS
 
 BETA2, EPSILON = 0.999, 1e-8
 ZERO = np.float32(0)
 TINY = np.float32(1e-30)
 
-# Entries of `counters`.
+# The entries of `counters`: batches trained, samples in the next batch, and the minute since which every
+# minute has left a sample.
 BATCHES, FILLED, UNBROKEN_SINCE = range(3)
+# The rows of `adam`: the running mean of each weight's gradient, and of its square.
+MEAN, SQUARE = range(2)
+# The rows of `results`. Each rival has one, from RIVALS on.
+FORECAST, LAST_VALUE, RIVALS = range(3)
 
 Slope = Callable[[float, float], float]
 
 
-def add_rows(total: Weights, factors: Weights, rows: Weights) -> None:
-    """total += factors @ rows, four rows at a time: for rows this short, looping costs more than adding."""
-    fours = len(factors) // 4 * 4
-    for i in range(0, fours, 4):
-        a, b, c, d = factors[i], factors[i + 1], factors[i + 2], factors[i + 3]
-        for j in range(len(total)):
-            total[j] += (a * rows[i, j] + b * rows[i + 1, j]) + (c * rows[i + 2, j] + d * rows[i + 3, j])
-    for i in range(fours, len(factors)):
-        a = factors[i]
-        for j in range(len(total)):
-            total[j] += a * rows[i, j]
-
-
 def forward(layers: Weights, inputs: Weights, hidden: Weights) -> float:
-    """The output before any last activation. Leaves the hidden units in `hidden`."""
+    """The output, before any last activation. It leaves the hidden units' values in `hidden`."""
     last = len(layers) - 1
-    for j in range(len(hidden)):
+    for j in every(len(hidden)):
         hidden[j] = 0
     add_rows(hidden, inputs[:last], layers)
-    output = ZERO
-    for j in range(len(hidden)):
-        hidden[j] = max(hidden[j], ZERO)
-        output += hidden[j] * layers[last, j]
-    return float(output)
+    for j in every(len(hidden)):
+        hidden[j] = at_least(hidden[j], ZERO)
+    return float(dot(hidden, layers[last]))
 
 
 def add_gradient(layers: Weights, batch: Weights, slope: Slope, slopes: Weights, gradient: Weights) -> None:
-    """Add the gradient of the batch's mean loss. A sample is its inputs, then its target.
+    """Add the gradient of the batch's mean loss to a cleared `gradient`. A sample is its inputs, then its
+    target.
 
-    `slopes` (BATCH, 16) is room for the loss's slope at each hidden unit.
+    `slopes` (BATCH, 16) is scratch space for the loss's slope at each hidden unit.
     """
     last = len(layers) - 1
     for b in range(BATCH):
         hidden = slopes[b]
         output = forward(layers, batch[b], hidden)
         share = np.float32(slope(output, np.float64(batch[b, last])) / BATCH)
-        for j in range(len(hidden)):
+        for j in every(len(hidden)):
             gradient[last, j] += share * hidden[j]
-            hidden[j] = share * layers[last, j] if hidden[j] > 0 else ZERO
-    for i in range(last):
+            hidden[j] = choose(hidden[j] > 0, share * layers[last, j], ZERO)
+    for i in every(last):
         add_rows(gradient[i], batch[:BATCH, i], slopes)
 
 
@@ -82,18 +74,18 @@ def descend(
     """Adam's step on flat arrays, for the `batches`th batch. It clears the gradient."""
     stride = np.float32(rate / (1 - beta1**batches))
     unbias = np.float32(1 / math.sqrt(1 - BETA2**batches))
-    for i in range(len(weights)):
-        mean = np.float32(beta1) * adam[0, i] + np.float32(1 - beta1) * gradient[i]
-        square = adam[1, i] + np.float32(1 - BETA2) * (gradient[i] * gradient[i] - adam[1, i])
+    for i in every(len(weights)):
+        mean = np.float32(beta1) * adam[MEAN, i] + np.float32(1 - beta1) * gradient[i]
+        square = adam[SQUARE, i] + np.float32(1 - BETA2) * (gradient[i] * gradient[i] - adam[SQUARE, i])
         # An idle weight's moments would decay into subnormal numbers, on which processors crawl.
-        adam[0, i] = mean if abs(mean) > TINY else ZERO
-        adam[1, i] = max(square, TINY)
+        adam[MEAN, i] = choose(abs(mean) > TINY, mean, ZERO)
+        adam[SQUARE, i] = at_least(square, TINY)
         weights[i] -= stride * mean / (np.sqrt(square) * unbias + np.float32(EPSILON))
         gradient[i] = 0
 
 
 def loop(forecaster: Forecaster) -> Callable[..., None]:
-    """Over a node's minutes, with this forecaster's functions in it."""
+    """The loop that learns and forecasts over a node's minutes, with this forecaster's functions in it."""
     step, slope, rate = forecaster.step, forecaster.slope, forecaster.rate
     momentum, floor_ppm = forecaster.momentum, forecaster.floor_ppm
 
@@ -110,7 +102,7 @@ def loop(forecaster: Forecaster) -> Callable[..., None]:
         results: Floats,
         ages: Ints,
     ) -> None:
-        status, signals = state[0], state[1]
+        status, signals, _, _, _ = state
         layers = weights.reshape(-1, UNITS)
         results[:] = np.nan
         last = len(layers) - 1
@@ -125,7 +117,7 @@ def loop(forecaster: Forecaster) -> Callable[..., None]:
             if not is_fresh(minute - 1, status, signals):
                 counters[UNBROKEN_SINCE] = minute
             fresh = step(minute, values[t], labels[t], state, inputs)
-            results[1, t] = signals[-1, NEWEST]
+            results[LAST_VALUE, t] = signals[-1, NEWEST]
             ages[t] = min(minute - min(status[HEARD_AT], signals[-1, NEWEST_AT]), 2**31 - 1)
             if not fresh:
                 continue
@@ -133,7 +125,7 @@ def loop(forecaster: Forecaster) -> Callable[..., None]:
             # This slot holds the sample of one horizon ago: its inputs, base and unit.
             slot = BATCH + minute % horizon
             if signals[-1, NEWEST_AT] == minute and minute - horizon >= counters[UNBROKEN_SINCE]:
-                for i in range(last):
+                for i in every(last):
                     samples[counters[FILLED], i] = samples[slot, i]
                 samples[counters[FILLED], last] = (labels[t] - samples[slot, last]) / samples[slot, last + 1]
                 counters[FILLED] = (counters[FILLED] + 1) % BATCH
@@ -141,12 +133,12 @@ def loop(forecaster: Forecaster) -> Callable[..., None]:
                     counters[BATCHES] += 1
                     add_gradient(layers, samples, slope, slopes, layer_gradient)
                     descend(weights, gradient, adam, counters[BATCHES], rate(counters[BATCHES]), momentum)
-            for i in range(last):
+            for i in every(last):
                 samples[slot, i] = inputs[i]
             samples[slot, last], samples[slot, last + 1] = status[BASE_PPM], status[UNIT_PPM]
 
-            results[0, t] = to_ppm(forward(layers, inputs, hidden), status, floor_ppm)
+            results[FORECAST, t] = to_ppm(forward(layers, inputs, hidden), status, floor_ppm)
             for k in range(len(rivals)):
-                results[2 + k, t] = to_ppm(forward(rival_layers[k], inputs, hidden), status, floor_ppm)
+                results[RIVALS + k, t] = to_ppm(forward(rival_layers[k], inputs, hidden), status, floor_ppm)
 
     return run

@@ -1,17 +1,16 @@
-"""Running standardisation that a bad sensor cannot wreck. It needs only numpy, and numba compiles it."""
-
-import math
+"""Standardises a node's inputs by their running mean and variance, which a bad sensor cannot wreck."""
 
 import numpy as np
 
 from corrfl_stream.arrays import Floats, Weights
+from corrfl_stream.learning.forecast.vectors import at_least, choose, every, within
 
 MEMORY = 7 * 1440.0
-"""Values remembered, about a week's: a new season or a new calibration becomes normal."""
+"""About a week's values are remembered, so that a new season or a new calibration becomes normal."""
 OUTLIER = 50.0
-"""Deviations. A value further out moves the moments only as if it lay here."""
+"""A value more standard deviations out than this moves the moments only as if it lay here."""
 SOFTEN = 2.0
-"""Deviations. Beyond this an input grows like its square root."""
+"""Beyond this many standard deviations, an input grows only like its square root."""
 CLIP = 6.0
 VARIANCE_FLOOR = 1e-12
 
@@ -27,25 +26,17 @@ def start(centred: list[bool], gains: list[float]) -> Floats:
 
 
 def scale(moments: Floats, inputs: Weights) -> None:
-    """Learn from the values, and write them to `inputs` in deviations, with zero for the unknown.
-
-    The loop has choices but no jumps, so that it compiles to vector instructions.
-    """
-    for c in range(moments.shape[1]):
-        value, count, mean, before = (
-            moments[VALUE, c],
-            moments[COUNT, c],
-            moments[MEAN, c],
-            moments[VARIANCE, c],
-        )
-        known = not math.isnan(value)
-        count = min(count + known, MEMORY)
-        share = 1 / count if known else 0.0
-        limit = OUTLIER * math.sqrt(before) if before > VARIANCE_FLOOR else math.inf
-        away = min(max(value - mean, -limit), limit) if known else 0.0
+    """Learn from the values, and write them to `inputs` in standard deviations, with zero for the unknown."""
+    for c in every(moments.shape[1]):
+        value, mean, before = moments[VALUE, c], moments[MEAN, c], moments[VARIANCE, c]
+        known = ~np.isnan(value)
+        count = within(moments[COUNT, c] + known, MEMORY)
+        share = choose(known, 1 / at_least(count, 1.0), 0.0)
+        limit = choose(before > VARIANCE_FLOOR, OUTLIER * np.sqrt(before), np.inf)
+        away = choose(known, within(value - mean, limit), 0.0)
         moved = share * away * moments[CENTRED, c]
-        variance = max(before + share * (away * (away - moved) - before), VARIANCE_FLOOR)
+        variance = at_least(before + share * (away * (away - moved) - before), VARIANCE_FLOOR)
         moments[COUNT, c], moments[MEAN, c], moments[VARIANCE, c] = count, mean + moved, variance
         away -= moved
-        scaled = away / math.sqrt(variance + abs(away) * math.sqrt(variance) / SOFTEN)
-        inputs[c] = moments[GAIN, c] * min(max(scaled, -CLIP), CLIP)
+        scaled = away / np.sqrt(variance + abs(away) * np.sqrt(variance) / SOFTEN)
+        inputs[c] = moments[GAIN, c] * within(scaled, CLIP)

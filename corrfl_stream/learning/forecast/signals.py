@@ -1,4 +1,4 @@
-"""What a node remembers of its *signals*: its channels and, last, the labels. numba compiles all of this.
+"""What a node remembers of its *signals*: its channels and, last, the labels.
 
 The arrays' layouts are stored in checkpoints, saved states and exported models, so they cannot change
 without a new version of each.
@@ -13,13 +13,15 @@ NEVER = -1e15
 AIR_PPM = (150.0, 10_000.0)
 """A sensor that has drifted reads well under the outdoor level, and its changes still tell."""
 
-# Columns of `signals`.
+# The columns of `signals`: the range of real values, the interval and the carry in minutes, the newest value
+# and its minute, and the count of readings.
 LOW, HIGH, INTERVAL, CARRY, NEWEST, NEWEST_AT, READINGS = range(7)
-# Entries of `status`. FORECASTER is its code. A forecast is BASE_PPM + output × UNIT_PPM.
+# The entries of `status`. FORECASTER is a code, and HEARD_AT is the minute of the newest reading.
+# A forecast is BASE_PPM + output × UNIT_PPM.
 FORECASTER, HORIZON, NEXT_MINUTE, HEARD_AT, BASE_PPM, UNIT_PPM = range(6)
 
 State = tuple[Floats, Floats, Floats, Floats, Floats]
-"""status, signals, history, past and moments: the fields of `Features`, in a form that numba takes."""
+"""The fields of `Features`, in a form that numba takes: status, signals, history, past and moments."""
 
 
 def carry_min(interval_min: int) -> int:
@@ -35,12 +37,13 @@ def take_minute(
     accept: Callable[[int, float, State], bool],
     standing: Callable[[int, int, State], float],
 ) -> bool:
-    """Note one minute, and any that were skipped. False if the readings or the labels are too old to use.
+    """Note one minute, and any that were skipped. Returns False if the readings or the labels are too old to
+    use.
 
     `accept(signal, value, state)` is shown each value that is in range, and says whether it counts.
     `standing(minute, signal, state)` is what goes into the history, or NaN.
     """
-    status, signals, history = state[0], state[1], state[2]
+    status, signals, history, _, _ = state
     labels, ring = len(signals) - 1, len(history) - 1
     for skipped in range(max(int(status[NEXT_MINUTE]), minute - len(history)), minute):
         for s in range(labels + 1):

@@ -1,4 +1,4 @@
-"""What a node on site does with its weights, with numpy alone: it follows the server's, or trains its own.
+"""What a node does with its weights, with numpy alone: it follows the server's, or trains its own.
 
 Both have the same methods, so that `Node` need not ask which it has.
 """
@@ -22,10 +22,10 @@ class Following:
     delay_steps: ClassVar[int] = 0
 
     def set_group_size(self, nodes: int) -> None:
-        """It makes no difference."""
+        """A node that follows has no use for the size of its group."""
 
     def start_step(self, minute: int, weights: Weights) -> None:
-        """Nothing is kept."""
+        """A node that follows keeps no earlier weights."""
 
     def take_up(self, weights: Weights, model: Weights, made_at: int) -> Weights:
         return model
@@ -42,7 +42,7 @@ class Following:
 
 @dataclass
 class Training:
-    """Learn by a worker's very loop, a minute at a time. The arrays are those of a `NodeLearner`."""
+    """Learn with the same loop as a worker, a minute at a time. The arrays are those of a `NodeLearner`."""
 
     takes_rebuilt: ClassVar[bool] = False
     """A rebuilt model only guesses at what this node has really learned."""
@@ -72,11 +72,11 @@ class Training:
     def advance(
         self, features: Features, weights: Weights, minute: int, reading: Floats, label: float
     ) -> tuple[Weights, float]:
-        weights, results = weights.astype(np.float32), np.empty((2, 1))
+        weights, results = weights.astype(np.float32), np.empty((network.RIVALS, 1))
         minutes = minute, reading[None], np.array([label]), np.empty((0, 0), np.float32)
         learned = features.arrays, weights, self.adam, self.samples, self.counters
         network.loop(features.forecaster)(*minutes, *learned, results, np.empty(1, np.int64))
-        return weights, float(results[0, 0])
+        return weights, float(results[network.FORECAST, 0])
 
     def saved(self) -> dict[str, Any]:
         arrays = {"adam": self.adam, "samples": self.samples, "counters": self.counters}
