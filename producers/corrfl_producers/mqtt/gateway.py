@@ -109,6 +109,9 @@ class Gateway:
         room = self.rooms[entry.room]
         if not (member := room.members.get(address.device)):
             is_listed = address.device == entry.topic
+            if any(m.device.node == address.node and not m.found for m in room.members.values()):
+                # The entities office_* keep out of the way of a listed zigbee2mqtt/office.
+                address = replace(address, node=address.device.replace("/", "_"))
             try:
                 member = room.add(
                     Device(address.device, address.node), entry.place, not is_listed, self.counted

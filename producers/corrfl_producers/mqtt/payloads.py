@@ -65,12 +65,12 @@ def _from_domoticz(values: list[Value]) -> Statement | None:
     known = next((name for name in types if name in DOMOTICZ_TYPES), "")
     by_title = known in DOMOTICZ_ANY_GAS and read_heading(title).quantity
     called = {
-        (key,): title if by_title else f"{title} {quantity}"
+        key: title if by_title else f"{title} {quantity}"
         for key, quantity in DOMOTICZ_TYPES.get(known, {}).items()
     }
     held = [value for value in values if str(value.path[0]).startswith(("nvalue", "svalue"))]
     return Statement(
-        TopicKind.STATE, [replace(v, called=called.get(v.path[:1], "")) for v in held], title=title
+        TopicKind.STATE, [replace(v, called=called.get(str(v.path[0]), "")) for v in held], title=title
     )
 
 

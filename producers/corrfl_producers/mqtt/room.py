@@ -180,8 +180,8 @@ class RoomDevices:
             or any(m.device.co2.named_by_user for m in sensors if m.device.co2)
         ):
             return False
-        # Some names mention this room, but that of the CO₂ mentions another.
-        return any(
+        # The CO₂'s name mentions another room, and the entry is a branch or has some of this room's devices.
+        return any(m.found_below for m in sensors) or any(
             m.device.room_of(s) == own_room for m in members for s in m.device.channels.chosen.values()
         )
 

@@ -164,6 +164,11 @@ RPC = {"ts": 3.1, "temperature:0": {"id": 0, "tC": 21.5, "tF": 70.7}, "humidity:
             {"air_scd": {"co2": 900}},
         ),
         ("esp/sensor/scd40_co2/state", {"esp/sensor/scd40_co2/state": 900}, {"esp": {"co2": 900}}),
+        (
+            "ha/sensor/office_*,z/office",
+            HOUSE | {"z/office": {"pir": 1}},
+            {"ha_office": AIR, "office": {"pir": 1}},
+        ),
         ("ha/*/office_*", HOUSE, {"office": AIR}),
         ("ha/*/*office*/state", HOUSE, {"office": AIR}),
         ("ha/sensor/office_co2/state,ha/sensor/office_temperature", HOUSE, {"office": AIR}),
@@ -275,6 +280,10 @@ TWO_ROOMS = {
     "all entities": ("ha/sensor/*", house(office_co2=1200, bedroom_co2=480)),
     "entities by their end": ("ha/sensor/*_co2", house(aranet_b7_co2=1200, aranet_a1_co2=480)),
     "one message": ("z", {"z": {"office": {"co2": 1200}, "bedroom": {"scd41": {"co2": 480}}}}),
+    "Domoticz, with the other room's CO₂ alone": (
+        "domoticz/out",
+        [domoticz(3, "Bedroom", "Air Quality", 480)],
+    ),
     "a hub": ("z/*", {"z/office_air": {"co2": 1200}, "z/bedroom_air": {"co2": 480}}),
     "a branch": ("zwave", {f"zwave/{n}/49/0/Carbon_dioxide_CO_level": p for n, p in ((7, 1200), (3, 480))}),
     "Domoticz": (
