@@ -23,7 +23,7 @@ MOST_QUEUED = 100_000
 KEEP_ALIVE_S = 20
 ACKNOWLEDGED_S = 30
 
-# It warns of every ten calls in flight. What matters is raised.
+# aiomqtt warns whenever ten calls are in flight, which is normal here. It raises real faults.
 _quiet = logging.getLogger("aiomqtt")
 _quiet.addFilter(lambda record: "pending publish" not in record.getMessage())
 
@@ -63,7 +63,7 @@ def address_of(mqtt: Mqtt) -> tuple[str, int, bool]:
 
 
 def is_loopback(host: str) -> bool:
-    """By its spelling. What another name resolves to may change."""
+    """Only the spelling counts, since what another name resolves to may change."""
     try:
         return ip_address(host).is_loopback
     except ValueError:
@@ -71,7 +71,7 @@ def is_loopback(host: str) -> bool:
 
 
 def client(mqtt: Mqtt, **options: Any) -> Session:
-    """Use as `async with`."""
+    """A session that connects when it is entered with `async with`."""
     host, port, secure = address_of(mqtt)
     try:
         context = ssl.create_default_context(cafile=mqtt.mqtt_ca_file) if secure else None

@@ -1,4 +1,4 @@
-"""What a bridge has listed and retained, which it must know to take away what its list no longer has."""
+"""What a site or a bridge listed and retained before, so that it can remove what leaves its list."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from corrfl_schemas.limits import MAX_NAME_CHARS
 
 
 class Listing(BaseModel):
-    """It is stored, in the format of `store.VERSION`."""
+    """The bridge's store and a site's folder both keep this, so a new field needs a new version of each."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -25,7 +25,7 @@ class Listing(BaseModel):
     retained: dict[str, set[str]] = Field(default_factory=dict)
     """By room, the topics under which the MQTT broker may hold a message of ours."""
     retired: set[str] = Field(default_factory=set)
-    """Rooms that are listed, and that `corrfl retire` has taken out."""
+    """The rooms that are still listed, but that `corrfl retire` has taken out."""
 
     def add(self, room: str, node: str, found_on: str) -> None:
         self.nodes[room].add(f"{node}/{found_on}" if found_on else node)

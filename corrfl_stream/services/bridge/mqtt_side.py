@@ -1,4 +1,4 @@
-"""The bridge's MQTT side: sensors' messages in, and what the roles made of them out. It knows no Kafka."""
+"""The MQTT side of a site or a bridge: it hears the sensors, and publishes outlooks, forecasts and models."""
 
 import asyncio
 import logging
@@ -10,8 +10,8 @@ from typing import Any, Protocol
 import aiomqtt
 import numpy as np
 
+from corrfl_producers.mqtt.device import Holds
 from corrfl_producers.mqtt.gateway import Gateway
-from corrfl_producers.mqtt.holds import Holds
 from corrfl_producers.mqtt.outputs import OFFLINE, ONLINE, Outputs
 from corrfl_producers.mqtt.topics import is_of_a_hub
 from corrfl_producers.mqtt.wiring import Wiring
@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 
 TICK_S = 0.1
 REVIEW_S = 10.0
-"""How often it tries again what the broker has refused, or has not sent back."""
+"""What the broker has refused, or has not sent back, is tried again this often."""
 COMPLAIN_AFTER_MIN = 3
 NO_BROKER = "The MQTT broker cannot be reached, so no readings come in and no outlooks go out."
 PASSED_ON = (topics.CONTROL, topics.MODELS, topics.ROOM_FORECASTS, topics.OUTLOOK)
@@ -48,12 +48,12 @@ PASSED_ON = (topics.CONTROL, topics.MODELS, topics.ROOM_FORECASTS, topics.OUTLOO
 
 
 class Receiver(Protocol):
-    """The other side."""
+    """What takes the gateway's messages: a site, or the bridge's store."""
 
     listing: Listing
 
     def receive(self, messages: Sequence[Message]) -> list[Labels]:
-        """Take a closed minute of every room, or the orders that a changed list gives. Returns its labels."""
+        """Take a closed minute of every room, or the orders that a changed list gives. Return the labels."""
 
     def save_listing(self) -> None:
         """Store `listing`, if it has changed."""
@@ -141,19 +141,21 @@ class MqttSide:
         lifecycle.checks.append(lambda: self.connected)
         if not await lifecycle.unless_stopped(wait_for_broker(self._mqtt, timeout_s)):
             return
-        talking = self._connection.keep_up(lambda: self._talk(lifecycle.stopping), lifecycle.stopping)
+        sessions = self._connection.keep_up(lambda: self._run_session(lifecycle.stopping), lifecycle.stopping)
         try:
             with watching(lambda: self._rights.trouble):
-                await lifecycle.together(lifecycle.unless_stopped(talking), self._keep_time(lifecycle))
+                await lifecycle.together(
+                    lifecycle.unless_stopped(sessions), self._close_minutes_on_time(lifecycle)
+                )
         except PrefixTaken as taken:
-            # The topics of rooms that both list are the other's, and a start under a new prefix must not
-            # clear them.
+            # Where both list a room, its retained topics are the other process's. A later start under a
+            # new prefix must not clear them.
             for room in taken.rooms:
                 self._receiver.listing.retained.pop(room, None)
             self._receiver.save_listing()
             raise
 
-    async def _keep_time(self, lifecycle: Lifecycle) -> None:
+    async def _close_minutes_on_time(self, lifecycle: Lifecycle) -> None:
         complain_at = self.gateway.counted + COMPLAIN_AFTER_MIN
         while not lifecycle.stopping.is_set():
             await asyncio.sleep(TICK_S)
@@ -180,11 +182,11 @@ class MqttSide:
                     payload = encode(Labels(labels.room, labels.minutes, labels.co2))[1][0]
                     self._outbox.add_figure(labels.room, "label", payload, int(labels.minutes[0]))
 
-    async def _talk(self, stopping: asyncio.Event) -> None:
+    async def _run_session(self, stopping: asyncio.Event) -> None:
         if not self._has_asked:
             async with connect(self._mqtt, identifier=self._owner.id) as session:
-                # Some brokers end the session of a client that touches a forbidden topic. The session
-                # that counts then leaves the owner's topics alone.
+                # Some brokers end the session of a client that touches a forbidden topic. If that
+                # happens to this trial, the real session leaves the owner's topics alone.
                 with suppress(aiomqtt.MqttError):
                     await self._owner.ask(session)
                     self._has_asked = True
@@ -192,7 +194,7 @@ class MqttSide:
             owns = True
             try:
                 if not stopping.is_set():  # The cancellation may have been lost, as `_until_one_ends` says.
-                    await _until_one_ends(self._hear(session), self._speak(session))
+                    await _until_one_ends(self._receive_all(session), self._publish_all(session))
             except PrefixTaken:
                 owns = False
                 raise
@@ -202,7 +204,7 @@ class MqttSide:
                     with suppress(aiomqtt.MqttError):
                         await session.publish(self._outputs.status, OFFLINE, qos=1, retain=True, timeout=1)
 
-    async def _hear(self, session: Session) -> None:
+    async def _receive_all(self, session: Session) -> None:
         async for message in session.messages:
             if message.topic.value in self._owner.topics:
                 await self._owner.hear(session, message)
@@ -210,7 +212,7 @@ class MqttSide:
                 self.close_minutes()
                 self.gateway.hear(message.topic.value, message.payload, message.retain)
 
-    async def _speak(self, session: Session) -> None:
+    async def _publish_all(self, session: Session) -> None:
         self._owner.begin()
         await self._subscribe(session)
         self._outbox.repeat_retained()

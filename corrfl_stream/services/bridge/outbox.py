@@ -14,7 +14,7 @@ from corrfl_stream.services.bridge.listing import Listing
 from corrfl_stream.services.bridge.rights import Rights
 
 FRESH_S = 240
-"""A figure that is older by the bridge's clock is not published."""
+"""A figure is an outlook, a forecast or a label. One that is older than this is not published."""
 MOST_FIGURES = 100_000
 TRIED_AGAIN = 10
 """How many refused topics each `repeat_refused` tries."""
@@ -32,9 +32,9 @@ class Outbox:
         self._outputs, self._listing, self._clock = outputs, listing, clock
         self._rosters: dict[str, Roster] = {}
         self._figures: deque[_Figure] = deque(maxlen=MOST_FIGURES)
-        """They are never retained, so nobody can take an old one for new."""
+        """Figures are never retained, so nobody can take an old one for new."""
         self._retained: dict[tuple[str, str], bytes] = {}
-        """By room and topic. An empty payload clears the topic."""
+        """The payloads to retain, by room and topic. An empty payload clears the topic."""
         self._unsent: dict[tuple[str, str], None] = {}
         self._refused: dict[tuple[str, str], None] = {}
         self.filled = asyncio.Event()
@@ -67,7 +67,7 @@ class Outbox:
         self._describe(roster.room)
 
     def add_model(self, record: WeightsRecord, payload: bytes) -> None:
-        """Kafka still holds the models of groups that have gone, and of an earlier room of this name."""
+        """Retain a model, unless it is of a group that has gone or of an earlier room of this name."""
         roster = self._rosters.get(record.room)
         current = not roster or (record.group in roster.groups and record.time >= roster.start)
         if current and self._is_active(record.room):
@@ -99,7 +99,7 @@ class Outbox:
         return bool(self._unsent)
 
     def repeat_retained(self) -> None:
-        """A broker that has restarted may have forgotten them."""
+        """Send every retained topic again, as a broker that has restarted may have forgotten them."""
         self._unsent, self._refused = dict.fromkeys(self._retained), {}
         self.filled.set()
 

@@ -60,7 +60,7 @@ class Owner:
         self.topics = (outputs.status, outputs.owner)
         self.will = aiomqtt.Will(outputs.status, OFFLINE, qos=1, retain=True)
         self.unheard = set(self.topics)
-        """Those of its topics on which its own message has not come back, since it last connected."""
+        """The topics on which our own message has not come back since we last connected."""
         self._refused_id = ""
 
     @property

@@ -34,7 +34,7 @@ class Rights:
         """Topics of figures, the one that was checked longest ago first."""
         self._unreadable: list[str] = []
         self.trouble: str | None = None
-        """As of the last `report`."""
+        """What the broker refuses, in words for the user, as of the last `report`."""
 
     def begin(self, unreadable: Iterable[str]) -> None:
         """Start a session, in which the broker has refused these subscriptions."""
@@ -45,7 +45,7 @@ class Rights:
         return topic in self._refused
 
     async def retain(self, session: Session, topic: str, payload: bytes) -> bool:
-        """False if the broker refused it. An empty payload clears the topic, and needs no rights later."""
+        """Return False if the broker refused it. An empty payload clears the topic, and is never retried."""
         reason = await session.publish_checked(topic, payload, retain=True)
         return self._note(topic, reason if payload else None)
 
@@ -69,7 +69,7 @@ class Rights:
         return not reason
 
     def review(self) -> None:
-        """Call now and then, as a broker can load another ACL while it runs."""
+        """Make some topics due for a check again, as a broker can load another ACL while it runs."""
         for topic in list(islice(self._accepted, CHECKED_AGAIN)):
             del self._accepted[topic]
         for topic, refused_s in list(self._figure_refused_s.items()):

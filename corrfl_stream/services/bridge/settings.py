@@ -1,4 +1,4 @@
-"""The bridge's settings."""
+"""The settings of sensors and of the MQTT broker, which a site and a bridge share."""
 
 import re
 from collections import Counter
@@ -50,7 +50,7 @@ class Sensors(Section):
     sensors: Annotated[
         dict[str, Names], BeforeValidator(_to_topics_by_room), AfterValidator(_check_sensors)
     ] = Field(default_factory=dict)
-    """Each room, then its devices' topics: office=zigbee2mqtt/office_*,office-pir,lab=lab-air."""
+    """Each room, then its topics: office=zigbee2mqtt/office_*,ha/sensor/office_co2,lab=lab-air."""
     label: str | None = None
     """The node whose CO₂ is the label, or one a room, separated by commas. By default the first listed."""
     channels: Annotated[

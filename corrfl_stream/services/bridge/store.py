@@ -54,7 +54,7 @@ _MIGRATIONS = (
 
 
 class Unsent(NamedTuple):
-    """A record. Its partition is chosen when it is sent, since their number may change meanwhile."""
+    """A Kafka record that waits. Its partition is chosen as it is sent, since more may be added."""
 
     topic: str
     room: str | None
@@ -79,7 +79,7 @@ class Store:
         """The newest minutes, while the disk is full."""
         self._failing = False
         self._taken_row = 0
-        """Rows up to this one are done with, even if the disk would not let them go."""
+        """Rows up to this one have been sent, even if a full disk kept them from being deleted."""
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not self.path.exists():
             self.path.touch(mode=0o600)
@@ -117,7 +117,7 @@ class Store:
         self._db.close()
 
     def save_listing(self) -> None:
-        # Not ahead of the orders that a changed list gave, or a restart would not give them again.
+        # The orders that a changed list gave must be on disk first, or a restart would lose them.
         due = self.listing != self._saved_listing and not self._unwritten
         if due and self._change("UPDATE listing SET json = ?", self.listing.model_dump_json()):
             self._saved_listing = self.listing.model_copy(deep=True)
@@ -172,7 +172,7 @@ class Store:
         self.minutes, self._records = self.minutes - 1, self._records - len(records)
 
     def _change(self, statement: str, *values: object) -> bool:
-        """A full disk must not stop the readings, which then wait in memory."""
+        """Run a statement, and return False if it fails. A full disk must not stop the readings."""
         try:
             self._db.execute(statement, values)
         except sqlite3.OperationalError as error:

@@ -1,1 +1,1 @@
-"""Sensors on MQTT: what their messages mean, and what is sent back. Nothing here does I/O."""
+"""Sensors on MQTT: what their messages mean, and what is sent back. Start at `gateway`. Nothing does I/O."""

@@ -1,4 +1,7 @@
-"""Which of a device's names feeds which channel, and why the rest feed none."""
+"""Which of a device's names feeds which channel, and why the others are left out.
+
+A source is the series of values under one name. Sources for the same channel are rivals.
+"""
 
 import math
 import re
@@ -8,21 +11,22 @@ from typing import Any
 
 from corrfl_producers.mqtt.payloads import read_number
 from corrfl_producers.mqtt.room_names import is_only_a_room, room_named
-from corrfl_producers.mqtt.source import ChannelSource, best_sources, in_different_places
+from corrfl_producers.mqtt.source import ChannelSource
+from corrfl_producers.vocabulary import words
 from corrfl_producers.vocabulary.exclusions import HEAD_COUNT, RELAY_TEMPERATURE, is_relay, switches_power
 from corrfl_producers.vocabulary.headings import Heading, given_values
+from corrfl_producers.vocabulary.rivals import evidence
 from corrfl_producers.vocabulary.states import STATES, state_codes
-from corrfl_producers.vocabulary.words import CLIMATE_CHIPS, any_word
 from corrfl_schemas.limits import MAX_CHANNELS
 
 MAX_NAMES = 2 * MAX_CHANNELS
-"""That a device may use for channels, and again that are remembered as left out."""
+"""The most sources that a device may have, and also the most left-out names that are remembered."""
 TOO_MANY = f"is one too many: a device has at most {MAX_CHANNELS} channels, under {MAX_NAMES} names"
 SWITCHES = ("pir", "valve", "sound")
 """The channels that may be on or off. In JSON, a `light` that is on is a lamp."""
 RENAMED_MIN = 1440
 """A name is forgotten once another has served its channel alone for this long."""
-_OWN_POWER = any_word(r"tx|transmit|signal|battery|external|usb|ac|dc")
+_OWN_POWER = words.any_word(r"tx|transmit|signal|battery|external|usb|ac|dc")
 """With these words, power is about a sensor's radio or supply."""
 _OF_THE_ROOM = re.compile(r"(?:local|room|ambient|air|current|measured)[ _]?temp|probe|temperature:\d")
 
@@ -31,11 +35,11 @@ _OF_THE_ROOM = re.compile(r"(?:local|room|ambient|air|current|measured)[ _]?temp
 class Channels:
     sources: dict[str, ChannelSource] = field(default_factory=dict)
     chosen: dict[str, ChannelSource] = field(default_factory=dict)
-    """By channel, as of the last `choose`."""
+    """Each channel's source, as of the last `choose`."""
     left_out: dict[str, str] = field(default_factory=dict)
-    """By name, why it is no channel."""
+    """By name, why it feeds no channel."""
     refusals: dict[str, str] = field(default_factory=dict)
-    """By name, why a value was dropped. Whoever reports these and the changes clears them."""
+    """By name, why a value was dropped. The caller clears these and `changes` when it has reported them."""
     changes: list[str] = field(default_factory=list)
 
     def leave_out(self, name: str, why: str) -> None:
@@ -112,7 +116,7 @@ class Channels:
         for channel, sources in rivals.items():
             # In a house's entities, a value that is old or only retained may be that of a quiet room.
             may_be_a_house = not announces_itself and not any(source.in_json for source in sources)
-            if not (may_be_a_house and in_different_places(sources, may_be_a_house)):
+            if not (may_be_a_house and _in_different_places(sources, may_be_a_house)):
                 sources = self._still_used(sources) if sources else []
             if sources and (best := self._best(channel, sources, minute, may_be_a_house)):
                 self.chosen[channel] = best
@@ -120,7 +124,7 @@ class Channels:
                     self.note_change(f"its {channel} is {best.name}, no longer {before[channel].name}")
 
     def _without_a_relays_own(self, sources: list[ChannelSource], device_name: str) -> list[ChannelSource]:
-        """Of a device that measures only temperature. A relay or a plug measures its own, against fire."""
+        """Leave out the temperature that a relay or a plug takes of itself, to guard against fire."""
         if not _switches_power(device_name, tuple(self.left_out)):
             return sources
         kept = [source for source in sources if source.named_by_user or _names_the_room(source)]
@@ -139,7 +143,7 @@ class Channels:
     def _best(
         self, channel: str, rivals: list[ChannelSource], minute: int, may_be_a_house: bool
     ) -> ChannelSource | None:
-        best, *equals = in_different_places(rivals, may_be_a_house) or best_sources(rivals)
+        best, *equals = _in_different_places(rivals, may_be_a_house) or _best_sources(rivals)
         if equals:
             others = ", ".join(f'"{source.name}" = ""' for source in equals[:3])
             cure = f"Choose, as with channels = {{ {others} }}"
@@ -172,5 +176,46 @@ def _switches_power(device_name: str, other_names: tuple[str, ...]) -> bool:
 def _names_the_room(source: ChannelSource) -> bool:
     """Whether a temperature is named for the room's air, or for a probe that is wired to its device."""
     heading = source.heading
-    is_probe = _OF_THE_ROOM.search(source.name.lower()) or CLIMATE_CHIPS.search(heading.stem)
+    is_probe = _OF_THE_ROOM.search(source.name.lower()) or words.CLIMATE_CHIPS.search(heading.stem)
     return bool(is_probe) or is_only_a_room(heading.owner)
+
+
+def _best_sources(rivals: list[ChannelSource]) -> list[ChannelSource]:
+    """The rivals with the best evidence. Those that have the same value count as one."""
+    if len(rivals) == 1:
+        return rivals
+    # A broker retains the last value of an entity that was renamed long ago.
+    weights = [
+        (s.named_by_user, not s.freshness.only_retained, *evidence(s.heading, s.recent)) for s in rivals
+    ]
+    best = [source for source, weight in zip(rivals, weights, strict=True) if weight == max(weights)]
+    return best[:1] if all(source.value == best[0].value for source in best) else best
+
+
+def _in_different_places(rivals: list[ChannelSource], may_be_a_house: bool) -> list[ChannelSource]:
+    """The rivals, if their names put them in different places. No evidence may then choose among them.
+
+    For CO₂ any two names of their own are enough, because the wrong room's would leave this one without air.
+    """
+    if len(rivals) < 2 or any(source.named_by_user for source in rivals):
+        return []
+    weighed = [(source, evidence(source.heading, source.recent)) for source in rivals]
+    sound = [s for s, weight in weighed if weight.plausible and weight.momentary and weight.measures_it]
+    live = [source for source in sound if not source.freshness.only_retained]
+    sound = sound if may_be_a_house else live or sound
+    if len({room_named(source.name) for source in sound} - {""}) > 1:
+        return sound
+    if rivals[0].heading.channel != "co2":
+        return []
+    places = {_place_of(source) for source in sound} - {""}
+    # Home Assistant numbers the entities that would have the same name.
+    beside_a_plain_name = (
+        may_be_a_house
+        and any(not _place_of(source) for source in live or sound)
+        and any(room_named(place) or place.isdigit() for place in places)
+    )
+    return sound if len(places) > 1 or beside_a_plain_name else []
+
+
+def _place_of(source: ChannelSource) -> str:
+    return words.without(source.heading.owner, words.PLAIN, *words.CHIPS)

@@ -1,4 +1,6 @@
-"""What looks wrong with a room's wiring, by its true cause."""
+"""The warnings about a room's list: which entries give nothing, and why it has no CO₂."""
+
+from collections.abc import Sequence
 
 from corrfl_producers.mqtt.device import Device
 from corrfl_producers.mqtt.documents import UNDECODED
@@ -14,29 +16,30 @@ MAX_SHOWN = 4
 def complaints(room: RoomDevices) -> list[str]:
     said = []
     for place, topic in enumerate(room.wiring.sensors[room.name]):
-        devices = [member.device for member in room.members.values() if place in member.places]
+        devices = [device for device in room.devices.values() if place in device.places]
         if not any(device.channels.chosen for device in devices):
             said.append(f"no reading has come from {topic}{_why_nothing(devices)}")
-    faults = [f"{m.device.node}: {fault}" for m in room.members.values() if (fault := co2_fault(m.device))]
-    doubted = [m for m in room.members.values() if m.co2_doubt]
-    if not any(m.device.node in room.wiring.labels for m in room.members.values()):
-        faults += [f"{m.device.node}: {m.co2_doubt}" for m in doubted[:MAX_SHOWN]]
+    faults = [f"{d.node}: {fault}" for d in room.devices.values() if (fault := co2_fault(d))]
+    doubted = [d for d in room.devices.values() if d.co2_doubt]
+    if not any(d.node in room.wiring.labels for d in room.devices.values()):
+        faults += [f"{d.node}: {d.co2_doubt}" for d in doubted[:MAX_SHOWN]]
     if not room.labelled and not faults:
         faults = ["no CO₂ has come yet, so nothing is forecast for it, and its outlook rests on other rooms"]
     return [f"{room.name}: {complaint}" for complaint in (*said, *faults, *_unchosen_label(room))]
 
 
 def _unchosen_label(room: RoomDevices) -> list[str]:
-    """The order of the list says whose CO₂ is preferred, but a `*` has no order."""
-    sensors = [member for member in room.members.values() if member.device.co2 and not member.co2_doubt]
-    nodes = [member.device.node for member in sensors if member.place == sensors[0].place]
+    """Ask for `label` where one entry has several CO₂ sensors, since the list then gives them no order."""
+    sensors = [device for device in room.devices.values() if device.co2 and not device.co2_doubt]
+    nodes = [device.node for device in sensors if device.place == sensors[0].place]
     if len(nodes) < 2 or nodes[0] in room.wiring.labels:
         return []
     names = " and ".join(nodes[:MAX_SHOWN])
     return [f'{names} each send CO₂. Choose the one to forecast, as with label = "{nodes[0]}"']
 
 
-def _why_nothing(devices: list[Device]) -> str:
+def _why_nothing(devices: Sequence[Device]) -> str:
+    """The end of the sentence that says that no reading has come from an entry."""
     left_out = {name: why for device in devices for name, why in device.channels.left_out.items()}
     if UNDECODED in left_out.values() and not any("decoded" in n or "object" in n for n in left_out):
         return f", as {UNDECODED}"

@@ -1,4 +1,4 @@
-"""One device: which of its values are new, and its reading for each minute."""
+"""One device: which of its values are new, for how long each stands, and its reading for each minute."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from corrfl_producers.mqtt.channels import Channels
 from corrfl_producers.mqtt.documents import Value
 from corrfl_producers.mqtt.freshness import Arrival
-from corrfl_producers.mqtt.holds import Holds
 from corrfl_producers.mqtt.naming import Naming, dotted
 from corrfl_producers.mqtt.payloads import Statement
 from corrfl_producers.mqtt.profiles import TopicKind
@@ -14,10 +13,52 @@ from corrfl_producers.mqtt.room_names import room_named
 from corrfl_producers.mqtt.source import ChannelSource
 from corrfl_producers.mqtt.topics import node_name
 from corrfl_schemas.limits import MAX_NUMBER
-from corrfl_schemas.sensing import NEVER
+from corrfl_schemas.sensing import CO2_HOLD_MIN, HOLD_MIN, NEVER, WEEK_MIN, co2_overdue_min
 
 MAX_NAME_SHOWN = 120
 ABOUT_THE_MESSAGE = (("linkquality",), ("last_seen",), ("elapsed",))
+"""Zigbee2MQTT's keys that change in every message."""
+LAPSE_MIN = 15
+"""A key that has been missing from a device's JSON for this long has been dropped."""
+
+
+@dataclass(frozen=True)
+class Holds:
+    """For how long a silent device's values are repeated: the settings `hold`, `hold_online`, `hold_co2`."""
+
+    silent_min: int = HOLD_MIN
+    online_min: int = WEEK_MIN
+    co2_min: int = CO2_HOLD_MIN
+
+    @property
+    def longest_min(self) -> int:
+        """No value stands for longer than this."""
+        return max(self.silent_min, self.online_min, self.co2_min)
+
+    def device_min(self, online: bool | None) -> int:
+        return self.online_min if online else self.silent_min
+
+    def co2_age_min(self, co2: ChannelSource) -> int:
+        """The greatest age at which a CO₂ value still stands."""
+        if co2.freshness.overdue_min is None:
+            return self.co2_min - 1
+        interval_min = min(list(co2.freshness.gaps_min)[-2:])
+        return co2_overdue_min(interval_min, co2.freshness.longest_gap_min, self.co2_min) - 1
+
+    def co2_device_min(self, co2: ChannelSource) -> int:
+        """The silence after which a CO₂ sensor counts as gone. With a flat battery it stays `online`."""
+        return max(0 if co2.freshness.is_steady else self.silent_min, self.co2_age_min(co2))
+
+    def stands(self, source: ChannelSource, minute: int, device_spoke_at: int) -> bool:
+        """Whether a source's last value still stands, given that its device is available."""
+        if source.heading.channel == "co2":
+            return minute - source.stands_from <= self.co2_age_min(source)
+        # If a value came by the clock and the device now speaks without it, the device has dropped it.
+        timing = source.freshness
+        if not timing.is_steady or (source.heading.channel == "pir" and not source.in_json):
+            return True
+        least_min = LAPSE_MIN if source.in_json else self.silent_min
+        return device_spoke_at - timing.heard_at <= max(least_min, timing.overdue_min or 0)
 
 
 @dataclass
@@ -31,9 +72,9 @@ class Device:
     online: bool | None = None
     """None until it announces its availability."""
     heard_at: int = NEVER
-    """Its last sign of life."""
+    """The minute of its last sign of life."""
     spoke_at: int = NEVER
-    """Its last message with a new value."""
+    """The minute of its last message with a new value."""
     _identity: str = ""
     _state: int = 0
     """A hash of its last JSON."""
@@ -72,7 +113,7 @@ class Device:
                 self._take(*admitted, value, arrival, prompted)
 
     def _tells_a_change(self, statement: Statement, minute: int) -> bool:
-        """Also true of a second copy, which a broker sends where two subscriptions overlap."""
+        """Whether the JSON has changed in this minute. Overlapping subscriptions bring a message twice."""
         told = ((v.path, str(v.raw)) for v in statement.values if v.path[:1] not in ABOUT_THE_MESSAGE)
         if (state := hash(tuple(told))) != self._state:
             self._state, self._state_since = state, minute
@@ -81,7 +122,7 @@ class Device:
     def _take(
         self, source: ChannelSource, number: float, value: Value, arrival: Arrival, prompted: bool
     ) -> None:
-        """A message that another value's change `prompted` says nothing new of one that is as before."""
+        """If another value's change `prompted` the message, an unchanged CO₂ in it is no new measurement."""
         minute, changed, unit = arrival.minute, source.differs(number), source.units.unit
         if source.freshness.is_old(arrival, value.stamp_s, changed):
             self._take_old(source, number, value, arrival)
@@ -101,7 +142,7 @@ class Device:
             self.channels.note_change(f"{source.name} is in {source.units.unit}, no longer in {unit}")
 
     def _take_old(self, source: ChannelSource, number: float, value: Value, arrival: Arrival) -> None:
-        """It is no sign of life and no label, but may stand while the device is known to be alive."""
+        """An old value is no sign of life and no label, but may stand while the device is known to live."""
         first = source.freshness.heard_at == NEVER
         if first or arrival.retained or arrival.cached:
             source.take(number)
@@ -112,7 +153,7 @@ class Device:
             source.stands_from = arrival.minute
 
     def close(self, minute: int, holds: Holds, reachable: bool) -> dict[str, float]:
-        """This minute's reading: the values that came in it, and while the device is available the rest."""
+        """End the minute, and return its reading: the values that came in it, and those that still stand."""
         values = {name: source.close() for name, source in self.channels.sources.items()}
         self.channels.choose(minute, self.title or self.node, self.online is not None)
         available = reachable and self._is_available(minute, holds)
@@ -137,7 +178,7 @@ class Device:
 
 
 def _named(values: list[Value]) -> list[tuple[str, Value]]:
-    """A place in a list is part of a name only where the keys alone would not tell two values apart."""
+    """Name each value by its keys. Places in lists are added only where two would have the same name."""
     keys = [dotted(tuple(step for step in value.path if isinstance(step, str))) for value in values]
     counts = Counter(keys)
     return [

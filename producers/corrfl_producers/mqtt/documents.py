@@ -48,39 +48,41 @@ _DEVICE_IDS = (
 )
 _ID_HOLDERS = ("enddeviceids", "deviceinfo")
 _LOOSE_IDS = ("id", "sensor", "name", "node", "nodeid", "room", "location", "host", "bn", "entityid")
-"""They may also count messages, or name one device's chips."""
+"""These may name a device, but may also count its messages or name one of its chips."""
 _STAMPS = ("lastseen", "timestamp", "ts", "time", "receivedat")
 _VALUES = ("value", "val", "v", "measurementvalue")
 _NAMES = ("n", "type", "key", "variable", "quantity", "name")
 _UNITS = {"tempunit": "temperature", "pressureunit": "pressure"}
 _STAMP = TypeAdapter(AwareDatetime)
 EARLIEST_STAMP_S = 1.5e9
-"""A smaller number counts the time since the device started."""
+"""A smaller stamp counts the time since the device started."""
 _PRINTED_NAN = re.compile(r"(?<=:) ?-?(?:nan|inf)(?= ?[,}])")
 """What C's printf writes for a sensor that gave no value."""
 
 KeyPath = tuple[str | int, ...]
-"""Keys, and places in lists."""
+"""The keys, and the places in lists, that lead to a value."""
 
 
 @dataclass(frozen=True)
 class Value:
+    """One value of a message, with what the objects around it say about it."""
+
     path: KeyPath
     raw: Any = None
     units: dict[str, str] = field(default_factory=dict)
-    """What the message states, by quantity, or under "" for this value."""
+    """The units that the message states, by quantity. This value's own is under ""."""
     stamp_s: float | None = None
     device: str = ""
     """The id that the message gives its device."""
     sender: tuple[str, ...] = ()
-    """All that may tell apart the senders on one topic."""
+    """Every id in the message that may tell apart the senders on one topic."""
     left_out: str = ""
     called: str = ""
     """The name to understand it by, where its keys say nothing."""
 
 
 def read_document(text: str, path: KeyPath = ()) -> list[Value]:
-    """Raises ValueError if it is not JSON."""
+    """Every value in the JSON, each with `path` in front of its own. Raises ValueError if it is not JSON."""
     return list(_walk(_parse(text), Value(path), 0))
 
 
@@ -133,7 +135,7 @@ def _why_no_readings(key: str, child: Any, beside: dict[str, Any]) -> str:
 
 
 def _with_context(at: Value, plain: dict[str, Any], record_name: str) -> Value:
-    """What an object says of every value in it."""
+    """Add what an object says of every value in it: the units, the stamp and the sender."""
     holders = [_by_plain_key(plain[key]) for key in _ID_HOLDERS if isinstance(plain.get(key), dict)]
     device = next(filter(None, (_first_text(ids, _DEVICE_IDS) for ids in (plain, *holders))), "")
     loose = [text for key in _LOOSE_IDS if (text := _first_text(plain, (key,))) not in ("", record_name)]
@@ -148,7 +150,7 @@ def _with_context(at: Value, plain: dict[str, Any], record_name: str) -> Value:
 
 
 def _newest(items: list[Any]) -> Iterator[tuple[KeyPath, Any]]:
-    """A list holds one sensor's history, or several sensors. Of each, the newest and its step in the path."""
+    """The newest item of each sensor in a list, with its step in the path. A list may hold a history."""
     entries = []
     for item in items:
         plain = _by_plain_key(item) if isinstance(item, dict) else {}
@@ -163,7 +165,7 @@ def _newest(items: list[Any]) -> Iterator[tuple[KeyPath, Any]]:
 
 
 def _record_name(plain: dict[str, Any]) -> str:
-    """In {"name": "co2", "value": 700}."""
+    """The name in an object of the form {"name": "co2", "value": 700}, or ""."""
     return _first_text(plain, _NAMES) if any(key in plain for key in _VALUES) else ""
 
 

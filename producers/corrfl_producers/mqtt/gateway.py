@@ -1,7 +1,15 @@
-"""MQTT messages and the time go in; each minute, a reading for each node and the CO₂ measured come out.
+"""The gateway turns MQTT messages into a reading a minute for each node, and the CO₂ that was measured.
 
-The devices' state holds many minutes, from which ages are taken. The wall clock can jump, so those minutes
-are the gateway's own count, which only goes forward. Only messages have the wall clock's stamps.
+A message passes through these modules in turn:
+
+- `wiring` finds the entry of the user's list that it falls under, and so its room;
+- `topics` tells its device, and `payloads` and `documents` its values;
+- `naming` and `channels` tell which channel each value is, and `freshness` whether it is new.
+
+When a minute ends, each `device` gives its reading, and its `room` makes the messages.
+
+The wall clock can jump, so ages are measured in the gateway's own count of minutes, which only goes forward.
+Only the messages that come out are stamped by the wall clock.
 """
 
 from dataclasses import replace
@@ -9,12 +17,11 @@ from dataclasses import replace
 import numpy as np
 
 from corrfl_producers.mqtt.complaints import complaints
-from corrfl_producers.mqtt.device import Device
-from corrfl_producers.mqtt.hubs import Hubs
+from corrfl_producers.mqtt.freshness import Hubs
 from corrfl_producers.mqtt.naming import Naming
 from corrfl_producers.mqtt.payloads import Statement, read_availability, read_statement
 from corrfl_producers.mqtt.profiles import HUB_STATE, TopicKind
-from corrfl_producers.mqtt.room import RoomDevices, RoomMember
+from corrfl_producers.mqtt.room import ListedDevice, RoomDevices
 from corrfl_producers.mqtt.topics import (
     MAX_TOPIC_CHARS,
     NOT_READ,
@@ -43,7 +50,7 @@ class Gateway:
     def __init__(self, wiring: Wiring, now_s: float) -> None:
         self.wiring = wiring
         self.minute = minute_at(now_s)
-        """The open one."""
+        """The open minute, by the wall clock."""
         self.counted = self.minute
         """The same minute by the gateway's own count."""
         self.rooms = {name: RoomDevices(name, wiring) for name in wiring.sensors}
@@ -51,16 +58,17 @@ class Gateway:
         self._naming, self._hubs = Naming(wiring.channels), Hubs()
         self._disconnected_at: int | None = None
         self._refusals: dict[str, DeadLetter] = {}
-        """By device, the first that it caused in this minute."""
+        """By device, the first dead letter that it has caused in this minute."""
         for topic, entry in self._entries.by_topic.items():
             try:
-                self.rooms[entry.room].add(Device(topic), entry.place, False, self.counted)
+                device = ListedDevice(topic, is_spelled_out=True, seen_at=self.counted)
+                self.rooms[entry.room].add(device, entry.place)
             except ValueError as error:
                 if not may_be_part_of_a_device(topic):
                     self._refuse(topic, topic, entry.room, error)
 
     def enrol(self, roster: Roster) -> None:
-        """A node that the roles wait for gets progress marks even before it has spoken."""
+        """Take a room's roster. Its nodes get empty readings while silent, so that nothing waits for them."""
         if room := self.rooms.get(roster.room):
             room.enrol(roster)
 
@@ -68,7 +76,7 @@ class Gateway:
         self._disconnected_at = None if connected else self._disconnected_at or self.counted
 
     def hear(self, topic: str, payload: bytes, retained: bool = False) -> None:
-        """A message of the open minute, so call `close` first."""
+        """Take a message as one of the open minute, so call `close` first."""
         if len(topic) > MAX_TOPIC_CHARS or any(f"{topic}/".startswith(f"{own}/") for own in self.wiring.ours):
             return
         if is_of_a_hub(topic):
@@ -78,23 +86,29 @@ class Gateway:
             except ValueError as error:
                 self._refuse(HUB_STATE, topic, None, error, payload)
         elif found := self._entries.find(topic := own_topic(topic, payload)):
-            entry, listed = found
-            address = self._address(entry, listed, topic, payload)
-            if address.kind is not TopicKind.IGNORED and (
-                member := self._member(entry, listed, topic, address)
-            ):
-                try:
-                    statement = _shifted(read_statement(address, payload), 60 * (self.counted - self.minute))
-                    arrival = self._hubs.arrival(address.device, statement, retained, self.counted)
-                    member.device.take(statement, arrival, self._naming)
-                except ValueError as error:
-                    self._refuse(address.device, topic, entry.room, error, payload)
-                    if not member.device.channels.sources:
-                        member.device.channels.left_out["a message"] = str(error)[:300]
+            self._hear_device(*found, topic, payload, retained)
+
+    def _hear_device(self, entry: Entry, listed: str, topic: str, payload: bytes, retained: bool) -> None:
+        """`listed` is the part of the topic that the entry stands for."""
+        address = self._address(entry, listed, topic, payload)
+        if address.kind is TopicKind.IGNORED or not (device := self._device(entry, address)):
+            return
+        if not device.first_topic:
+            device.first_topic, device.found_below = topic, address.device != listed
+        device.seen_at = self.counted
+        self.rooms[entry.room].note_place(device, entry.place)
+        try:
+            statement = _shifted(read_statement(address, payload), 60 * (self.counted - self.minute))
+            arrival = self._hubs.arrival(device.topic, statement, retained, self.counted)
+            device.take(statement, arrival, self._naming)
+        except ValueError as error:
+            self._refuse(device.topic, topic, entry.room, error, payload)
+            if not device.channels.sources:
+                device.channels.left_out["a message"] = str(error)[:300]
 
     def _address(self, entry: Entry, listed: str, topic: str, payload: bytes) -> Address:
-        own = self.rooms[entry.room].members.get(listed)
-        is_device = own is not None and bool(own.device.channels.sources)
+        own = self.rooms[entry.room].devices.get(listed)
+        is_device = own is not None and bool(own.channels.sources)
         address = address_under(listed, topic, payload, is_device, entry.can_name)
         if address.kind is TopicKind.STATE and not payload.lstrip().startswith((b"{", b"[")):
             # A bare value is read on any topic whose last level the user has named.
@@ -104,28 +118,18 @@ class Gateway:
                 return Address(address.device, TopicKind.OTHER, (name,), NOT_READ)
         return address
 
-    def _member(self, entry: Entry, listed: str, topic: str, address: Address) -> RoomMember | None:
-        """The room's record of the device, which is made if it is new. None if the room cannot take it."""
-        room = self.rooms[entry.room]
-        if not (member := room.members.get(address.device)):
-            is_listed = address.device == entry.topic
-            if any(m.device.node == address.node and not m.found for m in room.members.values()):
-                # The entities office_* keep out of the way of a listed zigbee2mqtt/office.
-                address = replace(address, node=address.device.replace("/", "_"))
+    def _device(self, entry: Entry, address: Address) -> ListedDevice | None:
+        """The room's device at an address, which is added if it is new. None if the room cannot take it."""
+        room, topic, node = self.rooms[entry.room], address.device, address.node
+        if topic not in room.devices:
+            if any(other.node == node and other.is_spelled_out for other in room.devices.values()):
+                node = topic.replace("/", "_")  # The entities office_* give way to zigbee2mqtt/office.
+            device = ListedDevice(topic, node, is_spelled_out=topic == entry.topic, seen_at=self.counted)
             try:
-                member = room.add(
-                    Device(address.device, address.node), entry.place, not is_listed, self.counted
-                )
+                room.add(device, entry.place)
             except ValueError as error:
-                self._refuse(
-                    address.device if is_listed else f"+{room.name}", address.device, room.name, error
-                )
-                return None
-        if not member.first_topic:
-            member.first_topic, member.found_below = topic, address.device != listed
-        member.seen_at = self.counted
-        room.note_place(member, entry.place)
-        return member
+                self._refuse(topic if device.is_spelled_out else f"+{room.name}", topic, room.name, error)
+        return room.devices.get(topic)
 
     def _refuse(
         self, key: str, topic: str, room: str | None, error: ValueError, payload: bytes = b""
@@ -138,11 +142,11 @@ class Gateway:
 
     def found_on(self, room: str, node: str) -> str:
         """The topic on which a node was found, if its entry does not spell out its name. Otherwise ""."""
-        members = self.rooms[room].members.values()
-        return next((m.first_topic for m in members if m.device.node == node and m.found_below), "")
+        devices = self.rooms[room].devices.values()
+        return next((d.first_topic for d in devices if d.node == node and d.found_below), "")
 
     def close(self, now_s: float) -> list[list[Message]]:
-        """The messages of each minute that has ended."""
+        """Close each minute that has ended, and return the messages of each."""
         now, closed = minute_at(now_s), []
         while self.minute < now or self.minute > now + JUMP_MIN:
             messages: list[Message] = [*self._refusals.values()]
@@ -163,8 +167,8 @@ class Gateway:
         return hearing and self._hubs.reaches(device)
 
     def complaints(self) -> list[str]:
-        """What looks wrong with the wiring, once the devices have had time to speak."""
-        with_co2 = {m.device.node for room in self.rooms.values() for m in room.members.values() if m.had_co2}
+        """What looks wrong with the lists. Call it once the devices have had time to speak."""
+        with_co2 = {d.node for room in self.rooms.values() for d in room.devices.values() if d.had_co2}
         return [complaint for room in self.rooms.values() for complaint in complaints(room)] + [
             f"--label {node}: no such node sends CO₂" for node in self.wiring.labels if node not in with_co2
         ]

@@ -24,7 +24,7 @@ class Naming:
         self._overrides = [(_steps(path), channel) for path, channel in longest_first if _steps(path)]
 
     def heading(self, node: str, value: Value, free_names: bool) -> tuple[Heading, bool]:
-        """And whether the user gave it."""
+        """What a value is, and whether the user said so. Users may add words to `free_names`."""
         override = self._override(node, value) if self._overrides else None
         if override == "":
             return Heading("", left_out=BY_THE_USER), True
@@ -43,7 +43,11 @@ class Naming:
         return bool(self._override(node, Value((name,))))
 
     def _override(self, node: str, value: Value) -> str | None:
-        """A path may be given by its end, after the node's or the sender's name, with or without places."""
+        """The channel that the user has given a value, "" to leave it out, or None.
+
+        The user may give only the end of its path, with or without places in lists, and may put the name of
+        the node or the sender in front.
+        """
         keys = tuple(step for step in value.path if isinstance(step, str))
         forms = [
             (_steps(owner), _steps(dotted(path)))
@@ -77,7 +81,7 @@ def _ends_with(steps: tuple[str, ...], end: tuple[str, ...]) -> bool:
 
 
 def _heading(keys: tuple[str, ...], free_names: bool, unit: str) -> Heading:
-    """The last key must name the quantity. Those before it may rule it out, as CCS811 and outdoor do."""
+    """The last key must name the quantity. The keys before it may rule it out, as CCS811 and outdoor do."""
     if not keys or max(map(len, keys)) > MAX_NAME_CHARS:
         return Heading("", left_out=UNKNOWN)
     return _read(keys, free_names or len(keys) > 1, unit)

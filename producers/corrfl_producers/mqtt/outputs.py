@@ -16,7 +16,7 @@ ONLINE, OFFLINE = b"online", b"offline"
 EXPIRY_S = 240
 """Home Assistant shows a figure that is due every minute as unavailable this long after the last one."""
 LABEL_EXPIRY_S = 1800
-"""Until the sensor's interval is known."""
+"""The expiry of the measured CO₂, until its sensor's interval is known."""
 
 _MEASURE = {"state_class": "measurement", "suggested_display_precision": 0}
 _PPM = _MEASURE | {"device_class": "carbon_dioxide", "unit_of_measurement": "ppm"}
@@ -28,7 +28,7 @@ class _Entity:
     source: str
     """The room's topic that it reads."""
     value: str
-    """A template. Where one fails, Home Assistant keeps the old value as current, so none may."""
+    """A template. It must never fail, or Home Assistant goes on showing the old value as current."""
     options: dict[str, Any] = field(default_factory=dict)
     component: str = "sensor"
     attributes: str | None = None
@@ -97,7 +97,7 @@ class Outputs:
         return self.of(room, f"models/{quote(group)}/")
 
     def model(self, record: WeightsRecord) -> str:
-        """It ends as the Kafka key does, so the broker retains what compaction would keep."""
+        """A model's topic. It ends as its Kafka key does, so the broker retains what compaction keeps."""
         return self.of(record.room, "models/" + quote(record.key.decode().partition("/")[2]))
 
     def discovery(self, room: str, label_interval_min: int | None = None) -> dict[str, bytes]:

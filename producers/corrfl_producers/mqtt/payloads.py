@@ -1,4 +1,4 @@
-"""What one message under a device's topic says."""
+"""What one message says, given the address that its topic has."""
 
 import math
 import re
@@ -75,13 +75,13 @@ def _from_domoticz(values: list[Value]) -> Statement | None:
 
 
 def _without_unit(value: Value) -> Value:
-    """openHAB and others send "700 ppm"."""
+    """Part a value from its unit, as openHAB and others send "700 ppm"."""
     match = _WITH_UNIT.fullmatch(value.raw) if isinstance(value.raw, str) else None
     return replace(value, raw=match[1], units=value.units | {"": match[2]}) if match else value
 
 
 def _why_not_json(name: str) -> str:
-    """Tasmota's STATE and INFO1 are its own."""
+    """Why JSON is left out on a topic where one value was expected. Tasmota has some that is harmless."""
     return DIAGNOSTIC if re.fullmatch(r"STATE|RESULT|INFO\d", name) else ANOTHER_DEVICE
 
 

@@ -7,9 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from corrfl_producers.mqtt.complaints import co2_fault
-from corrfl_producers.mqtt.device import Device
+from corrfl_producers.mqtt.device import Device, Holds
 from corrfl_producers.mqtt.freshness import Arrival
-from corrfl_producers.mqtt.holds import Holds
 from corrfl_producers.mqtt.naming import Naming
 from corrfl_producers.mqtt.payloads import read_statement
 from corrfl_producers.mqtt.profiles import CONTROL_DOMAINS, HOUSES, TopicKind

@@ -1,4 +1,4 @@
-"""The values that a device sends under one name, and which of its names for a channel is believed."""
+"""The values that a device sends under one name, and the check that they are all one sensor's."""
 
 import math
 from collections import deque
@@ -7,31 +7,37 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from corrfl_producers.mqtt.freshness import Freshness
-from corrfl_producers.mqtt.mixing import Mixing
-from corrfl_producers.mqtt.room_names import room_named
-from corrfl_producers.vocabulary import words
 from corrfl_producers.vocabulary.headings import Heading
-from corrfl_producers.vocabulary.rivals import evidence
 from corrfl_producers.vocabulary.unit_guess import UnitGuess
 from corrfl_producers.vocabulary.units import convert
-from corrfl_schemas.sensing import NEVER
+from corrfl_schemas.sensing import NEVER, PLAUSIBLE_PPM, WARM_UP_PPM
+
+LEAPS = {"co2": 100.0, "temperature": 1.0, "humidity": 5.0}
+"""A room's air does not go back and forth by more than this."""
+RETURNS = 8
+"""This many leaps in a row back to the level before show two sensors. One within a minute counts as three."""
+LONGEST_TURN = 4
+"""CO₂ that keeps to one level for more readings than this is one sensor's, and its leaps are spikes."""
+MIXED_FOR_MIN = 180
+"""A name counts as two sensors' for this long after the last sign of it."""
+MAX_SENDERS = 16
 
 
 @dataclass
 class ChannelSource:
     name: str
-    """Its path, as `channels` takes it."""
+    """The value's path, as the setting `channels` takes it."""
     heading: Heading
     named_by_user: bool
     in_json: bool
     value: float = math.nan
-    """In the channel's own unit."""
+    """The newest value, in the channel's own unit."""
     peak: float = math.nan
-    """The highest that has come in the open minute."""
+    """The highest value that has come in the open minute."""
     stands_from: int = NEVER
     """The minute from which its value's hold is counted."""
     recent: deque[float] = field(default_factory=lambda: deque(maxlen=15))
-    """As they came."""
+    """The newest values, before any conversion."""
     freshness: Freshness = field(default_factory=Freshness)
 
     def __post_init__(self) -> None:
@@ -42,7 +48,7 @@ class ChannelSource:
         return not self.recent or number != self.recent[-1]
 
     def take(self, number: float) -> bool:
-        """False if the value is in doubt, so that the one before it stands."""
+        """Return False if the value does not fit its unit, in which case the one before it stands."""
         self.recent.append(number)
         if self.heading.is_known:
             value = self.units.take(number)
@@ -54,48 +60,69 @@ class ChannelSource:
         return True
 
     def close(self) -> float:
-        """Motion that began and ended within the minute still happened."""
+        """End the minute, and return its value. Motion that began and ended within it still counts."""
         value = self.peak if self.heading.channel == "pir" and not math.isnan(self.peak) else self.value
         self.peak = math.nan
         return value
 
 
-def best_sources(rivals: list[ChannelSource]) -> list[ChannelSource]:
-    """Several mean that nothing tells which is the room's. Names for one and the same value count as one."""
-    if len(rivals) == 1:
-        return rivals
-    # A broker retains the last value of an entity that was renamed long ago.
-    weights = [
-        (s.named_by_user, not s.freshness.only_retained, *evidence(s.heading, s.recent)) for s in rivals
-    ]
-    best = [source for source, weight in zip(rivals, weights, strict=True) if weight == max(weights)]
-    return best[:1] if all(source.value == best[0].value for source in best) else best
+@dataclass
+class Mixing:
+    """Notices that two sensors send under one name, by their ids or by values that alternate."""
+
+    quantity: str
+    senders: dict[tuple[str, ...], int] = field(default_factory=dict)
+    """The minute in which each sender was last heard, with the latest sender last."""
+    last: float = math.nan
+    last_at: int = NEVER
+    leapt_from: float = math.nan
+    leapt_at: int = NEVER
+    returns: int = 0
+    turn: int = 0
+    """The number of readings since the last leap."""
+    evidence: str = ""
+    evident_at: int = NEVER
+
+    def why(self, minute: int) -> str:
+        """The evidence of two sensors, or "" while the values pass for one sensor's."""
+        return self.evidence if minute - self.evident_at <= MIXED_FOR_MIN else ""
+
+    def take(self, minute: int, value: float, sender: tuple[str, ...]) -> None:
+        self._follow_levels(minute, value)
+        # Only an id that comes back is a second sender. A message counter or a replaced device never does.
+        latest = next(reversed(self.senders), sender)
+        if sender != latest and minute - self.senders.get(sender, NEVER) <= MIXED_FOR_MIN:
+            self.evident_at = minute
+            self.evidence = (
+                f"comes by turns from {_own_id(sender, latest)} and {_own_id(latest, sender)}. Give each its "
+                f'own topic, or leave one out: channels = {{ "{_own_id(latest, sender)}" = "" }}'
+            )
+        self.senders.pop(sender, None)
+        self.senders[sender] = minute
+        if len(self.senders) > MAX_SENDERS:
+            del self.senders[next(iter(self.senders))]
+
+    def _follow_levels(self, minute: int, value: float) -> None:
+        faulty = self.quantity == "co2" and (
+            value in WARM_UP_PPM or not PLAUSIBLE_PPM[0] <= value <= PLAUSIBLE_PPM[1]
+        )
+        if faulty or math.isnan(value) or self.quantity not in LEAPS:
+            return
+        leap, self.turn = abs(value - self.last), self.turn + 1
+        if leap > LEAPS[self.quantity]:
+            back = abs(value - self.leapt_from) < leap / 4 and minute - self.leapt_at <= 15
+            back, self.turn = back and (self.quantity != "co2" or self.turn <= LONGEST_TURN), 0
+            self.returns = self.returns + (3 if minute == self.last_at else 1) if back else 0
+            if self.returns >= RETURNS and len(self.senders) < 2:
+                self.evident_at = minute
+                self.evidence = (
+                    f"goes back and forth between {self.last:g} and {value:g}, as when two devices publish "
+                    "on one topic. Give each its own topic"
+                )
+            self.leapt_from, self.leapt_at = self.last, minute
+        self.last, self.last_at = value, minute
 
 
-def in_different_places(rivals: list[ChannelSource], may_be_a_house: bool) -> list[ChannelSource]:
-    """The rivals, if their names put them in different places. No evidence may then choose among them.
-
-    For CO₂ any two names of their own are enough, because the wrong room's would leave this one without air.
-    """
-    if len(rivals) < 2 or any(source.named_by_user for source in rivals):
-        return []
-    weighed = [(source, evidence(source.heading, source.recent)) for source in rivals]
-    sound = [s for s, weight in weighed if weight.plausible and weight.momentary and weight.measures_it]
-    live = [source for source in sound if not source.freshness.only_retained]
-    sound = sound if may_be_a_house else live or sound
-    if len({room_named(source.name) for source in sound} - {""}) > 1:
-        return sound
-    if rivals[0].heading.channel != "co2":
-        return []
-    places = {_place_of(source) for source in sound} - {""}
-    # Home Assistant numbers the entities that would have the same name.
-    beside_a_plain_name = (
-        may_be_a_house
-        and any(not _place_of(source) for source in live or sound)
-        and any(room_named(place) or place.isdigit() for place in places)
-    )
-    return sound if len(places) > 1 or beside_a_plain_name else []
-
-
-def _place_of(source: ChannelSource) -> str:
-    return words.without(source.heading.owner, words.PLAIN, *words.CHIPS)
+def _own_id(sender: tuple[str, ...], other: tuple[str, ...]) -> str:
+    """The id that tells one sender from the other."""
+    return next((part for part in sender if part not in other), "a sender with no name")

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from corrfl_producers.mqtt.holds import Holds
+from corrfl_producers.mqtt.device import Holds
 from corrfl_producers.mqtt.profiles import DOMOTICZ_TOPICS, HUB_STATE, ZWAVE_HUB_STATE
 from corrfl_producers.mqtt.topics import device_topic, node_name, topics_above
 

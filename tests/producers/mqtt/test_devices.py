@@ -55,7 +55,7 @@ def test_recorded_traffic_gives_the_right_labels_and_nodes_and_a_scan_finds_the_
     assert bool(office.reasons) == (name in ("85-degrees", "warmup-400"))
     assert not office.complaints
     proposed = scanned(message[1:] for message in case(name)[1])
-    assert sorted(chain(*proposed.values())) == sorted(office.gateway.rooms["office"].members)
+    assert sorted(chain(*proposed.values())) == sorted(office.gateway.rooms["office"].devices)
 
 
 def test_a_power_on_85_is_never_sent():

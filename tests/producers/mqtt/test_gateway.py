@@ -267,7 +267,7 @@ def test_devices_that_are_replaced_under_a_star_never_reach_the_limits():
         assert len(present) <= MAX_NODES
         assert {f"air{generation}_{n}" for n in range(6)} <= present
         assert not office.reasons
-    assert len(office.gateway.rooms["office"].members) <= 256
+    assert len(office.gateway.rooms["office"].devices) <= 256
 
 
 def test_two_devices_of_one_name_are_not_taken_for_one():

@@ -73,7 +73,7 @@ def test_the_cache_that_zigbee2mqtt_sends_as_it_starts_is_no_reading(base, order
     room.say(air, {"co2": 450})
     room.wait()
     assert room.labels == {202: 450}
-    assert {"co2": 1200} not in room.readings(room.gateway.rooms["office"].members[air].device.node)
+    assert {"co2": 1200} not in room.readings(room.gateway.rooms["office"].devices[air].node)
 
 
 def test_a_cache_that_comes_again_after_a_long_silence_is_no_reading():

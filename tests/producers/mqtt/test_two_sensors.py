@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from corrfl_producers.mqtt.mixing import Mixing
+from corrfl_producers.mqtt.source import Mixing
 from corrfl_stream.load import load_rooms
 from testbed.mqtt_room import Office
 
