@@ -70,7 +70,7 @@ def merges(rooms):
     For the latter a third lose their light sensor and a third their motion sensor, in each of three turns.
     """
     from benchmarks import sharing_rivals as rivals
-    from corrfl_stream.air.sharing.merge import merge
+    from corrfl_stream.air.sharing.fits import merge
 
     def share(some, make):
         # A merge that learns starts afresh with each half of the rooms, whose pool has just been made.
@@ -78,7 +78,7 @@ def merges(rooms):
             return scores(some)["share"].mean()
 
     def merged_by(rule, *given):
-        with patch("corrfl_stream.roles.sharing.pool.merge", rule):
+        with patch("corrfl_stream.roles.sharing.weight_store.merge", rule):
             return outlooks_of(*given)
 
     turns = [

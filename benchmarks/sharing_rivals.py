@@ -5,8 +5,9 @@ Except in `mean_of_like_fits`, a room gives only the fit of all its signs, as it
 
 import numpy as np
 
+from corrfl_schemas.sharing import MAX_RISE_PPM
 from corrfl_stream.air.estimate.regression import TRACES
-from corrfl_stream.air.sharing.fits import COLUMNS, EMPTY, MOST_PPM, SETS, no_weights
+from corrfl_stream.air.sharing.fits import COLUMNS, EMPTY, SETS, no_weights
 from corrfl_stream.air.sharing.signs import LIGHT, PRESENCE
 from corrfl_stream.learning.rebuild.autoencoder import LATENT, Autoencoder, Form, TrainingBatch, learn
 
@@ -83,6 +84,6 @@ class CorrFLMapping:
                 for fit, row in own
             ]
             if mapped:
-                merged[view] = np.mean(mapped, axis=0).clip(0, MOST_PPM)
+                merged[view] = np.mean(mapped, axis=0).clip(0, MAX_RISE_PPM)
                 merged[view, len(SETS[view]) * TRACES : EMPTY] = 0
         return merged

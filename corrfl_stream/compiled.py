@@ -40,6 +40,11 @@ def compiled(function: Function, inline: bool = False) -> Function:
     return function
 
 
+def inlined(function: Function) -> Function:
+    """Like `compiled`, for a function that is given many arrays, which a call would copy field by field."""
+    return compiled(function, inline=True)
+
+
 def allocating(function: Function) -> Function:
     """Like `compiled`, for a function that makes arrays or lists, or calls one that does."""
     _unregistered.append((function, {}))

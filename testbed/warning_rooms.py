@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from corrfl_stream.air.choices import Policy
-from corrfl_stream.air.forecast import kernel
+from corrfl_stream.air.forecast import warner as warning
 from corrfl_stream.air.forecast.warner import Warner
+from corrfl_stream.air.kernel import for_kernel
 from corrfl_stream.air.minute import ESTIMATED, MEASURED, MINUTE
 from corrfl_stream.compiled import Kernel
 from corrfl_stream.offline.switching import on_risk
@@ -39,13 +40,13 @@ class Ahead:
     risk: np.ndarray
 
 
-def _step_each(arrays, minutes, threshold_ppm):
-    scratch = np.empty(kernel.SCRATCH)
+def _step_each(warner, minutes, threshold_ppm):
+    scratch = np.empty(warning.SCRATCH)
     for row in range(len(minutes)):
-        kernel.step(arrays, minutes[row], threshold_ppm, scratch)
+        warning.step(warner, minutes[row], threshold_ppm, scratch)
 
 
-_run = Kernel(_step_each, Path(kernel.__file__).parent)
+_run = Kernel(_step_each, Path(warning.__file__).parents[1], Path(__file__))
 
 
 def advance(warner, present, threshold_ppm=1000):
@@ -54,7 +55,7 @@ def advance(warner, present, threshold_ppm=1000):
     minutes["basis"] = np.where(present.measured, MEASURED, ESTIMATED)
     for name in ("week_min", "reading", "co2", "low", "high"):
         minutes[name] = getattr(present, name)
-    _run(warner.arrays, minutes, float(threshold_ppm))
+    _run(for_kernel(warner), minutes, float(threshold_ppm))
     return Ahead(*minutes["ahead"][:, 1:].transpose(2, 0, 1), minutes["risk"])
 
 

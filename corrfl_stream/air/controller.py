@@ -12,7 +12,7 @@ A site, the outlook role on Kafka and a backtest all call `BlockController.advan
 import math
 import os
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, NamedTuple, Self
@@ -27,20 +27,20 @@ from corrfl_schemas.limits import MAX_CHANNELS, MAX_NODES, MAX_NUMBER
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.outlook import Outlook, Outlooks
 from corrfl_schemas.sensing import DAY_MIN, FORGET_MIN, HOLD_MIN
-from corrfl_schemas.sharing import Replayed, RoomWeights, SharedWeights
-from corrfl_stream.air import holding, kernel, stored
+from corrfl_schemas.sharing import Fit, Replayed, RoomWeights, SharedWeights
+from corrfl_stream.air import kernel, stored
 from corrfl_stream.air.choices import Policy, Risk, RoomChoices, Threshold, Zone
 from corrfl_stream.air.estimate import cues
 from corrfl_stream.air.minute import MINUTE
-from corrfl_stream.air.readings import device_rows
-from corrfl_stream.air.sharing.kernel import YOUNG_MIN
-from corrfl_stream.air.sharing.messages import to_fits, to_table
+from corrfl_stream.air.readings import device_rows, hear, standing
+from corrfl_stream.air.sharing import fits
+from corrfl_stream.air.sharing.borrower import YOUNG_MIN
 from corrfl_stream.air.state import AirState, LearnedAir
 from corrfl_stream.arrays import Floats
 from corrfl_stream.storage.files import write_whole
 from corrfl_stream.storage.parts import read_part, to_part
 
-Said = Annotated[dict[Name, float | None], Field(max_length=MAX_CHANNELS)]
+DeviceValues = Annotated[dict[Name, float | None], Field(max_length=MAX_CHANNELS)]
 
 
 class Advanced(NamedTuple):
@@ -48,6 +48,8 @@ class Advanced(NamedTuple):
     labels: Floats
     """(minutes,) the trusted CO₂ that was taken in each minute, else NaN."""
     events: list[Event]
+    fits: list[tuple[Fit, ...]]
+    """What the room had to teach at each minute that was asked for."""
 
 
 @dataclass(eq=False)
@@ -66,38 +68,29 @@ class BlockController:
         co2: Mapping[str, Floats],
         devices: Mapping[str, Floats],
         late_min: int = 0,
+        fits_at: Sequence[int] = (),
     ) -> Advanced:
         """Close `count` minutes from `start`. In all arrays NaN means that nothing came.
 
         `co2` has what each CO₂ sensor measured, the preferred first. `devices` has each device's (count,
         CHANNELS) values, which may be held ones. Their CO₂ counts only where `co2` does not name the device.
-        The first minute's CO₂ was taken `late_min` earlier.
+        The first minute's CO₂ was taken `late_min` earlier. `fits_at` are rising minutes of the block, before
+        each of which the room's weights are wanted.
         """
-        state = self.state
-        events: list[Event] = []
+        state, policy, events = self.state, self.choices.policy, list[Event]()
         minutes, rows = np.zeros(count, MINUTE), self._of_all_devices(start, count, devices)
         state.clock = state.clock.moved_to(self.choices.zone, start)
-        minutes["minute"], minutes["week_min"] = (
-            np.arange(start, start + count),
-            state.clock.minutes(start, count),
-        )
+        minutes["minute"] = np.arange(start, start + count)
+        minutes["week_min"] = state.clock.minutes(start, count)
         minutes["late_min"][0] = late_min
-        gathered = cues.gather(self.room, start, count, state.devices, rows, events)
+        cues.gather(self.room, minutes, state.devices, rows, events)
         state.watch.judge(self.room, minutes, co2, rows, events)
 
-        policy = self.choices.policy
-        choices = (
-            float(policy.threshold_ppm),
-            policy.ventilate_risk,
-            policy.least_on_min,
-            policy.least_off_min,
-        )
-        parts = (state.estimator, state.borrower, state.warner, state.fan, state.use)
-        arrays, row = (*(part.arrays for part in parts), state.ceilings, state.switch.state), 0
-        while (row := kernel.run(row, minutes, gathered, arrays, choices)) < count:
-            state.estimator.fit(minutes[row], gathered[1, row], gathered[2, row])
-            if minutes["reading"][row] > 0:
-                state.fan.learned.review()
+        sums, floors_ppm = [], []
+        for _ in kernel.fill_in(minutes, state, policy, [minute - start for minute in fits_at]):
+            sums.append(state.borrower.learned.sums.copy())
+            floors_ppm.append(state.estimator.floor_ppm)
+        tables = fits.solve_tables(np.array(sums), np.array(floors_ppm)) if sums else ()
         state.frontier = start + count
 
         outlooks = Outlooks(
@@ -112,7 +105,9 @@ class BlockController:
             threshold=policy.threshold_ppm,
             simulated=self.simulated,
         )
-        return Advanced(outlooks, minutes["reading"].copy(), events)
+        return Advanced(
+            outlooks, minutes["reading"].copy(), events, [fits.to_fits(table) for table in tables]
+        )
 
     def _of_all_devices(self, start: int, count: int, devices: Mapping[str, Floats]) -> dict[str, Floats]:
         """The rows of the new devices and of those that are remembered, in the order of their names."""
@@ -126,14 +121,24 @@ class BlockController:
             devices = dict.fromkeys(absent, np.full((count, len(cues.CHANNELS)), np.nan)) | dict(devices)
         return {device: devices[device] for device in sorted(known)}
 
+    @property
+    def borrows(self) -> bool:
+        """Whether the room is young enough to use other rooms' weights. Once it is not, it never is again."""
+        return self.state.estimator.learned_min < YOUNG_MIN
+
     def weights(self, minute: int, replayed: Replayed | None = None) -> RoomWeights:
         """What the room has to teach other rooms at this minute, which is not before its frontier."""
-        estimator = self.state.estimator
+        (table,) = fits.solve_tables(
+            self.state.borrower.learned.sums[None], np.array([self.state.estimator.floor_ppm])
+        )
+        return self.weights_of(fits.to_fits(table), minute, replayed)
+
+    def weights_of(self, own: tuple[Fit, ...], minute: int, replayed: Replayed | None) -> RoomWeights:
         return RoomWeights(
             room=self.room,
             time=minute,
-            fits=to_fits(self.state.borrower.own_weights(estimator.floor_ppm)),
-            asks=estimator.learned_min < YOUNG_MIN,
+            fits=own,
+            asks=self.borrows,
             simulated=self.simulated,
             replayed=replayed,
         )
@@ -141,7 +146,7 @@ class BlockController:
     def borrow(self, shared: SharedWeights) -> None:
         """Take what the other rooms have taught."""
         if shared.fits:
-            self.state.borrower.take(to_table(shared.fits), shared.teachers)
+            self.state.borrower.take(fits.to_table(shared.fits), shared.teachers)
 
 
 class Controller(BlockController):
@@ -167,7 +172,7 @@ class Controller(BlockController):
 
     @validate_call
     def step(
-        self, time: AwareDatetime, readings: Annotated[dict[Name, Said], Field(max_length=MAX_NODES)]
+        self, time: AwareDatetime, readings: Annotated[dict[Name, DeviceValues], Field(max_length=MAX_NODES)]
     ) -> Outlook:
         """Take what each device said in this minute, by channel, and return the minute's outlook.
 
@@ -182,20 +187,19 @@ class Controller(BlockController):
             for device, values in readings.items()
         }
         state, selector = self.state, self.state.watch.selector
-        run = [
-            holding.standing(state.said, earlier, self.hold_min, selector) for earlier in range(start, minute)
-        ]
+        run = [standing(state.said, earlier, self.hold_min, selector) for earlier in range(start, minute)]
         for device in (device for device, values in said.items() if values):
-            holding.hear(state.said, minute, device, said[device])
-        run.append(holding.standing(state.said, minute, self.hold_min, selector))
+            hear(state.said, minute, device, said[device])
+        run.append(standing(state.said, minute, self.hold_min, selector))
 
         known = [sensor.name for sensor in selector.sensors]
         names = dict.fromkeys([*known, *(device for device, values in said.items() if "co2" in values)])
         co2 = {name: np.full(len(run), np.nan) for name in sorted(names, key=lambda name: name != self.label)}
         for name, column in co2.items():
             column[-1] = said.get(name, {}).get("co2", math.nan)
-        outlooks, _, self.events = self.advance(start, len(run), co2, device_rows(run))
-        return outlooks.last
+        advanced = self.advance(start, len(run), co2, device_rows(run))
+        self.events = advanced.events
+        return advanced.outlooks.last
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the settings and the whole state. Only the file's owner may read it."""

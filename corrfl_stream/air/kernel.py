@@ -1,97 +1,163 @@
-"""The order of the work in each minute. It is one loop, as each minute's signal changes the next one's
-air."""
+"""The order of the work in each minute. It is one loop, as each minute's signal changes the next one's air.
+
+The loop and all that it calls run either as plain Python or compiled: see `corrfl_stream/compiled.py`. So the
+parts keep their state in arrays, and functions in their modules change those in place.
+"""
 
 import math
-from typing import Any
+from collections import namedtuple
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import fields, is_dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
+from corrfl_schemas import outlook, sensing
+from corrfl_stream import local_week
+from corrfl_stream.air.choices import Policy
 from corrfl_stream.air.control import policy, use
 from corrfl_stream.air.control.policy import EMPTY, FRESH, IN_USE, RECENT_USE, USUALLY_EMPTY
-from corrfl_stream.air.estimate import fan
-from corrfl_stream.air.estimate import kernel as estimate
-from corrfl_stream.air.estimate.cues import CUES
-from corrfl_stream.air.forecast import kernel as forecast
-from corrfl_stream.air.minute import BORROWED, MEASURED, NOTHING, Minute
-from corrfl_stream.air.sharing import kernel as sharing
-from corrfl_stream.arrays import Floats
-from corrfl_stream.compiled import Kernel, compiled
+from corrfl_stream.air.estimate import estimator as estimating
+from corrfl_stream.air.estimate import fan as fanning
+from corrfl_stream.air.forecast import warner as warning
+from corrfl_stream.air.minute import BORROWED, MEASURED, MOTION, NOTHING, PEOPLE, Minute, Minutes
+from corrfl_stream.air.sharing import borrower as borrowing
+from corrfl_stream.air.state import CO2_CEILING, HIGH_CEILING, AirState
+from corrfl_stream.arrays import Floats, Ints, Weights
+from corrfl_stream.compiled import Kernel, inlined, is_compiling
 
-MOTION, PEOPLE = CUES.index("motion"), CUES.index("people")
 BUSY_PPM = 100.0
-"""Other sensors show use once they add this much to the estimate."""
+"""The cues show use once they add this much to the estimate."""
 LEAST_LIT = 0.1
 GROWTHS_AHEAD = 2
-"""The risk allows for a quarter of an hour's growth of the dissent twice, as it looks half an hour ahead."""
+"""The risk looks half an hour ahead, so it allows twice for the dissent's growth in a quarter of an hour."""
 SLOWEST_KEPT = math.exp(-0.25 / 60)
-"""The share of its excess that even a tight room has left after a minute."""
+"""The share of its excess CO₂ that even a tight room has left after a minute."""
 SLACK_PPM = (200.0, 400.0)
-"""How far above its floor an empty room's estimate may stay, and the top of its band."""
+"""How far above its floor an empty room's estimate may stay, and how far the top of its band."""
+SCRATCH = max(estimating.SCRATCH, borrowing.SCRATCH, warning.SCRATCH)
+
+Part = TypeVar("Part")
 
 
-@compiled
-def _plan(usage: use.Arrays, now: Minute, total: Floats, signals: Floats, threshold_ppm: float) -> int:
-    """The reason that the room's use gives. A room that has never had a reading goes by light and sound
-    too."""
-    moved, watched = total[MOTION] + total[PEOPLE] > 0, signals[MOTION] + signals[PEOPLE] > 0
-    if now["basis"] == BORROWED:
-        # No other room can tell how full this one is, so light and sound are taken to show a crowd.
-        crowded_ppm = now["co2"] + estimate.CROWD_PPM * now["lit"]
-        moved, watched = moved or (now["lit"] > LEAST_LIT and crowded_ppm >= threshold_ppm), True
-    use.note_motion(usage, now, moved)
-    return use.plan(usage, now, watched)
+def fill_in(minutes: Minutes, state: AirState, choices: Policy, pauses: Sequence[int]) -> Iterator[None]:
+    """Fill in the estimate, the forecast and the signal of minutes whose readings and cues are there.
+
+    It yields before each of the rows in `pauses`, so that the caller can look at the state.
+    """
+    parts = state.estimator, state.borrower, state.warner, state.fan, state.use, choices
+    arguments: list[Any] = [*map(for_kernel, parts), state.switch.state, state.ceilings]
+    row = 0
+    for stop in (*pauses, len(minutes)):
+        while (row := _run(row, minutes[:stop], *arguments)) < stop:
+            state.estimator.fit(minutes[row])
+            if minutes["reading"][row] > 0:
+                state.fan.learned.review()
+        if stop < len(minutes):
+            yield
 
 
-@compiled
-def _let_decay(ceilings: Floats, now: Minute, is_empty: bool) -> None:
-    """The air of a room that is seen to be empty only gets fresher, whatever is usual at this hour."""
-    if is_empty:
-        for place in range(2):
-            least_ppm = now["floor"] + SLACK_PPM[place]
-            ceilings[place] = least_ppm + max(ceilings[place] - least_ppm, 0.0) * SLOWEST_KEPT
-        now["co2"] = min(now["co2"], ceilings[0])
-        now["low"], now["high"] = min(now["low"], now["co2"]), max(min(now["high"], ceilings[1]), now["co2"])
-    elif now["basis"] != NOTHING:
-        ceilings[0], ceilings[1] = now["co2"], now["high"]
-
-
-@Kernel
-def run(first: int, minutes: Any, cues: Floats, state: Any, choices: tuple[float, float, int, int]) -> int:
-    """Fill in `minutes` from row `first`. Stops before a row that needs a model fitted, and returns that
-    row."""
-    estimator, borrower, warner, fanning, usage, ceilings, switch = state
-    scratch = np.empty(forecast.SCRATCH)
+def _step_each(
+    first: int,
+    minutes: Minutes,
+    estimator: estimating.Estimator,
+    borrower: borrowing.Borrower,
+    warner: warning.Warner,
+    fan: fanning.Fan,
+    usage: use.Use,
+    choices: Policy,
+    switch: Ints,
+    ceilings: Floats,
+) -> int:
+    """Go through `minutes` from row `first`. Returns the first row that needs a model fitted, or the end."""
+    scratch = np.empty(SCRATCH)
     for row in range(first, len(minutes)):
-        now, total, signals = minutes[row], cues[0, row], cues[1, row]
-        if estimate.needs_fit(estimator, now, signals):
+        now = minutes[row]
+        if estimating.needs_fit(estimator, now):
             return row
-        estimate.step(estimator, now, total, signals, cues[2, row], fan.follow_gap(fanning, now["minute"]))
-        sharing.step(borrower, now, total, signals)
+
+        # 1. The present CO₂.
+        estimating.step(estimator, now, fanning.follow_gap(fan, now["minute"]), scratch)
+        borrowing.step(borrower, now, scratch)
         blind = now["basis"] != MEASURED
         if blind and now["learned_min"]:
-            fan.allow_for_fan(fanning, now)
+            fanning.allow_for_fan(fan, now)
 
-        reason = planned = _plan(usage, now, total, signals, choices[0])
+        # 2. Whether the room is in use.
+        reason = planned = _plan(usage, now, choices.threshold_ppm)
         if reason >= FRESH and use.may_have_stayed(usage, now, planned):
             reason = RECENT_USE
         elif reason == USUALLY_EMPTY and now["lift"] >= BUSY_PPM:
             reason = IN_USE
         _let_decay(ceilings, now, blind and reason == EMPTY and now["basis"] != NOTHING)
 
-        # Rounded first, so that `ventilate` agrees with the figure that is published.
-        now["co2"], now["low"], now["high"] = (
-            np.rint(now["co2"]),
-            np.rint(now["low"]),
-            np.rint(now["high"]),
-        )
-        forecast.step(
-            warner, now, choices[0] - now["dissent"] - GROWTHS_AHEAD * now["dissent_growth"], scratch
-        )
+        # 3. The forecast and the signal. They go by rounded CO₂, to agree with the figure that is published.
+        now["co2"], now["low"], now["high"] = np.rint(now["co2"]), np.rint(now["low"]), np.rint(now["high"])
+        threshold_ppm = choices.threshold_ppm - now["dissent"] - GROWTHS_AHEAD * now["dissent_growth"]
+        warning.step(warner, now, threshold_ppm, scratch)
         if now["basis"] == BORROWED and math.isnan(now["lit"]):
             now["risk"] = math.nan
         policy.decide(switch, now, reason, choices)
 
-        fan.note_signals(fanning, now, planned < FRESH)
+        # 4. Learning from the decision.
+        fanning.note_signals(fan, now, planned < FRESH)
         if not blind:
             use.learn_need(usage, now)
     return len(minutes)
+
+
+_run = Kernel(
+    _step_each, *(Path(str(m.__file__)) for m in (local_week, outlook, sensing)), Path(__file__).parent
+)
+
+
+@inlined
+def _plan(usage: use.Use, now: Minute, threshold_ppm: float) -> int:
+    """The reason that the room's use gives for ventilating, or for not doing so."""
+    total, nodes = now["cue_total"], now["cue_nodes"]
+    moved, watched = total[MOTION] + total[PEOPLE] > 0, nodes[MOTION] + nodes[PEOPLE] > 0
+    if now["basis"] == BORROWED:
+        # No other room can tell how full this one is, so light and sound are taken to show a crowd.
+        crowded_ppm = now["co2"] + estimating.CROWD_PPM * now["lit"]
+        moved, watched = moved or (now["lit"] > LEAST_LIT and crowded_ppm >= threshold_ppm), True
+    use.note_motion(usage, now, moved)
+    return use.plan(usage, now, watched)
+
+
+@inlined
+def _let_decay(ceilings: Floats, now: Minute, is_empty: bool) -> None:
+    """The air of a room that is seen to be empty only gets fresher, whatever is usual at this hour."""
+    if is_empty:
+        for ceiling in (CO2_CEILING, HIGH_CEILING):
+            least_ppm = now["floor"] + SLACK_PPM[ceiling]
+            ceilings[ceiling] = least_ppm + max(ceilings[ceiling] - least_ppm, 0.0) * SLOWEST_KEPT
+        now["co2"] = min(now["co2"], ceilings[CO2_CEILING])
+        now["low"] = min(now["low"], now["co2"])
+        now["high"] = max(min(now["high"], ceilings[HIGH_CEILING]), now["co2"])
+    elif now["basis"] != NOTHING:
+        ceilings[CO2_CEILING], ceilings[HIGH_CEILING] = now["co2"], now["high"]
+
+
+def for_kernel(part: Part) -> Part:
+    """A dataclass as a kernel can take it. numba needs a named tuple of its arrays and numbers."""
+    if not is_compiling():
+        return part
+    named_tuple, converters = _tuple_type(type(part))  # type: ignore[arg-type]
+    values = vars(part)
+    return named_tuple._make([convert(values[name]) for name, convert in converters])  # type: ignore[no-any-return]
+
+
+@cache
+def _tuple_type(kind: Any) -> tuple[Any, list[tuple[str, Callable[[Any], Any]]]]:
+    known: dict[Any, Any] = {int: int, float: float} | dict.fromkeys((Floats, Ints, Weights), np.asarray)
+    converters = [
+        (field.name, known.get(field.type, for_kernel))
+        for field in fields(kind)
+        if field.type in known or is_dataclass(field.type)
+    ]
+    # numba's cache finds the type again by its qualified name.
+    kind.Tuple = namedtuple(kind.__name__, dict(converters), module=kind.__module__)  # type: ignore[misc]
+    kind.Tuple.__qualname__ = f"{kind.__name__}.Tuple"
+    return kind.Tuple, converters

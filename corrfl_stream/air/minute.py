@@ -3,11 +3,17 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from corrfl_schemas.outlook import AHEAD_MIN, BASES
 
 MEASURED, ESTIMATED, USUAL, BORROWED, NOTHING = range(len(BASES))
-"""The places in BASES."""
+"""What a minute's CO₂ rests on, as an index in BASES."""
+
+CUES = ("motion", "people", "light", "sound", "temperature", "vapour", "voc", "eco2")
+"""What people change that sensors other than the CO₂ sensor can show. See `estimate/cues.py`."""
+MOTION, PEOPLE, LIGHT, SOUND, TEMPERATURE = range(5)
+CUE_COUNT = len(CUES)
 
 MINUTE = np.dtype(
     [
@@ -20,24 +26,30 @@ MINUTE = np.dtype(
         ("dissent_growth", "f8"),  # By how many ppm that has grown in about 15 minutes.
         ("rescaled", "?"),  # The step to this reading may be a change of device, and not of air.
         ("set_aside", "?"),  # The sensor has been found stuck, and no other has stood in yet.
+        # From the other sensors, by cue.
+        ("cue_nodes", "i2", CUE_COUNT),  # How many nodes give it. At 0 the cue is missing.
+        ("cue_independent", "?", CUE_COUNT),  # One of them measures no CO₂, and so outlives the CO₂ sensor.
+        ("cue_total", "f8", CUE_COUNT),  # Its sum over those nodes.
         # From the estimate.
         ("basis", "i8"),
-        ("age_min", "f8"),  # Of the last reading, or NaN.
+        ("age_min", "f8"),  # The age of the last reading, or NaN.
         ("co2", "f8"),  # This and its band are NaN where nothing is known.
         ("low", "f8"),
         ("high", "f8"),
         ("floor", "f8"),  # The CO₂ of the empty room.
         ("learned_min", "f8"),  # How many minutes the estimate has learned from.
-        ("lift", "f8"),  # The ppm that the other sensors add to an estimate.
+        ("lift", "f8"),  # The ppm that the cues add to an estimate.
         ("lit", "f8"),  # From 0 to 1, how far light and sound show use. NaN where nothing can show it.
         # From the forecast.
         ("ahead", "f8", (len(AHEAD_MIN), 3)),  # CO₂, low and high.
         ("risk", "f8"),  # NaN where it cannot be told.
         # From the control.
         ("ventilate", "?"),
-        ("reason", "i8"),  # A place in REASONS.
+        ("reason", "i8"),  # An index in REASONS.
     ],
     align=True,
 )
 Minute = Any
 """One record of that type."""
+Minutes = NDArray[Any]
+"""An array of them, for consecutive minutes."""

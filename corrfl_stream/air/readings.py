@@ -1,4 +1,4 @@
-"""Devices' readings in the columns that the controller takes."""
+"""Devices' readings in the columns that the controller takes, and how long `Controller.step` holds them."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -6,11 +6,16 @@ from functools import lru_cache
 import numpy as np
 
 from corrfl_producers.vocabulary.headings import read_heading
+from corrfl_schemas.limits import MAX_CHANNELS
+from corrfl_schemas.sensing import co2_overdue_min
 from corrfl_stream.air.estimate.cues import CHANNELS
 from corrfl_stream.arrays import Floats
+from corrfl_stream.trust.selector import SensorSelector
 
 Values = Mapping[str, float]
 """One device's values in one minute, by channel."""
+Said = dict[str, dict[str, tuple[int, float]]]
+"""By device and channel, the minute and the value that were last said, the newest channel last."""
 
 
 @lru_cache(maxsize=1024)
@@ -30,7 +35,8 @@ def in_channels(channels: tuple[str, ...], values: Floats) -> Floats:
     """Turn (minutes, channels) values into (minutes, CHANNELS)."""
     theirs, ours = _places(channels)
     rows = np.full((len(values), len(CHANNELS)), np.nan)
-    rows[:, ours] = values[:, theirs]
+    for source, destination in zip(theirs, ours, strict=True):
+        rows[:, destination] = values[:, source]
     return rows
 
 
@@ -43,3 +49,29 @@ def device_rows(run: Sequence[Mapping[str, Values]]) -> dict[str, Floats]:
             for theirs, ours in zip(*_places(tuple(values)), strict=True):
                 rows[row, ours] = numbers[theirs]
     return devices
+
+
+def hear(said: Said, minute: int, device: str, values: Values) -> None:
+    """Keep what a device has said. Past the limit of channels, it loses those that it said longest ago."""
+    kept = {channel: last for channel, last in said.get(device, {}).items() if channel not in values}
+    kept |= {channel: (minute, value) for channel, value in values.items()}
+    said[device] = dict(list(kept.items())[-MAX_CHANNELS:])
+
+
+def standing(said: Said, minute: int, hold_min: int, selector: SensorSelector) -> dict[str, dict[str, float]]:
+    """By device, the values that stand in this minute.
+
+    As on a site, CO₂ stands until its sensor has missed three readings, and a CO₂ sensor that has fallen
+    silent takes its other values with it.
+    """
+    intervals_min, values = {sensor.name: sensor.interval_min for sensor in selector.sensors}, {}
+    for device, channels in said.items():
+        interval_min = intervals_min.get(device, hold_min)
+        overdue_min = co2_overdue_min(interval_min, interval_min)
+        if "co2" not in channels or minute - max(channels.values())[0] < overdue_min:
+            values[device] = {
+                channel: value
+                for channel, (at, value) in channels.items()
+                if (minute - at < overdue_min if channel == "co2" else minute - at <= hold_min)
+            }
+    return {device: own for device, own in values.items() if own}

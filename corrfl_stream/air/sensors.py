@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.outlook import SensorStatus
 from corrfl_stream.air.estimate.cues import CHANNELS
+from corrfl_stream.air.minute import Minutes
 from corrfl_stream.arrays import Floats
 from corrfl_stream.trust.comparison import PAIRED_MIN
 from corrfl_stream.trust.findings import Change, Finding
@@ -34,12 +33,12 @@ class SensorWatch:
     def judge(
         self,
         room: str,
-        minutes: NDArray[Any],
+        minutes: Minutes,
         co2: Mapping[str, Floats],
         devices: Mapping[str, Floats],
         events: list[Event],
     ) -> None:
-        """Fill in the sensors' part of each `Minute`. The readings are those of `Controller.advance`."""
+        """Fill in the sensors' part of each `Minute`. The readings are those of `BlockController.advance`."""
         start, sensors = int(minutes["minute"][0]), self.selector.sensors
         followed = next((sensor.name for sensor in sensors if sensor.given_ppm), None)
         held = {name: rows[:, _CO2] for name, rows in devices.items()}
@@ -60,7 +59,7 @@ class SensorWatch:
             minutes["set_aside"][row:] |= np.logical_and.accumulate(np.isnan(judged.co2[row:]))
         self.set_aside = bool(minutes["set_aside"][-1])
         minutes["reading"], minutes["rescaled"] = judged.co2, judged.rescaled
-        minutes["dissent"], minutes["dissent_growth"] = judged.dissent.T
+        minutes["dissent"], minutes["dissent_growth"] = judged.dissent[:, 0], judged.dissent[:, 1]
 
     def _is_news(self, finding: Finding) -> bool:
         """Labels that are stuck with their node are reported once, under the node's name."""

@@ -9,22 +9,24 @@ import numpy as np
 
 from corrfl_schemas.outlook import LastReading, Outlook, OutlookReport
 from corrfl_stream.air.choices import RoomChoices
-from corrfl_stream.air.clock import WeekClock
 from corrfl_stream.air.control.policy import Switch
 from corrfl_stream.air.control.use import LearnedUse, Use
 from corrfl_stream.air.estimate.cues import NodeCues
 from corrfl_stream.air.estimate.estimator import Estimator, LearnedEstimator
 from corrfl_stream.air.estimate.fan import Fan, LearnedFan
 from corrfl_stream.air.forecast.warner import LearnedWarner, Warner
-from corrfl_stream.air.holding import Said
+from corrfl_stream.air.readings import Said
 from corrfl_stream.air.sensors import SensorWatch
 from corrfl_stream.air.sharing.borrower import Borrower, LearnedBorrower
 from corrfl_stream.arrays import Floats
+from corrfl_stream.local_week import WeekClock
+
+CO2_CEILING, HIGH_CEILING = range(2)
 
 
 @dataclass
 class LearnedAir:
-    """It names no minute and no device."""
+    """What a room has learned. It names no minute and no device."""
 
     clock: WeekClock = field(default_factory=WeekClock)
     estimator: LearnedEstimator = field(default_factory=LearnedEstimator)
@@ -90,8 +92,7 @@ class AirState:
         self.watch.selector.remove(device)
 
     def forget(self, device: str) -> None:
-        """The same for one that has long been silent, but a CO₂ sensor stays while others are on its
-        scale."""
+        """Take out a device that has long been silent. A CO₂ sensor stays while others are on its scale."""
         for by_device in (self.devices, self.last_readings, self.said):
             by_device.pop(device, None)
         sensors = self.watch.selector.sensors

@@ -6,24 +6,25 @@ import numpy as np
 from pydantic import Field
 
 from corrfl_schemas.outlook import LastReading
-from corrfl_stream.air import choices, clock, sensors, state
+from corrfl_stream import local_week
+from corrfl_stream.air import choices, sensors, state
 from corrfl_stream.air.control import policy, use
 from corrfl_stream.air.estimate import cues, estimator, fan
-from corrfl_stream.air.forecast import stored as warning
-from corrfl_stream.air.sharing import stored as sharing
+from corrfl_stream.air.forecast import warner
+from corrfl_stream.air.sharing import borrower
 from corrfl_stream.storage.arrays import Array, Layout
-from corrfl_stream.storage.model import Arrays, Json, Stored
+from corrfl_stream.storage.model import Arrays, Json, Stored, without
 from corrfl_stream.trust.stored import SensorSelector
 
 CHANNELS = ("pir", "people", "light", "sound", "temperature", "humidity", "voc", "eco2", "co2")
 CUES = ("motion", "people", "light", "sound", "temperature", "vapour", "voc", "eco2")
 INPUTS = 1 + len(CUES) * 5 + 24
-"""A constant; each cue's presence and four integrals; 12 knots of a weekday, and 12 of a weekend day."""
-CASES = ("with sensors", "without")
+"""A constant; each cue's presence and four traces; 12 knots of a weekday, and 12 of a weekend day."""
+CASES = ("with cues", "without")
 LAGS = ("15", "45", "120", "300", "720", "1380")
 GUESSES = ("hold", "usual", "linear", "root")
 STATUS = (
-    *("review at", "fitted", "known", "sensor share", "interval"),
+    *("review at", "fitted", "known", "cue share", "long gap"),
     *("smooth ppm", "floor ppm", "read at", "read ppm"),
 )
 DELAYS = ("1", "2", "3", "5", "7", "10", "15")
@@ -36,6 +37,24 @@ TIMES = (
     *("moved at", "arrived late", "asleep until", "occupied at", "still at", "needed at", "measured at"),
     *("fast ppm", "slow ppm"),
 )
+COURSE = "minute, ppm, gap, 4 smoothed levels, 2 mean steps, then a ring of 64 minutes"
+SAMPLE = "27 and 8 inputs, 4 changes, 4 spreads, minute of the week, step and excess"
+TIMETABLE = ("rise", "share", "peak", "level", "weight of rise", "weight of share", "weight of the others")
+SIGNS = ("presence", "light", "sound", "warmth")
+FITS = (
+    "presence, light, sound",
+    "presence, light",
+    "presence, sound",
+    "presence",
+    "light, sound",
+    "light",
+    "sound",
+    "warmth",
+)
+HALF_LIVES = ("5", "20", "60", "180")
+FIT_COLUMNS = 3 * len(HALF_LIVES) + 2
+"""Four weights for each of up to three signs, the rise of an empty room, and the usual miss."""
+Table = Annotated[Array, Layout("float64", FITS, FIT_COLUMNS)]
 
 
 class LearnedEstimator(Stored, twin=estimator.LearnedEstimator):
@@ -54,14 +73,14 @@ class LearnedEstimator(Stored, twin=estimator.LearnedEstimator):
 class EstimatorInFlight(Stored, twin=estimator.EstimatorInFlight):
     status: Annotated[Array, Layout("float64", STATUS)]
     gaps: Annotated[Array, Layout("float64", 6)]
-    traces: Annotated[Array, Layout("float64", CUES, ("integral", "weight"), ("5", "20", "60", "180"))]
+    traces: Annotated[Array, Layout("float64", CUES, ("average", "weight"), ("5", "20", "60", "180"))]
     heard_at: Annotated[Array, Layout("float64", ("any node", "apart from the CO₂"), CUES)]
     anchors: Annotated[Array, Layout("float64", ("newest", "changed"), INPUTS + 4)]
     past: Annotated[Array, Layout("float64", 96, CASES, (*GUESSES, "minute", "reading"))]
     models: Annotated[
-        Array, Layout("float64", (*CASES, "in use"), ("linear", "root", "mean", "least", "most"), INPUTS)
+        Array, Layout("float64", (*CASES, "loss"), ("linear", "root", "mean", "least", "most"), INPUTS)
     ]
-    rises: Annotated[Array, Layout("float64", ("rehearsed", "in use"), 168)]
+    rises: Annotated[Array, Layout("float64", ("drills", "loss"), 168)]
     reviewed_min: float
     unexplained: tuple[float, float]
     apart: bool
@@ -75,6 +94,55 @@ class EstimatorInFlight(Stored, twin=estimator.EstimatorInFlight):
 class Estimator(Stored, twin=estimator.Estimator):
     learned: LearnedEstimator
     flight: EstimatorInFlight
+
+
+class LearnedWarner(Stored, twin=warner.LearnedWarner):
+    """A regression has the rows of its inputs' covariance, then a row of weights for each output."""
+
+    change: Annotated[Array, Layout("float64", 27 + 4, 27)]
+    spread: Annotated[Array, Layout("float64", 8 + 4, 8)]
+    odds: Annotated[Array, Layout("float64", 5 + 1, 5)]
+    edges: Annotated[Array, Layout("float64", ("15", "30", "60"), ("under", "over"))]
+    timetable: Annotated[Array, Layout("float32", (7 + 2) * 48, TIMETABLE)]
+    floor: Annotated[Array, Layout("float64", ("ppm",))]
+
+
+class WarnerInFlight(Stored, twin=warner.WarnerInFlight):
+    readings: Annotated[Array, Layout("float64", COURSE)]
+    estimates: Annotated[Array, Layout("float64", COURSE)]
+    samples: Annotated[Array, Layout("float64", 13, SAMPLE)]
+    made_at: Annotated[Array, Layout("int64", 13)]
+
+    @staticmethod
+    def from_version_2(old: Json) -> Json:
+        return without(old, "switch")
+
+
+class Warner(Stored, twin=warner.Warner):
+    learned: LearnedWarner
+    flight: WarnerInFlight
+
+
+class LearnedBorrower(Stored, twin=borrower.LearnedBorrower):
+    """`sums` holds the lower triangles, row by row, of the products of the inputs, a constant and CO₂."""
+
+    sums: Annotated[Array, Layout("float64", FITS, FIT_COLUMNS * (FIT_COLUMNS + 1) // 2)]
+    spans: Annotated[Array, Layout("float64", ("light", "sound"), ("lowest", "highest"))]
+    seen_min: Annotated[Array, Layout("float64", 1)]
+    shared: Table
+    teachers: int
+
+
+class BorrowerInFlight(Stored, twin=borrower.BorrowerInFlight):
+    traces: Annotated[Array, Layout("float64", SIGNS, ("average", "weight"), HALF_LIVES)]
+    heard_at: Annotated[Array, Layout("float64", SIGNS)]
+    reading: Annotated[Array, Layout("float64", ("minute", "ppm"))]
+    traces_then: Annotated[Array, Layout("float64", SIGNS, HALF_LIVES)]
+
+
+class Borrower(Stored, twin=borrower.Borrower):
+    learned: LearnedBorrower
+    flight: BorrowerInFlight
 
 
 class LearnedFan(Stored, twin=fan.LearnedFan):
@@ -111,7 +179,7 @@ class Switch(Stored, twin=policy.Switch):
     state: Annotated[Array, Layout("int64", ("on", "since"))]
 
 
-class WeekClock(Stored, twin=clock.WeekClock):
+class WeekClock(Stored, twin=local_week.WeekClock):
     zone: str
     shift_min: int
     zone_assumed: bool
@@ -120,8 +188,8 @@ class WeekClock(Stored, twin=clock.WeekClock):
 class LearnedAir(Stored, twin=state.LearnedAir):
     clock: WeekClock
     estimator: LearnedEstimator
-    warner: warning.LearnedWarner | None
-    borrower: sharing.LearnedBorrower
+    warner: LearnedWarner | None
+    borrower: LearnedBorrower
     fan: LearnedFan
     use: LearnedUse
 
@@ -135,7 +203,8 @@ class LearnedAir(Stored, twin=state.LearnedAir):
 
 class NodeCues(Stored, twin=cues.NodeCues):
     signals: Annotated[
-        Array, Layout("float64", CHANNELS, ("value", "heard at", "pace", "baseline", "weight", "changed at"))
+        Array,
+        Layout("float64", CHANNELS, ("value", "heard at", "long gap", "baseline", "weight", "changed at")),
     ]
     is_stuck: bool
 
@@ -154,8 +223,8 @@ class SensorWatch(Stored, twin=sensors.SensorWatch):
 class AirState(Stored, twin=state.AirState):
     clock: WeekClock
     estimator: Estimator
-    warner: warning.Warner
-    borrower: sharing.Borrower
+    warner: Warner
+    borrower: Borrower
     fan: Fan
     use: Use
     watch: SensorWatch

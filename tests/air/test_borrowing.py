@@ -10,7 +10,7 @@ from corrfl_schemas.control import OutageOrder
 from corrfl_schemas.encode import encode
 from corrfl_schemas.sensing import OUTDOOR_PPM
 from corrfl_schemas.sharing import RoomWeights
-from corrfl_stream.air.sharing.kernel import YOUNG_MIN
+from corrfl_stream.air.sharing.borrower import YOUNG_MIN
 from corrfl_stream.offline.outlooks import play
 from corrfl_stream.settings.outlook import Ventilation
 from testbed.rooms import START

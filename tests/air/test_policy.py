@@ -1,5 +1,3 @@
-from dataclasses import astuple
-
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,7 +15,7 @@ def signal(risks, co2=800.0):
     minutes, switch = np.zeros(len(risks), MINUTE), Switch()
     minutes["minute"], minutes["co2"], minutes["risk"] = range(len(risks)), co2, risks
     for now in minutes:
-        decide(switch.state, now, FRESH, astuple(POLICY))
+        decide(switch.state, now, FRESH, POLICY)
     assert minutes["ventilate"].tolist() == on_risk(minutes["co2"], minutes["risk"], POLICY).tolist()
     return "".join("#" if on else "." for on in minutes["ventilate"])
 

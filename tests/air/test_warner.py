@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from corrfl_stream.air.forecast import stored
+from corrfl_stream.air import stored
 from corrfl_stream.air.forecast.warner import AHEAD_MIN, Warner
 from corrfl_stream.load import load_rooms
 from corrfl_stream.storage.parts import read_part, to_part

@@ -24,8 +24,8 @@ from corrfl_stream.roles.core import failures
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.outlook.room import OutlookRoom
 from corrfl_stream.roles.saving import blame_unsavable, isolate_rooms, restore, save
-from corrfl_stream.roles.sharing.pool import Pool
 from corrfl_stream.roles.sharing.role import Sharer
+from corrfl_stream.roles.sharing.weight_store import WeightStore
 from corrfl_stream.services.kafka.recovery import Job
 from corrfl_stream.services.kafka.runner import Runner
 from corrfl_stream.settings.network import Kafka
@@ -300,7 +300,7 @@ def test_every_failure_is_committed_with_a_checkpoint_as_a_journal_might_not_rep
 def test_weights_that_make_the_sharer_raise_are_refused_and_the_other_rooms_are_answered():
     isolate_rooms(sharer := Sharer(Recipe(), Timeouts()))
     asking = [RoomWeights(room=room, time=START, fits=(), asks=True) for room in ROOMS]
-    with raising(Pool, "note", lambda _, weights: weights.room == "lab"):
+    with raising(WeightStore, "note", lambda _, weights: weights.room == "lab"):
         letter, *answers = sharer.step(asking, 0, True)
     assert letter.room == "lab" and "ZeroDivisionError: on purpose" in letter.reason
     assert [answer.room for answer in answers] == ["attic", "shop"]

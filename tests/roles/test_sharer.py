@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from corrfl_schemas import topics
 from corrfl_schemas.decode import decode
 from corrfl_schemas.encode import encode
+from corrfl_schemas.sensing import FORGET_MIN
 from corrfl_schemas.sharing import MAX_RISE_PPM, Fit, RoomWeights
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.saving import restore, save
-from corrfl_stream.roles.sharing.pool import FORGET_MIN
 from corrfl_stream.roles.sharing.role import Sharer
 from testbed.rooms import START
 from testbed.world import BROKER_CLOCK_MS, Record

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from corrfl_schemas.outlook import REASONS
+from corrfl_stream.air.choices import Policy
 from corrfl_stream.air.minute import MEASURED, Minute
 from corrfl_stream.arrays import Ints
 from corrfl_stream.compiled import compiled
@@ -13,7 +14,7 @@ from corrfl_stream.compiled import compiled
 HIGH, RISING, DISAGREEMENT, CLEARING, IN_USE, RECENT_USE, USUAL_USE, UNKNOWN, FRESH, EMPTY, USUALLY_EMPTY = (
     range(len(REASONS))
 )
-"""The places in REASONS. Those before FRESH are reasons to ventilate."""
+"""Indices in REASONS. Those before FRESH are reasons to ventilate."""
 RELEASE_SHARE = 0.25
 """The hysteresis: the signal goes off once the risk is under this share of the risk that turns it on."""
 
@@ -32,21 +33,20 @@ def switch(
     state: Ints, minute: int, forced: bool, raised: bool, released: bool, least_min: tuple[int, int]
 ) -> bool:
     """On where `forced`. Otherwise it follows `raised` and `released` once it has lasted the least time."""
-    lasted_min = minute - state[SINCE]
+    lasted_min, (least_on_min, least_off_min) = minute - state[SINCE], least_min
     if state[ON]:
-        flips = released and not forced and lasted_min >= least_min[0]
+        flips = released and not forced and lasted_min >= least_on_min
     else:
-        flips = forced or (raised and lasted_min >= least_min[1])
+        flips = forced or (raised and lasted_min >= least_off_min)
     if flips:
         state[ON], state[SINCE] = not state[ON], minute
     return bool(state[ON])
 
 
 @compiled
-def decide(state: Ints, now: Minute, planned: int, policy: tuple[float, float, int, int]) -> None:
-    """Set the signal and its reason. `planned` is the reason that use gives, which counts without a
-    reading."""
-    threshold_ppm, ventilate_risk, least_on_min, least_off_min = policy
+def decide(state: Ints, now: Minute, planned: int, policy: Policy) -> None:
+    """Set the signal and its reason. `planned` is the reason of `use.py`, for when there is no reading."""
+    threshold_ppm, ventilate_risk = policy.threshold_ppm, policy.ventilate_risk
     reason = FRESH if now["basis"] == MEASURED else planned
     if math.isnan(now["risk"]):
         reason = UNKNOWN
@@ -54,12 +54,11 @@ def decide(state: Ints, now: Minute, planned: int, policy: tuple[float, float, i
         reason = HIGH
     elif now["co2"] + now["dissent"] >= threshold_ppm:
         reason = DISAGREEMENT
-    # The risk rests on the hour of the week too, which is no reason to ventilate a room that is seen to be
-    # empty.
+    # The risk rests partly on the hour of the week, which does not count in a room that is seen to be empty.
     risk = 0.0 if reason == EMPTY else now["risk"]
     raised, released = risk >= ventilate_risk, risk < RELEASE_SHARE * ventilate_risk
     now["ventilate"] = switch(
-        state, now["minute"], reason < FRESH, raised, released, (least_on_min, least_off_min)
+        state, now["minute"], reason < FRESH, raised, released, (policy.least_on_min, policy.least_off_min)
     )
     if now["ventilate"] and reason >= FRESH:
         reason = CLEARING if not raised else DISAGREEMENT if now["dissent"] else RISING

@@ -13,14 +13,13 @@ import numpy as np
 from corrfl_stream.air.control.policy import EMPTY, IN_USE, RECENT_USE, UNKNOWN, USUAL_USE, USUALLY_EMPTY
 from corrfl_stream.air.minute import Minute
 from corrfl_stream.arrays import Floats, Weights
-from corrfl_stream.compiled import compiled
-from corrfl_stream.local_week import DAY_MIN
+from corrfl_stream.compiled import compiled, inlined
+from corrfl_stream.local_week import DAY_MIN, DAY_SLOTS, SATURDAY_SLOT, SLOT_MIN, WEEK_SLOTS
 
-SLOT_MIN, DAY_SLOTS, WEEK_SLOTS = 30, 48, 336
 NEEDED, NEEDED_WHILE_STILL, OCCUPIED = range(TIMETABLES := 3)
-"""The timetables. A slot is 1 when that has just been so, less with each week since, and NaN until it is
-seen."""
+"""The timetables. A slot is 1 if that held last week, less with each week since, and NaN until it is seen."""
 KEPT = 0.7
+"""The share of a slot that is left after a week."""
 LEAST_NEED = 0.25
 """A half hour needs air if it did in one of the last four weeks, or lately on two of the days like it."""
 LEAST_OCCUPIED = 0.1
@@ -30,8 +29,7 @@ HOLIDAY_MIN = 3 * DAY_MIN
 """Once the room has needed no air for this long, the timetables forget nothing."""
 
 MOTION_HOLD_MIN, USUAL_HOLD_MIN = 15, 45
-"""Motion shows use for this long, and for longer in half hours that may need air, as people may sit
-still."""
+"""Motion shows use for this long. People may sit still, so it is longer in half hours that may need air."""
 STILL_MIN = 25
 """After this long without motion, a rise in CO₂ is no longer the lag behind people who have left."""
 DESERTED_MIN = 16 * 60
@@ -40,7 +38,7 @@ RECENT_MIN = 4 * 60
 """People whom the last readings showed are taken to stay for this long."""
 OCCUPIED_PPM = 150.0
 FAST_MIN, SLOW_MIN = 5, 30
-"""CO₂ is falling while its level over the first time lies under that over the second."""
+"""CO₂ is falling while its fast moving average lies under its slow one."""
 
 MORNING_MIN, EVENING_MIN = 8 * 60, 18 * 60
 BEDTIME_MIN, LAST_BEDTIME_MIN, WAKING_MIN = 20 * 60, 5 * 60, 10 * 60
@@ -48,19 +46,22 @@ VISIT_GAP_MIN = 60
 MOTION_MEMORY_MIN = 600.0
 
 # Entries of `habits`.
-MISSES_USE, BY_DAY, NOBODY_SLEEPS = range(3)
+MISSES_USE = 0  # The motion sensor has missed a day's use, and has shown nothing since.
+BY_DAY = 1  # From -1 to 1, how much of the room's motion comes by day.
+NOBODY_SLEEPS = 2  # The last people who came in late were seen to leave again.
 # Entries of `times`.
-MOVED_AT, ARRIVED_LATE, ASLEEP_UNTIL, OCCUPIED_AT, STILL_AT, NEEDED_AT, MEASURED_AT, FAST_PPM, SLOW_PPM = (
-    range(9)
-)
+MOVED_AT = 0
+ARRIVED_LATE = 1  # The present visit began in the evening or at night.
+ASLEEP_UNTIL = 2  # Until then, someone who came in late may be asleep in the room.
+OCCUPIED_AT, STILL_AT = 3, 4  # When CO₂ last showed people: at all, and while nothing moved.
+NEEDED_AT = 5  # When they last needed air.
+MEASURED_AT, FAST_PPM, SLOW_PPM = range(6, 9)
 
 
 @dataclass
 class LearnedUse:
     timetables: Weights = field(default_factory=lambda: np.full((TIMETABLES, WEEK_SLOTS), np.nan, np.float32))
     habits: Floats = field(default_factory=lambda: np.zeros(3))
-    """Whether the motion sensor has missed a day's use; from −1 to 1, how much of its motion comes by day;
-    and whether the last who came in late were seen to leave again."""
 
 
 def no_times() -> Floats:
@@ -74,18 +75,11 @@ class Use:
     learned: LearnedUse = field(default_factory=LearnedUse)
     times: Floats = field(default_factory=no_times)
 
-    @property
-    def arrays(self) -> "Arrays":
-        return self.learned.timetables, self.learned.habits, self.times
 
-
-Arrays = tuple[Weights, Floats, Floats]
-"""The timetables, the habits and the times."""
-
-
-@compiled
-def note_motion(use: Arrays, now: Minute, moved: bool) -> None:
-    _, habits, times = use
+@inlined
+def note_motion(use: Use, now: Minute, moved: bool) -> None:
+    """Take in whether anyone moved in this minute."""
+    habits, times = use.learned.habits, use.times
     minute, day_min = now["minute"], now["week_min"] % DAY_MIN
     waking_at = minute + (WAKING_MIN - day_min) % DAY_MIN
     by_day = MORNING_MIN <= day_min < EVENING_MIN
@@ -105,15 +99,15 @@ def note_motion(use: Arrays, now: Minute, moved: bool) -> None:
     times[MOVED_AT], habits[MISSES_USE] = minute, False
 
 
-@compiled
-def learn_need(use: Arrays, now: Minute) -> None:
+@inlined
+def learn_need(use: Use, now: Minute) -> None:
     """Learn from a measured minute, once it has been decided."""
-    timetables, habits, times = use
+    timetables, habits, times = use.learned.timetables, use.learned.habits, use.times
     minute, slot = now["minute"], now["week_min"] // SLOT_MIN
     if minute - times[MEASURED_AT] > now["week_min"] % SLOT_MIN:
         kept = KEPT if minute - times[NEEDED_AT] < HOLIDAY_MIN else 1.0
         for row in range(TIMETABLES):
-            timetables[row, slot] = kept * timetables[row, slot] if timetables[row, slot] > 0 else 0.0
+            timetables[row, slot] = kept * float(timetables[row, slot]) if timetables[row, slot] > 0 else 0.0
     if minute - times[MEASURED_AT] > SLOW_MIN:
         times[FAST_PPM] = times[SLOW_PPM] = now["co2"]
     times[MEASURED_AT] = minute
@@ -137,54 +131,54 @@ def learn_need(use: Arrays, now: Minute) -> None:
 
 
 @compiled
-def _usual(timetable: Weights, week_min: int) -> float:
-    """The greatest of this half hour and its neighbours. NaN if no day like this has shown the half hour."""
+def _usual_need(timetable: Weights, week_min: int) -> float:
+    """The greatest need in this half hour and its neighbours, or NaN if no like day has shown it yet."""
     most = 0.0
     for side in (-1, 0, 1):
         slot = (week_min // SLOT_MIN + side) % WEEK_SLOTS
-        weekend, total, seen = slot >= 5 * DAY_SLOTS, 0.0, 0
+        weekend, total, seen = slot >= SATURDAY_SLOT, 0.0, 0
         for day in range(5 if weekend else 0, 7 if weekend else 5):
-            need = timetable[day * DAY_SLOTS + slot % DAY_SLOTS]
+            need = float(timetable[day * DAY_SLOTS + slot % DAY_SLOTS])
             if not math.isnan(need):
                 total, seen = total + need, seen + 1
         if seen:
-            most = max(most, total / seen, timetable[slot] if timetable[slot] > 0 else 0.0)
+            most = max(most, total / seen, float(timetable[slot]) if timetable[slot] > 0 else 0.0)
         elif side == 0:
             return math.nan
     return most
 
 
-@compiled
-def plan(use: Arrays, now: Minute, watched: bool) -> int:
+@inlined
+def plan(use: Use, now: Minute, watched: bool) -> int:
     """Why the room would get air in this minute, or would not, had its CO₂ sensor died long ago.
 
     It is `watched` while a sensor that shows people is reporting.
     """
-    timetables, habits, times = use
+    timetables, habits, times = use.learned.timetables, use.learned.habits, use.times
     still_min = now["minute"] - times[MOVED_AT]
-    need = _usual(timetables[NEEDED], now["week_min"])
+    need = _usual_need(timetables[NEEDED], now["week_min"])
     if still_min <= (MOTION_HOLD_MIN if need < LEAST_NEED else USUAL_HOLD_MIN):
         return IN_USE
     if not watched or habits[MISSES_USE]:
         if math.isnan(need):
             return UNKNOWN
         airs = now["week_min"] % AIRING_EVERY_MIN < AIRING_MIN
-        airs = airs and _usual(timetables[OCCUPIED], now["week_min"]) >= LEAST_OCCUPIED
+        airs = airs and _usual_need(timetables[OCCUPIED], now["week_min"]) >= LEAST_OCCUPIED
         return USUAL_USE if need >= LEAST_NEED or airs else USUALLY_EMPTY
     if still_min > DESERTED_MIN:
         return EMPTY
-    if _usual(timetables[NEEDED_WHILE_STILL], now["week_min"]) >= LEAST_NEED:
+    if _usual_need(timetables[NEEDED_WHILE_STILL], now["week_min"]) >= LEAST_NEED:
         return USUAL_USE
     return RECENT_USE if now["minute"] < times[ASLEEP_UNTIL] and not habits[NOBODY_SLEEPS] else EMPTY
 
 
-@compiled
-def may_have_stayed(use: Arrays, now: Minute, planned: int) -> bool:
+@inlined
+def may_have_stayed(use: Use, now: Minute, planned: int) -> bool:
     """Whether the last readings showed people of whom no other sensor can tell that they have left.
 
     A motion sensor that has shown nobody since then may have died together with the CO₂ sensor.
     """
-    times = use[2]
+    times = use.times
     seen_to_leave = planned == EMPTY and (
         times[MOVED_AT] > times[MEASURED_AT] or times[OCCUPIED_AT] < times[MEASURED_AT]
     )

@@ -1,22 +1,24 @@
-"""Cues: the traces that people leave on sensors other than the CO₂ sensor.
+"""Cues: what people change on sensors other than the CO₂ sensor.
 
 Only the channels named here are cues. Any other may be driven by the CO₂ sensor, as a valve, a damper or a
-fan is, and would then tell the truth in every rehearsal and fail with the sensor. Cues have the same places
+fan is, and would then do well in every drill and then fail with the sensor. Cues have the same places
 and units in every room, whatever its devices, so weights outlive a device and can be compared between rooms.
 """
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
+from corrfl_schemas.limits import MAX_INTERVAL_MIN
 from corrfl_schemas.liveness import Event
+from corrfl_stream.air.minute import CUES, Minutes
 from corrfl_stream.arrays import Floats, Ints
-from corrfl_stream.compiled import Kernel
+from corrfl_stream.compiled import Kernel, compiled
 
-CUES = ("motion", "people", "light", "sound", "temperature", "vapour", "voc", "eco2")
-# channel: its cue, and the least and the most that a working sensor reads
+# By channel: its cue, and the least and the most that a working sensor reads.
 _CHANNELS = {
     "pir": ("motion", 0, 1e4),
     "people": ("people", 0, 1e4),
@@ -37,25 +39,24 @@ _PEOPLE, _LIGHT, _TEMPERATURE, _HUMIDITY, _CO2 = map(
 )
 
 BASELINE_MIN = 720
-"""Weather moves the climate and the air more than people do, so those are less their mean of this long."""
-FIRST_PACE_MIN = 10
-LONGEST_PACE_MIN = 60
+"""Weather moves the climate and the air more than people do, so their mean over this long is taken off."""
+FIRST_LONG_GAP_MIN = 10
 
 STUCK_MIN = 16 * 60
 """A sensor that has shown people for this long, with no change, is set aside until it changes."""
 
-# Columns of `NodeCues.signals`.
-VALUE, HEARD_AT, PACE_MIN, BASELINE, BASELINE_WEIGHT, CHANGED_AT = range(6)
+# Columns of `NodeCues.signals`. LONG_GAP_MIN is the longest gap between values of late.
+VALUE, HEARD_AT, LONG_GAP_MIN, BASELINE, BASELINE_WEIGHT, CHANGED_AT = range(6)
 
 
 def _unheard() -> Floats:
-    return np.tile([np.nan, -np.inf, FIRST_PACE_MIN, 0, 0, np.inf], (len(CHANNELS), 1))
+    return np.tile([np.nan, -np.inf, FIRST_LONG_GAP_MIN, 0, 0, np.inf], (len(CHANNELS), 1))
 
 
 @dataclass
 class NodeCues:
     signals: Floats = field(default_factory=_unheard)
-    """(CHANNELS, 6)"""
+    """A row for each of CHANNELS."""
     is_stuck: bool = False
     """Its motion or its count of people is set aside."""
 
@@ -66,87 +67,88 @@ class NodeCues:
 
 def gather(
     room: str,
-    start: int,
-    minutes: int,
+    minutes: Minutes,
     nodes: Mapping[str, NodeCues],
     rows: Mapping[str, Floats],
     events: list[Event],
-) -> Floats:
-    """Take in each node's `rows`, (minutes, CHANNELS) from `start`, with NaN where none came.
-
-    Returns (3, minutes, CUES): each cue's *total* over the nodes; how many *signals* make that up, where zero
-    means that the cue is missing; and how many of those come from nodes *apart* from the CO₂ sensors.
-    """
-    sums, flips = np.zeros((3, minutes, len(CUES))), np.empty(minutes, np.int64)
+) -> None:
+    """Fill in the cues of `minutes` from each node's `rows`: (minutes, CHANNELS), NaN where none came."""
+    flips = np.empty(len(minutes), np.int64)
     for name, values in rows.items():
-        if values.shape != (minutes, len(CHANNELS)):  # The kernel checks no bounds.
-            raise ValueError(f"readings of shape {values.shape} for {minutes} minutes")
+        if values.shape != (len(minutes), len(CHANNELS)):  # The kernel checks no bounds.
+            raise ValueError(f"readings of shape {values.shape} for {len(minutes)} minutes")
         node = nodes[name]
         for flip in range(
-            _add_node(start, np.ascontiguousarray(values), node.signals, node.is_stuck, sums, flips)
+            _ADD_NODE(minutes, np.ascontiguousarray(values), node.signals, node.is_stuck, flips)
         ):
             node.is_stuck = not node.is_stuck
             events.append(_event(room, name, int(flips[flip]), node.is_stuck))
-    return sums
 
 
 def _event(room: str, node: str, minute: int, is_stuck: bool) -> Event:
-    if is_stuck:
-        detail = (
-            f"{node} has shown people for {STUCK_MIN // 60} hours on end, and is set aside until that changes"
-        )
-        return Event(kind="sensor_stuck", room=room, node=node, time=minute, detail=detail)
+    stuck = f"has shown people for {STUCK_MIN // 60} hours on end, and is set aside until that changes"
+    detail = f"{node} {stuck if is_stuck else 'changes again, and is trusted'}"
     return Event(
-        kind="sensor_mended",
-        room=room,
-        node=node,
-        time=minute,
-        detail=f"{node} changes again, and is trusted",
+        kind="sensor_stuck" if is_stuck else "sensor_mended", room=room, node=node, time=minute, detail=detail
     )
 
 
-@Kernel
-def _add_node(start: int, values: Floats, signals: Floats, was_stuck: bool, sums: Floats, flips: Ints) -> int:
+def _add_node(minutes: Minutes, values: Floats, signals: Floats, was_stuck: bool, flips: Ints) -> int:
     """Returns how often the node became stuck or ceased to be, and puts those minutes in `flips`."""
     count = 0
-    for t in range(len(values)):
-        minute, is_stuck = start + t, False
-        if not math.isnan(values[t, _CO2]):
+    for row in range(len(values)):
+        now, is_stuck = minutes[row], False
+        minute = now["minute"]
+        if not math.isnan(values[row, _CO2]):
             signals[_CO2, HEARD_AT] = minute
-        for c in range(_CO2):
-            age_min, fresh = minute - signals[c, HEARD_AT], _RANGES[c, 0] <= values[t, c] <= _RANGES[c, 1]
-            if fresh:
-                if age_min <= LONGEST_PACE_MIN:
-                    signals[c, PACE_MIN] = max(age_min, 0.7 * signals[c, PACE_MIN])
-                # One that comes back after a silence has not been seen to stay on, unless it was stuck
-                # already.
-                if values[t, c] != signals[c, VALUE] or (age_min > 2 * LONGEST_PACE_MIN and not was_stuck):
-                    signals[c, CHANGED_AT] = minute
-                signals[c, VALUE], signals[c, HEARD_AT] = values[t, c], minute
+        for channel in range(_CO2):
+            signal, value = signals[channel], values[row, channel]
+            if _RANGES[channel, 0] <= value <= _RANGES[channel, 1]:
+                _hear(signal, minute, value, was_stuck)
             if (
-                c <= _PEOPLE
-                and signals[c, VALUE] > 0
-                and signals[c, HEARD_AT] - signals[c, CHANGED_AT] >= STUCK_MIN
+                channel <= _PEOPLE
+                and signal[VALUE] > 0
+                and signal[HEARD_AT] - signal[CHANGED_AT] >= STUCK_MIN
             ):
                 is_stuck = True
-                continue
-            if not fresh and age_min > 2 * signals[c, PACE_MIN] + 3:
-                continue
-            value = signals[c, VALUE]
-            if c == _HUMIDITY:
-                celsius = 21.0 if math.isnan(signals[_TEMPERATURE, VALUE]) else signals[_TEMPERATURE, VALUE]
-                value *= 0.06112 * math.exp(17.62 * celsius / (243.12 + celsius))  # hPa, by Magnus
-            elif c == _LIGHT:
-                value = math.log1p(value)
-            elif c not in (_PEOPLE, _TEMPERATURE):
-                value = math.sqrt(value)
-            if c >= _TEMPERATURE:
-                signals[c, BASELINE_WEIGHT] = min(signals[c, BASELINE_WEIGHT] + 1, BASELINE_MIN)
-                signals[c, BASELINE] += (value - signals[c, BASELINE]) / signals[c, BASELINE_WEIGHT]
-                value -= signals[c, BASELINE]
-            sums[0, t, _CUE_OF[c]] += value
-            sums[1, t, _CUE_OF[c]] += 1
-            sums[2, t, _CUE_OF[c]] += signals[_CO2, HEARD_AT] < 0
+            elif minute - signal[HEARD_AT] <= 2 * signal[LONG_GAP_MIN] + 3:
+                cue = _CUE_OF[channel]
+                now["cue_total"][cue] += _as_cue(signal, channel, signals[_TEMPERATURE, VALUE])
+                now["cue_nodes"][cue] += 1
+                if signals[_CO2, HEARD_AT] < 0:
+                    now["cue_independent"][cue] = True
         if is_stuck != was_stuck:
             flips[count], count, was_stuck = minute, count + 1, is_stuck
     return count
+
+
+_ADD_NODE = Kernel(_add_node, Path(__file__), Path(__file__).parents[1] / "minute.py")
+
+
+@compiled
+def _hear(signal: Floats, minute: int, value: float, was_stuck: bool) -> None:
+    age_min = minute - signal[HEARD_AT]
+    if age_min <= MAX_INTERVAL_MIN:
+        signal[LONG_GAP_MIN] = max(age_min, 0.7 * signal[LONG_GAP_MIN])
+    # A sensor that comes back after a silence has not been seen to stay on, unless it was stuck already.
+    if value != signal[VALUE] or (age_min > 2 * MAX_INTERVAL_MIN and not was_stuck):
+        signal[CHANGED_AT] = minute
+    signal[VALUE], signal[HEARD_AT] = value, minute
+
+
+@compiled
+def _as_cue(signal: Floats, channel: int, celsius: float) -> float:
+    """The channel's standing value in its cue's units. This also moves its baseline on by a minute."""
+    value = signal[VALUE]
+    if channel == _HUMIDITY:
+        celsius = 21.0 if math.isnan(celsius) else celsius
+        value *= 0.06112 * math.exp(17.62 * celsius / (243.12 + celsius))  # The vapour's hPa, by Magnus.
+    elif channel == _LIGHT:
+        value = math.log1p(value)
+    elif channel not in (_PEOPLE, _TEMPERATURE):
+        value = math.sqrt(value)
+    if channel >= _TEMPERATURE:
+        signal[BASELINE_WEIGHT] = min(signal[BASELINE_WEIGHT] + 1, BASELINE_MIN)
+        signal[BASELINE] += (value - signal[BASELINE]) / signal[BASELINE_WEIGHT]
+        value -= signal[BASELINE]
+    return float(value)

@@ -14,9 +14,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from corrfl_schemas.sensing import DAY_MIN
 from corrfl_stream.air.minute import MEASURED, Minute
 from corrfl_stream.arrays import Floats
-from corrfl_stream.compiled import compiled
+from corrfl_stream.compiled import inlined
 
 DELAYS_MIN = (1, 2, 3, 5, 7, 10, 15)
 """The fan's delays that are tried."""
@@ -24,12 +25,12 @@ DELAYS = len(DELAYS_MIN)
 SENSOR_LAG_MIN = 3.0
 RING_MIN = 16
 STEP_MIN, LONGEST_STEP_MIN = 5, 35
-"""A slope is taken between two readings that lie so far apart."""
+"""A *step* is the stretch between two readings this far apart, over which a slope is taken."""
 LEAST_EXCESS_PPM = 100.0
 
 FAN_NOW, FAN_BEFORE, SLOPE_BEFORE, EXCESS, CONSTANT, SLOPE = range(COLUMNS := 6)
 """The inputs and the target of the regression. A fan's input is its share of the step, times the excess."""
-HALF_LIFE_MIN = 14 * 1440
+HALF_LIFE_MIN = 14 * DAY_MIN
 LEAST_SWITCHES = 12.0
 LEAST_EXPLAINED = 0.12
 """A fan answers if the signal explains this share of what the slopes would otherwise leave unexplained."""
@@ -44,7 +45,11 @@ TYPICAL_SHARE = 1 / 3
 # Entries of `effect`.
 CHANGES_PER_H, DELAY, LEAK_PER_H, SWITCHES = range(4)
 # Entries of `status`.
-GAP_PPM, EXCESS_PPM, SHADOW_RUNS, MINUTE, STEP_AT, STEP_PPM, LAST_SLOPE, DECAY_AT, DECAY_PPM = range(9)
+GAP_PPM, EXCESS_PPM = range(2)  # The shadow above the real CO₂, and that above the floor.
+SHADOW_RUNS = 2  # From 0 to 1, how far the shadow's fan shows at the sensor.
+MINUTE = 3
+STEP_AT, STEP_PPM, LAST_SLOPE = range(4, 7)  # Where the present step began, and the slope of the one before.
+DECAY_AT, DECAY_PPM = range(7, 9)  # Where the present decay without the fan began.
 # Rows of `signals`.
 REAL, SHADOW = range(2)
 # Rows of `fans`.
@@ -54,7 +59,7 @@ RUNS, IN_STEP, IN_STEP_BEFORE = range(3)
 @dataclass
 class LearnedFan:
     sums: Floats = field(default_factory=lambda: np.zeros((DELAYS, COLUMNS, COLUMNS)))
-    """For each delay, the products of the regression's columns."""
+    """For each delay, the sums of products of the regression's columns."""
     effect: Floats = field(default_factory=lambda: np.array([np.nan, 0, FIRST_LEAK_PER_H, 0]))
     """The air changes that the fan adds, or NaN; the place of its delay; the air changes without it; and how
     often the signal has switched while that could show."""
@@ -68,19 +73,20 @@ class LearnedFan:
         """Work out the fan's effect from the sums."""
         if self.effect[SWITCHES] < LEAST_SWITCHES:
             return
-        fits = [_fit(products, list(range(SLOPE))) for products in self.sums]
-        delay = min(range(DELAYS), key=lambda place: fits[place][1])
-        (weights, left), (_, left_without) = fits[delay], _fit(self.sums[0], [SLOPE_BEFORE, EXCESS, CONSTANT])
-        answers = left < (1 - LEAST_EXPLAINED) * left_without
-        changes_per_h = min(max(-60 * weights[FAN_NOW], 0), MOST_CHANGES_PER_H) if answers else 0
+        weights, left = _fit(self.sums, slice(FAN_NOW, SLOPE))
+        _, (left_without,) = _fit(self.sums[:1], slice(SLOPE_BEFORE, SLOPE))
+        delay = left.argmin()
+        answers = left[delay] < (1 - LEAST_EXPLAINED) * left_without
+        changes_per_h = min(max(-60 * weights[delay, FAN_NOW], 0), MOST_CHANGES_PER_H) if answers else 0
         self.effect[[CHANGES_PER_H, DELAY]] = changes_per_h, delay
 
 
-def _fit(products: Floats, inputs: list[int]) -> tuple[Floats, float]:
-    """The weights for these inputs, and the sum of squares that they leave."""
-    target = products[inputs, SLOPE]
-    weights = np.linalg.solve(products[np.ix_(inputs, inputs)] + 1e-6 * np.eye(len(inputs)), target)
-    return weights.astype(np.float64), float(products[SLOPE, SLOPE] - weights @ target)
+def _fit(products: Floats, inputs: slice) -> tuple[Floats, Floats]:
+    """For each delay, the weights of these inputs, and the sum of squares that they leave."""
+    target = products[:, inputs, SLOPE]
+    gram = products[:, inputs, inputs] + 1e-6 * np.eye(target.shape[1])
+    weights = np.linalg.solve(gram, target[..., None])[..., 0].astype(np.float64)
+    return weights, products[:, SLOPE, SLOPE] - (weights * target).sum(axis=1)
 
 
 @dataclass
@@ -90,24 +96,15 @@ class Fan:
         default_factory=lambda: np.array([0, 0, 0, -np.inf, -np.inf, 0, np.nan, -np.inf, 0])
     )
     signals: Floats = field(default_factory=lambda: np.zeros((2, RING_MIN)))
-    """A ring by minute."""
+    """Rings by minute of whether the REAL fan and the SHADOW's were told to run."""
     fans: Floats = field(default_factory=lambda: np.zeros((3, DELAYS)))
-    """For each delay, how far the fan shows at the sensor: now, summed over this step, and in the last
-    step."""
-
-    @property
-    def arrays(self) -> "Arrays":
-        return self.learned.sums, self.learned.effect, self.status, self.signals, self.fans
+    """For each delay, how far the fan shows at the sensor: now, summed over this step, and in the last."""
 
 
-Arrays = tuple[Floats, Floats, Floats, Floats, Floats]
-"""The sums, the effect, the status, the signals and the fans."""
-
-
-@compiled
-def follow_gap(fan: Arrays, minute: int) -> float:
+@inlined
+def follow_gap(fan: Fan, minute: int) -> float:
     """Go on to this minute. Returns how far the shadow lies above the real CO₂."""
-    _, effect, status, signals, fans = fan
+    effect, status, signals, fans = fan.learned.effect, fan.status, fan.signals, fan.fans
     if minute != status[MINUTE] + 1:
         status[GAP_PPM], status[STEP_AT], status[DECAY_AT] = 0.0, -math.inf, -math.inf
     status[MINUTE] = minute
@@ -127,10 +124,10 @@ def follow_gap(fan: Arrays, minute: int) -> float:
     return float(status[GAP_PPM])
 
 
-@compiled
-def allow_for_fan(fan: Arrays, now: Minute) -> None:
+@inlined
+def allow_for_fan(fan: Fan, now: Minute) -> None:
     """Turn an estimate of the shadow into one of the room."""
-    _, effect, status, _, fans = fan
+    effect, status, fans = fan.learned.effect, fan.status, fan.fans
     least_ppm = min(now["co2"], now["floor"])
     shift_ppm = max(-status[GAP_PPM], least_ppm - now["co2"])
     now["low"] = max(now["low"] + shift_ppm, min(now["low"], least_ppm - (now["high"] - now["co2"]) / 10))
@@ -141,21 +138,16 @@ def allow_for_fan(fan: Arrays, now: Minute) -> None:
         now["low"] = min(now["low"], now["co2"] - cleared_ppm)
 
 
-@compiled
-def note_signals(fan: Arrays, now: Minute, in_shadow: bool) -> None:
+@inlined
+def note_signals(fan: Fan, now: Minute, in_shadow: bool) -> None:
     """Take in a minute that has been decided, and whether the shadow's fan was told to run."""
-    _, effect, status, signals, fans = fan
+    effect, status, signals, fans = fan.learned.effect, fan.status, fan.signals, fan.fans
     minute = now["minute"]
     signals[REAL, minute % RING_MIN], signals[SHADOW, minute % RING_MIN] = now["ventilate"], in_shadow
     status[EXCESS_PPM] = now["co2"] - now["floor"] if now["co2"] > now["floor"] else 0.0
     if now["basis"] != MEASURED or now["rescaled"]:
-        status[STEP_AT] = -math.inf
-    if (
-        now["basis"] != MEASURED
-        or now["rescaled"]
-        or now["ventilate"]
-        or fans[RUNS, int(effect[DELAY])] > 0.02
-    ):
+        status[STEP_AT] = status[DECAY_AT] = -math.inf
+    elif now["ventilate"] or fans[RUNS, int(effect[DELAY])] > 0.02:
         status[DECAY_AT] = -math.inf
     if now["reading"] > 0 and minute - status[STEP_AT] >= STEP_MIN:
         _learn_step(fan, now)
@@ -163,17 +155,19 @@ def note_signals(fan: Arrays, now: Minute, in_shadow: bool) -> None:
         _learn_leak(effect, status, now)
 
 
-@compiled
-def _learn_step(fan: Arrays, now: Minute) -> None:
-    sums, effect, status, _, fans = fan
+@inlined
+def _learn_step(fan: Fan, now: Minute) -> None:
+    """Add the slope since the last step to each delay's regression."""
+    sums, effect, status, fans = fan.learned.sums, fan.learned.effect, fan.status, fan.fans
     step_min, mean_ppm = now["minute"] - status[STEP_AT], (now["reading"] + status[STEP_PPM]) / 2
     excess_ppm = mean_ppm - now["floor"]
     slope = (now["reading"] - status[STEP_PPM]) / step_min if step_min <= LONGEST_STEP_MIN else math.nan
     telling = excess_ppm >= LEAST_EXCESS_PPM and not math.isnan(slope + status[LAST_SLOPE])
+    kept = 0.5 ** (step_min / HALF_LIFE_MIN)
     for place in range(DELAYS):
         removed = fans[IN_STEP, place] / step_min * excess_ppm
         if telling:
-            kept, before = 0.5 ** (step_min / HALF_LIFE_MIN), fans[IN_STEP_BEFORE, place]
+            before = fans[IN_STEP_BEFORE, place]
             row = (removed, before, status[LAST_SLOPE], excess_ppm, 1.0, slope)
             for i in range(COLUMNS):
                 for j in range(COLUMNS):
@@ -184,8 +178,9 @@ def _learn_step(fan: Arrays, now: Minute) -> None:
     status[STEP_AT], status[STEP_PPM], status[LAST_SLOPE] = now["minute"], now["reading"], slope
 
 
-@compiled
+@inlined
 def _learn_leak(effect: Floats, status: Floats, now: Minute) -> None:
+    """Move the air changes without the fan a little toward the decay that has just been seen."""
     lasted_min, excess_ppm = now["minute"] - status[DECAY_AT], now["reading"] - now["floor"]
     if lasted_min <= 2 * DECAY_MIN and status[DECAY_PPM] > max(excess_ppm, 1.5 * LEAST_EXCESS_PPM):
         faster = excess_ppm < status[DECAY_PPM] * math.exp(-effect[LEAK_PER_H] * lasted_min / 60)

@@ -15,14 +15,16 @@ STEP_MIN = 5
 """Restlessness is the mean size of a step of this length."""
 RESTLESS_MIN = (15, 90)
 FIRST_STEP_PPM = 12.0
-"""Assumed until steps have been seen. It is that of a room in use, so the first bands are wide."""
+"""The step that is assumed at first. It is that of a room in use, so the first bands are wide."""
 TRAIL_MIN = 64
 
-# Entries of a course. The trail is a ring by minute.
-MINUTE, PPM, GAP_MIN = range(3)
-SMOOTHED = 3
-RESTLESS = SMOOTHED + len(SMOOTHED_MIN)
-TRAIL = RESTLESS + len(RESTLESS_MIN)
+# Entries of a course.
+MINUTE, PPM, GAP_MIN = range(3)  # Its newest minute, the CO₂ then, and the gap before the newest reading.
+SMOOTHED = 3  # The first of the moving averages.
+MEAN_2, MEAN_5, MEAN_15, MEAN_45 = range(SMOOTHED, SMOOTHED + len(SMOOTHED_MIN))
+RESTLESS = MEAN_45 + 1  # The first of the mean steps.
+RESTLESS_15, RESTLESS_90 = range(RESTLESS, RESTLESS + len(RESTLESS_MIN))
+TRAIL = RESTLESS_90 + 1  # The start of a ring with the CO₂ of each minute.
 SIZE = TRAIL + TRAIL_MIN
 
 _SMOOTHED_GAINS = tuple(-math.expm1(-1 / minutes) for minutes in SMOOTHED_MIN)
@@ -82,5 +84,5 @@ def before(course: Floats, ago_min: int) -> float:
 
 @compiled
 def usual_step_ppm(course: Floats) -> float:
-    """Never zero, as a sensor that rests on one value still has a last digit."""
-    return float(course[RESTLESS] + course[RESTLESS + 1]) / 2 + 2
+    """The usual size of a step. It is never zero, as a sensor that rests still has a last digit."""
+    return float(course[RESTLESS_15] + course[RESTLESS_90]) / 2 + 2

@@ -1,4 +1,4 @@
-"""What the change in CO₂ and its spread are told from, and the first guess at their weights.
+"""The inputs of the regressions for the change in CO₂ and for its spread, and their first weights.
 
 Both have four outputs: the change after 15, 30 and 60 minutes, and the highest rise within 30.
 """
@@ -8,14 +8,18 @@ import math
 import numpy as np
 
 from corrfl_stream.air.forecast.course import (
+    MEAN_2,
+    MEAN_5,
+    MEAN_15,
+    MEAN_45,
     PPM,
-    RESTLESS,
-    SMOOTHED,
+    RESTLESS_15,
+    RESTLESS_90,
     STEP_MIN,
     before,
     usual_step_ppm,
 )
-from corrfl_stream.air.forecast.timetable import LEVEL, PEAK, RISE, SHARE, usual
+from corrfl_stream.air.forecast.usual_change import LEVEL, PEAK, RISE, SHARE, usual
 from corrfl_stream.arrays import Floats, Weights
 from corrfl_stream.compiled import compiled
 
@@ -24,7 +28,7 @@ CHANGE_INPUTS, SPREAD_INPUTS = 27, 8
 
 
 def first_change_weights() -> Floats:
-    """For the first six inputs of `describe`. The others begin at zero."""
+    """Only the first six inputs of `describe` begin with a weight."""
     weights = np.zeros((CHANGE_INPUTS, OUTPUTS))
     weights[:6] = (
         (-0.6, -0.6, -0.6, -0.6),  # In a quiet room a trend is noise, and comes back.
@@ -54,20 +58,20 @@ def describe(
     a trend or the excess over the floor, times a gate from 0 to 1 for such a state.
     """
     ppm, step = course[PPM], usual_step_ppm(course)
-    trend_2, trend_5 = ppm - course[SMOOTHED], ppm - course[SMOOTHED + 1]
-    trend_15, trend_45 = ppm - course[SMOOTHED + 2], (ppm - course[SMOOTHED + 3]) / 2
+    trend_2, trend_5 = ppm - course[MEAN_2], ppm - course[MEAN_5]
+    trend_15, trend_45 = ppm - course[MEAN_15], (ppm - course[MEAN_45]) / 2
     rising_5, rising_15 = max(trend_5, 0.0), max(trend_15, 0.0)
     excess_ppm = max(ppm - floor_ppm, 0.0)
     # A fifth of it is about as large as the trends, so that all weights are equally uncertain.
     excess = excess_ppm / 5
     active, stuffy, level = in_use(step), is_stuffy(excess_ppm), log_level(excess_ppm)
-    busy = math.tanh(usual(table, PEAK, week_min, False))
+    busy = tanh(usual(table, PEAK, week_min, False))
     share, surge = usual(table, SHARE, week_min), _surge(course, step)
     for i, value in enumerate(
         (
             trend_15,
             trend_15 * active,
-            course[RESTLESS + 1],
+            course[RESTLESS_90],
             step * usual(table, RISE, week_min),
             excess_ppm * share,
             surge,
@@ -88,9 +92,9 @@ def describe(
             excess * active,
             excess * busy,
             excess * _gate(excess_ppm, 1000.0),
-            excess * math.tanh(trend_5 / step),
-            excess * math.tanh(trend_15 / step / 2),
-            (excess + 4) * math.tanh(usual(table, LEVEL, week_min + 30) - level),
+            excess * tanh(trend_5 / step),
+            excess * tanh(trend_15 / step / 2),
+            (excess + 4) * tanh(usual(table, LEVEL, week_min + 30) - level),
             step * usual(table, RISE, week_min - 30),
         )
     ):
@@ -98,8 +102,8 @@ def describe(
     for i, value in enumerate(
         (
             3.0,
-            math.log(course[RESTLESS] + 1) - 2,
-            math.log(course[RESTLESS + 1] + 1) - 2,
+            math.log(course[RESTLESS_15] + 1) - 2,
+            math.log(course[RESTLESS_90] + 1) - 2,
             math.log(1 + rising_15 / 10),
             math.log(1 + rising_5 / 10),
             math.log(1 + surge / 20),
@@ -119,10 +123,11 @@ def _surge(course: Floats, step_ppm: float) -> float:
 
 
 @compiled
-def for_timetable(
+def for_usual_change(
     step_ppm: float, excess_ppm: float, change_ppm: float, peak_ppm: float
 ) -> tuple[float, ...]:
-    """A sample for each column. Days when the room stood empty, such as holidays, hardly count in two."""
+    """A sample for `usual_change.note`. An empty room's minutes, as on holidays, hardly count for the
+    rise."""
     active, stuffy = 2 * in_use(step_ppm), 2 * is_stuffy(excess_ppm)
     return (
         active * math.asinh(change_ppm / step_ppm),
@@ -152,4 +157,11 @@ def log_level(excess_ppm: float) -> float:
 
 @compiled
 def _gate(value: float, half_way: float) -> float:
+    """A smooth step from 0 to 1."""
     return value * value / (value * value + half_way * half_way)
+
+
+@compiled
+def tanh(x: float) -> float:
+    """It takes half the time of `math.tanh`, and differs only in the last digits."""
+    return 1 - 2 / (math.exp(2 * min(max(x, -20.0), 20.0)) + 1)

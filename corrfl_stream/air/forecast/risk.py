@@ -9,12 +9,14 @@ regression would learn from that to stop warning of them.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from corrfl_stream.air.forecast import regression
+from corrfl_stream.air.forecast import kalman
+from corrfl_stream.air.forecast.inputs import tanh
 from corrfl_stream.arrays import Floats
-from corrfl_stream.compiled import compiled
+from corrfl_stream.compiled import compiled, inlined
 
 INPUTS = 5
 VARIANCE = 0.05
@@ -26,47 +28,53 @@ OVERLAP = 6.0
 DECILES = (-1.28, -0.82, -0.53, -0.30, -0.10, 0.10, 0.30, 0.53, 0.82, 1.28)
 """The middle of each tenth of a normal distribution, in units of its ninth decile."""
 
-Peak = tuple[float, float, float]
-"""A forecast of the highest rise, in ppm: the present excess over the floor, the median and the spread."""
+
+class Peak(NamedTuple):
+    """A forecast of the highest rise."""
+
+    excess_ppm: float
+    """The present CO₂ above the floor."""
+    median_ppm: float
+    spread_ppm: float
 
 
 def start() -> Floats:
-    return regression.start(np.array([[1.7, 0.0, 0.0, -0.2, 0.0]]), VARIANCE)
+    return kalman.start(np.array([[1.7, 0.0, 0.0, -0.2, 0.0]]), VARIANCE)
 
 
-@compiled
-def of_rise(odds: Floats, distance_ppm: float, peak: Peak, inputs: Floats) -> float:
-    """Leaves the regression's inputs in `inputs`."""
+@inlined
+def _of_rise(odds: Floats, distance_ppm: float, peak: Peak, log_spread: float, inputs: Floats) -> float:
+    """The risk of a rise by `distance_ppm`. Leaves the regression's inputs in `inputs`."""
     if distance_ppm <= 0:
         return 1.0
-    _, median_ppm, spread_ppm = peak
-    spreads = (median_ppm - distance_ppm) / spread_ppm
-    inputs[0] = min(spreads, 3.0) if spreads > 0 else math.asinh(spreads)
-    inputs[1], inputs[2] = math.tanh(spreads), 1.0
-    inputs[3], inputs[4] = math.log((distance_ppm + 20) / 70), math.log(spread_ppm / 30)
-    return 1 / (1 + math.exp(-regression.predict(odds, 0, inputs)))
+    spreads = (peak.median_ppm - distance_ppm) / peak.spread_ppm
+    # The long tail is asinh, written out because that is much faster.
+    inputs[0] = min(spreads, 3.0) if spreads > 0 else -math.log(math.sqrt(spreads * spreads + 1) - spreads)
+    inputs[1], inputs[2] = tanh(spreads), 1.0
+    inputs[3], inputs[4] = math.log((distance_ppm + 20) / 70), log_spread
+    return 1 / (1 + math.exp(min(-kalman.predict(odds, 0, inputs), 700.0)))
 
 
 @compiled
 def of_threshold(odds: Floats, below: tuple[float, float, float], peak: Peak, scratch: Floats) -> float:
-    """`below` is how far the present CO₂, its low and its high lie under the threshold."""
-    (middle, low, high), inputs = below, scratch[:INPUTS]
+    """The risk of reaching the threshold. `below` is how far the present CO₂, low and high lie under it."""
+    (middle, low, high), inputs, log_spread = below, scratch[:INPUTS], math.log(peak.spread_ppm / 30)
     if low == high:
-        return of_rise(odds, middle, peak, inputs)
+        return _of_rise(odds, middle, peak, log_spread, inputs)
     total = 0.0
     for decile in DECILES:
-        total += of_rise(
-            odds, middle - decile * (middle - high if decile > 0 else low - middle), peak, inputs
-        )
+        distance_ppm = middle - decile * (middle - high if decile > 0 else low - middle)
+        total += _of_rise(odds, distance_ppm, peak, log_spread, inputs)
     return total / len(DECILES)
 
 
 @compiled
 def learn(odds: Floats, peak: Peak, rose_ppm: float, scratch: Floats) -> None:
-    inputs, gain = scratch[:INPUTS], scratch[INPUTS:]
+    """Learn from a forecast and the highest rise that followed it."""
+    inputs, gain, log_spread = scratch[:INPUTS], scratch[INPUTS:], math.log(peak.spread_ppm / 30)
     for distance_ppm in LADDER_PPM:
-        if peak[0] + distance_ppm >= LEAST_EXCESS_PPM:
-            risk = of_rise(odds, distance_ppm, peak, inputs)
+        if peak.excess_ppm + distance_ppm >= LEAST_EXCESS_PPM:
+            risk = _of_rise(odds, distance_ppm, peak, log_spread, inputs)
             variance = max(risk * (1 - risk), 1e-4)
-            regression.observe(odds, inputs, OVERLAP / variance, VARIANCE, gain)
-            regression.correct(odds, 0, ((rose_ppm >= distance_ppm) - risk) / variance, gain)
+            kalman.observe(odds, inputs, OVERLAP / variance, VARIANCE, gain)
+            kalman.correct(odds, 0, ((rose_ppm >= distance_ppm) - risk) / variance, gain)

@@ -1,1 +1,1 @@
-"""Rooms teach each other: what a room learns in a form that fits any other, and how that is merged."""
+"""Rooms teach each other what signs of use mean for CO₂. Start at `borrower.py`."""

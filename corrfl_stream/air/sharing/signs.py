@@ -9,44 +9,49 @@ import math
 
 import numpy as np
 
-from corrfl_stream.air.estimate.cues import CUES
+from corrfl_stream.air import minute
+from corrfl_stream.air.estimate.regression import AVERAGE
+from corrfl_stream.air.minute import MOTION, PEOPLE, TEMPERATURE, Minute
 from corrfl_stream.arrays import Floats
-from corrfl_stream.compiled import compiled
+from corrfl_stream.compiled import compiled, inlined
 from corrfl_stream.local_week import WEEK_MIN
 
 SIGNS = ("presence", "light", "sound", "warmth")
 PRESENCE, LIGHT, SOUND, WARMTH = range(SIGN_COUNT := len(SIGNS))
-_MOTION, _PEOPLE, _LIGHT, _SOUND, _TEMPERATURE = map(
-    CUES.index, ("motion", "people", "light", "sound", "temperature")
-)
 LEAST_SPANS = (2.0, 0.5)
-"""Of light and of sound, in the cue's units: less than this is not the gap from empty to in use."""
+"""The least difference between an empty room and one in use, in the units of the light and sound cues."""
 LEAST_SEEN_MIN = 30
 """A motion sensor that has shown less presence than this in a week may be blind."""
+_TRACE_20, _TRACE_60 = 1, 2
+"""The traces with half-lives of 20 and 60 minutes."""
 
 
 def no_spans() -> Floats:
-    """(light and sound, lowest and highest)"""
+    """For light and for sound, the lowest and the highest value of late."""
     return np.tile([np.inf, -np.inf], (2, 1))
 
 
-@compiled
-def read_signs(total: Floats, signals: Floats, spans: Floats, seen_min: Floats, signs: Floats) -> None:
-    """From one minute's cues. A sign that is missing is NaN."""
-    signs[:] = math.nan
-    if signals[_MOTION] + signals[_PEOPLE]:
-        signs[PRESENCE] = total[_MOTION] + total[_PEOPLE] > 0
+@inlined
+def read_signs(now: Minute, spans: Floats, seen_min: Floats, signs: Floats) -> None:
+    """Fill `signs` from the minute's cues. A sign that is missing is NaN."""
+    total, nodes = now["cue_total"], now["cue_nodes"]
+    signs[PRESENCE] = signs[LIGHT] = signs[SOUND] = signs[WARMTH] = math.nan
+    if nodes[MOTION] + nodes[PEOPLE]:
+        signs[PRESENCE] = total[MOTION] + total[PEOPLE] > 0
         seen_min[0] += signs[PRESENCE] - seen_min[0] / WEEK_MIN
-    for row, cue in enumerate((_LIGHT, _SOUND)):
-        if signals[cue]:
-            signs[LIGHT + row] = _within(spans[row], total[cue] / signals[cue], LEAST_SPANS[row])
-    if signals[_TEMPERATURE]:
-        signs[WARMTH] = total[_TEMPERATURE] / signals[_TEMPERATURE]
+    for row, cue in enumerate((minute.LIGHT, minute.SOUND)):
+        if nodes[cue]:
+            signs[LIGHT + row] = _within(spans[row], total[cue] / nodes[cue], LEAST_SPANS[row])
+    if nodes[TEMPERATURE]:
+        signs[WARMTH] = total[TEMPERATURE] / nodes[TEMPERATURE]
 
 
 @compiled
 def _within(span: Floats, value: float, least: float) -> float:
-    """The ends give way at once, and close in over a week. A cue that has hardly moved is no sign yet."""
+    """From 0 to 1, where the value lies in the span, or NaN while the cue has hardly moved.
+
+    The span widens at once to hold the value, and closes in over a week.
+    """
     lowest, highest = min(span[0], value), max(span[1], value)
     span[0], span[1] = lowest + (value - lowest) / WEEK_MIN, highest + (value - highest) / WEEK_MIN
     return (value - lowest) / max(highest - lowest, least) if highest - lowest >= least / 2 else math.nan
@@ -63,6 +68,6 @@ def lit(traces: Floats, there: int, seen_min: float) -> float:
         return share
     for sign in (LIGHT, SOUND):
         if there >> sign & 1:
-            own = min(2 * max(traces[sign, 0, 1], traces[sign, 0, 2]), 1.0)
+            own = min(2 * max(traces[sign, AVERAGE, _TRACE_20], traces[sign, AVERAGE, _TRACE_60]), 1.0)
             share = share if share > own else own
     return share

@@ -1,5 +1,6 @@
 """What one sender, a node or the labels, has sent to the outlook."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
@@ -21,20 +22,29 @@ class Arrivals:
     newest: int = 0
     """The minute of its newest reading."""
     late: tuple[int, Floats] | None = None
+    """The minute and the row of a reading that has missed its minute."""
 
     def keep_late(self, minutes: Ints, values: Floats, frontier: int) -> None:
-        if minutes.min() < frontier:
-            stamps = np.where(np.isnan(values).all(axis=1) | (minutes >= frontier), 0, minutes)
-            if stamps[row := stamps.argmax()] > self.newest:
-                self.late = (int(stamps[row]), values[row].copy())
+        """Keep the newest reading whose minute has closed, unless a newer one has come before."""
+        if (
+            minutes.item(minutes.argmin()) < frontier
+            and (row := self._newest_row(minutes, values, frontier)) is not None
+        ):
+            self.late = (minutes.item(row), values[row].copy())
 
     def newer(self, minutes: Ints, values: Floats) -> int | None:
-        """The row of the newest reading, if it is newer than all before."""
-        stamps = np.where(np.isnan(values).all(axis=1), 0, minutes)
-        if stamps[row := int(stamps.argmax())] <= self.newest:
-            return None
-        self.newest = int(stamps[row])
+        """Note the newest reading, and return its row, if it is newer than all before."""
+        if (row := self._newest_row(minutes, values, math.inf)) is not None:
+            self.newest = minutes.item(row)
         return row
+
+    def _newest_row(self, minutes: Ints, values: Floats, before: float) -> int | None:
+        for row in (-minutes).argsort(kind="stable") if len(minutes) > 1 else (0,):
+            if (minute := minutes.item(row)) <= self.newest:
+                break
+            if minute < before and not all(map(math.isnan, values[row].tolist())):
+                return int(row)
+        return None
 
     def last_before(self, stop: int) -> int:
         """The last minute before `stop` of the readings that wait, or 0."""
@@ -42,7 +52,7 @@ class Arrivals:
         return int(self.inbox.minutes[waiting - 1]) if waiting else 0
 
     def close(self, start: int, stop: int) -> tuple[Floats, int]:
-        """A row for each minute, and by how many minutes the first came late."""
+        """Take out these minutes. Returns a row for each, and by how many minutes the first came late."""
         rows, late, self.late = self.inbox.between(start, stop), self.late, None
         self.inbox.drop_before(stop)
         if late and start - late[0] <= LATE_MIN and np.isnan(rows[0]).all():
@@ -52,8 +62,7 @@ class Arrivals:
 
 @dataclass
 class Co2Input:
-    """What the labels say of the room's CO₂ sensors. Labels that name no sensor are taken as one, the
-    BARE_LABELS."""
+    """What the labels say of the room's CO₂ sensors. Labels that name no sensor count as one sensor."""
 
     arrivals: Arrivals = field(default_factory=lambda: Arrivals(Inbox.empty(1)))
     columns: list[str] = field(default_factory=lambda: [BARE_LABELS])
@@ -74,7 +83,7 @@ class Co2Input:
         return rows
 
     def _add_column(self, name: str) -> None:
-        """At the limit, it takes the place of the oldest that is no longer listed."""
+        """At the limit, a new sensor takes the place of the oldest that is no longer listed."""
         inbox, late = self.arrivals.inbox, self.arrivals.late
         full = len(self.columns) > MAX_NODES
         dropped = [place for place, old in enumerate(self.columns) if old not in self.listed][:full]

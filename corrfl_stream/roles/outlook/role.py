@@ -29,7 +29,7 @@ class OutlookMaker(Role[OutlookRoom]):
         super().__init__("outlook", recipe, timeouts)
         self.choices = choices or Choices()
         self.warm: Mapping[str, LearnedAir] = {}
-        """By room, what to start from."""
+        """By room, what an earlier run has learned."""
 
     def step(
         self, messages: Iterable[Message], now_s: float, caught_up: bool, clock_min: int | None = None
@@ -39,7 +39,7 @@ class OutlookMaker(Role[OutlookRoom]):
         return [message for message in out if not isinstance(message, DeadLetter)]
 
     def _retire(self, order: RetireOrder, moment: Moment) -> None:
-        """What no roster lists goes at once, as no roster will answer the order."""
+        """A node or a room that no roster lists goes at once, as no new roster will follow the order."""
         super()._retire(order, moment)
         room = self.rooms.get(order.room)
         if not room or order.undo:

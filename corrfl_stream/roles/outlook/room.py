@@ -20,7 +20,7 @@ from corrfl_stream.roles.core.inbox import CHUNK_MIN, Inbox
 from corrfl_stream.roles.core.timing import LATENESS_S, START_S, Moment
 from corrfl_stream.roles.core.watermarks import LABELS, Input, Watermarks
 from corrfl_stream.roles.outlook.arrivals import LATE_MIN, Arrivals, Co2Input
-from corrfl_stream.roles.outlook.pace import ClockFollower, next_run
+from corrfl_stream.roles.outlook.wall_clock import ClockFollower, next_run
 from corrfl_stream.roles.sharing.rounds import Rounds
 
 OPENING_S = 3.0
@@ -30,7 +30,7 @@ OPENING_S = 3.0
 @dataclass
 class OutlookRoom:
     roster: Roster
-    """Revision 0 stands in until the room has one."""
+    """An empty roster of revision 0 stands in until the room has one."""
     watermarks: Watermarks
     air: AirState
     rounds: Rounds = field(default_factory=Rounds)
@@ -99,55 +99,78 @@ class OutlookRoom:
         self._admit(readings.node, device, readings.minutes, values, moment)
 
     def _admit(self, name: str, sender: Arrivals, minutes: Ints, values: Floats, moment: Moment) -> None:
-        self.watermarks.inputs.setdefault(name, Input(self.frontier, moment.now_s, quiet=False))
-        source, newest = self.watermarks.hear(name, moment.now_s), int(minutes.max())
+        if name not in self.watermarks.inputs:
+            self.watermarks.inputs[name] = Input(self.frontier, moment.now_s, quiet=False)
+        source, newest = self.watermarks.hear(name, moment.now_s), minutes.item(minutes.argmax())
         # A stamp that the clock bears out needs no second one to be believed.
-        if moment.clock_min is not None and not self.roster.replay and newest >= moment.clock_min - LATE_MIN:
+        if (clock_min := self._clock_min(moment)) is not None and newest >= clock_min - LATE_MIN:
             source.watermark = max(source.watermark, newest)
         sender.inbox.admit(minutes, values, self.watermarks, source)
 
     def advance(self, moment: Moment, choices: RoomChoices, out: list[Message]) -> None:
+        """Close every minute that can be closed."""
         if self.opened_s is not None and moment.now_s - self.opened_s < OPENING_S:
             return
-        self.opened_s, watermarks, live = None, self.watermarks, not self.roster.replay
-        until = self.frontier
+        self.opened_s, until, clock_min = None, self._closable(moment), self._clock_min(moment)
+        while (start := self.frontier) < until:
+            stop = until
+            if clock_min is not None:
+                next_input = min(sender.inbox.first(until) for sender in self._senders)
+                start, stop = next_run(start, until, self.last_input, next_input, clock_min)
+            if start == stop:
+                self.watermarks.frontier = stop
+            elif not self._close(self.controller(choices), start, min(stop, start + CHUNK_MIN), moment, out):
+                return
+            if not self.roster.replay:
+                for node in [n for n, x in self.devices.items() if 0 < x.newest < self.frontier - FORGET_MIN]:
+                    self.retire(node)
+
+    def _clock_min(self, moment: Moment) -> int | None:
+        """The wall clock's minute. A replay keeps its own time, and has none."""
+        return None if self.roster.replay else moment.clock_min
+
+    @property
+    def _senders(self) -> list[Arrivals]:
+        return [self.co2.arrivals, *self.devices.values()]
+
+    def _closable(self, moment: Moment) -> int:
+        """The first minute that cannot close yet, by the senders or else by the wall clock."""
+        watermarks, until = self.watermarks, self.frontier
         if watermarks.inputs:
             watermarks.expire(
                 moment, lambda name: moment.timeouts.of(self.roster, self.roster.group_of(name))
             )
             until = watermarks.closable(moment, LATENESS_S)
-        if live:
-            lead = max([until, *(source.watermark for source in watermarks.inputs.values())])
-            # A silent sender is waited for only while a reading could still be stamped with the minute.
-            if moment.clock_min is not None and any(source.quiet for source in watermarks.inputs.values()):
-                until = min(until, moment.clock_min)
-            until = max(until, self.pace.due(lead, moment))
-        controller = self.controller(choices)
-        while self.frontier < until:
-            start, stop = self.frontier, until
-            if live and moment.clock_min is not None:
-                senders = [self.co2.arrivals, *self.devices.values()]
-                next_input = min(sender.inbox.first(until) for sender in senders)
-                start, stop = next_run(start, until, self.last_input, next_input, moment.clock_min)
-            if start < stop and (live or (self.roster.replay and self.roster.replay.pool)):
-                out += self.rounds.exchange(controller, start, self.rounds.place_in(self.roster))
-                if self.rounds.holds_up(start, moment):
-                    return
-                stop = min(stop, self.rounds.next_stop(start))
-            watermarks.frontier = stop = min(stop, start + CHUNK_MIN)
-            if start < stop:
-                self._close(controller, start, stop, out)
-            for node in [n for n, x in self.devices.items() if live and 0 < x.newest < stop - FORGET_MIN]:
-                self.retire(node)
+        if (clock_min := self._clock_min(moment)) is None:
+            return until
+        lead = max([until, *[source.watermark for source in watermarks.inputs.values()]])
+        # A silent sender is waited for only while a reading could still be stamped with the minute.
+        if until > clock_min and any(source.quiet for source in watermarks.inputs.values()):
+            until = clock_min
+        return max(until, self.pace.due(lead, moment))
 
-    def _close(self, controller: BlockController, start: int, stop: int, out: list[Message]) -> None:
-        for sender in (self.co2.arrivals, *self.devices.values()):
-            self.last_input = max(self.last_input, sender.last_before(stop))
+    def _close(
+        self, controller: BlockController, start: int, stop: int, moment: Moment, out: list[Message]
+    ) -> bool:
+        """Close minutes from `start`, as far toward `stop` as sharing allows. False if it allows none."""
+        replayed, passed = self.rounds.place_in(self.roster), []
+        if replayed or not self.roster.replay:
+            out += self.rounds.exchange(controller, start, replayed)
+            if self.rounds.holds_up(start, moment):
+                return False
+            if self.rounds.can_pass(controller, start):
+                passed = self.rounds.pass_until(stop)
+            else:
+                stop = min(stop, self.rounds.next_stop(start))
+        self.watermarks.frontier = stop
+        self.last_input = max(self.last_input, *(sender.last_before(stop) for sender in self._senders))
         co2, late_min = self.co2.close(start, stop)
         rows = {node: device.close(start, stop)[0] for node, device in self.devices.items()}
-        outlooks, _, events = controller.advance(start, stop - start, co2, rows, late_min)
-        self.latest = outlooks.last
-        out += [*events, outlooks]
+        made = controller.advance(start, stop - start, co2, rows, late_min, passed)
+        self.latest = made.outlooks.last
+        out += [controller.weights_of(fits, at, replayed) for at, fits in zip(passed, made.fits, strict=True)]
+        out += [*made.events, made.outlooks]
+        return True
 
     def reports(self) -> list[Message]:
         return [self.air.report(self.roster.room, self.frontier, self.latest)]

@@ -6,7 +6,7 @@ from corrfl_schemas.control import Roster
 from corrfl_schemas.outlook import Outlook
 from corrfl_stream.air.stored import AirState, LearnedAir
 from corrfl_stream.roles.core.stored import Common, Inbox, Watermarks
-from corrfl_stream.roles.outlook import arrivals, pace, room
+from corrfl_stream.roles.outlook import arrivals, room, wall_clock
 from corrfl_stream.roles.saving import RoleFormat
 from corrfl_stream.roles.sharing import stored as sharing
 from corrfl_stream.storage.arrays import Array, Layout
@@ -15,7 +15,7 @@ from corrfl_stream.trust.sensor import BARE_LABELS
 
 
 class Arrivals(Stored, twin=arrivals.Arrivals):
-    """A node's columns are the CHANNELS of `air.py`."""
+    """A node's columns are the CHANNELS of `air/stored.py`."""
 
     inbox: Inbox
     newest: int
@@ -28,7 +28,7 @@ class Co2Input(Stored, twin=arrivals.Co2Input):
     listed: list[str]
 
 
-class ClockFollower(Stored, twin=pace.ClockFollower):
+class ClockFollower(Stored, twin=wall_clock.ClockFollower):
     behind_min: int
     since_s: float
 

@@ -13,11 +13,11 @@ from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.failures import reason_of
 from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.core.timing import Timeouts
-from corrfl_stream.roles.sharing.pool import Pool
+from corrfl_stream.roles.sharing.weight_store import WeightStore
 
 log = logging.getLogger(__name__)
 
-MAX_MEMBERS = 20_000
+MAX_SHARING_ROOMS = 20_000
 MAX_POOLS = 100
 
 
@@ -27,7 +27,7 @@ class Sharer(Role[Never]):
 
     def __init__(self, recipe: Recipe, timeouts: Timeouts) -> None:
         super().__init__("sharing", recipe, timeouts)
-        self.pools: dict[str, Pool] = {}
+        self.pools: dict[str, WeightStore] = {}
 
     def step(
         self, messages: Iterable[Message], now_s: float, caught_up: bool, clock_min: int | None = None
@@ -47,7 +47,7 @@ class Sharer(Role[Never]):
             pool = self.pools[name]
             out += pool.answers()
             pool.forget(weights)
-            if not pool.members:
+            if not pool.rooms:
                 del self.pools[name]
         return out
 
@@ -55,13 +55,13 @@ class Sharer(Role[Never]):
         pool = self.pools.get(name)
         if not pool and len(self.pools) >= MAX_POOLS and "/" in name:
             return f"at most {MAX_POOLS} replays share weights at a time"
-        if pool and room not in pool.members and len(pool.members) >= MAX_MEMBERS:
-            return f"at most {MAX_MEMBERS} rooms share weights"
+        if pool and room not in pool.rooms and len(pool.rooms) >= MAX_SHARING_ROOMS:
+            return f"at most {MAX_SHARING_ROOMS} rooms share weights"
         return None
 
     def _note(self, name: str, weights: RoomWeights) -> str | None:
         """Returns the error, if these weights raise one. The pool is then as it was."""
-        pool = self.pools.get(name) or Pool()
+        pool = self.pools.get(name) or WeightStore()
         try:
             pool.note(weights)
         except Exception as error:

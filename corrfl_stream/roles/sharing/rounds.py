@@ -14,9 +14,9 @@ WAIT_S = START_S + PATIENCE_S
 @dataclass
 class Rounds:
     next_at: int = 0
-    """The minute at which it next sends."""
+    """The minute at which the room next sends its weights."""
     answer: SharedWeights | None = None
-    """One that has yet to take effect."""
+    """An answer that has yet to take effect."""
     awaited_at: int | None = None
     """In a replay, the minute that cannot close without an answer."""
     waiting_since_s: float | None = None
@@ -24,6 +24,7 @@ class Rounds:
     """Once an answer has failed to come, a replayed room waits no more than a live one does."""
 
     def place_in(self, roster: Roster) -> Replayed | None:
+        """The room's place in its replay, or None if it is live or is replayed alone."""
         if not roster.replay or not roster.replay.pool:
             return None
         return Replayed(
@@ -33,7 +34,7 @@ class Rounds:
     def exchange(
         self, controller: BlockController, minute: int, replayed: Replayed | None
     ) -> list[RoomWeights]:
-        """Before this minute closes, give the room an answer that is due. Returns its weights if those
+        """Before this minute closes, give the room any answer that is due, and return any weights that
         are."""
         if self.answer and self.answer.time <= minute:
             controller.borrow(self.answer)
@@ -62,6 +63,7 @@ class Rounds:
             self.awaited_at = self.waiting_since_s = None
 
     def holds_up(self, minute: int, moment: Moment) -> bool:
+        """Whether this minute must wait for an answer, which happens only in a replay."""
         if self.awaited_at is None or minute < self.awaited_at:
             return False
         if self.waiting_since_s is None:
@@ -72,5 +74,20 @@ class Rounds:
 
     def next_stop(self, minute: int) -> int:
         """The first minute after this one at which something is due."""
-        due = (self.next_at, self.awaited_at, self.answer.time if self.answer else None)
-        return min(at for at in due if at is not None and at > minute)
+        return min(at for at in (self.next_at, *self._answers_at) if at > minute)
+
+    def can_pass(self, controller: BlockController, minute: int) -> bool:
+        """Whether the rounds after this minute need no stop, as the room neither asks nor waits."""
+        return not controller.borrows and all(at <= minute for at in self._answers_at)
+
+    def pass_until(self, stop: int) -> list[int]:
+        """The rounds before `stop`, whose weights the caller now has to send."""
+        passed = []
+        while self.next_at < stop:
+            passed.append(self.next_at)
+            self.next_at = next_round(self.next_at)
+        return passed
+
+    @property
+    def _answers_at(self) -> list[int]:
+        return [at for at in (self.awaited_at, self.answer and self.answer.time) if at is not None]

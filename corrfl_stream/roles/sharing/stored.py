@@ -1,10 +1,12 @@
 """What is stored of the rounds of sharing, and of the sharer."""
 
+from pydantic import Field
+
 from corrfl_schemas.sharing import Replayed, SharedWeights
-from corrfl_stream.air.sharing.stored import Table
+from corrfl_stream.air.stored import Table
 from corrfl_stream.roles.core.stored import Common
 from corrfl_stream.roles.saving import RoleFormat
-from corrfl_stream.roles.sharing import pool, rounds
+from corrfl_stream.roles.sharing import rounds, weight_store
 from corrfl_stream.storage.model import Stored
 
 
@@ -16,7 +18,7 @@ class Rounds(Stored, twin=rounds.Rounds):
     gave_up: bool
 
 
-class Member(Stored, twin=pool.Member):
+class Contributor(Stored, twin=weight_store.Contributor):
     time: int
     asks: bool
     replayed: Replayed | None
@@ -24,12 +26,12 @@ class Member(Stored, twin=pool.Member):
     tables: list[tuple[int, Table | None]]
 
 
-class Pool(Stored, twin=pool.Pool):
-    members: dict[str, Member]
+class WeightStore(Stored, twin=weight_store.WeightStore):
+    members: dict[str, Contributor] = Field(validation_alias="rooms")
 
 
 class Sharer(Common):
-    pools: dict[str, Pool]
+    pools: dict[str, WeightStore]
 
 
 FORMAT = RoleFormat(Sharer, Stored)

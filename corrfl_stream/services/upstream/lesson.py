@@ -11,8 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from corrfl_schemas.sharing import Fit, RoomWeights
-from corrfl_stream.air.sharing.merge import merge
-from corrfl_stream.air.sharing.messages import to_fits, to_table
+from corrfl_stream.air.sharing.fits import merge, to_fits, to_table
 
 WEEK_MIN = 7 * 1440
 REVIEW_MIN = 4 * WEEK_MIN

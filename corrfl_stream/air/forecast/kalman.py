@@ -7,18 +7,18 @@ weights. The outputs share the covariance, which makes four of them cost little 
 import numpy as np
 
 from corrfl_stream.arrays import Floats
-from corrfl_stream.compiled import compiled
+from corrfl_stream.compiled import compiled, inlined
 
 DRIFT = 1e-5
 """The share of its first uncertainty that a weight regains with each sample, so that learning never stops."""
 
 
 def start(weights: Floats, variance: float) -> Floats:
-    """From a first guess, (outputs, n), and how far each of its weights may be off."""
+    """A regression from its first (outputs, n) weights, and the variance of each."""
     return np.vstack([variance * np.eye(weights.shape[1]), weights])
 
 
-@compiled
+@inlined
 def predict(regression: Floats, output: int, inputs: Floats) -> float:
     total = 0.0
     for i in range(len(inputs)):

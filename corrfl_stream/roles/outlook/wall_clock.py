@@ -13,8 +13,9 @@ FILL_MIN = 60
 @dataclass
 class ClockFollower:
     behind_min: int = 0
+    """How far the inputs were behind the clock when they last gained on it, or 0 if they are not."""
     since_s: float = 0
-    """When the inputs last gained on the clock."""
+    """When that was."""
 
     def due(self, lead: int, moment: Moment) -> int:
         """The clock closes the minutes before this one. `lead` is how far the foremost input has come.
@@ -34,7 +35,7 @@ class ClockFollower:
 
 
 def next_run(frontier: int, until: int, last_input: int, next_input: int, clock_min: int) -> tuple[int, int]:
-    """The next minutes to get outlooks, of those from `frontier` to `until`. It may be none."""
+    """The range of the next minutes to get outlooks, from `frontier` to `until`. It may be none."""
     recent = clock_min - FILL_MIN
     start = frontier if frontier <= last_input + FILL_MIN else max(frontier, min(next_input, recent, until))
     if start >= recent:

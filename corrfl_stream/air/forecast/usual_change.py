@@ -1,25 +1,25 @@
 """What CO₂ usually does next, at each half hour of the week.
 
 Each half hour of the week is drawn toward the same half hour of all working days, or of the weekend, until it
-has a few weeks of its own. So the timetable is of use from a room's second day.
+has a few weeks of its own. So the table is of use from a room's second day.
 """
 
 import numpy as np
 
 from corrfl_stream.arrays import Weights
-from corrfl_stream.compiled import compiled
+from corrfl_stream.compiled import compiled, inlined
+from corrfl_stream.local_week import DAY_SLOTS, SATURDAY_SLOT, SLOT_MIN, WEEK_SLOTS
 
-SLOT_MIN = 30
-DAY_SLOTS, WEEK_SLOTS = 48, 336
-SATURDAY_SLOT = 5 * DAY_SLOTS
 POOLED_MEMORY, WEEKLY_MEMORY = 100.0, 30.0
-"""In samples, of which a slot gets six a day: three weeks of working days, and five weeks of one day."""
+"""The memories are in samples, of which a slot gets six a day: three weeks and five weeks."""
 POOLED_PRIOR, WEEKLY_PRIOR = 3.0, 12.0
 """How many samples' weight it takes to move half way from nothing, and from the pooled mean."""
 
-RISE, SHARE, PEAK, LEVEL = range(4)
-"""What is averaged: the next 30 minutes' change in usual steps, and as a share of the CO₂ above the floor;
-the logarithms of their highest rise, and of the CO₂ above the floor. Each is 0 where nothing is known."""
+# What is averaged. Each is 0 where nothing is known.
+RISE = 0  # The change over the next 30 minutes, in usual steps.
+SHARE = 1  # That change as a share of the CO₂ above the floor.
+PEAK = 2  # The log of the highest rise within those minutes.
+LEVEL = 3  # The log of the CO₂ above the floor.
 WEIGHT_OF = (4, 5, 6, 6)
 """The column with each one's sum of weights. The last two weigh all samples alike."""
 COLUMNS = 7
@@ -37,12 +37,13 @@ def note(table: Weights, week_min: int, sums: tuple[float, ...]) -> None:
         slot, share = _neighbour(week_min, side)
         for row, memory in ((slot, WEEKLY_MEMORY), (_pooled(slot), POOLED_MEMORY)):
             for column in range(COLUMNS):
-                table[row, column] += share * (sums[column] - table[row, column] / memory)
+                kept = float(table[row, column])
+                table[row, column] = kept + share * (sums[column] - kept / memory)
 
 
-@compiled
+@inlined
 def usual(table: Weights, what: int, week_min: int, own_day: bool = True) -> float:
-    """Without `own_day`, it is that of all working days or of the weekend."""
+    """The mean of `what` at this time. Without `own_day`, it is that of all days of this kind."""
     weekly = weekly_weight = pooled = pooled_weight = 0.0
     for side in range(2):
         slot, share = _neighbour(week_min, side)
@@ -56,6 +57,7 @@ def usual(table: Weights, what: int, week_min: int, own_day: bool = True) -> flo
 
 @compiled
 def _neighbour(week_min: int, side: int) -> tuple[int, float]:
+    """The slot before this minute, or with `side` the one after it, and that slot's share of the minute."""
     past = week_min % SLOT_MIN / SLOT_MIN
     return (week_min // SLOT_MIN + side) % WEEK_SLOTS, past if side else 1 - past
 

@@ -1,4 +1,8 @@
-"""The usual week: how far CO₂ tends to lie above the room's floor at each hour of the local week."""
+"""A room's floor, and how far CO₂ usually lies above it in each hour of the local week.
+
+`lows` is a ring with the lowest smoothed CO₂ of each six hours of readings, for a week. `hours` has, for each
+hour of the week, the minutes SEEN and the TOTAL of the log of the rise over them.
+"""
 
 import math
 
@@ -9,10 +13,19 @@ from corrfl_stream.compiled import compiled
 from corrfl_stream.local_week import DAY_MIN, WEEK_MIN
 
 HOURS = 168
+SEEN, TOTAL = range(2)
 SOFT_PPM = 40.0
 """Rises are averaged as log(rise + this), which is near their median: one crowded day counts for little."""
 FIRST_FLOOR_PPM = 450.0
 FLOOR_BLOCKS, BLOCK_MIN = 28, 360
+
+
+@compiled
+def note_low(lows: Floats, learned_min: float, weight_min: float, ppm: float) -> None:
+    """Take in the level of the `weight_min` minutes that follow `learned_min`."""
+    block = int((learned_min + weight_min) // BLOCK_MIN)
+    is_new = block != learned_min // BLOCK_MIN
+    lows[block % FLOOR_BLOCKS] = ppm if is_new else min(lows[block % FLOOR_BLOCKS], ppm)
 
 
 @compiled
@@ -29,13 +42,12 @@ def floor_ppm(lows: Floats, learned_min: float) -> float:
 
 @compiled
 def learn(hours: Floats, week_min: int, rise_ppm: float, weight_min: float) -> None:
-    """`hours` is (2, HOURS): the minutes seen, and the sum over them."""
-    hours[0, week_min // 60] += weight_min
-    hours[1, week_min // 60] += weight_min * math.log(max(rise_ppm, 0) + SOFT_PPM)
+    hours[SEEN, week_min // 60] += weight_min
+    hours[TOTAL, week_min // 60] += weight_min * math.log(max(rise_ppm, 0) + SOFT_PPM)
 
 
 def usual_rises(hours: Floats) -> Floats:
-    """(HOURS,) in ppm. Until an hour has come round often, it leans on that hour of the days like it."""
+    """The usual rise, by hour. Until an hour has come round often, it leans on that hour of like days."""
     seen, total = hours.reshape(2, 7, 24) / 60
     if not seen.any():
         return np.zeros(HOURS)
@@ -49,6 +61,6 @@ def usual_rises(hours: Floats) -> Floats:
 
 @compiled
 def usual_rise(rises: Floats, week_min: int) -> float:
-    """Between the middles of two hours."""
+    """The usual rise at this minute, interpolated between the middles of two hours."""
     hour, past_min = divmod(week_min + WEEK_MIN - 30, 60)
     return float(rises[hour % HOURS] * (60 - past_min) + rises[(hour + 1) % HOURS] * past_min) / 60
