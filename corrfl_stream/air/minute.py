@@ -28,7 +28,7 @@ MINUTE = np.dtype(
         ("set_aside", "?"),  # The sensor has been found stuck, and no other has stood in yet.
         # From the other sensors, by cue.
         ("cue_nodes", "i2", CUE_COUNT),  # How many nodes give it. At 0 the cue is missing.
-        ("cue_independent", "?", CUE_COUNT),  # One of them measures no CO₂, and so outlives the CO₂ sensor.
+        ("cue_independent", "i2", CUE_COUNT),  # How many of them measure no CO₂, and so outlive that sensor.
         ("cue_total", "f8", CUE_COUNT),  # Its sum over those nodes.
         # From the estimate.
         ("basis", "i8"),

@@ -116,7 +116,7 @@ def _add_node(minutes: Minutes, values: Floats, signals: Floats, was_stuck: bool
                 now["cue_total"][cue] += _as_cue(signal, channel, signals[_TEMPERATURE, VALUE])
                 now["cue_nodes"][cue] += 1
                 if signals[_CO2, HEARD_AT] < 0:
-                    now["cue_independent"][cue] = True
+                    now["cue_independent"][cue] += 1
         if is_stuck != was_stuck:
             flips[count], count, was_stuck = minute, count + 1, is_stuck
     return count

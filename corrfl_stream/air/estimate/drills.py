@@ -171,7 +171,8 @@ def mix(errors: Floats, loss: Loss, lift_ppm: float, guesses: Guesses) -> float:
     hold_weight, total, weight = math.exp(min(1 - loss.lag_min / DAY_MIN, 0.0)), 0.0, 0.0
     for case in range(CASES):
         for lag in range(loss.lag, loss.lag + 2):
-            if (share := _share_of(loss, case, lag)) > 0:
+            share = _share_of(loss, case, lag)
+            if share > 0:
                 own_total, own_weight = _vote(errors, case, lag, _busy_share(lift_ppm), guesses, hold_weight)
                 total, weight = total + share * own_total, weight + share * own_weight
     return total / weight
@@ -183,7 +184,8 @@ def _vote(
 ) -> tuple[float, float]:
     """The sum of the guesses times their shares in one case and at one lag, and the sum of those shares."""
     total = weight = 0.0
-    for state, part in ((QUIET, 1 - busy), (BUSY, busy)):
+    for state in (QUIET, BUSY):
+        part = busy if state == BUSY else 1 - busy
         if part > 0:
             sharpness = SHARPNESS / (errors[case, lag, state, COUNT] + EVIDENCE)
             all_odds = own_total = own_weight = 0.0
@@ -202,8 +204,9 @@ def band_ratio(misses: Floats, loss: Loss, rise_ppm: float) -> float:
     log_ratio, raised = 0.0, _busy_share(rise_ppm)
     for case in range(CASES):
         for lag in range(loss.lag, loss.lag + 2):
-            for state, part in ((QUIET, 1 - raised), (BUSY, raised)):
-                if (share := part * _share_of(loss, case, lag)) > 0:
+            for state in (QUIET, BUSY):
+                share = (raised if state == BUSY else 1 - raised) * _share_of(loss, case, lag)
+                if share > 0:
                     counts, count = misses[case, lag, state], 0.0
                     for place in range(BINS):
                         count += counts[place]

@@ -141,7 +141,7 @@ class Estimator:
         learned.hours *= 0.5 ** (passed_min / WEEK_HALF_LIFE_MIN)
 
         lately = now["minute"] - flight.heard_at < RECENT_MIN
-        independent = lately[INDEPENDENT] | now["cue_independent"]
+        independent = lately[INDEPENDENT] | (now["cue_independent"] > 0)
         flight.apart = bool(independent.any())
         cues = int(_cue_bits(independent if flight.apart else lately[ANY_NODE] | (now["cue_nodes"] > 0)))
         flight.models[WITH_CUES], flight.models[WITHOUT_CUES], flight.unexplained = self._fit_both(cues)
