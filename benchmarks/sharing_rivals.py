@@ -1,4 +1,4 @@
-"""Other ways to merge rooms' weights. Each takes the place of `air.sharing.merge.merge`.
+"""Other ways to merge rooms' weights. Each takes the place of `air.sharing.fits.merge`.
 
 Except in `mean_of_like_fits`, a room gives only the fit of all its signs, as it would have one model to send.
 """

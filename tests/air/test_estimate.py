@@ -8,7 +8,6 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from benchmarks.estimate import scores
 from corrfl_producers.room import Series
 from corrfl_producers.simulator import simulate_rooms
 from corrfl_schemas.fields import to_minute
@@ -19,6 +18,7 @@ from corrfl_stream.load import load_rooms
 from corrfl_stream.local_week import week_minutes
 from corrfl_stream.offline.outlooks import outlook_of
 from corrfl_stream.settings.outlook import Ventilation
+from testbed.lost_sensor import scores
 from testbed.rooms import START, small_room
 
 DAY = 1440

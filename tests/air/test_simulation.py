@@ -2,10 +2,10 @@
 
 import pytest
 
-from benchmarks.failed_sensor import trials
+from testbed import air_simulation as simulation
+from testbed.failed_sensor import trials
 from testbed.plants import DAY, counted, only, play, sleepers, stepping
 from testbed.wired_room import TRAINED, trained
-from tests.air import simulation
 
 
 @pytest.mark.slow

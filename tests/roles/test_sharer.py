@@ -97,7 +97,7 @@ def test_a_room_that_has_long_sent_nothing_is_forgotten():
     sharer = told(*HONEST)
     assert answer(sharer, FORGET_MIN).teachers == 3
     assert answer(sharer, FORGET_MIN + 1).teachers == 0
-    assert list(sharer.pools["real"].members) == ["bare"]
+    assert list(sharer.pools["real"].rooms) == ["bare"]
 
 
 def test_it_goes_on_from_its_stored_state():

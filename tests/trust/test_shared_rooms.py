@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from benchmarks.sensors import failovers, set_aside, stuck_days
 from corrfl_stream.load import load_rooms
 from corrfl_stream.trust.labels import label_room
+from testbed.sensor_faults import failovers, set_aside, stuck_days
 
 
 @pytest.mark.parametrize("folder", ["rooms", "building", "classrooms"])

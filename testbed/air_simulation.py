@@ -1,6 +1,6 @@
 """Seeded rooms with fans, sensors that fail, and restarts, held against the true air.
 
-python -m tests.air.simulation FIRST COUNT      runs that many seeds, and prints those that fail
+python -m testbed.air_simulation FIRST COUNT      runs that many seeds, and prints those that fail
 """
 
 import logging
