@@ -58,7 +58,7 @@ def backtest(
         from corrfl_stream.offline.report.document import write_report
         from corrfl_stream.offline.report.next_step import Asked
 
-        command.load_torch()
+        hardware.use()
         with _progress_bar("Writing the report") as progress:
             write_report(rooms, totals, Asked(data, report, files, learning, ventilation), progress)
     if forecasts or outlook:

@@ -26,8 +26,9 @@ from corrfl_stream.federation.worker.role import Worker
 from corrfl_stream.learning.rebuild.peer_rebuilding import AutoencoderStatus, PeerRebuilding
 from corrfl_stream.learning.rebuilder import View
 from corrfl_stream.offline import outlooks
+from corrfl_stream.offline.parallel_playback import play_on_cores
 from corrfl_stream.offline.playback import Playback
-from corrfl_stream.offline.processes import in_processes, usable_cores
+from corrfl_stream.offline.processes import training_cores, usable_cores
 from corrfl_stream.reporting.ledger import Ledger
 from corrfl_stream.reporting.room import AboutRoom
 from corrfl_stream.reporting.summary import ending
@@ -96,7 +97,6 @@ class BacktestCommand:
     ventilation: Ventilation
     hardware: Hardware
     wanted: Wanted
-    cores: int = field(default_factory=usable_cores)
 
     def run(self, progress: Callable[[float], None] = lambda _: None) -> tuple[dict[str, Any], Results]:
         """Returns the summary, and the rest of what is wanted."""
@@ -104,24 +104,17 @@ class BacktestCommand:
         if self.orders or self.wanted.rehearsal or self.wanted.state or self.hardware.device == "cuda":
             results.add(self._with_autoencoders(self.rooms, progress, federation_only=False))
         else:
-            results.add(in_processes(self._play_without_autoencoders, self.rooms, self.cores, progress))
+            results.add(play_on_cores(self._play_without_autoencoders, self.rooms, usable_cores(), progress))
             if rooms := [room for room in self.rooms if room.name in results.unplayed]:
                 results.add(self._with_autoencoders(rooms, progress, federation_only=True))
         return results.summary(time.perf_counter() - began_s), results
-
-    def load_torch(self) -> int:
-        """Choose the device, and return how many processes may train on it. CUDA does not survive a fork."""
-        from corrfl_stream.learning.rebuild.tensors import device
-
-        self.hardware.use()
-        return self.cores if device().type == "cpu" else 1
 
     def _with_autoencoders(
         self, rooms: Sequence[Room], progress: Callable[[float], None], federation_only: bool
     ) -> list[Results]:
         from corrfl_stream.offline.backtest import Backtest
 
-        cores = self.load_torch()
+        self.hardware.use()
         run = Backtest(self.rooms, self.learning, self.orders, ventilation=self.ventilation)
 
         def play(playback: Playback) -> Results:
@@ -133,7 +126,7 @@ class BacktestCommand:
                 results.state_parts |= {kind: dict(parts) for kind, parts in saved.parts.items()}
             return results
 
-        return in_processes(play, rooms, cores, progress)
+        return play_on_cores(play, rooms, training_cores(), progress)
 
     def _play_without_autoencoders(self, playback: Playback) -> Results:
         """The outlook goes first, as other processes' rooms may wait for its weights."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 
 from corrfl_producers.replay import CO2_SENSOR
 from corrfl_producers.room import Room
@@ -27,7 +28,7 @@ def play(
 ) -> None:
     """Play the rooms together. `listen` is given every message, and at the end the reports."""
     outlook = OutlookMaker(Recipe(), Timeouts(), (ventilation or Ventilation()).choices(rooms))
-    Playback.of(rooms).run([outlook], listen, orders, BATCH_MIN, length_min)
+    Playback.of(rooms).run([outlook], listen, orders, BATCH_MIN, stop_min=length_min)
 
 
 def outlooks_of(
@@ -62,3 +63,23 @@ def outlook_of(
     """
     orders = [OutageOrder(room=room.name, group=CO2_SENSOR, start=start, end=end) for start, end in co2_lost]
     return outlooks_of([room], ventilation, orders, min(until or room.end, room.end) - room.start)[room.name]
+
+
+def outlooks_without_co2(
+    room: Room, ventilation: Ventilation, losses: Sequence[tuple[int, int]]
+) -> list[Outlooks]:
+    """For each first minute and end, the outlooks if the CO₂ sensor had been dead then, and only then.
+
+    The losses must be in order of their first minutes. The room is played once, and copied at each of those.
+    """
+    playback, outlook = Playback.of([room]), OutlookMaker(Recipe(), Timeouts(), ventilation.choices([room]))
+    played_min, made = 0, []
+    for start, end in losses:
+        start_min, stop_min = start - room.start, min(end, room.end) - room.start
+        playback.run([outlook], lambda _: None, (), BATCH_MIN, played_min, start_min)
+        order = OutageOrder(room=room.name, group=CO2_SENSOR, start=start, end=end)
+        heard: list[Message] = []
+        playback.run([deepcopy(outlook)], heard.append, [order], BATCH_MIN, start_min, stop_min)
+        made.append(Outlooks.joined([message for message in heard if isinstance(message, Outlooks)]))
+        played_min = start_min
+    return made

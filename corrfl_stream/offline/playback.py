@@ -24,6 +24,12 @@ Share = Callable[[list[RoomWeights]], list[Message]]
 """Takes the weights that rooms have sent since its last call, and returns the answers that are ready."""
 
 
+def work_s(room: Room) -> float:
+    """Roughly, the CPU time of playing it. The outlook's grows with the minutes, the rest with the
+    readings."""
+    return 2.5e-6 * (room.end - room.start) + 5e-6 * sum(len(node.minutes) for node in room.nodes)
+
+
 def local_sharer() -> Share:
     sharer = Sharer(Recipe(), Timeouts())
     return lambda weights: sharer.step(weights, now_s=0, caught_up=False)
@@ -50,11 +56,13 @@ class Playback:
         listen: Callable[[Message], None],
         orders: Sequence[OutageOrder] = (),
         batch_min: int = DAY_MIN,
-        length_min: int | None = None,
+        start_min: int = 0,
+        stop_min: int | None = None,
     ) -> None:
         """`listen` is given every message, and at the end the roles' reports.
 
-        Without `length_min` the rooms play to their ends, and a role that stops short raises `Unfinished`.
+        `start_min` and `stop_min` count from each room's start. Without the latter the rooms play to their
+        ends, and a role that stops short raises `Unfinished`.
         """
         use_compiler()
         unshared: list[RoomWeights] = []
@@ -79,15 +87,15 @@ class Playback:
         driver = Driver(roles, note)
         driver.publish(self.rosters)
         settle()
-        replayers = [Replayer(self.rooms, source, orders=list(orders)) for source in sources(self.rooms)]
-        end_min = max(replayer.length_min for replayer in replayers) if length_min is None else length_min
-        for played_min in range(0, end_min, batch_min):
+        replayers = [Replayer(self.rooms, source, start_min, list(orders)) for source in sources(self.rooms)]
+        end_min = max(replayer.length_min for replayer in replayers) if stop_min is None else stop_min
+        for played_min in range(start_min, end_min, batch_min):
             until_min = min(played_min + batch_min, end_min)
             for replayer in replayers:
                 driver.publish(replayer.play(until_min))
             settle()
             self.progress(until_min / end_min)
-        if length_min is None:
+        if stop_min is None:
             self._check_finished(roles, refused)
         driver.report()
 

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from dataclasses import replace
+from unittest import mock
 
 import pandas as pd
 import pytest
@@ -15,6 +16,7 @@ from corrfl_schemas.errors import InputError
 from corrfl_stream.offline import processes
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.offline.backtest_command import BacktestCommand, Wanted
+from corrfl_stream.offline.parallel_playback import play_on_cores
 from corrfl_stream.reporting.tables import ForecastLog, OutlookLog
 from corrfl_stream.roles.warm_start import SavedState
 from corrfl_stream.settings.learning import Hardware, Learning
@@ -35,11 +37,12 @@ ROOMS = [
 
 @pytest.fixture(autouse=True)
 def fork_for_any_work(monkeypatch):
-    monkeypatch.setattr(processes, "LEAST_WORK", 1)
+    monkeypatch.setattr(processes, "LEAST_WORK_S", 1e-6)
 
 
 def command(wanted, cores, orders=()):
-    return BacktestCommand(ROOMS, LEARNING, orders, Ventilation(), Hardware(), wanted, cores).run()
+    with mock.patch("os.sched_getaffinity", lambda _: range(cores), create=True):
+        return BacktestCommand(ROOMS, LEARNING, orders, Ventilation(), Hardware(), wanted).run()
 
 
 def assert_same_rows(results, expected):
@@ -89,7 +92,7 @@ def refuse(playback):
 )
 def test_a_process_that_fails_ends_the_backtest(job, error, words):
     with pytest.raises(error, match=words):
-        processes.in_processes(job, ROOMS, 2, lambda _: None)
+        play_on_cores(job, ROOMS, 2, lambda _: None)
 
 
 def test_a_summary_without_an_outage_loads_no_torch(tmp_path):
@@ -99,3 +102,9 @@ def test_a_summary_without_an_outage_loads_no_torch(tmp_path):
     )
     words = subprocess.check_output([sys.executable, "-c", script, "backtest", tmp_path], text=True).split()
     assert "(combined)" in words and "torch" not in words
+
+
+def test_results_come_with_their_items_from_several_processes():
+    made = dict(processes.map_on_cores(lambda n: (n * n, os.getpid()), range(7), float, cores=3))
+    assert {n: square for n, (square, _) in made.items()} == {n: n * n for n in range(7)}
+    assert len({pid for _, pid in made.values()}) == 3

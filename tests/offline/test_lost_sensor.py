@@ -19,6 +19,7 @@ from corrfl_stream.cli import summary
 from corrfl_stream.cli.app import app
 from corrfl_stream.demo import run as demo
 from corrfl_stream.offline.backtest import Backtest, backtest
+from corrfl_stream.offline.outlooks import outlook_of, outlooks_without_co2
 from corrfl_stream.reporting.summary import ending
 from corrfl_stream.settings.files import Files
 from corrfl_stream.settings.learning import Learning, Patience
@@ -170,3 +171,11 @@ def test_the_summary_says_when_the_data_ends_on_an_estimate(run, capsys):
     assert "last outlook is an estimate" not in capsys.readouterr().out
     summary.show(backtest([ROOM], outage="CO2", outage_start="90%").summary, as_json=False)
     assert "The last outlook is an estimate" in capsys.readouterr().out
+
+
+def test_a_copy_at_each_loss_gives_the_outlooks_of_playing_the_room_again():
+    losses = [(START + 300, START + 600), (START + 450, START + 1000)]
+    for (start, end), copied in zip(losses, outlooks_without_co2(ROOM, Ventilation(), losses), strict=True):
+        again, _ = outlook_of(ROOM, co2_lost=[(start, end)], until=end)
+        assert copied.minutes[0] == start
+        np.testing.assert_array_equal(copied.ahead, again.ahead[start - START :])

@@ -142,9 +142,9 @@ def test_an_interrupted_sweep_resumes_and_ends_as_an_unbroken_one(split, tmp_pat
         raise KeyboardInterrupt
 
     def scores(split, folder, sweep=SMALL):
-        heard = []
-        outcomes = run_sweep(split, sweep, tmp_path / folder, lambda trial, saved: heard.append(saved))
-        return heard, [outcome.scores for outcome in outcomes.values()]
+        heard = {}
+        outcomes = run_sweep(split, sweep, tmp_path / folder, heard.__setitem__)
+        return [heard[trial] for trial in sweep.trials], [outcome.scores for outcome in outcomes.values()]
 
     with pytest.raises(KeyboardInterrupt):
         run_sweep(split, SMALL, tmp_path / "broken", interrupt)

@@ -1,5 +1,6 @@
 """The whole experiment on some rooms: check them, sweep each with a progress bar, and write its report."""
 
+import itertools
 import json
 from pathlib import Path
 from typing import Any
@@ -70,11 +71,11 @@ def _sweep_with_progress(
         TimeElapsedColumn(),
     )
     with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
-        task = progress.add_task(name, total=sum(sizes.values()))
+        task, finished = progress.add_task(name, total=sum(sizes.values())), itertools.count(1)
 
         def on_done(trial: TrialSettings, was_saved: bool) -> None:
             settings = "{preset} preset, {losses}, d = {d}, MDF {mdf}, seed {seed}".format(**trial.key)
-            count = f"{list(sizes).index(trial) + 1} of {len(sizes)}"
+            count = f"{next(finished)} of {len(sizes)}"
             console.print(f"{name}: {count}, {settings}" + ", already done" * was_saved)
             progress.advance(task, sizes[trial])
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cache, lru_cache, partial
@@ -14,11 +15,18 @@ from corrfl_stream.learning.forecast.features import columns
 from corrfl_stream.learning.recipe import BATCH, UNITS, Recipe
 from corrfl_stream.offline.paper.experiment import Experiment, Outcome, TrialSettings, rows_of
 from corrfl_stream.offline.paper.split import PAPER, Split
+from corrfl_stream.offline.processes import map_on_cores, training_cores
 
 FORMAT_VERSION = 1
 ABLATIONS = ("L1+L2", "L1+L3", "L1")
 MAX_SNAPSHOT_WEIGHTS = 250_000_000
-"""In one trial: a gigabyte, which the autoencoder's training holds about three times over."""
+"""The most that one trial may keep."""
+WEIGHT_BYTES = 12
+"""The autoencoder's training holds each of those about three times over."""
+PROCESS_BYTES = 500_000_000
+"""What a trial's process needs besides. Trials run side by side in up to half of the machine's memory."""
+SNAPSHOT_S = 1e-3
+"""Roughly, a trial's CPU time for each snapshot."""
 
 
 @dataclass(frozen=True)
@@ -48,10 +56,13 @@ class Sweep:
             trials += [TrialSettings(Recipe(mdf=mdf, seed=seed), d) for seed in self.seeds]
         return trials
 
-    def check_size(self, split: Split) -> None:
+    def most_weights(self, split: Split) -> int:
+        """How many weights the snapshots of the largest trial hold."""
         size = sum(len(columns(PAPER, nodes[0].channels)) * UNITS for nodes in split.room.groups.values())
-        weights = size * snapshots(split, self.d[-1], self.mdf[0])
-        if weights > MAX_SNAPSHOT_WEIGHTS:
+        return size * snapshots(split, self.d[-1], self.mdf[0])
+
+    def check_size(self, split: Split) -> None:
+        if (weights := self.most_weights(split)) > MAX_SNAPSHOT_WEIGHTS:
             raise InputError(
                 f"In {split.room.name}, d = {self.d[-1]} at MDF {self.mdf[0]} keeps {weights:,} weights, "
                 f"past the limit of {MAX_SNAPSHOT_WEIGHTS:,}. Lower --d or raise --mdf."
@@ -66,20 +77,33 @@ def snapshots(split: Split, d: int, mdf: int) -> int:
 def run_sweep(
     split: Split, sweep: Sweep, folder: Path, on_done: Callable[[TrialSettings, bool], None]
 ) -> dict[TrialSettings, Outcome]:
-    """`on_done` hears of each trial, and whether it was read back from `folder`."""
+    """`on_done` is given each trial as it ends, and whether it was read back from `folder`."""
     rows = lru_cache(maxsize=1)(partial(rows_of, split))
     folder.mkdir(parents=True, exist_ok=True)
-    fingerprint, outcomes = _fingerprint(split), {}
-    for trial in sweep.trials:
-        file = folder / (
-            "{preset}_{losses}_d{d}_mdf{mdf}_seed{seed}_".format(**trial.key) + f"{fingerprint}.json"
-        )
-        saved = _read(file, sweep.ve[-1])
-        outcomes[trial] = saved or Experiment(split, rows(trial.recipe.preset), trial).run(sweep.ve[-1])
-        if saved is None:
-            file.write_text(json.dumps({"version": FORMAT_VERSION, "outcome": asdict(outcomes[trial])}))
-        on_done(trial, saved is not None)
-    return outcomes
+    name = "{preset}_{losses}_d{d}_mdf{mdf}_seed{seed}_" + f"{_fingerprint(split)}.json"
+    files, outcomes = {trial: folder / name.format(**trial.key) for trial in sweep.trials}, {}
+    for trial, file in files.items():
+        if saved := _read(file, sweep.ve[-1]):
+            outcomes[trial] = saved
+            on_done(trial, True)
+
+    def run(trial: TrialSettings) -> Outcome:
+        return Experiment(split, rows(trial.recipe.preset), trial).run(sweep.ve[-1])
+
+    def work_s(trial: TrialSettings) -> float:
+        return SNAPSHOT_S * snapshots(split, trial.d, trial.recipe.mdf)
+
+    memory_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if training_cores() > 1 else 0
+    cores = min(
+        training_cores(), memory_bytes // 2 // (PROCESS_BYTES + WEIGHT_BYTES * sweep.most_weights(split))
+    )
+    for trial, outcome in map_on_cores(
+        run, [trial for trial in files if trial not in outcomes], work_s, cores
+    ):
+        files[trial].write_text(json.dumps({"version": FORMAT_VERSION, "outcome": asdict(outcome)}))
+        outcomes[trial] = outcome
+        on_done(trial, False)
+    return {trial: outcomes[trial] for trial in files}
 
 
 def _read(file: Path, validation_epochs: int) -> Outcome | None:

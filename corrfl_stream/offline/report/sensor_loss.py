@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from corrfl_producers.room import Room
-from corrfl_stream.offline.outlooks import outlook_of
+from corrfl_schemas.outlook import Outlooks
+from corrfl_schemas.sensing import DAY_MIN
+from corrfl_stream.offline.outlooks import outlooks_without_co2
 from corrfl_stream.offline.report.accuracy import readings_at
 from corrfl_stream.settings.outlook import Ventilation
 
 STARTS = (0.55, 0.65, 0.75, 0.85)
 """Shares of a room's readings, not of its span, so that no loss begins in a gap in the data."""
-LOSS_MIN = 1440
 LEAST_DAYS = 3
 
 
@@ -35,9 +35,12 @@ class DaysWithoutSensor:
 
 def lose_sensor(room: Room, ventilation: Ventilation, threshold_ppm: float) -> DaysWithoutSensor | None:
     """None where there is too little data to try it."""
-    if len(room.labels.minutes) * room.labels.interval_min < LEAST_DAYS * 1440:
+    if len(room.labels.minutes) * room.labels.interval_min < LEAST_DAYS * DAY_MIN:
         return None
-    days = [_day(room, ventilation, int(len(room.labels.minutes) * share)) for share in STARTS]
+    rows = [int(len(room.labels.minutes) * share) for share in STARTS]
+    losses = [(start, start + DAY_MIN) for start in room.labels.minutes[rows].tolist()]
+    lost = outlooks_without_co2(room, ventilation, losses)
+    days = [_day(room, outlooks, row) for outlooks, row in zip(lost, rows, strict=True)]
     scored = pd.concat(days).dropna()
     if scored.empty:
         return None
@@ -54,10 +57,7 @@ def lose_sensor(room: Room, ventilation: Ventilation, threshold_ppm: float) -> D
     )
 
 
-def _day(room: Room, ventilation: Ventilation, first_row: int) -> pd.DataFrame:
-    start = int(room.labels.minutes[first_row])
-    outlooks, _ = outlook_of(room, ventilation, [(start, start + LOSS_MIN)], until=start + LOSS_MIN)
-    lost = outlooks.part(slice(int(np.searchsorted(outlooks.minutes, start)), None))
+def _day(room: Room, lost: Outlooks, first_row: int) -> pd.DataFrame:
     return pd.DataFrame(lost.ahead[:, 0], lost.minutes, ["estimate", "low", "high"]).assign(
         truth=readings_at(room.labels, lost.minutes),
         hold=room.labels.values[first_row - 1, 0],

@@ -1,8 +1,9 @@
 """The measurements behind `backtest --report`, and the answer that they give for each room."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,14 @@ import pandas as pd
 from corrfl_producers.room import Room
 from corrfl_schemas.blocks import RoomForecasts
 from corrfl_schemas.control import OutageOrder
+from corrfl_schemas.sensing import DAY_MIN
 from corrfl_stream.air.choices import Policy
 from corrfl_stream.arrays import Floats
 from corrfl_stream.learning.forecast.features import valid_labels
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.offline.outlooks import outlook_of
+from corrfl_stream.offline.playback import work_s
+from corrfl_stream.offline.processes import map_on_cores, training_cores, usable_cores
 from corrfl_stream.offline.report import uplink_loss
 from corrfl_stream.offline.report.accuracy import Accuracy, accuracies, readings_at
 from corrfl_stream.offline.report.contest import LEAST_CROSSINGS, Contest, hold_contest, measured_ppm
@@ -29,6 +33,8 @@ from corrfl_stream.settings.outlook import Ventilation
 LEAST_DAYS = 2
 ALWAYS_SHARE = 0.9
 MOST_DETAILED = 25
+DETAIL_STEPS = 4
+"""Roughly how many times longer a room's details take than its early warning."""
 OTHER_THRESHOLDS_PPM = range(600, 2001, 100)
 
 
@@ -62,7 +68,7 @@ class Study:
     @property
     def days(self) -> float:
         """Of readings."""
-        return int(np.isfinite(self.co2).sum()) / 1440
+        return int(np.isfinite(self.co2).sum()) / DAY_MIN
 
     @property
     def range_ppm(self) -> tuple[float, float]:
@@ -112,32 +118,41 @@ def study_rooms(
     rooms: Sequence[Room], learning: Learning, ventilation: Ventilation, progress: Callable[[float], None]
 ) -> list[Study]:
     """Of the rooms with a CO₂ sensor. Only those with the most crossings are studied in detail."""
-    ventilation, studies = ventilation.for_rooms(rooms), []
-    rooms = [room for room in rooms if room.has_co2]
-    steps = len(rooms) + 9 * min(len(rooms), MOST_DETAILED)
-    for room in rooms:
-        studies.append(study_warnings(room, ventilation))
-        progress(len(studies) / steps)
+    ventilation, rooms = ventilation.for_rooms(rooms), [room for room in rooms if room.has_co2]
+    steps, by_room = len(rooms) + DETAIL_STEPS * min(len(rooms), MOST_DETAILED), {}
+    warnings = partial(study_warnings, ventilation=ventilation)
+    for room, study in map_on_cores(warnings, rooms, work_s, usable_cores()):
+        by_room[room.name] = replace(study, room=room)
+        progress(len(by_room) / steps)
+    studies = [by_room[room.name] for room in rooms]
+
+    def details(study: Study) -> tuple[DaysWithoutSensor | None, list[UplinkLoss]]:
+        if study.answer is Answer.STUCK:
+            return None, []
+        return lose_sensor(study.room, ventilation, study.policy.threshold_ppm), _lose_uplinks(
+            study, learning
+        )
+
     busiest = sorted(studies, key=lambda study: -len(study.contest.crossings))[:MOST_DETAILED]
-    for done, study in enumerate(busiest, 1):
-        study.detailed = True
-        if study.answer is not Answer.STUCK:
-            study.sensor_loss = lose_sensor(study.room, ventilation, study.policy.threshold_ppm)
-            _lose_uplinks(study, learning)
-        progress((len(rooms) + 9 * done) / steps)
+    detailed = map_on_cores(
+        details, busiest, lambda study: DETAIL_STEPS * work_s(study.room), training_cores()
+    )
+    for done, (study, losses) in enumerate(detailed, 1):
+        study.detailed, (study.sensor_loss, study.uplink_losses) = True, losses
+        progress((len(rooms) + DETAIL_STEPS * done) / steps)
     return studies
 
 
-def _lose_uplinks(study: Study, learning: Learning) -> None:
-    room = uplink_loss.newest_part(study.room)
+def _lose_uplinks(study: Study, learning: Learning) -> list[UplinkLoss]:
+    room, losses = uplink_loss.newest_part(study.room), []
     if len(room.groups) < 2 or study.days < LEAST_DAYS:
-        return
+        return []
     errors, _ = _replay(room, learning, [])
     for group in room.groups:
         without, summary = _replay(room, learning, uplink_loss.orders(room, group))
         if loss := uplink_loss.cost(room, group, errors, without, summary["outages"]):
-            study.uplink_losses.append(loss)
-    study.uplink_losses.sort(key=lambda loss: -loss.room_ppm)
+            losses.append(loss)
+    return sorted(losses, key=lambda loss: -loss.room_ppm)
 
 
 def _replay(
