@@ -14,8 +14,6 @@ from corrfl_stream.storage.files import PRIVATE, sync_folder
 
 VERSION = 1
 """The version of the tables, in each file's `user_version`. The stored models inside name their own."""
-PAGE_BYTES = 1024
-"""Every commit rewrites several pages of bookkeeping, so small pages wear the disk less."""
 _SETTINGS = "PRAGMA synchronous = EXTRA; PRAGMA secure_delete = OFF; PRAGMA cache_size = -256;"
 """Debian's SQLite overwrites deleted rows by default, which would write everything once more."""
 _DAMAGE = (
@@ -55,6 +53,8 @@ class Database:
     path: Path
     tables: str
     """The SQL that creates them."""
+    page_bytes: int
+    """Every commit rewrites several pages of bookkeeping, so small pages wear the disk less."""
 
     def beside(self, suffix: str) -> Path:
         return self.path.with_name(self.path.name + suffix)
@@ -81,13 +81,13 @@ class Database:
     @contextmanager
     def replacing(self) -> Iterator[sqlite3.Connection]:
         """Fill a new file, which then takes this one's place. A power cut leaves the old one or the new."""
-        draft = Database(self.beside(".part"), self.tables)
+        draft = Database(self.beside(".part"), self.tables, self.page_bytes)
         try:
             draft.path.unlink(missing_ok=True)
             draft.path.touch(PRIVATE)
             with closing(draft.connect()) as connection:
                 connection.executescript(
-                    f"PRAGMA page_size = {PAGE_BYTES}; PRAGMA journal_mode = MEMORY; "
+                    f"PRAGMA page_size = {self.page_bytes}; PRAGMA journal_mode = MEMORY; "
                     f"BEGIN; PRAGMA user_version = {VERSION}; {self.tables}"
                 )
                 yield connection

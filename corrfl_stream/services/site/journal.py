@@ -12,12 +12,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from corrfl_stream.services.site.database import PAGE_BYTES, Damaged, Database, naming_damage, readable_rows
+from corrfl_stream.services.site.database import Damaged, Database, naming_damage, readable_rows
 from corrfl_stream.services.site.stored import Entry
 
 log = logging.getLogger(__name__)
 
 KEPT_ENTRIES = 2 * 1440
+PAGE_BYTES = 512
 WAL_BYTES = 2_000_000
 """The space claimed for the write-ahead log. SQLite starts the log again when half of this is used."""
 HEADROOM = 1.25
@@ -34,7 +35,7 @@ TABLES = """
 class Journal:
     def __init__(self, path: Path) -> None:
         """Nothing is written until `append`, so another process may read a running site's journal."""
-        self._database = Database(path, TABLES)
+        self._database = Database(path, TABLES, PAGE_BYTES)
         self._connections = ExitStack()
         self._writer: sqlite3.Connection | None = None
         self._last_bytes = self._claim_at = 0
@@ -86,14 +87,16 @@ class Journal:
     def append(self, entry: Entry) -> None:
         """The entry is on the disk when this returns. If this raises, its number stays unused."""
         self.number += 1
-        packed = zlib.compress(entry.model_dump_json().encode())
+        packed = zlib.compress(entry.model_dump_json().encode(), 9)
         # One entry that is unusually long says nothing of the next two days.
         usual_bytes, self._last_bytes = min(len(packed), self._last_bytes), len(packed)
         try:
             writer = self._open()
-            self._claim_space(writer, KEPT_ENTRIES * (usual_bytes + PAGE_BYTES))
+            self._claim_space(writer, KEPT_ENTRIES * (usual_bytes + 2 * PAGE_BYTES))
             with writer:
-                writer.execute("DELETE FROM entries WHERE number <= ?", [max(0, self.number - KEPT_ENTRIES)])
+                # Old entries go in batches, which rewrites fewer pages. The padding goes at once.
+                oldest = self.number - self.number % (KEPT_ENTRIES // 48 + 1) - KEPT_ENTRIES
+                writer.execute("DELETE FROM entries WHERE number <= ?", [max(0, oldest)])
                 writer.execute("INSERT OR REPLACE INTO entries VALUES (?, ?)", [self.number, packed])
         except (OSError, sqlite3.Error):
             self.close()  # The next entry opens the file anew, and checks it.

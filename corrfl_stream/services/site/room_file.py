@@ -20,6 +20,7 @@ from corrfl_stream.services.site.database import Damaged, Database, naming_damag
 log = logging.getLogger(__name__)
 
 KEPT_MIN = 30 * 1440
+PAGE_BYTES = 1024
 READ_WAIT_S = 10
 """How long a reader waits for a site that is writing the file."""
 TABLES = """
@@ -73,7 +74,7 @@ def per_10000(risk: NDArray[Any]) -> NDArray[Any]:
 
 class RoomFile:
     def __init__(self, path: Path) -> None:
-        self._database = Database(path, TABLES)
+        self._database = Database(path, TABLES, PAGE_BYTES)
         self._unsaved = bytearray()
         self._is_damaged = False
 
