@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from corrfl_stream.federation.worker.room import WorkerRoom
 
 
-def _running(storage: Storage, mqtt: Mqtt, kafka: Kafka) -> "list[WorkerRoom]":
+def _live_rooms(storage: Storage, mqtt: Mqtt, kafka: Kafka) -> "list[WorkerRoom]":
+    """The workers' rooms, from a site's folder or from the checkpoints in Kafka."""
     if folder := site_folder(storage, mqtt, kafka):
         from corrfl_stream.services.site import commands
 
@@ -58,7 +59,7 @@ def export(
         saved = SavedState.read(from_state)
         rooms = [(name, saved.recipe, learned.groups) for name, learned in saved.learned("worker").items()]
     else:
-        running = _running(storage, mqtt, kafka)
+        running = _live_rooms(storage, mqtt, kafka)
         rooms = [(each.roster.room, each.recipe, each.current_models().groups) for each in running]
     nodes = [made for name, recipe, groups in rooms for made in nodes_of(name, recipe, groups, train)]
     if not nodes:
@@ -76,7 +77,7 @@ def export(
             written += write_node(chosen, out / stems[chosen.room, chosen.name])
         except OSError as error:
             failed.append(f"{chosen.room}/{chosen.name}: {error.strerror} ({error.filename or out})")
-    # Only now, so that a reader that stops early, such as `head`, costs no node its files.
+    # The paths are printed last, so that a pipe which closes early, as `head` does, cannot stop the writing.
     for path in written:
         print(path)
     if failed:

@@ -1,4 +1,4 @@
-"""The command that lets the services start learning afresh."""
+"""`corrfl relearn`, which allows a site or the Kafka services to drop their models and learn afresh."""
 
 import asyncio
 

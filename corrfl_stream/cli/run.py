@@ -56,7 +56,7 @@ def run(
     roles = RoomSettings(learning.recipe, patience.timeouts, learning.precision, ventilation.choices())
     kafka = None
     if upstream.upstream:
-        from corrfl_stream.services.upstream.joining import kafka_of
+        from corrfl_stream.services.upstream.client import kafka_of
 
         kafka = kafka_of(upstream, len(sensors.sensors))
     folder = Folder(storage.state or default_folder(mqtt, "site"))

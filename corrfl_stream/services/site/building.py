@@ -1,6 +1,7 @@
 """A site's rooms, and what the page shows of them, restored from its folder. It writes nothing."""
 
 import logging
+import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -8,6 +9,7 @@ from functools import lru_cache
 
 from corrfl_schemas.blocks import RoomForecasts
 from corrfl_schemas.control import RetireOrder, Roster
+from corrfl_schemas.errors import InputError
 from corrfl_schemas.fields import minute_at, to_iso
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.messages import Message
@@ -49,10 +51,16 @@ class Building:
         self._history = lru_cache(maxsize=2)(lambda name, minute: self.files[name].history(minute))
         board.history = self.history
 
-        damaged = {name for name in self.rooms if not self._restore(name)}
-        self.journal = Journal(folder.journal)
-        restored_at = {name: self.rooms[name].minute for name in self.covered}
-        self._check_journal(restored_at, running=self._replay())
+        try:
+            damaged = {name for name in self.rooms if not self._restore(name)}
+            self.journal = Journal(folder.journal)
+            restored_at = {name: self.rooms[name].minute for name in self.covered}
+            self._check_journal(restored_at, running=self._replay())
+        except sqlite3.Error as error:
+            raise InputError(
+                f"Cannot read {folder.path}: {error}. Check that its disk has space, and that no other "
+                "program is writing to its files."
+            ) from None
         self.journal.number = max([self.journal.number, *self.covered.values()])
         for name, room in self.rooms.items():
             if name in damaged or (room.is_heard and name not in self.covered):

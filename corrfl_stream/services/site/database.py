@@ -22,6 +22,7 @@ _DAMAGE = (
     "SQLITE_ERROR",  # Such as a missing table.
     "SQLITE_IOERR_READ",
     "SQLITE_IOERR_CORRUPTFS",
+    "SQLITE_READONLY_ROLLBACK",  # The disk turned read-only in the middle of a write.
 )
 
 

@@ -40,7 +40,7 @@ class Journal:
         self._writer: sqlite3.Connection | None = None
         self._last_bytes = self._claim_at = 0
         self._numbers: set[int] = set()
-        """Those of the entries that were there at the start, less any that were found damaged."""
+        """Those of the entries at the start, less any that `entries` has found missing or damaged."""
         with self._reading() as connection:
             self._numbers = _numbers_in(connection)
         self.number = max(self._numbers, default=0)
@@ -81,7 +81,7 @@ class Journal:
                 yield number, entry
 
     def lacking(self, after: int) -> int:
-        """How many entries after that number are missing, or were found damaged by `entries`."""
+        """How many entries after that number are missing or damaged. Call `entries` first."""
         return self.number - after - sum(number > after for number in self._numbers)
 
     def append(self, entry: Entry) -> None:
@@ -172,7 +172,10 @@ class Journal:
 
 
 def _numbers_in(connection: sqlite3.Connection) -> set[int]:
-    return {number for (number,) in readable_rows(connection, "SELECT number FROM entries WHERE number > 0")}
+    """The numbers that the journal may hold. Those between two damaged pages can still be looked up."""
+    found = [number for (number,) in readable_rows(connection, "SELECT number FROM entries")]
+    newest = max(found, default=0)
+    return {*found, *range(max(1, newest - 2 * KEPT_ENTRIES), newest)} - {0}
 
 
 def _rows(connection: sqlite3.Connection, numbers: Iterable[int]) -> Iterator[tuple[int, bytes]]:

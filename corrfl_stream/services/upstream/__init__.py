@@ -1,1 +1,1 @@
-"""A site's end of its link to the trainer."""
+"""A site's link to a central trainer, which `--upstream` turns on. `services/relay` is the other end."""

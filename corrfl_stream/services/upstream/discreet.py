@@ -1,18 +1,19 @@
-"""What a site says by default: nothing whose content, size or time follows the use of a room. No I/O.
+"""What a site sends by default: nothing whose content, size or timing depends on a room's use. No I/O.
 
-So it is given no room to look at. It sees only the clock, the rooms' names, the lesson and the troubles.
+To ensure that, this code is never given a room. It sees only the clock, the rooms' names, the site's lesson
+and its troubles.
 """
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from corrfl_schemas.control import Roster
+from corrfl_schemas.sensing import WEEK_MIN
 from corrfl_schemas.sharing import ANSWER_MIN, ROUND_MIN, Fit, RoomWeights
 from corrfl_schemas.upstream import RoomUpdate
-from corrfl_stream.services.upstream.lesson import WEEK_MIN
 
 AGAIN_AFTER_MIN = (ANSWER_MIN, 2 * ANSWER_MIN)
-"""Sites that start together have each other's lessons only a few minutes later."""
+"""It asks again this long after joining, since sites that start together have no lessons for it at first."""
 
 
 @dataclass
@@ -22,9 +23,10 @@ class Discreet:
     _tells_unheard: bool = False
 
     def troubles(self, minute: int, kinds: Collection[str]) -> set[str]:
-        """A room that has never been heard may only be empty, and its first reading someone's arrival.
+        """The kinds of trouble that may be reported.
 
-        So the trouble `sensors` is told once it has lasted a week, and is taken back only after whole weeks.
+        `sensors` means that a room has never been heard. That room may just be empty, and its first reading
+        would reveal an arrival. So this kind is reported after a week, and withdrawn only after whole weeks.
         """
         if self._unheard_since is not None and minute >= self._unheard_since + WEEK_MIN:
             self._tells_unheard, self._unheard_since = "sensors" in kinds, None
@@ -37,15 +39,15 @@ class Discreet:
     def updates(
         self, before: int, minute: int, rooms: Collection[str], lesson: tuple[Fit, ...], newly_listed: bool
     ) -> Iterator[RoomUpdate]:
-        """Those that are due after the minute `before`. The lesson goes with the first room by name."""
+        """The updates that have come due since the minute `before`. The first room's carries the lesson."""
         if newly_listed:
             self._listed_at = minute
         again = any(before < self._listed_at + wait_min <= minute for wait_min in AGAIN_AFTER_MIN)
         if not (newly_listed or again or minute // ROUND_MIN != before // ROUND_MIN):
             return
         for place, room in enumerate(sorted(rooms)):
-            # A device joins the real roster when it first speaks, which for some is when somebody comes.
+            # The roster is empty. Some devices first speak, and so join, only when somebody arrives.
             roster = Roster(room=room, start=minute, groups={})
-            # Every room asks, as the hour at which one stops follows from its readings.
+            # Every room always asks, since the time at which it stopped would depend on its readings.
             weights = RoomWeights(room=room, time=minute, fits=() if place else lesson, asks=True)
             yield RoomUpdate(room=room, start=minute, time=minute, roster=roster, estimator=weights)

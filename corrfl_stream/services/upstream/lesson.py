@@ -1,8 +1,8 @@
 """What a site teaches other sites. No I/O.
 
-A room's fits show how much it is used, and two copies of them show what happened in between. So they stay on
-the site. Its *lesson* is the merge of all its rooms' fits, which is made once and then repeated
-as it is. It is replaced only if it has become plainly wrong, so a lesson that stays the same shows nothing.
+A room's *fits* are its weights from motion, light and the like to CO₂. They reveal how much the room is used,
+and two versions reveal what happened in between, so they stay on the site. What leaves is the *lesson*: the
+merge of all the rooms' fits. It is made once, repeated unchanged, and replaced only if it is plainly wrong.
 """
 
 from collections.abc import Collection, Sequence
@@ -10,16 +10,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from corrfl_schemas.sensing import WEEK_MIN
 from corrfl_schemas.sharing import Fit, RoomWeights
 from corrfl_stream.air.sharing.fits import merge, to_fits, to_table
 
-WEEK_MIN = 7 * 1440
 REVIEW_MIN = 4 * WEEK_MIN
 FIRST_MINUTES = range(4, 60)
-"""A room that teaches this soon has learned before the site joined."""
+"""A room that has fits this many minutes after the site joined has learned them earlier, so they may go."""
 WRONG_RATIO = 2.0
+"""A lesson is plainly wrong if the rise of CO₂ that it predicts is off by this factor."""
 SMALL_PPM = 20.0
-"""It is added to both rises that are compared, so that two small ones never differ by that ratio."""
+"""This is added to both rises, so that two small ones never differ by that factor."""
 
 
 def merged(tables: Sequence[Collection[Fit]]) -> tuple[Fit, ...]:
@@ -48,11 +49,11 @@ class Lesson:
         if minute < self.review_at:
             return self
         offered = merged(teachers)
-        fits = offered if self._gives_way_to(offered) else self.fits
+        fits = offered if self._is_outdated_by(offered) else self.fits
         return replace(self, review_at=minute + (REVIEW_MIN if fits else WEEK_MIN), fits=fits)
 
-    def _gives_way_to(self, offered: tuple[Fit, ...]) -> bool:
-        """The first of the fits is the best, and stands for all."""
+    def _is_outdated_by(self, offered: tuple[Fit, ...]) -> bool:
+        """Only the first of the offered fits is compared, which is the best."""
         if not offered:
             return False
         signs = offered[0].weights_ppm.keys()
@@ -65,5 +66,5 @@ class Lesson:
 
 
 def _rise_ppm(fit: Fit) -> float:
-    """What it makes of a room in full and lasting use."""
+    """The rise of CO₂ that the fit predicts for a room in full and lasting use."""
     return sum(map(sum, fit.weights_ppm.values()))

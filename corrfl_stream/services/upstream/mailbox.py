@@ -1,4 +1,4 @@
-"""What waits to go up, and what has come down. It holds a bounded amount, in memory only. No I/O."""
+"""The messages that wait to go to the trainer, and its answers. They are bounded, and in memory. No I/O."""
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import get_args
 
 from corrfl_schemas.messages import Message
+from corrfl_schemas.sensing import DAY_MIN
 from corrfl_schemas.sharing import ANSWER_MIN, Fit, SharedWeights
 from corrfl_schemas.upstream import (
     DOWN,
@@ -20,7 +21,6 @@ from corrfl_schemas.upstream import (
     short_name,
 )
 from corrfl_stream.learning.recipe import Recipe
-from corrfl_stream.local_week import DAY_MIN
 from corrfl_stream.reporting.room import LatestReports
 from corrfl_stream.roles.core.codec import Precision
 from corrfl_stream.services.relay.relay import settings_of
@@ -44,22 +44,22 @@ class Mailbox:
     recipe: Recipe
     precision: Precision
     sends_weights: bool = False
-    """With --upstream-weights. Otherwise `Discreet` has the last word on all that goes up."""
+    """True with --upstream-weights. Otherwise `Discreet` decides all that is sent."""
     failure: str | None = NOT_YET
     """Why there is no link, while there is none."""
     _filled: Callable[[], object] | None = None
     _outgoing: list[Up] = field(default_factory=list)
     _listed: dict[str, str] = field(default_factory=dict)
-    """The rooms' own names, by those that go up."""
+    """Each room's own name, by its name upstream."""
     _discreet: Discreet = field(default_factory=Discreet)
     _told: dict[str, ToldRoom] = field(default_factory=dict)
     _errors: dict[str, DailyErrors] = field(default_factory=dict)
-    """As of the last midnight. They are kept once sent, as a link that breaks may have lost them."""
+    """Each room's errors as of midnight. They are kept after sending, in case the link loses them."""
     _incoming: dict[tuple[str, str], RebuiltModel | SharedWeights] = field(default_factory=dict)
     _answers: dict[str, SharedWeights] = field(default_factory=dict)
-    """By room, the centre's newest. Each waits until its room asks."""
+    """By room, the newest shared weights from upstream. They wait until the room asks."""
     _handed_at: dict[str, int] = field(default_factory=dict)
-    """By room, the minute of the last question that got the answer which is held."""
+    """By room, the minute of its last request that was given those weights."""
     _differing: list[str] = field(default_factory=list)
     """The trainer's flags, where they are not the site's."""
     _minute: int = 0
@@ -91,7 +91,7 @@ class Mailbox:
         troubles: Collection[str],
         lesson: tuple[Fit, ...],
     ) -> None:
-        """Call whenever a minute has passed, and as the link opens."""
+        """Queue the messages that are due. Call it at least once a minute, and when the link opens."""
         before, self._minute = self._minute or minute, minute
         if not self.sends_weights:
             troubles = self._discreet.troubles(minute, troubles)
@@ -144,12 +144,12 @@ class Mailbox:
                 self._incoming[name, ""] = answer.model_copy(update=due)
 
     def send(self) -> list[bytes]:
-        """The values for the topic up. If they do not arrive, `close` makes up for it."""
+        """Take the encoded messages that wait. If they are lost, call `close`, and all is sent again."""
         outgoing, self._outgoing = self._outgoing, []
         return [_encoded(message) for message in outgoing]
 
     def deliver(self, value: bytes) -> None:
-        """A record of the topic down. Only the newest model of each group waits."""
+        """Accept a record from the trainer. Of each group's models, only the newest is kept."""
         try:
             message = DOWN.validate_json(value)
         except ValueError as error:
@@ -172,16 +172,17 @@ class Mailbox:
             f"--{name} {value}" for name, value in trainer if self.sends_weights and value != ours[name]
         ]
         if self._differing and not differing:
-            self._told = {}  # It may have refused all that it was told.
+            self._told = {}  # The trainer may have refused everything while its settings differed.
         self._differing, self._asked_at = differing, None
 
     def take(self) -> list[Message]:
+        """Take the answers that wait for the rooms."""
         incoming, self._incoming = self._incoming, {}
         return list(incoming.values())
 
 
 def _with_local(answer: SharedWeights, elsewhere: int, local: list[tuple[Fit, ...]]) -> SharedWeights:
-    """The centre lacks the site's own rooms, so they are merged in here. It has a vote for each teacher."""
+    """Merge the site's other rooms into the centre's answer, which gets a vote for each of its teachers."""
     if not local:
         return answer
     # More votes than a majority would change nothing.

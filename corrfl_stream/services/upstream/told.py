@@ -1,7 +1,7 @@
-"""With --upstream-weights: what the trainer has been told of a room, and has yet to be told. No I/O.
+"""With --upstream-weights: what the trainer has been told of each room, and the update that it lacks. No I/O.
 
-An update is the difference between that and the room as it is now. Nothing queues, so a cut link costs the
-site nothing: it forgets what it had told, and the next update says everything.
+An update is the difference between what was sent and the room as it is now. Nothing queues, so a broken link
+costs the site nothing: it forgets what it had sent, and its next update is complete.
 """
 
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ from corrfl_stream.roles.core.codec import Link, Precision
 class ToldGroup:
     link: Link = field(default_factory=lambda: Link(uplink=True))
     dispatched: int = 0
-    """The minute of its last weights."""
+    """The minute of the last weights that were sent."""
     presence: tuple[bool, State] | None = None
 
 
@@ -40,7 +40,7 @@ class ToldRoom:
         errors: DailyErrors | None,
         precision: Precision,
     ) -> RoomUpdate | None:
-        """`short` is the room's name upstream."""
+        """None if nothing has changed. `short` is the room's name upstream."""
         records = tuple(map(GroupRecord.of, self._records(room, precision)))
         estimator = None if weights is self.estimator else weights
         first, self.is_new, self.estimator = self.is_new, False, weights
@@ -57,7 +57,7 @@ class ToldRoom:
         )
 
     def _records(self, room: TrainerRoom, precision: Precision) -> Iterator[WeightsRecord]:
-        """Each is numbered with its minute, which a site need not store to go on counting."""
+        """A record's sequence number is its minute, so a site has no counter to store."""
         for name, member in room.members.items():
             told, presence = self.groups.setdefault(name, ToldGroup()), room.liveness.groups[name]
             record, first = partial(WeightsRecord, member.room, name), told.presence is None
@@ -65,8 +65,8 @@ class ToldRoom:
                 packed, base = told.link.pack(member.newest_average(), precision)
                 update, told.dispatched = record(Kind.UPDATE, time, time, base, packed), time
                 if first:
-                    # It was up then, whatever it is now. The trainer may have these weights already, and
-                    # then ignores them, so no change may rest on them.
+                    # The group was up when it made these weights. The trainer ignores them if it has them
+                    # already, so the next weights must not be sent as a difference from these.
                     yield record(Kind.BACK, time, time, min(presence.since, time))
                 else:
                     told.link.unpack(update)

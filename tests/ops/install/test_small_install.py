@@ -36,7 +36,7 @@ def test_it_takes_under_150_mb_without_bytecode_and_has_no_torch_faust_or_compil
 
 
 def test_it_has_what_upstream_needs(environment, tmp_path):
-    modules = "corrfl_stream.services.upstream.client, corrfl_stream.services.upstream.joining"
+    modules = "corrfl_stream.services.upstream.client"
     subprocess.run([environment / "bin/python", "-c", f"import {modules}"], cwd=tmp_path, check=True)
 
 

@@ -240,6 +240,22 @@ def test_a_file_that_cannot_be_written_holds_up_no_other_and_brings_no_flood_of_
     assert "Is a directory" in stand.site.saver.trouble
 
 
+def test_a_program_that_holds_a_rooms_file_delays_only_that_checkpoint(state):
+    stand = Stand(state, sensors=TWO_ROOMS).run(9)
+    with closing(sqlite3.connect(stand.folder.room_file("lab"))) as reader:
+        reader.executescript("BEGIN; SELECT * FROM checkpoint")
+        assert "database is locked" in stand.run(1).site.saver.trouble and len(stand.outlooks()) == 10
+    assert not stand.run(1).site.saver.trouble and stand.site.building.covered["lab"] == 11
+
+
+def test_a_journal_that_is_locked_is_not_taken_for_a_lost_one(state):
+    with closing(sqlite3.connect(Stand(state).run(5).die().folder.journal)) as other:
+        other.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
+        with pytest.raises(InputError, match="database is locked"):
+            Stand(state)
+    assert len(Stand(state, START + 5).history()) == 5
+
+
 def test_copies_that_sqlite_makes_while_the_site_runs_restore_it(state, tmp_path):
     stand, copy = Stand(state, sensors=TWO_ROOMS).run(13), tmp_path / "copy"
     shutil.copytree(state, copy, ignore=shutil.ignore_patterns("*.sqlite*"))

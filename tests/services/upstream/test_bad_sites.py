@@ -22,7 +22,7 @@ from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.outlook.role import OutlookMaker
 from corrfl_stream.roles.saving import save
 from corrfl_stream.services.monitor.page.render import render
-from corrfl_stream.services.upstream.joining import kafka_of
+from corrfl_stream.services.upstream.client import kafka_of
 from corrfl_stream.settings.site import Upstream
 from testbed.centre import LEARNING, MOTION, Centre, rebuilt, site
 from testbed.site_stand import START
