@@ -16,7 +16,7 @@ from corrfl_stream.roles.warm_start import SavedState
 from corrfl_stream.services.lifecycle import Lifecycle, quiet_kafka_logs
 from corrfl_stream.services.upstream import client
 from corrfl_stream.settings.learning import Learning
-from testbed.site_stand import Stand
+from testbed.site_stand import Stand, sensors_of, values_at
 
 DAYS_BEFORE = 4
 MONDAY = START_S // 60 + DAYS_BEFORE * DAY_MIN
@@ -36,16 +36,6 @@ def learned_before(rooms):
     past = [replace(room, nodes=tuple(map(before, room.nodes)), labels=before(room.labels)) for room in rooms]
     run = Backtest(past, keep_forecasts=False, keep_outlooks=False).run()
     return SavedState.of(run.worker, run.outlook, run.trainer)
-
-
-def sensors_of(rooms):
-    return ",".join(f"{room.name}={room.name}/*" for room in rooms)
-
-
-def values_at(series, minute):
-    """By channel, or nothing if the device did not speak."""
-    rows = series.values[slice(*np.searchsorted(series.minutes, [minute, minute + 1]))].tolist()
-    return {channel: x for row in rows for channel, x in zip(series.channels, row, strict=True) if x == x}
 
 
 def said(rooms, minute):

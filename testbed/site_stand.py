@@ -4,6 +4,8 @@ import json
 import math
 from collections import defaultdict
 
+import numpy as np
+
 from corrfl_schemas import topics
 from corrfl_schemas.encode import encode
 from corrfl_schemas.messages import topic_of
@@ -38,6 +40,16 @@ def said(minute, rooms=("lab",)):
             f"{room}/door": {"occupancy": wave > 0.5, "temperature": round(warmth - 0.3, 2)},
         }
     return payloads
+
+
+def sensors_of(rooms):
+    return ",".join(f"{room.name}={room.name}/*" for room in rooms)
+
+
+def values_at(series, minute):
+    """By channel, or nothing if the device did not speak."""
+    rows = series.values[slice(*np.searchsorted(series.minutes, [minute, minute + 1]))].tolist()
+    return {channel: x for row in rows for channel, x in zip(series.channels, row, strict=True) if x == x}
 
 
 class Stand:

@@ -28,9 +28,9 @@ from corrfl_stream.services.site.upgrade import upgrade
 from corrfl_stream.settings.learning import Learning
 from testbed.centre import Centre
 from testbed.disk import Disk, lay_out
+from testbed.released import holds, unpacked
 from testbed.site_stand import Stand
 from tests.formats.describe import RELEASED
-from tests.formats.test_stored import holds, unpacked
 
 CO2_SENSORS = ("office/air", "office/spare", "cellar/air")
 

@@ -7,7 +7,6 @@ minutes, and e had sent its first two readings.
 
 import base64
 import json
-import tarfile
 import zipfile
 from pathlib import Path
 
@@ -25,6 +24,7 @@ from corrfl_stream.offline.backtest import Backtest, backtest
 from corrfl_stream.roles.saving import restore, save
 from corrfl_stream.roles.warm_start import SavedState
 from corrfl_stream.settings.learning import Learning
+from testbed.released import holds, unpacked
 from testbed.rooms import START
 from testbed.stack import RunningDemo, messages, wait_for
 from tests.federation.test_plain_producer import live, send
@@ -49,21 +49,6 @@ def samples(request):
 def later_samples(request):
     """Those of the releases that have the outlook, sites, and nodes that train."""
     return Path(__file__).with_name("released") / request.param
-
-
-def unpacked(archive, folder):
-    with tarfile.open(archive) as tar:
-        tar.extractall(folder, filter="data")
-    return folder
-
-
-def holds(now, then):
-    """Whether all that a release wrote is still there, with the same values."""
-    if isinstance(then, dict):
-        return all(name in now and holds(now[name], value) for name, value in then.items())
-    if isinstance(then, list):
-        return len(now) == len(then) and all(map(holds, now, then))
-    return now == (pytest.approx(then, rel=1e-4) if isinstance(then, float) else then)
 
 
 def resume(world, archive):

@@ -1,11 +1,11 @@
-"""The attack of `benchmarks.privacy`, on a few seeded rooms."""
+"""What a site's records upstream reveal of the use of a few seeded rooms."""
 
 import numpy as np
 import pytest
 
-from benchmarks.privacy import SPANS, attack
-from benchmarks.privacy.recording import MODES, record, simulated
-from benchmarks.privacy.trees import area_under_curve, predict
+from testbed.privacy.attack import SPANS, attack
+from testbed.privacy.recording import MODES, record, simulated
+from testbed.privacy.trees import area_under_curve, predict
 
 
 def test_the_area_counts_the_pairs_that_are_in_order_and_ties_half():

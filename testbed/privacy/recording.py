@@ -9,14 +9,13 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.joined import sensors_of, values_at
 from corrfl_producers import climate
 from corrfl_producers.climate import START_S
 from corrfl_producers.simulator import simulate_rooms
 from corrfl_schemas.sensing import DAY_MIN
 from corrfl_stream.services.upstream.mailbox import Mailbox
 from corrfl_stream.settings.learning import Learning
-from testbed.site_stand import Stand
+from testbed.site_stand import Stand, sensors_of, values_at
 
 MODES = ("default", "--upstream-weights")
 DAY_OFF, WEEK_OFF, HALF_DAY = 0.2, 0.15, 0.5

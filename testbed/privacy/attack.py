@@ -1,24 +1,13 @@
-"""Whether what a site sends upstream tells when a room was in use.
-
-python -m benchmarks.privacy [DATA] [--site-rooms N]
-
-It runs on simulated rooms, or on those in DATA that have a motion sensor. A classifier learns from some sites
-to tell whether a room was in use in an hour, or a day, and is scored on the other sites. It is given the time
-of the week and all that was sent, and is compared with one that has only the time of the week.
-"""
+"""Trains a classifier on some sites' records to tell when a room is in use, and scores it on the others."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.privacy.clues import clues
-from benchmarks.privacy.recording import MODES, record, simulated
-from benchmarks.privacy.trees import area_under_curve, predict
-from benchmarks.rows import row
 from corrfl_schemas.sensing import DAY_MIN
+from testbed.privacy.clues import clues
+from testbed.privacy.trees import area_under_curve, predict
 
-ROOMS, DAYS = 12, 8
-"""The week on which a site's first lesson rests, and a day in which that is sent."""
 FOLDS, RESAMPLES = 3, 500
 
 
@@ -86,27 +75,3 @@ def _held_out(inputs, truths, folds):
         odds = predict(known, truth, np.concatenate([inputs[room] for room in hidden]))
         scores |= zip(hidden, np.split(odds, np.cumsum([len(truths[room]) for room in hidden])), strict=False)
     return scores
-
-
-def rows(recordings):
-    made = []
-    for mode in MODES:
-        for name, span in SPANS.items():
-            score, title = attack(recordings, mode, span), f"Telling the {name} in use, {mode}"
-            unit = "AUC (gain {:+.3f} to {:+.3f})".format(*score.gain_interval)
-            # With the weights it must find the leak, or finding none without them would mean nothing.
-            hidden = mode == "default"
-            reach = f"gains {'at most' if hidden else 'over'} {span.most_gain}"
-            holds = (score.gain <= span.most_gain) == hidden
-            made.append(
-                row(title, score.with_records, unit, "the time of the week", score.clock_alone, reach, holds)
-            )
-            made.append(
-                row("  within each room", score.within_rooms[1], "AUC", "the same", score.within_rooms[0])
-            )
-    return made
-
-
-def measure():
-    """Each room is a site of its own, so that no other room hides it."""
-    return rows(record([simulated(DAYS, seed) for seed in range(ROOMS)]))

@@ -1,0 +1,1 @@
+"""Measures what a site's records upstream reveal of the use of its rooms."""
