@@ -13,6 +13,7 @@ import platformdirs
 from corrfl_schemas.errors import InputError
 
 DOI = "10.5281/zenodo.3774723"
+RECORD = "https://zenodo.org/api/records/3774723"
 BY_HAND = f"download it from https://doi.org/{DOI}, unpack it, and give that folder as DATA"
 UNPACK_BY_HAND = "Unpack the download by hand, and give that folder as DATA."
 TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
@@ -77,18 +78,30 @@ def _download(folder: Path, progress: Callable[[str], DownloadBar]) -> list[Path
             Path(record.fetch(name, downloader=pooch.DOIDownloader(progress(name), chunk_size=2**16)))
             for name in record.registry
         ]
-    except requests.RequestException as error:
-        cause = f"it answered {error.response.status_code}" if error.response is not None else "no connection"
+    except (requests.RequestException, ValueError, KeyError) as error:
         raise InputError(
-            f"Cannot fetch the Finland dataset from Zenodo: {cause}. Try again online, or {BY_HAND}."
+            f"Cannot fetch the Finland dataset from Zenodo: {_cause(error)}. Try again later, or {BY_HAND}."
         ) from error
-    except (ValueError, KeyError) as error:
-        cause = (
-            "a file fails its checksum"
-            if "hash" in str(error)
-            else f"the record is not as expected ({error})"
-        )
-        raise InputError(f"Cannot fetch the Finland dataset: {cause}. Try again, or {BY_HAND}.") from error
+
+
+def _cause(error: Exception) -> str:
+    import requests
+
+    if isinstance(error, requests.JSONDecodeError | KeyError):
+        # pooch parses the record without looking at its status, so only asking again shows a refusal.
+        try:
+            requests.get(RECORD, timeout=30).raise_for_status()
+        except requests.RequestException as again:
+            error = again
+    if isinstance(error, requests.HTTPError) and error.response is not None:
+        return f"the server refused, with {error.response.status_code} {error.response.reason}"
+    if isinstance(error, requests.exceptions.SSLError):
+        return "no secure connection could be made"
+    if isinstance(error, requests.ConnectionError | requests.Timeout):
+        return "no connection"
+    if isinstance(error, requests.exceptions.ChunkedEncodingError):
+        return "the download broke off"
+    return "a file fails its checksum" if "hash" in str(error) else f"the record is not as expected ({error})"
 
 
 def _unpack(file: Path, folder: Path) -> None:
@@ -97,9 +110,21 @@ def _unpack(file: Path, folder: Path) -> None:
             with zipfile.ZipFile(file) as archive:
                 archive.extractall(folder)
         elif file.name.lower().endswith(TARS):
-            with tarfile.open(file) as tar:
-                tar.extractall(folder, filter="data")
+            _untar(file, folder)
         else:
             shutil.copy(file, folder)
-    except (zipfile.BadZipFile, tarfile.TarError, NotImplementedError) as error:
+    except (zipfile.BadZipFile, tarfile.TarError, NotImplementedError, EOFError) as error:
         raise InputError(f"Cannot unpack {file}: {error}. {UNPACK_BY_HAND}") from error
+
+
+def _untar(file: Path, folder: Path) -> None:
+    """Copy out the ordinary files. Debian 12's Python lacks the filter that makes `extractall` safe."""
+    with tarfile.open(file) as tar:
+        for member in tar:
+            target = (folder / member.name).resolve()
+            if not target.is_relative_to(folder.resolve()):
+                raise tarfile.TarError(f"it holds a file outside its folder, {member.name!r}")
+            if member.isfile() and (content := tar.extractfile(member)):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with target.open("wb") as copy:
+                    shutil.copyfileobj(content, copy)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+import tarfile
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -24,8 +25,8 @@ class Pages(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.asked.append(self.path)
         page = self.server.pages.get(self.path[1:])
-        body = page if isinstance(page, bytes) else b""
-        self.send_response({bytes: 200, str: 302}.get(type(page), 404))
+        status, body = page if isinstance(page, tuple) else (None, page if isinstance(page, bytes) else b"")
+        self.send_response(status or {bytes: 200, str: 302}.get(type(page), 404))
         if isinstance(page, str):
             self.send_header("Location", page)
         self.send_header("Content-Length", str(len(body)))
@@ -113,6 +114,32 @@ def test_bad_download_is_not_taken_for_the_dataset(zenodo, name, served, message
     with pytest.raises(InputError, match=message):
         fetch()
     assert finland.fetched() is None
+
+
+@pytest.mark.parametrize("body", [b"<html>Forbidden</html>", b'{"status": 403}'])
+@pytest.mark.parametrize("page", [API, "zenodo.org/records/3774723", f"{API}/files/iaq.zip/content"])
+def test_a_refusal_is_not_called_a_lost_connection(zenodo, page, body):
+    publish(zenodo, "iaq.zip", b"never sent")
+    zenodo.pages[page] = 403, body
+    with pytest.raises(InputError, match="the server refused, with 403 Forbidden"):
+        fetch()
+
+
+def test_a_tar_unpacks_where_python_has_no_extraction_filter(zenodo, tmp_path, monkeypatch):
+    extractall = tarfile.TarFile.extractall
+    monkeypatch.setattr(tarfile.TarFile, "extractall", lambda tar, path: extractall(tar, path))
+    publish(zenodo, "iaq.tar", archive(tmp_path, "tar"))
+    fetch()
+    assert len(list(finland.fetched().rglob("room*.csv"))) == 12
+
+
+def test_a_tar_writes_nothing_outside_its_folder(zenodo, tmp_path):
+    with tarfile.open(tmp_path / "odd.tar", "w") as tar:
+        tar.addfile(tarfile.TarInfo("../../../room.csv"))
+    publish(zenodo, "iaq.tar", (tmp_path / "odd.tar").read_bytes())
+    with pytest.raises(InputError, match="outside its folder"):
+        fetch()
+    assert not list(tmp_path.rglob("room.csv"))
 
 
 def test_offline_it_says_where_to_download_by_hand(zenodo):
