@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from corrfl_producers.co2_sensors import NoLabels
+from corrfl_producers.co2_sensors import NoLabels, in_order_of_preference
 from corrfl_producers.files.clock import find_zone
 from corrfl_producers.files.gather import Gathered, gather
 from corrfl_producers.files.nodes import build_nodes
@@ -63,6 +63,9 @@ def build_rooms(gathered: Gathered, options: ReadOptions) -> list[Room]:
         layout = gathered.room_layout(name)
         zone, zone_assumed = _zone(gathered.tracks[name])
         has_co2 = any(track.meaning.channel == "co2" for track in gathered.tracks[name])
+        measuring = {
+            t.meaning.node for t in gathered.tracks[name] if t.meaning.channel == "co2" and not t.is_mean
+        }
         nodes = build_nodes(name, gathered.tracks.pop(name), layout, gathered.notes)
         own = [node.name for node in nodes if "co2" in node.channels]
         sensors.update(own)
@@ -74,7 +77,7 @@ def build_rooms(gathered: Gathered, options: ReadOptions) -> list[Room]:
         label = _named(options.label, own) or _named(layout.label, own)
         room = Room(name, nodes, NO_LABELS, name in gathered.simulated, zone, zone_assumed)
         try:
-            labelling = label_room(name, nodes, label)
+            labelling = label_room(name, nodes, label or _best_of(measuring, name, nodes))
         except NoLabels as error:
             unlabelled.append((name, _too_sparse(name) if has_co2 and not own else error))
             if has_co2 or not nodes:
@@ -96,6 +99,13 @@ def build_rooms(gathered: Gathered, options: ReadOptions) -> list[Room]:
     if options.label and not _named(options.label, sorted(sensors)):
         raise _no_such_label("The data", options.label, sorted(sensors), "--label")
     return rooms
+
+
+def _best_of(measuring: set[str], room: str, nodes: tuple[Series, ...]) -> str | None:
+    """Choose the labels among the nodes that give CO₂ readings, if others give only means."""
+    if all(node.name in measuring for node in nodes if "co2" in node.channels):
+        return None
+    return next((s.name for s in in_order_of_preference(room, nodes, None) if s.name in measuring), None)
 
 
 def _too_sparse(room: str) -> NoLabels:

@@ -25,8 +25,8 @@ PREFACE = """\
 #   at the top     timezone = "Europe/Helsinki", date_order = "day" or "month"
 #   for a room     label = "NODE", start = 2024-01-01, end = 2024-07-01
 #   for a file     use, room, node, time = "COLUMN", timezone, date_order, first_date, decimal = ",",
-#                  on_change, one_sensor
-#   for a series   use, room, node, channel, unit (the one that the file has)
+#                  on_change, one_sensor, faults = ["#COM"]
+#   for a series   use, room, node, channel, unit (the one that the file has), states = { calm = 0 }
 
 """
 
@@ -68,7 +68,9 @@ class Survey:
         for meaning in self.gathered.meanings:
             files.setdefault(meaning.file, []).append(meaning)
         for name, meanings in files.items():
-            file = layout.files.setdefault(name, FileLayout())
+            # A sheet starts with its workbook's settings.
+            workbook = layout.files.get(name.rpartition("/")[0], FileLayout())
+            file = layout.files.setdefault(name, workbook.model_copy(deep=True))
             # What the whole file shares is said once, so that one edit moves or renames it.
             file.room = meanings[0].room if len({m.room for m in meanings}) == 1 else None
             file.node = meanings[0].node if len({m.node for m in meanings}) == 1 else None
@@ -79,6 +81,7 @@ class Survey:
                     channel=file.for_series(m.key).channel if m.left_out else m.channel,
                     unit=m.unit or None,
                     use=False if m.left_out else file.for_series(m.key).use,
+                    states=file.for_series(m.key).states,
                 )
         return layout
 

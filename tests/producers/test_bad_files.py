@@ -150,3 +150,10 @@ def test_mangled_file_gives_a_room_or_a_message(read, edits):
         assert "a.csv" in str(error) or "office" in str(error)
     else:
         assert room.end - room.start < 91 * 1440
+
+
+@pytest.mark.parametrize("columns", [2_101, 50_001, 200_001])
+def test_too_many_columns_are_counted_right(read, columns):
+    header = "time" + "".join(f',"CO2, point {i}"' for i in range(columns - 1))
+    with pytest.raises(InputError, match=f"has 2 rows of {columns:,} columns"):
+        read({"a.csv": header + "\n" + ("2024-03-01 09:00" + ",600" * (columns - 1) + "\n") * 2})

@@ -1,9 +1,9 @@
-"""Reading files into rooms. `gather` runs the first five steps for each file.
+"""Reading files into rooms. `gather` runs the first five steps.
 
 1. `sources` finds the files, through folders and zips.
-2. `delimited` or `parquet` reads one as a table of text (`tables`).
+2. `delimited`, `workbook` or `parquet` reads each as a table of text (`tables`).
 3. `times` gives each row its moment, with the help of `stamps` and `clock`.
 4. `columns` finds each column's role, and `series` splits the table into one series per device and quantity.
-5. `reader` makes each series a track (`tracks`): its node (`devices`), its channel and its values
-(`numbers`). 6. `nodes` joins a room's tracks.
+5. `reader` makes each series a track (`tracks`), with its node (`devices`) and values (`numbers`, `status`).
+6. `nodes` joins a room's tracks.
 """

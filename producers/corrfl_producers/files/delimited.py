@@ -30,7 +30,7 @@ ENOUGH_ROWS = 15
 """The search for the header ends after this many rows with times. No title has so many."""
 PADDING = " \t\"'\u00a0\u202f\ufeff\u200b"
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?( ?[AaPp][Mm])?")
-_LONG_TABLE_NAME = re.compile(r"entity_id|state|_?value|quantity|property|unit", re.IGNORECASE)
+LONG_TABLE_NAME = re.compile(r"entity_id|state|_?value|quantity|property|unit", re.IGNORECASE)
 _UNIT_CELL = re.compile(rf"[(\[]?({UNIT}|[cfk]|utc)[)\]]?", re.IGNORECASE)
 
 
@@ -51,16 +51,27 @@ def read_delimited(file: str, data: bytes, notes: Notes) -> Table:
     text, starts = _sections(text)
     tables, lines_above = [], 0
     for start, end in pairwise([*starts, len(text)]):
+        _check_width(file, text, start)
         first_lines = list(islice(io.StringIO(text[start : min(end, start + limits.MIB)]), SEARCHED_LINES))
         if header := _find_header(first_lines):
             body = text[start + sum(map(len, first_lines[: header.lines])) : end].encode()
-            tables.append(_read_rows(file, replace(header, lines=lines_above + header.lines), body, notes))
+            table = _read_rows(file, replace(header, lines=lines_above + header.lines), body, notes)
+            tables.append(replace(table, title="".join(first_lines[: header.lines - 1])))
         elif end == len(text) and not tables:
             raise NotATable(_why_no_table(file, first_lines, data))
         else:
             notes.append(Note(file, "a table here has no rows with times", line=lines_above + 1))
         lines_above += text.count("\n", start, end)
     return tables[0] if len(tables) == 1 else _stacked(tables)
+
+
+def _check_width(file: str, text: str, start: int) -> None:
+    """Refuse too many columns before the header is searched for, which takes long over so many names."""
+    for match in islice(re.compile(r".+").finditer(text, start), SEARCHED_LINES):
+        if len(line := match[0]) > limits.MAX_COLUMNS and not line.startswith(("{", "[")):
+            columns = 1 + max(map(re.sub(r'"[^"]*"', "", line).count, SEPARATORS))
+            if columns > limits.MAX_COLUMNS:
+                check_shape(file, text.rstrip().count("\n", match.start()), columns)
 
 
 def _sections(text: str) -> tuple[str, list[int]]:
@@ -171,7 +182,10 @@ def _with_mended_rows(table: Table, ragged: dict[int, str], notes: Notes) -> Tab
 
 
 def _split_line(line: str, separator: str) -> list[str]:
-    cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True), [])
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:  # One cell is over the module's limit of length.
+        cells = line.split(separator)
     return [cell.strip(PADDING) for cell in cells]
 
 
@@ -217,7 +231,7 @@ def _candidates(lines: list[str], separator: str) -> list[_Header]:
 
 
 def _is_understood(name: str) -> bool:
-    return bool(TIME_NAME.search(name) or _LONG_TABLE_NAME.fullmatch(name) or read_heading(name).quantity)
+    return bool(TIME_NAME.search(name) or LONG_TABLE_NAME.fullmatch(name) or read_heading(name).quantity)
 
 
 def _are_names(row: list[str]) -> bool:

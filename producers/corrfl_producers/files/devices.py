@@ -1,16 +1,26 @@
 """Deciding which of a table's series belong to which node."""
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import count
 
+import numpy as np
+
 from corrfl_producers.files.notes import Note, Notes
 from corrfl_producers.files.tracks import FileTrack, agree
 from corrfl_producers.vocabulary import words
+from corrfl_producers.vocabulary.exclusions import RELAY_TEMPERATURE, is_relay, switches_power
 from corrfl_producers.vocabulary.headings import Heading, read_heading
 from corrfl_producers.vocabulary.rivals import Evidence, evidence
 from corrfl_producers.vocabulary.words import EDGES, slug, without
 from corrfl_schemas.limits import MAX_NAME_CHARS
+
+NO_NUMBERS = "it holds no numbers"
+NOT_A_DEVICE = (
+    "its name is another reading's, with an unknown word. If it is a second sensor, set use = true for it in "
+    "corrfl.toml"
+)
 
 
 def read_headings(names: list[tuple[str, str]], entities: bool, one_device: bool) -> list[Heading]:
@@ -19,7 +29,31 @@ def read_headings(names: list[tuple[str, str]], entities: bool, one_device: bool
     `S1_Temp, S2_Temp` are two nodes, and `temp, scd30_co2` are one. The names of `entities` always start with
     their device's name. If the table says that all are of `one_device`, a chip's name does not make another.
     """
-    headings = [read_heading(*name) for name in names]
+    alone = [read_heading(*name) for name in names]
+    doubted = _versions_of_a_reading(alone, entities)
+    rest = iter(_with_owners([n for at, n in enumerate(names) if at not in doubted], entities, one_device))
+    return [replace(h, left_out=NOT_A_DEVICE) if at in doubted else next(rest) for at, h in enumerate(alone)]
+
+
+def _versions_of_a_reading(headings: list[Heading], entities: bool) -> set[int]:
+    """Find names such as `co2_xyz` beside `co2`, whose word is no place or sensor and is in no other name."""
+    owners = Counter(owner for owner, _ in {(h.owner, h.channel) for h in headings if h.is_known})
+    plain = {(h.owner, h.channel) for h in headings if h.is_known and not words.AVERAGED.search(h.stem)}
+    doubted = set()
+    for at, heading in enumerate(headings):
+        if heading.is_known and heading.owner and owners[heading.owner] == 1:
+            before, _, after = (without(part, words.AVERAGED) for part in words.find_quantity(heading.stem))
+            # A word in front usually names a device. Only for the labels' sake is that doubted too.
+            if not after and heading.channel == "co2" and not entities:
+                before, after = "", before
+            named = any(pattern.search(after) for pattern in (words.SENSOR_NAME, words.PLAIN, *words.CHIPS))
+            if (before, heading.channel) in plain and before != heading.owner and not named:
+                doubted.add(at)
+    return doubted
+
+
+def _with_owners(names: list[tuple[str, str]], entities: bool, one_device: bool) -> list[Heading]:
+    headings = _without_channel_numbers([read_heading(*name) for name in names])
     if entities or one_device:
         headings = [_without_chip(heading, entities) for heading in headings]
     if not entities:
@@ -27,13 +61,43 @@ def read_headings(names: list[tuple[str, str]], entities: bool, one_device: bool
     headings = _without_plain_endings(headings)
     known = [heading for heading in headings if heading.is_known]
     leading = {h.owner for h in known if h.owner and h.stem.startswith(h.owner)}
-    headings = [_with_owner(heading, leading) for heading in headings]
+    owners = {heading.owner for heading in known}
+    headings = [_owned_extreme(heading, owners) or _with_owner(heading, leading) for heading in headings]
     if entities or _names_several(headings, leading):
         return headings
     return [
         replace(owned if owned.is_known else read_heading(*name), owner="")
         for owned, name in zip(headings, names, strict=True)
     ]
+
+
+def _without_channel_numbers(headings: list[Heading]) -> list[Heading]:
+    """`Ch1 Temp, Ch2 CO2` are one logger's inputs. If a number has several quantities, it is a device."""
+    loggers = defaultdict(list)
+    for at, heading in enumerate(headings):
+        # A bare number counts only in front: co2_2 is a second sensor.
+        bare = heading.owner.isdigit() and not heading.stem.startswith(heading.owner)
+        if heading.is_known and words.CHANNEL_NUMBER.search(heading.owner) and not bare:
+            loggers[without(heading.owner, words.CHANNEL_NUMBER)].append(at)
+    merged = list(headings)
+    for logger, inputs in loggers.items():
+        pairs = {(headings[at].owner, headings[at].channel) for at in inputs}
+        one_each = len(pairs) == len({number for number, _ in pairs})
+        if one_each and len({channel for _, channel in pairs}) > 1:
+            for at in inputs:
+                merged[at] = replace(headings[at], owner=logger)
+    return merged
+
+
+def _owned_extreme(heading: Heading, owners: set[str]) -> Heading | None:
+    """Give `max_co2_desk` and `co2_desk_max` to the node that has `co2_desk`."""
+    before, _, after = words.find_quantity(heading.stem)
+    owner = without("_".join(filter(None, (before, after))), words.AVERAGED, words.EXTREME)
+    if heading.is_known or heading.left_out or not heading.quantity or not owner or owner not in owners:
+        return None
+    return replace(
+        heading, channel=slug(without(heading.stem, words.any_word(re.escape(owner)))), owner=owner
+    )
 
 
 def _is_plain(owner: str) -> bool:
@@ -50,10 +114,10 @@ def _without_plain_owners(headings: list[Heading]) -> list[Heading]:
     equals = defaultdict(set)
     for heading in headings:
         if heading.is_known and _is_plain(heading.owner):
-            equals[
-                heading.channel,
-                heading.channel == "co2" or evidence(heading)._replace(unqualified=True, unit_fit=0),
-            ].add(heading.owner)
+            weight = evidence(heading)._replace(unqualified=True, unit_fit=0)
+            equals[heading.channel, weight.momentary if heading.channel == "co2" else weight].add(
+                heading.owner
+            )
     owners = set().union(*equals.values())
     rivalled = {channel for (channel, _), rivals in equals.items() if len(rivals) > 1}
     if len(owners) < 2 or "co2" in rivalled or (rivalled and "" not in owners):
@@ -110,7 +174,7 @@ def settle_rivals(tracks: list[FileTrack], notes: Notes) -> list[FileTrack]:
             continue
         seconds = {at: tracks[at].readings.seconds for at in places}
         most = max(map(len, seconds.values()))
-        places.sort(key=lambda at: _rank(tracks[at], 2 * len(seconds[at]) >= most), reverse=True)
+        places.sort(key=lambda at: _rank(tracks[at], len(seconds[at]) / most), reverse=True)
         winner, numbers = tracks[places[0]], count(2)
         first_s, last_s = seconds[places[0]][[0, -1]]
         for at in places[1:]:
@@ -131,8 +195,46 @@ def settle_rivals(tracks: list[FileTrack], notes: Notes) -> list[FileTrack]:
     return settled
 
 
-def _rank(track: FileTrack, well_filled: bool) -> tuple[bool, bool, bool, Evidence]:
-    return track.asked_for, track.evidence.plausible, well_filled, track.evidence
+def without_means(tracks: list[FileTrack]) -> list[FileTrack]:
+    """Leave out a mean whose reading is there at the same time, even in another file such as co2_avg.csv."""
+
+    def place(track: FileTrack) -> tuple[str, str, str]:
+        return track.meaning.room, without(track.meaning.node.lower(), words.AVERAGED), track.meaning.channel
+
+    readings = defaultdict(list)
+    for track in tracks:
+        if not (track.meaning.left_out or track.is_mean):
+            readings[place(track)].append(track.rows.seconds)
+
+    def is_redundant(track: FileTrack) -> bool:
+        own, kept = track.rows.seconds, track.meaning.left_out or track.asked_for or not track.is_mean
+        return not kept and any(own[0] <= s[-1] and s[0] <= own[-1] for s in readings[place(track)])
+
+    why = "it is a mean of readings that are here too"
+    return [track.with_meaning(left_out=why) if is_redundant(track) else track for track in tracks]
+
+
+def without_relay_heat(tracks: list[FileTrack]) -> list[FileTrack]:
+    """Leave out the temperature of a node that is named as a relay, or that switches power and runs hot."""
+    channels = defaultdict(list)
+    for track in (track for track in tracks if track.meaning.left_out != NO_NUMBERS):
+        channels[track.meaning.room, track.meaning.node].append(track.meaning.channel)
+
+    def is_own_heat(track: FileTrack) -> bool:
+        meaning, own = track.meaning, channels[track.meaning.room, track.meaning.node]
+        if meaning.channel != "temperature" or meaning.left_out or track.asked_for:
+            return False
+        # Without a unit, a relay's 52 °C passes for 52 °F, which is 11 °C.
+        hot = switches_power(own) and not 17 <= np.nanmedian(track.values) <= 28
+        return hot or (is_relay(f"{meaning.node} {meaning.key}") and not {"co2", "humidity"} & set(own))
+
+    return [t.with_meaning(left_out=RELAY_TEMPERATURE) if is_own_heat(t) else t for t in tracks]
+
+
+def _rank(track: FileTrack, share: float) -> tuple[bool, bool, bool, bool, Evidence]:
+    """`share` is its number of readings over the fullest rival's. Even a sparse reading outranks a mean."""
+    evidence = track.evidence
+    return track.asked_for, evidence.plausible, evidence.momentary and share >= 0.05, share >= 0.5, evidence
 
 
 def _why_left_out(rival: FileTrack, winner: FileTrack) -> str:

@@ -1,12 +1,12 @@
 """Reading every wanted file under a path, each with its layout."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from corrfl_producers.files.clock import find_zone
 from corrfl_producers.files.delimited import read_delimited
-from corrfl_producers.files.devices import settle_rivals
+from corrfl_producers.files.devices import settle_rivals, without_means
 from corrfl_producers.files.layout import LAYOUT_NAME, FileLayout, Layout, RoomLayout, read_layout
 from corrfl_producers.files.notes import Note, Notes
 from corrfl_producers.files.parquet import PARQUET_MAGIC, read_parquet
@@ -15,6 +15,7 @@ from corrfl_producers.files.room_names import named_rooms
 from corrfl_producers.files.sources import SourceFile, find_sources
 from corrfl_producers.files.tables import NotATable, Table
 from corrfl_producers.files.tracks import FileTrack, Meaning
+from corrfl_producers.files.workbook import WORKBOOK_MAGIC, read_workbook
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.vocabulary import exclusions
 from corrfl_schemas.errors import InputError
@@ -26,6 +27,7 @@ WORTH_A_WARNING = (
     exclusions.ESTIMATED_CO2,
     exclusions.OUTDOOR_AIR,
     exclusions.CHIP_TEMPERATURE,
+    exclusions.RELAY_TEMPERATURE,
 )
 """Every command warns of a series that is left out for one of these. Only `inspect` shows the rest."""
 
@@ -62,19 +64,21 @@ def gather(path: Path, options: ReadOptions) -> Gathered:
     if options.timezone:
         find_zone(options.timezone)
     if path.is_dir():
-        absent = set(layout.files) - {source.name for source in sources}
+        names = {source.name for source in sources}
+        absent = {name for name in layout.files if not names & {name, name.rpartition("/")[0]}}
         notes += [Note(LAYOUT_NAME, f"there is no file {name!r}") for name in sorted(absent)]
     skipped, tracks = [], []
+    workbooks = Counter(source.room for source in sources if source.is_workbook)
     for source in _wanted(sources, layout, options.rooms):
         try:
-            tracks += _read(source, layout.files.get(source.name, FileLayout()), options, notes)
+            tracks += _read(source, workbooks[source.room] > 1, layout, options, notes)
         except NotATable as error:
-            # Data folders come with a README.txt; a CSV that is no table is a mistake.
-            if not source.name.lower().endswith(".txt"):
+            # Data folders come with a README.txt or a workbook of notes. A CSV that is no table is a mistake.
+            if not (source.name.lower().endswith(".txt") or source.is_workbook):
                 raise
             skipped.append(error)
             notes.append(Note(source.name, "not read: it is not a table with times"))
-    tracks = _in_named_rooms(tracks, sources, notes)
+    tracks = without_means(_in_named_rooms(tracks, sources, notes))
     _add(gathered, [t for t in tracks if not options.rooms or t.meaning.room in options.rooms], sources)
     if missing := [room for room in options.rooms if room not in gathered.tracks]:
         known = sorted({track.meaning.room for track in tracks} or {source.room for source in sources})
@@ -114,8 +118,10 @@ def _wanted(sources: list[SourceFile], layout: Layout, rooms: tuple[str, ...]) -
         return sources
 
     def placed(source: SourceFile) -> set[str | None]:
-        file = files[source.name]
-        return {file.room or source.room, *(series.room for series in file.series.values())} & set(rooms)
+        sheets = layout.files.items() if source.is_workbook else ()
+        own = [files[source.name], *(file for name, file in sheets if name.startswith(f"{source.name}/"))]
+        named = {series.room for file in own for series in file.series.values()}
+        return (named | {file.room or source.room for file in own}) & set(rooms)
 
     # A room that no folder names can still be named by a table at the top, or be part of a folder.
     unplaced = set(rooms).difference(*map(placed, sources))
@@ -131,22 +137,31 @@ def _prefix(source: SourceFile) -> str:
     return f"{source.room}-" if source.folder.parts else ""
 
 
-def _read(source: SourceFile, layout: FileLayout, options: ReadOptions, notes: Notes) -> list[FileTrack]:
-    table = _table(source, notes)
-    if table.names == FORECAST_COLUMNS or table.names[:4] == OUTLOOK_COLUMNS:
-        notes.append(Note(source.name, "not read: it holds forecasts, not readings"))
-        return []
-    tracks = settle_rivals(TableReader(source, table, layout, options, notes).tracks(), notes)
-    unseen = set(layout.series) - {layout.key_for(track.meaning.key) for track in tracks}
-    notes += [Note(LAYOUT_NAME, f"{source.name} has no series {key!r}") for key in sorted(unseen)]
+def _read(
+    source: SourceFile, among_workbooks: bool, layout: Layout, options: ReadOptions, notes: Notes
+) -> list[FileTrack]:
+    tables, tracks = _tables(source, notes), []
+    for sheet, table in tables.items():
+        part = source.sheet(sheet, among_workbooks) if len(tables) > 1 else source
+        file = layout.files.get(part.name) or layout.files.get(source.name) or FileLayout()
+        if table.names == FORECAST_COLUMNS or table.names[:4] == OUTLOOK_COLUMNS:
+            notes.append(Note(part.name, "not read: it holds forecasts, not readings"))
+        elif file.use:
+            own = TableReader(part, replace(table, file=part.name), file, options, notes).tracks()
+            tracks += settle_rivals(own, notes)
+            unseen = set(file.series) - {file.key_for(track.meaning.key) for track in own}
+            notes += [Note(LAYOUT_NAME, f"{part.name} has no series {key!r}") for key in sorted(unseen)]
     return tracks
 
 
-def _table(source: SourceFile, notes: Notes) -> Table:
+def _tables(source: SourceFile, notes: Notes) -> dict[str, Table]:
+    """Read a workbook's tables by the names of their sheets, or any other file's one table."""
     data = source.read()
+    if data.startswith(WORKBOOK_MAGIC):
+        return read_workbook(source.name, data, notes)
     if data.startswith(PARQUET_MAGIC):
-        return read_parquet(source.name, data)
-    return read_delimited(source.name, data, notes)
+        return {"": read_parquet(source.name, data)}
+    return {"": read_delimited(source.name, data, notes)}
 
 
 def _in_named_rooms(tracks: list[FileTrack], sources: list[SourceFile], notes: Notes) -> list[FileTrack]:
@@ -171,6 +186,7 @@ def _add(gathered: Gathered, tracks: list[FileTrack], sources: list[SourceFile])
         if meaning.left_out:
             asked = gathered.layout.files.get(meaning.file, FileLayout()).key_for(meaning.key)
             surprising = meaning.channel == "co2" or meaning.left_out in WORTH_A_WARNING
+            surprising |= LAYOUT_NAME in meaning.left_out  # The reason asks the user to settle something.
             what = f"{meaning.key!r} is left out: {meaning.left_out}"
             gathered.notes.append(Note(meaning.file, what, warn=surprising and not asked))
             continue

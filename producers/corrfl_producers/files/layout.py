@@ -27,6 +27,8 @@ class SeriesLayout(_Section):
     unit: str | None = None
     """The unit in the file, before conversion."""
     use: bool | None = None
+    states: dict[str, float] = {}
+    """The number that each of the device's own words stands for."""
 
 
 class FileLayout(_Section):
@@ -41,6 +43,8 @@ class FileLayout(_Section):
     on_change: bool | None = None
     one_sensor: bool = False
     """Skip the checks that each series is a single sensor's."""
+    faults: list[str] | None = None
+    """The texts in a status column that void a reading, in place of the usual words."""
     room: str | None = None
     node: str | None = None
     series: dict[str, SeriesLayout] = {}

@@ -5,6 +5,10 @@ MAX_FILE_BYTES = 512 * MIB
 """The size of one table, decompressed."""
 MAX_ARCHIVE_BYTES = 4096 * MIB
 """The size of all the zips in one data folder, decompressed."""
+MAX_WORKBOOK_BYTES = 256 * MIB
+"""The size of one workbook, decompressed."""
+MAX_SHEET_CELLS = 30_000_000
+"""The rectangle from a sheet's first cell to its last."""
 MAX_ZIP_NESTING = 2
 MAX_FOLDER_DEPTH = 6
 MAX_FILES = 100_000

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from corrfl_producers.files.layout import section
 from corrfl_producers.files.tables import Cells, Mask, distinct
-from corrfl_producers.vocabulary.states import ABSENT, STATES
+from corrfl_producers.vocabulary.states import ABSENT, is_fault
 from corrfl_producers.vocabulary.units import UNIT, spelling
 
 _NUMBER = re.compile(rf"=?\"?([-+]?[\d.,]*\d[.,]?(?:e[-+]?\d+)?) ?({UNIT})?", re.IGNORECASE)
@@ -34,6 +34,8 @@ class Numbers:
     """Cells that are neither a number nor a usual way to say there is none."""
     unit: str = ""
     """The unit that is written after the numbers, if any."""
+    faulty: Mask | bool = False
+    """Cells whose status says that they are no measurement."""
 
 
 def shown_mark(columns: list[pa.StringArray]) -> str | None:
@@ -46,12 +48,20 @@ def shown_mark(columns: list[pa.StringArray]) -> str | None:
     return shown[0] if len(shown) == 1 else None
 
 
-def read_numbers(cells: Cells, file_mark: Callable[[], str | None], quantity: str) -> Numbers:
-    """`file_mark` is called only if neither the column nor its quantity shows the decimal mark."""
+def read_numbers(
+    cells: Cells, file_mark: Callable[[], str | None], quantity: str, state: Callable[[str], float | None]
+) -> Numbers:
+    """Read a column's numbers. `state` gives the number that a word stands for, if any.
+
+    `file_mark` is called only if neither the column nor its quantity shows the decimal mark.
+    """
     if (plain := _plain_numbers(cells.text)) is not None:
         return Numbers(np.where(np.isfinite(plain), plain, np.nan), np.isinf(plain))
     texts, places = distinct(cells.text)
-    texts = [unicodedata.normalize("NFKC", text).replace("−", "-").removesuffix(" {ok}") for text in texts]
+    # Niagara writes a status after each value: 725 ppm {ok}.
+    parts = [unicodedata.normalize("NFKC", text).replace("−", "-").partition(" {") for text in texts]
+    faulty = np.array([bool(status) and is_fault(f"{{{status}") for _, _, status in parts])
+    texts = ["" if void else value for (value, _, _), void in zip(parts, faulty, strict=True)]
     if quantity == "temperature":
         texts = [re.sub(r"(?<=\d) ?K$", " kelvin", text) for text in texts]
     matches = [_NUMBER.fullmatch(_GROUP_GAP.sub("", text)) for text in texts]
@@ -71,16 +81,18 @@ def read_numbers(cells: Cells, file_mark: Callable[[], str | None], quantity: st
                 f'under {cells.name!r} could hold decimals or thousands. Set decimal = "." or "," '
                 f"{section(cells.file)}.",
             )
-    values = np.array(
-        [_value(n, mark) if n else STATES.get(t.lower(), np.nan) for t, n in zip(texts, digits, strict=True)]
-    )
+    # Among numbers, `none` is a missing value and not a motion sensor's word for nobody.
+    absent = ABSENT if any(digits) else ()
+    pairs = zip(texts, digits, strict=True)
+    values = np.array([_value(n, mark) if n else None if t in absent else state(t) for t, n in pairs], float)
     unreadable = ~np.isfinite(values) & np.array([text.lower() not in ABSENT for text in texts])
     units = {spelling(match[2]) for match in matches if match and match[2]}
     if len(units) > 1:
         raise cells.refusal(
             cells.matching(r"\d"), f"starts a column that mixes {' and '.join(sorted(units))}. Use one unit."
         )
-    return Numbers(np.where(np.isfinite(values), values, np.nan)[places], unreadable[places], "".join(units))
+    values[~np.isfinite(values)] = np.nan
+    return Numbers(values[places], unreadable[places], "".join(units), faulty[places])
 
 
 def refuse_shortened(cells: Cells, garbled: Mask) -> None:

@@ -1,5 +1,6 @@
 """Turning one table into tracks, by the vocabulary and the user's layout."""
 
+import json
 import re
 from collections import defaultdict
 from dataclasses import replace
@@ -10,20 +11,22 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from corrfl_producers.files.columns import find_columns
-from corrfl_producers.files.devices import read_headings
+from corrfl_producers.files.devices import NO_NUMBERS, read_headings, without_relay_heat
 from corrfl_producers.files.layout import FileLayout, SeriesLayout, section
 from corrfl_producers.files.notes import Note, Notes, is_few
 from corrfl_producers.files.numbers import Numbers, read_numbers, refuse_shortened, shown_mark
 from corrfl_producers.files.series import TableSeries, find_series
 from corrfl_producers.files.sources import SourceFile
+from corrfl_producers.files.status import find_faults
 from corrfl_producers.files.tables import Cells, Table, with_tag_columns
-from corrfl_producers.files.times import TableTimes, find_time
+from corrfl_producers.files.times import TableTimes
 from corrfl_producers.files.tracks import FileTrack, Meaning
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.vocabulary import exclusions, units
 from corrfl_producers.vocabulary.headings import Heading, given_values, read_heading
 from corrfl_producers.vocabulary.profiles import Export, find_export
 from corrfl_producers.vocabulary.rivals import evidence
+from corrfl_producers.vocabulary.states import read_state, state_codes
 from corrfl_producers.vocabulary.unit_guess import convert_all, find_units
 from corrfl_producers.vocabulary.words import CO2_CHIPS, OUTDOORS, VOC_CHIPS, slug
 from corrfl_schemas.errors import InputError
@@ -42,15 +45,15 @@ class TableReader:
         table = with_tag_columns(table)
         self.export = find_export(table.keys)
         table = _only_readings(table, self.export, notes)
-        time = find_time(table, self.export, layout)
-        self.times = TableTimes(table, time, layout, options, notes)
+        self.times = TableTimes(table, self.export, layout, options, notes)
         self.table = self.times.table
         # A Finland file's name says which node it is, even where its `nodeid` changes.
         self.one_sensor = layout.one_sensor or bool(source.finland)
         seconds = None if self.one_sensor else self.times.stamps.seconds
-        self.columns = find_columns(self.table, self.export, time, seconds)
+        self.columns = find_columns(self.table, self.export, self.times.columns, seconds)
         if source.finland:
             self.columns = replace(self.columns, device=None)
+        self.faults = find_faults(self.table, self.columns, self.export, layout, notes)
 
     def tracks(self) -> list[FileTrack]:
         devices = defaultdict(list)
@@ -60,10 +63,12 @@ class TableReader:
         for (_, device), its_series in devices.items():
             names = [(series.name, series.unit) for series in its_series]
             headings = read_headings(names, self.export.entities, one_device=bool(device))
-            tracks += map(self._track, its_series, headings)
-        return tracks
+            beside = [name for name, _ in names]
+            tracks += (self._track(*pair, beside) for pair in zip(its_series, headings, strict=True))
+        return without_relay_heat(tracks)
 
-    def _track(self, series: TableSeries, heading: Heading) -> FileTrack:
+    def _track(self, series: TableSeries, heading: Heading, beside: list[str]) -> FileTrack:
+        """`beside` holds the names of all the series of the same device."""
         setting = self.layout.for_series(series.key)
         room, node = self._place(series, heading, setting)
         heading = self._corrected(heading, setting, series.left_out, node)
@@ -72,10 +77,11 @@ class TableReader:
         )
         if heading.left_out:
             return FileTrack(meaning, series.rows, np.empty(0), evidence(heading))
-        text = self.table.columns[series.column].take(series.rows.places)
-        cells = Cells(meaning.file, meaning.key, text, series.rows.lines)
-        telling = heading.quantity if heading.unit in ("", "ppm") or heading.quantity != "co2" else ""
-        numbers = read_numbers(cells, lambda: self._decimal_mark, "" if self.layout.decimal else telling)
+        cells, numbers = self._numbers(series, heading, setting)
+        for code, reading in (
+            state_codes(heading.quantity, beside).items() if heading.channel == "pir" else ()
+        ):
+            numbers.values[numbers.values == code] = reading
         if not setting.channel:
             heading = given_values(heading, numbers.values)
         heading = replace(heading, unit=heading.unit or numbers.unit)
@@ -100,6 +106,26 @@ class TableReader:
             on_change=on_change,
             means=self.export.means,
         )
+
+    def _numbers(self, series: TableSeries, heading: Heading, setting: SeriesLayout) -> tuple[Cells, Numbers]:
+        """Read a series' numbers. Those that a status marks as faulty become missing values."""
+        text = self.table.columns[series.column].take(series.rows.places)
+        faulty = np.zeros(len(text), bool)
+        if series.column in self.faults:
+            faulty = self.faults[series.column][series.rows.places]
+            text = pc.if_else(faulty, "unavailable", text)
+        cells = Cells(self.source.name, series.key, text, series.rows.lines)
+        telling = heading.quantity if heading.unit in ("", "ppm") or heading.quantity != "co2" else ""
+        own = {word.lower(): number for word, number in setting.states.items()}
+        numbers = read_numbers(
+            cells,
+            lambda: self._decimal_mark,
+            "" if self.layout.decimal else telling,
+            lambda word: own.get(word.lower(), read_state(word, heading.channel)),
+        )
+        faulty |= numbers.faulty
+        self.notes.dropped(cells.file, f"the status of {cells.name!r} is a fault", cells.lines[faulty])
+        return cells, replace(numbers, faulty=faulty)
 
     def _place(self, series: TableSeries, heading: Heading, setting: SeriesLayout) -> tuple[str, str]:
         # A bare number, as in co2_2, is no name by itself.
@@ -167,8 +193,14 @@ def why_no_readings(
             f"under {cells.name!r} is not a number. Correct it, or set use = false "
             f"{section(cells.file, cells.name)}.",
         )
+    if good == 0 and np.any(numbers.faulty):
+        return f"its status is always a fault. To use it, set faults = [] {section(cells.file)}"
+    unknown = numbers.unreadable & ~garbled
+    if heading.channel == "pir" and not is_few(int(unknown.sum()), good + bad):
+        word = json.dumps(cells.text[int(unknown.argmax())].as_py()[:40], ensure_ascii=False)
+        return f"{word} is unknown. Set states = {{ {word} = 0 }}, or 1, {section(cells.file, cells.name)}"
     if good == 0 or (bad > good and not heading.quantity):
-        return "it holds no numbers"
+        return NO_NUMBERS
     if heading.channel == "co2" and np.nanmax(numbers.values) <= 1 and not cells.matching(r"\d").any():
         return "it is an alarm that is on or off"
     if not (heading.quantity or setting.use or setting.channel) and _counts_rows(numbers.values, cells.lines):

@@ -112,7 +112,8 @@ def _apply_export(series: TableSeries, table: Table, export: Export, row: int) -
         return replace(series, name=name, unit=unit, left_out="" if measures else NOT_A_SENSOR)
     if column_key(series.name) in export.head_counts:
         return replace(series, left_out=HEAD_COUNT)
-    return replace(series, left_out=OUTDOOR_AIR) if OUTDOORS.search(cell(*export.placement)) else series
+    outdoors = column_key(series.name) in export.outdoors or OUTDOORS.search(cell(*export.placement))
+    return replace(series, left_out=OUTDOOR_AIR) if outdoors else series
 
 
 def _with_tags(found: list[TableSeries]) -> list[TableSeries]:

@@ -19,13 +19,18 @@ from corrfl_producers.vocabulary.profiles import PROFILES
 from corrfl_schemas.errors import InputError
 
 TABLES = {".csv", ".tsv", ".txt", ".dat", ".parquet", ".pq"}
-SPREADSHEETS = {".xlsx", ".xls", ".ods", ".numbers"}
+WORKBOOKS = {".xlsx", ".xlsm", ".xls"}
+OTHER_SPREADSHEETS = {".ods", ".numbers", ".xlsb"}
 FINLAND_NAME = re.compile(r"(?P<room>room\d+)_[A-Z][A-Z0-9-]*_(?P<node>[^_]+)_\d.*")
 EXPORT_SUFFIX = re.compile("|".join(f"{p.file_suffix}$" for p in PROFILES if p.file_suffix))
 DATE_IN_NAME = re.compile(
     r"[ _-]*(?<!\d)(?:20\d\d(?:[-_.][01]\d(?:[-_.][0-3]\d)?|[01]\d[0-3]\d)"
     r"|[0-3]?\d[-_.][0-3]?\d[-_.]20\d\d$)"
     r"(?:[T_ -]\d\d(?:[-_:.]?\d\d){1,2}Z?)?(?!\d)"
+)
+_UNNAMED_SHEET = re.compile(
+    r"(?i)|(?:sheet|tabelle|feuil|blad|hoja|foglio|data|page|week|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct"
+    r"|nov|dec)(?:[ru]*ary|ch|il|e|y|ust|t?(?:em|o)?ber)?)[ _(-]*\d*\)?"
 )
 UNREADABLE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, RuntimeError)
 
@@ -45,10 +50,15 @@ class SourceFile:
     room: str = ""
     node: str = ""
     """The room and the node that its folder and its name suggest."""
+    is_sheet: bool = False
 
     @cached_property
     def stem(self) -> str:
         return PurePosixPath(re.sub(r"(?i)\.gz$", "", self.name)).stem
+
+    @property
+    def is_workbook(self) -> bool:
+        return PurePosixPath(self.name).suffix.lower() in WORKBOOKS
 
     @property
     def finland(self) -> re.Match[str] | None:
@@ -57,7 +67,15 @@ class SourceFile:
     @property
     def title(self) -> str:
         """The stem without what a vendor adds to each export."""
+        if self.is_sheet:
+            return self.node
         return self.finland["node"] if self.finland else EXPORT_SUFFIX.sub("", self.stem)
+
+    def sheet(self, name: str, among_workbooks: bool) -> "SourceFile":
+        """One of a workbook's several sheets. Its name gives a node, unless it is only a count or a date."""
+        own = "" if _UNNAMED_SHEET.fullmatch(DATE_IN_NAME.sub("", name)) else name
+        node = "_".join(filter(None, (self.node if among_workbooks or not own else "", own)))
+        return replace(self, name=f"{self.name}/{name}", node=node, is_sheet=True)
 
     def read(self) -> bytes:
         try:
@@ -74,15 +92,19 @@ def find_sources(path: Path, notes: Notes) -> list[SourceFile]:
     """Find every table under `path`, each with the room that its folder gives it."""
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a room's folder, a folder of rooms, or one file.")
-    if path.suffix.lower() in SPREADSHEETS:
-        raise InputError(f"{path} is a spreadsheet. Save it as CSV.")
+    if path.suffix.lower() in OTHER_SPREADSHEETS:
+        raise InputError(f"{path} is a kind of spreadsheet that is not read. Save it as .xlsx or CSV.")
     finder = _Finder(notes)
     try:
         sources = list(finder.folder(path, PurePosixPath()) if path.is_dir() else finder.file(path))
     except OSError as error:
         raise _unreadable(str(error.filename or path), error) from error
     if not sources:
-        raise InputError(f"{path} holds no CSV or Parquet file. Give the folder with your sensors' exports.")
+        raise InputError(f"{path} holds no CSV or Parquet file, nor a workbook. Give your exports' folder.")
+    saved = {(source.folder, source.stem) for source in sources if not source.is_workbook}
+    copies = {s.name for s in sources if s.is_workbook and (s.folder, s.stem) in saved}
+    notes += [Note(name, "not read: a table of the same name lies beside it") for name in sorted(copies)]
+    sources = [source for source in sources if source.name not in copies]
     if finland_folders := {source.folder for source in sources if source.finland}:
         beside = {source.name for source in sources if source.folder not in finland_folders}
         notes += [
@@ -194,10 +216,10 @@ class _Finder:
             raise InputError(f"The data has over {limits.MAX_FILES:,} files. Give a folder with fewer.")
         if any(_hidden(part) for part in name.parts[1:]) or _hidden(name.name):
             return False
-        if name.suffix.lower() in SPREADSHEETS:
-            self.notes.append(Note(str(name), "not read; save it as CSV if it holds readings"))
+        if name.suffix.lower() in OTHER_SPREADSHEETS:
+            self.notes.append(Note(str(name), "not read; save it as .xlsx or CSV if it holds readings"))
         plain = PurePosixPath(name.name.lower().removesuffix(".gz"))
-        return plain.suffix in TABLES or name.suffix.lower() == ".zip"
+        return plain.suffix in TABLES or name.suffix.lower() in (*WORKBOOKS, ".zip")
 
 
 def _open_file(file: Path) -> IO[bytes]:

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from corrfl_producers.files.clock import stated_offsets_s
 from corrfl_producers.files.tables import Cells, Mask, distinct
 from corrfl_producers.options import DateOrder
 
@@ -34,7 +35,8 @@ TIME_NAME = re.compile(
 )
 CLOCK = (
     r"(?P<hour>\d{1,2})[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,]\d+)?)?"
-    r"[ \xa0\x{202f}]*(?P<half>[ap]\.? ?m\.?)? *(?P<zone>[a-z]{1,4}|(?:utc|gmt)? ?[-+]\d\d?(?::?\d\d)?)?"
+    r"[ \xa0\x{202f}]*(?P<half>[ap]\.? ?m\.?)? *"
+    r"\(?(?P<zone>[a-z]{1,4}|(?:utc|gmt)? ?[-+]\d\d?(?::?\d\d)?)?\)?"
 )
 CLOCK_FIRST = rf"^(\d\d?:\d\d(?::\d\d)?(?: ?[AaPp][Mm])?),? ((?i:{DATE}))$"
 _STAMP = rf"(?i)^(?P<date>.*?\d)(?:(?:t|_|,? +(?:at |klo |- )?|\. ){CLOCK})?$"
@@ -45,16 +47,13 @@ _RESPELLINGS = {
     # As `date` and C's ctime write it: Mon Mar 11 08:00:00 UTC 2024.
     r"^\w{3} (\w{3}) +(\d\d?) (\d\d:\d\d:\d\d(?: [AP]M)?(?: [A-Z]{3,4})?) (\d{4})$": r"\1 \2 \4 \3",
     CLOCK_FIRST: r"\2 \1",
+    # JavaScript and Project Haystack write the zone's name after its offset.
+    r"^([\w :.-]+:\d\d(?:\.\d+)?(?: GMT)?[-+]\d\d:?\d\d) \(?[A-Za-z_ ]+\)?$": r"\1",
 }
 """Other forms of a time, and how each becomes a date and then a time of day."""
 _SERIAL = SERIAL + r"[.,]\d{3,}"
 _UNIX = r"1\d{9}(\d{3}){0,3}([.,]\d+)?|1[.,]\d+e\+?(09|9|12|15|18)"
 _TIME_LIKE = re.compile("|".join([rf"(?:{DATE})(?:[t_, ][^;|\t]*)?", _UNIX, _SERIAL, *_RESPELLINGS]), re.I)
-ZONE_HOURS = (
-    {"z": 0, "utc": 0, "gmt": 0}
-    | {"wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3}
-    | {"est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
-)
 LAST_SECOND = 253_402_000_000
 """Late in the year 9999."""
 
@@ -69,27 +68,33 @@ class Stamps:
     def take(self, rows: NDArray[np.intp]) -> "Stamps":
         return Stamps(self.seconds[rows], self.local[rows])
 
+    def shifted(self, offsets_s: NDArray[np.float64]) -> "Stamps":
+        """Convert the wall clock's times to UTC, except where the offset is NaN."""
+        known = self.local & ~np.isnan(offsets_s)
+        return Stamps(self.seconds - np.where(known, offsets_s, 0), self.local & ~known)
+
 
 def looks_like_time(cell: str) -> bool:
-    return len(cell) < 64 and _TIME_LIKE.fullmatch(cell) is not None
+    return len(cell) < 80 and _TIME_LIKE.fullmatch(cell) is not None
 
 
-def read_stamps(cells: Cells, date_order: DateOrder | None) -> Stamps:
+def read_stamps(cells: Cells, date_order: DateOrder | None, zone: str | None) -> Stamps:
+    """`zone` only settles what an abbreviation in the cells means. Times without one stay a wall clock's."""
     sample = [cell for cell in cells.text[:100].to_pylist() if cell]
     if 2 * sum(any(re.match(form, cell) for form in _RESPELLINGS) for cell in sample) > len(sample):
         spelled = cells.text
         for form, usual in _RESPELLINGS.items():
             spelled = pc.replace_substring_regex(spelled, form, usual)
-        return _read_written(replace(cells, text=spelled), date_order)
+        return _read_written(replace(cells, text=spelled), date_order, zone)
     if 2 * sum(bool(re.fullmatch(r"[\d.,]+([eE]\+?\d+)?", cell)) for cell in sample) > len(sample):
         return _read_counts(cells)
-    for zone in ("UTC", None):
+    for utc in ("UTC", None):
         try:
-            micros = cells.text.cast(pa.timestamp("us", zone)).cast(pa.int64())
+            micros = cells.text.cast(pa.timestamp("us", utc)).cast(pa.int64())
         except pa.ArrowInvalid:
             continue
-        return Stamps((np.asarray(micros) // 10**6).astype(np.float64), np.full(len(micros), zone is None))
-    return _read_written(cells, date_order)
+        return Stamps((np.asarray(micros) // 10**6).astype(np.float64), np.full(len(micros), utc is None))
+    return _read_written(cells, date_order, zone)
 
 
 def _read_counts(cells: Cells) -> Stamps:
@@ -113,7 +118,7 @@ def _read_counts(cells: Cells) -> Stamps:
     return Stamps(np.where(seconds < LAST_SECOND, seconds, np.nan), np.full(len(counts), local))
 
 
-def _read_written(cells: Cells, date_order: DateOrder | None) -> Stamps:
+def _read_written(cells: Cells, date_order: DateOrder | None, zone: str | None) -> Stamps:
     """Read a date, then perhaps a time of day and a zone. Each different value of a part is parsed once."""
     parts = pc.extract_regex(cells.text, _STAMP)
 
@@ -130,18 +135,8 @@ def _read_written(cells: Cells, date_order: DateOrder | None) -> Stamps:
     clock_s = hour * 3600 + minute * 60 + second
     clock_s[(clock_s > 86400) | (minute > 59) | (second > 60)] = np.nan
     days = _read_dates(cells, part("date"), clock_s, date_order)
-    zones, places = distinct(part("zone"))
-    offsets_s = np.array([zone_offset_s(zone) for zone in zones])[places]
-    if np.isnan(offsets_s).any():
-        problem = "ends in a zone that is unknown or has several meanings. Remove it, and give --timezone."
-        raise cells.refusal(np.isnan(offsets_s), problem)
-    return Stamps(days * 86400 + clock_s - offsets_s, np.array([not zone for zone in zones])[places])
-
-
-def zone_offset_s(zone: str) -> float:
-    if match := re.search(r"([-+])(\d\d?):?(\d\d)?$", zone):
-        return int(f"{match[1]}1") * (int(match[2]) * 3600 + int(match[3] or 0) * 60)
-    return ZONE_HOURS.get(zone.lower() or "utc", np.nan) * 3600
+    wall = Stamps(days * 86400 + clock_s, np.ones(len(days), bool))
+    return wall.shifted(stated_offsets_s(cells, part("zone"), wall.seconds, zone))
 
 
 def _read_dates(

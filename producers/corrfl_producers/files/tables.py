@@ -71,6 +71,8 @@ class Table:
     """The cells are trimmed, and never null."""
     lines: NDArray[np.int32]
     separator: str = ","
+    title: str = ""
+    """The lines above the header."""
 
     @cached_property
     def keys(self) -> list[str]:

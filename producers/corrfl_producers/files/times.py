@@ -10,9 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from corrfl_producers.files.clock import to_utc
+from corrfl_producers.files.clock import (
+    ABBREVIATION,
+    is_out_of_season,
+    keeps_summer_time,
+    stated_offsets_s,
+    to_utc,
+    zone_named_in,
+)
 from corrfl_producers.files.layout import FileLayout, section
-from corrfl_producers.files.notes import Notes, is_few
+from corrfl_producers.files.notes import Note, Notes, is_few
 from corrfl_producers.files.stamps import (
     CLOCK_FIRST,
     DATE,
@@ -22,14 +29,19 @@ from corrfl_producers.files.stamps import (
     looks_like_time,
     order_in_header,
     read_stamps,
-    zone_offset_s,
 )
 from corrfl_producers.files.tables import Cells, Mask, NotATable, Table, distinct, rough_numbers
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.vocabulary.profiles import Export
 from corrfl_schemas.errors import InputError
 
-_OFFSET = re.compile(r"[-+]\d\d:?[034][05]|(?:UTC|GMT)(?:[-+]\d\d?(?::?\d\d)?)?")
+_OFFSET = rf"[-+]\d\d:?[034][05]|(?:UTC|GMT) ?[-+]\d\d?(?::?\d\d)?|{ABBREVIATION}"
+_ZONE_IN_HEADER = re.compile(
+    rf"(?<![A-Za-z\d])({_OFFSET}|(?<=[_(])(?i:{ABBREVIATION})(?=\)?$))(?![A-Za-z\d])"
+)
+_ZONE_IN_TITLE = re.compile(
+    rf"(?im)(?:time ?zone|\btz|zeitzone|utc offset|times? (?:are )?in)\W{{1,9}}?({_OFFSET})[^\w\n]*$"
+)
 TIMES = ("devicetimestamp", "lastchanged", "timestamp", "time", "datetime")
 SAMPLED_ROWS = 30
 UTC_NAME = re.compile(r"(?i)(?<![a-z])(utc|gmt)( ?[-+]\d\d?(:?\d\d)?)?(?![a-z])|(?<=[a-z])(?-i:UTC|Utc)$")
@@ -55,12 +67,18 @@ class Rows:
 class TableTimes:
     """A table without the rows that have no time, and the times of the others."""
 
-    def __init__(self, table: Table, time: list[int], layout: FileLayout, options: ReadOptions, notes: Notes):
-        cells = _time_cells(table, time, layout.first_date)
+    def __init__(self, table: Table, export: Export, layout: FileLayout, options: ReadOptions, notes: Notes):
+        self.columns = _date_and_clock(table, export, layout, layout.timezone or options.timezone)
+        self.columns += _columns_like(table, _HALF_OF_THE_DAY)[:1]
+        cells = _time_cells(table, self.columns, layout.first_date)
         self.notes, self.zone = notes, layout.timezone or _zone_in_table(table, cells) or options.timezone
-        stamps = read_stamps(cells, layout.date_order or order_in_header(cells.name) or options.date_order)
-        if not layout.timezone and (offset_s := _stated_offsets_s(table, cells.name)) is not None:
-            stamps = Stamps(stamps.seconds - np.where(stamps.local, offset_s, 0), np.zeros_like(stamps.local))
+        if named := next(filter(None, map(zone_named_in, cells.text[:1].to_pylist())), None):
+            cells = replace(cells, text=pc.replace_substring_regex(cells.text, rf" ?\[?\Q{named}\E\]?$", ""))
+        order = layout.date_order or order_in_header(cells.name) or options.date_order
+        stamps = read_stamps(cells, order, self.zone)
+        wanted = stamps.local.any() and not layout.timezone
+        if wanted and (stated := _stated_zones(table, cells.name, stamps.seconds, self.zone, notes)):
+            stamps = stamps.shifted(stated_offsets_s(cells, stated, stamps.seconds, self.zone))
         if (untimed := np.isnan(stamps.seconds)).any():
             _note_untimed(untimed, table, cells, notes)
             kept = np.flatnonzero(~untimed)
@@ -74,7 +92,7 @@ class TableTimes:
         stamps = self.stamps.take(places)
         seconds = stamps.seconds
         if local := bool(stamps.local.any()):
-            seconds = to_utc(self.cells.take(places), stamps, self.zone, self.notes)
+            seconds = to_utc(self.cells.take(places), seconds, stamps.local, self.zone, self.notes)
         # Rows with one stamp keep the order in which they were taken, also in a file that runs backwards.
         backwards = np.sign(np.diff(stamps.seconds)).mean() < -0.4 if len(places) > 1 else False
         step = -1 if backwards else 1
@@ -86,26 +104,37 @@ class TableTimes:
 
 
 def _zone_in_table(table: Table, times: Cells) -> str | None:
-    """The zone in the times' header, or in a column of zones that has only one."""
+    """Find a zone's name in the times, in their header, in a column of only one zone, or in the title."""
     at = table.find("timezone", "tz")
     zones = [] if at is None else [zone for zone in table.columns[at].unique()[:3].to_pylist() if zone]
-    named = " ".join([times.name, *zones] if len(zones) == 1 else [times.name])
-    zone = re.search(r"(Africa|America|Asia|Atlantic|Australia|Europe|Pacific)/[\w/-]+", named)
-    return zone[0] if zone else None
+    texts = (*times.text[:1].to_pylist(), times.name, *zones[: len(zones) == 1], table.title)
+    return next(filter(None, map(zone_named_in, texts)), None)
 
 
-def _stated_offsets_s(table: Table, name: str) -> float | NDArray[np.float64] | None:
-    """From UTC, as the times' header has it, or for each row a column such as `utc_offset`."""
-    if name.lower() == "devicetimestamp":
-        return 0
-    if zone := UTC_NAME.search(name):
-        return zone_offset_s(zone[0])
-    if (at := table.find("utcoffset", "tzoffset", "timezoneoffset", "timezone", "tz")) is None:
-        return None
-    zones, places = distinct(table.columns[at])
-    if not any(zones) or not all(_OFFSET.fullmatch(zone) for zone in zones if zone):
-        return None
-    return np.array([zone_offset_s(zone) if zone else np.nan for zone in zones], np.float64)[places]
+def _stated_zones(
+    table: Table, name: str, wall_s: NDArray[np.float64], zone: str | None, notes: Notes
+) -> pa.StringArray | None:
+    """Find each row's offset or abbreviation: in the times' header `name`, in a column, or in the title."""
+    utc = UTC_NAME.search("UTC" if name.lower() == "devicetimestamp" else name)
+    if utc and not zone_named_in(name):
+        return pa.repeat(utc[0], len(wall_s))
+    at = table.find("utcoffset", "tzoffset", "timezoneoffset", "timezone", "tz")
+    zones = [] if at is None else list(filter(None, table.columns[at].unique().to_pylist()))
+    if at is not None and zones and all(re.fullmatch(_OFFSET, each) for each in zones):
+        return table.columns[at]
+    for text, pattern in ((name, _ZONE_IN_HEADER), (table.title, _ZONE_IN_TITLE)):
+        match = pattern.search(re.sub(r"\b([ECMP])[a-z]+ ([SD])(?:tandard|aylight) Time", r"\1\2T", text))
+        # People also write CET for a clock that keeps summer time.
+        if zone_named_in(text) or (match and keeps_summer_time(wall_s, zone)):
+            return None
+        if match and zone and is_out_of_season(match[1], wall_s, zone):
+            what = (
+                f"its times are taken as {match[1]}, as it says, though {zone} was not on that. If its clock"
+            )
+            notes.append(Note(table.file, f"{what} kept local time, set timezone {section(table.file)}"))
+        if match:
+            return pa.repeat(match[1], len(wall_s))
+    return None
 
 
 def _note_untimed(untimed: Mask, table: Table, cells: Cells, notes: Notes) -> None:
@@ -131,13 +160,7 @@ def _note_untimed(untimed: Mask, table: Table, cells: Cells, notes: Notes) -> No
     notes.dropped(table.file, "no readable time", table.lines[untimed & ~empty & ~headers])
 
 
-def find_time(table: Table, export: Export, layout: FileLayout) -> list[int]:
-    """Find the columns that together give each row's time. One that says AM or PM comes last."""
-    time = _date_and_clock(table, export, layout)
-    return time + _columns_like(table, _HALF_OF_THE_DAY)[:1]
-
-
-def _date_and_clock(table: Table, export: Export, layout: FileLayout) -> list[int]:
+def _date_and_clock(table: Table, export: Export, layout: FileLayout, zone: str | None) -> list[int]:
     """Find one column of times; or a date and a time of day; or a year, a month, a day and a time of day."""
     if layout.time and layout.time not in table.names:
         raise InputError(
@@ -158,13 +181,13 @@ def _date_and_clock(table: Table, export: Export, layout: FileLayout) -> list[in
     if dates and clocks and not any(table.keys[at] in TIMES for at in whole):
         usual = [dates[0], clocks[0]]
     elif whole:
-        _refuse_separate_times(table, whole)
+        _refuse_separate_times(table, whole, zone)
         usual = whole[:1]
     elif clocks:
         return _with_date(table, clocks[0], dates)
     elif dates:
         problem = "is a date with no time of day. Export the file with times to the minute."
-        raise table.cells(dates[0]).refusal(table.cells(dates[0]).matching(r"\d"), problem)
+        raise NotATable(str(table.cells(dates[0]).refusal(table.cells(dates[0]).matching(r"\d"), problem)))
     else:
         raise NotATable(
             f'{table.file} has no column of times among {table.names}. Set time = "COLUMN" '
@@ -229,12 +252,12 @@ def _whole_times(table: Table, dates: list[int], preferred: tuple[str, ...]) -> 
     return sorted((at for at in timed if at not in dates + counters), key=preference)
 
 
-def _refuse_separate_times(table: Table, whole: list[int]) -> None:
+def _refuse_separate_times(table: Table, whole: list[int], zone: str | None) -> None:
     """Refuse series that stand side by side, each with its own times, as some trend exports have them."""
     first, *others = whole
     twins = [at for at in others if table.keys[at].rstrip(digits) == table.keys[first].rstrip(digits)]
     for twin in (at for at in twins if first + 1 < at < len(table.keys) - 1):
-        ours, theirs = (read_stamps(table.cells(at), "day").seconds for at in (first, twin))
+        ours, theirs = (read_stamps(table.cells(at), "day", zone).seconds for at in (first, twin))
         apart = ~np.isnan(theirs) & ~(np.abs(ours - theirs) <= 60)
         if not is_few(int(apart.sum()), len(apart)):
             raise table.cells(twin).refusal(
@@ -269,7 +292,7 @@ def _prefer_zoned(table: Table, usual: list[int], others: list[list[int]]) -> li
 def _sampled_stamps(head: Table, time: list[int]) -> Stamps | None:
     cells = _time_cells(head, time)
     try:
-        stamps = read_stamps(cells, "day")
+        stamps = read_stamps(cells, "day", None)
     except InputError:
         return None
     local = stamps.local & ~np.isnan(stamps.seconds) & (not UTC_NAME.search(cells.name))
@@ -289,7 +312,7 @@ def _infer_dates(table: Table, clock: Cells, first_date: date | None) -> pa.Stri
         days = numbers - numbers[np.isfinite(numbers).argmax()]
     else:
         dated = pc.binary_join_element_wise("1970-01-01", clock.text, " ")
-        seconds = read_stamps(replace(clock, text=dated), None).seconds
+        seconds = read_stamps(replace(clock, text=dated), None, "UTC").seconds
         timed, days = ~np.isnan(seconds), np.zeros(len(seconds))
         days[timed] = np.cumsum(np.diff(seconds[timed], prepend=0) < -2 * 3600)
     known = np.abs(days) < 100_000

@@ -14,6 +14,7 @@ from corrfl_producers.files.tables import Mask
 from corrfl_producers.files.times import Rows
 from corrfl_producers.minutes import Samples
 from corrfl_producers.vocabulary.rivals import Evidence
+from corrfl_producers.vocabulary.words import AVERAGED
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.sensing import PLAUSIBLE_PPM
 
@@ -58,6 +59,10 @@ class FileTrack:
     on_change: bool = False
     means: bool = False
     """Each value is the mean of the period that its time opens."""
+
+    @property
+    def is_mean(self) -> bool:
+        return not self.evidence.momentary or bool(AVERAGED.search(self.meaning.node.lower()))
 
     @property
     def readings(self) -> Samples:

@@ -187,7 +187,7 @@ PROFILES = (
         ),
         header=r"name[,;\t](?:tags[,;\t])?time[,;\t]",
     ),
-    Profile("Milesight", spellings={r"^pir_status$": "pir"}),
+    Profile("Milesight", spellings={r"^pir_stat(?:us|e)$": "pir"}),
     # Its status bits are disabled (1), fault (2), down (4), stale (16), overridden (32) and null (64).
     Profile("Niagara", exports=(Export(known_by=("trendflags", "status"), status_bits=0b1110111),)),
     Profile("OpenMQTTGateway", spellings={r"(?<![a-z])temp([cf])$": r"temp_\1"}),

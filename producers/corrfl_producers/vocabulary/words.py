@@ -45,6 +45,7 @@ def any_word(words: str) -> re.Pattern[str]:
 
 PLAIN = any_word(
     r"in|indoors?|inside|room|zone|space|ambient|air|local|sensor|measured|current|actual|dry[ _-]?bulb"
+    r"|inst|instant(?:aneous)?|smp|sample|now|live|latest|realtime"
 )
 """Words that say no more than that a reading is the room's."""
 REFINED = any_word(r"corrected|compensated|calibrated|adjusted|filtered|index")
@@ -55,7 +56,8 @@ _LONG_PERIOD = (
     r"|daily|weekly|monthly|yearly|today|yesterday|twa|tages(?:mittel(?:wert)?|max|min)"
 )
 _PERIOD = (
-    rf"(?:(?:last|past|over)[ _])?(?:{_LONG_PERIOD}|\d+[ _-]?(?:hrs?|hours?|minutes?|secs?)|\d+mins?"
+    rf"(?:last|past)[ _]hour|(?:(?:last|past|over)[ _])?(?:{_LONG_PERIOD}"
+    r"|\d+[ _-]?(?:hrs?|hours?|minutes?|secs?)|\d+mins?"
     r"|(?:[15]|10|15|30|60)[ -]mins?|(?:5|10|15|30|60)m|[136]h|hourly)"
 )
 _MEAN = (
@@ -69,11 +71,18 @@ AVERAGED = any_word(
 )
 """The words of a mean, with the period that it covers: avg, 15min, mean_1h."""
 OVER_HOURS = any_word(rf"(?:{_MEAN})?(?:{_LONG_PERIOD})(?:{_MEAN})?|(?:day|week)[ _-](?:{_MEAN}|max|min)")
-EXTREME = any_word(r"high|hi|highest|low|lo|lowest|peak|max|min|maximum|minimum")
+EXTREME = any_word(r"high|hi|highest|low|lo|lowest|peak|max|min|maximum|minimum|p9[059]")
 CHANNEL_NUMBER = any_word(
     r"(?:ch|chn|chan|channel|kanal|canal|input|port|ai|analog[ _]?input)[ _:.#-]*\d\d?|^#?\d$"
 )
 """The input of a logger that a sensor is plugged into: Ch:1, Channel 2."""
+SENSOR_NAME = any_word(
+    r"[a-z]*\d+[a-z]?|[a-z]{1,2}|[a-z]*(?:room|sensor)|door|window|wall|desk|table|ceiling|floor|shelf|corner"
+    r"|front|back|rear|left|right|middle|cent(?:er|re)|top|bottom|upper|lower|north|south|east|west|office"
+    r"|lab|kitchen|lobby|hall|one|two|three|main|second(?:ary)?|spare|backup|ref(?:erence)?|old|new|portable"
+    r"|probe|monitor|meter|logger|bms|ahu|airthings|airgradient|aranet|awair|netatmo|sensirion|vaisala"
+)
+"""Words that tell one of a room's sensors from another: a number, a place or a make."""
 OUTDOORS = any_word(
     r"outdoors?|outside|exterior|ext[ée]rieure?|(?:open|accu)?weather(?:map)?"
     r"|(?:au(?:ss|ß)en|buiten|ulko)(?:temp[a-z]*)?"

@@ -93,6 +93,29 @@ def test_only_month_first_runs_on_through_midnight():
     assert (starts_at(room), room.end - room.start) == (datetime(2021, 1, 7, 22), 241)
 
 
+def test_ecowitt_is_one_node_and_its_daily_mean_is_no_label():
+    (room,) = load_rooms(INPUTS / "ecowitt-file")
+    assert firsts(room) == {"wh45": {"co2": 900, "humidity": 41, "pm2_5": 4.5, "temperature": 21.111111}}
+    assert room.labels.values[:2, 0].tolist() == [900, 920]
+
+
+def test_hoboconnect_is_one_node_in_the_zone_of_its_header():
+    (room,) = load_rooms(INPUTS / "hoboconnect")
+    assert firsts(room) == {"office": {"co2": 700, "dew_point": 4, "humidity": 44.2, "temperature": 21}}
+    assert starts_at(room) == datetime(2026, 3, 16, 16)
+
+
+def test_rows_that_niagara_marks_as_down_are_a_gap(caplog):
+    (room,) = load_rooms(INPUTS / "niagara-status")
+    assert len(room.labels.minutes) == 12 and np.diff(room.labels.minutes).max() == 125
+    assert "line 10: the status of 'Value' is a fault (24 dropped)" in caplog.text
+
+
+def test_timezone_settles_cst():
+    (room,) = load_rooms(INPUTS / "niagara-zone", ReadOptions(timezone="America/Chicago"))
+    assert starts_at(room) == datetime(2026, 3, 16, 15)
+
+
 def test_stuck_sensor_is_reported(caplog):
     load_rooms(INPUTS / "stuck-at-400")
     assert "air is stuck" in caplog.text
@@ -103,6 +126,7 @@ def test_stuck_sensor_is_reported(caplog):
     [
         ("day-number", "the date is missing.*first_date"),
         ("grafana-short-units", "'1.00 K'.*unformatted"),
+        ("niagara-zone", "line 4.*CST, which could be UTC-6 or UTC\\+8.*--timezone"),
         ("repeated-hour", "goes back an hour.*--timezone"),
     ],
 )
