@@ -13,8 +13,15 @@ from corrfl_producers.mqtt.payloads import read_number
 from corrfl_producers.mqtt.room_names import is_only_a_room, room_named
 from corrfl_producers.mqtt.source import ChannelSource
 from corrfl_producers.vocabulary import words
-from corrfl_producers.vocabulary.exclusions import HEAD_COUNT, RELAY_TEMPERATURE, is_relay, switches_power
+from corrfl_producers.vocabulary.exclusions import (
+    HEAD_COUNT,
+    OUTDOOR_AIR,
+    RELAY_TEMPERATURE,
+    is_relay,
+    switches_power,
+)
 from corrfl_producers.vocabulary.headings import Heading, given_values
+from corrfl_producers.vocabulary.profiles import find_export
 from corrfl_producers.vocabulary.rivals import evidence
 from corrfl_producers.vocabulary.states import STATES, state_codes
 from corrfl_schemas.limits import MAX_CHANNELS
@@ -57,7 +64,9 @@ class Channels:
     @property
     def usable(self) -> list[str]:
         """The names that feed a channel, or would if the user chose them."""
-        return [name for name in self.sources if self.left_out.get(name) != RELAY_TEMPERATURE]
+        return [
+            name for name in self.sources if self.left_out.get(name) not in (RELAY_TEMPERATURE, OUTDOOR_AIR)
+        ]
 
     def admit(
         self, name: str, raw: Any, heading: Heading, named_by_user: bool, in_json: bool, beside: list[str]
@@ -108,8 +117,12 @@ class Channels:
     def choose(self, minute: int, device_name: str, announces_itself: bool) -> None:
         """Choose the source of each channel. A device `announces_itself` if it says whether it is online."""
         rivals: dict[str, list[ChannelSource]] = {}
+        outdoors = _outdoor_names((*self.sources, *self.left_out))
         for source in self.sources.values():
-            rivals.setdefault(source.heading.channel, []).append(source)
+            if source.name in outdoors and not source.named_by_user:
+                self.left_out[source.name] = OUTDOOR_AIR
+            else:
+                rivals.setdefault(source.heading.channel, []).append(source)
         if rivals.keys() == {"temperature"}:
             rivals["temperature"] = self._without_a_relays_own(rivals["temperature"], device_name)
         before, self.chosen = self.chosen, {}
@@ -166,6 +179,12 @@ class Channels:
             return None
         self.left_out.pop(best.name, None)
         return best
+
+
+@lru_cache(maxsize=4096)
+def _outdoor_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    """A weather station calls the room's temperature tempin, and that outdoors just temp."""
+    return find_export(names).outdoors
 
 
 @lru_cache(maxsize=4096)

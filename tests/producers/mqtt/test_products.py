@@ -83,6 +83,24 @@ def test_a_house_listed_as_one_room_gives_no_co2_and_the_scan_offers_a_list_for_
     assert played("statestream-wrong-room", ",".join(proposed["office"])).labels[0] == 1200
 
 
+@pytest.mark.parametrize("as_json", [False, True])
+def test_a_weather_stations_plain_temperature_is_the_one_outdoors(as_json):
+    values = {
+        "temp": 9,
+        "humidity": 85,
+        "tempin": 23,
+        "humidityin": 38,
+        "tf_co2": 22,
+        "humi_co2": 41,
+        "co2": 900,
+    }
+    station = "homeassistant/sensor/AB12"
+    said = {station: values} if as_json else {f"{station}/{name}/state": v for name, v in values.items()}
+    office = told(station, said)
+    assert office.nodes == {"sensor_AB12": {"co2": 900, "humidity": 41, "temperature": 22}}
+    assert not office.reasons
+
+
 def test_milesights_normal_is_no_motion():
     office = played("milesight-normal")
     assert [reading["pir"] for reading in office.readings("door")] == [1, 0, 0, 0, 0, 0]
