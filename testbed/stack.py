@@ -17,7 +17,7 @@ from corrfl_schemas.decode import parse
 from corrfl_stream.demo.broker import prepare_broker
 from corrfl_stream.demo.processes import Child, free_ports, stop
 from corrfl_stream.services.kafka import clients
-from corrfl_stream.services.kafka.metadata import describe
+from corrfl_stream.services.kafka.internals import describe
 from corrfl_stream.services.kafka.sink import send
 from corrfl_stream.services.kafka.tail import tail
 from corrfl_stream.services.lifecycle import quiet_kafka_logs

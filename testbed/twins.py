@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from contextlib import ExitStack
 
 import numpy as np
 
@@ -24,6 +25,8 @@ class Twins:
         self.cluster, self.kafka, self.minute, self.partitions = cluster, cluster.kafka, 0, 1
         self.settings = ["--mdf", 1, "--warmup", "1h"]
         self.program = CORRFL
+        self.is_spoiled = False
+        """A test sets this if it leaves the broker or the rooms unfit for another test."""
         self._events_seen = 0
 
     def start(self, *names):
@@ -89,3 +92,24 @@ class Twins:
                 await act(admin)
 
         asyncio.run(run())
+
+
+class ReusedTwins(ExitStack):
+    """Gives tests running services in any order, and starts a broker only when it must."""
+
+    def __init__(self, start):
+        """`start` gives a context manager for twins whose services run."""
+        super().__init__()
+        self._start, self._twins = start, None
+
+    def get(self):
+        if not self._twins or self._twins.is_spoiled:
+            self.close()
+            self._twins = self.enter_context(self._start())
+        twins = self._twins
+        if stopped := [
+            name for name in ("worker", "trainer") if twins.cluster.services[name].status is not None
+        ]:
+            twins.start(*stopped)
+        twins.events()
+        return twins

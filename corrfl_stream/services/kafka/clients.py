@@ -7,6 +7,7 @@ uncommitted reads.
 import asyncio
 import logging
 import math
+import random
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -29,10 +30,8 @@ from corrfl_schemas import topics
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.upstream import down_topic, up_topic
 from corrfl_stream.services.faults import LastingError
-from corrfl_stream.services.kafka.bootstrap import first_to_answer
-from corrfl_stream.services.kafka.fetching import WHOLE
+from corrfl_stream.services.kafka.internals import WHOLE_BATCHES, TopicFacts, close, describe, try_connecting
 from corrfl_stream.services.kafka.login import check_login, login_options, ssl_context
-from corrfl_stream.services.kafka.metadata import TopicFacts, describe
 from corrfl_stream.services.reconnect import Connection, free_failed_attempts
 from corrfl_stream.settings.network import Kafka
 
@@ -40,7 +39,20 @@ log = logging.getLogger(__name__)
 
 BATCH_BYTES = 600_000
 FETCH_MS = 100
-"""How long the broker may hold a request for records."""
+"""How long the broker may hold a fetch request while it has no records."""
+REQUEST_TIMEOUT_MS = 15_000
+HEAD_START_S = 0.5
+"""Of several bootstrap servers, each has this long to answer before the next is asked too."""
+SESSION_TIMEOUT_MS = 6000
+"""The least that a broker allows by default. A killed copy's partitions move after this long."""
+GROUP_METADATA_MS = 3000
+"""How often a member of a consumer group refreshes its metadata.
+
+The group's leader assigns the partitions that its cached metadata lists, and aiokafka does not retry a
+refresh that failed. So a member that subscribes while the broker is away assigns none. The next refresh
+starts a rebalance, but a consumer without partitions has no reason to refresh, and by default waits five
+minutes.
+"""
 COMMAND_PATIENCE_S = 10
 TRANSACTION_TIMEOUT_MS = 10_000
 """A writer that dies inside a transaction stalls committed readers for this long."""
@@ -59,7 +71,7 @@ _PASSING = (
     errors.InvalidTxnState,
     errors.CommitFailedError,
 )
-"""Beside those that aiokafka calls retriable."""
+"""These errors pass by themselves, as do those that aiokafka calls retriable."""
 MOST_REPLICAS = 3
 
 
@@ -70,7 +82,7 @@ def denied(error: Exception) -> InputError:
 
 
 def connection(name: str) -> Connection:
-    """For work that `with_topics` runs, which explains a denial."""
+    """A connection that is retried until Kafka denies access. `with_topics` explains the denial."""
     return Connection(name, (*INTERRUPTIONS, LastingError), DENIALS, passes=passes)
 
 
@@ -81,42 +93,49 @@ def passes(error: BaseException) -> bool:
     return isinstance(error, _PASSING) or (isinstance(error, KafkaError) and error.retriable)
 
 
-def _options(kafka: Kafka) -> dict[str, Any]:
-    common = {"bootstrap_servers": kafka.bootstrap, "client_id": "corrfl", "request_timeout_ms": 15_000}
-    return common | login_options(kafka)
+async def first_to_answer(kafka: Kafka) -> str:
+    """The HOST:PORT that a new client should ask first, or all of --bootstrap if none answers.
+
+    aiokafka tries the servers in turn, and waits its whole timeout for one whose machine has gone silent. A
+    recovery starts several clients, so it would nearly always meet that server and time out.
+    """
+    untried = kafka.bootstrap.split(",")
+    if len(untried) == 1:
+        return kafka.bootstrap
+    random.shuffle(untried)
+    asked: set[asyncio.Task[str]] = set()
+    try:
+        while untried or asked:
+            if untried:
+                attempt = try_connecting(untried.pop(), REQUEST_TIMEOUT_MS, login_options(kafka))
+                asked.add(asyncio.create_task(attempt))
+            ended, asked = await asyncio.wait(
+                asked, timeout=HEAD_START_S, return_when=asyncio.FIRST_COMPLETED
+            )
+            if answered := [task.result() for task in ended if not task.exception()]:
+                return answered[0]
+        return kafka.bootstrap
+    finally:
+        for task in asked:
+            task.cancel()
 
 
 @asynccontextmanager
-async def _started(kafka: Kafka, client: Any, stop: Any) -> AsyncIterator[Any]:
-    inner = getattr(client, "client", None) or client._client
+async def _started(kind: Any, kafka: Kafka, **options: Any) -> AsyncIterator[Any]:
+    common = {"client_id": "corrfl", "request_timeout_ms": REQUEST_TIMEOUT_MS} | login_options(kafka)
+    client = kind(bootstrap_servers=await first_to_answer(kafka), **common | options)
     try:
-        inner._bootstrap_servers = await first_to_answer(kafka)
         await client.start()
         yield client
     finally:
-        # A client whose broker is gone would go on trying to flush or to say goodbye, and so would TLS.
-        # Each is a task of its own, since it may also end by raising a cancellation that is not ours.
-        for end in (stop, inner.close):
-            ending = asyncio.ensure_future(end())
-            await asyncio.wait([ending], timeout=3)
-            ending.cancel()
-            _end_sending(client)
-
-
-def _end_sending(client: Any) -> None:
-    """A producer that could not flush would go on connecting and sending, though it has been stopped."""
-    if (sender := getattr(client, "_sender", None)) and sender.sender_task and not sender.sender_task.done():
-        for task in asyncio.all_tasks():
-            frame = getattr(task.get_coro(), "cr_frame", None)
-            owner = frame and frame.f_locals.get("self")
-            if owner is sender or owner is client._message_accumulator:
-                task.cancel()
+        await close(client)
 
 
 def producer(kafka: Kafka, transactional_id: str | None = None, **options: Any) -> Any:
     """Use as `async with`. Starting with a transactional id fences every earlier holder of it."""
-    client = AIOKafkaProducer(
-        **_options(kafka),
+    return _started(
+        AIOKafkaProducer,
+        kafka,
         acks="all",
         transactional_id=transactional_id,
         transaction_timeout_ms=TRANSACTION_TIMEOUT_MS,
@@ -124,31 +143,31 @@ def producer(kafka: Kafka, transactional_id: str | None = None, **options: Any) 
         retry_backoff_ms=50,
         **options,
     )
-    return _started(kafka, client, client.stop)
 
 
 def consumer(kafka: Kafka, reset: str = "earliest", **options: Any) -> Any:
     """Use as `async with`."""
-    client = AIOKafkaConsumer(
-        enable_auto_commit=False,
-        auto_offset_reset=reset,
-        **_options(kafka) | {"isolation_level": "read_committed", "fetch_max_wait_ms": FETCH_MS} | options,
-    )
-    return _started(kafka, client, client.stop)
+    options = {"isolation_level": "read_committed", "fetch_max_wait_ms": FETCH_MS} | options
+    return _started(AIOKafkaConsumer, kafka, enable_auto_commit=False, auto_offset_reset=reset, **options)
+
+
+def group_consumer(kafka: Kafka, group: str, **options: Any) -> Any:
+    """A member of a consumer group. Use as `async with`."""
+    timing = {"session_timeout_ms": SESSION_TIMEOUT_MS, "metadata_max_age_ms": GROUP_METADATA_MS}
+    return consumer(kafka, "earliest", group_id=group, **timing, **options)
 
 
 def batch_consumer(kafka: Kafka) -> Any:
-    """Use as `async with`. Where `getmany` would give a record, it gives a list of them.
+    """A consumer whose `getmany` gives a list of records in place of each record. Use as `async with`.
 
-    They have a key, a value, an offset and a timestamp. It raises if its position has been deleted.
+    Each record has a key, a value, an offset and a timestamp. It raises if its position has been deleted.
     """
-    return consumer(kafka, reset="none", key_deserializer=WHOLE)
+    return consumer(kafka, reset="none", key_deserializer=WHOLE_BATCHES)
 
 
 def admin(kafka: Kafka) -> Any:
     """Use as `async with`."""
-    client = AIOKafkaAdminClient(**_options(kafka))
-    return _started(kafka, client, client.close)
+    return _started(AIOKafkaAdminClient, kafka)
 
 
 @lru_cache(maxsize=200_000)
@@ -166,7 +185,7 @@ async def prepare_topics(kafka: Kafka, patient: bool = False) -> int:
 
 
 async def reach_topics(kafka: Kafka, patient: bool = False) -> dict[str, TopicFacts]:
-    """A service is patient: unless --connect-timeout is set, it waits for as long as it takes."""
+    """Wait for the broker and create missing topics. If `patient`, only --connect-timeout ends the wait."""
     timeout_s = kafka.connect_timeout or (math.inf if patient else COMMAND_PATIENCE_S)
     secure = "the TLS and login settings" if ssl_context(kafka) else "whether it needs --tls"
     cure = f"Start one with `corrfl broker`, or check --bootstrap and {secure}."
@@ -202,7 +221,7 @@ def unevenness(facts: Mapping[str, TopicFacts], kafka: Kafka) -> str | None:
 
 
 async def create_missing(client: Any, facts: Mapping[str, TopicFacts], wanted: int) -> None:
-    """With as many partitions as the others, or if there are none with `wanted`."""
+    """Create the missing topics with as many partitions as the others, or `wanted` if there are none."""
     partitions = max((topic.partitions for topic in facts.values()), default=wanted)
     await create(client, {t: config for t, config in topics.CONFIGS.items() if t not in facts}, partitions)
 
@@ -210,13 +229,13 @@ async def create_missing(client: Any, facts: Mapping[str, TopicFacts], wanted: i
 async def create(
     client: Any, configs: Mapping[str, dict[str, str]], partitions: int, command: str = "corrfl topics"
 ) -> None:
-    """`command` is what the user is told to run, if Kafka refuses."""
+    """Create the topics. If Kafka refuses, the user is told to run `command`."""
     replicas = await _replicas(client, next(iter(configs), topics.CONTROL))
-    # Of three copies two must have a record before it counts, so that any one broker may be lost.
+    # Two of three replicas must acknowledge a record, so that any one broker may be lost.
     in_sync = {"min.insync.replicas": "2"} if replicas == MOST_REPLICAS else {}
 
     async def attempt(wanted: Mapping[str, dict[str, str]]) -> dict[str, str]:
-        """Returns why each that was refused was."""
+        """Returns the reason for each topic that Kafka refused."""
         new = [
             NewTopic(topic, partitions, replicas, topic_configs=c | in_sync) for topic, c in wanted.items()
         ]
@@ -239,7 +258,7 @@ async def create(
 
 
 async def _replicas(client: Any, topic: str) -> int:
-    """As many as Kafka would allow a new topic, up to three. It counts brokers that are down for now, too."""
+    """The most replicas that Kafka allows a new topic, up to three. It counts brokers that are down, too."""
     live = min(MOST_REPLICAS, len((await client.describe_cluster())["brokers"]))
     for replicas in range(MOST_REPLICAS, live, -1):
         answer = await client.create_topics([NewTopic(topic, 1, replicas)], validate_only=True)

@@ -3,19 +3,20 @@
 from dataclasses import dataclass
 
 LONGEST_TICK_S = 1.0
-"""More than this between two looks is the service's own delay."""
+"""One tick adds at most this. Anything more is the service's own delay."""
 CUT_OFF_S = 2.0
+"""A service is cut off once it has listened this long to a broker that does not answer."""
 GRACE_S = 15.0
 """After a restart or a lost broker, the others may need this long to come back too."""
 HELD_REPLAY_S = 600.0
-"""At most, while the replay clock stands and so no producer sends."""
+"""The longest pause while the replay clock stands still, and so no producer sends."""
 
 
 @dataclass
 class ListeningClock:
     now_s: float
     looked_s: float
-    """Like the other arguments, on the monotonic clock."""
+    """The time of the last tick. It is on the monotonic clock, as are `resumes_s` and each `at_s`."""
     resumes_s: float = 0
     listened_s: float = 0
     """For how long it has listened since the broker last answered."""

@@ -1,4 +1,4 @@
-"""A role's input topics, read together."""
+"""Reads a role's input topics together, in batches."""
 
 import time
 from bisect import bisect_left, bisect_right
@@ -14,10 +14,13 @@ Batch = dict[str, list[Any]]
 """Records by lane, which `roles/checkpoint.py` explains."""
 
 MOST_RECORDS = 20_000
-"""Of one lane in a batch."""
+"""A batch has at most this many records of one lane."""
 FRESH_S = 0.5
+"""Only an answer this recent shows that the role has read all of a lane."""
+SILENT_S = 1.0
+"""A lane is silent once Kafka has not answered for it for this long."""
 STUCK_S = 120.0
-"""Far longer than an election takes, or than any transaction of ours may."""
+"""A lane that is held up this long has a fault. Elections and our own transactions take far less."""
 
 
 def lane_of(place: Any, own: int) -> str:
@@ -29,62 +32,78 @@ def place_of(lane: str, own: int) -> Any:
     return TopicPartition(topic, int(partition or own))
 
 
-def open_transaction(place: Any, offset: int) -> str:
+def open_transaction(consumer: Any, place: Any, position: int) -> str | None:
+    """What to tell the user, if an open transaction keeps the consumer from reading past `position`."""
+    stable = consumer.last_stable_offset(place)
+    if stable is None or not stable <= position < consumer.highwater(place):
+        return None
     return (
-        f"A transaction that is still open at offset {offset} holds back {place.topic}, partition "
+        f"A transaction that is still open at offset {position} holds back {place.topic}, partition "
         f"{place.partition}. See docs/runbook.md#servicefault."
     )
 
 
 class Feed:
+    """The public attributes describe the inputs as they were at the last call of `next`."""
+
     def __init__(self, consumer: Any, partition: int, offsets: Mapping[str, int]) -> None:
         """`consumer` is a `batch_consumer`."""
+        self.lag_records = 0
+        self.caught_up = False
+        self.silence_s = 0.0
+        """The longest silence of any lane. Each lane may have a different broker as its leader."""
+        self.is_answered = True
+        """Whether Kafka answers for at least one lane."""
+        self.fault: str | None = None
+        """What has held up a lane for too long."""
         self._consumer = consumer
         self._places = {lane: place_of(lane, partition) for lane in offsets}
         self._lanes = {place: lane for lane, place in self._places.items()}
         self._buffers: Batch = {lane: [] for lane in offsets}
-        self._stamps_ms = dict.fromkeys(offsets, 0)
-        """Of the last record fetched."""
-        self._moved: dict[str, tuple[int, float]] = dict.fromkeys(offsets, (-1, time.time()))
-        """Each lane's position, and when it last moved or was left alone as too much of it waits."""
+        self._newest_stamps_ms = dict.fromkeys(offsets, 0)
+        self._positions = dict.fromkeys(offsets, -1)
+        self._moved_s = dict.fromkeys(offsets, time.time())
+        """When each lane's position last moved, or it was not fetched because its buffer was full."""
         self._held_since_s: dict[str, float] = {}
-        self.fault: str | None = None
-        """What has held up a lane for too long."""
-        self._more = False
-        self.lag_records = 0
-        self.caught_up = False
-        self.is_idle = False
-        """Whether it has caught up, and the last batch was empty."""
+        self._has_backlog = False
+        self._paused_at_s: float | None = None
         consumer.assign(list(self._lanes))
         for lane, offset in offsets.items():
             consumer.seek(self._places[lane], offset)
 
     async def offsets(self) -> dict[str, int]:
-        """Where each lane goes on. That is past a transaction's markers, lest they count as lost records."""
+        """Each lane's next offset. It lies past transaction markers, so that they never count as lost."""
         return {
             lane: records[0].offset if records else await self._consumer.position(self._places[lane])
             for lane, records in self._buffers.items()
         }
 
-    async def _fetch(self, wanted: Sequence[str], wait_ms: int) -> None:
-        places = [self._places[lane] for lane in wanted]
-        # The broker waits as long as we do. But there is one request at a time, which leaves out the lanes
-        # whose records wait for us, so those made while we work must be brief.
-        fetcher = self._consumer._fetcher
-        fetcher._fetch_max_wait_ms = max(FETCH_MS, wait_ms)
-        if by_place := await self._consumer.getmany(*places, timeout_ms=wait_ms):
-            fetcher._fetch_max_wait_ms = FETCH_MS
-        for place, fetched in by_place.items():
+    def pause(self) -> None:
+        """Send no fetch request until the next call of `next`. The consumer would otherwise keep polling."""
+        self._consumer.pause(*self._lanes)
+        self._paused_at_s = time.time()
+
+    def _resume(self) -> float:
+        """Returns how long the pause was."""
+        if self._paused_at_s is None:
+            return 0
+        self._consumer.resume(*self._lanes)
+        paused_s, self._paused_at_s = time.time() - self._paused_at_s, None
+        return paused_s
+
+    async def _fetch(self, lanes: Sequence[str], wait_ms: int) -> None:
+        places = [self._places[lane] for lane in lanes]
+        for place, fetched in (await self._consumer.getmany(*places, timeout_ms=wait_ms)).items():
             for records in fetched:
                 self._buffers[self._lanes[place]] += records
-            self._stamps_ms[self._lanes[place]] = fetched[-1][-1].timestamp
+            self._newest_stamps_ms[self._lanes[place]] = fetched[-1][-1].timestamp
 
     def _cut(self, lane: str, count: int) -> list[Any]:
         records, self._buffers[lane] = self._buffers[lane][:count], self._buffers[lane][count:]
         return records
 
     async def again(self, offsets: Mapping[str, int]) -> Batch:
-        """The batch that once ended at these offsets."""
+        """Read again the batch that the journal says ended at these offsets."""
         batch = {}
         for lane, offset in offsets.items():
             while await self._consumer.position(self._places[lane]) < offset:
@@ -93,63 +112,52 @@ class Feed:
         return batch
 
     async def next(self, wait_ms: int) -> Batch:
-        """What has come. A backlog is read in step, or one topic would pile up waiting for another."""
+        """The records that have come, after waiting for some for up to `wait_ms`.
+
+        A backlog is given up to the same broker time on every lane. Otherwise one topic's records would pile
+        up in the role while it waits for another's.
+        """
+        paused_s = self._resume()
         if wanted := [lane for lane, records in self._buffers.items() if len(records) < MOST_RECORDS]:
-            await self._fetch(wanted, 0 if self._more else wait_ms)
-        horizon_ms, unread, behind = float("inf"), 0, False
+            await self._fetch(wanted, 0 if self._has_backlog else wait_ms)
+        until_ms, unfetched = float("inf"), 0
         for lane, place in self._places.items():
             end, position = self._consumer.last_stable_offset(place), await self._consumer.position(place)
-            if position != self._moved[lane][0] or lane not in wanted:
-                self._moved[lane] = position, time.time()
-            left = 1 if end is None else end - position
-            if left > 0:
-                horizon_ms, unread, behind = min(horizon_ms, self._stamps_ms[lane]), unread + left, True
+            if position != self._positions[lane] or lane not in wanted:
+                self._positions[lane], self._moved_s[lane] = position, time.time()
+            if (left := 1 if end is None else end - position) > 0:
+                until_ms, unfetched = min(until_ms, self._newest_stamps_ms[lane]), unfetched + left
             if len(self._buffers[lane]) > MOST_RECORDS:
-                horizon_ms = min(horizon_ms, self._buffers[lane][MOST_RECORDS - 1].timestamp)
+                until_ms = min(until_ms, self._buffers[lane][MOST_RECORDS - 1].timestamp)
         batch = {
             lane: self._cut(lane, count)
             for lane, records in self._buffers.items()
-            if (count := bisect_right(records, horizon_ms, key=attrgetter("timestamp")))
+            if (count := bisect_right(records, until_ms, key=attrgetter("timestamp")))
         }
-        self._more = bool(batch) and any(self._buffers.values())
-        self.lag_records = unread + sum(map(len, self._buffers.values()))
-        self.caught_up = not behind and not self.lag_records and max(self._silences_s()) < FRESH_S
-        self.is_idle = self.caught_up and not batch
-        self._look_for_fault()
+        self._has_backlog = bool(batch) and any(self._buffers.values())
+        self.lag_records = unfetched + sum(map(len, self._buffers.values()))
+        self._measure_silence(paused_s)
         return batch
 
-    def _silences_s(self) -> list[float]:
-        now_s = time.time()
-        return [
-            now_s - (self._consumer.last_poll_timestamp(place) or 0) / 1000 for place in self._places.values()
-        ]
+    def _measure_silence(self, paused_s: float) -> None:
+        """Kafka was not asked during the pause, so that time is no silence."""
+        now_s = time.time() - paused_s
+        answered_s = {
+            lane: (self._consumer.last_poll_timestamp(place) or 0) / 1000
+            for lane, place in self._places.items()
+        }
+        self.caught_up = not self.lag_records and now_s - min(answered_s.values()) < FRESH_S
+        # An answer may be old by the time that its records are taken, so taking them also ends a silence.
+        silences_s = {lane: now_s - max(at_s, self._moved_s[lane]) for lane, at_s in answered_s.items()}
+        self.silence_s, self.is_answered = max(silences_s.values()), min(silences_s.values()) <= SILENT_S
+        # While every lane is silent Kafka is merely away, which is no fault.
+        hold_ups = [self._hold_up(lane, s) for lane, s in silences_s.items()] if self.is_answered else []
+        at_s = time.monotonic()
+        self._held_since_s = {text: self._held_since_s.get(text, at_s) for text in hold_ups if text}
+        self.fault = next((text for text, s in self._held_since_s.items() if at_s - s > STUCK_S), None)
 
-    def _unheard_s(self) -> dict[str, float]:
-        """An answer may be old by the time that its records are taken, so taking them counts too."""
-        silences_s, now_s = zip(self._places, self._silences_s(), strict=True), time.time()
-        return {lane: min(silence_s, now_s - self._moved[lane][1]) for lane, silence_s in silences_s}
-
-    @property
-    def silence_s(self) -> float:
-        """Of the lane that has been silent longest. Each may have another broker as its leader."""
-        return max(self._unheard_s().values())
-
-    @property
-    def is_answered(self) -> bool:
-        """Whether Kafka answers for any lane."""
-        return min(self._unheard_s().values()) <= 2 * FRESH_S
-
-    def _hold_up(self, lane: str, unheard_s: float) -> str | None:
+    def _hold_up(self, lane: str, silence_s: float) -> str | None:
         place = self._places[lane]
-        if unheard_s > 2 * FRESH_S:
+        if silence_s > SILENT_S:
             return f"Kafka answers for other topics, but not for {place.topic}, partition {place.partition}."
-        position, end = self._moved[lane][0], self._consumer.last_stable_offset(place)
-        is_held = end is not None and end <= position < self._consumer.highwater(place)
-        return open_transaction(place, position) if is_held else None
-
-    def _look_for_fault(self) -> None:
-        """When every lane is silent Kafka is merely away, and that time does not count."""
-        unheard_s, now_s, answers = self._unheard_s(), time.monotonic(), self.is_answered
-        found = filter(None, (self._hold_up(lane, s) for lane, s in unheard_s.items() if answers))
-        self._held_since_s = {text: self._held_since_s.get(text, now_s) for text in found}
-        self.fault = next((text for text, s in self._held_since_s.items() if now_s - s > STUCK_S), None)
+        return open_transaction(self._consumer, place, self._positions[lane])

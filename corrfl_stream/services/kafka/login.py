@@ -1,18 +1,18 @@
-"""How a client proves itself to Kafka, and checks the broker."""
+"""TLS and SASL settings for Kafka's clients."""
 
 import ssl
 from typing import Any
 
-from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.errors import KafkaError, SaslAuthenticationFailed, UnsupportedSaslMechanismError
 
 from corrfl_schemas.errors import InputError
+from corrfl_stream.services.kafka.internals import try_connecting
 from corrfl_stream.settings.network import Kafka
 from corrfl_stream.settings.section import read_secret
 
 
 def ssl_context(kafka: Kafka) -> ssl.SSLContext | None:
-    """A login always goes over TLS."""
+    """Returns None for a plain connection. A SASL login always uses TLS."""
     if kafka.tls_key_file and not kafka.tls_cert_file:
         raise InputError("--tls-key-file needs its certificate too: add --tls-cert-file.")
     if not (kafka.tls or kafka.tls_ca_file or kafka.tls_cert_file or kafka.sasl_username):
@@ -44,7 +44,7 @@ def password(kafka: Kafka) -> str:
 
 
 def login_options(kafka: Kafka) -> dict[str, Any]:
-    """As aiokafka names them."""
+    """The TLS and SASL options, as aiokafka names them."""
     options: dict[str, Any] = {}
     if context := ssl_context(kafka):
         options |= {"security_protocol": "SSL", "ssl_context": context}
@@ -59,10 +59,9 @@ def login_options(kafka: Kafka) -> dict[str, Any]:
 
 
 async def check_login(kafka: Kafka) -> None:
-    """Raises if waiting cannot help. aiokafka reports a refused login as a broker that is not there."""
-    host, port, _ = collect_hosts(kafka.bootstrap)[0]
+    """Raise if the first broker refuses the login or is not trusted, which no retry can cure."""
     try:
-        (await create_conn(host, port, request_timeout_ms=2000, **login_options(kafka))).close()
+        await try_connecting(kafka.bootstrap.partition(",")[0], 2000, login_options(kafka))
     except SaslAuthenticationFailed:
         raise InputError(
             f"Kafka refused the login of {kafka.sasl_username}. Check the user name and the password."

@@ -1,4 +1,4 @@
-"""The workers' rooms as their latest checkpoints hold them. Nothing is written, and nobody is fenced."""
+"""Reads the workers' rooms from their latest checkpoints. It writes nothing, and fences nobody."""
 
 from corrfl_stream.federation.worker.role import Worker
 from corrfl_stream.federation.worker.room import WorkerRoom
@@ -10,7 +10,7 @@ from corrfl_stream.settings.network import Kafka
 
 
 async def worker_rooms(kafka: Kafka) -> list[WorkerRoom]:
-    """Each with the `recipe` that it runs under. A room comes once for each worker that has some groups."""
+    """A room is listed once for each worker that runs some of its groups."""
     partitions = await clients.prepare_topics(kafka)
     names = [name for name in await services_with_state(kafka) if name.startswith("worker")]
     rooms: list[WorkerRoom] = []

@@ -1,6 +1,7 @@
 """A role on one partition, and how far it has read: all that a checkpoint holds."""
 
 import time
+from collections import deque
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
@@ -13,7 +14,7 @@ from corrfl_stream.roles.checkpoint import Manifest, Step
 from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.saving import blame_unsavable, save
 from corrfl_stream.roles.warm_start import Recipe
-from corrfl_stream.services.kafka.checkpoints import Checkpoints, Staged
+from corrfl_stream.services.kafka.checkpoints import Checkpoints, Draft
 from corrfl_stream.services.kafka.clients import INTERRUPTIONS, partition_of
 from corrfl_stream.services.kafka.feed import Batch
 from corrfl_stream.services.kafka.threads import threads_of
@@ -22,7 +23,7 @@ from corrfl_stream.storage.model import VERSION
 
 @dataclass
 class RoleProgress:
-    """Its fields are those of the `Manifest`."""
+    """The fields from `partitions` to `lost_inputs` are those of the `Manifest`."""
 
     role: Role[Any]
     checkpoints: Checkpoints
@@ -34,7 +35,7 @@ class RoleProgress:
     dead_letters: int = 0
     lost_inputs: int = 0
     news: list[Message] = field(default_factory=list)
-    """What recovering had to say, to commit with the next checkpoint."""
+    """Messages that recovery made, to commit with the next checkpoint."""
 
     @property
     def partition(self) -> int:
@@ -51,7 +52,7 @@ class RoleProgress:
     def _records(self, topic: str, batch: Batch) -> list[Any]:
         if self.moved_at_s is None:
             return batch.get(topic, [])
-        # A room's records may lie on any partition for now. The others' are left to their new owners.
+        # Rooms have just moved, so their records may lie on any partition. Take only those of our rooms.
         lanes = [lane for lane in batch if lane.partition("@")[0] == topic]
         records = [r for lane in lanes for r in batch[lane] if self._is_ours(r.key, own_lane=lane == topic)]
         return sorted(records, key=attrgetter("timestamp"))
@@ -62,13 +63,14 @@ class RoleProgress:
 
     def step(self, messages: list[Message], step: Step) -> list[Message]:
         role = self.role
-        out = role.step(map(self._if_ours, messages), step.now_s, step.caught_up, step.clock_min)
+        out = role.step(map(self._refuse_misplaced, messages), step.now_s, step.caught_up, step.clock_min)
         self.offsets |= step.offsets
         self.now_s = step.now_s
         self.dead_letters += sum(isinstance(message, DeadLetter) for message in out)
         return [m.model_copy(update={"service": role.name}) if isinstance(m, DeadLetter) else m for m in out]
 
-    def _if_ours(self, message: Message) -> Message:
+    def _refuse_misplaced(self, message: Message) -> Message:
+        """Returns the message, or a dead letter if its room belongs on another partition."""
         room = getattr(message, "room", None)
         if (
             not room
@@ -86,7 +88,16 @@ class RoleProgress:
         if self.role.has_blamed:
             self.news += self.step([], Step(self.now_s, False, {}, minute_at(time.time())))
 
-    async def stage(self, producer: Any) -> Staged:
+    def draft(self) -> Draft:
+        """Copy the whole state to bytes, so that the role can go on while they are written."""
+        began_s = time.thread_time()
+        parts = deque(save(self.role))
+        # Each part is freed as it is written.
+        draining = (parts.popleft() for _ in range(len(parts)))
+        return Draft(self.checkpoints, self.manifest(), draining, time.thread_time() - began_s)
+
+    async def stage(self, producer: Any) -> Draft:
+        """Write a whole draft, after replacing any room that cannot be saved."""
         try:
             return await self.checkpoints.stage(producer, self.manifest(), save(self.role))
         except INTERRUPTIONS:
@@ -99,7 +110,7 @@ class RoleProgress:
         return await self.checkpoints.stage(producer, self.manifest(), save(self.role))
 
     def manifest(self) -> Manifest:
-        """Staging fills in the generation and the chunks."""
+        """The draft fills in the generation and the number of chunks."""
         return Manifest(
             version=VERSION,
             generation=0,

@@ -19,7 +19,7 @@ ANSWER_S = 10
 
 
 async def order_retirement(kafka: Kafka, room: str, node: str | None, undo: bool) -> bool:
-    """Whether the trainer has carried it out."""
+    """Send the order. Returns whether the trainer has carried it out."""
     partitions, register = await clients.prepare_topics(kafka), Register()
 
     def read(records: list[Any]) -> None:
@@ -29,7 +29,7 @@ async def order_retirement(kafka: Kafka, room: str, node: str | None, undo: bool
             register.note(message)
 
     async with tail(kafka, partitions, [topics.CONTROL]) as control:
-        # In the broker's order: after partitions were added, a room's older records are on another.
+        # Sort by the broker's time: after partitions were added, a room's records lie on two of them.
         read(sorted([r async for _, some in control.rest() for r in some], key=lambda r: r.timestamp))
         unlisted = room not in register.rosters and await _has_outlook(kafka, partitions, room)
         order = register.order(room, node, undo, round(time.time() / 60), unlisted)
@@ -44,7 +44,7 @@ async def order_retirement(kafka: Kafka, room: str, node: str | None, undo: bool
 
 
 async def _has_outlook(kafka: Kafka, partitions: int, room: str) -> bool:
-    """A room that sends only labels has no roster."""
+    """Whether the room has an outlook report. A room that sends only labels has that, but no roster."""
     key, place = (
         f"{room}/outlook".encode(),
         TopicPartition(topics.SCORES, clients.partition_of(room, partitions)),

@@ -7,6 +7,12 @@ For every batch:
    If a room has just failed, which it might not do again, a checkpoint takes the journal's place.
 3. Only then send heartbeats and running totals, outside the transaction. They may be lost or repeated.
 
+Now and then, without holding up the rooms for long:
+
+1. Copy the role's state to bytes. The runners take turns, so that few such copies are in memory at once.
+2. Write them as a draft, a little after each batch. The journal of the old checkpoint goes on.
+3. In one transaction, make the draft current, with the steps since the copy as the start of its journal.
+
 To start, or after any failure:
 
 1. Take the transactional id, which fences any other copy and aborts its open transaction.
@@ -19,6 +25,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
 from typing import Any
 
 from aiokafka.errors import OffsetOutOfRangeError
@@ -28,22 +35,64 @@ from corrfl_schemas.encode import encode
 from corrfl_schemas.fields import minute_at
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.messages import Message, SignOfLife
+from corrfl_schemas.scores import MAX_FAILED_ROOMS, ServiceReport
 from corrfl_stream.roles.checkpoint import Step
 from corrfl_stream.services.faults import watching
 from corrfl_stream.services.kafka import clients
-from corrfl_stream.services.kafka.checkpoints import Checkpoints, make_current
+from corrfl_stream.services.kafka.checkpoints import CHUNKS_A_TRANSACTION, Checkpoints, Draft, make_current
 from corrfl_stream.services.kafka.clock import HELD_REPLAY_S, ListeningClock
 from corrfl_stream.services.kafka.feed import Batch, Feed
-from corrfl_stream.services.kafka.meter import Meter
-from corrfl_stream.services.kafka.moving import OTHER_LANES_S, read_after_move
 from corrfl_stream.services.kafka.pacing import Pacing
+from corrfl_stream.services.kafka.progress import RoleProgress
 from corrfl_stream.services.kafka.recovery import Job, recover
 from corrfl_stream.services.kafka.sink import SEND_TIMEOUT_S, Outgoing, send, to_records
-from corrfl_stream.services.kafka.threads import threads_of
+from corrfl_stream.services.kafka.threads import release_memory, threads_of
 
 log = logging.getLogger(__name__)
 
 MOST_UNWRITTEN_STEPS = 600
+"""Steps without outputs wait in memory for the next transaction, up to this many."""
+DRAFT_WRITING_S = 1.0
+"""How long a turn may spend on writing a draft."""
+SERVICE_REPORT_S = 2.0
+OTHER_LANES_S = 900
+"""How long the old partitions are read after rooms have moved. Senders may take five minutes to notice."""
+
+
+@dataclass
+class Meter:
+    """The run loop's measurements of itself. The times are the longest since the last report."""
+
+    step_s: float = 0
+    delay_s: float = 0
+    rebuild_s: float | None = None
+    reported_s: float = 0
+
+    def note(self, batch: Batch, events: list[Event], step_s: float) -> None:
+        self.step_s = max(self.step_s, step_s)
+        for records in batch.values():
+            self.delay_s = max(self.delay_s, time.time() - records[0].timestamp / 1000)
+        # An outage's event and its first rebuilt model are committed together.
+        if any(event.kind == "group_missing" for event in events):
+            self.rebuild_s = step_s
+
+    def reports(self, progress: RoleProgress, lag_records: int) -> list[Message]:
+        if time.monotonic() - self.reported_s < SERVICE_REPORT_S:
+            return []
+        report = ServiceReport(
+            service=progress.role.name,
+            partition=progress.partition,
+            sent_at_s=time.time(),
+            lag_records=lag_records,
+            step_s=self.step_s,
+            delay_s=self.delay_s,
+            dead_letters=progress.dead_letters,
+            lost_inputs=progress.lost_inputs,
+            rebuild_s=self.rebuild_s,
+            failed_rooms=tuple(progress.role.failing[:MAX_FAILED_ROOMS]),
+        )
+        self.reported_s, self.step_s, self.delay_s = time.monotonic(), 0, 0
+        return [report]
 
 
 class Runner:
@@ -52,9 +101,10 @@ class Runner:
         self.role = job.make_role()
         self.checkpoints = Checkpoints(job.kafka, self.role.name, partition)
         self.threads = threads_of(self.role.name)
-        self.meter = Meter(self.role.name, partition)
+        self.meter = Meter()
         self.clock = ListeningClock(0, time.monotonic())
         self.unwritten: list[Step] = []
+        self.draft: Draft | None = None
         self.running = False
 
     @property
@@ -63,15 +113,16 @@ class Runner:
 
     @property
     def can_checkpoint(self) -> bool:
-        """A deleted topic is silent too, and then only a checkpoint keeps what was learned from it."""
+        """A deleted topic also makes the runner unready. Then only a checkpoint keeps what it taught."""
         return self.ready or (self.running and self.feed.is_answered)
 
     async def run(self, stopping: asyncio.Event, connected: Callable[[], None]) -> None:
-        """Until `stopping` is set, or it has to recover. Raises if it is cut off or fenced."""
+        """Run until `stopping` is set, or it has to recover again. Raises if it is cut off or fenced."""
         kafka = self.job.kafka
         async with AsyncExitStack() as stack:
+            stack.callback(self.threads.checkpointing.discard, self)
             async with asyncio.timeout(SEND_TIMEOUT_S):
-                # Reports are most of what it sends, and much alike.
+                # It mostly sends reports, which compress well.
                 self.plain = await stack.enter_async_context(clients.producer(kafka, compression_type="gzip"))
                 await self._say(self.role.greeting())
                 fenced = clients.producer(kafka, self.checkpoints.fence)
@@ -80,7 +131,7 @@ class Runner:
             await self._recover(consumer)
             self.running = True
             connected()
-            # Records have gone from under it. Recovering from a fresh checkpoint will tell which.
+            # Unread records were deleted if the offset is out of range. The next recovery says which.
             with suppress(OffsetOutOfRangeError), watching(lambda: self.feed.fault):
                 while not stopping.is_set() and not self._leaves_other_lanes():
                     await self._turn()
@@ -88,8 +139,7 @@ class Runner:
             await self._report(urgent=True)
 
     async def _recover(self, consumer: Any) -> None:
-        saved = await read_after_move(self.job, self.checkpoints, self.transactional, consumer)
-        self.progress = progress = await recover(self.job, self.checkpoints, saved, consumer)
+        self.progress = progress = await recover(self.job, self.checkpoints, self.transactional, consumer)
         self.role, self.clock.now_s = progress.role, progress.now_s
         self.feed, self.pacing = Feed(consumer, self.partition, progress.offsets), Pacing(self.role)
         await self._checkpoint()
@@ -107,29 +157,34 @@ class Runner:
 
     async def _turn(self) -> None:
         began_s = time.monotonic()
-        batch = await self.feed.next(self.pacing.wait_ms(self.feed.is_idle))
+        batch = await self.feed.next(self.pacing.wait_ms)
+        if not self.feed.lag_records and not self.pacing.hurries:
+            self.feed.pause()
         fetched_s = time.monotonic()
         now_s = self.clock.tick(fetched_s, self.feed.silence_s)
-        sweep = self.feed.caught_up and self.pacing.sweeps(fetched_s, bool(batch))
+        if batch:
+            self.pacing.got_batch(fetched_s)
+        sweep = self.feed.caught_up and self.pacing.sweeps(fetched_s)
         events: list[Event] = []
         if batch or sweep:
             moved = dict(sorted((await self.feed.offsets()).items() - self.progress.offsets.items()))
             events = await self._step(batch, Step(now_s, sweep, moved, minute_at(time.time())))
-            self.meter.batch(batch, events, time.monotonic() - fetched_s)
-        if self.clock.cut_off:
-            await asyncio.sleep(self.pacing.turn_s)
-            return
-        await self._report(urgent=bool(events))
-        has_turn = not self.threads.checkpointing
-        if self.pacing.needs_checkpoint or (self.pacing.wants_checkpoint(fetched_s) and has_turn):
-            await self._checkpoint()
-        if not self.feed.lag_records:
-            await asyncio.sleep(began_s + self.pacing.turn_s - time.monotonic())
+            self.meter.note(batch, events, time.monotonic() - fetched_s)
+        if not self.clock.cut_off:
+            await self._report(urgent=bool(events))
+            if not self.threads.checkpointing and self.pacing.wants_checkpoint(fetched_s):
+                await self._begin_draft()
+        if self.draft:
+            await self._write_draft(self.draft)
+        if self.clock.cut_off or not self.feed.lag_records:
+            await asyncio.sleep(began_s + self.pacing.turn_s(fetched_s) - time.monotonic())
 
     async def _step(self, batch: Batch, step: Step) -> list[Event]:
         failures = self.role.last_failures
         outputs, signs, events = await self.threads.step(self.role.name, self._work, batch, step)
         self.unwritten.append(step)
+        if self.draft:
+            self.draft.later_steps.append(step)
         if self.role.last_failures - failures:
             await self._checkpoint(outputs)
         elif outputs or len(self.unwritten) > MOST_UNWRITTEN_STEPS:
@@ -140,6 +195,7 @@ class Runner:
         return events
 
     def _work(self, batch: Batch, step: Step) -> tuple[Outgoing, Outgoing, list[Event]]:
+        """Step the role. Returns its outputs, its signs of life, and the events among the outputs."""
         began_s = time.thread_time()
         messages = self.progress.decode(batch)
         for message in messages:
@@ -162,34 +218,57 @@ class Runner:
             await self.transactional.commit_transaction()
         self.unwritten = []
 
-    async def _checkpoint(self, outputs: Outgoing | None = None) -> None:
-        began_s = time.monotonic()
+    async def _begin_draft(self) -> None:
         self.threads.checkpointing.add(self)
+        self.pacing.checkpointed(time.monotonic())
         try:
-            async with asyncio.timeout(SEND_TIMEOUT_S + len(self.role.rooms) / 10):
-                staged = await self.progress.stage(self.transactional)
-                outputs = dict(outputs or {})
-                for place, news in self._to_records(self.progress.news).items():
-                    outputs[place] = outputs.get(place, []) + news
-                await make_current(self.transactional, [staged], outputs)
-        finally:
-            self.threads.checkpointing.remove(self)
-        self.unwritten, self.progress.news = [], []
-        self.pacing.checkpointed(began_s, staged.cost_s)
+            self.draft = await self.threads.aside(self.role.name, self.progress.draft)
+        except Exception:
+            # A room cannot be saved. `_checkpoint` finds and replaces it.
+            await self._checkpoint()
+
+    async def _write_draft(self, draft: Draft) -> None:
+        until_s = time.monotonic() + DRAFT_WRITING_S
+        async with asyncio.timeout(2 * SEND_TIMEOUT_S):
+            while not draft.is_written:
+                await draft.write_some(self.transactional)
+                if not draft.is_written and time.monotonic() > until_s:
+                    return
+            await self._make_current(draft, {})
+
+    async def _checkpoint(self, outputs: Outgoing | None = None) -> None:
+        """Write a whole checkpoint now, in place of any draft. It saves the rooms as it writes them."""
+        self.draft = None
+        self.threads.checkpointing.add(self)
+        self.pacing.checkpointed(time.monotonic())
+        async with asyncio.timeout(SEND_TIMEOUT_S + len(self.role.rooms) / 10):
+            draft = await self.progress.stage(self.transactional)
+            outputs = dict(outputs or {})
+            for place, news in self._to_records(self.progress.news).items():
+                outputs[place] = outputs.get(place, []) + news
+            await self._make_current(draft, outputs)
+        self.progress.news = []
+
+    async def _make_current(self, draft: Draft, outputs: Outgoing) -> None:
+        await make_current(self.transactional, [draft], outputs)
+        self.draft, self.unwritten, self.pacing.checkpoint_cost_s = None, [], draft.cost_s
+        self.threads.checkpointing.discard(self)
+        if draft.chunks > CHUNKS_A_TRANSACTION:
+            await self.threads.aside(self.role.name, release_memory)
 
     async def _report(self, urgent: bool) -> None:
-        now_s, progress = time.monotonic(), self.progress
-        messages = self.meter.reports(
-            self.feed.lag_records, progress.dead_letters, progress.lost_inputs, self.role.failing
-        )
+        now_s, messages = time.monotonic(), self.meter.reports(self.progress, self.feed.lag_records)
         if (elapsed_min := self.pacing.position(now_s)) is not None:
             messages.append(
                 Position(service=self.role.name, partition=self.partition, elapsed_min=elapsed_min)
             )
         if urgent or self.pacing.reports(now_s):
-            messages += await self.threads.step(self.role.name, self.role.reports)
+            messages += await self.threads.step(self.role.name, self._new_reports)
         if messages:
             await self._say(messages)
+
+    def _new_reports(self) -> list[Message]:
+        return self._unless_failing(self.pacing.is_news, self.role.reports())
 
     async def _say(self, messages: list[Message]) -> None:
         await send(self.plain, self._to_records(messages))
@@ -198,15 +277,17 @@ class Runner:
         try:
             return to_records(messages, self.job.partitions, self.partition)
         except Exception:
-            return to_records(filter(self._can_encode, messages), self.job.partitions, self.partition)
+            return to_records(self._unless_failing(encode, messages), self.job.partitions, self.partition)
 
-    def _can_encode(self, message: Message) -> bool:
-        """A room has failed if it makes a message that cannot be written."""
-        try:
-            encode(message)
-        except Exception as error:
-            if not (room := getattr(message, "room", None)):
-                raise
-            self.role.blame(room, error)
-            return False
-        return True
+    def _unless_failing(self, test: Callable[[Message], object], messages: list[Message]) -> list[Message]:
+        """The messages that pass a test which encodes them. A room fails if its message cannot be encoded."""
+        passed = []
+        for message in messages:
+            try:
+                if test(message):
+                    passed.append(message)
+            except Exception as error:
+                if not (room := getattr(message, "room", None)):
+                    raise
+                self.role.blame(room, error)
+        return passed

@@ -1,4 +1,4 @@
-"""Messages out to Kafka, in batches, and only done once the broker has acknowledged them."""
+"""Writes messages to Kafka in batches, and waits until the broker has acknowledged them."""
 
 import asyncio
 from collections import defaultdict
@@ -20,9 +20,10 @@ SEND_TIMEOUT_S = 30
 
 
 def to_records(messages: Iterable[Message], partitions: int, home: int = 0) -> Outgoing:
-    """A message goes to its room's partition, the clock and a site's to all, and the rest stay on `home`.
+    """Encode the messages, and choose their partitions.
 
-    Rooms' weights all meet on the first partition.
+    A room's messages go to its partition, except that its shared weights go to the first. The replay clock
+    and a site's messages go to every partition. The rest go to `home`.
     """
     outgoing: Outgoing = defaultdict(list)
     for message in messages:

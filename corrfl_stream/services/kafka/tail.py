@@ -1,4 +1,4 @@
-"""Reading whole topics from the start, for those that keep no checkpoint."""
+"""Reads whole topics from the start, for programs that keep no checkpoint."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -21,7 +21,7 @@ class Tail:
         return [(place.topic, records) for place, records in fetched.items()]
 
     async def rest(self) -> AsyncIterator[tuple[str, list[Any]]]:
-        """All that is committed by now."""
+        """Read on to the end of what is committed now."""
         for place, end in (await self._consumer.end_offsets(self._places)).items():
             while await self._consumer.position(place) < end:
                 for batch in await self.some(50):

@@ -1,10 +1,11 @@
-"""The threads in which roles work, so that the loop which talks to Kafka never waits for one.
+"""The threads in which roles work, so that the event loop which talks to Kafka never waits for a role.
 
-The outlook has its own, as the fan must not wait for a role that is slow or stuck. The other roles share
-theirs: more threads would only take the GIL from that loop.
+The outlook and the combiner have their own, because their results must not queue behind a trainer that is
+busy or stuck. The other roles share theirs: more threads would only take the GIL from the event loop.
 """
 
 import asyncio
+import ctypes
 import sys
 import threading
 import time
@@ -20,16 +21,16 @@ class Threads:
     def __init__(self) -> None:
         self._stepper, self._others = ThreadPoolExecutor(1), ThreadPoolExecutor(6)
         self._busy: dict[int, tuple[str, float]] = {}
-        """By thread, for which role it works, and since when."""
+        """The role that each busy thread works for, and since when."""
         self.checkpointing: set[object] = set()
-        """Runners take turns at checkpoints that can wait. Side by side, all would take as long."""
+        """The runners that are writing a checkpoint. One that can wait does so until this is empty."""
 
     async def step(self, role: str, work: Callable[..., Result], *arguments: Any) -> Result:
-        """One at a time."""
+        """Run the work in the one thread for steps."""
         return await asyncio.wrap_future(self._stepper.submit(self._run, role, work, *arguments))
 
     async def aside(self, role: str, work: Callable[..., Result], *arguments: Any) -> Result:
-        """For saving and restoring, which no other role's step should wait for."""
+        """Run the work in another thread, so that no step waits while a role is saved or restored."""
         return await asyncio.wrap_future(self._others.submit(self._run, role, work, *arguments))
 
     def _run(self, role: str, work: Callable[..., Result], *arguments: Any) -> Result:
@@ -40,24 +41,30 @@ class Threads:
             del self._busy[threading.get_ident()]
 
     def stall(self, role: str, limit_s: float | None = None) -> str | None:
-        """What to say if one piece of the role's work has taken too long."""
+        """What to tell the user, if one piece of the role's work has taken too long."""
         limit_s = STALL_S if limit_s is None else limit_s
         for thread, (whose, since_s) in list(self._busy.items()):
             if whose == role and time.monotonic() - since_s > limit_s:
-                return f"One step has taken over {limit_s:g} s, in {_place_of(thread)}. Restart the service."
+                return f"One step has taken over {limit_s:g} s, in {_module_of(thread)}. Restart the service."
         return None
 
 
-def _place_of(thread: int) -> str:
-    """The module of ours that the thread is in."""
+def _module_of(thread: int) -> str:
+    """The innermost module of ours that the thread is running."""
     frame = sys._current_frames().get(thread)
     while frame and not (name := str(frame.f_globals.get("__name__"))).startswith("corrfl_"):
         frame = frame.f_back
     return name if frame else "a library"
 
 
-_OUTLOOKS, _SHARED = Threads(), Threads()
+_OWN, _SHARED = {"outlook": Threads(), "combiner": Threads()}, Threads()
 
 
 def threads_of(role: str) -> Threads:
-    return _OUTLOOKS if role == "outlook" else _SHARED
+    return _OWN.get(role, _SHARED)
+
+
+def release_memory() -> None:
+    """Return freed memory to the system. glibc keeps each thread's, which after a checkpoint is much."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

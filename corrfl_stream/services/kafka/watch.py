@@ -1,17 +1,19 @@
-"""Runs a service on the topics as they are, and starts it again when they change."""
+"""Watches over a service on Kafka: restarts its work when the topics change, and reports its faults."""
 
 import asyncio
 import logging
 import time
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import Any
 
 from corrfl_schemas import topics
 from corrfl_schemas.errors import InputError
-from corrfl_stream.services.faults import watching
+from corrfl_schemas.scores import MAX_FAULT_CHARS, ServiceReport
+from corrfl_stream.services.faults import Part, faults, watching
 from corrfl_stream.services.kafka import clients
-from corrfl_stream.services.kafka.alarm import raise_alarms
-from corrfl_stream.services.kafka.metadata import TopicFacts, describe
+from corrfl_stream.services.kafka.internals import TopicFacts, describe
+from corrfl_stream.services.kafka.sink import Outgoing, send, to_records
 from corrfl_stream.services.lifecycle import Lifecycle
 from corrfl_stream.settings.network import Kafka
 
@@ -19,10 +21,12 @@ log = logging.getLogger(__name__)
 
 LOOK_EVERY_S = 0.5
 PARTITIONS_A_SECOND = 2000
-"""Reading about a great many takes time, so they are looked at less often."""
+"""Metadata for many partitions takes time to parse, so it is asked for less often."""
 MAKE_AGAIN_AFTER_S = 5.0
 """Whoever deleted a topic gets this long to make it again their own way."""
 DISORDER_S = 30.0
+"""Topics that are missing or uneven for this long are a fault. While they change, they briefly are."""
+FAULT_REPORT_S, FAULT_SEND_S = 2.0, 5.0
 
 Work = Callable[[Lifecycle, int], Coroutine[Any, Any, None]]
 """Takes a lifecycle of its own and the number of partitions, and returns soon after it is told to stop."""
@@ -36,7 +40,7 @@ async def with_topics(kafka: Kafka, lifecycle: Lifecycle, work: Work) -> None:
     """
     watch = _Watch(kafka, work)
     lifecycle.checks.append(lambda: watch.ready)
-    alarms = asyncio.create_task(raise_alarms(kafka))
+    reporting = asyncio.create_task(_report_faults(kafka))
     try:
         if await lifecycle.unless_stopped(clients.prepare_topics(kafka, patient=True)):
             with watching(watch.fault):
@@ -44,21 +48,20 @@ async def with_topics(kafka: Kafka, lifecycle: Lifecycle, work: Work) -> None:
     except clients.DENIALS as error:
         raise clients.denied(error) from None
     finally:
-        alarms.cancel()
-        await asyncio.wait([alarms])
+        reporting.cancel()
+        await asyncio.wait([reporting])
 
 
 class _Watch:
     def __init__(self, kafka: Kafka, work: Work) -> None:
         self._kafka, self._work = kafka, work
         self._facts: dict[str, TopicFacts] = {}
-        """As last seen with nothing wrong."""
+        """The topics as they were last seen with nothing wrong."""
         self._trouble: str | None = None
         self._troubled_s = 0.0
         self._working = Lifecycle()
 
     def fault(self) -> str | None:
-        """Topics are in disorder for a moment whenever they are made again or grow."""
         return self._trouble if time.monotonic() - self._troubled_s > DISORDER_S else None
 
     @property
@@ -97,10 +100,12 @@ class _Watch:
                     if time.monotonic() - whole_s > MAKE_AGAIN_AFTER_S:
                         await self._make_again(admin, facts)
                     else:
-                        self._say(f"Kafka no longer has {', '.join(missing)}, which will be made again.")
+                        self._note_trouble(
+                            f"Kafka no longer has {', '.join(missing)}, which will be made again."
+                        )
                 else:
                     whole_s = time.monotonic()
-                    self._take(facts)
+                    self._note_facts(facts)
                 partitions = sum(topic.partitions for topic in facts.values())
                 await asyncio.sleep(max(LOOK_EVERY_S, partitions / PARTITIONS_A_SECOND))
 
@@ -108,10 +113,10 @@ class _Watch:
         try:
             await clients.create_missing(admin, facts, self._kafka.partitions)
         except InputError as error:
-            self._say(str(error))
+            self._note_trouble(str(error))
 
-    def _take(self, facts: dict[str, TopicFacts]) -> None:
-        self._say(clients.unevenness(facts, self._kafka))
+    def _note_facts(self, facts: dict[str, TopicFacts]) -> None:
+        self._note_trouble(clients.unevenness(facts, self._kafka))
         if facts != self._facts and not self._working.stopping.is_set():
             if self._facts:
                 changed = ", ".join(topic for topic in facts if facts[topic] != self._facts[topic])
@@ -120,9 +125,34 @@ class _Watch:
         if not self._trouble:
             self._facts = facts
 
-    def _say(self, trouble: str | None) -> None:
+    def _note_trouble(self, trouble: str | None) -> None:
         if trouble and trouble != self._trouble:
             log.error("%s", trouble)
         if not self._trouble:
             self._troubled_s = time.monotonic()
         self._trouble = trouble
+
+
+async def _report_faults(kafka: Kafka) -> None:
+    """Tell the log and the monitor of this process's faults, until cancelled."""
+    before: dict[Part, str] = {}
+    while True:
+        await asyncio.sleep(FAULT_REPORT_S)
+        now = faults()
+        for part in sorted(now.keys() - before.keys()):
+            log.error("%s has a fault on partition %d: %s", *part, now[part])
+        for part in sorted(before.keys() - now.keys()):
+            log.info("%s no longer has a fault on partition %d", *part)
+        if before := now:
+            # The part at fault may have no producer, so this makes its own. The monitor is denied the topic,
+            # and shows its faults itself.
+            with suppress(*clients.INTERRUPTIONS, InputError):
+                async with asyncio.timeout(FAULT_SEND_S), clients.producer(kafka) as producer:
+                    for part, text in now.items():
+                        await send(producer, _fault_records(part, text))
+
+
+def _fault_records(part: Part, text: str) -> Outgoing:
+    idle = {"lag_records": 0, "step_s": 0, "delay_s": 0, "dead_letters": 0}
+    report = ServiceReport(**part._asdict(), **idle, sent_at_s=time.time(), fault=text[:MAX_FAULT_CHARS])
+    return to_records([report], part.partition + 1, home=part.partition)

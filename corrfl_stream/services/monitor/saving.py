@@ -1,4 +1,4 @@
-"""A board in Kafka, so that a monitor with an empty disk need not read all history.
+"""Saves a board in Kafka, so that a monitor with an empty disk need not read all history.
 
 The compacted state topic holds one record a room, and one bookmark with the offsets that they cover. The
 bookmark is written last. A room may be newer than it, which is harmless: reading again changes nothing.
@@ -8,6 +8,7 @@ import asyncio
 import logging
 import zlib
 from collections.abc import AsyncIterator, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from aiokafka import TopicPartition
@@ -24,6 +25,24 @@ INPUTS = (topics.SCORES, topics.EVENTS)
 BOOKMARK_KEY = b"/bookmark"
 MOST_BACKLOG = 20_000
 """Of a longer backlog of reports, only the newest of each key is decoded."""
+SAVE_AFTER_RECORDS = MOST_BACKLOG // 2
+
+
+@dataclass
+class SaveSchedule:
+    """A saved room has its charts, and is far larger than the reports that a restart would read again."""
+
+    _saved: dict[int, tuple[int, set[str]]] = field(default_factory=dict)
+    """By partition, the sum of the board's offsets and its rooms at the last save."""
+
+    def take_due(self, board: Board) -> bool:
+        """Whether to save the board now: rooms have come or gone, or many records have been read."""
+        position, rooms = sum(board.offsets.values()), set(board.ledger.rooms)
+        saved_position, saved_rooms = self._saved.get(board.partition, (0, set()))
+        rooms_changed = rooms != saved_rooms or not board.unsaved <= rooms
+        if is_due := rooms_changed or abs(position - saved_position) >= SAVE_AFTER_RECORDS:
+            self._saved[board.partition] = position, rooms
+        return is_due
 
 
 async def save(board: Board, producer: Any) -> None:
@@ -45,9 +64,9 @@ async def save(board: Board, producer: Any) -> None:
 
 
 async def resume(partition: int, partitions: int, consumer: Any) -> Board:
-    """The saved board, brought up to date. Faust reads far too slowly for that."""
+    """Load the saved board, and read the records since, before the monitor shows it."""
     saved: dict[bytes, bytes | None] = {}
-    async for records in _rest(consumer, TopicPartition(topics.MONITOR_STATE, partition), {}):
+    async for records in _read_to_end(consumer, TopicPartition(topics.MONITOR_STATE, partition), {}):
         saved |= {record.key: record.value for record in records}
     try:
         board = await asyncio.to_thread(restore, partition, partitions, saved)
@@ -58,7 +77,7 @@ async def resume(partition: int, partitions: int, consumer: Any) -> Board:
     for topic in INPUTS:
         backlog: list[Any] = []
         long = False
-        async for records in _rest(consumer, TopicPartition(topic, partition), board.offsets):
+        async for records in _read_to_end(consumer, TopicPartition(topic, partition), board.offsets):
             backlog += records
             count += len(records)
             long = topic == topics.SCORES and (long or len(backlog) > MOST_BACKLOG)
@@ -98,10 +117,10 @@ def _read(board: Board, topic: str, records: Iterable[Any]) -> None:
             board.read(topic, record)
 
 
-async def _rest(consumer: Any, place: Any, offsets: dict[str, int]) -> AsyncIterator[list[Any]]:
+async def _read_to_end(consumer: Any, place: Any, offsets: dict[str, int]) -> AsyncIterator[list[Any]]:
     consumer.assign([place])
     end = (await consumer.end_offsets([place]))[place]
-    # An offset past the end is from before the topic was made again.
+    # An offset past the end belongs to an earlier topic of the same name.
     if offsets.get(place.topic, 0) > end:
         del offsets[place.topic]
     if offset := offsets.get(place.topic):

@@ -12,7 +12,7 @@ from corrfl_stream.services.kafka.watch import with_topics
 from corrfl_stream.services.lifecycle import Lifecycle, serve
 from corrfl_stream.services.monitor.board import Boards
 from corrfl_stream.services.monitor.routes import Routes
-from corrfl_stream.services.monitor.saving import save
+from corrfl_stream.services.monitor.saving import SaveSchedule, save
 from corrfl_stream.services.monitor.stream import Stream
 from corrfl_stream.services.replay.steering import order_outage
 from corrfl_stream.settings.network import Kafka, Serving
@@ -30,7 +30,7 @@ class BoardSaver:
 
     def __init__(self, kafka: Kafka, boards: Boards) -> None:
         self._kafka, self._boards = kafka, boards
-        self._saved_s = time.monotonic()
+        self._saved_s, self._schedule = time.monotonic(), SaveSchedule()
         self.connection = clients.connection("The monitor's producer")
 
     async def run(self, lifecycle: Lifecycle) -> None:
@@ -54,7 +54,8 @@ class BoardSaver:
         every_s = max(SAVE_EVERY_S, sum(len(board.ledger.rooms) for board in boards) / SAVED_ROOMS_A_SECOND)
         if leaving or time.monotonic() - self._saved_s > every_s:
             for board in boards:
-                await save(board, producer)
+                if self._schedule.take_due(board) or leaving:
+                    await save(board, producer)
             self._saved_s = time.monotonic()
 
 

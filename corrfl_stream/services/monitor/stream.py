@@ -10,7 +10,7 @@ import tempfile
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import faust
@@ -19,7 +19,6 @@ from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread, Consumer
 
 from corrfl_stream.services.faults import LastingError
 from corrfl_stream.services.kafka import clients
-from corrfl_stream.services.kafka.consumer_group import SESSION_TIMEOUT_MS
 from corrfl_stream.services.kafka.login import password, ssl_context
 from corrfl_stream.services.lifecycle import Lifecycle
 from corrfl_stream.services.monitor.board import Boards
@@ -33,14 +32,8 @@ STOP_S = 5
 JOIN_S = 60
 """Faust swallows the errors of joining a group, and would wait for ever."""
 RESUMED_AT_ONCE = 8
-
-
-@dataclass(slots=True)
-class _Record:
-    key: bytes | None
-    value: bytes | None
-    offset: int
-    timestamp: int
+MOST_RECORDS = 500
+"""The most records in one of Faust's events."""
 
 
 class _OnlyReading(BootStrategy):
@@ -53,7 +46,7 @@ class _App(faust.App):
 
 
 class _CommittedOnly(AIOKafkaConsumerThread):
-    """Left to itself, Faust skips aborted records only for an app that writes transactions too."""
+    """By default Faust skips aborted records only in an app that also writes transactions."""
 
     logger = _App.logger
 
@@ -112,10 +105,12 @@ class Stream:
             GROUP,
             broker=[f"kafka://{server}" for server in self._kafka.bootstrap.split(",")],
             broker_credentials=_credentials(self._kafka),
-            broker_session_timeout=SESSION_TIMEOUT_MS / 1000,
+            broker_session_timeout=clients.SESSION_TIMEOUT_MS / 1000,
             broker_heartbeat_interval=0.5,
             broker_request_timeout=15,
             broker_rebalance_timeout=10,
+            consumer_metadata_max_age_ms=clients.GROUP_METADATA_MS,
+            broker_max_poll_records=MOST_RECORDS,
             datadir=folder,
             web_enabled=False,
             topic_partitions=self._partitions,
@@ -131,6 +126,11 @@ class Stream:
             def _new_consumer_thread(self) -> _CommittedOnly:
                 return _CommittedOnly(self, loop=self.loop, beacon=self.beacon)
 
+            async def _getmany(self, active_partitions: Any, timeout: float) -> Any:
+                """Make one event of a partition's records. Faust's cost is by the event, and is high."""
+                fetched = await super()._getmany(active_partitions, timeout)
+                return {place: [replace(some[-1], value=some)] for place, some in fetched.items() if some}
+
             async def perform_seek(self) -> None:
                 places = [place for place in self.assignment() if place.partition in boards]
                 await self.seek_wait({p: boards[p.partition].offsets.get(p.topic, 0) for p in places})
@@ -142,13 +142,13 @@ class Stream:
         return app
 
     async def _take_partitions(self, app: Any, **_: Any) -> None:
-        """Faust waits for this before it reads on. Another monitor may have had any partition meanwhile."""
+        """Load the boards before Faust reads on. Another monitor may have had any partition meanwhile."""
         mine = sorted({place.partition for place in app.consumer.assignment()})
         for partition in self._boards.keys() - mine:
             del self._boards[partition]
         self._resuming = True
         shares = [mine[first::RESUMED_AT_ONCE] for first in range(min(len(mine), RESUMED_AT_ONCE))]
-        # Also a cancellation, which aiokafka raises when a consumer stops without its broker.
+        # This also catches the cancellation that aiokafka raises when a consumer stops without its broker.
         outcomes = await asyncio.gather(*map(self._resume, shares), return_exceptions=True)
         self._resuming = False
         if error := next(filter(None, outcomes), None):
@@ -167,8 +167,8 @@ class Stream:
         async for event in stream.events():
             message = event.message
             if board := self._boards.get(message.partition):
-                record = _Record(message.key, message.value, message.offset, int(message.timestamp * 1000))
-                board.read(message.topic, record)
+                for record in message.value:
+                    board.read(message.topic, record)
 
 
 def _credentials(kafka: Kafka) -> Any:

@@ -17,7 +17,6 @@ from corrfl_schemas.messages import Message
 from corrfl_schemas.upstream import UP_TOPIC, Down, RoomList, down_topic, site_of
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.services.kafka import clients
-from corrfl_stream.services.kafka.consumer_group import SESSION_TIMEOUT_MS
 from corrfl_stream.services.kafka.sink import send, to_records
 from corrfl_stream.services.lifecycle import Lifecycle
 from corrfl_stream.services.reconnect import Connection
@@ -27,7 +26,6 @@ from corrfl_stream.settings.network import Kafka
 log = logging.getLogger(__name__)
 
 GROUP = "corrfl-trainer.relay"
-FIND_SITES_MS = 3000
 DELIVER_S = 5
 _READ = f"^({UP_TOPIC}|{re.escape(topics.TO_SITES)}|{re.escape(topics.SHARED_WEIGHTS)})$"
 
@@ -47,13 +45,8 @@ class Relay:
     async def _relay(self, partitions: int) -> None:
         async with (
             clients.producer(self._kafka) as producer,
-            clients.consumer(
-                self._kafka,
-                group_id=GROUP,
-                session_timeout_ms=SESSION_TIMEOUT_MS,
-                heartbeat_interval_ms=1000,
-                metadata_max_age_ms=FIND_SITES_MS,
-                fetch_max_wait_ms=500,
+            clients.group_consumer(
+                self._kafka, GROUP, heartbeat_interval_ms=1000, fetch_max_wait_ms=500
             ) as consumer,
         ):
             consumer.subscribe(pattern=_READ)
@@ -61,12 +54,11 @@ class Relay:
                 fetched = await consumer.getmany(timeout_ms=1000, max_records=1000)
                 up, down = self._sort(fetched)
                 await send(producer, to_records(up, partitions))
-                known = consumer._client.cluster.topics()
                 await asyncio.gather(
                     *(
                         _deliver(producer, site, some)
                         for site, some in down.items()
-                        if down_topic(site) in known
+                        if consumer.partitions_for_topic(down_topic(site))
                     )
                 )
                 self._connection.connected()
@@ -76,6 +68,7 @@ class Relay:
                         await consumer.commit({place: some[-1].offset + 1 for place, some in fetched.items()})
 
     def _sort(self, fetched: dict[Any, list[Any]]) -> tuple[list[Message], dict[str, list[Down]]]:
+        """Returns the messages for the trainer, and those for each site."""
         up: list[Message] = []
         down: dict[str, list[Down]] = defaultdict(list)
         for place, records in fetched.items():
@@ -91,7 +84,7 @@ class Relay:
 
 
 async def _deliver(producer: Any, site: str, messages: list[Down]) -> None:
-    """A site whose topic fails misses these, and holds up no other for long."""
+    """If a site's topic fails, that site misses the messages, and the others are not held up for long."""
     try:
         async with asyncio.timeout(DELIVER_S):
             await send(

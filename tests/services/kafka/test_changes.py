@@ -1,7 +1,4 @@
-"""What happens to topics, partitions and settings over a building's years.
-
-The tests share one broker, and each leaves the services running for the next.
-"""
+"""What happens to topics, partitions and settings over a building's years."""
 
 import asyncio
 import re
@@ -9,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -19,21 +17,32 @@ from corrfl_schemas import topics
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.checkpoints import Checkpoints
 from testbed.stack import CORRFL, Cluster, get, make_again, messages, wait_for
-from testbed.twins import DATA, ROOMS, START, Twins
+from testbed.twins import DATA, ROOMS, START, ReusedTwins, Twins
 
 pytestmark = pytest.mark.slow
 
 BLAME = {"room_silent", "group_missing", "labels_missing"}
 
 
-@pytest.fixture(scope="module")
-def twins(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("kafka")) as cluster:
+@contextmanager
+def running(folder):
+    with Cluster(folder) as cluster:
         twins = Twins(cluster)
         first = twins.send(60)
         twins.start("worker", "trainer")
         twins.forecasts(first)
         yield twins
+
+
+@pytest.fixture(scope="module")
+def reused(tmp_path_factory):
+    with ReusedTwins(lambda: running(tmp_path_factory.mktemp("kafka"))) as reused:
+        yield reused
+
+
+@pytest.fixture
+def twins(reused):
+    return reused.get()
 
 
 def advice(text):
@@ -144,8 +153,14 @@ def test_settings_change_at_a_restart_and_for_another_shape_the_refusal_says_how
     assert not twins.events()
 
 
-@pytest.mark.parametrize(("partitions", "on_all"), [(2, False), (3, True)])
-def test_added_partitions_are_noticed_and_a_room_that_moves_goes_on_as_its_twin(twins, partitions, on_all):
+def test_added_partitions_are_noticed_and_a_room_that_moves_goes_on_as_its_twin(twins):
+    twins.is_spoiled = True
+    add_partitions_and_check(twins, 2, on_all=False)
+    add_partitions_and_check(twins, 3, on_all=True)
+    check_that_the_old_partitions_are_replayed_and_then_left_alone(twins)
+
+
+def add_partitions_and_check(twins, partitions, on_all):
     def moves(room):
         return clients.partition_of(room, twins.partitions) != clients.partition_of(room, partitions)
 
@@ -169,7 +184,7 @@ def test_added_partitions_are_noticed_and_a_room_that_moves_goes_on_as_its_twin(
     assert len(messages(twins.kafka, topics.DEAD_LETTERS)) == letters
 
 
-def test_a_journal_over_the_old_partitions_is_replayed_and_in_time_they_are_left_alone(twins):
+def check_that_the_old_partitions_are_replayed_and_then_left_alone(twins):
     def lanes():
         saved = asyncio.run(Checkpoints(twins.kafka, "worker", twins.partitions - 1).read())
         return [lane for lane in saved.manifest.offsets if "@" in lane]
@@ -181,7 +196,7 @@ def test_a_journal_over_the_old_partitions_is_replayed_and_in_time_they_are_left
     twins.stop("worker", patience_s=0)
     assert lanes()
     later = (
-        "import corrfl_stream.services.kafka.moving as m; m.OTHER_LANES_S = 0; import corrfl_stream.__main__"
+        "import corrfl_stream.services.kafka.runner as r; r.OTHER_LANES_S = 0; import corrfl_stream.__main__"
     )
     twins.cluster.start("worker", "worker", *twins.settings, program=[sys.executable, "-c", later])
     wait_for(lambda: not lanes(), "the worker to leave them", every_s=0.5)

@@ -1,6 +1,8 @@
 """The manifest and the journal, as the first release wrote them and as later ones might."""
 
 import json
+import random
+import struct
 from dataclasses import replace
 
 import pytest
@@ -9,6 +11,7 @@ from pydantic import ValidationError
 from corrfl_schemas.errors import InputError
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.checkpoint import JournalEntry, Manifest, Step, check_fit
+from corrfl_stream.services.kafka.checkpoints import CHUNK_BYTES, chunks_of, parts_of
 from corrfl_stream.storage.model import VERSION
 
 MANIFEST_1 = (
@@ -39,3 +42,12 @@ def test_a_warm_start_may_differ_in_all_but_the_models_shape():
     check_fit("a.state", saved, replace(saved, method="corrfl", mdf=1, cycle_min=60, warmup_min=0, seed=9))
     with pytest.raises(InputError, match=r"--horizon 10 does not fit a\.state, which has 5.*--horizon 10`"):
         check_fit("a.state", saved, replace(saved, horizon_min=10))
+
+
+def test_parts_are_compressed_and_those_of_earlier_versions_were_not():
+    parts = [b"common", bytes(CHUNK_BYTES), random.Random(0).randbytes(3 * CHUNK_BYTES // 2), b"last"]
+    chunks = list(chunks_of(parts))
+    assert len(chunks) == 2 and list(parts_of(chunks, VERSION)) == parts
+    old = b"".join(struct.pack("<I", len(part)) + part for part in parts)
+    for version in (1, 2):
+        assert list(parts_of([old[:CHUNK_BYTES], old[CHUNK_BYTES:]], version)) == parts

@@ -1,6 +1,6 @@
 """What could stop a whole service on real Kafka: odd batches, a room's code, or another role of its process.
 
-The tests share one broker, which compresses every topic, and each leaves the services running for the next.
+The tests' broker compresses every topic.
 """
 
 import asyncio
@@ -28,7 +28,7 @@ from corrfl_schemas.control import Position
 from corrfl_schemas.upstream import down_topic
 from corrfl_stream.demo.processes import free_ports
 from corrfl_stream.learning.recipe import Recipe
-from corrfl_stream.services.kafka import bootstrap, clients, feed
+from corrfl_stream.services.kafka import clients, feed
 from corrfl_stream.services.kafka.checkpoints import Checkpoints
 from corrfl_stream.services.kafka.clock import CUT_OFF_S
 from corrfl_stream.services.kafka.sink import send, to_records
@@ -44,7 +44,7 @@ from testbed.ops_tools import ask, prometheus
 from testbed.reports import announce, event
 from testbed.rooms import START
 from testbed.stack import Cluster, get, messages, metric, publish, wait_for
-from testbed.twins import ROOMS, Twins
+from testbed.twins import ROOMS, ReusedTwins, Twins
 
 pytestmark = pytest.mark.slow
 
@@ -91,9 +91,9 @@ async def leave_empty_control_batch(twins):
                 await asyncio.sleep(0.25)
 
 
-@pytest.fixture(scope="module")
-def twins(tmp_path_factory):
-    folder, patch = tmp_path_factory.mktemp("kafka"), pytest.MonkeyPatch()
+@contextmanager
+def running(folder):
+    patch = pytest.MonkeyPatch()
     patch.setenv("FAULTS", str(folder))
     for (topic, config), codec in zip(list(topics.CONFIGS.items()), cycle(CODECS)):
         # That of the readings keeps what the producer chose.
@@ -107,14 +107,28 @@ def twins(tmp_path_factory):
             twins.program = [sys.executable, str(Path(__file__).with_name("faulty.py"))]
             asyncio.run(leave_empty_control_batch(twins))
             cluster.start("monitor", "monitor", program=twins.program)
-            twins.first = twins.send(60)
+            first = twins.send(60)
             twins.start("worker", "trainer")
             cluster.ready()
+            twins.forecasts(first)
+            made(twins, topics.OUTLOOK, first)
+            twins.first_logs = twins.log("worker") + twins.log("trainer")
             nobody = f"http://127.0.0.1:{free_ports(0)[0]}"
             with prometheus(folder / "prometheus", cluster.url("monitor"), nobody) as twins.prometheus:
                 yield twins
     finally:
         patch.undo()
+
+
+@pytest.fixture(scope="module")
+def reused(tmp_path_factory):
+    with ReusedTwins(lambda: running(tmp_path_factory.mktemp("kafka"))) as reused:
+        yield reused
+
+
+@pytest.fixture
+def twins(reused):
+    return reused.get()
 
 
 @contextmanager
@@ -168,10 +182,9 @@ def made(twins, topic, minutes, rooms=ROOMS):
 
 
 def test_an_empty_control_batch_is_skipped(twins):
-    twins.forecasts(twins.first)
-    made(twins, topics.OUTLOOK, twins.first)
+    """The services started after it was made, and have given their first results."""
     assert has_empty_control_batch(twins, topics.CONTROL)
-    assert "interrupted" not in twins.log("worker") + twins.log("trainer")
+    assert "interrupted" not in twins.first_logs
 
 
 def test_every_consumer_reads_every_codec_from_a_producer_or_from_the_broker(twins, tmp_path):
@@ -184,7 +197,7 @@ def test_every_consumer_reads_every_codec_from_a_producer_or_from_the_broker(twi
     assert used >= set(CODECS.values())
     url = f"{twins.cluster.url('monitor')}/metrics"
     wait_for(
-        lambda: (metric(url, "corrfl_event_time_seconds", room="lab") or 0) >= 60 * (START + 80),
+        lambda: (metric(url, "corrfl_event_time_seconds", room="lab") or 0) >= 60 * (START + minutes[0]),
         "the monitor",
     )
 
@@ -248,10 +261,10 @@ def test_one_input_that_gives_no_answer_stops_the_clock_and_is_named(twins, monk
 def test_a_new_client_waits_for_no_broker_that_is_silent_or_gone(twins, monkeypatch):
     async def run(servers):
         async with asyncio.timeout(60):
-            return await bootstrap.first_to_answer(Kafka(bootstrap=",".join(servers)))
+            return await clients.first_to_answer(Kafka(bootstrap=",".join(servers)))
 
-    monkeypatch.setattr(bootstrap, "ANSWER_MS", 600_000)
-    monkeypatch.setattr(bootstrap.random, "shuffle", list.reverse)
+    monkeypatch.setattr(clients, "REQUEST_TIMEOUT_MS", 600_000)
+    monkeypatch.setattr(clients.random, "shuffle", list.reverse)
     gone = [f"127.0.0.1:{port}" for port in free_ports(0, 0)]
     with socket.create_server(("127.0.0.1", 0)) as silent:
         servers = [f"127.0.0.1:{silent.getsockname()[1]}", *gone, twins.kafka.bootstrap]
@@ -276,6 +289,7 @@ def test_the_outlook_goes_on_when_the_federation_misfits_raises_or_has_no_gpu(tw
 
 
 def test_the_outlook_goes_on_when_a_checkpoint_cannot_be_read_and_a_role_hangs(twins):
+    twins.stop("trainer")
     checkpoints = Checkpoints(twins.kafka, "trainer", 0)
     key = checkpoints.key("state", asyncio.run(checkpoints.read()).manifest.generation % 2, 0)
     publish(twins.kafka, topics.CHECKPOINTS, [b"\x04\0\0\0junk"], key)
@@ -291,34 +305,6 @@ def test_the_outlook_goes_on_when_a_checkpoint_cannot_be_read_and_a_role_hangs(t
     twins.cluster.ready()
     made(twins, topics.OUTLOOK, minutes := twins.send(10))
     twins.forecasts(minutes)
-
-
-def failures(twins):
-    return [
-        (e.room, e.detail.split()[1]) for e in messages(twins.kafka, topics.EVENTS) if e.kind == "room_failed"
-    ]
-
-
-def test_a_room_that_raises_live_or_in_the_journal_is_named_and_stops_no_other(twins):
-    twins.forecasts(twins.send(10))
-    twins.stop("worker", patience_s=0)
-    with faults(twins, "worker-in-lab", "outlook-in-lab"):
-        twins.start("worker")
-        assert ("lab", "worker") in failures(twins)
-        for topic in (topics.OUTLOOK, topics.ROOM_FORECASTS):
-            made(twins, topic, twins.send(10), ["shop"])
-        for service in ("worker", "outlook"):
-            named = wait_for(lambda s=service: alerts(twins, "RoomFailed", s), "the alert", every_s=0.5)
-            assert [alert["room"] for alert in named] == ["lab"]
-        newest = [outlook for outlook in messages(twins.kafka, topics.OUTLOOK) if outlook.room == "lab"][-1]
-        assert (newest.basis, newest.ventilate) == ("none", True) and newest.time > time.time() / 60 - 3
-        twins.stop("worker", patience_s=0)
-        twins.start("worker")
-        made(twins, topics.ROOM_FORECASTS, twins.send(10), ["shop"])
-    assert sorted(failures(twins)) == [("lab", "outlook"), ("lab", "worker")]
-    lines = map(json.loads, twins.log("worker").splitlines())
-    assert any("lab" in line["message"] and "ZeroDivisionError" in line.get("error", "") for line in lines)
-    assert not health(twins, "worker") + health(twins, "trainer")
 
 
 def damage_last_batch(twins, topic):
@@ -383,5 +369,36 @@ def test_the_monitor_names_a_batch_that_it_cannot_read_itself(twins):
     twins.stop("worker", "trainer", patience_s=0)
     with frozen(twins, "monitor"):
         announce(twins.kafka, [event("room_back", 1)])
-        damage_last_batch(twins, topics.EVENTS)
+        _, after = damage_last_batch(twins, topics.EVENTS)
     wait_for_fault(twins, "monitor", "monitor", "of corrfl.events, partition 0, cannot be read")
+    delete_before(twins, topics.EVENTS, after)
+    wait_for(lambda: not health(twins, "monitor"), "the monitor to go on")
+
+
+def failures(twins):
+    return [
+        (e.room, e.detail.split()[1]) for e in messages(twins.kafka, topics.EVENTS) if e.kind == "room_failed"
+    ]
+
+
+def test_a_room_that_raises_live_or_in_the_journal_is_named_and_stops_no_other(twins):
+    twins.is_spoiled = True
+    twins.forecasts(twins.send(10))
+    twins.stop("worker", patience_s=0)
+    with faults(twins, "worker-in-lab", "outlook-in-lab"):
+        twins.start("worker")
+        assert ("lab", "worker") in failures(twins)
+        for topic in (topics.OUTLOOK, topics.ROOM_FORECASTS):
+            made(twins, topic, twins.send(10), ["shop"])
+        for service in ("worker", "outlook"):
+            named = wait_for(lambda s=service: alerts(twins, "RoomFailed", s), "the alert", every_s=0.5)
+            assert [alert["room"] for alert in named] == ["lab"]
+        newest = [outlook for outlook in messages(twins.kafka, topics.OUTLOOK) if outlook.room == "lab"][-1]
+        assert (newest.basis, newest.ventilate) == ("none", True) and newest.time > time.time() / 60 - 3
+        twins.stop("worker", patience_s=0)
+        twins.start("worker")
+        made(twins, topics.ROOM_FORECASTS, twins.send(10), ["shop"])
+    assert sorted(failures(twins)) == [("lab", "outlook"), ("lab", "worker")]
+    lines = map(json.loads, twins.log("worker").splitlines())
+    assert any("lab" in line["message"] and "ZeroDivisionError" in line.get("error", "") for line in lines)
+    assert not health(twins, "worker") + health(twins, "trainer")

@@ -7,10 +7,11 @@ from corrfl_stream.federation.combiner.role import Combiner
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.reporting.current import LEAST_PATIENCE_S
 from corrfl_stream.roles.core.timing import Timeouts
-from corrfl_stream.services.kafka.feed import FRESH_S
+from corrfl_stream.services.kafka.clock import LONGEST_TICK_S
 from corrfl_stream.services.kafka.pacing import Pacing
 from corrfl_stream.services.replay.steering import LIVE_S
-from testbed.rooms import small_room
+from testbed.reports import trainer, worker
+from testbed.rooms import START, small_room
 
 TICKS_S = [100 + tick / 8 for tick in range(8 * 60)]
 
@@ -27,18 +28,42 @@ def pacing_of(rooms, replay, timeout_s=None):
 
 @pytest.mark.parametrize(
     ("rooms", "replay", "timeout_s", "sweeps"),
-    [(1, True, None, 480), (1, False, 3, 480), (1, False, None, 60), (400, False, None, 30)],
+    [(1, True, None, 480), (1, False, 3, 480), (1, False, None, 12), (400, True, None, 30)],
 )
 def test_timeouts_are_looked_for_often_only_where_they_can_be_short(rooms, replay, timeout_s, sweeps):
     pacing = pacing_of(rooms, replay, timeout_s)
-    assert sum(pacing.sweeps(now_s, has_batch=False) for now_s in TICKS_S) == sweeps
+    assert sum(pacing.sweeps(now_s) for now_s in TICKS_S) == sweeps
 
 
-def test_only_an_idle_building_waits_long_for_records_and_still_counts_as_caught_up():
+def test_a_batch_is_soon_followed_by_a_look_for_timeouts():
+    pacing = pacing_of(1, replay=False)
+    assert pacing.sweeps(100) and not pacing.sweeps(101)
+    pacing.got_batch(101)
+    assert pacing.sweeps(101.2) and not pacing.sweeps(102)
+
+
+def test_only_an_idle_or_a_large_building_has_long_turns_and_the_clock_keeps_up_with_them():
     building, replay, hurried = pacing_of(1, False), pacing_of(1, True), pacing_of(1, False, timeout_s=3)
-    brief_ms = building.wait_ms(is_idle=False)
-    assert replay.wait_ms(is_idle=True) == hurried.wait_ms(is_idle=True) == brief_ms
-    assert brief_ms < building.wait_ms(is_idle=True) < 1000 * FRESH_S
+    large = pacing_of(400, replay=False)
+    for pacing in (building, replay, hurried, large):
+        pacing.got_batch(100)
+    assert replay.turn_s(130) == hurried.turn_s(130) == building.turn_s(101)
+    assert building.turn_s(101) < large.turn_s(101) < building.turn_s(130) <= LONGEST_TICK_S
+
+
+def test_a_report_is_sent_only_if_it_has_changed_and_a_live_trainers_time_every_five_minutes():
+    def live(minute, **changes):
+        report = trainer("lab", 0)
+        roster = report.roster.model_copy(update={"replay": None})
+        return report.model_copy(update={"roster": roster, "time": START + minute, **changes})
+
+    pacing = pacing_of(1, replay=False)
+    reports = [worker("lab", 1), worker("lab", 1), worker("shop", 1), worker("lab", 2)]
+    assert list(map(pacing.is_news, reports)) == [True, False, True, True]
+    assert sum(pacing.is_news(live(minute)) for minute in range(20)) == 4
+    assert pacing.is_news(live(19, warmup_left_min=7))
+    replayed = roster_of(small_room(96), speed=None)
+    assert all(pacing.is_news(live(minute, roster=replayed)) for minute in range(20))
 
 
 def test_a_large_replay_reports_often_enough_to_be_shown_and_waited_for():
@@ -47,11 +72,19 @@ def test_a_large_replay_reports_often_enough_to_be_shown_and_waited_for():
     assert sum(pacing.position(now_s) is not None for now_s in TICKS_S) > 2 * 60 / LIVE_S
 
 
-def test_a_new_room_needs_a_checkpoint_at_once_and_work_or_an_hour_only_wants_one():
+def test_a_checkpoint_is_wanted_for_a_new_room_and_after_some_work_or_half_a_day():
     pacing = pacing_of(1, replay=False)
-    assert pacing.needs_checkpoint
-    pacing.checkpointed(100, cost_s=0.01)
-    assert not pacing.needs_checkpoint and not pacing.wants_checkpoint(3600)
-    assert pacing.wants_checkpoint(3701)
-    pacing.stepped([], cost_s=2)
-    assert pacing.wants_checkpoint(101) and not pacing.needs_checkpoint
+    assert pacing.wants_checkpoint(0)
+    pacing.checkpointed(100)
+    assert not pacing.wants_checkpoint(12 * 3600) and pacing.wants_checkpoint(12 * 3600 + 100)
+    pacing.stepped([], cost_s=5)
+    assert pacing.wants_checkpoint(101)
+    pacing.checkpoint_cost_s = 1
+    assert not pacing.wants_checkpoint(101)
+
+
+def test_a_journal_that_needs_a_roster_lasts_an_hour_as_the_roster_may_be_compacted_away():
+    pacing = pacing_of(1, replay=False)
+    pacing.checkpointed(100)
+    pacing.stepped([room.roster for room in pacing.role.rooms.values()], cost_s=0)
+    assert not pacing.wants_checkpoint(3600) and pacing.wants_checkpoint(3700)

@@ -11,11 +11,13 @@ import pytest
 
 from corrfl_schemas import topics
 from corrfl_stream.demo.processes import stop
+from corrfl_stream.reporting.stored import Bookmark
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.clients import partition_of
 from corrfl_stream.services.kafka.sink import send, to_records
 from corrfl_stream.services.lifecycle import Lifecycle
 from corrfl_stream.services.monitor import saving, stream
+from corrfl_stream.services.monitor.saving import SAVE_AFTER_RECORDS
 from testbed.reports import announce, event, trainer, worker
 from testbed.stack import Cluster, get, messages, metric, publish, records, wait_for
 
@@ -70,11 +72,19 @@ def test_after_kill_9_it_is_right_again_without_reading_all_history(cluster):
     announce(cluster.kafka, [trainer(room, minute) for room in ROOMS for minute in range(100)])
     report(cluster, 2)
     wait_for(lambda: shown(cluster, 2), "the reports")
-    saves = len([r for r in records(cluster.kafka, topics.MONITOR_STATE) if r.key == b"/bookmark"])
-    wait_for(
-        lambda: sum(r.key == b"/bookmark" for r in records(cluster.kafka, topics.MONITOR_STATE)) > saves + 1,
-        "a save",
-    )
+    for partition in range(2):
+        publish(cluster.kafka, topics.SCORES, [b""] * SAVE_AFTER_RECORDS, b"x/trace", partition)
+
+    def is_saved():
+        newest = {
+            r.partition: r.value
+            for r in records(cluster.kafka, topics.MONITOR_STATE)
+            if r.key == b"/bookmark"
+        }
+        offsets = [Bookmark.unpacked(value).offsets.get(topics.SCORES, 0) for value in newest.values()]
+        return len(offsets) == 2 and min(offsets) > SAVE_AFTER_RECORDS
+
+    wait_for(is_saved, "a save")
     monitor = cluster.services["monitor"]
     monitor.process.kill()
     monitor.process.wait()

@@ -8,7 +8,7 @@ from aiokafka.consumer import fetcher
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from aiokafka.record.memory_records import MemoryRecords
 
-from corrfl_stream.services.kafka.fetching import WHOLE
+from corrfl_stream.services.kafka.internals import WHOLE_BATCHES
 
 PRODUCER, CONTROL_BIT, ATTRIBUTES_AT = 7, 0x20, 22
 
@@ -38,7 +38,7 @@ def test_what_was_aborted_or_lies_before_the_position_is_left_out(position, offs
             *(TopicPartition("t", 0), MemoryRecords(fetched), aborted, position),
             *(for_keys, None, False, fetcher.READ_COMMITTED),
         )
-        for for_keys in (None, WHOLE)
+        for for_keys in (None, WHOLE_BATCHES)
     )
     expected = [(offset, b"%d" % offset) for offset in offsets]
     assert [(record.offset, record.value) for record in single] == expected
