@@ -1,4 +1,4 @@
-"""The arguments that several commands share, and the data that they stand for."""
+"""The arguments that several commands share, and the reading of the data that they name."""
 
 import sys
 from dataclasses import replace
@@ -48,7 +48,7 @@ def read_rooms(data: Path | None, files: Files) -> list[Room]:
 
 
 def check_writable(*paths: Path | None) -> None:
-    """Before the run, not after it."""
+    """Refuse an output path that cannot be written, so that the user learns of it before the run."""
     for path in paths:
         if path and (path.is_dir() or not path.absolute().parent.is_dir()):
             raise InputError(f"Cannot write {path}: name a file in a folder that exists.")

@@ -27,7 +27,7 @@ def compose(data: Data, *, files: Files) -> None:
         raise InputError(f"{OVERRIDE} was not written by this command. Move it away, and run this again.")
     groups = sorted({name for room in read_rooms(data, files) for name in room.groups})
     text = yaml.safe_dump({"services": _services(groups, _reader(data, files))}, allow_unicode=True)
-    # Without the tag, Compose would add this profile to the others.
+    # Without `!override`, Compose would add this profile to the service's others.
     text = text.replace("    profiles:\n", "    profiles: !override\n")
     # Compose would take a dollar in a name for a variable.
     OVERRIDE.write_text(HEADER + text.replace("$", "$$"), encoding="utf-8")
@@ -35,7 +35,7 @@ def compose(data: Data, *, files: Files) -> None:
 
 
 def _reader(data: Path, files: Files) -> dict[str, Any]:
-    """What a service needs to read the data as this command did."""
+    """Return the variables and volumes that a service needs to read the data as this command did."""
     given = flags(files)
     environment = {
         "CORRFL_" + flag.removeprefix("--").replace("-", "_").upper(): value

@@ -1,4 +1,4 @@
-"""The command that replays a data set through every service."""
+"""`corrfl demo`, which replays a data set through every service, and `corrfl broker`, its Kafka alone."""
 
 import os
 import sys

@@ -18,7 +18,7 @@ _CONFIG = typer.Option(
 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
-    """Each parameter annotated with a `Section` becomes that section's flags."""
+    """Replace each of the command's parameters that is annotated with a `Section` by that section's flags."""
     parameters = inspect.signature(command).parameters
     sections = {
         name: kind
@@ -37,7 +37,7 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
         command(**given, **dict(zip(sections, split(values, *sections.values()), strict=True)))
 
     own = [p.replace(kind=p.KEYWORD_ONLY) for name, p in parameters.items() if name not in sections]
-    # A secret is never a flag, where any user of the machine could read it.
+    # A secret is never a flag, because any user of the machine can read a command line.
     flags = [
         _flag(n, kind, info)
         for n, (kind, info) in fields.items()

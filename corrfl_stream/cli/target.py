@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def site_folder(storage: Storage, mqtt: Mqtt, kafka: Kafka) -> "Folder | None":
-    """The folder in which `corrfl run` with these settings has a site. None means Kafka."""
+    """Return the folder of the site that these settings name, or None if they name Kafka."""
     names_kafka = "bootstrap" in kafka.model_fields_set
     if sys.platform == "win32" or (names_kafka and not storage.state):
         return None
@@ -23,7 +23,7 @@ def site_folder(storage: Storage, mqtt: Mqtt, kafka: Kafka) -> "Folder | None":
     folder = Folder(storage.state or default_folder(mqtt, "site"))
     if folder.holds_a_site:
         return folder
-    # A bridge's configuration has a `state` too.
+    # A bridge has a `state` setting too, and its commands go to Kafka.
     if storage.state and not names_kafka and not (storage.state / FILE).exists():
         raise InputError(f"--state {storage.state} holds no site. Give the folder that `corrfl run` uses.")
     return None

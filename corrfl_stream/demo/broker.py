@@ -1,4 +1,4 @@
-"""A single-node Apache Kafka on loopback, run from its Maven jars."""
+"""A single-node Apache Kafka on loopback, run from Maven jars that are downloaded once."""
 
 import base64
 import json
@@ -64,7 +64,7 @@ def prepare_broker(
     properties: Mapping[str, str] | None = None,
     format_options: Sequence[str] = (),
 ) -> Child:
-    """A broker that keeps its data in the folder, ready to start."""
+    """Return a broker that is ready to start, and keeps its data in the folder."""
     jvm = [
         java(),
         "-Xmx768m",
@@ -87,7 +87,7 @@ def prepare_broker(
         raise InputError(
             f"Kafka cannot keep its data in {folder}, as the path has a comma. Choose another folder."
         )
-    # Java's properties have JSON's escapes.
+    # A Java properties file uses the same escapes as JSON.
     file.write_text("".join(f"{name}={json.dumps(value)[1:-1]}\n" for name, value in settings.items()))
     if not (data / "meta.properties").exists():
         cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
@@ -101,12 +101,12 @@ def prepare_broker(
 # Not 4.3.0 to 4.4.0. On a restart they can drop a transaction's last marker (KAFKA-20734), and a committed
 # reader of that partition then waits for ever.
 KAFKA = "org.apache.kafka:kafka_2.13:4.2.2"
-# Resolved apart: together, log4j's parent POM would pin the Kafka client to an old version.
+# Logging is resolved separately, or log4j's parent POM would pin the Kafka client to an old version.
 LOG4J = "org.apache.logging.log4j:log4j-slf4j-impl:2.25.5+org.apache.logging.log4j:log4j-core:2.25.5"
 
 
 def classpath(endpoints: Sequence[str] = (LOG4J, KAFKA), repository: str | None = None) -> str:
-    """`repository` is a Maven repository's URL, by default Maven Central's."""
+    """Return Kafka's class path. If a jar is missing, download them from `repository` or Maven Central."""
     cache, version = platformdirs.user_cache_path("corrfl") / "kafka", endpoints[-1].rpartition(":")[2]
     listing = cache / f"classpath-{version}"
     if not _is_whole(listing):
@@ -121,12 +121,12 @@ def classpath(endpoints: Sequence[str] = (LOG4J, KAFKA), repository: str | None 
 
 
 def _is_whole(listing: Path) -> bool:
-    """A jar's index is at its end, so one that was cut short is no zip file."""
+    """Whether all listed jars are complete. A jar ends in its index, so a truncated one is no zip."""
     return listing.exists() and all(map(zipfile.is_zipfile, listing.read_text().split(os.pathsep)))
 
 
 def _download(endpoints: Sequence[str], repository: str | None, folder: Path) -> list[Path]:
-    """jgo trusts any file that it finds, whole or not. So it starts in an empty folder, and not in ~/.m2."""
+    """Download into an empty folder, not ~/.m2, because jgo trusts any file it finds, even a partial one."""
     from jgo.env import EnvironmentBuilder
     from jgo.maven import MavenContext
 

@@ -19,7 +19,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 def free_ports(*preferred: int) -> list[int]:
-    """A different loopback port for each: the one preferred if it is free, or with 0 any."""
+    """Return a free loopback port for each argument: that port if it is free, and otherwise or for 0 any."""
     ports = []
     with ExitStack() as held:
         for port in preferred:
@@ -40,8 +40,8 @@ class Child:
     started_s: float = 0
 
     def start(self) -> None:
-        # In its own session, Ctrl-C reaches only us, and we stop the children in order. Should we be killed,
-        # Linux kills them.
+        # The child gets a session of its own, so Ctrl-C reaches only this process, which stops its children
+        # in order. If this process is killed, Linux kills them.
         prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
@@ -62,10 +62,10 @@ class Child:
 
     @property
     def status(self) -> int | None:
-        """How it exited, or None while it runs or before it has started."""
+        """The exit status, or None while it runs or before it has started."""
         return self.process.poll() if self.process else None
 
-    def last_words(self) -> str:
+    def last_log_line(self) -> str:
         return next(reversed(self.log.read_text(errors="replace").strip().splitlines()), "")
 
 
@@ -84,7 +84,7 @@ def stop(children: Iterable[Child], patience_s: float) -> None:
 
 @contextmanager
 def lock_folder(folder: Path, wait: bool = False) -> Iterator[None]:
-    """Keeps other processes out, as two brokers must not share their data."""
+    """Lock the folder against other processes. Two brokers must not share their data."""
     refuse_windows()
     import fcntl
 

@@ -43,7 +43,7 @@ from corrfl_stream.settings.replay import Pace, Schedule
 from corrfl_stream.settings.section import flags
 
 STALLED_S = 120.0
-"""With nothing moving for this long, and for three hours of the replay, it will not finish."""
+"""A replay has stalled once no report has advanced for this long, and for three hours of its data."""
 
 
 @dataclass(frozen=True)
@@ -58,10 +58,10 @@ class Plan:
     ventilation: Ventilation = field(default_factory=Ventilation)
     hardware: Hardware = field(default_factory=Hardware)
     orders: Sequence[OutageOrder] = ()
-    """Given as the replay begins, as `corrfl outage` would give them later."""
+    """Outages that are ordered as the replay begins, just as `corrfl outage` would order them."""
 
     def commands(self, bootstrap: str) -> dict[str, list[str]]:
-        """Each process's arguments to `corrfl`, whole, so that a user can run one again by hand."""
+        """Return each process's arguments to `corrfl`. They are complete, so a user can run one by hand."""
         kafka = ["--bootstrap", bootstrap]
         data = [*([str(self.data.resolve())] if self.data else []), *flags(self.files)]
         learning, patience = flags(self.learning), flags(self.patience)
@@ -103,7 +103,7 @@ class Demo:
         """The sum of the reports' times, and when it last changed."""
 
     def run(self) -> dict[str, Any] | None:
-        """The summary, or None if it was stopped before the replay began."""
+        """Run the demo and return its summary, or None if it was stopped before the replay began."""
         quiet_kafka_logs()
         with ExitStack() as stack:
             folder = self.state or Path(
@@ -150,7 +150,7 @@ class Demo:
                     yield message
 
     async def _dead_letters(self) -> list[DeadLetter]:
-        """Those that can be read in a moment: the broker may be what has failed."""
+        """Return the dead letters that can be read in five seconds. The broker may be what has failed."""
         letters = []
         with suppress(TimeoutError, *clients.INTERRUPTIONS):
             async with asyncio.timeout(5):
@@ -182,13 +182,14 @@ class Demo:
                             screen.note(message)
                             if self.forecasts:
                                 self._log.note(message)
-                    screen.update(supervisor.tend())
+                    screen.update(supervisor.handle_exits())
                     await asyncio.sleep(0.1)
 
     async def _start(self) -> None:
         supervisor, kafka = self._supervisor, self._kafka
         supervisor.broker.start()
-        # Once, while the broker starts, or on a first run each worker would compile the same kernel.
+        # The kernels are compiled here, while the broker starts. On a first run each worker would otherwise
+        # do it.
         await asyncio.gather(asyncio.to_thread(warm_up), asyncio.to_thread(outlook_role.warm_up))
         preparing = asyncio.create_task(clients.prepare_topics(kafka))
         while not (await asyncio.wait([preparing], timeout=0.2))[0]:
@@ -216,7 +217,7 @@ class Demo:
         return all(self._ledger.rooms[room.name].finished for room in self.plan.rooms)
 
     async def _is_over(self) -> bool:
-        """Raises if it never will be."""
+        """Whether the replay has finished. Raise Unfinished if it never will."""
         if self._finished:
             return True
         if lost := self._supervisor.stopped & {"broker", "trainer", "referee"}:

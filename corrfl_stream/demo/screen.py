@@ -55,7 +55,7 @@ class Screen:
     def update(self, news: list[str]) -> None:
         for line in news:
             self._say(line)
-        # Above the table and unwrapped, so that it can be copied.
+        # The command is printed above the table and unwrapped, so that it can be copied.
         for name in sorted(self._supervisor.stopped & self._commands.keys()):
             self._console.print(f"To start {name} again: {self._commands.pop(name)}", soft_wrap=True)
         if time.monotonic() - self._drawn_s < (0.5 if self._console.is_terminal else 10):

@@ -15,11 +15,11 @@ from corrfl_stream.demo.processes import Child, free_ports, stop
 START_PATIENCE_S = 600
 """Loading a large data set, or compiling the forecaster the first time, can be slow."""
 RESTART_AFTER_S = 2.0
-"""Since its last start, so that a service which cannot start does not spin."""
+"""The least time between two starts of a service, so that one which cannot start does not spin."""
 
 
 def _reason(said: str) -> str:
-    """A service's advice to run `corrfl relearn` is of no use here, as the demo's broker stops with it."""
+    """Reword a service's error. Its advice to run `corrfl relearn` cannot work once the broker stops."""
     return re.sub(
         r"start learning afresh.*", "start afresh in another --state folder.", said.removeprefix("Error: ")
     )
@@ -33,7 +33,7 @@ class Supervisor:
     services: dict[str, Child] = field(default_factory=dict)
     ports: dict[str, int] = field(default_factory=dict)
     stopped: set[str] = field(default_factory=set)
-    """Those that died and are left so."""
+    """The services that have died and are not restarted."""
 
     def add(self, commands: dict[str, list[str]], monitor_port: int) -> None:
         ports = free_ports(*(monitor_port if name == "monitor" else 0 for name in commands))
@@ -47,7 +47,7 @@ class Supervisor:
         return {"broker": self.broker} | self.services
 
     async def start(self) -> None:
-        """Returns once they are all ready."""
+        """Start the services, and return once they are all ready."""
         waiting = list(self.services)
         for name in waiting:
             self.services[name].start()
@@ -62,7 +62,7 @@ class Supervisor:
                 await asyncio.sleep(0.1)
 
     async def _ready(self, session: aiohttp.ClientSession, name: str) -> bool:
-        """Raises if it has a fault, and so will never be."""
+        """Whether the service is ready. Raise InputError if it has a fault, as it then never will be."""
         try:
             async with session.get(f"http://127.0.0.1:{self.ports[name]}/healthz") as response:
                 if not response.ok:
@@ -76,16 +76,16 @@ class Supervisor:
     def check_alive(self) -> None:
         for child in self.children.values():
             if child.status is not None:
-                raise InputError(f"{child.name} could not start: {_reason(child.last_words())}")
+                raise InputError(f"{child.name} could not start: {_reason(child.last_log_line())}")
 
-    def tend(self) -> list[str]:
-        """Deal with the children that have died. Returns what there is to say about it."""
+    def handle_exits(self) -> list[str]:
+        """Restart or give up on each child that has died. Return a line about each for the screen."""
         news = []
         for name, child in self.children.items():
             if child.status is None or name in self.stopped:
                 continue
             if child.status == 2:
-                raise InputError(f"{name} stopped: {_reason(child.last_words())}")
+                raise InputError(f"{name} stopped: {_reason(child.last_log_line())}")
             # Stopping a producer is how an outage is made.
             if name.startswith("producer-") or not self.restart:
                 self.stopped.add(name)
@@ -96,7 +96,7 @@ class Supervisor:
         return news
 
     def stop(self, keep_state: bool) -> None:
-        """Services get time for a last checkpoint only if anything will read it."""
+        """Stop every child. Services get time for a last checkpoint only if the state is kept."""
         producers = [child for name, child in self.services.items() if name.startswith("producer-")]
         stop(producers, 5 if keep_state else 0)
         stop(self.services.values(), 25 if keep_state else 0)

@@ -102,9 +102,9 @@ class Current:
         self.trainer = None if (site and not site.up) or "trainer" in down or "averager" in down else trainer
         """The trainer notices silences itself, so its report holds while it runs and hears the site."""
         self.combiner = combiner if combiner and self._is_current("combiner", combiner.time) else None
-        self.sensing = outlook if outlook and self._is_current("outlook", outlook.time) else None
+        self.outlook_report = outlook if outlook and self._is_current("outlook", outlook.time) else None
         """The outlook's report, which has the state of each sensor."""
-        latest = self.sensing.latest if self.sensing else None
+        latest = self.outlook_report.latest if self.outlook_report else None
         is_recent = outlook and latest and outlook.time - latest.time <= self._patience_min
         self.outlook = latest if is_recent else None
         self.labels_up: bool | None = None
@@ -154,15 +154,15 @@ class Current:
 
     def silent_nodes(self) -> list[str]:
         """Return the nodes that have missed three readings while the rest of their group reports."""
-        if not (trainer := self.trainer) or not (sensing := self.sensing):
+        if not (trainer := self.trainer) or not (report := self.outlook_report):
             return []
         return [
             node
             for name, group in trainer.roster.groups.items()
             if name in trainer.groups and trainer.groups[name].state == "up"
             for node, interval_min in group.nodes.items()
-            if node in sensing.devices
-            and sensing.time - sensing.devices[node].time > SILENT_INTERVALS * interval_min + CLOSING_MIN
+            if node in report.devices
+            and report.time - report.devices[node].time > SILENT_INTERVALS * interval_min + CLOSING_MIN
         ]
 
     def mistimed(self) -> dict[str, Timing]:

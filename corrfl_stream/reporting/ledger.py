@@ -1,4 +1,4 @@
-"""Every room's record, and the services' reports of themselves."""
+"""The latest reports about every room, service and site."""
 
 import time
 from collections import defaultdict
@@ -22,14 +22,14 @@ class Ledger:
     rooms: dict[str, LatestReports] = field(default_factory=lambda: defaultdict(LatestReports))
     services: dict[str, ServiceReport] = field(default_factory=dict)
     faults: dict[str, ServiceReport] = field(default_factory=dict)
-    """By service, its last report of a fault. The one heard last comes last."""
+    """Each service's last report of a fault, in the order heard."""
     sites: dict[str, SiteReport] = field(default_factory=dict)
-    """The one heard last comes last."""
+    """Each site's last report, in the order heard."""
     retired_s: dict[str, float] = field(default_factory=dict)
-    """By room, when it was retired. What the slower services still say of it is ignored."""
+    """When each room was retired. Reports that slower services still send about it are ignored."""
 
     def note(self, message: object, at_s: float | None = None) -> None:
-        """`at_s` is the Unix time at which it was sent, by default now. Other messages are ignored."""
+        """Take in a report or an event, sent at the Unix time `at_s` or now. Ignore any other message."""
         if isinstance(message, ServiceReport) and message.fault:
             self.faults.pop(message.service, None)
             self.faults = dict([*self.faults.items(), (message.service, message)][-MOST_FAULTS:])
@@ -45,7 +45,7 @@ class Ledger:
                 self.rooms[message.room].note(message, at_s)
 
     def faults_at(self, now_s: float) -> dict[str, str]:
-        """By service, the faults that still hold."""
+        """Return the faults that still hold, by service."""
         recent = (report for report in self.faults.values() if now_s - report.sent_at_s <= FAULT_HOLDS_S)
         return {report.service: report.fault for report in recent if report.fault}
 

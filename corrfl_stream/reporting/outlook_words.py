@@ -47,7 +47,7 @@ def never_measured(basis: str, teachers: int) -> str:
 
 
 def without_sensor(known_to_ppm: float | None, fan_changes_per_h: float | None) -> str:
-    """A fan changes the air that is estimated, so this says whether one is allowed for."""
+    """Say how well the room is known without its sensor, and whether that allows for a fan."""
     if known_to_ppm is None:
         return "It takes two days of readings to tell how well this room is known without its CO₂ sensor."
     if fan_changes_per_h:

@@ -1,4 +1,4 @@
-"""The one record of a room's reports. Noting a message twice changes nothing."""
+"""The latest reports about one room, and the points of its charts. Noting a message twice changes nothing."""
 
 import math
 import struct
@@ -22,16 +22,18 @@ from corrfl_schemas.upstream import DailyErrors
 
 MOST_POINTS = 720
 _POINT = struct.Struct("<if")
-"""Minute and value. NaN is a gap."""
+"""A minute and a value. A value of NaN marks a gap in the line."""
 
 
 @dataclass
 class Trails:
+    """A trail is the newest points of one line of a room's charts. As bytes, many rooms' stay small."""
+
     packed: dict[str, bytes] = field(default_factory=dict)
-    """By name. That of a group's trail is `group/model`."""
+    """The points by the trail's name. A group's trail is named `group/model`."""
 
     def extend(self, name: str, minute: int, value: float | None) -> None:
-        """Only a later minute than the last is added."""
+        """Add a point, unless the trail already has this minute or a later one. None starts a gap."""
         trail = self.packed.get(name, b"")
         last_minute, last_value = _POINT.unpack(trail[-_POINT.size :]) if trail else (0, math.nan)
         if minute > last_minute and not (value is None and math.isnan(last_value)):
@@ -77,19 +79,20 @@ class LatestReports:
     outlook: OutlookReport | None = None
     referee: RefereeReport | None = None
     daily: DailyErrors | None = None
-    """Of a site's room, in place of its workers' and its combiner's reports."""
+    """A site's room sends this in place of its workers' and its combiner's reports."""
     groups: dict[str, GroupReport] = field(default_factory=dict)
     producers: dict[str, ProducerReport] = field(default_factory=dict)
-    """By source."""
+    """The key is the producer's source: a group, or `labels`."""
     outages: dict[tuple[int, str], OutageReport] = field(default_factory=dict)
-    """By start and group."""
+    """The key is the outage's first minute and its group."""
     estimates: dict[int, EstimateReport] = field(default_factory=dict)
-    """The CO₂ sensor's outages, by start."""
+    """The outages of the CO₂ sensor, by their first minute."""
     events: list[Event] = field(default_factory=list)
-    """The newest, oldest first."""
+    """The last MOST_EVENTS events, oldest first."""
     trails: Trails = field(default_factory=Trails)
     advanced_s: dict[str, float] = field(default_factory=dict)
-    """By `sender_of`, the Unix time at which it last told of a later minute, or a producer of any."""
+    """The Unix time at which each sender last reported a later minute than before. For a producer any report
+    counts. The keys come from `sender_of`."""
 
     @property
     def roster(self) -> Roster | None:
@@ -97,7 +100,7 @@ class LatestReports:
 
     @property
     def finished(self) -> bool:
-        """Whether every service has reached the replay's end, but the workers of missing groups."""
+        """Whether every service has reached the replay's end. Workers of missing groups do not count."""
         if not self.trainer or not (replay := self.trainer.roster.replay):
             return False
         workers = [
@@ -107,14 +110,14 @@ class LatestReports:
         return all(report and report.time >= replay.end for report in reports)
 
     def live_errors(self) -> tuple[Errors | None, dict[str, Errors]]:
-        """Those of the room forecast, and of each group."""
+        """Return the errors of the room forecast, and those of each group."""
         if self.daily:
             return self.daily.forecast, {name: e for name, e in self.daily.groups.items() if self._has(name)}
         groups = {name: report.errors for name, report in self.groups.items()}
         return self.combiner.errors if self.combiner else None, groups
 
     def messages(self) -> list[AboutRoom]:
-        """All that is held. Noting them in this order makes the record again, but for its history."""
+        """Return every message held. Noting them in order restores all but the charts and `advanced_s`."""
         single = (self.trainer, self.combiner, self.outlook, self.referee, self.daily)
         return [
             *(report for report in single if report),
@@ -126,7 +129,7 @@ class LatestReports:
         ]
 
     def copy(self) -> "LatestReports":
-        """One that later messages leave as it is."""
+        """Return a copy that later messages do not change."""
         return replace(
             self,
             groups=dict(self.groups),
@@ -138,7 +141,7 @@ class LatestReports:
         )
 
     def note(self, message: AboutRoom, at_s: float) -> None:
-        """`at_s` is the Unix time at which it was sent."""
+        """Take in a message that was sent at the Unix time `at_s`."""
         match message:
             case Event():
                 self._note_event(message)
@@ -164,12 +167,12 @@ class LatestReports:
                 self.producers[source], self.advanced_s[sender_of(message)] = message, at_s
 
     def latest_outages(self) -> list[OutageReport]:
-        """Each group's latest that was scored. One during a loss of the CO₂ sensor never is."""
+        """Return each group's latest scored outage. An outage during a loss of CO₂ is never scored."""
         scored = {group: r for (_, group), r in sorted(self.outages.items()) if r.errors.forecasts}
         return list(scored.values())
 
     def keep_outages(self, most: int) -> None:
-        """Forget all but the newest, and each group's latest that was scored."""
+        """Forget all outages but the `most` newest, and each group's latest scored one."""
         starts = sorted(self.outages)
         kept = {*starts[-most:], *((r.outage.start, r.outage.group) for r in self.latest_outages())}
         self.outages = {key: self.outages[key] for key in starts if key in kept}
@@ -179,12 +182,13 @@ class LatestReports:
         return not self.roster or group in self.roster.groups
 
     def _newer(self, held: Timed | None, report: Timed, at_s: float) -> Timed:
+        """Return the newer report. If that is `report`, also chart it and note its sender's progress."""
         if held and held.time > report.time:
             return held
         if not held or held.time < report.time:
             sender = sender_of(report)
             self.advanced_s[sender] = max(at_s, self.advanced_s.get(sender, 0))
-        for name, value in _charted(report).items():
+        for name, value in _chart_values(report).items():
             self.trails.extend(name, report.time, value)
         return report
 
@@ -220,8 +224,8 @@ def sender_of(report: object) -> str:
     return "referee"
 
 
-def _charted(report: object) -> Mapping[str, float | None]:
-    """By trail."""
+def _chart_values(report: object) -> Mapping[str, float | None]:
+    """Return what the report adds to the charts, by the name of the trail."""
     match report:
         case TrainerReport(groups=groups):
             return {

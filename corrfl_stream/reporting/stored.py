@@ -1,4 +1,4 @@
-"""What the monitor stores of a partition's ledger: a record for each room, and a bookmark."""
+"""What the monitor stores of a partition's ledger: a record for each room, and a bookmark for the rest."""
 
 import zlib
 from typing import Annotated, Self
@@ -17,7 +17,7 @@ class _Header(BaseModel):
 
 
 class _Packed(Stored):
-    """Stored as JSON, compressed with zlib."""
+    """A model that is stored as JSON, compressed with zlib."""
 
     version: int
 
@@ -34,7 +34,7 @@ class SavedReports(_Packed):
     name: str
     messages: list[Annotated[AboutRoom, Field(discriminator="kind")]]
     trails: dict[str, bytes]
-    """Each point is a little-endian int32 minute and a float32 value."""
+    """The lines of the charts. Each point is a little-endian int32 minute and a float32 value."""
     advanced_s: dict[str, float]
 
     @classmethod
@@ -56,7 +56,7 @@ class SavedReports(_Packed):
 
     @staticmethod
     def from_version_1(old: Json) -> Json:
-        """It did not say when a report came, so each is out of date until the next."""
+        """Version 1 did not store when a report came, so each counts as out of date until the next."""
         room = dict(old["room"])
         single = [report for name in ("trainer", "combiner") if (report := room.pop(name))]
         messages = [
@@ -88,7 +88,7 @@ class Bookmark(_Packed):
         )
 
     def ledger(self) -> Ledger:
-        """Without its rooms."""
+        """Return the ledger without its rooms, which are stored separately."""
         return Ledger(services=dict(self.services), sites=dict(self.sites), retired_s=dict(self.retired_s))
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""A room's record as the summary of a demo or a backtest."""
+"""The summary of a demo or a backtest: each room's scores, whether it finished, and what was refused."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -101,7 +101,7 @@ MOST_REASONS = 5
 
 
 def ending(finished: bool, dead_letters: Sequence[DeadLetter]) -> dict[str, Any]:
-    """The summary's part of it, with the commonest reasons."""
+    """Return the part of the summary that says whether the run finished, and its commonest dead letters."""
     reasons = Counter((letter.room, letter.topic, letter.reason) for letter in dead_letters)
     common = [
         {"room": room, "topic": topic, "reason": reason, "count": count}

@@ -1,4 +1,4 @@
-"""How nodes learn, and how long a silent group is waited for."""
+"""How nodes learn, how long a silent group is waited for, and where the autoencoder trains."""
 
 from typing import Annotated, Literal
 
@@ -59,7 +59,7 @@ class Hardware(Section):
     """Where CorrFL trains. auto tries the GPU, and takes the CPU if there is none or it does not work."""
 
     def use(self) -> None:
-        """Call it before any state is made or restored. It loads torch."""
+        """Choose the device, which imports torch. Call this before any state is made or restored."""
         from corrfl_stream.learning.rebuild import tensors
 
         try:

@@ -42,7 +42,7 @@ class Kafka(Login):
     """Seconds to wait for the broker at the start. Unless set, 10, and a service never gives up."""
 
     def command(self, *words: str) -> str:
-        """The `corrfl` command, ready to paste, that reaches this Kafka."""
+        """Return a `corrfl` command line that reaches this Kafka, ready to paste."""
         return shlex.join(["corrfl", *words, *flags(self, but=("partitions", "connect_timeout"))])
 
 

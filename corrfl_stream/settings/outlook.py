@@ -37,7 +37,8 @@ class Ventilation(Section):
     """Other zones for some rooms' weeks, such as lab=Europe/Lisbon."""
 
     def for_rooms(self, rooms: Sequence[Room]) -> "Ventilation":
-        """With the zones that the rooms' files name. Stamps that are a wall clock's are local already."""
+        """Return these settings with the zones that the rooms' files name. Stamps without a zone are local
+        time already, so their room gets UTC."""
         names = [room.name for room in rooms]
         for setting in BY_ROOM:
             if unknown := getattr(self, setting).keys() - names:
@@ -53,7 +54,7 @@ class Ventilation(Section):
         return self.model_copy(update={"room_timezones": others})
 
     def choices(self, rooms: Sequence[Room] = ()) -> Choices:
-        """`rooms` are those that were read from files, if any."""
+        """Return each room's policy and zone. `rooms` are those that were read from files, if any."""
         zones = self.room_timezones | {r.name: r.timezone for r in rooms if r.name not in self.room_timezones}
 
         def of(room: str) -> RoomChoices:

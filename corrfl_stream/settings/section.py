@@ -1,4 +1,4 @@
-"""What all settings share: their value types, and the way from values to sections and back."""
+"""What all settings share: their value types, where their values come from, and how they are checked."""
 
 import difflib
 import os
@@ -13,7 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, V
 from corrfl_schemas.errors import InputError
 
 LONGEST_MIN = 5_000_000
-"""Of any duration: over nine years."""
+"""The longest duration that a setting may have, which is over nine years."""
 LONGEST_SECRET_CHARS = 4096
 _UNIT_MIN = {"m": 1, "min": 1, "h": 60, "d": 1440, "w": 10_080, "": 1}
 
@@ -28,7 +28,7 @@ def to_minutes(duration: Any) -> Any:
 
 
 def pairs(example: str) -> BeforeValidator:
-    """For a setting that is a table in the file, and `a=1,b=2` as a flag."""
+    """Return the parser of a setting that is a table in the file, and `a=1,b=2` as a flag."""
 
     def to_table(text: Any) -> Any:
         if not isinstance(text, str):
@@ -51,11 +51,13 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_to_names)]
 
 
 class Section(BaseModel):
+    """A group of settings that belong together. A command takes the sections that it needs."""
+
     model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, extra="forbid")
 
 
 def read_secret(file: Path | None, value: SecretStr | None) -> str | None:
-    """The file counts, if both are given. One that holds no password is refused, and not taken for none."""
+    """Return the password from the file, or else the value. An empty file is refused, not taken as none."""
     if not file:
         return value.get_secret_value() if value else None
     try:
@@ -74,7 +76,7 @@ def read_secret(file: Path | None, value: SecretStr | None) -> str | None:
 
 
 def split(values: Mapping[str, Any], *sections: type[Section]) -> list[Any]:
-    """Each section, made of the values that are its own."""
+    """Build each section from the values that belong to it. Raise InputError for a bad or unknown one."""
     known = [name for section in sections for name in section.model_fields]
     for name in values.keys() - known:
         close = difflib.get_close_matches(name, known, n=1)
@@ -93,7 +95,7 @@ def split(values: Mapping[str, Any], *sections: type[Section]) -> list[Any]:
 
 
 def flags(section: Section, but: Collection[str] = ()) -> list[str]:
-    """The command-line flags that make this section again, less its secrets."""
+    """Return the command-line flags that would build this section again, without its secrets."""
     made, given = [], section.model_fields_set.difference(but)
     for name in (name for name in type(section).model_fields if name in given):
         flag = f"--{name.replace('_', '-')}"
@@ -128,7 +130,7 @@ def gather(names: Collection[str], flags: Mapping[str, Any], config: Path | None
 
 
 def _read(config: Path) -> dict[str, Any]:
-    """One file serves every command, so it may hold the settings of any."""
+    """Read and check the TOML file. One file serves every command, so it may hold the settings of any."""
     try:
         table = tomllib.loads(config.read_text("utf-8-sig"))
     except ValueError as error:

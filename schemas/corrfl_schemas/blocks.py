@@ -1,4 +1,4 @@
-"""Runs of minute-level messages as arrays, so that no role pays Python's cost for every reading."""
+"""Blocks: runs of messages held as arrays, so that no role pays Python's cost for every reading."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 OFFLINE = -np.inf
-"""In place of a CO₂ reading: the sensor is known to be out of reach."""
+"""The value that stands in place of a CO₂ reading when the sensor is known to be out of reach."""
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Readings:
     values: NDArray[np.float64]
     """(minutes, channels)"""
     group: str | None = None
-    """Where the sender knows it. It goes into the key, so that other groups' workers skip the records."""
+    """The node's group, if the sender knows it. It goes into the key, so other groups' workers skip it."""
     ahead_min: int = 0
     """How far the sender's clock ran ahead of the broker's. Such rows have the minute of their arrival."""
 
@@ -34,7 +34,7 @@ class Labels:
     minutes: NDArray[np.int64]
     co2: NDArray[np.float64]
     ahead_min: int = 0
-    """As for readings."""
+    """How far the sender's clock ran ahead of the broker's."""
     sensors: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
     """What each CO₂ sensor itself measured, the preferred first: NaN where it did not, or OFFLINE."""
 
@@ -53,7 +53,7 @@ class Forecasts:
     """(minutes, nodes)"""
     horizon_min: int
     seq: int
-    """That of the last forecast."""
+    """The sequence number of the last forecast."""
 
 
 @dataclass(frozen=True)

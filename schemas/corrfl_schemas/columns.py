@@ -30,7 +30,7 @@ from corrfl_schemas.limits import MAX_READING_BYTES
 Gathered = Readings | Labels | Forecasts
 
 LEAST_RECORDS_A_SENDER = 8
-"""With fewer, it is no quicker."""
+"""With fewer records for each sender, reading by columns is no quicker."""
 
 _TIME = b',"time":'
 _STAMP, _NUMBER = rb'("[^"\n]*+")', rb"([-+.0-9eE]++)"
@@ -40,7 +40,7 @@ _minute_of: Callable[[bytes], int] = lru_cache(maxsize=4096)(TypeAdapter(Minute)
 
 
 def read_columns(topic: str, values: Sequence[bytes], last_minute: int) -> list[Gathered] | None:
-    """A block for each sender, or None. It gives up too on a record stamped after `last_minute`."""
+    """Return a block for each sender. Return None if a record is unusual or stamped after `last_minute`."""
     if topic not in _READERS or not values or max(map(len, values)) > MAX_READING_BYTES:
         return None
     tails: dict[bytes, list[bytes]] = defaultdict(list)
@@ -53,7 +53,7 @@ def read_columns(topic: str, values: Sequence[bytes], last_minute: int) -> list[
         read = dict(_READERS[topic](head + _TIME, own) for head, own in tails.items())
     except ValueError:
         return None
-    # Under two heads, a sender's records have lost their order.
+    # A sender whose records have two different heads would lose their order.
     if len(read) < len(tails) or any(block.minutes.max() > last_minute for block in read.values()):
         return None
     return list(read.values())
@@ -103,7 +103,7 @@ def _forecasts(head: bytes, tails: list[bytes]) -> tuple[object, Gathered]:
 
 
 def _cut(tails: list[bytes], fields: bytes) -> tuple[NDArray[np.int64], list[list[bytes]]]:
-    """The minutes, and a column for each group of `fields`, which is the pattern of all after the stamp."""
+    """Return the minutes, and a column for each group of `fields`: the pattern of all after the stamp."""
     pattern = re.compile(rb"%b,%b\}\n" % (_STAMP, fields))
     pieces, width = pattern.split(b"\n".join(tails) + b"\n"), 1 + pattern.groups
     between, stamps, *columns = (pieces[place::width] for place in range(width))

@@ -1,4 +1,4 @@
-"""Who is in a room, and how a replay is steered."""
+"""The control topic's messages: a room's roster of groups and nodes, and the steering of a replay."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -23,7 +23,7 @@ class Group(Part):
     nodes: dict[Name, Interval] = Field(min_length=1, max_length=MAX_NODES)
     """Each node's usual minutes between readings."""
     worker: Name | None = None
-    """Where a node left another group to form this one, the `--group` whose worker goes on running it."""
+    """If a node left another group to form this one, the `--group` of the worker that goes on running it."""
 
     @property
     def interval_min(self) -> int:
@@ -38,7 +38,7 @@ class ListedNode(NamedTuple):
 
 
 class Pool(Part):
-    """The rooms of one replay that teach each other."""
+    """The rooms of one replay that share weights with each other."""
 
     name: Name
     rooms: Annotated[int, Field(ge=2, le=MAX_ROOMS)]
@@ -50,7 +50,7 @@ class Replay(Part):
     end: Minute
     """The minute after the last reading."""
     speed: Speed | None
-    """Times real time. Null is as fast as the consumers go."""
+    """A multiple of real time. Null means as fast as the consumers go."""
     pool: Pool | None = None
     """Null for a room that is replayed alone."""
 
@@ -80,7 +80,7 @@ class Roster(Versioned):
 
     @property
     def measures_co2(self) -> bool:
-        """Whether any node does. Labels may also come without one."""
+        """Whether any node measures CO₂. A room can have labels without such a node."""
         return any("co2" in group.channels for group in self.groups.values())
 
     @property
@@ -112,11 +112,11 @@ class RetireOrder(Versioned):
     room: Name
     node: Name | None = None
     time: Minute
-    """When it was given."""
+    """When the order was given."""
     for_good: bool = True
     """Whether whatever it goes on sending is ignored. Otherwise it joins again by sending."""
     undo: bool = False
-    """Takes nothing out, and lets what was retired for good join again."""
+    """If true, nothing is retired, and what was retired for good may join again."""
 
 
 class Clock(Versioned):
@@ -124,7 +124,7 @@ class Clock(Versioned):
 
     kind: Literal["clock"] = "clock"
     started_at_s: Seconds | None
-    """Unix time at which it stood at `elapsed_min`. Null while it is stopped."""
+    """The Unix time at which the clock stood at `elapsed_min`. Null while it is stopped."""
     elapsed_min: Minutes = 0
     speed: Speed | None
 

@@ -1,4 +1,4 @@
-"""What sensors send, and the forecasts made from it."""
+"""The messages that sensors send, and the forecasts made from them."""
 
 from typing import Annotated, Literal
 
@@ -20,7 +20,8 @@ class Reading(Versioned):
     node: Name
     time: Minute
     values: dict[Name, Measured] = Field(max_length=MAX_CHANNELS)
-    """By channel. Empty in a progress mark, which says that nothing more will come up to this time."""
+    """The values by channel. A reading with none is a progress mark: nothing more will come up to its time.
+    """
 
 
 class Label(Versioned):
@@ -66,7 +67,7 @@ class RoomForecast(Versioned):
     co2: Ppm
     """In ppm, at `time` plus the horizon."""
     sources: tuple[Name, ...] = Field(max_length=2 * MAX_GROUPS)
-    """The groups behind it."""
+    """The groups whose forecasts were combined."""
     age_min: Minutes
     """The greatest age among its sources."""
     simulated: bool = False

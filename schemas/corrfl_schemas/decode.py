@@ -1,4 +1,4 @@
-"""Kafka records as messages. What cannot be read becomes a dead letter, and never an exception."""
+"""Turns Kafka records into messages. An unreadable record becomes a dead letter, never an exception."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -72,7 +72,7 @@ class Record(Protocol):
 
 
 def parse(topic: str, key: bytes | None, value: bytes | None) -> Any:
-    """One record as its pydantic model or `WeightsRecord`. Raises ValueError."""
+    """Return one record as its pydantic model or `WeightsRecord`. Raise ValueError if it is invalid."""
     value = value or b""
     limit = _LIMITS.get(topic, MAX_RECORD_BYTES)
     if len(value) > limit:
@@ -86,14 +86,14 @@ def parse(topic: str, key: bytes | None, value: bytes | None) -> Any:
 
 
 def decode(topic: str, records: Sequence[Record]) -> list[Message]:
-    """A batch from one topic, with the minute-level messages gathered into blocks."""
+    """Decode a batch from one topic. Readings, labels, forecasts and outlooks are gathered into blocks."""
     first_arrival = minute_at(min((record.timestamp for record in records), default=0) / 1000)
     blocks = read_columns(topic, [record.value or b"" for record in records], first_arrival)
     return [*blocks] if blocks else decode_each(topic, records)
 
 
 def decode_each(topic: str, records: Sequence[Record]) -> list[Message]:
-    """The same, a record at a time."""
+    """Do what `decode` does, one record at a time. This is slower, but takes any batch."""
     messages: list[Any] = []
     refused: list[Message] = []
     ahead_min: dict[tuple[str, str], int] = {}
@@ -109,7 +109,8 @@ def decode_each(topic: str, records: Sequence[Record]) -> list[Message]:
                     refused.append(_refusal(topic, record, reason, message.room))
                     continue
                 if isinstance(message, Reading | Label):
-                    # It was not measured after it arrived, and must not close a minute yet to come.
+                    # A reading cannot have been measured after it arrived, and must not close a future
+                    # minute.
                     message = message.model_copy(update={"time": arrival})
                     ahead_min[_sender(message)] = lead_min
             messages.append(message)

@@ -24,7 +24,7 @@ from corrfl_schemas.weights import WeightsRecord
 
 
 def encode(message: Message) -> tuple[bytes, list[bytes]]:
-    """The key, and the value of each record that the message makes."""
+    """Return the key, and the value of each record that the message makes."""
     if isinstance(message, WeightsRecord):
         return message.key, [message.value]
     key = key_of(message).encode()
@@ -36,7 +36,7 @@ def encode(message: Message) -> tuple[bytes, list[bytes]]:
 
 
 def key_of(message: Message) -> str:
-    """On a compacted topic, a record replaces the one before it with the same key."""
+    """Return the record's key. On a compacted topic, a record replaces the last one with the same key."""
     match message:
         case Readings(group=str()) | Forecasts() | Heartbeat():
             return f"{message.room}/{message.group}"
@@ -134,5 +134,5 @@ def _stamp(minute: int) -> bytes:
 
 
 def _numbers(column: NDArray[np.float64]) -> list[bytes]:
-    """What is not finite is null."""
+    """Return each number as JSON. NaN and infinity become null."""
     return to_json(column.tolist(), inf_nan_mode="null")[1:-1].split(b",") if len(column) else []

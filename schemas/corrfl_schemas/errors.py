@@ -1,4 +1,4 @@
-"""The one error that is the user's to mend."""
+"""The error for all that the user can put right."""
 
 
 class InputError(Exception):

@@ -18,7 +18,7 @@ from corrfl_schemas.limits import (
 )
 
 EARLIEST = datetime(1971, 1, 1, tzinfo=UTC)
-"""A device that has not set its clock yet says 1970."""
+"""The earliest stamp accepted. A device that has not set its clock yet says 1970."""
 LATEST = datetime.fromtimestamp(LAST_MINUTE * 60, UTC)
 
 
@@ -42,7 +42,7 @@ _recall_stamp = lru_cache(maxsize=4096)(_read_stamp)
 
 
 def _minute_of(stamp: Any) -> Any:
-    """Reading a stamp is half the cost of a record, and many records have the same one."""
+    """Parse a stamp through a cache. Parsing is half the cost of a record, and many records share a stamp."""
     return _recall_stamp(stamp) if type(stamp) is str and len(stamp) < 40 else _read_stamp(stamp)
 
 
@@ -70,6 +70,8 @@ Number = Annotated[float, Field(ge=-MAX_NUMBER, le=MAX_NUMBER)]
 
 
 class Part(BaseModel):
+    """The base of every message, and of every model within one."""
+
     model_config = ConfigDict(
         frozen=True,
         allow_inf_nan=False,

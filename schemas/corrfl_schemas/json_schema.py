@@ -9,7 +9,7 @@ from corrfl_schemas.upstream import DOWN, UP, down_topic, up_topic
 
 
 def documents() -> dict[str, str]:
-    """File name to text."""
+    """Return each schema's text by its file name."""
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     adapters = dict(JSON_TOPICS)
     adapters[up_topic("NAME")], adapters[down_topic("NAME")] = UP, DOWN

@@ -1,4 +1,4 @@
-"""Signs of life, and the events that the server makes of them."""
+"""Heartbeats and the other messages of workers to the trainer, and the events and dead letters for users."""
 
 from typing import Literal
 
@@ -17,9 +17,10 @@ class Heartbeat(Versioned):
     group: Name
     time: Minute
     updates: Count
-    """Its records on the weights topic so far. `time` holds for a reader once it has that many."""
+    """The group's records on the weights topic so far. `time` holds for a reader once it has read that many.
+    """
     forecasts: Count
-    """The same for the forecasts topic."""
+    """The same count for the forecasts topic."""
     fresh: bool = True
     """False when only `time` has moved, and nothing new came from the nodes."""
     labels: bool = True
@@ -45,7 +46,7 @@ class Sighting(Versioned):
     kind: Literal["sighting"] = "sighting"
     room: Name
     start: Minute
-    """The first reading of the new ones."""
+    """The minute of the new nodes' first reading."""
     nodes: dict[Name, Newcomer] = Field(max_length=MAX_NODES)
     label_interval_min: Interval | None = None
     gone: tuple[Name, ...] = Field((), max_length=MAX_NODES)
@@ -100,5 +101,5 @@ class DeadLetter(Versioned):
     room: Name | None = None
     service: str = ""
     offset: Count | None = None
-    """On the same partition of `topic`, where the record could not even be read."""
+    """If the record could not even be parsed, its offset on the same partition of `topic`."""
     excerpt: str = ""

@@ -47,20 +47,20 @@ class Ahead(Part):
 
 
 class Outlook(Versioned):
-    """One a room every minute. This is what a ventilation controller reads."""
+    """A room's outlook, made every minute. This is what a ventilation controller reads."""
 
     room: Name
     time: Minute
     basis: Basis
     """Only `measured` rests on a CO₂ reading. The others are estimates."""
     age_min: Minutes | None
-    """Since the last trusted reading that was really taken. Null if there never was one."""
+    """The minutes since the last trusted reading. Null if there never was one."""
     ahead: tuple[Ahead, ...] = Field(max_length=len(AHEAD_MIN))
     threshold: Ppm
     risk: Annotated[float, Field(ge=0, le=1)] | None
     """The probability of being at or over `threshold` at some time in the next 30 minutes."""
     ventilate: bool
-    """True where the risk cannot be told."""
+    """Whether to ventilate. It is true where the risk cannot be told."""
     reason: Reason | None = None
     """Why `ventilate` is as it is. Only outlooks from before it was added have none."""
     simulated: bool = False
@@ -73,7 +73,7 @@ class Outlooks:
     room: str
     minutes: NDArray[np.int64]
     basis: NDArray[np.int64]
-    """Places in BASES."""
+    """Indexes into BASES."""
     age_min: NDArray[np.float64]
     """NaN is null."""
     ahead: NDArray[np.float64]
@@ -82,7 +82,7 @@ class Outlooks:
     """NaN is null."""
     ventilate: NDArray[np.bool_]
     reason: NDArray[np.int64]
-    """Places in REASONS, or −1."""
+    """Indexes into REASONS, or −1 for none."""
     threshold: float
     simulated: bool
 
@@ -110,7 +110,7 @@ class Outlooks:
         return next(self.part(slice(-1, None)).each())
 
     def rows(self) -> Iterator[str]:
-        """The JSON of each, written directly, as for the other blocks."""
+        """Yield each outlook's JSON. It is written directly, which is much quicker than through `Outlook`."""
         room, threshold = json.dumps(self.room), f"{self.threshold:g}"
         tail = ',"simulated":true}' if self.simulated else "}"
         for time, basis, age_min, ahead, risk, ventilate, reason in self._columns():
@@ -135,7 +135,7 @@ class Outlooks:
     def unknown(
         cls, room: str, start: int, stop: int, threshold: float, simulated: bool = False
     ) -> "Outlooks":
-        """What is said of the minutes in which a room's controller has failed: to ventilate."""
+        """Return the outlooks for minutes in which a room's controller has failed. They say to ventilate."""
         nothing = np.full(count := stop - start, np.nan)
         return cls(
             room,
@@ -152,13 +152,13 @@ class Outlooks:
 
     @classmethod
     def joined(cls, runs: Sequence["Outlooks"]) -> "Outlooks":
-        """Runs of one room, one after the other."""
+        """Concatenate runs of one room's outlooks."""
         arrays: dict[str, Any] = {name: np.concatenate([vars(run)[name] for run in runs]) for name in _ARRAYS}
         return replace(runs[0], **arrays)
 
     @classmethod
     def of(cls, run: Sequence[Outlook]) -> "Outlooks":
-        """From outlooks that share a room and a threshold."""
+        """Build a run from outlooks that share a room and a threshold."""
         ahead = np.full((len(run), len(AHEAD_MIN), 3), np.nan)
         for row, outlook in zip(ahead, run, strict=True):
             for entry in (entry for entry in outlook.ahead if entry.min in AHEAD_MIN):
@@ -193,7 +193,7 @@ class SensorStatus(Part):
 
 
 class OutlookReport(Versioned):
-    """From the maker of the outlook, for the monitor."""
+    """The outlook role's report to the monitor."""
 
     kind: Literal["outlook"] = "outlook"
     room: Name
@@ -201,7 +201,7 @@ class OutlookReport(Versioned):
     """The first minute that has no outlook yet."""
     latest: Outlook | None
     without_sensor_ppm: Ppm | None = None
-    """As rehearsed, how near the estimate stays, four times in five, over a day without the CO₂ sensor."""
+    """How near the estimate stays, four times in five, in trials of a day without the CO₂ sensor."""
     fan_changes_per_h: Annotated[float, Field(ge=0, le=1000)] | None = None
     """The air changes that `ventilate` adds, as learned. It is 0 if nothing answers, and null until that is
     known."""
@@ -220,7 +220,7 @@ class OutlookReport(Versioned):
 
 
 class EstimateReport(Versioned):
-    """From the referee: the outlook against the readings that were withheld in one loss of the CO₂ sensor."""
+    """The referee's score of the outlook against the readings withheld in one loss of the CO₂ sensor."""
 
     kind: Literal["estimate"] = "estimate"
     room: Name
@@ -229,7 +229,7 @@ class EstimateReport(Versioned):
     end: Minute | None
     """The first minute with a reading again. Null while the loss lasts."""
     errors: Errors
-    """Of `estimate`, `hold` and `usual`."""
+    """The errors of the models `estimate`, `hold` and `usual`."""
     in_band: Count
     """How many of those readings lay in the outlook's band."""
     withheld_ppm: Ppm | None

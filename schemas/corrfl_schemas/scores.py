@@ -22,7 +22,7 @@ class Errors(Part):
 
     forecasts: Count
     sums_ppm: dict[str, Annotated[Number, Field(ge=0)]]
-    """By model. `last_value` is always among them."""
+    """The sums by model. `last_value` is always among them."""
 
     @property
     def mae_ppm(self) -> dict[str, float]:
@@ -39,7 +39,7 @@ class Timing(Part):
 
 
 class GroupReport(Versioned):
-    """From a worker. Its model is `live`."""
+    """A worker's report of one group. Its errors are those of the model `live`."""
 
     kind: Literal["group"] = "group"
     room: Name
@@ -54,11 +54,11 @@ class GroupReport(Versioned):
     heartbeats: Count
     heartbeat_bytes: Count
     mistimed: dict[Name, Timing] = Field(default_factory=dict, max_length=MAX_NODES)
-    """By node, only those with a fault."""
+    """The nodes whose stamps have a fault."""
 
 
 class CombinerReport(Versioned):
-    """From the maker of the room forecast. Its model is `room`."""
+    """The combiner's report of the room forecast. Its errors are those of the model `room`."""
 
     kind: Literal["room"] = "room"
     room: Name
@@ -71,7 +71,7 @@ class CombinerReport(Versioned):
     late_labels: Count = 0
     """Those that came after their minute was closed, or were not its first."""
     mistimed: Timing | None = None
-    """Of the labels, if they have a fault."""
+    """The fault of the labels' stamps, if they have one."""
 
 
 class Outage(Part):
@@ -81,11 +81,11 @@ class Outage(Part):
     end: Minute | None = None
     rebuilt_models: Count = 0
     frozen_models: Count = 0
-    """Those of them that were only the frozen weights."""
+    """How many of those models were only the frozen weights."""
     corrfl_share: Share = 0
-    """The mean over its rebuilt models."""
+    """CorrFL's mean share of the rebuilt models."""
     coverage: Share = 0
-    """As rehearsed when it began."""
+    """The share of the group's drift that rebuilding recovered in rehearsal, when the outage began."""
     bytes: Count = 0
     """All of the room's weights, up and down, while it lasted."""
 
@@ -93,7 +93,7 @@ class Outage(Part):
 class GroupStatus(Part):
     state: Literal["waiting", "up", "missing"]
     uplink_bytes: Count
-    """Keys and values of the records."""
+    """The size of the keys and values of the group's records."""
     uplink_weights: Count
     downlink_bytes: Count
     rebuilt_models: Count
@@ -102,7 +102,7 @@ class GroupStatus(Part):
     fallback: str | None
     """During an outage, why the frozen weights are published."""
     outage: Outage | None = None
-    """The one under way."""
+    """The outage that is under way."""
 
 
 class TrainerReport(Versioned):
@@ -120,7 +120,7 @@ class TrainerReport(Versioned):
 
 
 class OutageReport(Versioned):
-    """From the referee: what each model would have forecast on the silent nodes."""
+    """The referee's report of what each model would have forecast on the silent nodes."""
 
     kind: Literal["outage"] = "outage"
     room: Name
@@ -150,7 +150,7 @@ class RefereeReport(Versioned):
 
 
 class ServiceReport(Versioned):
-    """From the run loop, about one partition."""
+    """A service's report of itself, for one partition."""
 
     kind: Literal["service"] = "service"
     service: str
@@ -167,24 +167,24 @@ class ServiceReport(Versioned):
     rebuild_s: Seconds | None = None
     """From noticing the latest outage to committing its first rebuilt model."""
     failed_rooms: tuple[Name, ...] = Field((), max_length=MAX_FAILED_ROOMS)
-    """The first of those whose code has raised, and which have yet to recover."""
+    """The rooms whose code has raised and which have yet to recover, up to the limit."""
     fault: str | None = Field(None, max_length=MAX_FAULT_CHARS)
-    """What trying again has not cured. Such a report tells nothing else, and is repeated while it holds."""
+    """An error that retrying has not cured. Such a report says nothing else, and repeats while it holds."""
 
 
 class Brief(Versioned):
-    """From the trainer to the referee: it has told all that happened before `time`."""
+    """The trainer tells the referee that it has sent all that happened before `time`."""
 
     kind: Literal["brief"] = "brief"
     room: Name
     time: Minute
     outage: Outage | None = None
     models: dict[str, bytes] = Field(default_factory=dict)
-    """Candidates made at `time`, as little-endian float32."""
+    """The rebuilt models made at `time`, by method, as little-endian float32."""
 
 
 class Trace(Versioned):
-    """From the referee: a silent node's forecasts under each model."""
+    """The referee's record of a silent node's forecasts under each model."""
 
     kind: Literal["trace"] = "trace"
     room: Name
@@ -209,7 +209,7 @@ class Pause(Part):
 
 
 class ProducerReport(Versioned):
-    """From one producer, about one room."""
+    """A replay's producer reports on one room, so that the monitor can tell why a group is silent."""
 
     kind: Literal["producer"] = "producer"
     room: Name
@@ -218,8 +218,8 @@ class ProducerReport(Versioned):
     time: Minute
     """How far it has played."""
     pauses: tuple[Pause, ...] = Field(max_length=MAX_PAUSES)
-    """The latest that have begun."""
+    """The latest pauses that have begun."""
     every_s: Seconds
     """How often it reports."""
     command: Annotated[str, Field(max_length=4000)]
-    """What starts it again."""
+    """The command that starts the producer again."""

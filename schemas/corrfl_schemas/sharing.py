@@ -1,4 +1,4 @@
-"""How rooms teach each other: each sends its weights, and one that asks gets the others'."""
+"""The messages by which rooms share weights. Each sends its own, and one that asks gets the others'."""
 
 from typing import Annotated, Literal
 
@@ -19,7 +19,7 @@ Rise = Annotated[float, Field(ge=0, le=MAX_RISE_PPM)]
 
 
 def next_round(minute: int) -> int:
-    """When a room that sends at this minute sends again. It has its answer by then."""
+    """Return when a room that sends at this minute sends next. It has its answer by then."""
     return ((minute + ANSWER_MIN) // ROUND_MIN + 1) * ROUND_MIN
 
 
@@ -27,7 +27,7 @@ class Fit(Part):
     """How far CO₂ rises above outdoor air, from one set of signs of use."""
 
     weights_ppm: dict[Sign, tuple[Rise, Rise, Rise, Rise]] = Field(min_length=1)
-    """Of each sign's leaky integrals, with half-lives of 5, 20, 60 and 180 minutes."""
+    """The weight of each sign's four leaky integrals, whose half-lives are 5, 20, 60 and 180 minutes."""
     empty_ppm: Rise
     """The rise with no sign of use."""
     miss_ppm: Rise
@@ -45,13 +45,13 @@ class Replayed(Part):
 
 
 class RoomWeights(Versioned):
-    """From one room. It holds no reading, and no level of CO₂."""
+    """The weights that one room has learned. They hold no reading, and no level of CO₂."""
 
     room: Name
     time: Minute
-    """It rests only on minutes before this one."""
+    """The weights rest only on minutes before this one."""
     fits: tuple[Fit, ...] = Field(max_length=MAX_FITS)
-    """Empty while the room has nothing to teach."""
+    """This is empty until the room has learned enough to share."""
     asks: bool
     """Whether it wants shared weights: it has no CO₂ sensor, or has not had one for long."""
     simulated: bool = False
@@ -65,6 +65,6 @@ class SharedWeights(Versioned):
     time: Minute
     """The minute at which it takes effect."""
     fits: tuple[Fit, ...] = Field(max_length=MAX_FITS)
-    """Empty while no room has anything to teach."""
+    """This is empty until some other room has learned enough to share."""
     teachers: Count
     """How many rooms it comes from."""

@@ -22,14 +22,14 @@ Trouble = Literal["disk", "clock", "mqtt", "software", "sensors", "settings"]
 
 
 class SiteHeartbeat(Versioned):
-    """Up, every minute."""
+    """A site sends this up every minute."""
 
     kind: Literal["beat"] = "beat"
     troubles: tuple[Trouble, ...] = Field((), max_length=6)
 
 
 class RoomList(Versioned):
-    """Up: the site's rooms. Any other that the trainer has of it retires."""
+    """A site sends up the list of its rooms. The trainer retires any other room that it has of that site."""
 
     kind: Literal["rooms"] = "rooms"
     site: SiteName
@@ -37,7 +37,7 @@ class RoomList(Versioned):
 
 
 class GroupRecord(Part):
-    """A binary weights record, which does not say itself whose it is."""
+    """A binary weights record with its group's name, which the bytes do not hold."""
 
     group: Name
     value: bytes
@@ -47,7 +47,7 @@ class GroupRecord(Part):
         return cls(group=record.group, value=record.value)
 
     def parse(self, room: str, node: str, *kinds: Kind) -> WeightsRecord:
-        """Raises ValueError unless it is whole, and of one of these kinds."""
+        """Return the record. Raise ValueError unless it is complete, and of one of these kinds."""
         record = WeightsRecord.parse(f"{room}/{self.group}/{node}".encode(), self.value)
         if record.kind not in kinds:
             raise ValueError(f"a {record.kind.name} record does not belong here")
@@ -61,7 +61,7 @@ class DailyErrors(Versioned):
     room: Name
     time: Minute
     forecast: Errors
-    """Of the room forecast."""
+    """The errors of the room forecast."""
     groups: dict[Name, Errors] = Field(max_length=MAX_GROUPS)
 
 
@@ -75,30 +75,30 @@ class RoomUpdate(Versioned):
     kind: Literal["update"] = "update"
     room: Name
     start: Minute
-    """Its roster's. A room that has started again has another."""
+    """The `start` of the room's roster. A room that has started again has a new one."""
     time: Minute
     roster: Roster | None = None
     records: tuple[GroupRecord, ...] = Field((), max_length=3 * MAX_GROUPS)
-    """Each group's FedAvg, and word that it is silent or back."""
+    """Each group's FedAvg, and the records that say that it is silent or back."""
     estimator: RoomWeights | None = None
     errors: DailyErrors | None = None
 
 
 class RebuiltModel(Versioned):
-    """Down: a key frame for a silent group."""
+    """The trainer sends down a silent group's rebuilt weights, in full."""
 
     kind: Literal["rebuilt"] = "rebuilt"
     room: Name
     start: Minute
     dispatched: Minute
-    """The group's last weights that the trainer has. A site that has newer ones is better off with those."""
+    """The minute of the group's last weights at the trainer. A site that has newer ones keeps those."""
     record: GroupRecord
     fallback: str | None = Field(max_length=400)
-    """Why it is only the frozen weights."""
+    """If these are only the frozen weights, the reason."""
 
 
 class TrainerSettings(Versioned):
-    """Down: those that a site must share with the trainer."""
+    """The trainer sends down the settings that a site must share with it."""
 
     kind: Literal["settings"] = "settings"
     preset: Literal["default", "paper"]
@@ -107,12 +107,12 @@ class TrainerSettings(Versioned):
 
 
 class SiteReport(Versioned):
-    """From the relay to the monitor, for each heartbeat."""
+    """The relay sends this to the monitor for each of a site's heartbeats."""
 
     kind: Literal["site"] = "site"
     site: SiteName
     heard_at_s: Seconds
-    """By the broker's clock."""
+    """When the heartbeat came, by the broker's clock."""
     troubles: tuple[Trouble | Literal["messages"], ...] = Field(max_length=7)
     """`messages` says that the relay has refused one of the site's in the last hour."""
 
@@ -136,19 +136,19 @@ def down_topic(site: str) -> str:
 
 
 def site_of(topic: str) -> str | None:
-    """Whose topic up it is."""
+    """Return the site whose upward topic this is, or None."""
     return match[1] if (match := re.fullmatch(UP_TOPIC, topic)) else None
 
 
 def central_name(room: str, site: str) -> str:
-    """Raises ValueError for a name that `short_name` did not give."""
+    """Return the room's name at the trainer. Raise ValueError for a name that `short_name` did not give."""
     if len(name := f"{room}@{site}") > MAX_NAME_CHARS:
         raise ValueError(f"with its site's, a room's name has at most {MAX_NAME_CHARS} characters")
     return name
 
 
 def short_name(room: str, site: str) -> str:
-    """The room's own, unless that leaves no space for the site's."""
+    """Return the room's name, shortened with a hash if it leaves no space for the site's."""
     space = MAX_NAME_CHARS - len(f"@{site}")
     if len(room) <= space:
         return room

@@ -49,7 +49,7 @@ _BITS = {
 }
 _CHANGES = (Encoding.CHANGE8, Encoding.CHANGE4)
 _LEVELS = np.array([divmod(byte, 16) for byte in range(256)], np.float32) - 8
-"""The two that each byte holds, in four bits."""
+"""The two four-bit levels that each value of a byte holds."""
 _WITHOUT_WEIGHTS = (Kind.SILENT, Kind.BACK, Kind.MARK)
 
 
@@ -98,7 +98,7 @@ class WeightsRecord:
     group: str
     kind: Kind
     time: int
-    """Minutes since 1970. It was made from all that came before this minute."""
+    """Minutes since 1970. The record rests on all that came before this minute."""
     seq: int
     """Counts the group's records in this direction from 1."""
     base: int = 0
@@ -114,7 +114,7 @@ class WeightsRecord:
 
     @property
     def key(self) -> bytes:
-        """Downlink keys make compaction keep the newest key frame beside the newest change."""
+        """The record's key. Downward keys let compaction keep the newest full weights and newest change."""
         if self.is_uplink:
             last = self.node
         else:
@@ -136,7 +136,7 @@ class WeightsRecord:
 
     @classmethod
     def parse(cls, key: bytes, value: bytes) -> "WeightsRecord":
-        """Raises ValueError, with the reason, for anything but a whole record of finite numbers."""
+        """Parse a record. Raise ValueError, with the reason, unless it is complete and its numbers finite."""
         if value and value[0] != VERSION:
             raise ValueError(f"unknown version {value[0]}; this release reads version {VERSION}")
         if len(value) < _HEADER.size:

@@ -1,4 +1,4 @@
-"""What the monitor knows of one partition: a ledger, kept within fixed bounds whatever is sent. No I/O."""
+"""A board is the monitor's ledger of one partition, kept within fixed bounds. It does no I/O."""
 
 import time
 from collections import deque
@@ -30,10 +30,10 @@ MOST_OUTAGES = 6
 MOST_SERVICES = 32
 MOST_REPORT_BYTES = 256_000
 MOST_NUMBERS = 64
-"""Models, losses or correlations in one report. Each becomes a series."""
+"""The most models, losses or correlations in one report. Each becomes a Prometheus series."""
 LIVE_MODELS = ("live", "room", "last_value")
-FOR_OTHERS = (b"/brief", b"/trace", b"/referee")
-"""Keys on the scores topic that are not worth decoding."""
+SKIPPED_KEY_ENDINGS = (b"/brief", b"/trace", b"/referee")
+"""Records on the scores topic whose keys end like this are for other readers, and are not decoded."""
 
 
 @dataclass
@@ -47,18 +47,18 @@ class Board:
     """By topic, the next record to read."""
     refused: int = 0
     unsaved: set[str] = field(default_factory=set)
-    """Rooms that have changed or gone."""
+    """The rooms that have changed or been retired since the board was last saved."""
     letters: deque[DeadLetter] = field(default_factory=lambda: deque(maxlen=1000))
-    """Not yet published."""
+    """The dead letters that have yet to be published."""
     troubles: dict[str, str | None] = field(default_factory=dict)
-    """A site's own, by kind: what to tell the user, or None while all is well."""
+    """On a site, its own troubles by kind: the text to show the user, or None while all is well."""
     history: Callable[[str, int], NDArray[np.void]] | None = None
-    """A site's rows of a room, for the 30 days up to a minute."""
+    """On a site, a function that returns a room's history for the 30 days up to a minute."""
 
     def read(self, topic: str, record: Record) -> None:
-        """Note a record of Kafka's. One that cannot be used becomes a dead letter."""
+        """Take in a Kafka record. One that cannot be used becomes a dead letter."""
         self.offsets[topic] = record.offset + 1
-        if (record.key or b"").endswith(FOR_OTHERS):
+        if (record.key or b"").endswith(SKIPPED_KEY_ENDINGS):
             return
         value = record.value or b""
         try:
@@ -77,10 +77,10 @@ class Board:
             )
 
     def note(self, message: object, at_s: float | None = None) -> None:
-        """As the ledger's, but raises ValueError for a message past a limit."""
+        """Pass a message to the ledger. Raise ValueError if it is past a limit."""
         at_s = time.time() if at_s is None else at_s
         if isinstance(message, ServiceReport):
-            self._make_room_for(message.service, at_s)
+            self._check_service_limit(message.service, at_s)
             self.ledger.note(message, at_s)
         elif isinstance(message, SiteReport):
             self.ledger.note(message, at_s)
@@ -92,7 +92,7 @@ class Board:
             if isinstance(message, OutageReport | EstimateReport) and message.room in self.ledger.rooms:
                 self.ledger.rooms[message.room].keep_outages(MOST_OUTAGES)
 
-    def _make_room_for(self, service: str, at_s: float) -> None:
+    def _check_service_limit(self, service: str, at_s: float) -> None:
         ledger = self.ledger
         if service in ledger.services:
             return
@@ -102,7 +102,7 @@ class Board:
             raise ValueError(f"at most {MOST_SERVICES} services, named in {MAX_NAME_CHARS} characters")
 
     def _check_place(self, message: AboutRoom, at_s: float) -> None:
-        # It would outrank every true report until its time came.
+        # A report from the future would count as newer than every true one until its time came.
         if message.time > at_s // 60 + 6 * FUTURE_MIN:
             raise ValueError("its time is in the future; check the sender's clock")
         if message.room not in self.ledger.rooms:
@@ -113,7 +113,7 @@ class Board:
 
 
 Boards = dict[int, Board]
-"""By partition, those that this monitor owns."""
+"""The boards of the partitions that this monitor owns, by partition."""
 
 
 def _check_content(message: AboutRoom, room: LatestReports) -> None:

@@ -145,9 +145,9 @@ def _forecasts(now: Current) -> Iterator[Sample]:
 
 def _outlook(now: Current) -> Iterator[Sample]:
     if now.room.outlook and not now.ended:
-        yield "outlook_up", (), now.sensing is not None
-    if now.sensing:
-        yield "without_sensor_ppm", (), now.sensing.without_sensor_ppm
+        yield "outlook_up", (), now.outlook_report is not None
+    if now.outlook_report:
+        yield "without_sensor_ppm", (), now.outlook_report.without_sensor_ppm
     if outlook := now.outlook:
         yield "outlook_basis", (outlook.basis,), 1
         yield "threshold_ppm", (), outlook.threshold
@@ -160,7 +160,7 @@ def _outlook(now: Current) -> Iterator[Sample]:
 
 
 def _devices(now: Current) -> Iterator[Sample]:
-    for node, sensor in now.sensing.sensors.items() if now.sensing else ():
+    for node, sensor in now.outlook_report.sensors.items() if now.outlook_report else ():
         yield "sensor_stuck", (node,), sensor.stuck or None
         yield "sensor_disagrees", (node,), sensor.disagrees or None
         yield "sensor_drifting", (node,), sensor.drifting or None

@@ -1,4 +1,4 @@
-"""The monitor's HTTP routes, and what keeps other sites' pages away from them."""
+"""The monitor's HTTP routes, with their guards against cross-site requests and DNS rebinding."""
 
 import ipaddress
 import time
@@ -31,7 +31,7 @@ HEADERS = {
 }
 
 Steer = Callable[[str, str, bool], Awaitable[None]]
-"""Takes a room, a group or `co2`, and whether to cut or restore it. Raises an error that users can read."""
+"""A function of a room, a group or `co2`, and whether to cut it. Its errors are fit to show to users."""
 
 
 class _Order(BaseModel):
@@ -44,7 +44,7 @@ class _Order(BaseModel):
 class Routes:
     boards: Boards
     names: Sequence[str] = ()
-    """Those that it answers to, beside `localhost` and any IP address."""
+    """The host names that it answers to, beside `localhost` and any IP address."""
     steer: Steer | None = None
     clock: Callable[[], float] = time.time
     _cache: ScrapeCache = field(default_factory=ScrapeCache)
@@ -66,7 +66,7 @@ class Routes:
         return guarded
 
     def _is_for_us(self, request: web.Request) -> bool:
-        """Any site can point its own name at this address, and browsers then take us for that site."""
+        """Check the Host header. With DNS rebinding, another site's page reaches us under its own name."""
         try:
             host = request.url.host or ""
             return host in ("localhost", *map(str.lower, self.names)) or bool(ipaddress.ip_address(host))
@@ -88,7 +88,7 @@ class Routes:
         return response
 
     def _is_from_our_page(self, request: web.Request) -> bool:
-        """A proxy may have replaced the host that the browser asked for."""
+        """Check the request's origin, allowing for a proxy that has replaced the Host header."""
         origin = urlsplit(request.headers.get("Origin", f"http://{request.host}"))
         return (
             origin.netloc in (request.host, request.headers.get("X-Forwarded-Host"))
@@ -98,7 +98,7 @@ class Routes:
 
     async def _order(self, request: web.Request) -> web.Response:
         try:
-            # A browser sends JSON to another site only after asking it, and we never agree.
+            # A cross-site request with JSON needs a CORS preflight, which this server never grants.
             if request.content_type != "application/json" or not self._is_from_our_page(request):
                 raise PermissionError(
                     "Only the status page may cut or restore. Behind a proxy, give its name with --http-name."
@@ -126,7 +126,7 @@ async def _in_pieces(*texts: bytes) -> AsyncIterator[bytes]:
 
 
 def _timeout_s(request: web.Request) -> float | None:
-    """Prometheus says how long it will wait. Any other client is taken to be patient."""
+    """Return how long Prometheus says that it will wait. For any other client, return None."""
     try:
         timeout_s = float(request.headers.get("X-Prometheus-Scrape-Timeout-Seconds", ""))
     except ValueError:

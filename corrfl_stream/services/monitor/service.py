@@ -21,7 +21,7 @@ from corrfl_stream.settings.section import LONGEST_MIN
 ANSWER_S = 5.0
 SAVE_EVERY_S = 5.0
 SAVED_ROOMS_A_SECOND = 4
-"""So a thousand rooms are saved every 250 s."""
+"""At this rate a thousand rooms are saved every 250 s."""
 ORDER_TIMEOUT_S = 30
 
 
@@ -70,7 +70,7 @@ async def _order(kafka: Kafka, room: str, group: str, cut: bool) -> None:
 
 
 def run_monitor(kafka: Kafka, serving: Serving, names: Sequence[str]) -> None:
-    """`names` are those that it answers to, beside `localhost` and any IP address."""
+    """Run the monitor. It answers to `names`, beside `localhost` and any IP address."""
     boards: Boards = {}
 
     async def work(lifecycle: Lifecycle, partitions: int) -> None:

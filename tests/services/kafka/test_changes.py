@@ -142,9 +142,9 @@ def test_settings_change_at_a_restart_and_for_another_shape_the_refusal_says_how
     twins.settings += ["--horizon", 10]
     refused = twins.cluster.start("worker", "worker", *twins.settings)
     assert wait_for(lambda: refused.status, "the refusal") == 2
-    assert "--horizon 10 does not fit the checkpoint of worker, which has 5" in refused.last_words()
+    assert "--horizon 10 does not fit the checkpoint of worker, which has 5" in refused.last_log_line()
     assert np.array_equal(twins.weights(), learned)
-    advice(refused.last_words())
+    advice(refused.last_log_line())
     twins.stop("trainer")
     twins.start("worker", "trainer")
     assert not np.array_equal(twins.weights(), learned)

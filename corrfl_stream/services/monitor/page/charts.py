@@ -18,13 +18,13 @@ RECENT_MIN = 120
 LEAST_HISTORY_MIN = 60
 BAND = "Band: right four times in five"
 SAMPLED_MIN = 5
-"""Reports further apart than this show only a sample of the minutes."""
+"""If reports lie further apart than this, a chart has only a sample of the minutes."""
 _FALLS = {"group_missing": "", "labels_missing": SENSOR, "room_silent": ALL_GROUPS}
 _RETURNS = {"group_back": "", "labels_back": SENSOR, "room_back": ALL_GROUPS}
 
 
 def spans(now: Current) -> list[Span]:
-    """The silences that the events tell of."""
+    """Return the periods in which a group or the sensor was silent, as the room's events show them."""
     room, found = now.room, []
     began: dict[str, int] = {}
     for event in room.events:
@@ -60,7 +60,8 @@ def history(now: Current) -> Plot | None:
     if not (firsts := [trail[0][0] for trail in (measured, room.trails.points("estimate")) if trail]):
         return None
     start = min(firsts[0] - 1, now.minute - LEAST_HISTORY_MIN)
-    # Services then report on different minutes, and a line between them would show a miss that is none.
+    # In a sampled chart the services report different minutes. A line through a forecast's points would then
+    # suggest errors that it did not make, so they are drawn as dots.
     sampled = len(measured) > 1 and (measured[-1][0] - measured[0][0]) / len(measured) > SAMPLED_MIN
     forecasts = [_forecast(now, start, sampled, *about) for about in _forecasts(room)]
     lines = [
@@ -79,7 +80,7 @@ def history(now: Current) -> Plot | None:
 
 
 def _forecasts(room: LatestReports) -> Iterator[tuple[str, str, str]]:
-    """The trail, label and style of each. Frozen weights that were sent are not drawn twice."""
+    """Yield each forecast's trail, label and style. Frozen weights that were sent are drawn only once."""
     yield "room", "Room forecast", "forecast"
     outages = [report.outage for report in room.outages.values()]
     for group in sorted({outage.group for outage in outages}):
@@ -101,7 +102,7 @@ def _horizon_min(room: LatestReports) -> int:
 
 
 def bandwidth(now: Current) -> Plot | None:
-    """A site's averager shares a process with its devices' learners, so there the weights travel nowhere."""
+    """Return the chart of weights sent. A site has none, as its weights never leave the process."""
     trainer = now.room.trainer
     if not (trainer and trainer.rebuilds) or len(sent := now.room.trails.points("uplink")) < 2:
         return None
@@ -120,7 +121,7 @@ def _measured(now: Current) -> str:
 
 
 def _runs(now: Current, trail: str, start: int) -> list[Points]:
-    """A report tells of the minute before its time."""
+    """Return a trail's unbroken runs of points. A report describes the minute before its `time`."""
     points = [(minute - 1, value) for minute, value in now.room.trails.points(trail) if minute > start]
     rests_on_sensor = trail in ("co2", "room") or "/" in trail
     gaps = [span for span in spans(now) if span.lane == SENSOR] if rests_on_sensor else []
@@ -132,19 +133,21 @@ MOST_STEPS = 400
 
 
 class Month(NamedTuple):
+    """The chart of a room's last 30 days, which only a site keeps, and its totals."""
+
     plot: Plot
     step_min: int
     span_min: int
     over_min: int
-    """Measured at or over the threshold of the time."""
+    """The minutes measured at or over the threshold that then applied."""
     ventilated_min: int
     estimated_min: int
     missing_min: int
-    """Without an outlook, or with one that knew nothing."""
+    """The minutes without an outlook, or with one that knew nothing."""
 
 
 def month(now: Current, rows: NDArray[np.void]) -> Month | None:
-    """`rows` are of `HISTORY_ROW`, in order. None while the page's other chart shows them all."""
+    """Chart a site's history rows, which are in order. Return None while `history` shows them all."""
     known = rows[rows["basis"] != BASES.index("none")]
     if not len(known) or (span_min := now.minute - int(known["minute"][0])) <= MOST_POINTS:
         return None

@@ -1,4 +1,4 @@
-"""The geometry of a chart over time. Places are percentages of its frame, so the browser sizes it."""
+"""The geometry of a chart over time. Coordinates are percentages of its frame, so the browser sizes it."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import pairwise
 
 Points = Sequence[tuple[int, float]]
-"""Minutes and values. NaN is a gap."""
+"""Pairs of a minute and a value. A value of NaN marks a gap."""
 
 MOST_TICKS = 5
 _STEPS_MIN = (15, 30, 60, 120, 180, 360, 720, *(1440 * 2**power for power in range(20)))
@@ -19,7 +19,7 @@ class Line:
     style: str
     """A class of the style sheet."""
     runs: Sequence[Points]
-    """Each is drawn unbroken, and a single point as a dot."""
+    """Each run is drawn as one unbroken line, and a run of one point as a dot."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Plot:
     lines: Sequence[Line]
     local: Callable[[int], datetime]
     bands: Sequence[Sequence[tuple[int, float, float]]] = ()
-    """Runs of minute, low and high."""
+    """Each band is a run of points: a minute, its low and its high."""
     band_label: str = ""
     threshold: float | None = None
     spans: Sequence[Span] = ()
@@ -77,7 +77,7 @@ class Plot:
         step = next(step for step in _STEPS_MIN if (self.end - self.start) / step < MOST_TICKS)
         ticks = []
         for utc in range(self.start // step * step - step, self.end + 2 * step, step):
-            # Whole hours and days are the room's, on either side of a change of the clocks.
+            # Ticks fall on whole hours and days of the room's local time, also across a change of the clocks.
             offset = self.local(utc).utcoffset()
             minute = utc - (int(offset.total_seconds()) // 60 if offset else 0) % step
             if self.start <= minute <= self.end and self.x(minute) < 96:
@@ -93,7 +93,7 @@ class Plot:
 
 
 def runs(points: Points, longest_step_min: float, gaps: Sequence[Span] = ()) -> list[Points]:
-    """The stretches that a line may join: none crosses a NaN, a long step or a gap."""
+    """Split the points into runs that a line may join. No run crosses a NaN, a long step or a gap."""
     found: list[list[tuple[int, float]]] = []
     for (before, earlier), (minute, value) in pairwise([(0, math.nan), *points]):
         if math.isnan(value):

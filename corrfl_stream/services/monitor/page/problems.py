@@ -13,8 +13,10 @@ from corrfl_stream.services.monitor.page.words import count, device, duration, l
 
 @dataclass(frozen=True)
 class ProducerState:
+    """Why a replay's group or CO₂ sensor sends nothing, and which button the page offers for it."""
+
     command: str | None = None
-    """If it has stopped, what starts it again."""
+    """If the producer has stopped, the command that starts it again."""
     cut: str | None = None
     """The group, or `co2`, whose outage is in force."""
     gap: Pause | None = None
@@ -25,7 +27,7 @@ _NOT_KNOWN = ProducerState()
 
 
 def producer_state(now: Current, source: str) -> ProducerState:
-    """`source` is a group, or `LABELS`. Outside a replay nothing is known."""
+    """Return the state of the producer of a group, or of `LABELS`. Outside a replay nothing is known."""
     if not (report := now.room.producers.get(source)) or now.ended:
         return _NOT_KNOWN
     if source in now.stopped_producers():
@@ -74,11 +76,11 @@ class Problem:
     headline: str
     detail: str = ""
     command: str | None = None
-    """What mends it."""
+    """A command that mends it."""
 
 
 def problems(now: Current) -> list[Problem]:
-    """The worst first, and among equals a cause before its effects."""
+    """Return the room's problems, the worst first. Among equals a cause comes before its effects."""
     if now.ended:
         return [Problem(Level.NOTE, "The replay has finished", "What follows is its record.")]
     found = [*_stopped(now), *_site(now), *_silences(now), *_sensors(now), *_devices(now)]
@@ -131,12 +133,12 @@ def _silences(now: Current) -> Iterator[Problem]:
 
 
 def _borrowing(now: Current) -> Iterator[Problem]:
-    sensing, headline = now.sensing, "The room has no CO₂ sensor"
-    if sensing and sensing.cues:
-        teachers = count(sensing.teachers, "other room")
-        detail = f"It is outdoor air plus the rise that {listed(sensing.cues)} would bring in {teachers}."
+    report, headline = now.outlook_report, "The room has no CO₂ sensor"
+    if report and report.cues:
+        teachers = count(report.teachers, "other room")
+        detail = f"It is outdoor air plus the rise that {listed(report.cues)} would bring in {teachers}."
         yield Problem(Level.NOTE, f"{headline}, so CO₂ is an estimate", detail)
-    elif sensing and sensing.teachers:
+    elif report and report.teachers:
         detail = "None of its sensors reports what the other rooms have learned from. So it is ventilated."
         yield Problem(Level.CRITICAL, f"{headline}, and no estimate", detail)
     else:
@@ -164,7 +166,7 @@ def _co2(now: Current) -> Iterator[Problem]:
             Level.CRITICAL, cause, "Too little is known for an estimate, so the room is ventilated."
         )
     elif outlook.basis != "measured":
-        cues = now.sensing.cues if now.sensing and outlook.basis != "usual" else ()
+        cues = now.outlook_report.cues if now.outlook_report and outlook.basis != "usual" else ()
         more = "what other rooms have learned" if outlook.basis == "borrowed" else "the time of the week"
         detail = f"It rests on {listed([*cues, more], 6)}."
         if outlook.age_min is not None:
@@ -198,15 +200,15 @@ def _groups(now: Current, trainer: TrainerReport) -> Iterator[Problem]:
         if status.fallback:
             detail += f" It is sent its own frozen weights, because {status.fallback}."
             if trainer.warmup_left_min:
-                detail += f" {warm_up(trainer)}"
-        elif rebuilds(now, name):
+                detail += f" {warm_up_text(trainer)}"
+        elif is_being_rebuilt(now, name):
             headline += f", and its model is being rebuilt from {listed(up)}"
         yield Problem(Level.WARNING, headline, detail)
     if waiting := [name for name, status in trainer.groups.items() if status.state == "waiting"]:
         yield Problem(Level.NOTE, f"Waiting for the first readings of {listed(waiting)}")
 
 
-def rebuilds(now: Current, group: str) -> bool:
+def is_being_rebuilt(now: Current, group: str) -> bool:
     """Whether the trainer is sending the group rebuilt models. That needs another group which is learning."""
     if not (trainer := now.trainer) or now.ended or not now.may_learn:
         return False
@@ -215,14 +217,14 @@ def rebuilds(now: Current, group: str) -> bool:
     return trainer.rebuilds and others_up and status.outage is not None and not status.fallback
 
 
-def warm_up(trainer: TrainerReport) -> str:
+def warm_up_text(trainer: TrainerReport) -> str:
     replay, left_min = trainer.roster.replay, trainer.warmup_left_min
     wait = f", or {duration(left_min / replay.speed)} at this speed" if replay and replay.speed else ""
     return f"The warm-up has {duration(left_min)} of data left{wait}."
 
 
 def _sensors(now: Current) -> Iterator[Problem]:
-    for name, sensor in now.sensing.sensors.items() if now.sensing else ():
+    for name, sensor in now.outlook_report.sensors.items() if now.outlook_report else ():
         offset = ""
         if sensor.offset_ppm:
             way = "higher" if sensor.offset_ppm > 0 else "lower"
@@ -239,7 +241,7 @@ def _sensors(now: Current) -> Iterator[Problem]:
                 f"It rests under outdoor air, so {sensor.shortfall_ppm:.0f} ppm are added to its readings."
             )
             yield Problem(Level.WARNING, f"{device(name)} reads too low", f"{detail} Calibrate it outdoors.")
-    for name in now.sensing.stuck_motion if now.sensing else ():
+    for name in now.outlook_report.stuck_motion if now.outlook_report else ():
         detail = "It has shown people for too long, so it is set aside until that changes. Restart it."
         yield Problem(Level.WARNING, f"{name} is stuck", detail)
 

@@ -1,4 +1,4 @@
-"""The page as HTML. The browser asks for it again and again, and changes what differs."""
+"""Renders the page as HTML. The browser polls it, and patches whatever has changed."""
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -10,10 +10,10 @@ from corrfl_stream.services.monitor.page import charts, words
 from corrfl_stream.services.monitor.page.charts import month
 from corrfl_stream.services.monitor.page.problems import (
     Level,
+    is_being_rebuilt,
     problems,
     producer_state,
-    rebuilds,
-    warm_up,
+    warm_up_text,
 )
 
 SHOWN_AHEAD_MIN = 30
@@ -46,11 +46,11 @@ class Overview:
         return "steady" if abs(rise_ppm) < STEADY_PPM else "rising" if rise_ppm > 0 else "falling"
 
     def rank(self) -> tuple[object, ...]:
-        """The worst is least: bad air, then a room that is not known, then bad air to come, then faults."""
+        """Return a sort key: bad air first, then unknown air, then bad air to come, then faults."""
         outlook = self.now.outlook
         share = self.co2_ppm / outlook.threshold if outlook and outlook.threshold and self.co2_ppm else 0
         worst_first = (-share * self.over, self.level < Level.CRITICAL, not self.ventilate, -self.level)
-        # In steps of a tenth, so that rooms which are alike do not keep changing places.
+        # CO₂ counts in tenths of the threshold, so that similar rooms do not keep changing places.
         return *worst_first, -round(share, 1), self.name
 
 
@@ -69,8 +69,8 @@ _TEMPLATES.globals |= {
     "outlook_words": outlook_words,
     "charts": charts,
     "producer_state": producer_state,
-    "rebuilds": rebuilds,
-    "warm_up": warm_up,
+    "is_being_rebuilt": is_being_rebuilt,
+    "warm_up_text": warm_up_text,
     "LABELS": LABELS,
 }
 _TEMPLATES.filters |= {
@@ -80,18 +80,18 @@ _TEMPLATES.filters |= {
 
 
 def render(boards: Boards, now_s: float, wanted: str | None = None, find: str | None = None) -> str:
-    """The `wanted` room or the only one, or else the rooms whose names hold `find`, worst first."""
-    briefs = [
+    """Render the `wanted` room, or the only one. Otherwise list the rooms whose names contain `find`."""
+    overviews = [
         Overview(name, now)
         for board in boards.values()
         for name, now in Current.of_rooms(board.ledger, now_s)
         if now.room.trainer or now.room.outlook
     ]
     sites = worst_first(site for b in boards.values() for site in sites_in_use(b.ledger, now_s).values())
-    alone = len(briefs) == 1 and not wanted and not sites[1:]
-    chosen = next((brief for brief in briefs if alone or brief.name == wanted), None)
+    alone = len(overviews) == 1 and not wanted and not sites[1:]
+    chosen = next((overview for overview in overviews if alone or overview.name == wanted), None)
     common = {
-        "rooms": briefs,
+        "rooms": overviews,
         "sites": sites,
         "troubles": {kind: text for b in boards.values() for kind, text in b.troubles.items() if text},
         "faults": {name: text for b in boards.values() for name, text in b.ledger.faults_at(now_s).items()},
@@ -102,10 +102,12 @@ def render(boards: Boards, now_s: float, wanted: str | None = None, find: str | 
         history = next((board.history for board in boards.values() if board.history), None)
         days = month(chosen.now, history(chosen.name, chosen.now.minute)) if history else None
         return _TEMPLATES.get_template("room.html").render(
-            common, brief=chosen, now=chosen.now, room=chosen.now.room, month=days
+            common, overview=chosen, now=chosen.now, room=chosen.now.room, month=days
         )
     part = (find or "").strip().casefold()
-    found = sorted((brief for brief in briefs if part in brief.name.casefold()), key=Overview.rank)
+    found = sorted(
+        (overview for overview in overviews if part in overview.name.casefold()), key=Overview.rank
+    )
     return _TEMPLATES.get_template("rooms.html").render(
         common, wanted=wanted, find=find or "", shown=found[:MOST_ROWS], more=len(found[MOST_ROWS:])
     )
