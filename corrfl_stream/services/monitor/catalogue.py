@@ -33,7 +33,10 @@ CATALOGUE: dict[str, tuple[tuple[str, ...], str]] = {
     "node_clock_ahead_seconds": (_NODE, "How far a node's clock ran fast, in the last hour."),
     "node_late_readings": (_NODE, "Its readings that came too late, until an hour passes without one."),
     "room_info": ((*_ROOM, "data", "mode", "device"), "Whether its data is simulated, and it is a replay."),
-    "event_time_seconds": (_ROOM, "How far the trainer has come in the room's data, as Unix time."),
+    "event_time_seconds": (
+        _ROOM,
+        "How far the trainer is in the room's data, as Unix time. Live on Kafka it may be 5 minutes old.",
+    ),
     "co2_ppm": (_ROOM, "The latest CO2 label."),
     "forecast_ppm": (_MODEL, "The latest forecast, for one horizon later."),
     "mae_ppm": (_MODEL, "Mean absolute error, over the whole run or the group's latest outage."),
