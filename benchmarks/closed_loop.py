@@ -13,6 +13,7 @@ import numpy as np
 from benchmarks.rows import row
 from corrfl_stream.air import Controller
 from corrfl_stream.air.choices import Policy
+from corrfl_stream.compiled import use_compiler
 from corrfl_stream.offline.closed_loop import OnThreshold, OnWarning, Proportional, close_loop
 from corrfl_stream.offline.plot import COLOURS, GREY, WIDE_IN, panel
 
@@ -94,6 +95,7 @@ def measure():
 
 
 if __name__ == "__main__":
+    use_compiler()
     swept = sweep()
     for result in rows_of(swept):
         print("{measure}: {value:.1f}; {baseline}: {baseline_value:.1f}".format(**result))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from benchmarks.rows import row
 from corrfl_producers.simulator import simulate_rooms
+from corrfl_stream.compiled import use_compiler
 from corrfl_stream.load import load_rooms
 from testbed.lost_sensor import AFTER_PCT, MODELS, scores
 
@@ -47,4 +48,5 @@ def main():
 
 
 if __name__ == "__main__":
+    use_compiler()
     main()

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from corrfl_stream.compiled import use_compiler
 from testbed.failed_sensor import trials
 from testbed.plants import PLANTS, counted, sleepers
 
@@ -26,6 +27,7 @@ def table(crowds, plants=tuple(PLANTS)):
 
 
 if __name__ == "__main__":
+    use_compiler()
     results = table({path.stem: counted(path) for path in sorted(Path(sys.argv[1]).glob("*.csv"))})
     print("All rooms are simulated.", results.round(3).to_string(index=False), sep="\n")
     by_day = results[results["plant"] != "bedroom"].drop(columns=["plant", "crowd"])

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from corrfl_schemas.sensing import DAY_MIN
+from corrfl_stream.compiled import use_compiler
 from corrfl_stream.load import load_rooms
 from corrfl_stream.trust.labels import label_room
 from corrfl_stream.trust.selector import LabelScreen, warm_up
@@ -49,4 +50,5 @@ def main(data):
 
 
 if __name__ == "__main__":
+    use_compiler()
     main(Path(sys.argv[1]))

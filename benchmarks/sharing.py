@@ -18,6 +18,7 @@ from benchmarks.rows import row
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.simulator import simulate_rooms
 from corrfl_schemas.sensing import OUTDOOR_PPM
+from corrfl_stream.compiled import use_compiler
 from corrfl_stream.load import load_rooms
 from corrfl_stream.offline.borrowing import borrowed_rises, without_co2
 from corrfl_stream.offline.outlooks import outlook_of, outlooks_of
@@ -171,4 +172,5 @@ def main():
 
 
 if __name__ == "__main__":
+    use_compiler()
     main()

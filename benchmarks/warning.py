@@ -17,6 +17,7 @@ from benchmarks.rows import row
 from corrfl_producers.simulator import simulate_rooms
 from corrfl_schemas.outlook import AHEAD_MIN, Outlooks
 from corrfl_stream.air.choices import Policy
+from corrfl_stream.compiled import use_compiler
 from corrfl_stream.load import load_rooms
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.offline.report.accuracy import readings_at
@@ -135,6 +136,7 @@ def measure(data=SHARED):
 
 
 if __name__ == "__main__":
+    use_compiler()
     logging.disable(logging.WARNING)
     folder = Path(sys.argv[1]) if sys.argv[1:] else SHARED
     print(main_rooms(folder).set_index(["room", "threshold"]).T.round(3).to_string())

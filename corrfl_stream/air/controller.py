@@ -98,7 +98,7 @@ class BlockController:
             minutes=minutes["minute"].copy(),
             basis=minutes["basis"].copy(),
             age_min=minutes["age_min"].copy(),
-            ahead=minutes["ahead"].round(),
+            ahead=np.rint(minutes["ahead"]),
             risk=minutes["risk"].round(4),
             ventilate=minutes["ventilate"].copy(),
             reason=minutes["reason"].copy(),

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields, is_dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -38,8 +38,6 @@ SLOWEST_KEPT = math.exp(-0.25 / 60)
 SLACK_PPM = (200.0, 400.0)
 """How far above its floor an empty room's estimate may stay, and how far the top of its band."""
 SCRATCH = max(estimating.SCRATCH, borrowing.SCRATCH, warning.SCRATCH)
-
-Part = TypeVar("Part")
 
 
 def fill_in(minutes: Minutes, state: AirState, choices: Policy, pauses: Sequence[int]) -> Iterator[None]:
@@ -140,24 +138,24 @@ def _let_decay(ceilings: Floats, now: Minute, is_empty: bool) -> None:
         ceilings[CO2_CEILING], ceilings[HIGH_CEILING] = now["co2"], now["high"]
 
 
-def for_kernel(part: Part) -> Part:
+def for_kernel(part: Any) -> Any:
     """A dataclass as a kernel can take it. numba needs a named tuple of its arrays and numbers."""
-    if not is_compiling():
-        return part
-    named_tuple, converters = _tuple_type(type(part))  # type: ignore[arg-type]
-    values = vars(part)
-    return named_tuple._make([convert(values[name]) for name, convert in converters])  # type: ignore[no-any-return]
+    return _converter(part.__class__)(part) if is_compiling() else part
 
 
 @cache
-def _tuple_type(kind: Any) -> tuple[Any, list[tuple[str, Callable[[Any], Any]]]]:
-    known: dict[Any, Any] = {int: int, float: float} | dict.fromkeys((Floats, Ints, Weights), np.asarray)
-    converters = [
-        (field.name, known.get(field.type, for_kernel))
-        for field in fields(kind)
-        if field.type in known or is_dataclass(field.type)
-    ]
+def _converter(kind: Any) -> Callable[[Any], Any]:
+    kinds: dict[str, Any] = {field.name: field.type for field in fields(kind)}
+    arrays = [name for name, own in kinds.items() if own in (Floats, Ints, Weights)]
+    # Numbers are cast, as an int in place of a float would have the kernel compiled again.
+    others = {name: own for name, own in kinds.items() if own in (int, float)}
+    others |= {name: _converter(own) for name, own in kinds.items() if is_dataclass(own)}
     # numba's cache finds the type again by its qualified name.
-    kind.Tuple = namedtuple(kind.__name__, dict(converters), module=kind.__module__)  # type: ignore[misc]
-    kind.Tuple.__qualname__ = f"{kind.__name__}.Tuple"
-    return kind.Tuple, converters
+    kind.Tuple = named = namedtuple(kind.__name__, [*arrays, *others], module=kind.__module__)  # type: ignore[misc]
+    named.__qualname__ = f"{kind.__name__}.Tuple"
+
+    def convert(part: Any) -> Any:
+        values = vars(part)
+        return named(*map(values.get, arrays), *[cast(values[name]) for name, cast in others.items()])
+
+    return convert

@@ -14,9 +14,9 @@ import numpy as np
 
 from corrfl_schemas.limits import MAX_INTERVAL_MIN
 from corrfl_schemas.liveness import Event
-from corrfl_stream.air.minute import CUES, Minutes
+from corrfl_stream.air.minute import CUES, Minute, Minutes
 from corrfl_stream.arrays import Floats, Ints
-from corrfl_stream.compiled import Kernel, compiled
+from corrfl_stream.compiled import Kernel, compiled, inlined
 
 # By channel: its cue, and the least and the most that a working sensor reads.
 _CHANNELS = {
@@ -97,28 +97,9 @@ def _add_node(minutes: Minutes, values: Floats, signals: Floats, was_stuck: bool
     """Returns how often the node became stuck or ceased to be, and puts those minutes in `flips`."""
     count = 0
     for row in range(len(values)):
-        now, is_stuck = minutes[row], False
-        minute = now["minute"]
-        if not math.isnan(values[row, _CO2]):
-            signals[_CO2, HEARD_AT] = minute
-        for channel in range(_CO2):
-            signal, value = signals[channel], values[row, channel]
-            if _RANGES[channel, 0] <= value <= _RANGES[channel, 1]:
-                _hear(signal, minute, value, was_stuck)
-            if (
-                channel <= _PEOPLE
-                and signal[VALUE] > 0
-                and signal[HEARD_AT] - signal[CHANGED_AT] >= STUCK_MIN
-            ):
-                is_stuck = True
-            elif minute - signal[HEARD_AT] <= 2 * signal[LONG_GAP_MIN] + 3:
-                cue = _CUE_OF[channel]
-                now["cue_total"][cue] += _as_cue(signal, channel, signals[_TEMPERATURE, VALUE])
-                now["cue_nodes"][cue] += 1
-                if signals[_CO2, HEARD_AT] < 0:
-                    now["cue_independent"][cue] += 1
+        is_stuck = _add_minute(minutes[row], values, row, signals, was_stuck)
         if is_stuck != was_stuck:
-            flips[count], count, was_stuck = minute, count + 1, is_stuck
+            flips[count], count, was_stuck = minutes[row]["minute"], count + 1, is_stuck
     return count
 
 
@@ -126,6 +107,27 @@ _ADD_NODE = Kernel(_add_node, Path(__file__), Path(__file__).parents[1] / "minut
 
 
 @compiled
+def _add_minute(now: Minute, values: Floats, row: int, signals: Floats, was_stuck: bool) -> bool:
+    """Add one row of the node's values to the minute's cues. Returns whether the node is stuck."""
+    minute, is_stuck = now["minute"], False
+    if not math.isnan(values[row, _CO2]):
+        signals[_CO2, HEARD_AT] = minute
+    for channel in range(_CO2):
+        signal, value = signals[channel], values[row, channel]
+        if _RANGES[channel, 0] <= value <= _RANGES[channel, 1]:
+            _hear(signal, minute, value, was_stuck)
+        if channel <= _PEOPLE and signal[VALUE] > 0 and signal[HEARD_AT] - signal[CHANGED_AT] >= STUCK_MIN:
+            is_stuck = True
+        elif minute - signal[HEARD_AT] <= 2 * signal[LONG_GAP_MIN] + 3:
+            cue = _CUE_OF[channel]
+            now["cue_total"][cue] += _as_cue(signal, channel, signals[_TEMPERATURE, VALUE])
+            now["cue_nodes"][cue] += 1
+            if signals[_CO2, HEARD_AT] < 0:
+                now["cue_independent"][cue] += 1
+    return is_stuck
+
+
+@inlined
 def _hear(signal: Floats, minute: int, value: float, was_stuck: bool) -> None:
     age_min = minute - signal[HEARD_AT]
     if age_min <= MAX_INTERVAL_MIN:
@@ -136,7 +138,7 @@ def _hear(signal: Floats, minute: int, value: float, was_stuck: bool) -> None:
     signal[VALUE], signal[HEARD_AT] = value, minute
 
 
-@compiled
+@inlined
 def _as_cue(signal: Floats, channel: int, celsius: float) -> float:
     """The channel's standing value in its cue's units. This also moves its baseline on by a minute."""
     value = signal[VALUE]
