@@ -1,4 +1,4 @@
-"""A room's air: which CO₂ reading to trust, the estimate, the forecast, and whether to ventilate.
+"""A room's air: the trusted CO₂, the estimate, the forecast, and whether to ventilate.
 
 Start at `controller.py`.
 """

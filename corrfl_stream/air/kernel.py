@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from corrfl_schemas import outlook, sensing
+from corrfl_schemas import limits, outlook, sensing
 from corrfl_stream import local_week
 from corrfl_stream.air.choices import Policy
 from corrfl_stream.air.control import policy, use
@@ -107,7 +107,9 @@ def _step_each(
 
 
 _run = Kernel(
-    _step_each, *(Path(str(m.__file__)) for m in (local_week, outlook, sensing)), Path(__file__).parent
+    _step_each,
+    *(Path(str(m.__file__)) for m in (limits, local_week, outlook, sensing)),
+    Path(__file__).parent,
 )
 
 
@@ -149,9 +151,9 @@ def _converter(kind: Any) -> Callable[[Any], Any]:
     arrays = [name for name, own in kinds.items() if own in (Floats, Ints, Weights)]
     # Numbers are cast, as an int in place of a float would have the kernel compiled again.
     others = {name: own for name, own in kinds.items() if own in (int, float)}
-    others |= {name: _converter(own) for name, own in kinds.items() if is_dataclass(own)}
+    others |= {name: _converter(kinds[name]) for name, own in kinds.items() if is_dataclass(own)}
     # numba's cache finds the type again by its qualified name.
-    kind.Tuple = named = namedtuple(kind.__name__, [*arrays, *others], module=kind.__module__)  # type: ignore[misc]
+    kind.Tuple = named = namedtuple(kind.__name__, [*arrays, *others], module=kind.__module__)
     named.__qualname__ = f"{kind.__name__}.Tuple"
 
     def convert(part: Any) -> Any:

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from corrfl_schemas import sensing
+from corrfl_schemas import limits, sensing
 from corrfl_schemas.blocks import OFFLINE
 from corrfl_stream.arrays import Floats, Ints
 from corrfl_stream.compiled import Kernel, compiled
@@ -92,4 +92,4 @@ def follow_source(sensors: Sequence[Sensor], place: int, ppm: float) -> bool:
     return rescaled
 
 
-KERNEL = Kernel(judge_block, Path(__file__).parent, Path(sensing.__file__))
+KERNEL = Kernel(judge_block, Path(__file__).parent, Path(limits.__file__), Path(sensing.__file__))

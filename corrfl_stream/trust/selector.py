@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import reduce
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,6 +65,7 @@ class SensorSelector:
         if self.has_bare_labels and listed and BARE_LABELS not in listed:
             # The labels' sender has begun to name its sensors. The one that the labels were nearest to leads.
             order = [sensor.name for sensor in sorted(self.sensors[1:], key=lambda s: abs(s.offset_ppm))]
+        # The listed sensors that are known swap places among themselves. A new one goes before its successor.
         known = (name for name in listed if name in order)
         order = [next(known) if name in listed else name for name in order]
         place = len(order)
@@ -142,7 +143,7 @@ class SensorSelector:
         """
         motion = reduce(np.fmax, motions) if motions else np.full(len(minutes), np.nan)
         count, held = len(minutes), readings if held is None else held
-        results = (
+        results: tuple[Any, ...] = (
             np.full(count, np.nan),
             np.zeros((count, 2)),
             np.zeros(count, np.bool_),
@@ -150,18 +151,18 @@ class SensorSelector:
             np.zeros(readings.shape, np.int8),
         )
         if is_compiling() and readings.size >= WORTH_PACKING:
-            records = np.array(list(map(_numbers_of, self.sensors)), _RECORD)
+            records: Any = np.array(list(map(_numbers_of, self.sensors)), _RECORD)
             # Copies, so that every caller's arrays are of one type to numba.
-            block = [
+            block: list[Any] = [
                 np.array(minutes, np.int64),
                 *(np.array(x, float, order="C") for x in (readings, held, motion)),
             ]
-            found = rules.KERNEL(records, self.has_bare_labels, *block, *results)  # type: ignore[arg-type, call-arg]
+            found = rules.KERNEL(records, self.has_bare_labels, *block, *results)
             self.sensors = [
                 Sensor(old.name, *row) for old, row in zip(self.sensors, records.tolist(), strict=True)
             ]
         else:
-            lists = minutes.tolist(), readings.tolist(), held.tolist(), motion.tolist()
+            lists: Any = minutes.tolist(), readings.tolist(), held.tolist(), motion.tolist()
             found = rules.judge_block(self.sensors, self.has_bare_labels, *lists, *results)
         return Judged(*results, [self._finding(*entry) for entry in found])
 

@@ -10,11 +10,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from corrfl_schemas.sensing import DAY_MIN
 from corrfl_stream.air.control.policy import EMPTY, IN_USE, RECENT_USE, UNKNOWN, USUAL_USE, USUALLY_EMPTY
 from corrfl_stream.air.minute import Minute
 from corrfl_stream.arrays import Floats, Weights
 from corrfl_stream.compiled import compiled, inlined
-from corrfl_stream.local_week import DAY_MIN, DAY_SLOTS, SATURDAY_SLOT, SLOT_MIN, WEEK_SLOTS
+from corrfl_stream.local_week import DAY_SLOTS, SATURDAY_SLOT, SLOT_MIN, WEEK_SLOTS
 
 NEEDED, NEEDED_WHILE_STILL, OCCUPIED = range(TIMETABLES := 3)
 """The timetables. A slot is 1 if that held last week, less with each week since, and NaN until it is seen."""

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from corrfl_schemas import limits
 from corrfl_schemas.limits import MAX_INTERVAL_MIN
 from corrfl_schemas.liveness import Event
 from corrfl_stream.air.minute import CUES, Minute, Minutes
@@ -103,7 +104,7 @@ def _add_node(minutes: Minutes, values: Floats, signals: Floats, was_stuck: bool
     return count
 
 
-_ADD_NODE = Kernel(_add_node, Path(__file__), Path(__file__).parents[1] / "minute.py")
+_ADD_NODE = Kernel(_add_node, Path(__file__), Path(__file__).parents[1] / "minute.py", Path(limits.__file__))
 
 
 @compiled

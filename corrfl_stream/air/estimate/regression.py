@@ -17,10 +17,11 @@ from functools import cache
 
 import numpy as np
 
+from corrfl_schemas.sensing import DAY_MIN
 from corrfl_stream.air.minute import CUE_COUNT, CUES
 from corrfl_stream.arrays import Floats, Ints
 from corrfl_stream.compiled import compiled
-from corrfl_stream.local_week import DAY_MIN, WEEKEND_MIN
+from corrfl_stream.local_week import WEEKEND_MIN
 
 HALF_LIVES_MIN = np.array([5.0, 20.0, 60.0, 180.0])
 _KEPT = 0.5 ** (1 / HALF_LIVES_MIN)

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
+from corrfl_schemas.sensing import DAY_MIN, WEEK_MIN
 from corrfl_stream.arrays import Floats
 from corrfl_stream.compiled import compiled
-from corrfl_stream.local_week import DAY_MIN, WEEK_MIN
 
 HOURS = 168
 SEEN, TOTAL = range(2)

@@ -47,6 +47,9 @@ SAMPLES = AHEAD_MIN[-1] // STEP_MIN + 1
 SCRATCH = SAMPLE_SIZE + CHANGE_INPUTS
 NEVER = -(2**40)
 
+Band = tuple[float, float, float]
+"""CO₂, low and high."""
+
 
 @dataclass
 class LearnedWarner:
@@ -99,12 +102,8 @@ class Warner:
 def step(warner: Warner, now: Minute, threshold_ppm: float, scratch: Floats) -> None:
     """Learn from the minute, and fill in its figures ahead and its risk. `scratch` has SCRATCH entries."""
     learned, flight = warner.learned, warner.flight
-    of_readings, of_estimates, samples, made_at = (
-        flight.readings,
-        flight.estimates,
-        flight.samples,
-        flight.made_at,
-    )
+    of_readings, of_estimates = flight.readings, flight.estimates
+    samples, made_at = flight.samples, flight.made_at
     sample, gain = scratch[:SAMPLE_SIZE], scratch[SAMPLE_SIZE:]
     minute, week_min, present = now["minute"], now["week_min"], (now["co2"], now["low"], now["high"])
     if now["reading"] > 0:
@@ -117,7 +116,7 @@ def step(warner: Warner, now: Minute, threshold_ppm: float, scratch: Floats) -> 
     if math.isnan(now["co2"]):
         now["risk"] = math.nan
         for output in range(len(AHEAD_MIN) + 1):
-            ahead[output, 0] = ahead[output, 1] = ahead[output, 2] = math.nan
+            _write(ahead, output, (math.nan, math.nan, math.nan))
         return
 
     age_min, measured = minute - int(of_readings[MINUTE]), now["basis"] == MEASURED
@@ -127,15 +126,20 @@ def step(warner: Warner, now: Minute, threshold_ppm: float, scratch: Floats) -> 
         age_min = 0
         _take_estimate(of_estimates, of_readings, minute, now["co2"])
         _forecast(learned, of_estimates, week_min, sample)
-    ahead[0, 0], ahead[0, 1], ahead[0, 2] = present
+    _write(ahead, 0, present)
     for output in range(len(AHEAD_MIN)):
-        band = _band(learned, sample, age_min, present, output)
-        ahead[output + 1, 0], ahead[output + 1, 1], ahead[output + 1, 2] = band
-    below = (threshold_ppm - present[0], threshold_ppm - present[1], threshold_ppm - present[2])
-    if measured and below[0] <= 0:
+        _write(ahead, output + 1, _band(learned, sample, age_min, present, output))
+    below = (threshold_ppm - now["co2"], threshold_ppm - now["low"], threshold_ppm - now["high"])
+    if measured and now["co2"] >= threshold_ppm:
         now["risk"] = 1.0
     else:
         now["risk"] = risk.of_threshold(learned.odds, below, _peak(sample, age_min), gain)
+
+
+@inlined
+def _write(ahead: Floats, row: int, band: Band) -> None:
+    for column in range(len(band)):
+        ahead[row, column] = band[column]
 
 
 @compiled
@@ -153,7 +157,7 @@ def _forecast(learned: LearnedWarner, path: Floats, week_min: int, sample: Float
 
 @compiled
 def _peak(sample: Floats, age_min: int) -> risk.Peak:
-    """From a reading `age_min` old, CO₂ has that much longer to rise."""
+    """The sample's highest rise. From a reading `age_min` old, CO₂ has that much longer to rise."""
     median_ppm, longer = sample[CHANGES + PEAK], 1 + age_min / RISK_MIN
     return risk.Peak(
         sample[EXCESS_PPM],
@@ -181,8 +185,7 @@ def _learn(learned: LearnedWarner, path: Floats, sample: Floats, gain: Floats) -
     change, spread, edges = learned.change, learned.spread, learned.edges
     of_change, of_spread = sample[:SPREAD_FROM], sample[SPREAD_FROM:CHANGES]
 
-    # The change is fitted to the median: only the sign of a large error counts, and it is scaled by the
-    # spread.
+    # The change is fitted to the median: an error counts only up to a bound, which the spread sets.
     kalman.observe(change, of_change, 10 * sample[SPREADS + HALF_HOUR], CHANGE_VARIANCE, gain)
     for output in range(OUTPUTS):
         error = _outcome(path, output) - kalman.predict(change, output, of_change)
@@ -244,9 +247,7 @@ def _take_estimate(path: Floats, of_readings: Floats, minute: int, ppm: float) -
 
 
 @inlined
-def _band(
-    learned: LearnedWarner, sample: Floats, age_min: int, now: tuple[float, float, float], output: int
-) -> tuple[float, float, float]:
+def _band(learned: LearnedWarner, sample: Floats, age_min: int, now: Band, output: int) -> Band:
     """The CO₂, low and high of one horizon. From a reading `age_min` old, it lies that much further."""
     edges, floor = learned.edges, learned.floor
     co2, low, high = now

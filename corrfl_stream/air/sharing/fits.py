@@ -11,13 +11,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from corrfl_schemas.sensing import DAY_MIN
 from corrfl_schemas.sharing import MAX_RISE_PPM, Fit
 from corrfl_stream.air.estimate.estimator import HALF_LIFE_MIN
 from corrfl_stream.air.estimate.regression import TRACES, explained, solve, triangle_places
 from corrfl_stream.air.sharing.signs import LIGHT, PRESENCE, SIGNS, SOUND, WARMTH
 from corrfl_stream.arrays import Floats
 from corrfl_stream.compiled import compiled
-from corrfl_stream.local_week import DAY_MIN
 
 SETS = (
     (PRESENCE, LIGHT, SOUND),

@@ -9,12 +9,12 @@ import math
 
 import numpy as np
 
+from corrfl_schemas.sensing import WEEK_MIN
 from corrfl_stream.air import minute
 from corrfl_stream.air.estimate.regression import AVERAGE
 from corrfl_stream.air.minute import MOTION, PEOPLE, TEMPERATURE, Minute
 from corrfl_stream.arrays import Floats
 from corrfl_stream.compiled import compiled, inlined
-from corrfl_stream.local_week import WEEK_MIN
 
 SIGNS = ("presence", "light", "sound", "warmth")
 PRESENCE, LIGHT, SOUND, WARMTH = range(SIGN_COUNT := len(SIGNS))

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from corrfl_schemas.sensing import DAY_MIN
 from corrfl_stream.arrays import Floats, Ints
-from corrfl_stream.local_week import DAY_MIN, WEEKEND_MIN, week_minutes
+from corrfl_stream.local_week import WEEKEND_MIN, week_minutes
 
 FADE_MIN = 90
 

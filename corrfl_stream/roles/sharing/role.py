@@ -1,4 +1,4 @@
-"""The sharer. It holds no room of its own and reads no clock: rooms' weights go in, and answers come out."""
+"""The sharer: rooms' weights go in, and the answers to young rooms come out. It reads no clock."""
 
 import logging
 from collections.abc import Iterable

@@ -90,4 +90,4 @@ class Rounds:
 
     @property
     def _answers_at(self) -> list[int]:
-        return [at for at in (self.awaited_at, self.answer and self.answer.time) if at is not None]
+        return [at for at in (self.awaited_at, self.answer.time if self.answer else None) if at is not None]

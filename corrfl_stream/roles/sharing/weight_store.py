@@ -76,6 +76,7 @@ class WeightStore:
         ]
 
     def _is_complete(self, asker: Contributor) -> bool:
+        """Whether every room has sent the weights that this one may be given. Only replays wait for that."""
         if not asker.replayed or not asker.replayed.waits:
             return True
         return len(self.rooms) >= asker.replayed.pool.rooms and all(
