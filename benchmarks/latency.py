@@ -1,7 +1,9 @@
 """From a heartbeat timeout to the first rebuilt model, with a producer that is killed again and again."""
 
+import math
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,34 @@ from corrfl_stream.roles.core.timing import MIN_TIMEOUT_S
 from testbed.stack import Cluster, metric, records, wait_for
 
 ROOMS, ROUNDS = 13, 8
+EARLY_MS = 1000
+"""An outage that is announced more than this before the timeout has another cause."""
+
+
+def delay_s(room, killed_ms, next_kill_ms, heartbeats, events, models):
+    """How long after its timeout m3 got a rebuilt model, by the broker's stamps. Infinite if it got none.
+
+    It is None if m3 or the room was already down when the timeout ran out, through a gap in its own data.
+    """
+    key = f"{room}/m3".encode()
+    beats_ms = [r.timestamp for r in heartbeats if r.key == key and b'"fresh"' not in r.value]
+    last_ms = max(stamp for stamp in beats_ms if stamp < killed_ms + 2000)
+    timeout_ms, down = last_ms + 1000 * MIN_TIMEOUT_S, {}
+    for record in events:
+        if record.key == room.encode() and record.timestamp < timeout_ms - EARLY_MS:
+            event = parse(topics.EVENTS, record.key, record.value)
+            if event.kind in ("group_missing", "group_back", "room_silent", "room_back"):
+                down[event.group] = not event.kind.endswith("_back")
+    if down.get("m3") or down.get(None):
+        return None
+    rebuilt_ms = (
+        r.timestamp
+        for r in models
+        if r.key.startswith(key)
+        and timeout_ms - EARLY_MS <= r.timestamp < next_kill_ms
+        and parse(topics.MODELS, r.key, r.value).kind is Kind.REBUILT
+    )
+    return (min(rebuilt_ms, default=math.inf) - timeout_ms) / 1000
 
 
 def measure():
@@ -39,26 +69,20 @@ def measure():
             noticed_s.append(kill_until_noticed_s(producer.process, url))
             time.sleep(1)
             producer.start()
-        beats, models = (records(cluster.kafka, topic) for topic in (topics.HEARTBEATS, topics.MODELS))
-    # Both times are the broker's. The timeout runs from the last heartbeat, not from when it was read.
-    delays_s = []
-    for killed_ms in kills_ms:
-        for room in range(ROOMS):
-            key = f"room{room:02}/m3".encode()
-            fresh = [r.timestamp for r in beats if r.key == key and b'"fresh"' not in r.value]
-            last_ms = max(stamp for stamp in fresh if stamp < killed_ms + 2000)
-            rebuilt = [
-                r.timestamp
-                for r in models
-                if r.key.startswith(key) and parse(topics.MODELS, r.key, r.value).kind is Kind.REBUILT
-            ]
-            # A room whose sensors were in a gap of their own has no first model to time.
-            if after := [stamp for stamp in rebuilt if last_ms + 1000 < stamp < killed_ms + 8000]:
-                delays_s.append((after[0] - last_ms) / 1000 - MIN_TIMEOUT_S)
-    p99_s, worst_s = float(np.percentile(delays_s, 99)), max(noticed_s) - MIN_TIMEOUT_S
+        logs = [records(cluster.kafka, topic) for topic in (topics.HEARTBEATS, topics.EVENTS, topics.MODELS)]
+    samples = [
+        delay_s(f"room{room:02}", killed_ms, next_kill_ms, *logs)
+        for killed_ms, next_kill_ms in pairwise([*kills_ms, math.inf])
+        for room in range(ROOMS)
+    ]
+    delays_s = [sample for sample in samples if sample is not None]
+    p99_s, worst_s = float(np.percentile(delays_s, 99, method="higher")), max(noticed_s) - MIN_TIMEOUT_S
     name = f"Timeout to first rebuilt model, 99th percentile of {len(delays_s)}"
     return [
         row(name, p99_s, "s", reach="under 1", holds=p99_s < 1),
+        row(
+            "  Left out, as the room's own gap had begun the outage", len(samples) - len(delays_s), "outages"
+        ),
         row(
             f"  kill -9 to corrfl_group_up 0 in all {ROOMS} rooms, less the timeout, worst of {ROUNDS}",
             worst_s,
