@@ -14,8 +14,8 @@ from benchmarks.rows import row
 from corrfl_stream.air import Controller
 from corrfl_stream.air.choices import Policy
 from corrfl_stream.compiled import use_compiler
-from corrfl_stream.offline.closed_loop import OnThreshold, OnWarning, Proportional, close_loop
 from corrfl_stream.offline.plot import COLOURS, GREY, WIDE_IN, panel
+from testbed.closed_loop import OnThreshold, OnWarning, Proportional, close_loop
 
 WEEKS, THRESHOLD_PPM = 8, 1000
 SEEDS = range(10, 16)

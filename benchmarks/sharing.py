@@ -22,7 +22,7 @@ from corrfl_stream.compiled import use_compiler
 from corrfl_stream.load import load_rooms
 from corrfl_stream.offline.borrowing import borrowed_rises, without_co2
 from corrfl_stream.offline.outlooks import outlook_of, outlooks_of
-from corrfl_stream.offline.report.accuracy import readings_at
+from corrfl_stream.offline.report.contest import readings_at
 
 DAY_MIN = 1440
 SCORED_FROM_MIN = int(5.5 * DAY_MIN)

@@ -20,8 +20,7 @@ from corrfl_stream.air.choices import Policy
 from corrfl_stream.compiled import use_compiler
 from corrfl_stream.load import load_rooms
 from corrfl_stream.offline.backtest import Backtest
-from corrfl_stream.offline.report.accuracy import readings_at
-from corrfl_stream.offline.report.contest import hold_contest, measured_ppm, projected_ppm
+from corrfl_stream.offline.report.contest import hold_contest, measured_ppm, projected_ppm, readings_at
 from corrfl_stream.settings.outlook import Ventilation
 from testbed import SHARED_DATA
 

@@ -36,7 +36,7 @@ def site(folder, name="north", learning=LEARNING, weights=True, **settings):
         def note(record):
             publish(record)
             if isinstance(record, WeightsRecord) and record.kind is Kind.REBUILT:
-                members = stand.rooms[record.room].averager.rooms[record.room].members
+                members = stand.rooms[record.room].averager.rooms[record.room].groups
                 if members[record.group].passed_on_time == record.time:
                     stand.passed_on.add(record.value)
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from corrfl_producers.replay import CO2_SENSOR
 from corrfl_schemas.control import OutageOrder
-from corrfl_stream.federation.referee.baselines import Baselines
+from corrfl_stream.federation.referee.estimate_score import Baselines
 from corrfl_stream.offline.outlooks import outlooks_of
 from corrfl_stream.settings.outlook import Ventilation
 

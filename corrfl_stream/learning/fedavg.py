@@ -27,7 +27,7 @@ def implausible(recipe: Recipe, weights: Weights, previous: Weights | None, step
     if previous is None:
         return None
     jump = Size.of(weights - previous)
-    # Learning wanders, so the allowance grows with the root of the time: waiting lets no explosion in.
+    # Learning is like a random walk, so the limit grows only with the square root of the time.
     if jump.exceeds(forecaster.most_jump, times=1 + (max(steps, 0) * recipe.mdf / BATCHES_A_YEAR) ** 0.5):
         return f"the weights have exploded, by {jump.largest:.3g} at most and {jump.rms:.3g} typically"
     return None

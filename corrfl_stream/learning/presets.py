@@ -16,7 +16,7 @@ class Preset:
     """Whether its CorrFL can be blended with peer delta."""
     cycle_min: int
     encoding: Literal["4bit", "exact"]
-    """Both unless they are set."""
+    """These two are the defaults of `--cycle` and `--encoding`."""
 
 
 PRESETS = {

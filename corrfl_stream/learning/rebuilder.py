@@ -1,4 +1,4 @@
-"""What a way of rebuilding is given, and what it must offer."""
+"""The interface of a rebuilder, built in or a user's own."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class View:
 
     columns: tuple[str, ...]
     weights: Weights
-    """Flat. `weights.reshape(-1, 16)` has one row a column, then the output layer."""
+    """A flat array. `weights.reshape(-1, 16)` has a row for each column, and then the output layer."""
 
     @property
     def rows(self) -> tuple[str, ...]:
@@ -43,9 +43,9 @@ class OutageSoFar:
 
     group: str
     frozen: View
-    """The last that it sent."""
+    """The last FedAvg that the group sent."""
     peers: Mapping[str, View]
-    """The newest weights of the groups that went on learning. May be empty."""
+    """The newest weights of the groups that went on learning. There may be none."""
     changes: Mapping[str, Weights]
     """What each peer has learned since the outage began, with its hidden units matched to the group's."""
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 BATCH = 8
-"""Samples a training batch."""
+"""The number of samples in a training batch."""
 UNITS = 16
-"""Hidden units of the forecaster: the width of a row of weights."""
+"""The number of the forecaster's hidden units, and so the width of a row of weights."""
 
 PresetName = Literal["default", "paper"]
 

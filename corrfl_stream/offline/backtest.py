@@ -1,4 +1,4 @@
-"""A replay without a broker: the services' own state machines, on a virtual clock."""
+"""A backtest from Python: the services' own roles replay rooms' histories, without a broker."""
 
 import os
 import time
@@ -18,7 +18,7 @@ from corrfl_stream.federation.referee.role import Referee
 from corrfl_stream.federation.trainer.role import Trainer
 from corrfl_stream.federation.worker.role import Worker
 from corrfl_stream.histories import histories
-from corrfl_stream.learning.rebuild.rebuilding import Rebuilder
+from corrfl_stream.learning.rebuilder import Rebuilder
 from corrfl_stream.load import load_rooms
 from corrfl_stream.offline.playback import Playback
 from corrfl_stream.reporting.ledger import Ledger
@@ -33,7 +33,7 @@ from corrfl_stream.settings.outlook import Ventilation
 from corrfl_stream.settings.replay import Schedule
 from corrfl_stream.settings.section import split
 
-OUR_MODELS = {
+BUILT_IN_MODELS = {
     "live",
     "room",
     "published",
@@ -59,7 +59,7 @@ class Backtest:
     keep_outlooks: bool = True
 
     def __post_init__(self) -> None:
-        if taken := OUR_MODELS & self.rebuilders.keys():
+        if taken := BUILT_IN_MODELS & self.rebuilders.keys():
             raise ValueError(f"{min(taken)} is the name of a built-in model; give your rebuilder another")
         recipe, precision = self.learning.recipe, self.learning.precision
         self.worker = Worker(recipe, Timeouts(), None, precision)
@@ -155,7 +155,7 @@ def backtest(
 ) -> Backtest:
     """Run on a folder, a file or rooms in memory. Settings are named as the flags are: `outage="m3"`.
 
-    `rebuilders` maps a name to a maker of your own `Rebuilder`, which is scored beside the others.
+    `rebuilders` maps a name to a factory of your own `Rebuilder`, which is scored beside the others.
     """
     learning, files, schedule, ventilation = split(settings, Learning, Files, Schedule, Ventilation)
     rooms = load_rooms(Path(data), files.options) if isinstance(data, str | os.PathLike) else list(data)

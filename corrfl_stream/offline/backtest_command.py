@@ -119,7 +119,7 @@ class BacktestCommand:
 
         def play(playback: Playback) -> Results:
             results = Results(self.wanted)
-            roles = [run.worker, run.trainer, run.combiner] if federation_only else run.roles
+            roles = [role for role in run.roles if not (federation_only and role is run.outlook)]
             playback.run(roles, results.note, self.orders)
             if self.wanted.state:
                 saved = SavedState.of(run.worker, run.trainer, run.outlook)

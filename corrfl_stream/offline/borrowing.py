@@ -13,12 +13,12 @@ from corrfl_stream.settings.outlook import Ventilation
 
 
 def without_co2(room: Room) -> Room:
-    """Without every device that measures CO₂."""
+    """The room without its labels, and without every device that measures CO₂."""
     return replace(room, labels=NO_LABELS, nodes=tuple(n for n in room.nodes if "co2" not in n.channels))
 
 
 def borrowed_rises(rooms: Sequence[Room], ventilation: Ventilation | None = None) -> pd.DataFrame:
-    """Every other room goes without its CO₂ sensor, and then the rest do.
+    """Play the rooms twice. Each time, one half of them goes without its CO₂ sensors.
 
     There is a row for each withheld reading: `room`, `elapsed_min`, `ventilate`, and in ppm its `rise` above
     the room's floor, and the `estimate`, `low` and `high` above outdoor air, which are NaN without one.

@@ -40,7 +40,7 @@ def nodes_of(
 
 
 def stems_of(nodes: Sequence[Node]) -> dict[tuple[str, str], Path]:
-    """By room and name, each node's path within the export, less its ending.
+    """By room and name, each node's path within the export, without its suffix.
 
     Give every node, also those that will not be written, so that a path is the same in any choice of them.
     """
@@ -63,5 +63,5 @@ def write_node(node: Node, stem: Path) -> tuple[Path, Path]:
 
 
 def _escaped(name: str) -> str:
-    """Anyone who can send a reading can name a room, even `..`."""
+    """Percent-encode a name. Anyone who can send a reading can name a room, even `..`."""
     return "".join(c if c.isalnum() else quote(c, safe=" ").replace(".", "%2E") for c in name)

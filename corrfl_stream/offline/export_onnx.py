@@ -66,7 +66,7 @@ def _paper_network(
 
 
 NETWORKS = {default.FORECASTER: _default_network, paper.FORECASTER: _paper_network}
-"""From the centred values to ppm. Each returns its output, and the inputs that it adds."""
+"""Each builds the graph from the centred inputs to ppm, and returns its output and any further inputs."""
 
 
 def _variance(node: Node) -> Floats:
@@ -109,7 +109,7 @@ def to_onnx(node: Node) -> onnx.ModelProto:
 
 
 def _lags_min(node: Node, is_change: Any) -> Ints:
-    """How far back each input looks. Fed a ramp of one a minute, the node's own features tell."""
+    """How far back each input looks. It is read off the node's own features, fed a ramp of one a minute."""
     probe = deepcopy(node.features)
     probe.signals[:, LOW], probe.signals[:, HIGH], probe.status[NEXT_MINUTE] = -np.inf, np.inf, 0
     for minute in range(1, len(probe.history) + 1):

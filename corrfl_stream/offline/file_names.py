@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 
 MOST_BYTES = 255
-"""In a file's name, on the usual disks."""
+"""The longest file name that the usual file systems allow."""
 READABLE_BYTES = 200
 
 
 def file_names(names: Iterable[str], spell: Callable[[str], str], suffix: str = "") -> dict[str, str]:
-    """By name, its `spell`ing, where that fits with `suffix` and no disk can take it for another of them.
+    """Map each name to `spell(name)`, if that fits with `suffix` and no file system confuses it with another.
 
     Otherwise it is the name's letters and digits, a plus sign, and a digest of the name.
     """
@@ -26,7 +26,7 @@ def file_names(names: Iterable[str], spell: Callable[[str], str], suffix: str = 
 
 
 def _folded(text: str) -> str:
-    """As macOS and Windows compare names: without case, and however accents are composed."""
+    """Fold a name as macOS and Windows do, which ignore case and how accents are composed."""
     return unicodedata.normalize("NFD", unicodedata.normalize("NFD", text).upper().casefold())
 
 

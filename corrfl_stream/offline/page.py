@@ -16,7 +16,7 @@ from corrfl_stream.reporting.tables import to_csv
 
 CSV_NUMBERS = "%.6g"
 PHONE_CHARACTERS, PAPER_CHARACTERS = 40, 92
-"""What a line of a table holds at 390 px, and on A4."""
+"""How many characters fit in a row of a table at 390 px, and on A4."""
 LONGEST_WORD = 16
 """In a table, a longer word may be broken."""
 PROSE_CHARACTERS = 24
@@ -33,17 +33,17 @@ class Figure:
     number: int
     caption: str
     narrow: list[str]
-    """Each panel, as a data address."""
+    """Each panel, as a data URL."""
     wide: str | None
-    """A lone panel, at the width of the page."""
+    """The same at the width of the page, if there is only one panel."""
 
 
 class Figures(dict[str, Figure]):
     """A page's figures by name, numbered as they are added. Add them in the order in which they are shown."""
 
     def add(self, name: str, caption: str, *panels: Axes) -> Figure:
-        narrow = [_data_address("image/svg+xml", to_svg(panel, NARROW_IN)) for panel in panels]
-        wide = _data_address("image/svg+xml", to_svg(panels[0], WIDE_IN)) if len(panels) == 1 else None
+        narrow = [_data_url("image/svg+xml", to_svg(panel, NARROW_IN)) for panel in panels]
+        wide = _data_url("image/svg+xml", to_svg(panels[0], WIDE_IN)) if len(panels) == 1 else None
         self[name] = Figure(len(self) + 1, caption, narrow, wide)
         return self[name]
 
@@ -75,7 +75,7 @@ def _cell(value: Any, kind: str) -> Cell:
 
 
 def _least_width(title: Cell, cells: list[Cell]) -> int:
-    """In characters."""
+    """The fewest characters that a column needs."""
     word = min(max(_longest_word(cell.text) for cell in (title, *cells)), LONGEST_WORD)
     is_prose = any(len(_visible(cell.text)) > 2 * PROSE_CHARACTERS for cell in cells)
     return PROSE_CHARACTERS if is_prose else word
@@ -103,7 +103,7 @@ def _environment() -> Environment:
 
 
 def _csv_address(frame: pd.DataFrame) -> str:
-    return _data_address("text/csv", to_csv(frame, CSV_NUMBERS))
+    return _data_url("text/csv", to_csv(frame, CSV_NUMBERS))
 
 
 def _number(value: float, digits: int = 0) -> str:
@@ -118,5 +118,5 @@ def _shown(value: Any) -> str:
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def _data_address(kind: str, content: bytes) -> str:
+def _data_url(kind: str, content: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"

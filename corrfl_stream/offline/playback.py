@@ -25,8 +25,7 @@ Share = Callable[[list[RoomWeights]], list[Message]]
 
 
 def work_s(room: Room) -> float:
-    """Roughly, the CPU time of playing it. The outlook's grows with the minutes, the rest with the
-    readings."""
+    """The rough CPU time of playing it. The outlook's grows with its minutes, the rest with its readings."""
     return 2.5e-6 * (room.end - room.start) + 5e-6 * sum(len(node.minutes) for node in room.nodes)
 
 

@@ -32,7 +32,7 @@ def panel(title: str = "", height_in: float = 2.9, **settings: Any) -> Axes:
 
 
 def legend(axes: Axes, columns: int = 2) -> None:
-    """Under the plot, where it hides nothing. The panel grows to hold it."""
+    """Put the legend under the plot, where it hides nothing. The panel grows to hold it."""
     drawing, labels = _drawing(axes), axes.get_legend_handles_labels()[1]
     drawing.legend(
         loc="outside lower center",
@@ -46,7 +46,7 @@ def legend(axes: Axes, columns: int = 2) -> None:
 
 
 def plain(text: str) -> str:
-    """A user's text for a plot, where matplotlib would read dollar signs as mathematics."""
+    """Escape a user's text for a plot, where matplotlib would read dollar signs as mathematics."""
     return text.replace("$", r"\$")
 
 

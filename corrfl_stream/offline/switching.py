@@ -1,4 +1,4 @@
-"""Any rule's signal over many minutes, switched with the least times that `ventilate` has."""
+"""Switches a fan by any rule over many minutes, with the same minimum on and off times as `ventilate`."""
 
 from pathlib import Path
 
@@ -17,14 +17,14 @@ Bools = NDArray[np.bool_]
 def switched(
     state: Switch, start: int, forced: Bools, raised: Bools, released: Bools, policy: Policy
 ) -> Bools:
-    """On where `forced`, and else as the least times allow, for the minutes from `start`."""
+    """The signal for the minutes from `start`. It is on where `forced`, and else keeps the minimum times."""
     return _switched(
         state.state, start, forced, raised, released, (policy.least_on_min, policy.least_off_min)
     )
 
 
 def on_risk(co2: Floats, risk: Floats, policy: Policy) -> Bools:
-    """What `ventilate` is for measured minutes with these risks. A risk of NaN cannot be told."""
+    """What `ventilate` is for measured minutes with these risks. It is on where the risk is NaN."""
     forced, released = (
         ~(co2 < policy.threshold_ppm) | np.isnan(risk),
         risk < RELEASE_SHARE * policy.ventilate_risk,

@@ -13,7 +13,7 @@ from corrfl_producers.simulator import simulate_rooms
 from corrfl_schemas.fields import to_minute
 from corrfl_schemas.outlook import BASES
 from corrfl_stream.air.estimate import fan
-from corrfl_stream.federation.referee.baselines import Baselines
+from corrfl_stream.federation.referee.estimate_score import Baselines
 from corrfl_stream.load import load_rooms
 from corrfl_stream.local_week import week_minutes
 from corrfl_stream.offline.outlooks import outlook_of

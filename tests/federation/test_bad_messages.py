@@ -138,7 +138,7 @@ def test_a_lost_record_heals_at_the_next_key_frame():
     world.finish()
     assert 0 < len(world.reasons()) <= 35
     sender = world.processes["worker-m3"].role.rooms["lab"].groups["m3"].exchange.uplinks["d"]
-    assert np.array_equal(trainer.role.rooms["lab"].members["m3"].nodes["d"].accepted, sender.base)
+    assert np.array_equal(trainer.role.rooms["lab"].groups["m3"].nodes["d"].accepted, sender.base)
 
 
 def test_a_roster_may_not_change_a_group():

@@ -105,7 +105,7 @@ def test_a_group_that_speaks_only_later_is_warm_too(saved):
         role.step([later.model_copy(update={"groups": groups, "revision": 2})], 0, False)
     assert all(x.batches > 1000 for x in run.worker.rooms[room.name].groups["m2"].cohort.learners.values())
     trainer_room = run.trainer.rooms[room.name]
-    for name, member in trainer_room.members.items():
+    for name, member in trainer_room.groups.items():
         assert trainer_room.rebuilding.progress[name].view.columns == member.columns
         assert len(trainer_room.rebuilding.corrfl.model().encoders[name]) == len(member.columns) + 1
 

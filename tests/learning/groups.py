@@ -3,7 +3,8 @@
 import numpy as np
 
 from corrfl_stream.learning.rebuild import stored_corrfl as stored
-from corrfl_stream.learning.rebuild.rebuilding import Rebuilding, View, train
+from corrfl_stream.learning.rebuild.rebuilding import Rebuilding, train
+from corrfl_stream.learning.rebuilder import View
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.saving import from_part
 from corrfl_stream.storage.parts import to_part

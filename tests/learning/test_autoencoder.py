@@ -8,7 +8,6 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from benchmarks.autoencoder import Plain, on, room, unpadded
 from corrfl_stream.learning.paper import corrfl as paper_corrfl
 from corrfl_stream.learning.rebuild import autoencoder, corrfl, tensors
 from corrfl_stream.learning.rebuild import stored_corrfl as stored
@@ -16,6 +15,7 @@ from corrfl_stream.learning.rebuild.autoencoder import forward, learn
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.saving import from_part
 from corrfl_stream.storage.parts import to_part
+from testbed.autoencoders import Plain, on, room, unpadded
 
 presets = pytest.mark.parametrize("preset", ["default", "paper"])
 needs_gpu = pytest.mark.skipif(tensors.device().type != "cuda", reason="torch finds no GPU that works")

@@ -3,8 +3,8 @@
 import pandas as pd
 import pytest
 
-from benchmarks.rebuilding import outage_mae, start_of
 from corrfl_stream.load import load_rooms
+from testbed.outage_cases import outage_mae, start_of
 
 
 @pytest.fixture(scope="module")

@@ -95,7 +95,7 @@ def undisturbed():
         ("worker", GroupWorker, "advance", None),
         ("worker", WorkerRoom, "take", None),
         ("worker", Census, "sighting", lambda self, roster, *_: roster.room == "lab"),
-        ("trainer", TrainerRoom, "_settle", None),
+        ("trainer", TrainerRoom, "_update_outages", None),
         ("combiner", CombinerRoom, "_close", None),
         ("outlook", OutlookRoom, "advance", None),
         ("outlook", OutlookRoom, "take", None),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from corrfl_schemas.weights import Kind, WeightsRecord
-from corrfl_stream.federation.trainer.member import Member
+from corrfl_stream.federation.trainer.group import TrainerGroup
 from corrfl_stream.roles.core.codec import Downlink, Link
 
 
@@ -24,7 +24,7 @@ def test_error_feedback_keeps_the_receiver_within_one_steps_rounding(precision, 
 
 
 def test_what_compaction_keeps_of_the_downlink_is_always_enough_for_the_newest_model():
-    member, compacted = Member("r", "g", (), 400), {}
+    member, compacted = TrainerGroup("r", "g", (), 400), {}
     for step, weights in enumerate(wandering(40), 1):
         record, sent = member.send(Kind.REBUILT, step * 40, weights, "4bit")
         compacted[record.key] = record
@@ -36,7 +36,7 @@ def test_what_compaction_keeps_of_the_downlink_is_always_enough_for_the_newest_m
 
 
 def test_a_model_made_between_steps_takes_effect_at_the_next():
-    member, downlink = Member("r", "g", (), 400), Downlink(step_min=40, size=400)
+    member, downlink = TrainerGroup("r", "g", (), 400), Downlink(step_min=40, size=400)
     record, sent = member.send(Kind.REBUILT, 85, wandering(1)[0], "exact")
     downlink.receive(record)
     assert downlink.in_effect(119, made_since=0) is None

@@ -20,7 +20,7 @@ class History:
 
     @cached_property
     def trusted(self) -> Labels:
-        """Nothing is scored against a stuck sensor, even in a room whose labels were made by hand."""
+        """The labels without a stuck sensor's readings. A room made in Python may still have those."""
         labels = self.labels
         kept = ~np.isnan(LabelScreen().selector.judge(labels.minutes, labels.co2[:, None]).co2)
         return Labels(labels.room, labels.minutes[kept], labels.co2[kept])

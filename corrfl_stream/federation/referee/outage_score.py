@@ -17,7 +17,7 @@ class OutageScore:
     outage: Outage
     models: dict[str, Weights] = field(default_factory=dict)
     coming: list[tuple[int, dict[str, Weights]]] = field(default_factory=list)
-    """Models, by the minute they take effect."""
+    """The models that have yet to take effect, each with the minute at which it does."""
     card: Scorecard = field(default_factory=Scorecard)
     newest_ppm: dict[str, float] = field(default_factory=dict)
 

@@ -33,15 +33,13 @@ from corrfl_stream.roles.core.timing import Moment, Timeouts
 class RefereeRoom:
     recipe: Recipe
     roster: Roster
-    closed: int
-    told: int
+    frontier: int
+    trainer_frontier: int
+    """How far the trainer's briefs have come."""
     shadows: dict[str, Cohort] = field(default_factory=dict)
+    """A copy of each group that learns from the files, and so is never cut off."""
     outages: list[OutageScore] = field(default_factory=list)
     estimates: EstimateScore = field(default_factory=EstimateScore)
-
-    @property
-    def frontier(self) -> int:
-        return self.closed
 
     def enrol(self, roster: Roster, moment: Moment, out: list[Message]) -> None:
         self.roster = roster
@@ -50,7 +48,7 @@ class RefereeRoom:
 
     def take(self, message: Message, moment: Moment, out: list[Message]) -> bool:
         if isinstance(message, Brief):
-            self.told = max(self.told, message.time)
+            self.trainer_frontier = max(self.trainer_frontier, message.time)
             if outage := message.outage:
                 score = next((held for held in self.outages if held.is_about(outage)), None)
                 if score is None and "frozen" in message.models:
@@ -63,18 +61,22 @@ class RefereeRoom:
         assert self.roster.replay
         # An outage is noticed some intervals after its start.
         lag_min = SILENT_INTERVALS * max(group.interval_min for group in self.roster.groups.values()) + 2
-        until = self.told if self.told >= self.roster.replay.end else self.told - lag_min
+        until = (
+            self.trainer_frontier
+            if self.trainer_frontier >= self.roster.replay.end
+            else self.trainer_frontier - lag_min
+        )
         until = min(until, self.estimates.seen or until)
         step_min = self.recipe.step_min
-        while self.closed < until:
-            start = self.closed
-            self.closed = stop = min(until, start - start % step_min + step_min)
+        while self.frontier < until:
+            start = self.frontier
+            self.frontier = stop = min(until, start - start % step_min + step_min)
             self._run(history, start, stop, out)
             if stop % step_min == 0:
                 self._average(stop)
-        for score in [s for s in self.outages if s.outage.end is not None and s.outage.end <= self.closed]:
+        for score in [s for s in self.outages if s.outage.end is not None and s.outage.end <= self.frontier]:
             self.outages.remove(score)
-            out.append(score.report(self.closed))
+            out.append(score.report(self.frontier))
 
     def _run(self, history: History, start: int, stop: int, out: list[Message]) -> None:
         horizon_min = self.recipe.horizon_min
@@ -121,15 +123,15 @@ class RefereeRoom:
             first_rival[group] += len(names)
 
     def _average(self, minute: int) -> None:
-        """What the trainer and the workers do together, without the quantiser between them."""
+        """Do for the shadows what the trainer and the workers do together, but without quantising."""
         for cohort in self.shadows.values():
             average = fedavg(list(cohort.averaged.values())) if cohort.averaged else None
             cohort.close_step(self.recipe, minute, average, lambda node, weights: weights)
 
     def reports(self) -> list[Message]:
-        progress = RefereeReport(room=self.roster.room, time=self.closed)
+        progress = RefereeReport(room=self.roster.room, time=self.frontier)
         return [
-            *(score.report(self.closed) for score in self.outages),
+            *(score.report(self.frontier) for score in self.outages),
             *self.estimates.reports(progress.room),
             progress,
         ]
@@ -146,7 +148,7 @@ class Referee(Role[RefereeRoom]):
         return (key or b"").endswith(b"/brief") if topic == topics.SCORES else super().wants(topic, key)
 
     def _open(self, roster: Roster) -> RefereeRoom:
-        return RefereeRoom(self.recipe, roster, closed=roster.start, told=roster.start)
+        return RefereeRoom(self.recipe, roster, frontier=roster.start, trainer_frontier=roster.start)
 
     def _take(self, room: str, message: Message, moment: Moment, out: list[Message]) -> None:
         if room not in self.histories:

@@ -2,9 +2,11 @@
 
 from typing import Annotated
 
+from pydantic import Field
+
 from corrfl_schemas.control import Roster
 from corrfl_schemas.scores import Outage
-from corrfl_stream.federation.referee import baselines, estimate_score, outage_score, role
+from corrfl_stream.federation.referee import estimate_score, outage_score, role
 from corrfl_stream.federation.worker import cohort
 from corrfl_stream.learning.forecast.stored import NodeLearner
 from corrfl_stream.roles.core.stored import Common, Scorecard
@@ -28,7 +30,7 @@ class OutageScore(Stored, twin=outage_score.OutageScore):
     newest_ppm: dict[str, float]
 
 
-class Baselines(Stored, twin=baselines.Baselines):
+class Baselines(Stored, twin=estimate_score.Baselines):
     zone: str
     last_minute: int
     last_ppm: float
@@ -52,8 +54,8 @@ class EstimateScore(Stored, twin=estimate_score.EstimateScore):
 
 class RefereeRoom(Stored, twin=role.RefereeRoom, not_stored=("recipe",)):
     roster: Roster
-    closed: int
-    told: int
+    closed: int = Field(validation_alias="frontier")
+    told: int = Field(validation_alias="trainer_frontier")
     shadows: dict[str, Shadow]
     outages: list[OutageScore]
     estimates: EstimateScore

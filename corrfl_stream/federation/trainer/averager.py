@@ -25,13 +25,13 @@ class Averager(Role[TrainerRoom]):
     ) -> None:
         super().__init__(name, recipe, timeouts, precision)
         self.orders: list[RetireOrder] = []
-        """They wait until all of control is read, as a later roster may have answered them already."""
+        """They wait until the control topic is read to its end, where a roster may have answered them."""
 
     def _open(self, roster: Roster) -> TrainerRoom:
         return TrainerRoom(self.recipe, roster, Watermarks(roster.start), PeerRebuilding(self.recipe))
 
     def _offer(self, name: str, message: Message, moment: Moment, out: list[Message]) -> None:
-        """A roster that was made just before its room failed would otherwise never be published."""
+        """If the room fails, publish its roster again. One made just before the failure would be lost."""
         count = self.failed[name].count if name in self.failed else 0
         super()._offer(name, message, moment, out)
         if name in self.failed and self.failed[name].count > count and name in self.rooms:
@@ -49,7 +49,7 @@ class Averager(Role[TrainerRoom]):
                 out.append(DeadLetter(topic=topics.TO_SITES, room=room, reason=str(error)))
 
     def _take_sighting(self, sighting: Sighting, moment: Moment, out: list[Message]) -> None:
-        # It may have been on its way when its node was retired.
+        # The sighting may have been on its way when one of its nodes was retired.
         nodes = {
             node: seen
             for node, seen in sighting.nodes.items()
@@ -80,7 +80,7 @@ class Averager(Role[TrainerRoom]):
         super()._close_room(room)
         self.orders = [order for order in self.orders if order.room != room]
 
-    def _carry_out(self, order: RetireOrder, moment: Moment, out: list[Message]) -> None:
+    def _carry_out_retirement(self, order: RetireOrder, moment: Moment, out: list[Message]) -> None:
         room = self.rooms.get(order.room)
         if room and room.roster.start > order.time:
             return  # It was for an earlier room of this name.
@@ -102,7 +102,7 @@ class Averager(Role[TrainerRoom]):
         self._close_room(roster.room)
 
     def _advance(self, rooms: Sequence[TrainerRoom], moment: Moment, out: list[Message]) -> None:
-        """Every room waits in mid-step for the joint training, so one room's error must not end the loop."""
+        """Advance all rooms step by step, training them together in between. One error fails one room."""
 
         def steps_of(room: TrainerRoom) -> Iterator[PeerRebuilding]:
             yield from room.advance(moment, self.precision, out)
@@ -123,12 +123,12 @@ class Averager(Role[TrainerRoom]):
         while moment.caught_up and self.orders:
             order = self.orders.pop(0)
             try:
-                self._carry_out(order, moment, out)
+                self._carry_out_retirement(order, moment, out)
             except Exception as error:
                 self._fail(order.room, error, moment, out)
 
     def _train(self, rebuildings: Mapping[str, PeerRebuilding]) -> dict[str, Exception]:
-        """Returns the errors of the rooms that failed. Its own rooms have no autoencoder to train."""
+        """Train these rooms' autoencoders, if they have any, and return the errors of those that failed."""
         return {}
 
     def _on_worker_handover(self, handover: Handover, moment: Moment) -> None:
@@ -136,7 +136,7 @@ class Averager(Role[TrainerRoom]):
             room.watermarks.on_worker_handover(handover, moment.now_s)
 
     def lose_input(self, lost: Collection[str]) -> None:
-        """Part of the journal may be gone, and with it the last key frame that a worker has."""
+        """Send key frames next. Part of the journal may be gone, and with it the base that a worker has."""
         for room in self.rooms.values():
-            for member in room.members.values():
-                member.downlink.restart()
+            for group in room.groups.values():
+                group.downlink.restart()

@@ -17,7 +17,8 @@ from corrfl_stream.federation.trainer.room import TrainerRoom
 from corrfl_stream.federation.trainer.warm import unclaimed
 from corrfl_stream.learning.rebuild.autoencoder import TrainingBatch, learn
 from corrfl_stream.learning.rebuild.peer_rebuilding import PeerRebuilding
-from corrfl_stream.learning.rebuild.rebuilding import Rebuilder, Rebuilding
+from corrfl_stream.learning.rebuild.rebuilding import Rebuilding
+from corrfl_stream.learning.rebuilder import Rebuilder
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision
 from corrfl_stream.roles.core.timing import Moment, Timeouts
@@ -30,9 +31,9 @@ class Trainer(Averager):
     def __init__(self, recipe: Recipe, timeouts: Timeouts, precision: Precision) -> None:
         super().__init__(recipe, timeouts, precision, "trainer")
         self.extra: Mapping[str, Callable[[], Rebuilder]] = {}
-        """Makers of more rebuilders, to be scored beside ours. Each room gets its own."""
+        """Factories of further rebuilders, to score beside the built-in ones. Each room gets its own."""
         self.warm: Mapping[str, Rebuilding] = {}
-        """By room, what to start from."""
+        """The saved rebuilding that each room starts from, if it has one."""
 
     def _open(self, roster: Roster) -> TrainerRoom:
         rebuilding = self.warm.get(roster.room) or Rebuilding.start(self.recipe)
@@ -56,7 +57,7 @@ class Trainer(Averager):
         return super().step(self._by_room(messages), now_s, caught_up, clock_min)
 
     def _by_room(self, messages: Iterable[Message]) -> Iterator[Message]:
-        """With a last update in place of a list, for each room that is off it."""
+        """Replace each site's list of rooms by updates that retire the rooms which it no longer has."""
         for message in messages:
             if not isinstance(message, RoomList):
                 yield message
@@ -79,14 +80,14 @@ class Trainer(Averager):
             out.append(DeadLetter(topic=topics.FROM_SITES, room=room, reason=str(error)))
 
     def _take_update(self, update: RoomUpdate, moment: Moment, out: list[Message]) -> None:
-        """One that is repeated, or whose roster is not here, is ignored. The roster comes again every day."""
+        """An update is ignored if it is a repeat, or if its roster has not come. Sites send those daily."""
         room = self.rooms.get(update.room)
         if room and not room.roster.site:
             raise ValueError("a room whose readings are on Kafka has this name")
         if room and room.roster.start == update.start and update.time < room.promised:
             return
         if update.roster and (not room or update.roster != room.roster):
-            # What waits in it is for the groups and nodes that it has had so far.
+            # The room's waiting records belong to its old roster, so they are used first.
             self._advance([room] if room else [], moment, out)
             self._follow(update.roster, moment, out)
         if (room := self.rooms.get(update.room)) and room.roster.start == update.start:
@@ -115,7 +116,8 @@ class Trainer(Averager):
 
 
 def _learn(batches: Mapping[str, TrainingBatch]) -> dict[str, Exception]:
-    """Together, or else one by one. It raises if several rooms all fail, as then the device is at fault."""
+    """Train the rooms together, or one by one if that fails. If all of several fail, the device is at
+    fault, and the error is raised."""
     errors, before = {}, {name: batch.autoencoder.steps for name, batch in batches.items()}
     try:
         learn(list(batches.values()))

@@ -1,9 +1,11 @@
-"""What is stored of a site's averager. The trainer stores the same, with its own rebuilding."""
+"""What is stored of a site's averager. It is apart from `stored.py`, which adds to it and loads torch."""
+
+from pydantic import Field
 
 from corrfl_schemas.control import RetireOrder, Roster
 from corrfl_schemas.scores import Outage
 from corrfl_stream.federation.membership.stored import Announcer, Liveness
-from corrfl_stream.federation.trainer import member, room
+from corrfl_stream.federation.trainer import group, room
 from corrfl_stream.learning.rebuild.stored import PeerRebuilding
 from corrfl_stream.roles.core.stored import Common, Link, Watermarks, WeightsRecord
 from corrfl_stream.roles.saving import RoleFormat
@@ -11,14 +13,14 @@ from corrfl_stream.storage.arrays import Weights
 from corrfl_stream.storage.model import Json, Stored
 
 
-class NodeUplink(Stored, twin=member.NodeUplink):
+class NodeUplink(Stored, twin=group.NodeUplink):
     link: Link
     time: int
     accepted: Weights | None
     accepted_time: int
 
 
-class Member(Stored, twin=member.Member):
+class TrainerGroup(Stored, twin=group.TrainerGroup):
     room: str
     name: str
     columns: tuple[str, ...]
@@ -48,11 +50,11 @@ class Member(Stored, twin=member.Member):
 class RoomBesideRebuilding(Stored):
     roster: Roster
     watermarks: Watermarks
-    members: dict[str, Member]
+    members: dict[str, TrainerGroup] = Field(validation_alias="groups")
     liveness: Liveness
     announcer: Announcer
     records: list[WeightsRecord]
-    hearings: list[tuple[int, str, bool]]
+    hearings: list[tuple[int, str, bool]] = Field(validation_alias="timeouts")
 
 
 class AveragerRoom(RoomBesideRebuilding, twin=room.TrainerRoom, not_stored=("recipe",)):

@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 from corrfl_stream.learning.rebuild.peer_rebuilding import PeerRebuilding
 
 UNCLAIMED = "saved/"
-"""Before the name of a saved group that no live group has matched yet. No live name has a slash."""
+"""The prefix of a saved group that no live group has matched yet. No live group's name has a slash."""
 
 State = TypeVar("State")
 
 
 def unclaimed(rebuilding: PeerRebuilding) -> PeerRebuilding:
-    """Make it ready for another room's groups to claim. It changes in place."""
+    """End its outages and prefix its groups' names, in place, for another roster's groups to claim."""
     for group, progress in rebuilding.progress.items():
         rebuilding.end(group)
         progress.expect_jump()  # The live group may have other nodes.
@@ -33,7 +33,7 @@ def claim(rebuilding: PeerRebuilding, group: str, columns: tuple[str, ...]) -> b
 
 
 def _renamed(state: State, names: Mapping[str, str]) -> State:
-    """The state with its groups renamed, wherever a name is a key or a value. Dataclasses change in place."""
+    """Rename groups wherever a name is a key or a value. Dataclasses are changed in place."""
     value: Any = state
     if isinstance(value, str):
         value = names.get(value, value)

@@ -18,8 +18,8 @@ from corrfl_stream.learning.rebuild.autoencoder import (
     learn,
     seeded,
 )
-from corrfl_stream.learning.rebuild.by_group import without
-from corrfl_stream.learning.rebuild.quorum import Quorum
+from corrfl_stream.learning.rebuild.corrfl import Quorum
+from corrfl_stream.learning.rebuild.progress import without
 from corrfl_stream.learning.rebuilder import UNITS, Observation, OutageSoFar
 from corrfl_stream.learning.recipe import Recipe
 
@@ -28,7 +28,7 @@ HIDDEN = 128
 BATCH = 16
 EPOCHS = 15
 KEPT_SNAPSHOTS = 504
-"""What a stream keeps to draw batches from: one of the paper's cycles at MDF 5."""
+"""How many snapshots the trainer keeps to draw batches from: one of the paper's cycles at MDF 5."""
 STILL = 1e-7
 """A weight whose deviation is below this has not moved, and is centred but not scaled."""
 
@@ -40,7 +40,7 @@ class Scaling:
 
     @classmethod
     def of(cls, first_layers: Weights, floor: float = 0.0) -> "Scaling":
-        """Weight by weight, from (snapshots, size)."""
+        """Each weight's mean and deviation, from (snapshots, size)."""
         mean = first_layers.mean(0, dtype=np.float64).astype(np.float32)
         deviation = np.maximum(np.sqrt(np.square(first_layers - mean).mean(0)), floor)
         return cls(mean, np.where(deviation < STILL, 1, deviation))
@@ -61,7 +61,7 @@ class PaperModel:
     def rebuild_from(self, group: str, frozen: Weights, peers: Mapping[str, Weights]) -> Weights:
         """The decoded first layer, with the group's own last second layer.
 
-        All are whole models. Peers may be (snapshots, weights), which gives as many rebuilt models.
+        `frozen` and `peers` are whole models. Peers of (snapshots, weights) give a model for each snapshot.
         """
         known = [name for name in peers if name in self.scalings]
         if not known or group not in self.scalings:
@@ -163,14 +163,14 @@ class SnapshotRing:
 
 @dataclass(eq=False)
 class PaperCorrFL:
-    """The paper's form on a stream. One batch a snapshot shows each about as often as 15 epochs do."""
+    """The paper's autoencoder on a stream. With a batch for each snapshot, each is seen about 15 times."""
 
     seed: int
     autoencoder: Autoencoder
     quorum: Quorum
     rings: dict[str, SnapshotRing] = field(default_factory=dict)
     snapshots: int = 0
-    """Written to the rings since the groups last changed."""
+    """The number written to the rings since the groups last changed."""
     batch_due: bool = False
     kind: Literal["paper"] = "paper"
 

@@ -65,7 +65,7 @@ def _write_values(minute: int, history: Floats, values: Floats) -> None:
 
 
 def _standardise(moments: Floats, inputs: Weights) -> None:
-    """By the mean and deviation of the whole past, with no guard."""
+    """Standardise by the mean and deviation of the whole past. Nothing is clipped."""
     for c in range(moments.shape[1]):
         moments[COUNT, c] += 1
         away = moments[VALUE, c] - moments[MEAN, c]
@@ -76,7 +76,7 @@ def _standardise(moments: Floats, inputs: Weights) -> None:
 
 
 def square_slope(output: float, target: float) -> float:
-    """Of the squared error, through the last ReLU."""
+    """The derivative of the squared error, through the last ReLU."""
     return 2 * (output - target) if output > 0 else 0.0
 
 
@@ -98,7 +98,7 @@ FORECASTER = Forecaster(
     start_moments=lambda names: scaling.start([True] * len(names), [1.0] * len(names)),
     start_past=past_median.start,
     step=step,
-    # The last ReLU.
+    # The output passes through a ReLU too.
     floor_ppm=0.0,
     slope=square_slope,
     rate=steady_rate,

@@ -1,6 +1,17 @@
 """CorrFL's autoencoder: a linear encoder and decoder for each view, around one common latent.
 
-Views are padded with zeros to one width. Padding meets only zero weights and gets no gradient.
+A view is one group's part of a sample. Views are padded with zeros to one width; the padding meets only zero
+weights and gets no gradient. In a training step the first axis of every tensor is the rooms, and no room's
+numbers depend on another's.
+
+The three losses are the paper's (Shaer and Shami, 2023, doi:10.1109/TNSM.2023.3278937), as we read it.
+With n views, W all of them, Wᵢ the same with view i set to zeros, and Hᵢ the latent of Wᵢ:
+
+    L1 = mean over views j    of MSE(wⱼ, decodeⱼ(latent(W)))
+    L2 = mean over i and j    of MSE(wⱼ, decodeⱼ(Hᵢ))
+    L3 = mean over pairs i, k of 1 − c(Hᵢ, Hₖ)
+
+c is the Pearson correlation over the batch, averaged over latent dimensions. Training minimises L1 + L2 + L3.
 """
 
 from collections import defaultdict
@@ -13,26 +24,29 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import layer_norm, mse_loss
 from torch.optim.adam import adam
 
 from corrfl_stream.arrays import Weights
-from corrfl_stream.learning.rebuild import losses
-from corrfl_stream.learning.rebuild.by_group import without
+from corrfl_stream.learning.rebuild.progress import without
 from corrfl_stream.learning.rebuild.tensors import device, one_thread, to_device, to_host
 
 LATENT = 32
 LOSSES = ("l1", "l2", "l3")
 MAX_CPU_STACK_VALUES = 2**18
-"""Decoded values in one stack on the CPU. A larger stack falls out of the cache, and is slower."""
+"""The most decoded values in one stack of rooms on the CPU. More would not fit in the cache."""
 
 
 @dataclass(frozen=True)
 class Form:
+    """The choices in which the presets' autoencoders differ."""
+
     rate: float
+    """Adam's learning rate."""
     averaged: bool
     """Whether the latent is the mean of the views given, and not their sum."""
     losses: tuple[str, ...] = LOSSES
-    """Those that carry gradient."""
+    """The losses that are trained on."""
 
 
 @dataclass(eq=False)
@@ -47,7 +61,7 @@ class Layer:
 
 @dataclass(eq=False)
 class StackReports:
-    """A row for each room of one step. They stay on the device until one is asked for, and then all come."""
+    """One step's losses and correlations, a row for each room. The first read copies all from the device."""
 
     on_device: Tensor
 
@@ -58,6 +72,8 @@ class StackReports:
 
 @dataclass(frozen=True)
 class StepReport:
+    """One room's row of a `StackReports`."""
+
     stack: StackReports
     row: int
 
@@ -113,7 +129,7 @@ class Autoencoder:
 
     @one_thread()
     def matrices(self) -> tuple[dict[str, Weights], dict[str, Weights]]:
-        """By view, on the host: the encoders as (size, 32) and the decoders as (32, size)."""
+        """Return each view's encoder as one matrix (size, 32), and its decoder as one of (32, size)."""
         if not self.layers:
             return {}, {}
         weights, half = [layer.weights for layer in self.layers], len(self.layers) // 2
@@ -125,13 +141,13 @@ class Autoencoder:
         )
 
     def name_reports(self, reports: Weights) -> tuple[dict[str, Weights], dict[str, Weights]]:
-        """Reports (steps, values) as the losses by name and the latent correlations by pair, as "m1-m2"."""
+        """Split reports (steps, values) into losses by name, and correlations by pair, such as "m1-m2"."""
         matrix = reports.T[len(LOSSES) :].reshape(len(self.sizes), len(self.sizes), -1)
         pairs = {f"{a}-{b}": matrix[i, k] for (i, a), (k, b) in combinations(enumerate(self.sizes), 2)}
         return dict(zip(LOSSES, reports.T, strict=False)), pairs
 
     def last_step(self) -> tuple[dict[str, float], dict[str, float]]:
-        """Its losses and correlations. Both are empty until these views have been trained on."""
+        """Return the last step's losses and correlations. Both are empty until these views are trained on."""
         if self.report is None:
             return {}, {}
         terms, pairs = self.name_reports(self.report.read()[None])
@@ -147,13 +163,13 @@ class TrainingBatch(NamedTuple):
 
 
 def seeded(seed: int, purpose: int) -> np.random.Generator:
-    """All randomness follows from the seed and a step or a name, so none needs saving."""
+    """Every random number follows from the seed and a step or a name, so no generator has to be stored."""
     return np.random.default_rng([seed % 2**64, purpose])
 
 
 @one_thread()
 def learn(batches: Sequence[TrainingBatch]) -> None:
-    """One Adam step for each room. Rooms of the same form and shape take it together."""
+    """Take one Adam step for each room. Rooms of the same form and shape take it in one stack."""
     stacks = defaultdict(list)
     for batch in batches:
         stacks[batch.autoencoder.form, batch.views.shape].append(batch)
@@ -188,8 +204,8 @@ def _step(stack: Sequence[TrainingBatch]) -> None:
     stacked = [_joined([layer.weights for layer in layers]).requires_grad_() for layers in by_depth]
 
     latents, decoded = forward(form, stacked, views)
-    correlations = losses.correlations(latents[:, 1:])
-    terms = losses.three_losses(losses.errors(views, decoded, sizes), correlations)
+    correlations = _correlations(latents[:, 1:])
+    terms = _three_losses(_errors(views, decoded, sizes), correlations)
     gradients = torch.autograd.grad((terms * _chosen(form.losses, views.device)).sum(), stacked)
 
     # Every layer counts its own steps, so rooms of any age share the one fused call, which works in place.
@@ -215,8 +231,36 @@ def _step(stack: Sequence[TrainingBatch]) -> None:
         room.steps, room.report = room.steps + 1, StepReport(reports, row)
 
 
+def _errors(views: Tensor, decoded: Tensor, sizes: Tensor) -> Tensor:
+    """(rooms, n + 1): the mean over j of MSE(wⱼ, decodeⱼ(H)), where H is latent(W) and then each Hᵢ.
+
+    views is (rooms, n, batch, width), decoded (rooms, n, n + 1, batch, width), and sizes (rooms, n).
+    Past a view's own size, both hold zeros.
+    """
+    squares = mse_loss(decoded, views.unsqueeze(2).expand_as(decoded), reduction="none")
+    _, n, batch, _ = views.shape
+    return (squares.sum((3, 4)) / (n * batch * sizes.unsqueeze(2))).sum(1)
+
+
+def _correlations(hidden: Tensor) -> Tensor:
+    """(rooms, n, n): c(Hᵢ, Hₖ), from the latents Hᵢ as (rooms, n, batch, dimensions)."""
+    _, _, batch, dimensions = hidden.shape
+    # Each dimension is standardised over the batch, so the mean product of two is their correlation.
+    standard = layer_norm(hidden.mT, [batch], eps=1e-9).flatten(2)
+    return torch.bmm(standard, standard.mT) / (batch * dimensions)
+
+
+def _three_losses(errors: Tensor, correlations: Tensor) -> Tensor:
+    """(rooms, 3): L1, L2 and L3."""
+    n = correlations.shape[1]
+    l1, each_hidden = errors.split([1, n], 1)
+    l2 = each_hidden.mean(1, keepdim=True)
+    l3 = 1 - correlations.triu(1).flatten(1).sum(1, keepdim=True) / (n * (n - 1) / 2)
+    return torch.cat([l1, l2, l3], 1)
+
+
 def _joined(weights: list[Tensor]) -> Tensor:
-    """One room needs no copy."""
+    """Stack the rooms' weights, which for one room takes no copy."""
     return weights[0].detach() if len(weights) == 1 else torch.cat(weights)
 
 

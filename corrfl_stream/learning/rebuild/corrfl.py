@@ -6,31 +6,61 @@ drift apart between groups while their sum, which makes the forecast, does not.
 """
 
 import zlib
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
+from corrfl_schemas.sensing import DAY_MIN
 from corrfl_stream.arrays import Weights
 from corrfl_stream.learning.rebuild.autoencoder import LATENT, Autoencoder, Form, TrainingBatch, seeded
-from corrfl_stream.learning.rebuild.by_group import without
-from corrfl_stream.learning.rebuild.quorum import Quorum
+from corrfl_stream.learning.rebuild.progress import without
 from corrfl_stream.learning.rebuild.units import pooled
 from corrfl_stream.learning.rebuilder import UNITS, Observation, OutageSoFar
 from corrfl_stream.learning.recipe import Recipe
 
 FORM = Form(rate=0.01, averaged=True)
 KEPT_STEPS = 256
+"""How many past steps the batches are drawn from."""
 REFILL_STEPS = 24
+"""When the groups change, a trained autoencoder waits for this many new steps, lest it overfit to a few."""
 WINDOWS = 16
-"""Stretches of time in a batch. Each gives two samples."""
+"""The number of time windows in a batch. Each gives two samples, one for each pool of units."""
 LONGEST_WINDOW_STEPS = 16
+LONGEST_WAIT_MIN = 4 * DAY_MIN
+"""How long training waits for a missing group."""
+
+
+@dataclass
+class Quorum:
+    """The groups that CorrFL trains on. As in the paper, it learns only from steps that hold them all.
+
+    Otherwise the peers' encoders would drift away from the missing group's decoder. A group that stays away
+    is left out in the end, so that the others can go on learning.
+    """
+
+    step_min: int
+    groups: tuple[str, ...] = ()
+    waited_min: int = 0
+
+    def is_met(self, up: Collection[str]) -> bool:
+        """Note one step, and return whether to learn from it. Only then may `groups` have changed."""
+        known, present = set(self.groups), set(up)
+        self.waited_min = 0 if known <= present else self.waited_min + self.step_min
+        if len(present) > 1 and (present - known or self.waited_min > LONGEST_WAIT_MIN):
+            self.groups, self.waited_min = tuple(sorted(present)), 0
+        return len(present) > 1 and not self.waited_min
+
+    def forget(self, group: str) -> None:
+        """A retired group is not waited for."""
+        self.groups = tuple(name for name in self.groups if name != group)
 
 
 def tied_start(rows: tuple[str, ...], seed: int) -> list[Weights]:
     """A random encoder in which a row depends only on its name, and a decoder that mirrors it.
 
-    So columns of the same name start with the same code in every view. Training is free to part them.
+    Columns of the same name thus start with the same code in every view. Training may make them differ.
     """
     codes = [seeded(seed, zlib.crc32(row.encode())).normal(0, LATENT**-0.5, LATENT) for row in rows]
     encoder = np.array(codes, np.float32)
@@ -63,9 +93,9 @@ class CorrFL:
     autoencoder: Autoencoder
     quorum: Quorum
     totals: Weights = field(default_factory=lambda: np.zeros(0, np.float32))
-    """(views, KEPT_STEPS, 2, width), a ring: the pooled changes summed up to each step."""
+    """A ring buffer, (views, KEPT_STEPS, 2, width), of the running sums of the pooled changes."""
     steps: int = 0
-    """Written to the ring since the groups last changed."""
+    """The number of steps written to the ring since the groups last changed."""
     batch_due: bool = False
     kind: Literal["changes"] = "changes"
 
@@ -93,7 +123,6 @@ class CorrFL:
         newest[:] = self.totals[:, (self.steps - 1) % KEPT_STEPS]
         for total, change in zip(newest, changes, strict=True):
             total[:, : change.shape[1]] += change
-        # When the groups change, the first few steps would overwrite all that a trained autoencoder knows.
         self.batch_due = self.steps >= min(self.autoencoder.steps, REFILL_STEPS)
         if self.batch_due and tuple(views) != tuple(self.autoencoder.sizes):
             self.autoencoder.set_views({name: tied_start(v.rows, self.seed) for name, v in views.items()})

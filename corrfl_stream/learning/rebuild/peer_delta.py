@@ -19,7 +19,7 @@ def peer_delta(outage: OutageSoFar) -> Weights:
 
 
 class PeerDelta:
-    """It stands in an `OutageStart` for the autoencoder that a site lacks."""
+    """The model of an `OutageStart` at a site, which has no autoencoder."""
 
     def rebuild(self, outage: OutageSoFar) -> Weights:
         return peer_delta(outage)

@@ -11,11 +11,9 @@ import numpy as np
 
 from corrfl_stream.arrays import Weights
 from corrfl_stream.learning.fedavg import implausible
-from corrfl_stream.learning.rebuild.blend import unfit
-from corrfl_stream.learning.rebuild.by_group import without
 from corrfl_stream.learning.rebuild.outage_start import GroupAtStart, OutageStart
 from corrfl_stream.learning.rebuild.peer_delta import PeerDelta, peer_delta
-from corrfl_stream.learning.rebuild.progress import Progress, follow
+from corrfl_stream.learning.rebuild.progress import Progress, follow, without
 from corrfl_stream.learning.rebuilder import Observation, View
 from corrfl_stream.learning.recipe import Recipe
 
@@ -27,10 +25,11 @@ PATIENCE_MIN = 240
 class Rebuilt:
     published: Weights
     candidates: dict[str, Weights]
-    """`frozen`, `peer_delta`, and at the trainer `corrfl` and any extra rebuilder's."""
+    """The models to score: `frozen` and `peer_delta`, and at the trainer `corrfl` and any further ones."""
     share: float
     """CorrFL's share of the change that `published` makes; 0 in a fall-back."""
     coverage: float
+    """The part of the real change that this blend made up in rehearsal."""
     fallback: str | None
     """Why the frozen weights were published, if they were."""
 
@@ -55,7 +54,7 @@ class PeerRebuilding:
     returning: dict[str, OutageStart] = field(default_factory=dict)
     """Outages that have ended, until the group dispatches. If it fails again first, they go on."""
     observed_min: int = 0
-    """Event time covered by the steps observed. Gaps do not count."""
+    """The minutes that the observed steps cover. Gaps do not count."""
 
     def observe(self, step: int, views: Mapping[str, View]) -> None:
         """Take the FedAvg of each group that really dispatched at this step."""
@@ -124,3 +123,13 @@ class PeerRebuilding:
 
     def status(self) -> AutoencoderStatus | None:
         return None
+
+
+def unfit(recipe: Recipe, frozen: Weights, model: Weights, now_min: int) -> str | None:
+    """Why the frozen weights must replace `model`, if they must. `now_min` counts observed minutes."""
+    if now_min < recipe.warmup_min:
+        return "the warm-up has not passed"
+    # The check is at twice the model's change, so that the weights of a node that takes it up are accepted.
+    if reason := implausible(recipe, 2 * model - frozen, frozen, 1):
+        return f"the rebuilt model is unfit: {reason}"
+    return None

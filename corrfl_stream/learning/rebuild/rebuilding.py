@@ -1,25 +1,32 @@
-"""One room's rebuilding at the trainer: train CorrFL, rehearse, and rebuild whichever group goes missing."""
+"""One room's rebuilding at the trainer: train CorrFL, rehearse, and rebuild whichever group goes missing.
 
-from collections.abc import Sequence
+What is published is a blend of CorrFL and peer delta, in the shares that did best in rehearsal. Where that
+cannot be trusted, the group's frozen weights are published.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from corrfl_stream.arrays import Weights
 from corrfl_stream.learning.paper.corrfl import PaperCorrFL
+from corrfl_stream.learning.presets import PRESETS
 from corrfl_stream.learning.rebuild.autoencoder import learn
-from corrfl_stream.learning.rebuild.blend import blend, corrfl_alone, share_of, unsafe
 from corrfl_stream.learning.rebuild.corrfl import CorrFL
 from corrfl_stream.learning.rebuild.outage_start import OutageStart
 from corrfl_stream.learning.rebuild.peer_delta import peer_delta
-from corrfl_stream.learning.rebuild.peer_rebuilding import AutoencoderStatus, PeerRebuilding, Rebuilt
+from corrfl_stream.learning.rebuild.peer_rebuilding import AutoencoderStatus, PeerRebuilding, Rebuilt, unfit
+from corrfl_stream.learning.rebuild.progress import Progress
 from corrfl_stream.learning.rebuild.rehearsal import Rehearsal
+from corrfl_stream.learning.rebuild.score import RehearsalScore
 from corrfl_stream.learning.rebuild.tensors import device_name
-from corrfl_stream.learning.rebuilder import Observation, OutageSoFar, Rebuilder, View
+from corrfl_stream.learning.rebuilder import Observation, OutageSoFar, Rebuilder
 from corrfl_stream.learning.recipe import Recipe
 
-__all__ = ["Rebuilder", "Rebuilding", "Rebuilt", "View", "device_name", "train"]
-
+LEAST_COVERAGE = 0.1
+"""With less than this in rehearsal, nothing is rebuilt. Unrelated groups reach a few hundredths by chance."""
 CORRFL_OF_PRESET: dict[str, type[CorrFL | PaperCorrFL]] = {"default": CorrFL, "paper": PaperCorrFL}
 
 
@@ -30,7 +37,7 @@ class Rebuilding(PeerRebuilding):
     corrfl: CorrFL | PaperCorrFL
     rehearsal: Rehearsal = field(default_factory=Rehearsal)
     extra: dict[str, Rebuilder] = field(default_factory=dict)
-    """More `Rebuilder`s by name, to be scored beside ours. They are neither saved nor published."""
+    """Further rebuilders by name, which are scored beside the built-in ones but never stored or published."""
 
     @classmethod
     def start(cls, recipe: Recipe) -> "Rebuilding":
@@ -46,7 +53,7 @@ class Rebuilding(PeerRebuilding):
     def begin(self, group: str) -> None:
         if group in self.progress and group not in self.outages:
             super().begin(group)
-            self.rehearsal.excuse(group)
+            self.rehearsal.leave_out(group)
 
     def _outage_start(self) -> OutageStart:
         return self.rehearsal.start_outage(self.observed_min, self.corrfl.model(), self.progress)
@@ -91,6 +98,40 @@ class Rebuilding(PeerRebuilding):
         return AutoencoderStatus(losses, correlations, coverage, share, device_name())
 
 
+def corrfl_alone(recipe: Recipe) -> bool:
+    return recipe.method == "corrfl" or not PRESETS[recipe.preset].blends
+
+
+def share_of(recipe: Recipe, score: RehearsalScore) -> float:
+    return 1.0 if corrfl_alone(recipe) else score.best_share
+
+
+def blend(start: OutageStart, group: str, peers: Mapping[str, Progress]) -> Weights:
+    """Blend both methods, from all the peers' recent change and the older change that rehearsal supports.
+
+    Most of the gain is in following the last hours, while the errors of the days before only add up.
+    """
+    score = start.groups[group].score
+    share = score.best_share
+    outage = start.so_far(group, peers, discount=1 - math.sqrt(max(score.coverage(share), 0)))
+    by_peers = peer_delta(outage)
+    return by_peers + share * (start.model.rebuild(outage) - by_peers)
+
+
+def unsafe(recipe: Recipe, start: OutageStart, group: str, model: Weights, now_min: int) -> str | None:
+    """Like `unfit`, with the further reasons that the rehearsals give."""
+    frozen, score = start.groups[group].view.weights, start.groups[group].score
+    if reason := unfit(recipe, frozen, model, now_min):
+        return reason
+    if corrfl_alone(recipe):
+        return None
+    if score.coverage(score.best_share) < LEAST_COVERAGE:
+        return "rehearsal has shown no gain over the frozen weights"
+    if score.is_far(model - frozen, now_min - start.observed_min):
+        return "the rebuilt model lies far outside what was rehearsed"
+    return None
+
+
 def train(rooms: Sequence[Rebuilding]) -> None:
-    """One training step for each room that has observed something since its last."""
+    """Take one training step for each room that has observed something since its last."""
     learn([batch for room in rooms if (batch := room.corrfl.next_batch()) is not None])

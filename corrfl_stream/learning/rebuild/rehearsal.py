@@ -7,10 +7,9 @@ rehearsal is scored only on changes that its autoencoder has never seen.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from corrfl_stream.learning.rebuild.by_group import without
 from corrfl_stream.learning.rebuild.outage_start import GroupAtStart, Model, OutageStart
 from corrfl_stream.learning.rebuild.peer_delta import peer_delta
-from corrfl_stream.learning.rebuild.progress import Progress
+from corrfl_stream.learning.rebuild.progress import Progress, without
 from corrfl_stream.learning.rebuild.score import LONGEST_REHEARSAL_MIN, RehearsalScore
 
 CHECK_EVERY_MIN = 160
@@ -22,7 +21,7 @@ class Rehearsal:
 
     start: OutageStart | None = None
     checked_min: int = 0
-    excused: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
     scores: dict[str, RehearsalScore] = field(default_factory=dict)
 
     def score(self, group: str) -> RehearsalScore:
@@ -35,14 +34,14 @@ class Rehearsal:
         }
         return OutageStart(observed_min, model, groups)
 
-    def excuse(self, group: str) -> None:
-        """A group that really went missing learned less than its peers, so it sits this rehearsal out."""
+    def leave_out(self, group: str) -> None:
+        """A group that really went missing learned less than its peers, so it is not scored this time."""
         if self.start is not None:
-            self.excused = sorted({*self.excused, group})
+            self.left_out = sorted({*self.left_out, group})
 
     def forget(self, group: str) -> None:
         self.start = self.start.without(group) if self.start else None
-        self.excused = [name for name in self.excused if name != group]
+        self.left_out = [name for name in self.left_out if name != group]
         self.scores = without(self.scores, group)
 
     def advance(self, observed_min: int, up: Mapping[str, Progress], model: Callable[[], Model]) -> None:
@@ -55,11 +54,15 @@ class Rehearsal:
         # A young room's rehearsals are short, as its autoencoder soon outgrows the copy.
         began_min = self.start.observed_min if self.start else 0
         if observed_min - began_min >= min(LONGEST_REHEARSAL_MIN, began_min // 2):
-            self.start, self.excused = self.start_outage(observed_min, model(), up), []
+            self.start, self.left_out = self.start_outage(observed_min, model(), up), []
 
     def _check(self, start: OutageStart, up: Mapping[str, Progress]) -> None:
         for name, progress in up.items():
-            if name in start.groups and name not in self.excused and (outage := start.so_far(name, up)).peers:
+            if (
+                name in start.groups
+                and name not in self.left_out
+                and (outage := start.so_far(name, up)).peers
+            ):
                 frozen = outage.frozen.weights
                 rebuilt = start.model.rebuild(outage) - frozen, peer_delta(outage) - frozen
                 self.scores[name] = self.score(name).after(frozen, start.change(name, progress), *rebuilt)

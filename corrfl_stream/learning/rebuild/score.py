@@ -1,7 +1,8 @@
-"""How close a group's rehearsals came, which sets the blend and what is too far-fetched to publish."""
+"""How close a group's rehearsals came, which sets the blend and which changes are too large to publish."""
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from corrfl_stream.learning.rebuild.units import pooled
 LONGEST_REHEARSAL_MIN = 2880
 MEMORY_CHECKS = 36
 REACH_MEMORY_CHECKS = 200
-"""Longer, so that a quiet week does not make a working day look far-fetched."""
+"""This memory is longer, so that after a quiet week a working day's change is still plausible."""
 FAR_RATIO = 3.0
 """A change this many times the largest that was rehearsed is not to be trusted."""
 
@@ -21,23 +22,31 @@ class RehearsalScore:
     """How one group's rehearsals went."""
 
     products: Floats = field(default_factory=lambda: np.zeros((3, 3)))
-    """Fading sums of the dot products between three changes: the real one, CorrFL's and peer delta's."""
+    """Decaying sums of the dot products between three changes: the real one, CorrFL's and peer delta's."""
     reach: float = 0.0
-    """The length of the largest real change, fading."""
+    """The length of the largest real change, which decays too."""
 
     def after(
         self, frozen: Weights, real: Weights, by_corrfl: Weights, by_peers: Weights
     ) -> "RehearsalScore":
-        """The last three are changes from `frozen`. They are compared pooled, as the forecast feels them."""
+        """Return the score after one more check. The three changes from `frozen` are compared pooled."""
         changes = np.array([pooled(c, frozen).ravel() for c in (real, by_corrfl, by_peers)], np.float64)
         products = changes @ changes.T
         if not np.isfinite(products).all() or products[0, 0] == 0:
             return self
-        # Weighted between counting every check alike and letting the first day's large changes rule.
+        # The root is a compromise between weighing all checks alike and letting the first day's dominate.
         return RehearsalScore(
             self.products * (1 - 1 / MEMORY_CHECKS) + products / np.sqrt(products[0, 0]),
             max(self.reach * (1 - 1 / REACH_MEMORY_CHECKS), float(np.linalg.norm(real))),
         )
+
+    @cached_property
+    def best_share(self) -> float:
+        """CorrFL's share of the blend that came closest, by least squares, kept between 0 and 1."""
+        corrfl_less_peers, real_less_peers = np.array([0, 1, -1]), np.array([1, 0, -1])
+        square = corrfl_less_peers @ self.products @ corrfl_less_peers
+        share = real_less_peers @ self.products @ corrfl_less_peers / square if square > 0 else 0
+        return min(1.0, max(0.0, float(share)))
 
     def coverage(self, share: float) -> float:
         """The part of the real change, by squared distance, that a blend made up. Frozen weights score 0."""
@@ -45,12 +54,6 @@ class RehearsalScore:
             return 0.0
         miss = np.array([1, -share, share - 1])
         return max(-1.0, float(1 - miss @ self.products @ miss / self.products[0, 0]))
-
-    def best_share(self) -> float:
-        """CorrFL's share of the blend that came closest: least squares, kept between 0 and 1."""
-        apart, left = np.array([0, 1, -1]), np.array([1, 0, -1])
-        square = apart @ self.products @ apart
-        return min(1.0, max(0.0, float(left @ self.products @ apart / square))) if square > 0 else 0.0
 
     def is_far(self, change: Weights, elapsed_min: int) -> bool:
         """Whether a change lies far outside what was rehearsed. Longer outages are allowed to wander more."""

@@ -1,11 +1,11 @@
-"""What is stored of a room's rebuilding at the trainer. It loads torch."""
+"""What is stored of a room's rebuilding at the trainer. Unlike `stored.py`, it loads torch."""
 
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from corrfl_stream.learning.paper import corrfl as paper
-from corrfl_stream.learning.rebuild import autoencoder, corrfl, outage_start, quorum, rebuilding, rehearsal
+from corrfl_stream.learning.rebuild import autoencoder, corrfl, outage_start, rebuilding, rehearsal
 from corrfl_stream.learning.rebuild.stored import GroupAtStart, Progress, RehearsalScore
 from corrfl_stream.learning.rebuild.tensors import to_device, to_host
 from corrfl_stream.storage.arrays import Array, Layout, Weights
@@ -13,7 +13,7 @@ from corrfl_stream.storage.model import Json, Stored, without
 
 
 class TensorLayout(Layout):
-    """Stored without its device, so that state moves between machines with and without a GPU."""
+    """A tensor is stored without its device, so that state can move to a machine without a GPU, and back."""
 
     def pack(self, working: Any) -> Array:
         return to_host(working)
@@ -57,7 +57,7 @@ class Autoencoder(Stored, twin=autoencoder.Autoencoder):
     report: Annotated[Array, ReportLayout("float32", "three losses, then the correlations")] | None
 
 
-class Quorum(Stored, twin=quorum.Quorum, not_stored=("step_min",)):
+class Quorum(Stored, twin=corrfl.Quorum, not_stored=("step_min",)):
     groups: tuple[str, ...]
     waited_min: int
 
@@ -126,7 +126,7 @@ class OutageStart(Stored, twin=outage_start.OutageStart):
 class Rehearsal(Stored, twin=rehearsal.Rehearsal):
     mark: OutageStart | None = Field(validation_alias="start")
     checked_min: int
-    excused: list[str]
+    excused: list[str] = Field(validation_alias="left_out")
     records: dict[str, RehearsalScore] = Field(validation_alias="scores")
 
 

@@ -1,4 +1,4 @@
-"""Hidden units across groups.
+"""Comparing the hidden units of different groups.
 
 All groups start with the same units, but over days each puts them to its own uses. What the units do together
 stays alike, and so do units that have similar weights, whatever their places.
@@ -13,26 +13,26 @@ from corrfl_stream.arrays import Weights
 from corrfl_stream.learning.rebuilder import UNITS, View
 
 SHARPNESS = 20.0
-"""A peer's unit whose cosine is lower by a twentieth has 1/e of the say."""
+"""A peer's unit whose cosine is lower by a twentieth gets 1/e of the weight."""
 
 
 @lru_cache(maxsize=4096)
 def shared_rows(own: tuple[str, ...], other: tuple[str, ...]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Where the names that both have stand in each."""
+    """The indices in `own`, and in `other`, of the names that both have."""
     _, in_own, in_other = np.intersect1d(own, other, return_indices=True)
     return in_own, in_other
 
 
 def matched(change: Weights, peer: View, own: View) -> Weights:
-    """A peer's change, with each unit's place taken by the peer's units most like that unit of `own`."""
+    """Map a peer's change onto the units of `own`. Each takes a mean of the peer's units that resemble it."""
     in_own, in_peer = shared_rows(own.rows, peer.rows)
     if len(in_own) < 2:
         return change
     ours, theirs = own.weights.reshape(-1, UNITS), peer.weights.reshape(-1, UNITS)
     cosines = _directions(theirs[in_peer]).T @ _directions(ours[in_own])
     same_side = np.sign(np.outer(theirs[-1], ours[-1]))
-    say = np.exp(SHARPNESS * (cosines + same_side - 2))
-    moved: Weights = change.reshape(-1, UNITS) @ (say / say.sum(0))
+    likeness = np.exp(SHARPNESS * (cosines + same_side - 2))
+    moved: Weights = change.reshape(-1, UNITS) @ (likeness / likeness.sum(0))
     return moved.ravel()
 
 

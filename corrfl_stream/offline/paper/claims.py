@@ -24,7 +24,7 @@ class Claim(NamedTuple):
     figure: str
     """The report's figure that shows it."""
     seeded: bool = True
-    """Whether another seed could turn it."""
+    """Whether another seed could change the verdict."""
 
 
 def _listed(values: "pd.Series[float]", prefix: str = "", digits: int = 1) -> str:
@@ -207,6 +207,6 @@ def verdicts(results: Results) -> pd.DataFrame:
 
 
 def _is_clear(agreeing: int, seeds: int) -> bool:
-    """Whether coins would agree this often no more than LEAST_SEEDS of them all come up heads."""
+    """A sign test: whether this many agree by chance no more often than all of LEAST_SEEDS do."""
     ways = sum(math.comb(seeds, heads) for heads in range(agreeing, seeds + 1))
     return ways << LEAST_SEEDS <= 1 << seeds

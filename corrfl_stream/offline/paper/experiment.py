@@ -8,15 +8,19 @@ from typing import Any
 import numpy as np
 
 from corrfl_stream.arrays import Ints, Weights
+from corrfl_stream.learning.fedavg import fedavg
 from corrfl_stream.learning.forecast.features import columns
+from corrfl_stream.learning.forecast.learner import start_weights
 from corrfl_stream.learning.paper import corrfl as paper_corrfl
+from corrfl_stream.learning.paper import epochs
+from corrfl_stream.learning.presets import forecaster_of
 from corrfl_stream.learning.rebuild import rebuilding
-from corrfl_stream.learning.recipe import UNITS, Recipe
-from corrfl_stream.offline.paper.group import GroupInTraining
+from corrfl_stream.learning.rebuilder import View
+from corrfl_stream.learning.recipe import BATCH, UNITS, Recipe
 from corrfl_stream.offline.paper.split import CYCLE_ROWS, NodeRows, Split
 
 BYTES_PER_WEIGHT = 8
-"""As the paper counts them."""
+"""The paper counts a weight as a float64."""
 CURVE_POINTS = 300
 ALL_LOSSES = "L1+L2+L3"
 PARTS = ("validation", "test")
@@ -54,7 +58,53 @@ class Outcome:
     curves: list[Row]
     """The autoencoder's losses and latent correlations over its training."""
     costs: list[Row]
-    """One row."""
+    """A single row of sizes and CPU times."""
+
+
+@dataclass(eq=False)
+class GroupInTraining:
+    """One group's nodes, which train on their rows cycle by cycle."""
+
+    recipe: Recipe
+    nodes: list[NodeRows]
+    weights: Weights
+    """The FedAvg, which every node takes up at the end of a cycle."""
+    adams: Weights
+    """Each node's two moments for Adam, as (nodes, 2, weights)."""
+    batches: int = 0
+    node_cpu_s: float = 0.0
+    """The mean over the nodes, as they would train side by side."""
+
+    @classmethod
+    def start(cls, recipe: Recipe, channels: tuple[str, ...], nodes: list[NodeRows]) -> "GroupInTraining":
+        weights = start_weights(recipe, channels)
+        group = cls(recipe, nodes, weights, np.zeros((len(nodes), 2, len(weights)), np.float32))
+        # An empty cycle loads the kernel, which is not training time.
+        group.train_cycle("training", np.arange(0))
+        group.node_cpu_s = 0.0
+        return group
+
+    def train_cycle(self, part: str, order: Ints) -> Weights:
+        """Train on these rows of one part of the split. Returns the FedAvg at each dispatch."""
+        train = epochs.training(forecaster_of(self.recipe))
+        mdf, batches = self.recipe.mdf, len(order) // BATCH
+        sums = np.zeros(
+            ((self.batches + batches) // mdf - self.batches // mdf, len(self.weights)), np.float32
+        )
+        trained = [self.weights.copy() for _ in self.nodes]
+        began = time.process_time()
+        for node, weights, adam in zip(self.nodes, trained, self.adams, strict=True):
+            train(weights, adam, getattr(node, part)[order], self.batches, mdf, sums)
+        self.node_cpu_s += (time.process_time() - began) / len(self.nodes)
+        self.weights, self.batches = fedavg(trained), self.batches + batches
+        return sums / np.float32(len(self.nodes))
+
+    def mae_ppm(self, part: str, weights: Weights | None = None, rows: Ints | slice = slice(None)) -> float:
+        """The error of the group's own weights, or of the given ones, averaged over its nodes."""
+        weights, forecaster = self.weights if weights is None else weights, forecaster_of(self.recipe)
+        return float(
+            np.mean([epochs.mae_ppm(forecaster, weights, getattr(n, part)[rows]) for n in self.nodes])
+        )
 
 
 class PaperMethod:
@@ -114,7 +164,7 @@ class DefaultMethod:
     def receive(self, snapshots: Mapping[str, Weights]) -> None:
         for models in zip(*snapshots.values(), strict=True):
             self.step += 1
-            views = {n: rebuilding.View(self.columns[n], w) for n, w in zip(snapshots, models, strict=True)}
+            views = {n: View(self.columns[n], w) for n, w in zip(snapshots, models, strict=True)}
             self.room.observe(self.step, views)
             rebuilding.train([self.room])
 
@@ -130,7 +180,7 @@ METHODS: dict[str, type[PaperMethod | DefaultMethod]] = {"paper": PaperMethod, "
 
 
 def rows_of(split: Split, preset: str) -> dict[str, list[NodeRows]]:
-    """By group, each node's."""
+    """Each node's rows, by group."""
     groups = split.room.groups.items()
     return {name: [METHODS[preset].rows(split, node) for node in nodes] for name, nodes in groups}
 
@@ -154,7 +204,7 @@ class Experiment:
         self.method.begin_outage(self.split.silent, frozen)
         costs["corrfl_training_cpu_s"] += time.process_time() - began
 
-        # The silent group goes on learning unheard, which gives `connected`.
+        # The silent group goes on learning without sending, which gives the model `connected`.
         scores, dispatches = [self._score(0, 0, frozen)], 0
         for epoch in range(1, validation_epochs + 1):
             for order in self._cycles(len(self.split.validation)):

@@ -39,7 +39,7 @@ def activity(split: Split) -> pd.DataFrame:
 
 
 def _bins(values: Floats) -> tuple[Floats, list[str]]:
-    """Each bin's lower edge and name, from the distinct values. Zero, no activity, has its own."""
+    """Each bin's lower edge and name, from the distinct values. Zero has a bin of its own."""
     if len(values) <= MOST_BINS:
         return values, [f"{value:g}" for value in values]
     sides = [values[values < 0], np.zeros(1), values[values > 0]] if 0 in values else [values]
@@ -110,7 +110,7 @@ class Results:
         return self.select(self.costs, setting).groupby(setting).mean(numeric_only=True)
 
     def final_correlations(self) -> "pd.Series[float]":
-        """By pair, over the last tenth of the autoencoder's training."""
+        """Each pair's mean correlation over the last tenth of the autoencoder's training."""
         curves = self.select(self.curves)
         late = curves[curves["iteration"] >= 0.9 * curves["iteration"].max()].filter(like="correlation_")
         means: pd.Series[float] = late.mean().rename(lambda name: name.removeprefix("correlation_"))

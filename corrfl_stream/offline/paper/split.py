@@ -117,7 +117,7 @@ class Split:
 
     @property
     def training(self) -> Ints:
-        """One epoch."""
+        """The minutes of one training epoch."""
         return self.quiet[:EPOCH_ROWS]
 
     @property
@@ -129,7 +129,7 @@ class Split:
         return float(np.abs(self.last_value[minutes] - self.targets[minutes]).mean())
 
     def paper_rows(self, node: Series) -> NodeRows:
-        """What the node missed is its median, and inputs are standardised: both over the training rows."""
+        """Fill the node's gaps with its median and standardise its inputs, both by the training rows."""
         held = pd.DataFrame(_held(node, self.room))
         values = held.fillna(held.iloc[self.training].median()).fillna(0).to_numpy()
         rows = self._tabulate(PAPER, node, values, scaled=False)
@@ -146,7 +146,7 @@ class Split:
         return self._parts(self._tabulate(Recipe(), node, values, scaled=True))
 
     def _tabulate(self, recipe: Recipe, node: Series, values: Floats, scaled: bool) -> Weights:
-        """Every node has the same minutes."""
+        """Return the training, validation and test rows, which are the same minutes for every node."""
         minutes = np.concatenate([self.training, self.validation, self.test])
         row_of = np.full(len(self.labels), -1)
         row_of[minutes] = np.arange(len(minutes))
@@ -167,7 +167,7 @@ def _by_minute(series: Series, room: Room) -> Floats:
 
 
 def _held(node: Series, room: Room) -> Floats:
-    """The readings in the paper's ranges, each standing until the next is due."""
+    """The readings in the paper's ranges, each held until the next is due."""
     values = _by_minute(node, room)
     low, high = np.transpose([forecaster_of(PAPER).valid_range(channel) for channel in node.channels])
     values[(values < low) | (values > high)] = np.nan

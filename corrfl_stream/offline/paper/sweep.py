@@ -31,7 +31,7 @@ SNAPSHOT_S = 1e-3
 
 @dataclass(frozen=True)
 class Sweep:
-    """Each list is sorted."""
+    """The settings to try, named as in the paper. Each list is sorted."""
 
     d: tuple[int, ...]
     ve: tuple[int, ...]
@@ -42,7 +42,7 @@ class Sweep:
 
     @property
     def least_rows(self) -> int:
-        """Those between two dispatches."""
+        """The number of rows between two dispatches, at the largest MDF."""
         return BATCH * self.mdf[-1]
 
     @property
@@ -70,7 +70,7 @@ class Sweep:
 
 
 def snapshots(split: Split, d: int, mdf: int) -> int:
-    """How many a trial's training phase dispatches, which is also what its time goes with."""
+    """The number of snapshots in a trial's training phase, to which its time is proportional."""
     return d * (len(split.training) // BATCH) // mdf
 
 
@@ -107,7 +107,7 @@ def run_sweep(
 
 
 def _read(file: Path, validation_epochs: int) -> Outcome | None:
-    """None unless the trial was written to its end, and went through enough epochs."""
+    """Return a saved trial, unless its file is incomplete or it ran too few epochs."""
     try:
         saved = json.loads(file.read_bytes())
     except (FileNotFoundError, ValueError):
@@ -118,7 +118,7 @@ def _read(file: Path, validation_epochs: int) -> Outcome | None:
 
 
 def _fingerprint(split: Split) -> str:
-    """Of the data, the split and the code: a saved trial is good only for the same three."""
+    """A digest of the data, the split and the code. A saved trial is reused only for the same three."""
     digest = hashlib.sha256(_source())
     for series in (*split.room.nodes, split.room.labels):
         digest.update(repr((series.channels, series.interval_min)).encode())
@@ -131,7 +131,4 @@ def _fingerprint(split: Split) -> str:
 def _source() -> bytes:
     here = Path(__file__).parent
     numerics = sorted(Path(learning.__file__).parent.rglob("*.py"))
-    return b"".join(
-        file.read_bytes()
-        for file in (*numerics, here / "split.py", here / "group.py", here / "experiment.py")
-    )
+    return b"".join(file.read_bytes() for file in (*numerics, here / "split.py", here / "experiment.py"))

@@ -1,4 +1,8 @@
-"""`ventilate` against the two rules that need no model, each at no more false alarms than it gave."""
+"""The outlook against rules that need no model.
+
+`ventilate` is held against a plain threshold and a trend rule, each set to give no more false alarms than it
+gave. The forecasts are held against the last value, on the same minutes.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -6,10 +10,11 @@ from typing import Literal
 
 import numpy as np
 
-from corrfl_schemas.outlook import BASES, Outlooks
+from corrfl_producers.room import Series
+from corrfl_schemas.outlook import AHEAD_MIN, BASES, Outlooks
 from corrfl_stream.air.choices import Policy
 from corrfl_stream.air.control.policy import Switch
-from corrfl_stream.arrays import Floats
+from corrfl_stream.arrays import Floats, Ints
 from corrfl_stream.offline import switching
 from corrfl_stream.offline.report.crossings import Crossings, SignalScore
 
@@ -39,7 +44,7 @@ class Contest:
     threshold: RuleScore
     trend: RuleScore
     sweeps: dict[Winner, list[RuleScore]]
-    """Each rule from its latest setting to one with many more false alarms than `warning`."""
+    """Each rule's settings, from the one that warns latest to one with far too many false alarms."""
 
     @property
     def has_enough(self) -> bool:
@@ -68,7 +73,7 @@ def projected_ppm(co2: Floats) -> Floats:
 
 
 def hold_contest(co2: Floats, risk: Floats, policy: Policy) -> Contest:
-    """Both are by the minute. The CO₂ is NaN where it was not measured, and there every rule is off."""
+    """`co2` and `risk` have a value a minute. Where CO₂ was not measured it is NaN, and every rule is off."""
     crossings, known = Crossings(co2, policy.threshold_ppm), ~np.isnan(co2)
     high = co2 >= policy.threshold_ppm
 
@@ -106,13 +111,42 @@ def _until_hopeless(settings: Iterable[RuleScore], allowed: int) -> list[RuleSco
 
 
 def _best(settings: list[RuleScore], allowed: int) -> RuleScore:
-    """Chosen with hindsight, which favours the plain rules. If none keeps within it, the nearest."""
+    """The earliest setting within `allowed` false alarms, or else with the fewest. Hindsight favours it."""
     allowed = max(allowed, min(len(setting.score.false_alarms) for setting in settings))
     within = (setting for setting in settings if len(setting.score.false_alarms) <= allowed)
     return max(within, key=lambda setting: (setting.score.mean_lead_min, -len(setting.score.false_alarms)))
 
 
 def _clearly_earlier(ours: SignalScore, other: SignalScore) -> bool:
-    """By a minute a crossing, and by more than the standard error of that."""
+    """Whether the mean gain is at least a minute, and at least its own standard error."""
     gains_min = ours.lead_min - other.lead_min
     return bool(gains_min.mean() >= max(CLEAR_GAIN_MIN, gains_min.std(ddof=1) / np.sqrt(len(gains_min))))
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    ahead_min: int
+    count: int
+    mae_ppm: float
+    last_value_ppm: float
+    """The error of assuming that CO₂ stays as it is."""
+    in_band: float
+
+
+def accuracies(outlooks: Outlooks, labels: Series) -> list[Accuracy]:
+    """Score the outlooks that rest on a reading, at each horizon at which any can be checked."""
+    now, made = measured_ppm(outlooks), []
+    for column, ahead_min in enumerate(AHEAD_MIN[1:], 1):
+        truth = readings_at(labels, outlooks.minutes + ahead_min)
+        if (scored := np.isfinite(truth + now)).any():
+            (co2, low, high), truth = outlooks.ahead[scored, column].T, truth[scored]
+            mae_ppm, last_value_ppm = (float(np.abs(guess - truth).mean()) for guess in (co2, now[scored]))
+            in_band = float(np.mean((low <= truth) & (truth <= high)))
+            made.append(Accuracy(ahead_min, len(truth), mae_ppm, last_value_ppm, in_band))
+    return made
+
+
+def readings_at(labels: Series, minutes: Ints) -> Floats:
+    """The reading of each minute, or NaN where none was taken in it."""
+    rows = np.minimum(labels.minutes.searchsorted(minutes), len(labels.minutes) - 1)
+    return np.where(labels.minutes[rows] == minutes, labels.values[rows, 0], np.nan)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from corrfl_schemas.sensing import WEEK_MIN
 from corrfl_stream.arrays import Floats, Ints
 from corrfl_stream.offline.switching import Bools
 
@@ -15,7 +16,6 @@ DUE_MIN = 60
 """A signal is false if no crossing follows within this time, and counts again after it."""
 CLEARING_MIN = 180
 """How long a signal may stay on after CO₂ has fallen back, while the air clears."""
-WEEK_MIN = 7 * 1440
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,9 @@ class SignalScore:
     lead_min: Ints
     """For each crossing, how long the signal had been on without a break; 0 for a miss."""
     false_alarms: Ints
-    """The place of each one's first minute."""
+    """The index of each one's first minute."""
     weeks: float
-    """Of readings."""
+    """How many weeks of readings were scored."""
     on_share: float
 
     @property
@@ -34,7 +34,7 @@ class SignalScore:
 
     @property
     def mean_lead_min(self) -> float:
-        """Over all crossings, the missed ones too."""
+        """The mean over all crossings, including the missed ones."""
         return float(self.lead_min.mean()) if len(self.lead_min) else 0.0
 
     @property
@@ -43,7 +43,7 @@ class SignalScore:
 
 
 class Crossings:
-    """Of a room's CO₂ by the minute, which is NaN where it was not measured. Nothing is judged there."""
+    """The threshold's crossings in a room's CO₂, which has a value a minute. NaN minutes are not scored."""
 
     def __init__(self, co2: Floats, threshold_ppm: float) -> None:
         self._known, high = ~np.isnan(co2), co2 >= threshold_ppm
@@ -74,6 +74,6 @@ class Crossings:
 
 
 def _since(happens: Bools) -> Ints:
-    """Minutes since it last happened, 0 where it does, and very many before the first time."""
+    """The minutes since the last true value: 0 at one, and a huge number before the first."""
     places = np.arange(len(happens))
     return places - np.maximum.accumulate(np.where(happens, places, -(2**40)))

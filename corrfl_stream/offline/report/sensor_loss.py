@@ -8,11 +8,11 @@ from corrfl_producers.room import Room
 from corrfl_schemas.outlook import Outlooks
 from corrfl_schemas.sensing import DAY_MIN
 from corrfl_stream.offline.outlooks import outlooks_without_co2
-from corrfl_stream.offline.report.accuracy import readings_at
+from corrfl_stream.offline.report.contest import readings_at
 from corrfl_stream.settings.outlook import Ventilation
 
 STARTS = (0.55, 0.65, 0.75, 0.85)
-"""Shares of a room's readings, not of its span, so that no loss begins in a gap in the data."""
+"""Where the losses begin, as fractions of a room's readings, so that none begins in a gap."""
 LEAST_DAYS = 3
 
 
@@ -25,7 +25,7 @@ class DaysWithoutSensor:
     """Mean absolute errors. `hold` is the last reading before the loss."""
     in_band: float
     high_readings: int
-    """Those withheld that were at or over the threshold."""
+    """The number of withheld readings at or over the threshold."""
     high_ventilated: float
     high_held: float
     """The share of them at which `ventilate` was on, and at which `hold` was over the threshold too."""
@@ -34,7 +34,7 @@ class DaysWithoutSensor:
 
 
 def lose_sensor(room: Room, ventilation: Ventilation, threshold_ppm: float) -> DaysWithoutSensor | None:
-    """None where there is too little data to try it."""
+    """Withhold the CO₂ on four days, one at a time. It returns None if there is too little data."""
     if len(room.labels.minutes) * room.labels.interval_min < LEAST_DAYS * DAY_MIN:
         return None
     rows = [int(len(room.labels.minutes) * share) for share in STARTS]

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from corrfl_producers.room import Room, Series
-from corrfl_schemas.sensing import PLAUSIBLE_PPM
+from corrfl_schemas.sensing import PLAUSIBLE_PPM, SILENT_INTERVALS
 from corrfl_stream.arrays import Ints
 from corrfl_stream.trust.findings import Change, Finding
 from corrfl_stream.trust.labels import label_room
 
 LONG_SILENCE_MIN = 6 * 60
-"""A CO₂ sensor that misses less of the other devices' time is not remarked on."""
+"""The report mentions a CO₂ sensor's silence only if the other devices went on for this long."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Stuck:
 class SensorFacts:
     followed: str
     others: list[OtherSensor]
-    """The highest first."""
+    """The one with the highest peak comes first."""
     first: int
     last: int
     """The minutes of the first and the last trusted reading."""
@@ -44,7 +44,7 @@ class SensorFacts:
     """The first minute and the length of each long one in between, during which other devices went on."""
     stuck: list[Stuck]
     reading_low: dict[str, float]
-    """By sensor that rests under outdoor air, the ppm that were added to its readings at the end."""
+    """For each sensor that reads less than outdoor air, the ppm that were added to its last readings."""
 
     @property
     def has_gaps(self) -> bool:
@@ -63,7 +63,7 @@ def sensors_of(room: Room) -> SensorFacts:
         stuck = [Stuck(labels.name, float(labels.values[0, 0]), first, None)]
     others = [OtherSensor(name, float(s.values.max())) for name, s in sensors.items() if name != labels.name]
     heard = np.unique(np.concatenate([sensor.minutes for sensor in (labels, *sensors.values())]))
-    long_min = max(LONG_SILENCE_MIN, 3 * labels.interval_min)
+    long_min = max(LONG_SILENCE_MIN, SILENT_INTERVALS * labels.interval_min)
     late_min, early_min = heard[0] - room.start, room.end - 1 - heard[-1]
     return SensorFacts(
         labels.name,

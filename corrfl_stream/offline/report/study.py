@@ -21,8 +21,15 @@ from corrfl_stream.offline.outlooks import outlook_of
 from corrfl_stream.offline.playback import work_s
 from corrfl_stream.offline.processes import map_on_cores, training_cores, usable_cores
 from corrfl_stream.offline.report import uplink_loss
-from corrfl_stream.offline.report.accuracy import Accuracy, accuracies, readings_at
-from corrfl_stream.offline.report.contest import LEAST_CROSSINGS, Contest, hold_contest, measured_ppm
+from corrfl_stream.offline.report.contest import (
+    LEAST_CROSSINGS,
+    Accuracy,
+    Contest,
+    accuracies,
+    hold_contest,
+    measured_ppm,
+    readings_at,
+)
 from corrfl_stream.offline.report.crossings import Crossings
 from corrfl_stream.offline.report.sensor_loss import DaysWithoutSensor, lose_sensor
 from corrfl_stream.offline.report.sensors import SensorFacts, sensors_of
@@ -56,7 +63,7 @@ class Study:
     policy: Policy
     sensors: SensorFacts
     co2: Floats
-    """By the minute from the room's start; NaN where it was not measured."""
+    """A value for each minute from the room's start, which is NaN where none was measured."""
     contest: Contest
     accuracies: list[Accuracy]
     detailed: bool = False
@@ -67,7 +74,7 @@ class Study:
 
     @property
     def days(self) -> float:
-        """Of readings."""
+        """How many days of measured CO₂ it has."""
         return int(np.isfinite(self.co2).sum()) / DAY_MIN
 
     @property
@@ -93,7 +100,7 @@ class Study:
 
     @property
     def higher_sensor(self) -> str | None:
-        """Another that reached the threshold, where the one followed never did."""
+        """Another sensor that reached the threshold, if the one that was followed never did."""
         highest = self.sensors.others[:1]
         if not self.over_share and highest and highest[0].peak_ppm >= self.policy.threshold_ppm:
             return highest[0].name
@@ -117,7 +124,7 @@ def study_warnings(room: Room, ventilation: Ventilation) -> Study:
 def study_rooms(
     rooms: Sequence[Room], learning: Learning, ventilation: Ventilation, progress: Callable[[float], None]
 ) -> list[Study]:
-    """Of the rooms with a CO₂ sensor. Only those with the most crossings are studied in detail."""
+    """Study the rooms that have a CO₂ sensor, and those with the most crossings also in detail."""
     ventilation, rooms = ventilation.for_rooms(rooms), [room for room in rooms if room.has_co2]
     steps, by_room = len(rooms) + DETAIL_STEPS * min(len(rooms), MOST_DETAILED), {}
     warnings = partial(study_warnings, ventilation=ventilation)

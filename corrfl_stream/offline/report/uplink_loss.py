@@ -8,25 +8,24 @@ import pandas as pd
 
 from corrfl_producers.room import Room, Series
 from corrfl_schemas.control import OutageOrder
+from corrfl_schemas.sensing import WEEK_MIN
 
-TRIED_MIN = 7 * 1440
+TRIED_MIN = WEEK_MIN
 """Each kind of device takes a backtest of its own, so only this much of the newest readings is played."""
 STARTS = (0.3, 0.7)
 SHARE = 0.2
-"""Both are shares of a room's readings, not of its span, so that no outage falls into a gap in the data."""
+"""The outages' starts and length, as fractions of a room's readings, so that none falls into a gap."""
 
 
 @dataclass(frozen=True)
 class UplinkLoss:
-    """Each figure is the error that the loss added, in ppm."""
-
     devices: tuple[str, ...]
     channels: tuple[str, ...]
     room_ppm: float
-    """To the room forecast."""
+    """The error added to the room forecast."""
     frozen_ppm: float
     rebuilt_ppm: float
-    """To the cut-off devices' own forecasts, with the model that they had and with a rebuilt one."""
+    """The error added to the cut-off devices' own forecasts, with a frozen and with a rebuilt model."""
 
 
 def newest_part(room: Room) -> Room:
@@ -59,9 +58,9 @@ def cost(
     without: "pd.Series[float]",
     outages: list[dict[str, Any]],
 ) -> UplinkLoss | None:
-    """From the room forecast's errors by minute, with the group and without, and the summary's outages.
+    """Compare the room forecast's errors by minute with the group and without, and the summary's outages.
 
-    None if the group had nothing to lose at those times.
+    It returns None if the group had nothing to lose at those times.
     """
     added = (without - errors).dropna()
     during = np.zeros(len(added), bool)

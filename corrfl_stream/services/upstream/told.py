@@ -58,7 +58,7 @@ class ToldRoom:
 
     def _records(self, room: TrainerRoom, precision: Precision) -> Iterator[WeightsRecord]:
         """A record's sequence number is its minute, so a site has no counter to store."""
-        for name, member in room.members.items():
+        for name, member in room.groups.items():
             told, presence = self.groups.setdefault(name, ToldGroup()), room.liveness.groups[name]
             record, first = partial(WeightsRecord, member.room, name), told.presence is None
             if (time := member.dispatched) > told.dispatched:

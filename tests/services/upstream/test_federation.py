@@ -142,7 +142,7 @@ def test_a_group_that_fell_silent_during_a_cut_is_rebuilt_from_its_last_weights(
     silence(centre, 10).join(north)
     centre.run(2, {"north": MOTION})
     own = np.mean(
-        [node.accepted for node in north.rooms["lab"].averager.rooms["lab"].members["m1"].nodes.values()], 0
+        [node.accepted for node in north.rooms["lab"].averager.rooms["lab"].groups["m1"].nodes.values()], 0
     )
     assert np.allclose(rebuilt(north)[-1].packed.numbers(), own, atol=1e-3)
 

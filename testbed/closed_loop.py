@@ -7,14 +7,13 @@ from typing import Protocol
 import numpy as np
 
 from corrfl_producers.climate import START_S, FannedRoom
-from corrfl_schemas.sensing import DAY_MIN
+from corrfl_schemas.sensing import WEEK_MIN
 from corrfl_stream.air.choices import Policy
 from corrfl_stream.air.control.policy import Switch
 from corrfl_stream.air.controller import Controller
 from corrfl_stream.arrays import Floats
+from corrfl_stream.compiled import use_compiler
 from corrfl_stream.offline.switching import switched
-
-WEEK_MIN = 7 * DAY_MIN
 
 
 class Rule(Protocol):
@@ -71,6 +70,7 @@ class LoopWeeks:
 
 def close_loop(controllers: Sequence[Rule], weeks: int, threshold_ppm: float, seed: int) -> LoopWeeks:
     """Give each controller its own copy of one simulated room."""
+    use_compiler()
     room = FannedRoom(7 * weeks, len(controllers), np.random.default_rng(seed))
     lag_min = room.FAN_LAG_MIN
     co2 = np.empty((weeks * WEEK_MIN, len(controllers)))

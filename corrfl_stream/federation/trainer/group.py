@@ -12,35 +12,42 @@ from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Link, Precision
 
 MOST_CHANGE_MIN = 240
-"""An average that comes longer than this after the last weights is too far for a coarse change."""
+"""After this long without weights, the next ones differ too much to be sent as a quantised change."""
 
 
 @dataclass
 class NodeUplink:
+    """The weights that one node has sent."""
+
     link: Link = field(default_factory=lambda: Link(uplink=True))
     time: int = 0
+    """The minute of its newest record, whether that was accepted or refused."""
     accepted: Weights | None = None
     accepted_time: int = 0
 
 
 @dataclass
-class Member:
+class TrainerGroup:
     room: str
     name: str
     columns: tuple[str, ...]
     size: int
+    """The number of weights."""
     nodes: dict[str, NodeUplink] = field(default_factory=dict)
     notice_time: int = 0
+    """The minute of the worker's newest notice that the group is silent or back."""
     observed: bool = False
+    """Whether the room's rebuilding has any weights of this group to start from."""
     downlink: Link = field(default_factory=lambda: Link(uplink=False))
     sent_seq: int = 0
     sent_time: int = 0
     weights_time: int = 0
-    """Like `sent_time`, but without marks. Those go where batches end, so no result may depend on them."""
+    """Like `sent_time`, but not counting marks. Marks depend on where batches end, and no result may."""
     mark_bytes: int = 0
     outage: Outage | None = None
     room_bytes_at_outage: int = 0
     fallback: str | None = None
+    """During an outage, why its frozen weights are published in place of a rebuilt model."""
     uplink_bytes: int = 0
     uplink_weights: int = 0
     downlink_bytes: int = 0
@@ -50,7 +57,7 @@ class Member:
 
     @property
     def exchanged_bytes(self) -> int:
-        """Up and down, without the marks."""
+        """The bytes sent up and down, not counting marks."""
         return self.uplink_bytes + self.downlink_bytes - self.mark_bytes
 
     @property
@@ -64,7 +71,7 @@ class Member:
         return fedavg([weights for weights in newest if weights is not None])
 
     def receive(self, record: WeightsRecord, recipe: Recipe) -> Weights | None:
-        """A node's weights, or None if newer ones are here. Raises ValueError to refuse them."""
+        """Return a node's weights, or None if newer ones have come already. A ValueError refuses them."""
         if record.packed.count != self.size:
             raise ValueError(
                 f"wrong shape: {record.packed.count} weights, not {self.size}; do the presets agree?"
@@ -77,7 +84,7 @@ class Member:
         weights = node.link.unpack(record)
         if weights is None:
             raise ValueError(f"a change from record {record.base}, which never came; waiting for a key frame")
-        # Only now, so that the records after a change of MDF find the base that they are added to.
+        # This is checked after unpacking, so that later changes still have their base when the MDF changes.
         if record.time % recipe.step_min:
             raise ValueError(f"not at a dispatch step of {recipe.step_min} minutes; do the MDFs agree?")
         steps = (record.time - node.accepted_time) // recipe.step_min
@@ -89,7 +96,7 @@ class Member:
     def send(
         self, kind: Kind, time: int, weights: Weights, precision: Precision, **rehearsal: float
     ) -> tuple[WeightsRecord, Weights]:
-        """The record, and the weights as the group will have them."""
+        """Return the record to publish, and the weights as the group will unpack them."""
         if kind is Kind.AVERAGE and time - self.weights_time > MOST_CHANGE_MIN:
             self.downlink.restart()
         self.weights_time = time
@@ -103,6 +110,7 @@ class Member:
         return record, sent
 
     def mark(self, time: int) -> WeightsRecord:
+        """Return a record without weights, which tells the worker that no model comes up to this minute."""
         record = WeightsRecord(self.room, self.name, Kind.MARK, time, self.sent_seq + 1)
         self.mark_bytes += record.size_bytes
         return self._count(record)

@@ -7,7 +7,7 @@ import pytest
 
 from corrfl_producers.climate import FannedRoom
 from corrfl_stream.air.forecast.warner import Warner
-from corrfl_stream.offline.closed_loop import OnThreshold, OnWarning, Proportional, close_loop
+from testbed.closed_loop import OnThreshold, OnWarning, Proportional, close_loop
 from testbed.warning_rooms import DAY, measured, signal
 
 LEVELS_PPM = (950, 900, 850, 800, 750)
