@@ -89,7 +89,7 @@ class KafkaSide:
         links.stopping.set()
 
     async def _send(self) -> None:
-        async with clients.producer(self._kafka) as producer:
+        async with clients.producer(self._kafka, compression_type="gzip") as producer:
             self._sending.connected()
             while True:
                 # A minute at a time, or a worker could close minutes whose labels are still on their way.
