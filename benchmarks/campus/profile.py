@@ -4,7 +4,8 @@ python -m benchmarks.campus.profile [--rooms N] [--minutes N] [--calls ROLE ...]
 
 Each role gets a batch every second, looks for timeouts every 5 s and reports every 30 s, as the run loop
 has it do on a partition of 1,000 rooms. The rooms have learned for two days, by when their state has its
-full size. `--calls` lists the functions in which those roles, or the monitor, spend their time.
+full size. The memory is Python's and numpy's, without torch's.
+`--calls` lists the functions in which those roles, or the monitor, spend their time.
 """
 
 import argparse
@@ -21,8 +22,9 @@ from corrfl_schemas import topics
 from corrfl_schemas.decode import decode
 from corrfl_schemas.encode import encode
 from corrfl_schemas.messages import topic_of
-from corrfl_stream.compiled import use_compiler
+from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.saving import restore, save
+from corrfl_stream.roles.sharing.role import Sharer
 from corrfl_stream.services.monitor.board import Board
 from testbed.world import Record
 
@@ -33,8 +35,9 @@ PARTS = ("decode", "step", "sweep", "report", "encode")
 class Profile:
     def __init__(self, campus):
         self.campus, self.calls = campus, {}
-        self.cpu_s, self.memory, self.save_s = defaultdict(float), {}, {}
-        self.queues = {role.name: defaultdict(list) for role in campus.roles}
+        self.cpu_s, self.memory = defaultdict(float), {}
+        self.roles = [*campus.roles, Sharer(campus.roles[0].recipe, Timeouts())]
+        self.queues = {role.name: defaultdict(list) for role in self.roles}
         self.board, self.unix_s = Board(), 60 * campus.start - 30
         for role in campus.roles:
             parts = list(campus.parts(role))
@@ -52,7 +55,7 @@ class Profile:
 
     def append(self, topic, key, value):
         record = Record(key, value, 0, 1000 * self.unix_s)
-        for role in self.campus.roles:
+        for role in self.roles:
             if topic in role.inputs:
                 self.queues[role.name][topic].append(record)
         if topic == topics.SCORES:
@@ -63,7 +66,7 @@ class Profile:
             self.unix_s, self.reports = self.unix_s + 1, []
             for room, topic, value in sends:
                 self.append(topic, room.encode(), value)
-            for role in self.campus.roles:
+            for role in self.roles:
                 self.turn(role, 60 * minute + second)
             with self.timing("monitor", "step"):
                 for record in self.reports:
@@ -86,11 +89,17 @@ class Profile:
             for value in values:
                 self.append(topic, key, value)
 
-    def save(self):
-        for role in self.campus.roles:
-            began_s = time.process_time()
-            sum(map(len, save(role)))
-            self.save_s[role.name] = time.process_time() - began_s
+    def show(self, title, count):
+        """Print the times since the last call, divided by `count`."""
+        for name, calls in self.calls.items():
+            print(f"The {name}:")
+            pstats.Stats(calls).strip_dirs().sort_stats("cumtime").print_stats(45)
+            calls.clear()
+        print(f"{title}\n{'':10}", *(f"{name:>8}" for name in (*PARTS, "all")))
+        for name in (*self.queues, "monitor"):
+            parts_us = [1e6 * self.cpu_s[name, part] / count for part in PARTS]
+            print(f"{name:10}", *(f"{us:8.0f}" for us in (*parts_us, sum(parts_us))))
+        self.cpu_s.clear()
 
 
 def main():
@@ -99,27 +108,25 @@ def main():
     parser.add_argument("--minutes", type=int, default=3)
     parser.add_argument("--calls", nargs="+", default=[], metavar="ROLE")
     options = parser.parse_args()
-    use_compiler()
-    # The first minute is not timed, and the dispatch step comes after the last.
-    campus = Campus(options.rooms, 1, 1 + options.minutes, minutes_to_step=2 + options.minutes, days=2)
+    # The first minute is not timed. At the dispatch step the rooms also share their weights.
+    campus = Campus(options.rooms, 1, options.minutes + 3, minutes_to_step=options.minutes + 2, days=2)
     profile = Profile(campus)
     gc.freeze()
     profile.play(0)
     profile.cpu_s.clear()
     profile.calls = {name: cProfile.Profile(time.process_time) for name in options.calls}
-    for minute in range(options.minutes):
-        profile.play(1 + minute)
-    profile.save()
-    for name, calls in profile.calls.items():
-        print(f"The {name}:")
-        pstats.Stats(calls).strip_dirs().sort_stats("cumtime").print_stats(45)
-    print("µs of CPU for each room-minute; then for each room, µs to save it and kB of Python's and numpy's")
-    print(f"{'':10}", *(f"{name:>8}" for name in (*PARTS, "all", "save", "kB")))
-    for name in (*profile.memory, "monitor"):
-        parts_us = [1e6 * profile.cpu_s[name, part] / options.rooms / options.minutes for part in PARTS]
-        once = 1e6 * profile.save_s.get(name, 0), profile.memory.get(name, 0) / 1000
-        figures = *parts_us, sum(parts_us), *(x / options.rooms for x in once)
-        print(f"{name:10}", *(f"{x:8.0f}" for x in figures))
+    for minute in range(1, options.minutes + 1):
+        profile.play(minute)
+    profile.show("µs for each room in a usual minute", options.rooms * options.minutes)
+    profile.play(options.minutes + 1)
+    profile.play(options.minutes + 2)
+    profile.show("µs for each room in the two minutes around a dispatch step", options.rooms)
+    for role in campus.roles:
+        began_s = time.process_time()
+        stored_kb = sum(map(len, save(role))) / 1000 / options.rooms
+        save_us = 1e6 * (time.process_time() - began_s) / options.rooms
+        held_kb = profile.memory[role.name] / 1000 / options.rooms
+        print(f"{role.name}: a room holds {held_kb:.0f} kB, and saves {stored_kb:.0f} kB in {save_us:.0f} µs")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from corrfl_producers.replay import Replayer, roster_of, sources
 from corrfl_producers.simulator import simulate_rooms
 from corrfl_schemas.encode import encode
 from corrfl_schemas.messages import topic_of
+from corrfl_stream.compiled import use_compiler
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.driver import Driver
@@ -30,6 +31,7 @@ NOON = 720
 class Campus:
     def __init__(self, count, partitions, minutes, minutes_to_step, days=28):
         """The run starts `minutes_to_step` before noon, after the rooms have learned for `days`."""
+        use_compiler()
         rooms = simulate_rooms(days + 1, ORIGINALS)
         self.partitions = partitions
         self.originals = {f"room{i:05}": rooms[i % ORIGINALS].name for i in range(count)}

@@ -30,6 +30,10 @@ class WorkerRoom:
     def __post_init__(self) -> None:
         for learned in self.learned.groups:
             self.groups[learned.group].cohort.learners = learned.learners
+        # Each group comes out of a checkpoint with its own copy, which would be a tenth of the room's memory.
+        for group in self.groups.values():
+            if group.roster == self.roster:
+                group.roster = self.roster
 
     @property
     def frontier(self) -> int:
