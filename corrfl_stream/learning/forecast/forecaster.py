@@ -1,7 +1,7 @@
 """What a forecaster is. Every one is a network of inputs → 16 hidden units → 1 output, trained by Adam.
 
 All in which they differ is in a `Forecaster`. The state, the training loop and the network are shared, and
-tests/learning/test_forecasters.py holds each to one contract.
+tests/learning/forecast/test_forecasters.py holds each to one contract.
 """
 
 import zlib

@@ -58,10 +58,10 @@ def building(rooms=ROOMS):
 def raising(kind, method, when=lambda self, *_: self.roster.room == "lab"):
     sound = getattr(kind, method)
 
-    def broken(self, *arguments):
+    def broken(self, *arguments, **named):
         if when(self, *arguments):
             raise ZeroDivisionError("on purpose")
-        return sound(self, *arguments)
+        return sound(self, *arguments, **named)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(kind, method, broken)
@@ -304,3 +304,10 @@ def test_weights_that_make_the_sharer_raise_are_refused_and_the_other_rooms_are_
         letter, *answers = sharer.step(asking, 0, True)
     assert letter.room == "lab" and "ZeroDivisionError: on purpose" in letter.reason
     assert [answer.room for answer in answers] == ["attic", "shop"]
+
+
+def test_a_room_that_cannot_give_its_heartbeats_after_a_recovery_fails_alone():
+    run = building().run(10)
+    with raising(GroupWorker, "heartbeat", lambda self: self.roster.room == "lab"):
+        assert {beat.room for beat in role(run, "worker").reminders()} == {"attic", "shop"}
+    assert told(run.run(1)) == [("room_failed", "lab")]
