@@ -16,6 +16,7 @@ import psutil
 
 from benchmarks.rows import row
 from corrfl_producers.simulator import simulate_rooms
+from corrfl_stream.compiled import use_compiler
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.reporting.room import MOST_POINTS
 from corrfl_stream.roles.warm_start import SavedState
@@ -26,7 +27,7 @@ from corrfl_stream.settings.learning import Learning
 from corrfl_stream.storage.model import VERSION
 from testbed.mosquitto import Mosquitto, Peer
 from testbed.site_process import Running
-from testbed.site_stand import START, Stand
+from testbed.site_stand import START, Stand, sensors_of
 from testbed.stack import wait_for
 
 ROOMS = 50
@@ -114,7 +115,7 @@ def _first_start(folder, broker, room):
     """CPU seconds and peak MB of a new site of one room, up to its first outlook."""
     folder.mkdir()
     with (
-        Running(folder, broker, START, "--sensors", f"{room.name}={room.name}/*") as site,
+        Running(folder, broker, START, "--sensors", sensors_of([room])) as site,
         Peer(broker, "corrfl/+/outlook") as peer,
     ):
         site.pass_minute(peer, _said([room], START))
@@ -123,8 +124,9 @@ def _first_start(folder, broker, room):
 
 
 def measure():
+    use_compiler()  # Only to prepare the state. The site that is measured is another process.
     rooms = simulate_rooms(1, ROOMS)
-    sensors = ",".join(f"{room.name}={room.name}/*" for room in rooms)
+    sensors = sensors_of(rooms)
     with tempfile.TemporaryDirectory() as name, Mosquitto(folder := Path(name)) as broker:
         minute = _prepare(folder / "state", rooms, sensors)
         with Running(folder, broker, minute, "--sensors", sensors) as site:

@@ -26,7 +26,6 @@ from benchmarks.joined import (
     learned_before,
     timed_bytes,
     until,
-    values_at,
 )
 from benchmarks.rows import row
 from corrfl_producers.simulator import simulate_rooms
@@ -40,6 +39,7 @@ from corrfl_stream.services.upstream import client
 from corrfl_stream.settings.section import flags
 from testbed.mosquitto import Mosquitto
 from testbed.secured import secured_cluster
+from testbed.site_stand import values_at
 from testbed.stack import CORRFL, messages, metric, wait_for
 from testbed.wire import Wire
 

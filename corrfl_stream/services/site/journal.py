@@ -17,7 +17,7 @@ from corrfl_stream.services.site.stored import Entry
 
 log = logging.getLogger(__name__)
 
-KEPT_ENTRIES = 2 * 1440
+KEPT_ENTRIES = 50 * 60
 PAGE_BYTES = 512
 WAL_BYTES = 2_000_000
 """The space claimed for the write-ahead log. SQLite starts the log again when half of this is used."""

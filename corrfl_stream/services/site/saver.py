@@ -28,8 +28,8 @@ from corrfl_stream.services.upstream.lesson import Lesson
 
 log = logging.getLogger(__name__)
 
-ROUND_ENTRIES = 300
-"""Each room's checkpoint is written once in this many entries."""
+ROUND_ENTRIES = 7 * 60
+"""Each room's checkpoint is written once in this many entries. More means less wear, and a slower start."""
 LISTING, JOURNAL, LESSON, UNLISTED = "/listing", "/journal", "/lesson", "/unlisted"
 """Failed writes are kept by room, or under one of these names, which no room can have."""
 
