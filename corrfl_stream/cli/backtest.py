@@ -1,5 +1,7 @@
 """The command that replays a data set without a broker."""
 
+import atexit
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,6 +45,9 @@ def backtest(
     as_json: Json = False,
 ) -> None:
     """The same run as the demo's, without a broker, in seconds."""
+    # Collecting among the libraries' objects, as they load and again at exit, takes a third of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     from corrfl_stream.compiled import use_compiler
     from corrfl_stream.offline.backtest_command import BacktestCommand, Wanted
     from corrfl_stream.roles.warm_start import SavedState
