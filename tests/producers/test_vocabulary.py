@@ -58,6 +58,7 @@ from corrfl_producers.vocabulary.unit_guess import UnitGuess, convert_all, find_
         ("voc_h2_raw", "h2_raw", ""),
         ("Fan speed", "fan_speed", ""),
         ("tf_co2", "temperature", ""),
+        ("Pm25 Co2", "pm2_5", ""),
         ("gw2000_humi_co2", "humidity", ""),
         ("pm25_co2", "pm2_5", ""),
         ("pm4_co2", "pm4", ""),

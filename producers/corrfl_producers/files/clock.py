@@ -71,7 +71,7 @@ def stated_offsets_s(
             what += f", but not {zone}" if zone else ""
             problem = f"is in the zone {texts[at]}, which could be {what}. Give the logger's own --timezone"
             raise cells.refusal(places == at, f"{problem}, such as America/Chicago.")
-    return np.round(hours * 3600)[places]
+    return np.asarray(np.round(hours * 3600)[places])
 
 
 def _hours_by_abbreviation(zone: str, wall_s: NDArray[np.float64]) -> dict[str, float]:

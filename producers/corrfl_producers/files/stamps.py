@@ -35,7 +35,7 @@ TIME_NAME = re.compile(
 )
 CLOCK = (
     r"(?P<hour>\d{1,2})[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,]\d+)?)?"
-    r"[ \xa0\x{202f}]*(?P<half>[ap]\.? ?m\.?)? *"
+    r"[ \x{202f}]*(?P<half>[ap]\.? ?m\.?)? *"
     r"\(?(?P<zone>[a-z]{1,4}|(?:utc|gmt)? ?[-+]\d\d?(?::?\d\d)?)?\)?"
 )
 CLOCK_FIRST = rf"^(\d\d?:\d\d(?::\d\d)?(?: ?[AaPp][Mm])?),? ((?i:{DATE}))$"
@@ -120,7 +120,7 @@ def _read_counts(cells: Cells) -> Stamps:
 
 def _read_written(cells: Cells, date_order: DateOrder | None, zone: str | None) -> Stamps:
     """Read a date, then perhaps a time of day and a zone. Each different value of a part is parsed once."""
-    parts = pc.extract_regex(cells.text, _STAMP)
+    parts = pc.extract_regex(pc.replace_substring(cells.text, "\xa0", " "), _STAMP)
 
     def part(name: str) -> pa.StringArray:
         return pc.struct_field(parts, name).fill_null("")

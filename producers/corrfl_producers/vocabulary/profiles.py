@@ -111,9 +111,10 @@ PROFILES = (
         "Ecowitt",
         spellings={
             # All that its CO₂ monitor measures ends in _co2.
-            r"(?i)(?<![a-z])tf_co2c?$": "temperature",
-            r"(?i)(?<![a-z])pm4(_\w+)?_co2$": r"pm4\1",
-            r"(?i)((?<![a-z])(?:humi|batt|pm\d+(?:_\w*(?:24h|aqi))?)|^(?:temp|rh|humidity))_co2$": r"\1",
+            r"(?i)(?<![a-z])tf[ _]co2c?$": "temperature",
+            r"(?i)(?<![a-z])pm4([ _]\w+)?[ _]co2$": r"pm4\1",
+            r"(?i)(?<![a-z])(humi|batt|pm\d+(?:[ _]\w*(?:24h|aqi))?)[ _]co2$": r"\1",
+            r"(?i)^(temp|rh|humidity)[ _]co2$": r"\1",
             r"(?i)(?<=_)(?:real|24h)aqi$": "aqi",
             r"(?<![a-z])tempin([cf])?$": r"console_temp_\1",
             r"(?<![a-z])(humidity|co2)in(?![a-z])": r"console_\1",

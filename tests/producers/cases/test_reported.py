@@ -52,6 +52,7 @@ RIGHT = {
         {"desk": {"co2": 600, "humidity": 38, "pressure": 1016, "temperature": 22.6}},
     ),
     "bms-trend-log": (10, 8, {"co2": {"co2": 600.5}, "occ": {"pir": 0}, "roomC": {"temperature": 21}}),
+    "old-workbook": (1, 10, {"co2": {"co2": 700}}),
     "co2-file-ppm-column": (1, 10, {"co2": {"co2": 700}}),
 }
 

@@ -30,6 +30,7 @@ def log(header="time", suffix="", title="", zone_column=""):
         (log(suffix=" CST"), "Etc/GMT+6", 15),
         (log(suffix=" IST"), "Asia/Kolkata", 3.5),
         (log(suffix=" PST"), "Asia/Manila", 1),
+        (log(suffix="\xa0AM\xa0EST"), None, 14),
         (log(suffix=" (JST)"), None, 0),
         (log(suffix=" BRT"), "America/Sao_Paulo", 12),
         (log(suffix=" America/Chicago"), None, 14),
