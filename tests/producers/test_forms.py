@@ -3,6 +3,8 @@
 import gzip
 import io
 import random
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
@@ -195,3 +197,12 @@ def test_columns_are_split_among_nodes_only_when_they_name_some(read, rows, name
     room = read({"a.csv": table(f"time;{names}", (f"{t};{c};21,125;{c}" for t, c, *_ in rows))})
     assert {node.name: node.channels for node in room.nodes} == nodes
     assert any(21.125 in node.values for node in room.nodes)
+
+
+def test_a_plain_csv_is_read_without_the_slow_imports(tmp_path, clean):
+    (tmp_path / "a.csv").write_text(clean.replace(",20.5,", ",,"))
+    check = (
+        "import sys; from corrfl_stream.load import load_rooms; load_rooms(sys.argv[1]); "
+        "assert not {'pandas', 'bs4', 'python_calamine'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", check, tmp_path], check=True)

@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from bs4.dammit import UnicodeDammit
 
 from corrfl_producers.files import limits
 from corrfl_producers.files.notes import Note, Notes, is_few
@@ -45,10 +44,7 @@ class _Header:
 
 
 def read_delimited(file: str, data: bytes, notes: Notes) -> Table:
-    decoded = UnicodeDammit(data, user_encodings=ENCODINGS).unicode_markup or ""
-    text = decoded.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
-    del decoded
-    text, starts = _sections(text)
+    text, starts = _sections(_decoded(data).replace("\0", "").replace("\r\n", "\n").replace("\r", "\n"))
     tables, lines_above = [], 0
     for start, end in pairwise([*starts, len(text)]):
         _check_width(file, text, start)
@@ -63,6 +59,15 @@ def read_delimited(file: str, data: bytes, notes: Notes) -> Table:
             notes.append(Note(file, "a table here has no rows with times", line=lines_above + 1))
         lines_above += text.count("\n", start, end)
     return tables[0] if len(tables) == 1 else _stacked(tables)
+
+
+def _decoded(data: bytes) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        from bs4.dammit import UnicodeDammit  # It is slow to import, and few files need it.
+
+        return UnicodeDammit(data, user_encodings=ENCODINGS).unicode_markup or ""
 
 
 def _check_width(file: str, text: str, start: int) -> None:

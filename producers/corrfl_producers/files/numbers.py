@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from corrfl_producers.files.layout import section
-from corrfl_producers.files.tables import Cells, Mask, distinct
+from corrfl_producers.files.tables import Cells, Mask, as_numpy, distinct
 from corrfl_producers.vocabulary.states import ABSENT, is_fault
 from corrfl_producers.vocabulary.units import UNIT, spelling
 
@@ -107,12 +107,13 @@ def refuse_shortened(cells: Cells, garbled: Mask) -> None:
 
 def _plain_numbers(text: pa.StringArray) -> NDArray[np.float64] | None:
     """The fast path, for a column of only numbers and blanks, whose point is surely the decimal mark."""
+    filled, values = pc.binary_length(text).cast(pa.bool_()), np.full(len(text), np.nan)
     try:
-        values = pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64())
+        values[as_numpy(filled)] = as_numpy(text.filter(filled).cast(pa.float64()))
     except pa.ArrowInvalid:
         return None
     pointed = text.filter(pc.match_substring(text, "."))[:50].to_pylist()
-    return None if pointed and all(map(_AMBIGUOUS.fullmatch, pointed)) else np.asarray(values)
+    return None if pointed and all(map(_AMBIGUOUS.fullmatch, pointed)) else values
 
 
 def _value(number: str, mark: str | None) -> float:

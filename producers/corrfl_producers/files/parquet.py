@@ -3,7 +3,6 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet
 
 from corrfl_producers.files import limits
 from corrfl_producers.files.delimited import PADDING
@@ -14,9 +13,11 @@ PARQUET_MAGIC = b"PAR1"
 
 
 def read_parquet(file: str, data: bytes) -> Table:
-    """Rows stand in for lines."""
+    """A row's number stands in for its line."""
+    from pyarrow.parquet import ParquetFile
+
     try:
-        parquet = pyarrow.parquet.ParquetFile(pa.BufferReader(data))
+        parquet = ParquetFile(pa.BufferReader(data))
         check_shape(file, parquet.metadata.num_rows, parquet.metadata.num_columns)
         names = [field.name for field in parquet.schema_arrow if not pa.types.is_nested(field.type)]
         groups = (parquet.metadata.row_group(at) for at in range(parquet.num_row_groups))

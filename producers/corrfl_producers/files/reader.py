@@ -18,7 +18,7 @@ from corrfl_producers.files.numbers import Numbers, read_numbers, refuse_shorten
 from corrfl_producers.files.series import TableSeries, find_series
 from corrfl_producers.files.sources import SourceFile
 from corrfl_producers.files.status import find_faults
-from corrfl_producers.files.tables import Cells, Table, with_tag_columns
+from corrfl_producers.files.tables import Cells, Table, take, with_tag_columns
 from corrfl_producers.files.times import TableTimes
 from corrfl_producers.files.tracks import FileTrack, Meaning
 from corrfl_producers.options import ReadOptions
@@ -109,7 +109,7 @@ class TableReader:
 
     def _numbers(self, series: TableSeries, heading: Heading, setting: SeriesLayout) -> tuple[Cells, Numbers]:
         """Read a series' numbers. Those that a status marks as faulty become missing values."""
-        text = self.table.columns[series.column].take(series.rows.places)
+        text = take(self.table.columns[series.column], series.rows.places)
         faulty = np.zeros(len(text), bool)
         if series.column in self.faults:
             faulty = self.faults[series.column][series.rows.places]

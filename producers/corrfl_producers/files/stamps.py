@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from corrfl_producers.files.clock import stated_offsets_s
-from corrfl_producers.files.tables import Cells, Mask, distinct
+from corrfl_producers.files.tables import Cells, Mask, as_numpy, distinct
 from corrfl_producers.options import DateOrder
 
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -90,17 +90,18 @@ def read_stamps(cells: Cells, date_order: DateOrder | None, zone: str | None) ->
         return _read_counts(cells)
     for utc in ("UTC", None):
         try:
+            cells.text[:100].cast(pa.timestamp("us", utc))  # A cast that fails takes long over each row.
             micros = cells.text.cast(pa.timestamp("us", utc)).cast(pa.int64())
         except pa.ArrowInvalid:
             continue
-        return Stamps((np.asarray(micros) // 10**6).astype(np.float64), np.full(len(micros), utc is None))
+        return Stamps((as_numpy(micros) // 10**6).astype(np.float64), np.full(len(micros), utc is None))
     return _read_written(cells, date_order, zone)
 
 
 def _read_counts(cells: Cells) -> Stamps:
     """Read Unix time, in seconds down to nanoseconds, or a spreadsheet's count of days."""
     try:
-        counts = np.asarray(cells.text.cast(pa.int64())).astype(np.float64)
+        counts = as_numpy(cells.text.cast(pa.int64())).astype(np.float64)
     except pa.ArrowInvalid:
         if (rounded := cells.matching(r"^\d[.,]\d{1,5}[eE]")).mean() > 0.5:
             raise cells.refusal(

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -28,10 +28,10 @@ class Cells:
     lines: NDArray[np.int32]
 
     def take(self, rows: NDArray[np.intp]) -> Self:
-        return replace(self, text=self.text.take(rows), lines=self.lines[rows])
+        return replace(self, text=take(self.text, rows), lines=self.lines[rows])
 
     def matching(self, pattern: str) -> Mask:
-        return np.asarray(pc.match_substring_regex(self.text, pattern))
+        return as_numpy(pc.match_substring_regex(self.text, pattern))
 
     def refusal(self, rows: Mask, problem: str) -> InputError:
         """Make the error for the first of `rows`, naming the file, the line and the value."""
@@ -39,16 +39,32 @@ class Cells:
         return InputError(f"{self.file}, line {self.lines[row]}: {self.text[row].as_py()[:60]!r} {problem}")
 
 
+def as_numpy(array: pa.Array) -> NDArray[Any]:
+    """Convert numbers or booleans, with NaN for null. pyarrow's own way imports pandas: 0.2 s and 50 MB."""
+    if array.type == pa.bool_():
+        return as_numpy(array.cast(pa.uint8())).view(bool)
+    values = np.frombuffer(array.buffers()[1] or b"", str(array.type), array.offset + len(array))[
+        array.offset :
+    ]
+    return np.where(as_numpy(array.is_null()), np.nan, values) if array.null_count else values
+
+
+def take(text: pa.StringArray, rows: NDArray[np.integer]) -> pa.StringArray:
+    """This too keeps pyarrow from importing pandas."""
+    indices = pa.py_buffer(np.ascontiguousarray(rows, np.int64))
+    return text.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, indices]))
+
+
 def distinct(text: pa.StringArray) -> tuple[list[str], NDArray[np.int32]]:
     """Return the different texts in order of appearance, and each row's index into them."""
     encoded = text.dictionary_encode()
-    return encoded.dictionary.to_pylist(), np.asarray(encoded.indices)
+    return encoded.dictionary.to_pylist(), as_numpy(encoded.indices)
 
 
 def rough_numbers(text: pa.StringArray) -> NDArray[np.float64]:
     """Read the number that each cell starts with, or NaN. This is enough to judge a column, not to use it."""
     found = pc.extract_regex(text, r"^(?P<number>-?\d{1,18}(?:[.,]\d{1,18})?)(?:$|[^-\d:/.,])")
-    return np.asarray(pc.replace_substring(pc.struct_field(found, "number"), ",", ".").cast(pa.float64()))
+    return as_numpy(pc.replace_substring(pc.struct_field(found, "number"), ",", ".").cast(pa.float64()))
 
 
 def one_spelling(names: pa.StringArray) -> pa.StringArray:
@@ -85,7 +101,7 @@ class Table:
         return Cells(self.file, self.names[column], self.columns[column], self.lines)
 
     def take(self, rows: NDArray[np.intp]) -> Self:
-        return replace(self, columns=[column.take(rows) for column in self.columns], lines=self.lines[rows])
+        return replace(self, columns=[take(column, rows) for column in self.columns], lines=self.lines[rows])
 
 
 def column_key(name: str) -> str:
