@@ -47,6 +47,6 @@ def test_after_a_leap_that_sticks_the_estimate_starts_from_the_last_true_reading
 
 
 def test_the_top_of_a_range_is_at_least_that_high_for_as_long_as_it_lasts():
-    run = backtest(ROOT / "tests/producers/cases" / "inputs" / "clipped-3000")
+    run = backtest(ROOT / "tests/producers/files" / "inputs" / "clipped-3000")
     last = run.outlooks.query("ahead_min == 0").tail(12 * 60)
     assert set(last["co2"]) == {3000} and set(last["basis"]) == {"measured"} and last["ventilate"].all()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from corrfl_schemas.errors import InputError
-from tests.producers.cases.tables import at, starts_at, table
+from testbed.tables import at, starts_at, table
 
 
 def log(header="time", suffix="", title="", zone_column=""):

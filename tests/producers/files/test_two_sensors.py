@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from corrfl_schemas.errors import InputError
 from corrfl_stream.load import load_rooms
-from tests.producers.cases.tables import WOBBLE, at, firsts, table, wide
+from testbed.tables import WOBBLE, at, firsts, table, wide
 
 FLUX = "#group,false,false,true,true,false,false,true,true,true\n#datatype,string,long\n#default,_result\n"
 

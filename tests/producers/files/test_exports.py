@@ -3,7 +3,7 @@
 import pytest
 
 from corrfl_schemas.errors import InputError
-from tests.producers.cases.tables import START, WOBBLE, at, firsts, starts_at, table, wide
+from testbed.tables import START, WOBBLE, at, firsts, starts_at, table, wide
 
 
 def lines(*forms):

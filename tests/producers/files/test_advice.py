@@ -8,7 +8,7 @@ import pytest
 from corrfl_producers.options import ReadOptions
 from corrfl_schemas.errors import InputError
 from corrfl_stream.load import load_rooms, survey
-from tests.producers.cases.tables import at, table, wide
+from testbed.tables import at, table, wide
 
 INPUTS = Path(__file__).with_name("inputs")
 

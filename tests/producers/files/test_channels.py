@@ -3,7 +3,7 @@
 import pytest
 
 from testbed.mqtt_room import Office
-from tests.producers.cases.tables import START, WOBBLE, at, firsts, starts_at, table, wide
+from testbed.tables import START, WOBBLE, at, firsts, starts_at, table, wide
 
 
 @pytest.mark.parametrize(

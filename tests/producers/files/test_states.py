@@ -3,7 +3,7 @@
 import pytest
 
 from corrfl_schemas.errors import InputError
-from tests.producers.cases.tables import at, table, wide
+from testbed.tables import at, table, wide
 
 CO2 = [600, 620, 640, 655, 655, 655, 655, 700, 705, 690, 670, 660]
 FAULTY = [4, 5, 6]

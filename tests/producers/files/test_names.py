@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.producers.cases.tables import at, firsts, table, wide
+from testbed.tables import at, firsts, table, wide
 
 
 def channels(room):

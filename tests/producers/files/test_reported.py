@@ -11,7 +11,7 @@ from corrfl_producers.options import ReadOptions
 from corrfl_schemas.errors import InputError
 from corrfl_stream.load import load_rooms, survey
 from testbed import ROOT
-from tests.producers.cases.tables import START, firsts, starts_at
+from testbed.tables import START, firsts, starts_at
 
 INPUTS = Path(__file__).with_name("inputs")
 RELEASED = ROOT / "tests/formats/released/0ac5210"
