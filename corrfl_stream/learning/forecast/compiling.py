@@ -25,10 +25,10 @@ for _module in PLAIN_MODULES:
 def _give_numba_the_loops() -> None:
     from numba.extending import overload
 
-    options = {"error_model": "numpy", "_nrt": False, "forceinline": True}
+    options: Any = {"error_model": "numpy", "_nrt": False, "forceinline": True}
     for on_arrays, loop in vectors.LOOPS.items():
         # A loop is made into vector instructions only if numba itself sees its range.
-        inline = "always" if on_arrays is vectors.every else "never"
+        inline: Any = "always" if on_arrays is vectors.every else "never"
         overload(on_arrays, jit_options=options, strict=False, inline=inline)(_giving(loop))
 
 

@@ -19,9 +19,9 @@ JUMP_MIN = 120
 
 def has_values(rows: Floats) -> NDArray[np.bool_]:
     """Which rows are not all NaN. Most have their first column, and numpy is slow along short rows."""
-    if rows.shape[1] and (found := rows[:, 0] == rows[:, 0]).all():
-        return np.asarray(found)
-    return ~np.isnan(rows).all(axis=1)
+    if rows.shape[1] and not np.isnan(rows[:, 0]).any():
+        return np.ones(len(rows), bool)
+    return np.asarray(~np.isnan(rows).all(axis=1))
 
 
 def spread(minutes: Ints, values: Floats, start: int, stop: int) -> Floats:
