@@ -55,4 +55,4 @@ def without_sensor(known_to_ppm: float | None, fan_changes_per_h: float | None) 
     else:
         fan = "No fan has been seen to answer the signal, and with one that would not hold."
     promise = f"Without its CO₂ sensor this room is known to ±{known_to_ppm:.0f} ppm"
-    return f"{promise} in four of five minutes (an estimate, as rehearsed). {fan}"
+    return f"{promise} in four of five minutes (an estimate, from its drills). {fan}"

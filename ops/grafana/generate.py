@@ -106,10 +106,10 @@ def outlook() -> Any:
         .no_value("No signal"),
         figure(
             "Without its CO₂ sensor",
-            "As rehearsed, the room is then known to within this, four times in five.",
+            "By its drills, the room is then known to within this, four times in five.",
             "ppm",
             {"known to ±": of_room("without_sensor_ppm", "room")},
-        ).no_value("Not yet rehearsed"),
+        ).no_value("No drills yet"),
         lines(
             "CO₂, measured or estimated",
             "CO₂ lies between an estimate's low and high four times in five.",

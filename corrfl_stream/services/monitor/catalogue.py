@@ -23,7 +23,7 @@ CATALOGUE: dict[str, tuple[tuple[str, ...], str]] = {
     "risk_ratio": (_ROOM, "The probability of being at or over the threshold within 30 minutes."),
     "ventilate": (_ROOM, "1 while the outlook asks for more air."),
     "sensor_age_seconds": (_ROOM, "Since the last trusted CO2 reading."),
-    "without_sensor_ppm": (_ROOM, "How closely the room is known without its CO2 sensor, as rehearsed."),
+    "without_sensor_ppm": (_ROOM, "How closely the room is known without its CO2 sensor, by its drills."),
     "estimate_mae_ppm": ((*_ROOM, "model"), "In the CO2 sensor's latest outage, in a replay."),
     "estimate_in_band_ratio": (_ROOM, "The share of that outage's readings within the estimate's band."),
     "sensor_stuck": (_NODE, "1 while a CO2 sensor is set aside as stuck."),
