@@ -6,7 +6,7 @@ from corrfl_schemas.control import RetireOrder, Roster
 from corrfl_schemas.scores import Outage
 from corrfl_stream.federation.membership.stored import Announcer, Liveness
 from corrfl_stream.federation.trainer import group, room
-from corrfl_stream.learning.rebuild.stored import PeerRebuilding
+from corrfl_stream.learning.rebuild.stored import Columns, PeerRebuilding
 from corrfl_stream.roles.core.stored import Common, Link, Watermarks, WeightsRecord
 from corrfl_stream.roles.saving import RoleFormat
 from corrfl_stream.storage.arrays import Weights
@@ -23,7 +23,7 @@ class NodeUplink(Stored, twin=group.NodeUplink):
 class TrainerGroup(Stored, twin=group.TrainerGroup):
     room: str
     name: str
-    columns: tuple[str, ...]
+    columns: Columns
     size: int
     nodes: dict[str, NodeUplink]
     notice_time: int

@@ -1,9 +1,10 @@
 """What is stored of a room's rebuilding without an autoencoder. It loads no torch."""
 
+import sys
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from corrfl_stream.learning import rebuilder
 from corrfl_stream.learning.rebuild import outage_start, peer_rebuilding, progress, score
@@ -12,10 +13,12 @@ from corrfl_stream.storage.arrays import Array, Layout, Weights
 from corrfl_stream.storage.model import Stored
 
 Change = Annotated[Array, Layout("float64", "weights")]
+Columns = Annotated[tuple[str, ...], AfterValidator(lambda names: tuple(map(sys.intern, names)))]
+"""Each room holds its columns' names several times, and thousands of rooms have the same."""
 
 
 class View(Stored, twin=rebuilder.View):
-    columns: tuple[str, ...]
+    columns: Columns
     weights: Weights
 
 
