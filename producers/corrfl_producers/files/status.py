@@ -17,7 +17,7 @@ from corrfl_producers.vocabulary.words import slug
 
 _STATUS_NAME = re.compile(
     r"(?P<subject>.*?)_?(?:(?:sensor|device|point|data|value|reading|comms?|connection|trend|cur)_?)?"
-    r"(?:(?:status|state|quality|reliability|availability|health|flags?|qc|zustand)"
+    r"(?:(?:status|state|(?<!air_)(?<!air)quality|reliability|availability|health|flags?|qc|zustand)"
     r"(?:_?(?:flags?|code|text|tag))?"
     r"|(?:is_?)?(?:(?P<faulty>fault|error|stale|offline|invalid|questionable)|(?P<sound>valid|online|ok)))"
     r"(?:_?\d+)?"

@@ -50,6 +50,13 @@ def test_another_things_status_drops_nothing(read, name, bad):
     assert len(read({"a.csv": wide({"co2": CO2, name: status("OK", bad)})}).labels.minutes) == 12
 
 
+def test_air_quality_is_no_status_of_the_airs_other_readings(read):
+    assert (
+        len(read({"a.csv": wide({"Air CO2": CO2, "Air Quality": status("Good", "Bad")})}).labels.minutes)
+        == 12
+    )
+
+
 def test_bad_air_is_not_a_bad_reading(read):
     rating = ["bad" if ppm >= 690 else "good" for ppm in CO2]
     assert read({"a.csv": wide({"co2": CO2, "quality": rating})}).labels.values[:, 0].tolist() == CO2
