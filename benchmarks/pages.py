@@ -6,10 +6,8 @@ import subprocess
 import time
 from http.client import HTTPConnection
 
-import typer
-
 from benchmarks.rows import row
-from corrfl_stream.cli.app import app
+from corrfl_stream.cli import COMMANDS
 from corrfl_stream.services.monitor.board import Board
 from corrfl_stream.services.monitor.routes import Routes
 from testbed.reports import at_s, feed, whole_room
@@ -56,7 +54,6 @@ def start_ms(*arguments):
 
 def measure():
     gc.set_threshold(100_000)  # As in a service.
-    group = typer.main.get_command(app)
-    commands = [(), *((name,) for name in group.list_commands(typer.Context(group)))]
+    commands = [(), *((name,) for name in COMMANDS)]
     starts = [row(" ".join(["corrfl", *c, "--help"]), start_ms(*c, "--help"), "CPU ms") for c in commands]
     return [*routes(1), *routes(5000), *starts]

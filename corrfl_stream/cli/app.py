@@ -1,54 +1,36 @@
 """The `corrfl` command."""
 
 import sys
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from corrfl_schemas.errors import InputError
-from corrfl_stream.cli import (
-    backtest,
-    bridge,
-    compose,
-    data,
-    demo,
-    export,
-    monitor,
-    paper,
-    relearn,
-    replay,
-    retire,
-    roles,
-    run,
-    topics,
-)
+from corrfl_stream.cli import COMMANDS, load
 
-app = typer.Typer(
-    help="Federated CO₂ forecasting that keeps a silent sensor group's model learning.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
 
-app.command(rich_help_panel="Try it")(demo.demo)
-app.command(rich_help_panel="Try it")(backtest.backtest)
-app.command(rich_help_panel="Try it")(paper.paper)
-app.command(rich_help_panel="Try it")(replay.outage)
-app.command(rich_help_panel="A building")(run.run)
-app.command(rich_help_panel="Data")(data.simulate)
-app.command(rich_help_panel="Data")(data.inspect)
-app.command(rich_help_panel="Data")(data.fetch)
-app.command(rich_help_panel="Data")(export.export)
-app.command(rich_help_panel="Services")(demo.broker)
-app.command(rich_help_panel="Services")(bridge.bridge)
-app.command(rich_help_panel="Services")(replay.replay)
-app.command(rich_help_panel="Services")(roles.worker)
-app.command(rich_help_panel="Services")(roles.trainer)
-app.command(rich_help_panel="Services")(roles.referee)
-app.command(rich_help_panel="Services")(monitor.monitor)
-app.command(rich_help_panel="Services")(topics.topics)
-app.command(rich_help_panel="Services")(retire.retire)
-app.command(rich_help_panel="Services")(relearn.relearn)
-app.command(rich_help_panel="Services")(compose.compose)
+class _LazyGroup(TyperGroup):
+    """Builds a command when it is first asked for, so that one command does not import all the others."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        # For a misspelled name all are built, because typer suggests the nearest of those that it has.
+        for name in ({cmd_name} & COMMANDS.keys() or COMMANDS.keys()) - self.commands.keys():
+            alone = typer.Typer(add_completion=False)
+            alone.command(name, rich_help_panel=COMMANDS[name][1])(load(name))
+            self.add_command(typer.main.get_command(alone))
+        return self.commands.get(cmd_name)
+
+
+app = typer.Typer(cls=_LazyGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def _corrfl() -> None:
+    """Federated CO₂ forecasting that keeps a silent sensor group's model learning."""
 
 
 def main() -> None:

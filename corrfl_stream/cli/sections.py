@@ -10,7 +10,8 @@ import typer
 from pydantic import SecretStr
 from pydantic.fields import FieldInfo
 
-from corrfl_stream.settings.section import Section, gather, split
+from corrfl_stream.cli import COMMANDS, load
+from corrfl_stream.settings.section import Section, gather, read_config, split
 
 _CONFIG = typer.Option(
     "--config", envvar="CORRFL_CONFIG", help="A TOML file of settings, named as the flags are."
@@ -19,12 +20,7 @@ _CONFIG = typer.Option(
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     """Replace each of the command's parameters that is annotated with a `Section` by that section's flags."""
-    parameters = inspect.signature(command).parameters
-    sections = {
-        name: kind
-        for name, parameter in parameters.items()
-        if inspect.isclass(kind := parameter.annotation) and issubclass(kind, Section)
-    }
+    parameters, sections = inspect.signature(command).parameters, _sections_of(command)
     fields = {name: (kind, info) for kind in sections.values() for name, info in kind.model_fields.items()}
 
     @functools.wraps(command)
@@ -33,7 +29,10 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
         joined = {
             name: ",".join(value) if isinstance(value, list) else value for name, value in typed.items()
         }
-        values = gather(fields, joined, config)
+        in_file = read_config(config) if config else {}
+        # One file serves every command, so what this command does not take is checked against the others.
+        split(in_file, *(_all_sections() if in_file.keys() - fields else sections.values()))
+        values = gather(fields, joined, in_file)
         command(**given, **dict(zip(sections, split(values, *sections.values()), strict=True)))
 
     own = [p.replace(kind=p.KEYWORD_ONLY) for name, p in parameters.items() if name not in sections]
@@ -47,6 +46,19 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     wrapper.__signature__ = signature  # type: ignore[attr-defined]
     wrapper.__annotations__ = {name: parameter.annotation for name, parameter in signature.parameters.items()}
     return wrapper
+
+
+def _all_sections() -> list[type[Section]]:
+    commands = (inspect.unwrap(load(name)) for name in COMMANDS)
+    return list(dict.fromkeys(kind for command in commands for kind in _sections_of(command).values()))
+
+
+def _sections_of(command: Callable[..., None]) -> dict[str, type[Section]]:
+    return {
+        name: kind
+        for name, parameter in inspect.signature(command).parameters.items()
+        if inspect.isclass(kind := parameter.annotation) and issubclass(kind, Section)
+    }
 
 
 def _keyword(name: str, annotation: Any) -> inspect.Parameter:

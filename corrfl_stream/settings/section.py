@@ -115,7 +115,7 @@ def flags(section: Section, but: Collection[str] = ()) -> list[str]:
     return made
 
 
-def gather(names: Collection[str], flags: Mapping[str, Any], config: Path | None) -> dict[str, Any]:
+def gather(names: Collection[str], flags: Mapping[str, Any], in_file: Mapping[str, Any]) -> dict[str, Any]:
     """Return the values given for these settings. A flag beats a variable, which beats the TOML file.
 
     An empty variable counts as not set. Values stay as they were written, for the sections to parse.
@@ -125,20 +125,14 @@ def gather(names: Collection[str], flags: Mapping[str, Any], config: Path | None
         for name, value in os.environ.items()
         if value and name.lower().startswith("corrfl_")
     }
-    given = (_read(config) if config else {}) | variables | dict(flags)
+    given = {**in_file, **variables, **flags}
     return {name: value for name, value in given.items() if name in names}
 
 
-def _read(config: Path) -> dict[str, Any]:
-    """Read and check the TOML file. One file serves every command, so it may hold the settings of any."""
+def read_config(config: Path) -> dict[str, Any]:
+    """Read the TOML file, without checking its settings."""
     try:
         table = tomllib.loads(config.read_text("utf-8-sig"))
     except ValueError as error:
         raise InputError(f"{config} is not TOML: {error}.") from None
-    values = {key.replace("-", "_"): value for key, value in table.items()}
-    split(values, *_sections(Section))
-    return values
-
-
-def _sections(base: type[Section]) -> list[type[Section]]:
-    return [section for child in base.__subclasses__() for section in (child, *_sections(child))]
+    return {key.replace("-", "_"): value for key, value in table.items()}

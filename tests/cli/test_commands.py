@@ -80,6 +80,28 @@ def test_an_unknown_option_is_named(corrfl):
     assert "mfd" in err
 
 
+def test_a_misspelled_command_gets_a_suggestion(corrfl):
+    code, _, err = corrfl("backtset")
+    assert code == 2 and "'backtest'" in err
+
+
+def test_a_command_imports_no_other_command_yet_accepts_their_settings_in_its_file(tmp_path):
+    script = (
+        "import atexit, sys; from corrfl_stream.cli.app import main; "
+        "atexit.register(lambda: print('corrfl_stream.cli.backtest' in sys.modules)); main()"
+    )
+
+    def topics(settings):
+        (file := tmp_path / "c.toml").write_text(settings)
+        command = [sys.executable, "-c", script, "topics", "--site", "a.b", "--config", file]
+        done = subprocess.run(command, capture_output=True, text=True)
+        return done.stdout.strip(), done.stderr.split()[1]
+
+    assert topics("partitions = 2") == ("False", "--site:")
+    assert topics('horizon = 10\nmqtt = "127.0.0.1:1883"')[1] == "--site:"
+    assert topics("horizon = 0")[1] == "--horizon"
+
+
 def test_no_java(corrfl, monkeypatch):
     monkeypatch.delenv("JAVA_HOME", raising=False)
     monkeypatch.setenv("PATH", "")
@@ -97,7 +119,8 @@ def test_what_cannot_run_on_native_windows_says_so(corrfl, monkeypatch, line):
 
 
 def test_the_command_line_loads_without_the_modules_that_only_unix_has():
-    check = "import sys; sys.modules['fcntl'] = None; import corrfl_stream.cli.app, corrfl_stream.demo.run"
+    check = "import sys; sys.modules['fcntl'] = None; import corrfl_stream.demo.run"
+    check += "; from corrfl_stream.cli import COMMANDS, load; list(map(load, COMMANDS))"
     subprocess.run([sys.executable, "-c", check], check=True)
 
 

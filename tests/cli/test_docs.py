@@ -9,7 +9,8 @@ from corrfl_stream.cli.app import app
 from testbed import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
-COMMANDS = typer.main.get_command(app).commands
+GROUP = typer.main.get_command(app)
+COMMANDS = {name: GROUP.get_command(None, name) for name in GROUP.list_commands(None)}
 
 pytestmark = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
