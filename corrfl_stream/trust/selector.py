@@ -143,7 +143,7 @@ class SensorSelector:
         """
         motion = reduce(np.fmax, motions) if motions else np.full(len(minutes), np.nan)
         count, held = len(minutes), readings if held is None else held
-        results: tuple[Any, ...] = (
+        results: tuple[Any, Any, Any, Any, Any] = (
             np.full(count, np.nan),
             np.zeros((count, 2)),
             np.zeros(count, np.bool_),
