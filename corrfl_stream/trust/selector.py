@@ -143,7 +143,7 @@ class SensorSelector:
         """
         motion = reduce(np.fmax, motions) if motions else np.full(len(minutes), np.nan)
         count, held = len(minutes), readings if held is None else held
-        results: tuple[Any, Any, Any, Any, Any] = (
+        results: tuple[Any, ...] = (
             np.full(count, np.nan),
             np.zeros((count, 2)),
             np.zeros(count, np.bool_),
@@ -164,7 +164,7 @@ class SensorSelector:
         else:
             lists: Any = minutes.tolist(), readings.tolist(), held.tolist(), motion.tolist()
             found = rules.judge_block(self.sensors, self.has_bare_labels, *lists, *results)
-        return Judged(*results, [self._finding(*entry) for entry in found])
+        return Judged._make((*results, [self._finding(*entry) for entry in found]))
 
     def _finding(self, change: int, minute: int, place: int, other: int, ppm: float, since: int) -> Finding:
         names = self.sensors[place].name, self.sensors[other].name if other >= 0 else None
