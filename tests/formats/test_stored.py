@@ -24,10 +24,10 @@ from corrfl_stream.offline.backtest import Backtest, backtest
 from corrfl_stream.roles.saving import restore, save
 from corrfl_stream.roles.warm_start import SavedState
 from corrfl_stream.settings.learning import Learning
+from testbed.plain_sender import live, send
 from testbed.released import holds, unpacked
 from testbed.rooms import START
 from testbed.stack import RunningDemo, messages, wait_for
-from tests.federation.test_plain_producer import live, send
 from tests.formats.describe import RELEASED
 from tests.formats.write_roles import (
     REPLAY_SAVED_AT_MIN,

@@ -10,10 +10,10 @@ from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.saving import save
 from corrfl_stream.roles.sharing.role import Sharer
 from corrfl_stream.settings.learning import Learning
+from testbed.plain_sender import live, send
 from testbed.rooms import START, small_room
 from testbed.sharing_rooms import bare, teacher
 from testbed.world import Process, World
-from tests.federation.test_plain_producer import live, send
 
 REPLAY_SAVED_AT_MIN = 320
 SHARING_SAVED_AT_MIN = 2200

@@ -19,10 +19,10 @@ from corrfl_stream.roles.outlook.role import OutlookMaker
 from corrfl_stream.roles.sharing.role import Sharer
 from corrfl_stream.roles.sharing.rounds import WAIT_S
 from corrfl_stream.roles.warm_start import SavedState
+from testbed.live_outlook import Live, motion
 from testbed.rooms import START
 from testbed.sharing_rooms import DAY, bare, stuffier, teacher
 from testbed.world import Process, World
-from tests.roles.test_outlook_live import Live, motion
 
 
 def outlook_role():
