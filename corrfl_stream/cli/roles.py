@@ -28,7 +28,7 @@ class Start(Section):
     """Start the rooms that have no checkpoint from this file of `backtest --save-state`."""
 
     def saved(self, learning: Learning, choices: "Choices | None" = None) -> "SavedState":
-        """`choices` are those of the outlook that is to start from it. Raises if its models do not fit."""
+        """Read the file, and raise if its models do not fit. `choices` are the outlook's, if one uses it."""
         self.check_fit(saved := self.read(learning, choices), learning)
         return saved
 

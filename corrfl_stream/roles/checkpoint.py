@@ -1,7 +1,7 @@
-"""What a checkpoint says of itself, and the journal of the batches since.
+"""The stored models of a checkpoint's manifest, and of the journal of the batches since.
 
-Offsets are kept by *lane*: one partition of one topic. A role's own partition goes by the topic's name, and
-another, which it reads for a while after rooms have moved, by `topic@partition`.
+Offsets are kept by *lane*: one partition of one topic. The lane of a role's own partition is named `topic`.
+After rooms have moved it also reads other partitions for a while, whose lanes are named `topic@partition`.
 """
 
 import json
@@ -43,9 +43,9 @@ class Manifest(Versioned):
     partitions: int
     offsets: dict[str, int]
     topic_ids: dict[str, str]
-    """Of the topics that the offsets are in."""
+    """The ids of the topics that the offsets belong to."""
     moved_at_s: float | None
-    """When rooms were moved to their partitions, while the other lanes are still read."""
+    """When the rooms were moved to new partitions. None once the other partitions are no longer read."""
     now_s: float
     dead_letters: int
     lost_inputs: int
@@ -66,7 +66,7 @@ class JournalEntry(Versioned):
 
 
 class Shape(Versioned):
-    """The settings that shape the models, so that what was learned under others is of no use."""
+    """The settings that shape the models. What was learned under another shape cannot be used."""
 
     preset: Literal["default", "paper"]
     horizon_min: int
@@ -93,7 +93,7 @@ def misfit(what: str, saved: working.Recipe, wanted: working.Recipe) -> str | No
 
 
 def check_fit(file: str, saved: working.Recipe, wanted: working.Recipe) -> None:
-    """For --warm-start."""
+    """Refuse a --warm-start file whose models do not fit the settings."""
     if reason := misfit(file, saved, wanted):
         again = " ".join(["corrfl backtest DATA --save-state FILE", *Shape.under(wanted).flags])
         raise InputError(f"{reason} Use that, leave out --warm-start, or write the file again: `{again}`.")

@@ -1,7 +1,7 @@
-"""A role's state as parts: first what it holds for all its rooms, and then one part a room.
+"""Saves and restores a role's state as *parts*: one for what its rooms share, and then one for each room.
 
-In parts, a thousand rooms are never in memory twice. Each role's `stored.py` has its `FORMAT`, and
-is imported only when it is needed, so that a worker never loads torch.
+Parts are made and read one at a time, so the rooms need not be in memory twice. Each role's `stored.py`
+declares its `FORMAT`. It is imported only when it is needed, so that a worker never loads torch.
 """
 
 import json
@@ -32,27 +32,27 @@ _FORMAT_MODULES = {
 @dataclass(frozen=True)
 class RoleFormat:
     common: type[Stored]
-    """Its fields are attributes of the role."""
+    """The model of what the rooms share. Its fields are attributes of the role."""
     room: type[Stored]
     learned: type[Stored] | None = None
-    """What a room has learned, which can outlive all that is in flight, and start a room warm."""
+    """The model of what a room has learned. That outlives a failure of the room, and can start one warm."""
     learned_of: Callable[[Any], object] = lambda room: room.learned
     more_in_version_1: type[Stored] | None = None
-    """More of the role's attributes, which came in a part of their own before all others."""
+    """Version 1 stored these attributes of the role in an extra first part."""
 
 
 def from_part(model: type[Stored], part: bytes, recipe: Recipe) -> Any:
-    """The working object, under these settings."""
+    """Read a part, and build its working object under these settings."""
     return read_part(model, part).working(settings_of(recipe))
 
 
 def settings_of(recipe: Recipe) -> Mapping[str, Any]:
-    """What is never stored with a room, so that it may change at a restart."""
+    """The settings that are never stored with a room, so that they may change at a restart."""
     return {"recipe": recipe, "step_min": recipe.step_min}
 
 
 def kind_of(role: Any) -> str:
-    """The workers of all groups and of one are of one kind."""
+    """The role's name without its group: `worker-m1` is of the kind `worker`."""
     return str(role.name).partition("-")[0]
 
 
@@ -81,7 +81,7 @@ def isolate_rooms(role: Any) -> None:
 
 
 def blame_unsavable(role: Any) -> bool:
-    """Whether any room cannot be saved. The role's next step replaces each such room."""
+    """Mark each room that cannot be saved, for the next step to replace. Returns whether there was any."""
     model, found = format_of(kind_of(role)).room, False
     for name, room in role.rooms.items():
         try:
@@ -99,7 +99,7 @@ def save(role: Any) -> Iterator[bytes]:
 
 
 def restore(role: Any, parts: Iterable[bytes]) -> None:
-    """From any released version. The role keeps its recipe, but takes the timeouts and precision stored."""
+    """Load parts of any released version. The role keeps its recipe, but takes the other stored settings."""
     stored, rest, settings = format_of(kind_of(role)), iter(parts), settings_of(role.recipe)
     first, attributes = next(rest), {}
     if stored.more_in_version_1 and version_of(first) == 1:
@@ -109,11 +109,11 @@ def restore(role: Any, parts: Iterable[bytes]) -> None:
 
 
 def _room_of(role: Any, model: type[Stored], part: bytes) -> Any:
-    """None for a room that fails as it is read, in a role that isolates its rooms."""
+    """Read a room. If that raises in a role that isolates its rooms, blame the room and return None."""
     try:
         return from_part(model, part, role.recipe)
     except Exception as error:
-        # An earlier release can still read its own part, so that one must not be written over.
+        # Never replace a room of an earlier version: the release that wrote it can still read it.
         if not role.salvage or version_of(part) != VERSION:
             raise
         tree = json.loads(zlib.decompress(safetensors.numpy.load(part)["tree"].tobytes()))

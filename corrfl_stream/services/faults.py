@@ -21,14 +21,17 @@ class Part(NamedTuple):
 
 
 PART: ContextVar[Part] = ContextVar("part", default=Part("corrfl"))  # noqa: B039
-"""What the running task works for."""
+"""The service and partition that the running task works for."""
 
 _watches: list[tuple[Part, Callable[[], str | None]]] = []
 
 
 @contextmanager
 def watching(fault: Callable[[], str | None]) -> Iterator[None]:
-    """Meanwhile, what `fault` gives is a fault of the running task's part. The text should not vary."""
+    """Inside the block, any text that `fault` returns is a fault of the running task's part.
+
+    The text should not vary while the fault lasts, because it becomes a metric's label.
+    """
     _watches.append(watch := (PART.get(), fault))
     try:
         yield

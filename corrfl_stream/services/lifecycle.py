@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 class Lifecycle:
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     checks: list[Callable[[], bool]] = field(default_factory=list)
-    """The service is ready once it has some, and while they all hold."""
+    """The service is ready while it has at least one check, and all of them hold."""
     routes: list[web.AbstractRouteDef] = field(default_factory=list)
 
     @property
@@ -38,7 +38,7 @@ class Lifecycle:
             await asyncio.wait_for(self.stopping.wait(), max(seconds, 0))
 
     async def unless_stopped(self, work: Coroutine[Any, Any, object]) -> bool:
-        """Await the work. False if it was cancelled, as the service was told to stop."""
+        """Await the work, or cancel it when the service is told to stop. Returns whether it finished."""
         tasks = working, _ = asyncio.create_task(work), asyncio.create_task(self.stopping.wait())
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -82,7 +82,7 @@ class _JsonLines(logging.Formatter):
 
 
 def refuse_windows() -> None:
-    """It lacks the signals that stop a service in good order, and the locks and sockets used here."""
+    """Windows lacks the signals that stop a service in good order, and the locks and sockets used here."""
     if sys.platform == "win32":
         raise InputError(
             "This command does not run on native Windows. Run it in WSL 2, or use `docker compose up`. "

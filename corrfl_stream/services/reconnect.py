@@ -16,20 +16,21 @@ log = logging.getLogger(__name__)
 
 RETRY_S = 1.0
 STRIKES = 3
-"""An error that is not known to pass is a fault once attempts have ended in such errors this many times."""
+"""Errors that are not known to pass become a fault once they have ended this many attempts."""
 SETTLED_S = 10.0
 """A connection that has worked this long has no fault. Many errors come only with the first records."""
 FORGIVEN_S = 600.0
-"""Its earlier errors count until it has worked this long, so that one which comes late is named too."""
+"""Earlier errors count until it has worked this long, so that an error that recurs slowly is a fault too."""
 LONGEST_FAULT_RETRY_S = 15.0
 WAITS_A_COLLECTION = 20
 _collect_after_s = 0.0
 
 
 def free_failed_attempts() -> None:
-    """Each leaves megabytes of TLS state in reference cycles, in too few objects to start a collection.
+    """Collect garbage, because each failed attempt leaves megabytes of TLS state in reference cycles.
 
-    A collection visits every room, so a large process has one less often.
+    Those are too few objects to trigger a collection. One visits every room, so a large process waits longer
+    between two.
     """
     global _collect_after_s
     if (began_s := time.monotonic()) >= _collect_after_s:
@@ -44,7 +45,7 @@ class Connection:
     interruptions: tuple[type[Exception], ...]
     """The errors that another attempt may get past."""
     refusals: tuple[type[Exception], ...] = ()
-    """Those among them that it will not."""
+    """Those of the interruptions that no attempt will get past. They are raised."""
     longest_retry_s: float = RETRY_S
     """The wait between attempts doubles up to this."""
     passes: Callable[[Exception], bool] = lambda _: True
@@ -73,7 +74,7 @@ class Connection:
         return self._fault
 
     async def keep_up(self, attempt: Callable[[], Awaitable[None]], stopping: asyncio.Event) -> None:
-        """Attempt until `stopping` is set. An attempt in hand is not cancelled, so that it can drain."""
+        """Make attempts until `stopping` is set. A running attempt is not cancelled, so that it can drain."""
         with watching(self.fault):
             while not stopping.is_set():
                 try:

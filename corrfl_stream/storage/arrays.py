@@ -1,4 +1,4 @@
-"""Arrays in stored models. An array leaves only a name in the JSON, and its layout is part of the format."""
+"""Arrays in stored models. The JSON holds only an array's name. Its layout is part of the format."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -11,10 +11,12 @@ from corrfl_stream.storage.model import Source
 
 Array = NDArray[Any]
 Axis = str | int | tuple[str, ...]
-"""What an axis runs over, or its length, or the meaning of each of its entries."""
+"""An axis is described by what it runs over, by its fixed length, or by the names of its entries."""
 
 
 class Layout:
+    """A pydantic annotation that checks an array's type and shape, when it is stored and when it is read."""
+
     def __init__(self, dtype: str, *axes: Axis) -> None:
         self.dtype, self.axes = dtype, axes
 

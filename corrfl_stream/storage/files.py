@@ -1,4 +1,4 @@
-"""Replacing a small file, so that a power cut leaves the old one or the new one."""
+"""Replaces a small file, so that a power cut leaves the old one or the new one."""
 
 import os
 from contextlib import suppress
@@ -16,7 +16,6 @@ def sync_folder(folder: Path) -> None:
 
 
 def write_whole(path: Path, content: bytes, mode: int = PRIVATE) -> None:
-    """Whenever the power fails, the file is the old one or the new one."""
     draft = path.with_name(f"{path.name}.part")
     try:
         with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:

@@ -1,6 +1,6 @@
 """The base of every stored model, and the version that they share.
 
-A working class is never stored itself. Its *twin* here names what is stored of it:
+A *working* class, which the running code uses, is never stored itself. Its *twin* lists what is stored:
 
     class Presence(Stored, twin=liveness.Presence):
         missing: bool = Field(validation_alias="is_missing")
@@ -27,7 +27,7 @@ Arrays = Mapping[str, Any]
 
 @dataclasses.dataclass(frozen=True)
 class Source:
-    """What a model is being read from."""
+    """The version and the arrays of the part that a model is being read from."""
 
     version: int
     arrays: Arrays

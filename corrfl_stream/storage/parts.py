@@ -1,4 +1,4 @@
-"""A stored model as bytes: safetensors, with the JSON around the arrays in one more tensor."""
+"""A *part* is a stored model as bytes: safetensors, with the model's JSON in the extra tensor `tree`."""
 
 import json
 import zlib
@@ -21,7 +21,7 @@ def to_part(model: type[Stored], working: object) -> bytes:
 
 
 def version_of(part: bytes) -> int:
-    """Version 1 did not name itself."""
+    """A part that names no version is of version 1."""
     header = json.loads(part[8 : 8 + int.from_bytes(part[:8], "little")])
     return int(header.get("__metadata__", {}).get("version", 1))
 

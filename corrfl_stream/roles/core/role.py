@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 from corrfl_schemas import topics
 from corrfl_schemas.blocks import Labels, Readings
-from corrfl_schemas.control import FINISHED, Clock, OutageOrder, Position, RetireOrder, Roster
+from corrfl_schemas.control import Clock, OutageOrder, Position, RetireOrder, Roster
 from corrfl_schemas.limits import MAX_ROOMS
 from corrfl_schemas.liveness import DeadLetter, Handover
 from corrfl_schemas.messages import Block, Message, topic_of
@@ -221,18 +221,6 @@ class Role(FaultIsolation[Room]):
             except Exception as error:
                 self.blame(name, error)
         return messages
-
-    def elapsed_min(self) -> int | None:
-        """How far the slowest room is into a replay that runs as fast as its consumers."""
-        failing = set(self.failing)
-        return min(
-            (
-                room.frontier - room.roster.start if room.frontier < replay.end else FINISHED
-                for name, room in self.rooms.items()
-                if (replay := room.roster.replay) and replay.speed is None and name not in failing
-            ),
-            default=None,
-        )
 
     def lose_input(self, lost: Collection[str]) -> None:
         """Records of these topics are gone unread. The gap that follows is no fault of the rooms."""

@@ -114,8 +114,8 @@ class Pacing:
         return last != self._report_hashes[key]
 
     def position(self, now_s: float) -> int | None:
-        """How far the role is into a replay at full speed, if it is time to say so."""
-        if not self._replays or (elapsed_min := self.role.elapsed_min()) is None:
+        """How far the slowest room is into a replay at full speed, if it is time to tell the producers."""
+        if not self._replays or (elapsed_min := self._elapsed_min()) is None:
             return None
         if self._position:
             said_s, said_min = self._position
@@ -124,6 +124,17 @@ class Pacing:
                 return None
         self._position = now_s, elapsed_min
         return elapsed_min
+
+    def _elapsed_min(self) -> int | None:
+        failing = set(self.role.failing)
+        return min(
+            (
+                room.frontier - room.roster.start if room.frontier < replay.end else FINISHED
+                for name, room in self.role.rooms.items()
+                if (replay := room.roster.replay) and replay.speed is None and name not in failing
+            ),
+            default=None,
+        )
 
     def stepped(self, messages: list[Message], cost_s: float) -> None:
         self._work_s += cost_s + STEP_S

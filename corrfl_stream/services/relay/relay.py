@@ -1,6 +1,6 @@
-"""Between the sites' own topics and the trainer's. No I/O.
+"""Translates between the sites' own topics and the trainer's. It does no I/O.
 
-A site is trusted with its own rooms and nothing else. Whose a record is follows from its topic alone.
+A site is trusted with its own rooms and nothing else. Only a record's topic says which site sent it.
 """
 
 from collections.abc import Iterable
@@ -39,12 +39,12 @@ def settings_of(recipe: Recipe) -> TrainerSettings:
 class SiteRelay:
     site: str
     minute: int = 0
-    """By the broker's clock."""
+    """The minute of the site's last record, by the broker's clock. `spent_bytes` counts within it."""
     spent_bytes: int = 0
     refused_min: int | None = None
 
     def up(self, record: Record) -> Message | None:
-        """For the trainer or the monitor. Past its allowance, a site gets one dead letter a minute."""
+        """The message for the trainer or the monitor. A site over its limit gets one dead letter a minute."""
         value, minute = record.value or b"", record.timestamp // 60_000
         before = self.spent_bytes if minute == self.minute else 0
         self.minute, self.spent_bytes = minute, before + max(len(value), LEAST_SITE_RECORD_BYTES)
@@ -62,7 +62,7 @@ class SiteRelay:
                     rooms = tuple(central_name(room, self.site) for room in message.rooms)
                     return RoomList(site=self.site, rooms=rooms)
                 case RoomUpdate():
-                    return self._as_ours(message)
+                    return self._with_central_name(message)
         except ValueError as error:
             self.refused_min = minute
             return refusal_of(up_topic(self.site), record, error).model_copy(update={"service": "relay"})
@@ -72,8 +72,8 @@ class SiteRelay:
         troubles = (*dict.fromkeys(heartbeat.troubles), *("messages",) * refused)
         return SiteReport(site=self.site, heard_at_s=heard_at_s, troubles=troubles)
 
-    def _as_ours(self, update: RoomUpdate) -> RoomUpdate:
-        """Every part of it is about this site's live room, whatever it says."""
+    def _with_central_name(self, update: RoomUpdate) -> RoomUpdate:
+        """Make every part of the update name this site's live room, whatever the site wrote."""
         room = central_name(update.room, self.site)
 
         def about_it(part: About | None, **facts: object) -> About | None:
@@ -88,7 +88,7 @@ class SiteRelay:
 
 
 def answers(topic: str, records: Iterable[Record]) -> Iterable[tuple[str, Down]]:
-    """Those that are for a site's room, each with the site."""
+    """The messages among the records that are for a site's room, each with the name of that site."""
     for message in decode(topic, [record for record in records if b"@" in (record.key or b"")]):
         if isinstance(message, RebuiltModel | SharedWeights):
             room, _, site = message.room.rpartition("@")

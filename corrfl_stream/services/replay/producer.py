@@ -24,11 +24,11 @@ log = logging.getLogger(__name__)
 
 TICK_S = 0.05
 KEEP_ALIVE_S = 0.25
-"""With nothing due, marks are repeated this often, so that a short timeout works at any speed."""
+"""While nothing is due, progress marks are repeated this often, so that a short timeout works at any speed."""
 MANY_ROOMS, MANY_KEEP_ALIVE_S = 10, 0.5
 """Every consumer handles each room's marks, so with many rooms they come less often."""
 MOST_ROOM_MINUTES = 4000
-"""In one send."""
+"""One send holds at most this many minutes, summed over the rooms."""
 
 
 @dataclass
@@ -93,7 +93,7 @@ class Producer:
                 self._unsent = to_records(replayer.play(until_min), self._partitions)
 
     def _opening(self, steering: Steering) -> list[Message]:
-        """The label producer, which every replay has, also says who is in it and starts the clock."""
+        """The rosters and the start of the clock. The label producer sends them, as every replay has one."""
         running = steering.clock if steering.clock and steering.clock.started_at_s is not None else None
         messages: list[Message] = []
         rosters = rosters_of(self.rooms, running.speed if running else self.speed)
@@ -127,6 +127,7 @@ class Producer:
             )
 
     def _join(self, steering: Steering) -> bool:
+        """Choose the minute to play from. Returns False while the replay has not started."""
         clock = steering.clock
         if (
             not clock
@@ -137,7 +138,7 @@ class Producer:
         for room in self.rooms:
             self._check(room, steering)
         own_min = steering.produced_min.get(self.source)
-        # Like a sensor, one that was off while the clock ran has lost that time.
+        # Like a sensor, a producer that was off while the clock ran has lost that time.
         was_off = own_min is not None and clock.started_at_s < self.began_s
         self._replayer.elapsed_min = max(own_min or 0, steering.now_min() if was_off else 0)
         self._joined = True

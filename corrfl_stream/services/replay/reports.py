@@ -32,7 +32,7 @@ class Reporter:
         self._orders: list[OutageOrder] = []
 
     def reports(self, now_s: float) -> list[ProducerReport]:
-        """None until they are due, or the orders have changed."""
+        """The list is empty until reports are due, or the outage orders have changed."""
         if now_s < self._due_s and self._orders == self.replayer.orders:
             return []
         self._due_s, self._orders = now_s + self._every_s, list(self.replayer.orders)

@@ -18,6 +18,7 @@ from corrfl_stream.settings.replay import known_groups
 LEAD_MIN = 1440
 """At full speed, how far producers may be ahead of the slowest live consumer."""
 LIVE_S = 5.0
+"""A consumer counts as live for this long after it has sent its position."""
 PRODUCER = "producer-"
 
 
@@ -27,9 +28,9 @@ class Steering:
     clock: Clock | None = None
     orders: dict[tuple[str, str], OutageOrder] = field(default_factory=dict)
     produced_min: dict[str, int] = field(default_factory=dict)
-    """By source."""
+    """How far each source has been played."""
     consumed_min: dict[tuple[str, int], tuple[int, int]] = field(default_factory=dict)
-    """By service and partition, with the broker's time of saying so."""
+    """How far each service has read on each partition, and the broker's time at which it said so."""
     newest_ms: int = 0
 
     def read(self, records: list[Any]) -> None:
@@ -64,7 +65,7 @@ class Steering:
         return min(live, default=self.clock.elapsed_min) + LEAD_MIN
 
     def with_orders(self, scheduled: list[OutageOrder]) -> list[OutageOrder]:
-        """An order also ends a scheduled outage that is under way."""
+        """The scheduled outages and the ordered ones. An order ends a scheduled outage that is under way."""
         return [
             outage.model_copy(update={"end": min(outage.end, order.start)})
             if (order := self.orders.get((outage.room, outage.group))) and outage.start <= order.start

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from corrfl_stream.load import load_rooms
+from testbed.chaos import TIMEOUT, chaos, check, replicated_chaos
 from testbed.stack import Cluster, wait_for
-from tests.services.kafka.chaos import TIMEOUT, chaos, check, replicated_chaos
 
 
 @pytest.mark.slow

@@ -11,8 +11,8 @@ from corrfl_schemas import topics
 from corrfl_stream.load import load_rooms
 from corrfl_stream.services.kafka.clients import partition_of
 from corrfl_stream.settings.section import flags
+from testbed.chaos import SCHEDULE, check
 from testbed.stack import Cluster, messages, publish, wait_for
-from tests.services.kafka.chaos import SCHEDULE, check
 
 
 def owned(cluster, name):

@@ -1,7 +1,7 @@
 """Kill services and brokers at random during a replay, and check the log.
 
-python -m tests.services.kafka.chaos KILLS [SEED]               services, and the one broker for a minute
-python -m tests.services.kafka.chaos KILLS [SEED] --replicated  leaders and coordinators among three brokers
+python -m testbed.chaos KILLS [SEED]               services, and the one broker for a minute
+python -m testbed.chaos KILLS [SEED] --replicated  leaders and coordinators among three brokers
 """
 
 import argparse
