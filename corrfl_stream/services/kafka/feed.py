@@ -83,12 +83,14 @@ class Feed:
         self._consumer.pause(*self._lanes)
         self._paused_at_s = time.time()
 
-    def _resume(self) -> float:
+    async def _resume(self) -> float:
         """Returns how long the pause was."""
         if self._paused_at_s is None:
             return 0
         self._consumer.resume(*self._lanes)
         paused_s, self._paused_at_s = time.time() - self._paused_at_s, None
+        # Take the answers that came during the pause, so that this turn still asks every broker anew.
+        await self._fetch(list(self._places), 0)
         return paused_s
 
     async def _fetch(self, lanes: Sequence[str], wait_ms: int) -> None:
@@ -117,7 +119,7 @@ class Feed:
         A backlog is given up to the same broker time on every lane. Otherwise one topic's records would pile
         up in the role while it waits for another's.
         """
-        paused_s = self._resume()
+        paused_s = await self._resume()
         if wanted := [lane for lane, records in self._buffers.items() if len(records) < MOST_RECORDS]:
             await self._fetch(wanted, 0 if self._has_backlog else wait_ms)
         until_ms, unfetched = float("inf"), 0

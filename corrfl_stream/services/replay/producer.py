@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 TICK_S = 0.05
 KEEP_ALIVE_S = 0.25
-"""While nothing is due, progress marks are repeated this often, so that a short timeout works at any speed."""
+"""While nothing is due, progress marks are repeated this often, so that short timeouts work at any speed."""
 MANY_ROOMS, MANY_KEEP_ALIVE_S = 10, 0.5
 """Every consumer handles each room's marks, so with many rooms they come less often."""
 MOST_ROOM_MINUTES = 4000
