@@ -22,6 +22,7 @@ PAGE_BYTES = 512
 WAL_BYTES = 2_000_000
 """The space claimed for the write-ahead log. SQLite starts the log again when half of this is used."""
 HEADROOM = 1.25
+"""It claims this many times the space that it needs now, so that it rarely has to claim more."""
 CLAIM_EVERY = 60
 """After a claim of space has failed, the next waits for this many entries."""
 TABLES = """
@@ -40,7 +41,7 @@ class Journal:
         self._writer: sqlite3.Connection | None = None
         self._last_bytes = self._claim_at = 0
         self._numbers: set[int] = set()
-        """Those of the entries at the start, less any that `entries` has found missing or damaged."""
+        """The entries' numbers at the start. `entries` removes those that prove missing or damaged."""
         with self._reading() as connection:
             self._numbers = _numbers_in(connection)
         self.number = max(self._numbers, default=0)

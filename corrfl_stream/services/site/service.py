@@ -53,6 +53,6 @@ def run_site(setup: Setup, serving: Serving, access: Access, password: str | Non
 
 
 def _url(serving: Serving) -> str:
-    """At which this machine reaches the page."""
+    """The address at which this machine reaches the page."""
     host = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(serving.http_host, serving.http_host)
     return f"http://[{host}]:{serving.http_port}/" if ":" in host else f"http://{host}:{serving.http_port}/"
