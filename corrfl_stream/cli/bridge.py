@@ -12,7 +12,9 @@ ScanOnly = Annotated[
     bool,
     typer.Option("--scan", help="Only listen until Ctrl-C, and print the sensors heard as a configuration."),
 ]
-ScanSeconds = Annotated[float | None, typer.Option(min=0, help="End --scan after this long.")]
+ScanSeconds = Annotated[
+    float | None, typer.Option(min=0, help="End --scan after this long. Without a terminal, 65 by default.")
+]
 
 
 def print_scan(sensors: Sensors, mqtt: Mqtt, seconds: float | None) -> None:

@@ -1,7 +1,7 @@
 """What a site or a bridge listed and retained before, so that it can remove what leaves its list."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -19,16 +19,16 @@ class Listing(BaseModel):
     nodes: dict[str, set[str]] = Field(default_factory=dict)
     """By room, the nodes that were listed or found, and never another sender's.
 
-    A node that is not named after its entry in the list is followed by a slash and the topic that it
-    was found on.
+    A node that is not named after its entry in the list is there once for each of its topics, as in
+    office/ha/sensor/office_co2/state. It stays for as long as the list has any of them.
     """
     retained: dict[str, set[str]] = Field(default_factory=dict)
     """By room, the topics under which the MQTT broker may hold a message of ours."""
     retired: set[str] = Field(default_factory=set)
     """The rooms that are still listed, but that `corrfl retire` has taken out."""
 
-    def add(self, room: str, node: str, found_on: str) -> None:
-        self.nodes[room].add(f"{node}/{found_on}" if found_on else node)
+    def add(self, room: str, node: str, found_on: Collection[str]) -> None:
+        self.nodes[room].update([f"{node}/{topic}" for topic in found_on] or [node])
 
     def remove(self, room: str, node: str | None) -> None:
         self.nodes[room] = {item for item in self.nodes[room] if _node_of(item) != node}

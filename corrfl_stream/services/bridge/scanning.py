@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import os
 import signal
 import sys
 import time
@@ -14,10 +15,14 @@ from corrfl_stream.services.bridge.client import listen
 from corrfl_stream.services.bridge.settings import Mqtt, Sensors
 
 TICK_S = 0.2
+UNATTENDED_S = 65
+"""Without a terminal nobody can press Ctrl-C, so the scan ends once most sensors have had their turn."""
 
 
 def print_scan(sensors: Sensors, mqtt: Mqtt, seconds: float | None) -> None:
     """Only the configuration goes to the standard output, so that it can be sent to a file."""
+    if seconds is None and not (os.isatty(0) or os.isatty(2)):
+        seconds = UNATTENDED_S
     asyncio.run(_scan(scan := Scan(sensors.channels), mqtt, seconds))
     if not scan.found:
         raise InputError("No sensor was heard. Listen for longer, or check what this user may read.")

@@ -203,16 +203,17 @@ def _best_sources(rivals: list[ChannelSource]) -> list[ChannelSource]:
     """The rivals with the best evidence. Those that have the same value count as one."""
     if len(rivals) == 1:
         return rivals
-    # A broker retains the last value of an entity that was renamed long ago.
-    weights = [
-        (s.named_by_user, not s.freshness.only_retained, *evidence(s.heading, s.recent)) for s in rivals
-    ]
+    weights = []
+    for source in rivals:
+        weight, is_live = evidence(source.heading, source.recent), not source.freshness.only_retained
+        # A retained value loses, as it may be that of an entity renamed long ago. But never to a mean.
+        weights.append((source.named_by_user, is_live and weight.momentary, *weight, is_live))
     best = [source for source, weight in zip(rivals, weights, strict=True) if weight == max(weights)]
     return best[:1] if all(source.value == best[0].value for source in best) else best
 
 
 def _in_different_places(rivals: list[ChannelSource], may_be_a_house: bool) -> list[ChannelSource]:
-    """The rivals, if their names put them in different places. No evidence may then choose among them.
+    """The rivals, if their names put them in different places. Only the user may then choose among them.
 
     For CO₂ any two names of their own are enough, because the wrong room's would leave this one without air.
     """
@@ -227,7 +228,7 @@ def _in_different_places(rivals: list[ChannelSource], may_be_a_house: bool) -> l
     if rivals[0].heading.channel != "co2":
         return []
     places = {_place_of(source) for source in sound} - {""}
-    # Home Assistant numbers the entities that would have the same name.
+    # In a house, a plain `co2` may be in another room than office_co2, or than co2_2.
     beside_a_plain_name = (
         may_be_a_house
         and any(not _place_of(source) for source in live or sound)

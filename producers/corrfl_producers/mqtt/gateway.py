@@ -16,6 +16,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from corrfl_producers.mqtt.channels import MAX_NAMES
 from corrfl_producers.mqtt.complaints import complaints
 from corrfl_producers.mqtt.freshness import Hubs
 from corrfl_producers.mqtt.naming import Naming
@@ -34,6 +35,7 @@ from corrfl_producers.mqtt.topics import (
     own_topic,
 )
 from corrfl_producers.mqtt.wiring import Entries, Entry, Wiring
+from corrfl_producers.vocabulary.headings import read_heading
 from corrfl_schemas.blocks import Labels, Readings
 from corrfl_schemas.control import RetireOrder, Roster
 from corrfl_schemas.fields import minute_at
@@ -89,12 +91,13 @@ class Gateway:
             self._hear_device(*found, topic, payload, retained)
 
     def _hear_device(self, entry: Entry, listed: str, topic: str, payload: bytes, retained: bool) -> None:
-        """`listed` is the part of the topic that the entry stands for."""
+        """Take a device's message. `listed` is the part of its topic that the entry stands for."""
         address = self._address(entry, listed, topic, payload)
-        if address.kind is TopicKind.IGNORED or not (device := self._device(entry, address)):
+        if address.kind is TopicKind.IGNORED or not (device := self._device(entry, listed, address)):
             return
-        if not device.first_topic:
-            device.first_topic, device.found_below = topic, address.device != listed
+        has_values = address.kind is not TopicKind.OTHER
+        if device.found_below and has_values and len(device.value_topics) < MAX_NAMES:
+            device.value_topics.add(topic)
         device.seen_at = self.counted
         self.rooms[entry.room].note_place(device, entry.place)
         try:
@@ -110,21 +113,38 @@ class Gateway:
         own = self.rooms[entry.room].devices.get(listed)
         is_device = own is not None and bool(own.channels.sources)
         address = address_under(listed, topic, payload, is_device, entry.can_name)
-        if address.kind is TopicKind.STATE and not payload.lstrip().startswith((b"{", b"[")):
+        is_json, last = payload.lstrip().startswith((b"{", b"[")), topic.rpartition("/")[2]
+        if address.kind in (TopicKind.VALUE, TopicKind.ENTITY) and address.device != listed:
+            if is_json and topic == listed and self._is_named_by_key(listed, "value"):
+                return Address(listed, TopicKind.STATE)
+            if topic == f"{listed}/{last}" and self._is_named_by_key(listed, last):
+                return Address(listed, TopicKind.VALUE, (last,))
+        if address.kind is TopicKind.STATE and not is_json:
             # A bare value is read on any topic whose last level the user has named.
-            if self._naming.names(node_name(address.device), name := topic.rpartition("/")[2]):
-                return replace(address, kind=TopicKind.VALUE, path=(name,))
+            if self._naming.channel_given(node_name(address.device), last):
+                return replace(address, kind=TopicKind.VALUE, path=(last,))
             if topic != address.device and listed != topic:
-                return Address(address.device, TopicKind.OTHER, (name,), NOT_READ)
+                return Address(address.device, TopicKind.OTHER, (last,), NOT_READ)
         return address
 
-    def _device(self, entry: Entry, address: Address) -> ListedDevice | None:
+    def _is_named_by_key(self, listed: str, key: str) -> bool:
+        """Whether `channels` says what a listed value is, as in { state = "co2" }. It is then its own device.
+
+        A setting that is meant for another device's `state` must not turn office_co2 into a valve.
+        """
+        if key not in ("state", "value") or not (given := self._naming.channel_given(node_name(listed), key)):
+            return False
+        own = read_heading(listed.rpartition("/")[2])
+        return own.channel == given or not (own.is_known or own.left_out)
+
+    def _device(self, entry: Entry, listed: str, address: Address) -> ListedDevice | None:
         """The room's device at an address, which is added if it is new. None if the room cannot take it."""
         room, topic, node = self.rooms[entry.room], address.device, address.node
         if topic not in room.devices:
             if any(other.node == node and other.is_spelled_out for other in room.devices.values()):
                 node = topic.replace("/", "_")  # The entities office_* give way to zigbee2mqtt/office.
             device = ListedDevice(topic, node, is_spelled_out=topic == entry.topic, seen_at=self.counted)
+            device.found_below = topic != listed
             try:
                 room.add(device, entry.place)
             except ValueError as error:
@@ -140,10 +160,9 @@ class Gateway:
                 topic=topic[:200], reason=str(error)[:300], room=room, service="bridge", excerpt=excerpt
             )
 
-    def found_on(self, room: str, node: str) -> str:
-        """The topic on which a node was found, if its entry does not spell out its name. Otherwise ""."""
-        devices = self.rooms[room].devices.values()
-        return next((d.first_topic for d in devices if d.node == node and d.found_below), "")
+    def found_on(self, room: str, node: str) -> set[str]:
+        """The topics of a node's values. It is empty if the node is named after its entry in the list."""
+        return next((d.value_topics for d in self.rooms[room].devices.values() if d.node == node), set())
 
     def close(self, now_s: float) -> list[list[Message]]:
         """Close each minute that has ended, and return the messages of each."""

@@ -38,9 +38,10 @@ class Naming:
             heading = read_heading(override, unit) if override else _heading(keys, free_names, unit)
         return (replace(heading, left_out=""), True) if override else (heading, False)
 
-    def names(self, node: str, name: str) -> bool:
-        """Whether the user has said which channel a name is."""
-        return bool(self._override(node, Value((name,))))
+    def channel_given(self, node: str, name: str) -> str:
+        """The channel that the user has given a name, or ""."""
+        given = self._override(node, Value((name,)))
+        return read_heading(given).channel if given else ""
 
     def _override(self, node: str, value: Value) -> str | None:
         """The channel that the user has given a value, "" to leave it out, or None.

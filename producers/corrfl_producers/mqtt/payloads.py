@@ -10,7 +10,6 @@ from pydantic_core import from_json
 from corrfl_producers.mqtt.documents import Value, read_document
 from corrfl_producers.mqtt.profiles import DOMOTICZ_ANY_GAS, DOMOTICZ_TYPES, TopicKind
 from corrfl_producers.mqtt.topics import Address
-from corrfl_producers.vocabulary.exclusions import DIAGNOSTIC
 from corrfl_producers.vocabulary.headings import read_heading
 from corrfl_producers.vocabulary.states import ABSENT, read_state
 from corrfl_producers.vocabulary.units import UNIT
@@ -52,7 +51,7 @@ def read_statement(address: Address, payload: bytes) -> Statement:
     if not text.startswith("{"):
         return Statement(kind, [_without_unit(Value(path, text, left_out=address.left_out))])
     own = [value for value in read_document(text, path) if value.path == path]
-    return Statement(kind, own or [Value(path, left_out=_why_not_json(path[-1]))])
+    return Statement(kind, own or [Value(path, left_out=ANOTHER_DEVICE)])
 
 
 def _from_domoticz(values: list[Value]) -> Statement | None:
@@ -78,11 +77,6 @@ def _without_unit(value: Value) -> Value:
     """Part a value from its unit, as openHAB and others send "700 ppm"."""
     match = _WITH_UNIT.fullmatch(value.raw) if isinstance(value.raw, str) else None
     return replace(value, raw=match[1], units=value.units | {"": match[2]}) if match else value
-
-
-def _why_not_json(name: str) -> str:
-    """Why JSON is left out on a topic where one value was expected. Tasmota has some that is harmless."""
-    return DIAGNOSTIC if re.fullmatch(r"STATE|RESULT|INFO\d", name) else ANOTHER_DEVICE
 
 
 def read_availability(payload: bytes, of_a_hub: bool = False) -> bool | None:

@@ -26,10 +26,13 @@ class TopicKind(Enum):
 
 @dataclass(frozen=True)
 class TopicForm:
+    """One kind of topic that a product's devices publish on."""
+
     below: str
     """A pattern for the rest of the topic, below the device's own. Its groups are the value's path."""
     kind: TopicKind
     left_out: str = ""
+    """Why its messages are not read, in words for the user."""
 
 
 @dataclass(frozen=True)
@@ -60,10 +63,13 @@ _ATTRIBUTES = (
     "last_updated|last_changed|friendly_name|unit_of_measurement|device_class|state_class|icon|attribution"
     "|restored|supported_features"
 )
+_TASMOTA_STATES = r"STATE|RESULT|INFO\d|HASS_STATE|UPTIME"
 _ENDPOINT = r"(?:(?:endpoint_)?0|((?:endpoint_)?\d+))"
 
 PROFILES = (
-    TopicProfile("Tasmota", r"tele/[^/]+", is_fixed=True),
+    TopicProfile(
+        "Tasmota", r"tele/[^/]+", (TopicForm(_TASMOTA_STATES, TopicKind.OTHER, DIAGNOSTIC),), is_fixed=True
+    ),
     TopicProfile("Qingping", r"qingping/[^/]+", is_fixed=True),
     TopicProfile("The Things Stack", r"v3/[^/]+/devices/[^/]+", is_fixed=True),
     TopicProfile("ChirpStack", r"application/[^/]+/device/[^/]+", is_fixed=True),
@@ -92,7 +98,7 @@ PROFILES = (
         forms=(
             TopicForm(r"tele/SENSOR", TopicKind.STATE),
             TopicForm(r"tele/LWT", TopicKind.AVAILABILITY),
-            TopicForm(r"tele/(?:STATE|RESULT|INFO\d|HASS_STATE|UPTIME)", TopicKind.OTHER, DIAGNOSTIC),
+            TopicForm(f"tele/(?:{_TASMOTA_STATES})", TopicKind.OTHER, DIAGNOSTIC),
             TopicForm(r"stat/(?:RESULT|STATUS\d*|POWER\d*)|cmnd/[^/]+", TopicKind.IGNORED),
         ),
     ),
@@ -130,10 +136,10 @@ PROFILES = (
 )
 """The first form that fits a topic counts."""
 
-HOUSES = r"(?i)(?:.*/)?(?:ha|hass|hassio|home[_-]?assistant|[^/]*statestream)"
-"""The base topics that people usually give to mqtt_statestream."""
+WHOLE_HOUSE = r"(?i)(?:.*/)?(?:ha|hass|hassio|home[_-]?assistant|[^/]*statestream)(?:/(?:\*|sensor|state))*"
+"""The base topics that people usually give to mqtt_statestream, and the patterns for all its entities."""
 HUB_STATE = "/bridge/state"
-"""Where Zigbee2MQTT says that it is online, below its base topic. Its devices seem so after it has died."""
+"""Where Zigbee2MQTT says whether it is online. Its devices still say `online` after it has died."""
 ZWAVE_HUB_STATE = "/_CLIENTS/+/status"
 HUB_TOPICS = (
     r"^[^/]*/bridge/|/bridge/(?:state|info|devices|groups|log|logging|event|health|extensions|converters"

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corrfl_producers.mqtt.device import Device, Holds
-from corrfl_producers.mqtt.room_names import room_named
+from corrfl_producers.mqtt.room_names import mentions, room_named
+from corrfl_producers.mqtt.source import ChannelSource
+from corrfl_producers.mqtt.topics import is_a_whole_house
 from corrfl_producers.mqtt.wiring import Wiring
-from corrfl_producers.vocabulary.words import slug
 from corrfl_schemas.blocks import OFFLINE, Labels, Readings
 from corrfl_schemas.control import RetireOrder, Roster
 from corrfl_schemas.limits import MAX_LABEL_SENSORS, MAX_NAME_CHARS, MAX_NODES, MAX_NUMBER
@@ -36,7 +37,8 @@ class ListedDevice(Device):
     """The minute of its last message of any kind."""
     places: set[int] = field(default_factory=set)
     """The places in the room's list of the entries that it has come by."""
-    first_topic: str = ""
+    value_topics: set[str] = field(default_factory=set)
+    """The topics that its values have come on, if it is `found_below`."""
     found_below: bool = False
     """Its first entry stands for a branch, a house or a single value, and not for a device's topic."""
     co2_doubt: str = ""
@@ -147,34 +149,47 @@ class RoomDevices:
             by_place.setdefault(device.place, []).append(device)
             device.co2_doubt = ""
         for place, devices in by_place.items():
-            entry = self.wiring.sensors[self.name][place]
-            rooms = {d.node: d.room_of(d.co2) for d in devices if d.co2}
-            if not rooms or not self._spans_rooms(entry, devices, set(rooms.values())):
+            entry, labels = self.wiring.sensors[self.name][place], self.wiring.labels
+            sensors = [(device, device.co2) for device in devices if device.co2]
+            if not sensors or not self._spans_rooms(entry, devices, sensors):
                 continue
-            chosen = {rooms[node] for node in self.wiring.labels if node in rooms} - {""}
-            for device in devices:
-                node, co2 = device.node, device.co2
-                if co2 and node not in self.wiring.labels and rooms[node] not in chosen:
+            # The room of the sensor that the user has chosen with `label` is this one.
+            chosen = {device.room_of(co2) for device, co2 in sensors if device.node in labels}
+            for device, co2 in sensors:
+                if device.node not in labels and device.room_of(co2) not in chosen - {""}:
                     device.co2_doubt = (
                         f"{co2.name} may be another room's CO₂, as {entry} stands for more than this room. "
-                        f'List each room\'s own topics, as `--scan` proposes, or choose with label = "{node}"'
+                        "List each room's own topics, as `--scan` proposes, or choose with "
+                        f'label = "{device.node}"'
                     )
-                    if not rooms.keys() & self.wiring.labels:
+                    if not chosen:
                         device.channels.refusals["another room's CO₂"] = device.co2_doubt
 
-    def _spans_rooms(self, entry: str, devices: list[ListedDevice], co2_rooms: set[str]) -> bool:
-        """`co2_rooms` has the room that each CO₂ sensor's name mentions, or "" for none."""
-        if room_named(entry) or f"_{slug(self.name)}_" in f"_{slug(entry)}_":
+    def _spans_rooms(
+        self, entry: str, devices: list[ListedDevice], sensors: list[tuple[ListedDevice, ChannelSource]]
+    ) -> bool:
+        """Whether an entry's CO₂ may be another room's. `sensors` are those of its devices that have CO₂.
+
+        Sensors that a `*` found are all used while their names mention no room. That leaves no room short of
+        air, since `ventilate` goes by the highest.
+        """
+        if room_named(entry) or mentions(entry, self.name):
             return False  # The user has picked these devices by their room.
-        sensors = [device for device in devices if device.co2]
-        is_branch = any(device.found_below for device in sensors)
-        if len(co2_rooms - {""}) > 1 or (is_branch and len(sensors) > 1):
+        rooms = {device.room_of(co2) for device, co2 in sensors} - {""}
+        is_branch = any(device.found_below for device, _ in sensors)
+        if len(rooms) > 1 or (is_branch and len(sensors) > 1):
             return True
-        own_room = room_named(self.name)
-        if not own_room or co2_rooms <= {"", own_room} or any(d.co2.named_by_user for d in devices if d.co2):
+        if any(co2.named_by_user or mentions(co2.name, self.name) for _, co2 in sensors):
             return False
-        # The CO₂'s name mentions another room, and the entry is a branch or has some of this room's devices.
-        return is_branch or any(d.room_of(s) == own_room for d in devices for s in d.channels.chosen.values())
+        # What is left is the CO₂ of one room. This room's own sensor may only be silent, or it may have none.
+        bare = [device for device, co2 in sensors if not co2.in_json]
+        own_room = room_named(self.name)
+        if bare and is_a_whole_house(entry):
+            return rooms != {own_room}
+        may_be_a_house = any(device.online is None for device in bare)
+        return bool(own_room and rooms - {own_room}) and (
+            is_branch or may_be_a_house or any(room_named(d.longest_name) == own_room for d in devices)
+        )
 
     def _holds(self, device: ListedDevice) -> Holds:
         """The device's holds. If it fell silent together with the room's CO₂, its `online` does not count.

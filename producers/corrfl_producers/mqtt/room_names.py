@@ -40,6 +40,11 @@ def room_named(name: str) -> str:
     return str(rooms[-1]) if rooms else ""
 
 
+def mentions(name: str, room: str) -> bool:
+    """Whether a name has the words of a room's own name in it, whatever the user has called the room."""
+    return f"_{slug(room)}_" in f"_{slug(name)}_"
+
+
 def is_only_a_room(name: str) -> bool:
     return bool(name) and slug(name) == room_named(name)
 

@@ -11,13 +11,14 @@ from corrfl_producers.mqtt.device import Device, Holds
 from corrfl_producers.mqtt.freshness import Arrival
 from corrfl_producers.mqtt.naming import Naming
 from corrfl_producers.mqtt.payloads import read_statement
-from corrfl_producers.mqtt.profiles import CONTROL_DOMAINS, HOUSES, TopicKind
+from corrfl_producers.mqtt.profiles import CONTROL_DOMAINS, TopicKind
 from corrfl_producers.mqtt.room_names import UNNAMED, propose_rooms, room_named
 from corrfl_producers.mqtt.topics import (
     MAX_TOPIC_CHARS,
     Address,
     entity_address,
     guess_address,
+    is_a_whole_house,
     is_of_a_hub,
     own_topic,
     topics_above,
@@ -30,15 +31,23 @@ MAX_FOUND = 10_000
 
 @dataclass
 class Found:
+    """A device that the scan has heard."""
+
     device: Device
     entities: dict[str, str] = field(default_factory=dict)
     """If it is made of a house's entities, the topic to list for each name."""
 
     @property
     def topics(self) -> list[str]:
-        """What a room's list must have for it."""
-        names = self.device.channels.usable
-        return sorted(self.entities[name] for name in names if name in self.entities) or [self.device.topic]
+        """The topics to list for it. They leave out an entity that lost to another, as a mean does."""
+        channels = self.device.channels
+        losers = {
+            name
+            for name, source in channels.sources.items()
+            if channels.chosen.get(source.heading.channel, source) is not source
+        }
+        names = (set(channels.usable) - losers) & self.entities.keys()
+        return sorted(self.entities[name] for name in names) or [self.device.topic]
 
 
 class Scan:
@@ -102,7 +111,7 @@ class Scan:
         sensors = [found.device for found in self._in_houses[base].values() if found.entities]
         rooms = {room_named(device.node) for device in sensors} - {""}
         several_co2 = sum(map(_has_co2, sensors)) > 1 and self.found[base].device.online is None
-        return bool(re.fullmatch(HOUSES, base)) or len(rooms) > 1 or several_co2
+        return is_a_whole_house(base) or len(rooms) > 1 or several_co2
 
     def news(self) -> list[str]:
         """A line for each sensor that is new since the last call, or has a new channel."""

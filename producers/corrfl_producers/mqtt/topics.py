@@ -41,6 +41,7 @@ class Address:
     path: tuple[str, ...] = ()
     """The name of the value, or of the object that the JSON stands for."""
     left_out: str = ""
+    """Why its messages are not read, in words for the user."""
     in_a_house: bool = False
     """It is one of the entities below a base topic that may be a whole house's."""
     node: str = ""
@@ -90,15 +91,15 @@ def address_under(listed: str, topic: str, payload: bytes, is_device: bool, can_
     """Read a topic that is, or lies below, one that the user has listed.
 
     The listed topic may be a device's own, a part of a device, or a branch with devices below it.
-    `is_device` rules out the last, as it has given readings itself. `can_name` is false where its name would
-    not tell one device from another, as with a/tele/SENSOR and b/tele/SENSOR.
+    `is_device` says that it has given readings itself, and so is no branch. A node is named after the listed
+    topic, unless `can_name` is false: a/tele/SENSOR and b/tele/SENSOR would both give tele_SENSOR.
     """
     known, whole = _by_profile(topic, payload), listed == topic
     if known and len(known.device) >= len(listed):
-        return known
+        return known  # The listed topic is a known product's device, or a branch above one.
     if whole and not _holds_one_value(payload) and not (known and known.kind is TopicKind.STATE):
         return Address(listed, TopicKind.STATE)
-    if known:
+    if known:  # The listed topic is a part of a known product's device.
         if known.in_a_house and known.kind is TopicKind.ENTITY:
             return entity_address(known)
         is_one_value = known.kind is TopicKind.ENTITY or (whole and known.kind is TopicKind.VALUE)
@@ -109,6 +110,7 @@ def address_under(listed: str, topic: str, payload: bytes, is_device: bool, can_
     unread = plain.left_out == NOT_READ or (plain.kind is TopicKind.VALUE and not _holds_one_value(payload))
     if not (whole or unread or plain.path in (("state",), ("value",))) or (fixed and not whole):
         return plain
+    # The listed topic is no device with this value right below it. It may be one value's topic, or a branch.
     guess = guess_address(topic, payload)
     if len(guess.device) > len(listed):
         # One level alone is mostly a hub's name, and its devices are in many rooms.
@@ -117,11 +119,14 @@ def address_under(listed: str, topic: str, payload: bytes, is_device: bool, can_
 
 
 def entity_address(address: Address) -> Address:
-    """Give one of a house's entities to the device that its name starts with, as files' readers do."""
+    """Give one of a house's entities to the device that its name starts with: office_co2 is `office`'s."""
     (name,) = address.path
     heading = read_heading(name)
-    owner = heading.owner if heading.is_known else name.rpartition("_")[0]
-    node = words.slug(words.without(owner, *words.CHIPS))[:MAX_NAME_CHARS]
+    before, quantity, _ = words.find_quantity(name)
+    owner = heading.owner if heading.is_known else before if quantity else name.rpartition("_")[0]
+    # In one device, scd41_co2 and mhz19_co2 are two chips. In a house, they may be in two rooms.
+    node = words.without(owner, *words.CHIPS) or (owner if is_a_whole_house(address.device) else "")
+    node = words.slug(node)[:MAX_NAME_CHARS]
     return replace(address, device=f"{address.device}/{node}", node=node) if node else address
 
 
@@ -199,6 +204,10 @@ def may_be_part_of_a_device(listed: str) -> bool:
     return any(read_key(level, prefixed=False).is_known for level in listed.split("/")[-2:])
 
 
+def is_a_whole_house(topic: str) -> bool:
+    return bool(re.fullmatch(profiles.WHOLE_HOUSE, topic))
+
+
 def is_of_a_hub(topic: str) -> bool:
     return bool(_HUB_TOPIC.search(topic))
 
@@ -210,6 +219,6 @@ def hub_of_state(topic: str) -> str | None:
 
 
 def topics_above(topic: str) -> list[str]:
-    """The shortest comes first."""
+    """Each topic that this one lies below, the shortest first."""
     levels = topic.split("/")
     return ["/".join(levels[:count]) for count in range(1, len(levels))]

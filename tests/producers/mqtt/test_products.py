@@ -261,6 +261,41 @@ def test_a_listed_topic_that_carries_a_devices_readings_names_its_node(listed, s
     assert {name: last["temperature"] for name, last in told(listed, said).nodes.items()} == {node: 21.5}
 
 
+@pytest.mark.parametrize(
+    ("listed", "topic", "payload", "channels", "node"),
+    [
+        ("ha/sensor/office_co2", "/state", 900, {"state": "co2"}, "sensor_office_co2"),
+        ("ha/sensor/ppm", "/state", 900, {"sensor_ppm.state": "co2"}, "sensor_ppm"),
+        ("home/air/co2", "/value", 900, {"value": "co2 ppm"}, "air_co2"),
+        ("home/air/co2", "", {"value": 900}, {"value": "co2"}, "air_co2"),
+        ("ha/sensor/office_co2", "/state", 900, {"state": "valve"}, "office"),
+    ],
+)
+def test_a_value_that_channels_names_by_its_key_is_a_node_of_its_own(listed, topic, payload, channels, node):
+    """Stored state goes by these names too."""
+    assert told(listed, {listed + topic: payload}, channels=channels).nodes == {node: {"co2": 900}}
+
+
+def test_a_node_retires_only_with_the_last_of_its_entities():
+    said = house(office_motion="on", office_co2=900)
+    office, listing = told("ha/*/office_*", said), Listing()
+    listing.relist(office.gateway.wiring.sensors, START)
+    listing.add("office", "office", office.gateway.found_on("office", "office"))
+    assert listing.relist({"office": ["ha/sensor/office_co2"]}, START) == []
+    assert "office" in {order.node for order in listing.relist({"office": ["other"]}, START)}
+
+
+def test_an_entitys_means_and_highs_are_no_devices_and_no_labels():
+    said = house(office_co2_mean=700, office_co2_max=1500, office_co2_24h=600, office_temperature_min=17)
+    office = Office("ha/sensor/office_*")
+    office.say("ha/sensor/office_co2/state", 900, retained=True)
+    for topic, payload in said.items():
+        office.say(topic, payload)
+    office.wait()
+    assert not office.labels and list(office.gateway.rooms["office"].devices) == ["ha/office"]
+    assert scanned((said | house(office_co2=900)).items()) == {"office": ["ha/sensor/office_co2"]}
+
+
 def test_channels_names_a_value_that_neither_its_topic_nor_its_message_does():
     assert told("knx/1/ppm", {"knx/1/ppm": 900}, channels={"ppm": "co2"}).labels == {0: 900}
     said = {"domoticz/in": {"idx": 11, "nvalue": 900}}
@@ -295,6 +330,19 @@ TWO_ROOMS = {
     "a house, with one plain name": ("ha", house(office_co2=1200, scd41_co2=480)),
     "a house, with numbered names": ("ha", house(carbon_dioxide_2=1200, carbon_dioxide=480)),
     "a house, with the other room's CO₂ alone": ("ha", house(office_temperature=21, bedroom_co2=480)),
+    "a house, with two chips' names": ("ha", house(mhz19_co2=1200, scd41_co2=480)),
+    "a house that says online": (
+        "homeassistant",
+        {"homeassistant/status": "online"} | house("homeassistant", office_co2=1200, scd41_co2=480),
+    ),
+    "a house, with the other room's entity alone": ("ha", house(bedroom_co2=480)),
+    "a house, with another's CO₂ alone": ("ha", house(office_co2="unavailable", ben_co2=480)),
+    "a house of any name, with the other room's CO₂ alone": ("villa", house("villa", bedroom_co2=480)),
+    "all entities, with another's CO₂ alone": ("ha/sensor/*", house(ben_co2=480)),
+    "a hub, with the other room's CO₂ alone": (
+        "z/*",
+        {"z/office_air/availability": "offline", "z/bedroom_air": {"co2": 480}},
+    ),
     "all entities": ("ha/sensor/*", house(office_co2=1200, bedroom_co2=480)),
     "entities by their end": ("ha/sensor/*_co2", house(aranet_b7_co2=1200, aranet_a1_co2=480)),
     "one message": ("z", {"z": {"office": {"co2": 1200}, "bedroom": {"scd41": {"co2": 480}}}}),
@@ -326,6 +374,19 @@ def test_the_scan_gives_each_of_two_co2_sensors_a_room_of_its_own(form):
     said = TWO_ROOMS[form][1]
     proposed = scanned(said.items() if isinstance(said, dict) else said)
     assert sorted(told(",".join(topics), said).labels[0] for topics in proposed.values()) == [480, 1200]
+
+
+@pytest.mark.parametrize(
+    ("listed", "said"),
+    [
+        ("ha", house(office_co2=900)),
+        ("ha/sensor/ben_co2", house(ben_co2=900)),
+        ("esp", {"esp/status": "online"} | house("esp", bedroom_co2=900)),
+        ("z/*", {"z/buero": {"co2": 900}}),
+    ],
+)
+def test_a_lone_co2_is_used_where_nothing_speaks_for_another_room(listed, said):
+    assert told(listed, said).labels == {0: 900}
 
 
 def test_a_quiet_rooms_retained_co2_does_not_give_way_to_another_rooms():

@@ -61,3 +61,19 @@ def test_a_stuck_sensor_is_named_once_and_a_spare_keeps_the_outlook_measured(int
         assert outlooks[minute].age_min == (0 if spare else minute - FAULT)
         assert not spare or abs(outlooks[minute].ahead[0].co2 - TRUTH[minute]) < 30
     assert outlooks[MENDED].basis == "measured"
+
+
+def test_a_stuffy_room_gets_air_though_a_star_puts_another_rooms_sensor_first():
+    room, maker, co2, fan_is_on, most = Office("z/*"), OutlookMaker(Recipe(), Timeouts()), 450.0, False, 0.0
+    for minute in range(240):
+        co2 += (9 if minute > 60 else 0) - (co2 - 420) * (0.03 if fan_is_on else 0.004)
+        room.say("z/a", {"co2": 480 + minute % 11})
+        room.say("z/b", {"co2": co2 + minute % 3})
+        room.sent = []
+        room.wait()
+        sensed = [message for message in room.sent if isinstance(message, Labels | Readings)]
+        for block in maker.step(sensed, minute * 60.0, True, START + minute + 1):
+            if isinstance(block, Outlooks):
+                fan_is_on = list(block.each())[-1].ventilate
+        most = max(most, co2)
+    assert 800 < most < 1000

@@ -1,5 +1,6 @@
 """`--scan` against a real broker, and the manual's way of bringing The Things Stack's uplinks to one."""
 
+import os
 import re
 import signal
 import subprocess
@@ -7,6 +8,8 @@ import tomllib
 
 import pytest
 
+from corrfl_stream.services.bridge import scanning
+from corrfl_stream.services.bridge.settings import Mqtt, Sensors
 from testbed import ROOT
 from testbed.mosquitto import Mosquitto, Peer
 from testbed.mqtt_room import Office
@@ -24,9 +27,10 @@ def test_it_shows_what_it_hears_outlasts_the_broker_and_writes_its_list_when_sto
         wait_for(lambda: f"v3/app/devices/{room}: co2 700" in shown.read_text(), room, every_s=0.05)
 
     broker, shown = Mosquitto(tmp_path), tmp_path / "stderr"
-    with broker, shown.open("w") as stderr:
+    keyboard, terminal = os.openpty()
+    with broker, shown.open("w") as stderr, open(keyboard), open(terminal) as stdin:
         command = [*CORRFL, "run", "--scan", "--mqtt", broker.address]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=stderr, text=True) as scan:
+        with subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE, stderr=stderr, text=True) as scan:
             try:
                 is_shown("office")
                 broker.__exit__()
@@ -40,6 +44,18 @@ def test_it_shows_what_it_hears_outlasts_the_broker_and_writes_its_list_when_sto
     assert tomllib.loads(written)["sensors"] == {
         room: [f"v3/app/devices/{room}"] for room in ("lab", "office")
     }
+
+
+def test_without_a_terminal_it_ends_by_itself(tmp_path, monkeypatch, capfd):
+    """`capfd` leaves the process no terminal."""
+    monkeypatch.setattr(scanning, "UNATTENDED_S", 1)
+    with Mosquitto(tmp_path) as broker:
+        with Peer(broker) as peer:
+            peer.say("v3/app/devices/air/up", UPLINK, retain=True)
+        scanning.print_scan(Sensors(), Mqtt(mqtt=broker.address), None)
+    written, shown = capfd.readouterr()
+    assert tomllib.loads(written)["sensors"] == {"room": ["v3/app/devices/air"]}
+    assert "Listening for 1 s" in shown
 
 
 def test_the_manuals_bridge_brings_uplinks_in_and_sends_nothing_back(tmp_path):
