@@ -201,7 +201,7 @@ class OutlookReport(Versioned):
     """The first minute that has no outlook yet."""
     latest: Outlook | None
     without_sensor_ppm: Ppm | None = None
-    """How near the estimate stays, four times in five, in trials of a day without the CO₂ sensor."""
+    """How near the estimate stays, four times in five, in drills of a day without the CO₂ sensor."""
     fan_changes_per_h: Annotated[float, Field(ge=0, le=1000)] | None = None
     """The air changes that `ventilate` adds, as learned. It is 0 if nothing answers, and null until that is
     known."""
