@@ -94,7 +94,7 @@ def secured_cluster(folder, certified, sites=(), partitions=1, wire=None, sasl_w
         "ssl.truststore.location": str(folder / "trusted.pem"),
         "ssl.client.auth": "required",
         "ssl.principal.mapping.rules": "RULE:^CN=(.*)$/$1/",
-        "authorizer.class.name": "org.apache.kafka.internals.authorizer.StandardAuthorizer",
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS",
     }
     scram_users = [f"--add-scram=SCRAM-SHA-512=[name={user},password={PASSWORD}]" for user in users]
