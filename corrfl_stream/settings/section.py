@@ -8,7 +8,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError, create_model
+from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from corrfl_schemas.errors import InputError
 
@@ -115,18 +116,16 @@ def flags(section: Section, but: Collection[str] = ()) -> list[str]:
     return made
 
 
-def gather(names: Collection[str], flags: Mapping[str, Any], in_file: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the values given for these settings. A flag beats a variable, which beats the TOML file.
+class _FlagsAndVariables(BaseSettings):
+    # An empty variable counts as not set. Values stay as they were written, for the sections to parse.
+    model_config = SettingsConfigDict(env_prefix="CORRFL_", env_ignore_empty=True, enable_decoding=False)
 
-    An empty variable counts as not set. Values stay as they were written, for the sections to parse.
-    """
-    variables = {
-        name.lower().removeprefix("corrfl_"): value
-        for name, value in os.environ.items()
-        if value and name.lower().startswith("corrfl_")
-    }
-    given = {**in_file, **variables, **flags}
-    return {name: value for name, value in given.items() if name in names}
+
+def gather(names: Collection[str], flags: Mapping[str, Any], in_file: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the values given for these settings. A flag beats a variable, which beats the TOML file."""
+    fields: dict[str, Any] = dict.fromkeys(names, (Any, None))
+    given = create_model("Given", __base__=_FlagsAndVariables, **fields)(**flags)
+    return {name: in_file[name] for name in names if name in in_file} | given.model_dump(exclude_unset=True)
 
 
 def read_config(config: Path) -> dict[str, Any]:
