@@ -1,4 +1,4 @@
-"""Tables as CSV that is safe to open in a spreadsheet."""
+"""The tables of a run's forecasts and outlooks, and CSV that is safe to open in a spreadsheet."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -16,7 +16,7 @@ _FORMULA = tuple("=+-@\t\r")
 
 
 def to_csv(frame: pd.DataFrame, float_format: str | None = None) -> bytes:
-    """With an apostrophe before any text that a spreadsheet would run as a formula."""
+    """Return the CSV, with an apostrophe before any text that a spreadsheet would run as a formula."""
     inert = frame.rename(columns=_inert)
     for place, kind in enumerate(frame.dtypes):
         if not pd.api.types.is_numeric_dtype(kind) and not pd.api.types.is_datetime64_any_dtype(kind):
@@ -36,6 +36,8 @@ FORECAST_COLUMNS = ["room", "node", "made_at", "model", "co2"]
 
 
 class ForecastLog:
+    """Collects every forecast of a run, for `--forecasts`."""
+
     def __init__(self) -> None:
         self._runs: dict[tuple[str, str, str], list[tuple[Any, Any]]] = {}
 
@@ -55,7 +57,7 @@ class ForecastLog:
         self._runs.setdefault((room, node, model), []).append((minutes, co2))
 
     def frame(self, of_rooms: bool = False) -> pd.DataFrame:
-        """The nodes' forecasts, or the rooms'."""
+        """Return the nodes' forecasts, or with `of_rooms` the room forecasts."""
         frames = []
         for (room, node, model), runs in self._runs.items():
             if (model == "room") == of_rooms:
@@ -91,6 +93,8 @@ OUTLOOK_COLUMNS = [
 
 
 class OutlookLog:
+    """Collects every outlook of a run, for `--outlook`."""
+
     def __init__(self) -> None:
         self._runs: dict[str, list[Outlooks]] = defaultdict(list)
 
@@ -102,7 +106,7 @@ class OutlookLog:
         return Outlooks.joined(self._runs[room])
 
     def frame(self) -> pd.DataFrame:
-        """A row for each entry of `ahead`, or one without figures where nothing is known."""
+        """Return a row for each entry of `ahead`, or one without figures where nothing is known."""
         frames = [_frame(self.of(room)) for room in sorted(self._runs)]
         if not frames:
             return pd.DataFrame(columns=OUTLOOK_COLUMNS).astype({"made_at": "datetime64[s, UTC]"})

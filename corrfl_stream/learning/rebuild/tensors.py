@@ -67,7 +67,7 @@ def _old_driver() -> str | None:
             needed = str(torch.version.cuda).partition(".")[0]
             return (
                 f"the NVIDIA driver is too old: it supports CUDA {major}.{tenths // 10}, and this torch "
-                f"needs one for CUDA  {needed}. Update the driver to use the GPU"
+                f"needs one for CUDA {needed}. Update the driver to use the GPU"
             )
     return None
 

@@ -119,7 +119,7 @@ class Routes:
 
 
 async def _in_pieces(*texts: bytes) -> AsyncIterator[bytes]:
-    """A large monitor's text has tens of megabytes. Sent whole, it would be copied several times a scrape."""
+    """Yield the texts in pieces. Sent whole, their tens of megabytes would be copied several times."""
     for text in texts:
         for start in range(0, len(text), PIECE_BYTES):
             yield text[start : start + PIECE_BYTES]
