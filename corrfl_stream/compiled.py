@@ -8,11 +8,15 @@ Code in a kernel must mean the same both ways. Plain Python raises where numba g
 """
 
 import inspect
+import re
+import threading
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, ParamSpec, TypeVar
+from types import ModuleType
+from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 import numpy as np
 
@@ -22,6 +26,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _is_compiling = False
 _unregistered: list[tuple[Callable[..., Any], dict[str, bool]]] = []
+_registering = threading.Lock()
 
 
 def use_compiler(use: bool = True) -> None:
@@ -55,30 +60,44 @@ class Kernel(Generic[Arguments, Result]):
     """A loop that Python calls. The functions that it calls in turn are `compiled` or `allocating`.
 
     numba's cache notices changes only in the loop's own file. So the cache is also named after the contents
-    of `sources`: the files or folders that the loop's functions and constants come from. They default to the
-    loop's folder.
+    of `sources`: the other modules or packages that the loop takes functions or constants from.
     """
 
-    def __init__(self, loop: Callable[Arguments, Result], *sources: Path, variant: str = "") -> None:
-        self._loop, self._variant = loop, variant
-        self._sources = sources or (Path(inspect.getfile(loop)).parent,)
+    def __init__(self, loop: Callable[Arguments, Result], *sources: ModuleType, variant: str = "") -> None:
+        self.loop, self._sources = loop, sources
+        self._name = re.sub("[<>]", "", f"{loop.__qualname__}_{variant}_")
 
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         if _is_compiling:
             return self.compiled(*args, **kwargs)
         with np.errstate(all="ignore"):
-            return self._loop(*args, **kwargs)
+            return self.loop(*args, **kwargs)
+
+    @property
+    def files(self) -> list[Path]:
+        """The files in which a change has the loop compiled again."""
+        files = {Path(inspect.getfile(source)) for source in (Kernel, self.loop, *self._sources)}
+        packages = [file.parent for file in files if file.name == "__init__.py"]
+        return sorted(files.union(*(package.rglob("*.py") for package in packages)))
 
     @cached_property
     def compiled(self) -> Callable[Arguments, Result]:
-        from numba import njit
-        from numba.extending import register_jitable
+        # Without the lock, one thread could compile while another has yet to register a function for it.
+        with _registering:
+            from numba import njit
+            from numba.extending import register_jitable
 
-        while _unregistered:
-            function, options = _unregistered.pop()
-            register_jitable(error_model="numpy", **options)(function)
-        files = sorted(file for source in self._sources for file in [*source.rglob("*.py")] or [source])
-        checksum = zlib.crc32(b"".join(file.read_bytes() for file in files))
-        self._loop.__qualname__ += f"_{self._variant}_{checksum:08x}"
-        loop: Callable[Arguments, Result] = njit(cache=True, error_model="numpy")(self._loop)
-        return loop
+            while _unregistered:
+                function, options = _unregistered.pop()
+                register_jitable(error_model="numpy", **options)(function)
+        checksum = zlib.crc32(b"".join(file.read_bytes() for file in self.files))
+        self.loop.__qualname__ = name = f"{self._name}{checksum:08x}"
+        loop: Any = njit(cache=True, error_model="numpy")(self.loop)
+        # numba never deletes what it compiled from older sources. With NUMBA_DISABLE_JIT it has no cache.
+        if hasattr(loop, "stats"):
+            module = Path(inspect.getfile(self.loop)).stem
+            for cached in Path(loop.stats.cache_path).glob(f"{module}.{self._name}????????-*.nb[ic]"):
+                if name not in cached.name:
+                    with suppress(OSError):
+                        cached.unlink()
+        return cast(Callable[Arguments, Result], loop)

@@ -1,11 +1,12 @@
 """Made-up rooms for the warner, which needs only a series of readings."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from corrfl_schemas import outlook, sensing
+from corrfl_stream import air, local_week
 from corrfl_stream.air.choices import Policy
 from corrfl_stream.air.forecast import warner as warning
 from corrfl_stream.air.forecast.warner import Warner
@@ -46,7 +47,7 @@ def _step_each(warner, minutes, threshold_ppm):
         warning.step(warner, minutes[row], threshold_ppm, scratch)
 
 
-_run = Kernel(_step_each, Path(warning.__file__).parents[1], Path(__file__))
+_run = Kernel(_step_each, air, local_week, outlook, sensing)
 
 
 def advance(warner, present, threshold_ppm=1000):

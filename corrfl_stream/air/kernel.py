@@ -1,4 +1,4 @@
-"""The order of the work in each minute. It is one loop, as each minute's signal changes the next one's air.
+"""The order of the work in each minute. It is one loop, as each minute's `ventilate` changes the next one.
 
 The loop and all that it calls run either as plain Python or compiled: see `corrfl_stream/compiled.py`. So the
 parts keep their state in arrays, and functions in their modules change those in place.
@@ -9,13 +9,12 @@ from collections import namedtuple
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields, is_dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from corrfl_schemas import limits, outlook, sensing
-from corrfl_stream import local_week
+from corrfl_schemas import limits, outlook, sensing, sharing
+from corrfl_stream import air, local_week
 from corrfl_stream.air.choices import Policy
 from corrfl_stream.air.control import policy, use
 from corrfl_stream.air.control.policy import EMPTY, FRESH, IN_USE, RECENT_USE, USUALLY_EMPTY
@@ -31,6 +30,7 @@ from corrfl_stream.compiled import Kernel, inlined, is_compiling
 BUSY_PPM = 100.0
 """The cues show use once they add this much to the estimate."""
 LEAST_LIT = 0.1
+"""Light and sound show use once a minute's `lit` is over this."""
 GROWTHS_AHEAD = 2
 """The risk looks half an hour ahead, so it allows twice for the dissent's growth in a quarter of an hour."""
 SLOWEST_KEPT = math.exp(-0.25 / 60)
@@ -106,11 +106,7 @@ def _step_each(
     return len(minutes)
 
 
-_run = Kernel(
-    _step_each,
-    *(Path(str(m.__file__)) for m in (limits, local_week, outlook, sensing)),
-    Path(__file__).parent,
-)
+_run = Kernel(_step_each, air, limits, local_week, outlook, sensing, sharing)
 
 
 @inlined

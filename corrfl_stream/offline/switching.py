@@ -1,7 +1,5 @@
 """Switches a fan by any rule over many minutes, with the same minimum on and off times as `ventilate`."""
 
-from pathlib import Path
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -41,4 +39,4 @@ def _switch_each(
     return signal
 
 
-_switched = Kernel(_switch_each, Path(__file__), Path(control.__file__).parent)
+_switched = Kernel(_switch_each, control)

@@ -6,13 +6,12 @@ only what numba knows, and only arithmetic that rounds alike both ways.
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from corrfl_schemas import limits, sensing
-from corrfl_schemas.blocks import OFFLINE
+from corrfl_schemas import blocks, limits, sensing
+from corrfl_stream import trust
 from corrfl_stream.arrays import Floats, Ints
 from corrfl_stream.compiled import Kernel, compiled
 from corrfl_stream.trust import comparison, stuck
@@ -43,7 +42,7 @@ def judge_block(
             sensor, ppm = sensors[place], readings[row][place]
             if not math.isnan(motion[row]):
                 stuck.count_motion(sensor, minute, motion[row], not math.isnan(held[row][place]))
-            if ppm == OFFLINE:
+            if ppm == blocks.OFFLINE:
                 if sensor.verdict == Verdict.TRUSTED.value:
                     sensor.verdict = Verdict.NONE.value
             elif not math.isnan(ppm):
@@ -92,4 +91,4 @@ def follow_source(sensors: Sequence[Sensor], place: int, ppm: float) -> bool:
     return rescaled
 
 
-KERNEL = Kernel(judge_block, Path(__file__).parent, Path(limits.__file__), Path(sensing.__file__))
+KERNEL = Kernel(judge_block, trust, blocks, limits, sensing)

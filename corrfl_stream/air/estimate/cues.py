@@ -1,20 +1,20 @@
 """Cues: what people change on sensors other than the CO₂ sensor.
 
 Only the channels named here are cues. Any other may be driven by the CO₂ sensor, as a valve, a damper or a
-fan is, and would then do well in every drill and then fail with the sensor. Cues have the same places
+fan is, and so would do well in every drill and then fail with the sensor. Cues have the same places
 and units in every room, whatever its devices, so weights outlive a device and can be compared between rooms.
 """
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
 from corrfl_schemas import limits
 from corrfl_schemas.limits import MAX_INTERVAL_MIN
 from corrfl_schemas.liveness import Event
+from corrfl_stream import air
 from corrfl_stream.air.minute import CUES, Minute, Minutes
 from corrfl_stream.arrays import Floats, Ints
 from corrfl_stream.compiled import Kernel, compiled, inlined
@@ -79,11 +79,10 @@ def gather(
         if values.shape != (len(minutes), len(CHANNELS)):  # The kernel checks no bounds.
             raise ValueError(f"readings of shape {values.shape} for {len(minutes)} minutes")
         node = nodes[name]
-        for flip in range(
-            _ADD_NODE(minutes, np.ascontiguousarray(values), node.signals, node.is_stuck, flips)
-        ):
+        count = _ADD_NODE(minutes, np.ascontiguousarray(values), node.signals, node.is_stuck, flips)
+        for minute in flips[:count].tolist():
             node.is_stuck = not node.is_stuck
-            events.append(_event(room, name, int(flips[flip]), node.is_stuck))
+            events.append(_event(room, name, minute, node.is_stuck))
 
 
 def _event(room: str, node: str, minute: int, is_stuck: bool) -> Event:
@@ -95,7 +94,7 @@ def _event(room: str, node: str, minute: int, is_stuck: bool) -> Event:
 
 
 def _add_node(minutes: Minutes, values: Floats, signals: Floats, was_stuck: bool, flips: Ints) -> int:
-    """Returns how often the node became stuck or ceased to be, and puts those minutes in `flips`."""
+    """Add one node's cues. Returns how often it became stuck or mended, with those minutes in `flips`."""
     count = 0
     for row in range(len(values)):
         is_stuck = _add_minute(minutes[row], values, row, signals, was_stuck)
@@ -104,7 +103,7 @@ def _add_node(minutes: Minutes, values: Floats, signals: Floats, was_stuck: bool
     return count
 
 
-_ADD_NODE = Kernel(_add_node, Path(__file__), Path(__file__).parents[1] / "minute.py", Path(limits.__file__))
+_ADD_NODE = Kernel(_add_node, air, limits)
 
 
 @compiled

@@ -1,12 +1,13 @@
 """The nodes' kernels. The files that they are made from also run on a node, and import nothing of this."""
 
+import sys
 from collections.abc import Callable
 from functools import cache, cached_property
 from inspect import getmembers, isfunction
-from pathlib import Path
 from typing import Any
 
 from corrfl_stream.compiled import Kernel, compiled
+from corrfl_stream.learning import recipe
 from corrfl_stream.learning.forecast import default, network, scaling, signals, vectors
 from corrfl_stream.learning.forecast.forecaster import Forecaster
 from corrfl_stream.learning.paper import forecaster as paper
@@ -47,8 +48,8 @@ class _VectorKernel(Kernel[..., None]):
 
 def kernel_of(loop: Callable[..., None], forecaster: Forecaster) -> Kernel[..., None]:
     """The kernel of a loop that was made for one forecaster."""
-    sources = (Path(str(module.__file__)) for module in (*PLAIN_MODULES, vectors))
-    return _VectorKernel(loop, Path(__file__), *sources, variant=str(forecaster.code))
+    sources = (*PLAIN_MODULES, vectors, recipe, sys.modules[__name__])
+    return _VectorKernel(loop, *sources, variant=str(forecaster.code))
 
 
 KERNELS: dict[float, Kernel[..., None]] = {
