@@ -35,10 +35,8 @@ def load_rooms(path: Path, options: ReadOptions = ReadOptions()) -> list[Room]: 
     warnings = [note for note in dict.fromkeys(gathered.notes) if note.warn]
     for note in warnings[:MAX_WARNINGS]:
         log.warning("%s", note)
-    if len(warnings) > MAX_WARNINGS:
-        log.warning(
-            "%d more notes on the data; `corrfl inspect` shows them all", len(warnings) - MAX_WARNINGS
-        )
+    if (more := len(warnings) - MAX_WARNINGS) > 0:
+        log.warning("%d more notes on the data; `corrfl inspect` shows them all", more)
     return rooms
 
 
@@ -62,10 +60,8 @@ def build_rooms(gathered: Gathered, options: ReadOptions) -> list[Room]:
     for name in sorted(gathered.tracks):
         layout = gathered.room_layout(name)
         zone, zone_assumed = _zone(gathered.tracks[name])
-        has_co2 = any(track.meaning.channel == "co2" for track in gathered.tracks[name])
-        measuring = {
-            t.meaning.node for t in gathered.tracks[name] if t.meaning.channel == "co2" and not t.is_mean
-        }
+        co2 = [(t.meaning.node, t.is_mean) for t in gathered.tracks[name] if t.meaning.channel == "co2"]
+        has_co2, measuring = bool(co2), {node for node, is_mean in co2 if not is_mean}
         nodes = build_nodes(name, gathered.tracks.pop(name), layout, gathered.notes)
         own = [node.name for node in nodes if "co2" in node.channels]
         sensors.update(own)

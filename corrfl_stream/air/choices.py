@@ -27,7 +27,7 @@ class Policy:
     """The risk that turns the signal on. Lower warns earlier, and is wrong more often."""
     least_on_min: int = 10
     least_off_min: int = 5
-    """It holds back only a warning by the risk."""
+    """It delays the signal only where the risk alone would turn it on."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class RoomChoices:
     zone: str | None = None
     """Without one, a room keeps the zone that it learned in, or else takes UTC."""
     zone_assumed: bool = False
-    """Its stamps are a wall clock's in an unknown zone, taken as UTC."""
+    """The room's timestamps are local times of an unknown zone, and are read as UTC."""
 
 
 @dataclass(frozen=True)

@@ -105,9 +105,7 @@ class BlockController:
             threshold=policy.threshold_ppm,
             simulated=self.simulated,
         )
-        return Advanced(
-            outlooks, minutes["reading"].copy(), events, [fits.to_fits(table) for table in tables]
-        )
+        return Advanced(outlooks, minutes["reading"].copy(), events, list(map(fits.to_fits, tables)))
 
     def _of_all_devices(self, start: int, count: int, devices: Mapping[str, Floats]) -> dict[str, Floats]:
         """The rows of the new devices and of those that are remembered, in the order of their names."""
@@ -128,9 +126,8 @@ class BlockController:
 
     def weights(self, minute: int, replayed: Replayed | None = None) -> RoomWeights:
         """What the room has to teach other rooms at this minute, which is not before its frontier."""
-        (table,) = fits.solve_tables(
-            self.state.borrower.learned.sums[None], np.array([self.state.estimator.floor_ppm])
-        )
+        sums, floor_ppm = self.state.borrower.learned.sums, self.state.estimator.floor_ppm
+        (table,) = fits.solve_tables(sums[None], np.array([floor_ppm]))
         return self.weights_of(fits.to_fits(table), minute, replayed)
 
     def weights_of(self, own: tuple[Fit, ...], minute: int, replayed: Replayed | None) -> RoomWeights:

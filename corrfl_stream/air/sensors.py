@@ -16,7 +16,7 @@ from corrfl_stream.trust.selector import SensorSelector
 from corrfl_stream.trust.sensor import BARE_LABELS, is_working
 
 IN_REPORTS, IN_SENTENCES = "labels", "the CO₂ sensor"
-"""What bare labels that copy no node are called."""
+"""The names that users see for bare labels that copy no node. See BARE_LABELS."""
 _CO2, _MOTION = CHANNELS.index("co2"), CHANNELS.index("pir")
 
 

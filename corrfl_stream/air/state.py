@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -40,7 +41,7 @@ class LearnedAir:
         return cls(WeekClock(choices.zone or "UTC", 0, choices.zone_assumed))
 
     def for_room(self, choices: RoomChoices, replayed: bool) -> "LearnedAir":
-        """A copy to start a room from. A week that has no place on its clock is left out, not shifted."""
+        """A copy to start a room from. A week that was learned in an unknown zone may be left out."""
         copy = deepcopy(self)
         if self.clock.zone_assumed and not choices.zone and not replayed:
             return LearnedAir(estimator=copy.estimator.without_week(), borrower=copy.borrower, fan=copy.fan)
@@ -77,14 +78,8 @@ class AirState:
 
     @property
     def learned(self) -> LearnedAir:
-        return LearnedAir(
-            self.clock,
-            self.estimator.learned,
-            self.warner.learned,
-            self.borrower.learned,
-            self.fan.learned,
-            self.use.learned,
-        )
+        parts: tuple[Any, ...] = self.estimator, self.warner, self.borrower, self.fan, self.use
+        return LearnedAir(self.clock, *(part.learned for part in parts))
 
     def retire(self, device: str) -> None:
         """Take a device out. It counts as a new one if it sends again."""

@@ -16,7 +16,7 @@ from corrfl_stream.trust.selector import SensorSelector
 from corrfl_stream.trust.sensor import Sensor, Verdict
 
 MAX_REMARKS = 3
-"""Of one kind about one sensor."""
+"""The most remarks of one kind that are made about one sensor."""
 NOISE_PPM = 40
 REASONS = {
     Verdict.IMPLAUSIBLE: f"CO₂ outside {PLAUSIBLE_PPM[0]:.0f}–{PLAUSIBLE_PPM[1]:,.0f} ppm is no label",
@@ -76,9 +76,7 @@ def label_room(room: str, nodes: Sequence[Series], label: str | None = None) -> 
     if not kept.any():
         raise NoLabels(f"Room {room} has no co2 reading that can be trusted: {remarks[-1].what}.")
     labels = Series(first.name, ("co2",), minutes[kept], judged.co2[kept, None], first.interval_min)
-    shortfalls_ppm = {
-        sensor.name: sensor.shortfall_ppm for sensor in selector.sensors if sensor.shortfall_ppm
-    }
+    shortfalls_ppm = {s.name: s.shortfall_ppm for s in selector.sensors if s.shortfall_ppm}
     return Labelling(labels, remarks, judged.findings, shortfalls_ppm)
 
 

@@ -129,11 +129,7 @@ class SensorSelector:
         return self.judge(minutes, readings, motions, passed_on)
 
     def judge(
-        self,
-        minutes: Ints,
-        readings: Floats,
-        motions: Sequence[Floats] = (),
-        held: Floats | None = None,
+        self, minutes: Ints, readings: Floats, motions: Sequence[Floats] = (), held: Floats | None = None
     ) -> Judged:
         """Judge (minutes, sensors) `readings`, which are NaN where none came. `minutes` must always rise.
 
@@ -153,14 +149,10 @@ class SensorSelector:
         if is_compiling() and readings.size >= WORTH_PACKING:
             records: Any = np.array(list(map(_numbers_of, self.sensors)), _RECORD)
             # Copies, so that every caller's arrays are of one type to numba.
-            block: list[Any] = [
-                np.array(minutes, np.int64),
-                *(np.array(x, float, order="C") for x in (readings, held, motion)),
-            ]
+            block: list[Any] = [np.array(minutes, np.int64)]
+            block += [np.array(x, float, order="C") for x in (readings, held, motion)]
             found = rules.KERNEL(records, self.has_bare_labels, *block, *results)
-            self.sensors = [
-                Sensor(old.name, *row) for old, row in zip(self.sensors, records.tolist(), strict=True)
-            ]
+            self.sensors = [Sensor(s.name, *x) for s, x in zip(self.sensors, records.tolist(), strict=True)]
         else:
             lists: Any = minutes.tolist(), readings.tolist(), held.tolist(), motion.tolist()
             found = rules.judge_block(self.sensors, self.has_bare_labels, *lists, *results)

@@ -13,7 +13,7 @@ They are often a copy of one node's readings. That node is their *origin*.
 """
 
 EMPTY_ROOM_PPM = 600.0
-"""No sound sensor reads more than this in an empty room."""
+"""No working sensor reads more than this in an empty room."""
 NEAR_FLOOR_PPM = 50.0
 JUMP_PPM, SMALL_STEP_PPM = 100.0, 25.0
 """A step over the first is a jump, and one within the second may be noise."""
@@ -22,7 +22,7 @@ WARM_UP_MIN = 15
 STUCK_MIN = 30
 NIGHT_MIN = 18 * 60
 REST_MIN = 4 * DAY_MIN
-"""The longest that a sound sensor stands still: a long weekend."""
+"""The longest that a working sensor stands still: a long weekend."""
 
 
 class Verdict(IntEnum):

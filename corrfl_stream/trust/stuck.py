@@ -4,8 +4,9 @@
 - A *plateau* is a stretch of readings within a few ppm of their mean, as when only the last digit flickers.
 - A *calm* is a stretch in which the smoothed level stays within 15 ppm, however noisy the readings are.
 
-Real air has all three, above all at night. So one is a fault only once it outlasts the sensor's *patience*,
-which is far longer than its sound ones, or once another sensor shows that the air has not stood still.
+Real air has all three, above all at night. One that was no fault is called *sound*. One is a fault only once
+it outlasts the *patience* with that sensor, which is far longer than its sound ones, or once another sensor
+shows that the air has not stood still.
 """
 
 from corrfl_schemas.sensing import DAY_MIN, SILENT_INTERVALS
@@ -147,9 +148,7 @@ def plateau_patience_min(sensor: Sensor) -> float:
     if sensor.trusted_min < DAY_MIN and not is_noisy:
         return NIGHT_MIN
     # A week of noisy nights leaves little doubt of what its air does on the floor.
-    low_plateaus = (
-        SOUND_LOW_PLATEAUS / 2 if is_noisy and sensor.trusted_min >= 7 * DAY_MIN else SOUND_LOW_PLATEAUS
-    )
+    low_plateaus = SOUND_LOW_PLATEAUS / (2 if is_noisy and sensor.trusted_min >= HABITS_MIN else 1)
     sound_min = max(SOUND_PLATEAUS * sensor.high_plateau_min, low * low_plateaus * sensor.low_plateau_min)
     least_min = max(LEAST_PLATEAU_MIN, LEAST_PLATEAU_READINGS * sensor.interval_min)
     return min(max(least_min, sound_min), NIGHT_MIN)
@@ -197,8 +196,8 @@ def follow_calm(sensor: Sensor, minute: int, ppm: float, watched_min: int) -> No
         sensor.calm_ppm += (ppm - sensor.calm_ppm) * watched_min / max(sensor.calm_min, FIRST_WEIGHT_MIN)
         among_people = sensor.calm_spells >= max(LEAST_SPELLS, SOUND_CALMS * sensor.most_calm_spells)
         high_up = is_high and sensor.calm_min >= max(LEAST_HIGH_MIN, SOUND_CALMS * sensor.high_calm_min)
-        telling = sensor.trusted_min >= HABITS_MIN and sensor.grain_ppm < FINE_PPM
-        if telling and (among_people or high_up) and not (sensor.at_top or sensor.resting or sensor.stuck):
+        is_known = sensor.trusted_min >= HABITS_MIN and sensor.grain_ppm < FINE_PPM
+        if is_known and (among_people or high_up) and not (sensor.at_top or sensor.resting or sensor.stuck):
             sensor.frozen = True
         return
     if not sensor.stuck and not sensor.at_top:

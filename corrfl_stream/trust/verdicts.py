@@ -42,7 +42,7 @@ LEAST_TOP_PPM, LEAST_ROUND_TOP_PPM = 1500.0, 1000.0
 """A sensor's highest reading may be the top of its range from the first, or the second if it is round."""
 
 LOW_REST_PPM = 300.0
-"""Sound sensors rest as low as 330 ppm. One that rests under this is corrected."""
+"""Working sensors rest as low as 330 ppm. One that rests under this is corrected."""
 RAMP = 3
 """So that the correction sets in without a jump, it is at most this many times the rest's distance under
 LOW_REST_PPM."""

@@ -135,7 +135,7 @@ def _score(
 def guesses_from(
     now: Guesses, then: Guesses, reading_ppm: float, lag_min: float, floor_ppm: float
 ) -> Guesses:
-    """From each guess's level now, and its level when the last reading was taken."""
+    """The four guesses: each one's level now, plus what is left of its offset from the last reading."""
     least_ppm = min(reading_ppm, floor_ppm)
     usual_left, fitted_left = math.exp(-lag_min / USUAL_FADE_MIN), math.exp(-lag_min / FITTED_FADE_MIN)
     return (

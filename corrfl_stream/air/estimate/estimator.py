@@ -58,7 +58,7 @@ RISES_IN_DRILLS, RISES_IN_LOSS = range(2)
 
 @dataclass
 class LearnedEstimator:
-    """It names no minute and no device, so it can start a room at any other time."""
+    """What the estimator has learned. It names no minute or device, so it can start a room at any time."""
 
     totals: Floats = field(default_factory=lambda: np.array([0, FIRST_STEP_PPM]))
     sums: Floats = field(default_factory=lambda: np.zeros((2, regression.SUMS)))
@@ -73,7 +73,7 @@ class LearnedEstimator:
     """These three are described in `drills.py`."""
 
     def without_week(self) -> "LearnedEstimator":
-        """A copy for a clock that cannot be matched with its own. It lacks the drills, which used it."""
+        """A copy without all that depends on the time of the week, for use in an unknown time zone."""
         sums = regression.without_times(self.sums)
         return replace(LearnedEstimator(), totals=self.totals, sums=sums, ranges=self.ranges, lows=self.lows)
 
@@ -131,7 +131,7 @@ class Estimator:
             self._review(now)
 
     def _review(self, now: Minute) -> None:
-        """Forget a little, and fit the models for the drills: daily, or more often in a young room."""
+        """Fade the sums, and fit the models for the drills: daily, or more often in a young room."""
         learned, flight, learned_min = self.learned, self.flight, self.learned_min
         passed_min, flight.reviewed_min = learned_min - flight.reviewed_min, learned_min
         for sums in (learned.sums, learned.errors, learned.misses, learned.misses_ppm):
@@ -149,13 +149,12 @@ class Estimator:
         flight.status[REVIEW_AT] = learned_min + min(DAY_MIN, max(60, learned_min / 3))
 
     def _fit_for_loss(self, cues: int) -> None:
-        """With only some of the drills' cues, the mix and the band lie between those of the two cases."""
+        """Fit the model for a real loss. With only some of the drills' cues, it lies between their cases."""
         flight = self.flight
         flight.models[IN_LOSS], _, unexplained = self._fit_both(cues)
         flight.rises[RISES_IN_LOSS] = usual_level.usual_rises(self.learned.hours)
-        gain, drills_gain = (
-            left[WITHOUT_CUES] - left[WITH_CUES] for left in (unexplained, flight.unexplained)
-        )
+        gain = unexplained[WITHOUT_CUES] - unexplained[WITH_CUES]
+        drills_gain = flight.unexplained[WITHOUT_CUES] - flight.unexplained[WITH_CUES]
         flight.status[CUE_SHARE] = min(max(gain / drills_gain, 0), 1) if drills_gain > 0 else gain > 0
         flight.status[FITTED_CUES], flight.status[KNOWN_CUES] = cues, regression.known_cues(self.learned.sums)
 
@@ -199,7 +198,7 @@ def needs_fit(estimator: Estimator, now: Minute) -> bool:
 def step(estimator: Estimator, now: Minute, gap_ppm: float, scratch: Floats) -> None:
     """Learn from the minute, and fill in its CO₂ and band.
 
-    Readings are learned from with `gap_ppm` added, so an estimate is one of the shadow of `fan.py`.
+    Readings are learned from with `gap_ppm` added, so what is estimated is the shadow: see `fan.py`.
     """
     totals, flight = estimator.learned.totals, estimator.flight
     status, anchors, heard_at = flight.status, flight.anchors, flight.heard_at
@@ -298,10 +297,9 @@ def _learn(estimator: Estimator, minute: int, since_min: float) -> None:
 
     if since_min > minute % drills.EVERY_MIN:
         scores = drills.Scores(learned.errors, learned.misses, learned.misses_ppm)
+        rises = flight.rises[RISES_IN_DRILLS]
         for case in range(CASES):
-            levels, lift_ppm = _levels(
-                flight.models[case], flight.rises[RISES_IN_DRILLS], inputs, week_min, floor_ppm
-            )
+            levels, lift_ppm = _levels(flight.models[case], rises, inputs, week_min, floor_ppm)
             drills.drill(flight.past, scores, case, minute, ppm, levels, lift_ppm, floor_ppm)
     _, expected_ppm, _ = regression.predict(flight.models[WITH_CUES], inputs, floor_ppm)
     miss_ppm = abs(ppm - expected_ppm) if totals[LEARNED_MIN] > DAY_MIN else 0.0
@@ -322,13 +320,8 @@ def _levels(
 @inlined
 def _estimate(estimator: Estimator, now: Minute, cues: int, inputs: Floats) -> None:
     """Fill in CO₂ and its band for a minute without the sensor."""
-    learned, flight = estimator.learned, estimator.flight
-    status, anchor, model, rises = (
-        flight.status,
-        flight.anchors[NEWEST],
-        flight.models[IN_LOSS],
-        flight.rises[RISES_IN_LOSS],
-    )
+    learned, flight, status = estimator.learned, estimator.flight, estimator.flight.status
+    anchor, model, rises = flight.anchors[NEWEST], flight.models[IN_LOSS], flight.rises[RISES_IN_LOSS]
     floor_ppm, lag_min = status[FLOOR_PPM], min(max(now["minute"] - anchor[AT], 1), 30.0 * DAY_MIN)
     regression.write_inputs(flight.traces, cues, now["week_min"], inputs)
     levels, lift_ppm = _levels(model, rises, inputs, now["week_min"], floor_ppm)
@@ -337,14 +330,10 @@ def _estimate(estimator: Estimator, now: Minute, cues: int, inputs: Floats) -> N
 
     loss = drills.place_loss(status[CUE_SHARE], lag_min)
     ppm = min(max(drills.mix(learned.errors, loss, lift_ppm, guesses), LEAST_PPM), MOST_PPM)
-    ratio, level_ppm = (
-        drills.band_ratio(learned.misses, loss, ppm - floor_ppm),
-        drills.band_level(ppm, floor_ppm),
-    )
+    ratio = drills.band_ratio(learned.misses, loss, ppm - floor_ppm)
+    level_ppm, known = drills.band_level(ppm, floor_ppm), cues & int(status[KNOWN_CUES])
     # No drill tells how far off it is in a room that has never been this full.
-    unseen_ppm = CROWD_PPM * regression.unfamiliar_share(
-        learned.ranges, inputs, cues & int(status[KNOWN_CUES])
-    )
+    unseen_ppm = CROWD_PPM * regression.unfamiliar_share(learned.ranges, inputs, known)
     now["co2"], now["lift"] = ppm, lift_ppm
     now["low"] = max(ppm - level_ppm * (1 - 1 / ratio), LEAST_PPM)
     now["high"] = min(ppm + math.sqrt((level_ppm * (ratio - 1)) ** 2 + unseen_ppm**2), MOST_PPM)

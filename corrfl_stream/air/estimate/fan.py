@@ -45,7 +45,7 @@ TYPICAL_SHARE = 1 / 3
 # Entries of `effect`.
 CHANGES_PER_H, DELAY, LEAK_PER_H, SWITCHES = range(4)
 # Entries of `status`.
-GAP_PPM, EXCESS_PPM = range(2)  # The shadow above the real CO₂, and that above the floor.
+GAP_PPM, EXCESS_PPM = range(2)  # How far the shadow lies above the real CO₂, and the CO₂ above the floor.
 SHADOW_RUNS = 2  # From 0 to 1, how far the shadow's fan shows at the sensor.
 MINUTE = 3
 STEP_AT, STEP_PPM, LAST_SLOPE = range(4, 7)  # Where the present step began, and the slope of the one before.
@@ -118,9 +118,8 @@ def follow_gap(fan: Fan, minute: int) -> float:
 
     by_fan, excess_ppm = effect[CHANGES_PER_H] / 60 if effect[CHANGES_PER_H] > 0 else 0.0, status[EXCESS_PPM]
     gap_ppm = status[GAP_PPM] * math.exp(-effect[LEAK_PER_H] / 60 - by_fan * status[SHADOW_RUNS])
-    status[GAP_PPM] = max(
-        gap_ppm + by_fan * (fans[RUNS, delay] - status[SHADOW_RUNS]) * excess_ppm, -excess_ppm
-    )
+    gap_ppm += by_fan * (fans[RUNS, delay] - status[SHADOW_RUNS]) * excess_ppm
+    status[GAP_PPM] = max(gap_ppm, -excess_ppm)
     return float(status[GAP_PPM])
 
 
@@ -162,11 +161,11 @@ def _learn_step(fan: Fan, now: Minute) -> None:
     step_min, mean_ppm = now["minute"] - status[STEP_AT], (now["reading"] + status[STEP_PPM]) / 2
     excess_ppm = mean_ppm - now["floor"]
     slope = (now["reading"] - status[STEP_PPM]) / step_min if step_min <= LONGEST_STEP_MIN else math.nan
-    telling = excess_ppm >= LEAST_EXCESS_PPM and not math.isnan(slope + status[LAST_SLOPE])
+    is_usable = excess_ppm >= LEAST_EXCESS_PPM and not math.isnan(slope + status[LAST_SLOPE])
     kept = 0.5 ** (step_min / HALF_LIFE_MIN)
     for place in range(DELAYS):
         removed = fans[IN_STEP, place] / step_min * excess_ppm
-        if telling:
+        if is_usable:
             before = fans[IN_STEP_BEFORE, place]
             row = (removed, before, status[LAST_SLOPE], excess_ppm, 1.0, slope)
             for i in range(COLUMNS):

@@ -1,6 +1,6 @@
 """Two ridge regressions from the cues and the time of day to CO₂.
 
-LINEAR fits CO₂ itself, and minds the peaks. ROOT fits the square root of its rise above the floor, and so
+LINEAR fits CO₂ itself, and so the peaks too. ROOT fits the square root of its rise above the floor, and so
 stays near the median.
 
 A room's air remembers the people who were in it, so a cue goes in as *traces*: its exponential moving
@@ -18,7 +18,7 @@ from functools import cache
 import numpy as np
 
 from corrfl_schemas.sensing import DAY_MIN
-from corrfl_stream.air.minute import CUE_COUNT, CUES
+from corrfl_stream.air.minute import CUE_COUNT
 from corrfl_stream.arrays import Floats, Ints
 from corrfl_stream.compiled import compiled
 from corrfl_stream.local_week import WEEKEND_MIN
@@ -44,18 +44,8 @@ WILD_PPM = np.array([200.0, 30.0])
 CUE_PENALTY, KNOT_PENALTY = 0.01, 0.0005
 FIRST_PENALTY_MIN = 20
 """The cues' penalty is this many minutes' worth greater, which tames a fit to the first hours."""
-_TELLING = {
-    "motion": 0.2,
-    "people": 1,
-    "light": 3,
-    "sound": 0.5,
-    "temperature": 1,
-    "vapour": 1,
-    "voc": 5,
-    "eco2": 5,
-}
-TELLING = np.array([_TELLING[cue] for cue in CUES])
-"""In the units that each cue goes in with, a change that is more than an empty room's."""
+NOTABLE_CHANGE = np.array([0.2, 1, 3, 0.5, 1, 1, 5, 5])
+"""For each of CUES, in its own units, a change that is more than an empty room shows."""
 
 
 def triangle_places(columns: int) -> Ints:
@@ -93,7 +83,7 @@ def follow(traces: Floats, cue: int, value: float, elapsed_min: float) -> None:
 
 @compiled
 def write_inputs(traces: Floats, cues: int, week_min: int, inputs: Floats) -> None:
-    """`cues` has a bit for each cue that is there."""
+    """Fill `inputs` for this minute of the week. `cues` has a bit for each cue that is there."""
     for i in range(len(inputs)):
         inputs[i] = 0
     inputs[0] = 1
@@ -124,10 +114,8 @@ def learn(
     _add(sums[LINEAR], inputs, ppm, weight_min * importance(rise_ppm) / max(1, miss_ppm / WILD_PPM[LINEAR]))
     _add(sums[ROOT], inputs, math.sqrt(rise_ppm), weight_min / max(1, miss_ppm / WILD_PPM[ROOT]))
     for i in range(INPUTS):
-        ranges[LOWEST, i], ranges[HIGHEST, i] = (
-            min(ranges[LOWEST, i], inputs[i]),
-            max(ranges[HIGHEST, i], inputs[i]),
-        )
+        ranges[LOWEST, i] = min(ranges[LOWEST, i], inputs[i])
+        ranges[HIGHEST, i] = max(ranges[HIGHEST, i], inputs[i])
 
 
 @compiled
@@ -169,9 +157,8 @@ def unfamiliar_share(ranges: Floats, inputs: Floats, cues: int) -> float:
         first = presence_column(cue) + 1
         for i in range(first, first + TRACES if cues >> cue & 1 else 0):
             if inputs[i] > ranges[HIGHEST, i]:
-                share = max(
-                    share, (inputs[i] - ranges[HIGHEST, i]) / (inputs[i] - ranges[LOWEST, i] + TELLING[cue])
-                )
+                span = inputs[i] - ranges[LOWEST, i] + NOTABLE_CHANGE[cue]
+                share = max(share, (inputs[i] - ranges[HIGHEST, i]) / span)
     return share
 
 

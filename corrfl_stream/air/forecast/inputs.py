@@ -54,7 +54,7 @@ def describe(
 ) -> None:
     """Fill `change` with inputs in ppm, and `spread` with those of its logarithm.
 
-    A room acts otherwise when it is in use, and when it is stuffy and windows are opened. So most inputs are
+    CO₂ behaves differently in a room that is in use, or so stuffy that windows open. So most inputs are
     a trend or the excess over the floor, times a gate from 0 to 1 for such a state.
     """
     ppm, step = course[PPM], usual_step_ppm(course)
@@ -126,8 +126,7 @@ def _surge(course: Floats, step_ppm: float) -> float:
 def for_usual_change(
     step_ppm: float, excess_ppm: float, change_ppm: float, peak_ppm: float
 ) -> tuple[float, ...]:
-    """A sample for `usual_change.note`. An empty room's minutes, as on holidays, hardly count for the
-    rise."""
+    """A sample for `usual_change.note`. An empty room's minutes, as on holidays, hardly count in RISE."""
     active, stuffy = 2 * in_use(step_ppm), 2 * is_stuffy(excess_ppm)
     return (
         active * math.asinh(change_ppm / step_ppm),

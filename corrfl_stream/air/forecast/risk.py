@@ -1,8 +1,8 @@
 """The probability that CO₂ rises by some distance within 30 minutes.
 
 In units of its spread, the highest rise has nearly one shape in all rooms: a short tail below, and a long one
-above. That gives first log odds, which a logistic regression corrects for the room. It learns on a ladder of
-distances and not on the threshold, so it also learns in a room that never passes it.
+above. That gives first log odds, which a logistic regression corrects for the room. It learns on several
+fixed distances and not on the threshold, so it also learns in a room that never passes it.
 
 The level to be reached is no input. A fan that follows the warnings makes high levels rare, and the
 regression would learn from that to stop warning of them.
@@ -20,9 +20,9 @@ from corrfl_stream.compiled import compiled, inlined
 
 INPUTS = 5
 VARIANCE = 0.05
-LADDER_PPM = (15.0, 40.0, 100.0, 250.0)
+DISTANCES_PPM = (15.0, 40.0, 100.0, 250.0)
 LEAST_EXCESS_PPM = 200.0
-"""Nobody sets a threshold nearer to the floor than this, so lower rungs are not learned from."""
+"""Nobody sets a threshold nearer to the floor than this, so lower levels are not learned from."""
 OVERLAP = 6.0
 """Samples are five minutes apart and look 30 ahead, so this many tell about as much as one."""
 DECILES = (-1.28, -0.82, -0.53, -0.30, -0.10, 0.10, 0.30, 0.53, 0.82, 1.28)
@@ -72,7 +72,7 @@ def of_threshold(odds: Floats, below: tuple[float, float, float], peak: Peak, sc
 def learn(odds: Floats, peak: Peak, rose_ppm: float, scratch: Floats) -> None:
     """Learn from a forecast and the highest rise that followed it."""
     inputs, gain, log_spread = scratch[:INPUTS], scratch[INPUTS:], math.log(peak.spread_ppm / 30)
-    for distance_ppm in LADDER_PPM:
+    for distance_ppm in DISTANCES_PPM:
         if peak.excess_ppm + distance_ppm >= LEAST_EXCESS_PPM:
             risk = _of_rise(odds, distance_ppm, peak, log_spread, inputs)
             variance = max(risk * (1 - risk), 1e-4)

@@ -1,7 +1,7 @@
 """One room's forecast: its CO₂ 15, 30 and 60 minutes ahead with bands, and the risk.
 
 A forecast of the median is late for a rise that is merely likely. So the spread is forecast too, and the risk
-comes from both. docs/ventilation.md has the method.
+comes from both. docs/air.md has the method.
 
 Every five minutes a *sample* is kept: the inputs, and what was forecast from them. An hour later the readings
 show what happened, and it is learned from. Estimates have a course of their own, which no sample comes from.
@@ -53,7 +53,7 @@ Band = tuple[float, float, float]
 
 @dataclass
 class LearnedWarner:
-    """It holds no time but that of the week, so it can go from a backtest to a live room."""
+    """What the forecast has learned. It names no minute, so it can go from a backtest to a live room."""
 
     change: Floats
     spread: Floats
@@ -159,11 +159,8 @@ def _forecast(learned: LearnedWarner, path: Floats, week_min: int, sample: Float
 def _peak(sample: Floats, age_min: int) -> risk.Peak:
     """The sample's highest rise. From a reading `age_min` old, CO₂ has that much longer to rise."""
     median_ppm, longer = sample[CHANGES + PEAK], 1 + age_min / RISK_MIN
-    return risk.Peak(
-        sample[EXCESS_PPM],
-        max(median_ppm, longer * median_ppm),
-        sample[SPREADS + PEAK] * math.sqrt(longer),
-    )
+    spread_ppm = sample[SPREADS + PEAK] * math.sqrt(longer)
+    return risk.Peak(sample[EXCESS_PPM], max(median_ppm, longer * median_ppm), spread_ppm)
 
 
 @compiled

@@ -75,12 +75,8 @@ class Borrower:
 def step(borrower: Borrower, now: Minute, scratch: Floats) -> None:
     """Learn from the minute, and put what is borrowed into its estimate."""
     learned, flight = borrower.learned, borrower.flight
-    traces, heard_at, reading, traces_then = (
-        flight.traces,
-        flight.heard_at,
-        flight.reading,
-        flight.traces_then,
-    )
+    traces, traces_then, heard_at = flight.traces, flight.traces_then, flight.heard_at
+    reading, is_young = flight.reading, now["learned_min"] < YOUNG_MIN
     minute, there, present, inputs = now["minute"], 0, scratch[:SIGN_COUNT], scratch[SIGN_COUNT:SCRATCH]
     signs.read_signs(now, learned.spans, learned.seen_min, present)
     for sign in range(SIGN_COUNT):
@@ -100,20 +96,15 @@ def step(borrower: Borrower, now: Minute, scratch: Floats) -> None:
                 fits.write_inputs(traces_then, fit, inputs)
                 fits.learn(learned.sums[fit], inputs, now["reading"], weight_min)
 
-    fit = (
-        best_fit(learned.shared, there) if now["basis"] != MEASURED and now["learned_min"] < YOUNG_MIN else -1
-    )
+    fit = best_fit(learned.shared, there) if is_young and now["basis"] != MEASURED else -1
     if fit < 0:
         return
     weights = learned.shared[fit]
     fits.write_inputs(traces[:, AVERAGE], fit, inputs)
     lift_ppm = fits.lift_ppm(weights, inputs)
     if now["basis"] == NOTHING:
-        now["basis"], now["floor"], now["lit"] = (
-            BORROWED,
-            OUTDOOR_PPM,
-            signs.lit(traces, there, learned.seen_min[0]),
-        )
+        now["basis"], now["floor"] = BORROWED, OUTDOOR_PPM
+        now["lit"] = signs.lit(traces, there, learned.seen_min[0])
         _borrow(weights, lift_ppm, learned.teachers, now)
     elif SET_SIGNS[fit, 0] != WARMTH:
         fits.write_inputs(traces_then, fit, inputs)

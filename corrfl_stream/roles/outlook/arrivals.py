@@ -26,10 +26,8 @@ class Arrivals:
 
     def keep_late(self, minutes: Ints, values: Floats, frontier: int) -> None:
         """Keep the newest reading whose minute has closed, unless a newer one has come before."""
-        if (
-            minutes.item(minutes.argmin()) < frontier
-            and (row := self._newest_row(minutes, values, frontier)) is not None
-        ):
+        any_late = minutes.item(minutes.argmin()) < frontier
+        if any_late and (row := self._newest_row(minutes, values, frontier)) is not None:
             self.late = (minutes.item(row), values[row].copy())
 
     def newer(self, minutes: Ints, values: Floats) -> int | None:

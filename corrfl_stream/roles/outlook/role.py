@@ -62,9 +62,8 @@ class OutlookMaker(Role[OutlookRoom]):
         if isinstance(message, Labels | Readings) and room not in self.rooms:
             if len(self.rooms) >= MAX_ROOMS:
                 return
-            self.rooms[room] = self._open(
-                Roster(room=room, revision=0, start=int(message.minutes.min()), groups={})
-            )
+            start = int(message.minutes.min())
+            self.rooms[room] = self._open(Roster(room=room, revision=0, start=start, groups={}))
             self.rooms[room].opened_s = moment.now_s
         if isinstance(message, Labels):
             self.rooms[room].take(message, moment, out, self.retired.rooms.get(room, {}).keys())

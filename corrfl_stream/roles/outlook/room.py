@@ -91,18 +91,15 @@ class OutlookRoom:
         device, values = self.devices[readings.node], in_channels(readings.channels, readings.values)
         device.keep_late(readings.minutes, values, self.frontier)
         if (row := device.newer(readings.minutes, readings.values)) is not None:
-            self.air.note(
-                readings.node,
-                device.newest,
-                zip(readings.channels, readings.values[row].tolist(), strict=True),
-            )
+            newest = zip(readings.channels, readings.values[row].tolist(), strict=True)
+            self.air.note(readings.node, device.newest, newest)
         self._admit(readings.node, device, readings.minutes, values, moment)
 
     def _admit(self, name: str, sender: Arrivals, minutes: Ints, values: Floats, moment: Moment) -> None:
         if name not in self.watermarks.inputs:
             self.watermarks.inputs[name] = Input(self.frontier, moment.now_s, quiet=False)
         source, newest = self.watermarks.hear(name, moment.now_s), minutes.item(minutes.argmax())
-        # A stamp that the clock bears out needs no second one to be believed.
+        # A recent timestamp is believed at once. Others need a second reading to confirm a jump.
         if (clock_min := self._clock_min(moment)) is not None and newest >= clock_min - LATE_MIN:
             source.watermark = max(source.watermark, newest)
         sender.inbox.admit(minutes, values, self.watermarks, source)

@@ -1,4 +1,4 @@
-"""A room's end of the sharing: when it sends its weights, and when the answer takes effect."""
+"""A room's side of the sharing: when it sends its weights, which is a *round*, and when answers apply."""
 
 from dataclasses import dataclass
 
@@ -34,23 +34,20 @@ class Rounds:
     def exchange(
         self, controller: BlockController, minute: int, replayed: Replayed | None
     ) -> list[RoomWeights]:
-        """Before this minute closes, give the room any answer that is due, and return any weights that
-        are."""
+        """Before this minute closes, give the room any answer that is due. Returns the weights to send."""
         if self.answer and self.answer.time <= minute:
             controller.borrow(self.answer)
             self.answer = None
         if minute < self.next_at:
             return []
-        self._sent(weights := controller.weights(minute, replayed))
-        return [weights]
-
-    def _sent(self, weights: RoomWeights) -> None:
-        is_first, self.next_at = not self.next_at, next_round(weights.time)
+        weights = controller.weights(minute, replayed)
+        is_first, self.next_at = not self.next_at, next_round(minute)
         # Rooms that start warm in the same minute have something to teach only from the next.
-        if is_first and weights.asks and not weights.replayed:
-            self.next_at = min(self.next_at, weights.time + 2 * ANSWER_MIN)
-        if weights.asks and weights.replayed and weights.replayed.waits:
-            self.awaited_at = weights.time + ANSWER_MIN
+        if is_first and weights.asks and not replayed:
+            self.next_at = min(self.next_at, minute + 2 * ANSWER_MIN)
+        if weights.asks and replayed and replayed.waits:
+            self.awaited_at = minute + ANSWER_MIN
+        return [weights]
 
     def receive(self, answer: SharedWeights) -> None:
         """A site's room may be answered twice, by its site and by the centre. More teachers win."""

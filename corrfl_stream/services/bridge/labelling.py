@@ -27,9 +27,8 @@ class Labeller:
     def obey(self, order: RetireOrder) -> None:
         if order in (obeyed := self.orders.get(order.room, [])):
             return
-        self.orders[order.room] = [*(other for other in obeyed if other.node != order.node), order][
-            -MAX_NODES:
-        ]
+        others = [other for other in obeyed if other.node != order.node]
+        self.orders[order.room] = [*others, order][-MAX_NODES:]
         if order.node:
             self.retired.note(order, 60 * order.time)
         if order.undo:
