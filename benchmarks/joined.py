@@ -98,7 +98,7 @@ def carried(wire):
 
 
 async def timed_bytes(site, kafka, wire, names=("POLL_MS", "METADATA_MS")):
-    """Bytes up and down a minute that go by the wall clock: requests for mail and for metadata.
+    """Bytes up and down a minute that go by the wall clock: fetch requests and metadata requests.
 
     The site's clock stands still, while the client's timers run through an hour. No trainer may run, as
     each of its answers is followed by a new request.

@@ -17,7 +17,7 @@ from pathlib import Path
 from unittest import mock
 
 BLOCK = 4096
-SQLITE_FULL = 13
+SQLITE_FULL, SQLITE_IOERR_WRITE = 13, 778
 _OPEN = CFUNCTYPE(c_int, c_void_p, c_void_p, POINTER(c_void_p), c_int, c_void_p)
 _DELETE = CFUNCTYPE(c_int, c_void_p, c_char_p, c_int)
 _WRITE = CFUNCTYPE(c_int, c_void_p, c_void_p, c_int, c_int64)
@@ -38,6 +38,8 @@ class Disk:
         """No file can grow."""
         self.is_broken = False
         """No write succeeds, as on a full file system that copies on write."""
+        self.bad_files = set()
+        """SQLite's writes to these fail, as on a block that has worn out."""
         self.cuts, self.mark = [], None
         """Each cut is the `mark` of its time, and the content of every file that it leaves."""
         self._undo, self._paths, self._tables = ExitStack(), {}, {}
@@ -81,6 +83,8 @@ class Disk:
         return status
 
     def _write(self, real, file, content, length, offset):
+        if self._paths[file] in self.bad_files:
+            return SQLITE_IOERR_WRITE
         grows = self.is_full and offset + length > -(-self._paths[file].stat().st_size // BLOCK) * BLOCK
         return SQLITE_FULL if grows or self.is_broken else real(file, content, length, offset)
 
@@ -134,10 +138,14 @@ class Disk:
         self._kill()
 
     def _torn(self, before, after):
-        """The power fails in the sync, so each block is the old one or the new one."""
-        before = before.ljust(len(after), b"\0")
-        blocks = range(0, len(after), BLOCK)
-        return b"".join(self._chance.choice((before, after))[at : at + BLOCK] for at in blocks)
+        """The power fails in the sync. Each block that changes is old, new or, as on an SD card, noise."""
+        before, blocks = before.ljust(len(after), b"\0"), []
+        for at in range(0, len(after), BLOCK):
+            old, new = before[at : at + BLOCK], after[at : at + BLOCK]
+            blocks.append(
+                new if old == new else self._chance.choice((old, new, self._chance.randbytes(len(new))))
+            )
+        return b"".join(blocks)
 
     def _cut(self, names, instead):
         files = {file: self._contents.get(inode, b"") for file, inode in names.items()} | instead
@@ -148,6 +156,7 @@ class Disk:
 def lay_out(root, files):
     """Make the folder hold just what one cut has left."""
     shutil.rmtree(root)
+    root.mkdir()
     for file, content in files.items():
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content)

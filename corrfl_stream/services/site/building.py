@@ -30,7 +30,7 @@ from corrfl_stream.storage.model import VERSION
 log = logging.getLogger(__name__)
 
 FAULT_SHOWN_MIN, LOSS_SHOWN_MIN = 60, 1440
-MOST_LOSSES_TOLD = 3
+MOST_LOSSES_SHOWN = 3
 LONGEST_BATCH_MIN = 60
 """A replay of the journal gives a room up to this many minutes at once."""
 
@@ -86,7 +86,8 @@ class Building:
     @property
     def loss(self) -> str | None:
         """The first of `losses`, for a day after the start."""
-        return " ".join(self.losses[:MOST_LOSSES_TOLD]) or None if self._closed_min < LOSS_SHOWN_MIN else None
+        shown = self.losses[:MOST_LOSSES_SHOWN] if self._closed_min < LOSS_SHOWN_MIN else []
+        return " ".join(shown) or None
 
     def history(self, name: str, minute: int) -> Rows:
         """A room's 30 days up to that minute."""
@@ -110,7 +111,7 @@ class Building:
         """Give each room the entries that its checkpoint lacks. Returns the rooms of the last minute."""
         covered, running = dict.fromkeys(self.rooms, 0) | self.covered, set(self.rooms)
         batches: dict[str, list[RoomEntry]] = defaultdict(list)
-        ends: dict[str, int] = {}
+        ends: dict[str, int] = {}  # The minute after each room's batch.
 
         def play(name: str) -> None:
             if batch := batches.pop(name, None):
@@ -138,7 +139,10 @@ class Building:
         return running
 
     def _check_journal(self, restored_at: dict[str, int], running: set[str]) -> None:
-        """A room that was not running is back on the list. It had no minutes meanwhile, so it lost none."""
+        """Add to `losses` if the journal lacks entries that a checkpoint needs.
+
+        Only the `running` rooms count. Any other was off the list, and had no minutes to lose.
+        """
         if not (oldest := min(running & self.covered.keys(), key=self.covered.__getitem__, default=None)):
             return
         since = to_iso(restored_at[oldest])
@@ -146,9 +150,9 @@ class Building:
             self.losses.append(
                 f"The journal was emptied or overwritten, so any minutes after {since} are lost."
             )
-        elif lacking := self.journal.lacking(after=self.covered[oldest]):
+        elif lost := self.journal.count_lost(after=self.covered[oldest]):
             self.losses.append(
-                f"The journal lacks {lacking} of its entries after {since}, so those minutes are lost."
+                f"The journal lacks {lost} of its entries after {since}, so those minutes are lost."
             )
 
     def close(self, minute: int, messages: Sequence[Message], at_s: float) -> tuple[Entry, list[Message]]:
@@ -158,6 +162,7 @@ class Building:
         offered = [room.weights for room in self.rooms.values() if room.weights and not room.is_retired]
         for name, room in self.rooms.items():
             out += (made := self._close(name, inputs[name], at_s))
+            # A replay must end its batch at such a minute, or its results would differ from these.
             has_news = any(isinstance(message, Roster | Event | RetireOrder) for message in made)
             if has_news or inputs[name].models or room.has_unlisted_nodes or room.failed_at == minute:
                 eventful.append(name)
@@ -226,4 +231,6 @@ class Building:
 
 def _entry(minute: int, inputs: dict[str, RoomInput], closes: bool, eventful: list[str]) -> Entry:
     rooms = {name: given.to_entry() for name, given in inputs.items()}
-    return Entry(version=VERSION, minute=minute, closes=closes, rooms=rooms, eventful=eventful)
+    return Entry.model_construct(
+        version=VERSION, minute=minute, closes=closes, rooms=rooms, eventful=eventful
+    )

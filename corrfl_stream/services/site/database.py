@@ -14,6 +14,11 @@ from corrfl_stream.storage.files import PRIVATE, sync_folder
 
 VERSION = 1
 """The version of the tables, in each file's `user_version`. The stored models inside name their own."""
+PAGE_BYTES = 4096
+"""One block of the disk. A power cut in a write may garble the whole block, as it does on SD cards.
+
+`psow=0` in the URI tells SQLite so. It then never writes to a block that holds the only copy of anything.
+"""
 _SETTINGS = "PRAGMA synchronous = EXTRA; PRAGMA secure_delete = OFF; PRAGMA cache_size = -256;"
 """Debian's SQLite overwrites deleted rows by default, which would write everything once more."""
 _DAMAGE = (
@@ -31,7 +36,7 @@ class Damaged(Exception):
 
 
 @contextmanager
-def naming_damage() -> Iterator[None]:
+def detecting_damage() -> Iterator[None]:
     """Raise `Damaged` for SQLite's errors that mean damage. Others, such as a full disk, pass through."""
     try:
         yield
@@ -43,7 +48,8 @@ def naming_damage() -> Iterator[None]:
         raise
 
 
-def is_out_of_space(error: Exception | None) -> bool:
+def may_be_out_of_space(error: Exception | None) -> bool:
+    """SQLite reports a used-up quota and a worn-out block alike, as an error in writing."""
     if isinstance(error, sqlite3.Error):
         return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR_WRITE"))
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
@@ -54,8 +60,6 @@ class Database:
     path: Path
     tables: str
     """The SQL that creates them."""
-    page_bytes: int
-    """Every commit rewrites several pages of bookkeeping, so small pages wear the disk less."""
 
     def beside(self, suffix: str) -> Path:
         return self.path.with_name(self.path.name + suffix)
@@ -64,7 +68,7 @@ class Database:
         """Open the file, which must exist. `options` are those of SQLite's URIs."""
         if not os.access(self.path, os.R_OK) and self.path.exists():
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(self.path))
-        uri = f"{self.path.absolute().as_uri()}?{options}"
+        uri = f"{self.path.absolute().as_uri()}?{options}&psow=0"
         connection = sqlite3.connect(uri, wait_s, uri=True, check_same_thread=False)
         try:
             ((version,),) = connection.execute("PRAGMA user_version")
@@ -82,13 +86,13 @@ class Database:
     @contextmanager
     def replacing(self) -> Iterator[sqlite3.Connection]:
         """Fill a new file, which then takes this one's place. A power cut leaves the old one or the new."""
-        draft = Database(self.beside(".part"), self.tables, self.page_bytes)
+        draft = Database(self.beside(".part"), self.tables)
         try:
             draft.path.unlink(missing_ok=True)
             draft.path.touch(PRIVATE)
             with closing(draft.connect()) as connection:
                 connection.executescript(
-                    f"PRAGMA page_size = {self.page_bytes}; PRAGMA journal_mode = MEMORY; "
+                    f"PRAGMA page_size = {PAGE_BYTES}; PRAGMA journal_mode = MEMORY; "
                     f"BEGIN; PRAGMA user_version = {VERSION}; {self.tables}"
                 )
                 yield connection
@@ -105,7 +109,9 @@ class Database:
 
     def keep_as_damaged(self) -> None:
         with suppress(OSError):
-            self.beside(".damaged").hardlink_to(self.path)
+            if self.path.exists():
+                self.beside(".damaged").unlink(missing_ok=True)
+                self.beside(".damaged").hardlink_to(self.path)
 
     def drop_from_cache(self) -> None:
         """Call before writing, with no connection open: closing a descriptor drops SQLite's locks.
@@ -120,6 +126,6 @@ class Database:
 def readable_rows(connection: sqlite3.Connection, query: str) -> Iterator[tuple[Any, ...]]:
     """The query's rows up to any damage, and then those behind it, read from the other end."""
     for direction in ("ASC", "DESC"):
-        with suppress(Damaged), naming_damage():
+        with suppress(Damaged), detecting_damage():
             yield from connection.execute(f"{query} ORDER BY rowid {direction}")
             return

@@ -12,17 +12,24 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from corrfl_stream.services.site.database import Damaged, Database, naming_damage, readable_rows
+from corrfl_stream.services.site.database import (
+    PAGE_BYTES,
+    Damaged,
+    Database,
+    detecting_damage,
+    readable_rows,
+)
 from corrfl_stream.services.site.stored import Entry
 
 log = logging.getLogger(__name__)
 
 KEPT_ENTRIES = 50 * 60
-PAGE_BYTES = 512
-WAL_BYTES = 2_000_000
+WAL_BYTES = 4_000_000
 """The space claimed for the write-ahead log. SQLite starts the log again when half of this is used."""
 HEADROOM = 1.25
 """It claims this many times the space that it needs now, so that it rarely has to claim more."""
+GROWTH_BYTES = 512
+"""The claimed space lets every entry grow by this much."""
 CLAIM_EVERY = 60
 """After a claim of space has failed, the next waits for this many entries."""
 TABLES = """
@@ -36,7 +43,7 @@ TABLES = """
 class Journal:
     def __init__(self, path: Path) -> None:
         """Nothing is written until `append`, so another process may read a running site's journal."""
-        self._database = Database(path, TABLES, PAGE_BYTES)
+        self._database = Database(path, TABLES)
         self._connections = ExitStack()
         self._writer: sqlite3.Connection | None = None
         self._last_bytes = self._claim_at = 0
@@ -51,7 +58,7 @@ class Journal:
     def _reading(self) -> Iterator[sqlite3.Connection]:
         """A missing or unreadable journal reads as an empty one."""
         try:
-            with naming_damage():
+            with detecting_damage():
                 connection = self._connect_to_read() if self._database.path.is_file() else None
         except Damaged as error:
             log.error("%s is damaged: %s", self._database.path, error)
@@ -81,7 +88,7 @@ class Journal:
                 self._numbers.add(number)
                 yield number, entry
 
-    def lacking(self, after: int) -> int:
+    def count_lost(self, after: int) -> int:
         """How many entries after that number are missing or damaged. Call `entries` first."""
         return self.number - after - sum(number > after for number in self._numbers)
 
@@ -91,9 +98,11 @@ class Journal:
         packed = zlib.compress(entry.model_dump_json().encode(), 9)
         # One entry that is unusually long says nothing of the next two days.
         usual_bytes, self._last_bytes = min(len(packed), self._last_bytes), len(packed)
+        # Rows seldom fill their pages exactly.
+        unused_bytes = min(usual_bytes, PAGE_BYTES // 2)
         try:
             writer = self._open()
-            self._claim_space(writer, KEPT_ENTRIES * (usual_bytes + 2 * PAGE_BYTES))
+            self._claim_space(writer, KEPT_ENTRIES * (usual_bytes + unused_bytes + GROWTH_BYTES))
             with writer:
                 # Old entries go in batches, which rewrites fewer pages. The padding goes at once.
                 oldest = self.number - self.number % (KEPT_ENTRIES // 48 + 1) - KEPT_ENTRIES
@@ -114,7 +123,7 @@ class Journal:
             self.close()
             self.replace([])
         if not self._writer:
-            self._mend()
+            self._repair()
             self._database.drop_from_cache()
             try:
                 self._writer = self._connect_to_write("")
@@ -125,10 +134,10 @@ class Journal:
                 self._writer = self._connect_to_write("&vfs=unix-excl")
         return self._writer
 
-    def _mend(self) -> None:
+    def _repair(self) -> None:
         """Replace a damaged file by what can be read of it, since new entries would not be safe in it."""
         with self._reading() as connection:
-            with suppress(Damaged), naming_damage():
+            with suppress(Damaged), detecting_damage():
                 connection.execute("SELECT number, entry FROM entries LIMIT 0")
                 if connection.execute("PRAGMA quick_check(1)").fetchall() == [("ok",)]:
                     return
@@ -182,5 +191,5 @@ def _numbers_in(connection: sqlite3.Connection) -> set[int]:
 def _rows(connection: sqlite3.Connection, numbers: Iterable[int]) -> Iterator[tuple[int, bytes]]:
     """Each is read by itself, so that damage to one hides no other."""
     for number in sorted(numbers):
-        with suppress(Damaged), naming_damage():
+        with suppress(Damaged), detecting_damage():
             yield from connection.execute("SELECT * FROM entries WHERE number = ?", [number]).fetchall()

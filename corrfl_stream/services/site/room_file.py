@@ -15,12 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corrfl_schemas.outlook import Outlooks
-from corrfl_stream.services.site.database import Damaged, Database, naming_damage, readable_rows
+from corrfl_stream.services.site.database import Damaged, Database, detecting_damage, readable_rows
 
 log = logging.getLogger(__name__)
 
 KEPT_MIN = 30 * 1440
-PAGE_BYTES = 1024
 READ_WAIT_S = 10
 """How long a reader waits for a site that is writing the file."""
 TABLES = """
@@ -74,7 +73,7 @@ def per_10000(risk: NDArray[Any]) -> NDArray[Any]:
 
 class RoomFile:
     def __init__(self, path: Path) -> None:
-        self._database = Database(path, TABLES, PAGE_BYTES)
+        self._database = Database(path, TABLES)
         self._unsaved = bytearray()
         self._is_damaged = False
 
@@ -82,7 +81,7 @@ class RoomFile:
         """None if the room has no file yet. Raises `Damaged`."""
         if not self._database.path.exists():
             return None
-        with naming_damage(), closing(self._database.connect(wait_s=READ_WAIT_S)) as connection:
+        with detecting_damage(), closing(self._database.connect(wait_s=READ_WAIT_S)) as connection:
             row = connection.execute("SELECT CAST(parts AS BLOB) FROM checkpoint ORDER BY id DESC").fetchone()
         if not row:
             raise Damaged("it holds no checkpoint")
@@ -115,7 +114,7 @@ class RoomFile:
     def _saved_rows(self, first: int = 0, last: int = 2**31 - 1) -> Iterator[tuple[int, ...]]:
         if not self._database.path.exists():
             return
-        with suppress(Damaged), naming_damage(), closing(self._database.connect()) as connection:
+        with suppress(Damaged), detecting_damage(), closing(self._database.connect()) as connection:
             yield from readable_rows(connection, _SELECT.format(first=first, last=last))
 
     def save(self, checkpoint: bytes | None) -> None:
@@ -135,7 +134,7 @@ class RoomFile:
 
     def _update(self, checkpoint: bytes | None, rows: list[tuple[int, ...]]) -> None:
         self._database.drop_from_cache()
-        with naming_damage(), closing(self._database.connect()) as connection, connection:
+        with detecting_damage(), closing(self._database.connect()) as connection, connection:
             # Insert first. SQLite then uses pages that are free, and need not copy the old ones to its log.
             newest = connection.execute("INSERT INTO checkpoint (parts) VALUES (?)", [checkpoint]).lastrowid
             if rows:

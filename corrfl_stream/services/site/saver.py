@@ -19,7 +19,7 @@ from corrfl_schemas.sharing import Fit
 from corrfl_stream.services.bridge.listing import Listing
 from corrfl_stream.services.site.building import Building
 from corrfl_stream.services.site.checkpoint import Checkpoint
-from corrfl_stream.services.site.database import is_out_of_space
+from corrfl_stream.services.site.database import may_be_out_of_space
 from corrfl_stream.services.site.folder import Folder
 from corrfl_stream.services.site.journal import KEPT_ENTRIES
 from corrfl_stream.services.site.room_file import KEPT_MIN
@@ -39,6 +39,7 @@ class Saver:
         self._folder, self._building, self._listing = folder, building, listing
         self._saved_listing = listing.model_copy(deep=True) if folder.holds_a_site else None
         self._failures: dict[str, Exception] = {}
+        """The writes whose last try failed, in the order of those tries."""
         self._unjournalled: set[str] = set()
         """The rooms that have had input which only memory holds."""
         self.due = building.rooms.keys() - building.covered.keys()
@@ -65,6 +66,7 @@ class Saver:
         try:
             yield
         except Exception as error:
+            self._failures.pop(what, None)
             self._failures[what] = error.with_traceback(None)
             if not failed_before:
                 log.error("%s", self.trouble)
@@ -98,11 +100,13 @@ class Saver:
         self.save_listing()
 
     def _save(self, names: Iterable[str]) -> None:
-        for name in names:
+        # A room that has failed goes to the back, so that one bad file cannot hold up the others.
+        places = {name: place for place, name in enumerate(self._failures)}
+        for name in sorted(names, key=lambda name: places.get(name, -1)):
             with self._writing(name):
                 self._save_room(name)
             # A full disk would refuse the others, each after some wear.
-            if is_out_of_space(self._failures.get(name)):
+            if may_be_out_of_space(self._failures.get(name)):
                 return
 
     def _save_room(self, name: str) -> None:

@@ -36,7 +36,7 @@ from corrfl_stream.settings.network import Kafka
 log = logging.getLogger(__name__)
 
 LOOK_S = 1.0
-"""The longest time between two calls of `Site.look`."""
+"""A site looks for new orders, and updates its page, at least this often."""
 SERVICES = ("bridge", "worker", "averager", "combiner", "outlook")
 """The parts of a site, as its page and its metrics name them."""
 UNHEARD_MIN = 3
@@ -80,6 +80,7 @@ class Site:
         self.look()
 
     def _apply_settings(self) -> None:
+        """Give the restored rooms today's settings and warm start. Raise if their models do not fit."""
         folder, wanted, rooms = self.setup.folder, self.setup.roles, self.building.rooms
         shape, allowed = Shape.under(wanted.recipe), folder.allowed_shape()
         misfits = {
@@ -127,6 +128,7 @@ class Site:
         self.saver.save_listing()
 
     def receive(self, messages: Sequence[Message]) -> list[Labels]:
+        """Close, save and publish the minute that these messages make up. Returns each room's trusted CO₂."""
         began_s, newest = time.monotonic(), self.mqtt_side.gateway.minute - 1
         minute = next((int(m.minutes[0]) for m in messages if isinstance(m, Labels | Readings)), newest)
         self._dead_letters["bridge"] += sum(isinstance(message, DeadLetter) for message in messages)

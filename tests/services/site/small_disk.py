@@ -25,7 +25,7 @@ def restarted(stand):
 
 
 def main(disk):
-    saver.ROUND_ENTRIES, journal.WAL_BYTES = 20, 100_000
+    saver.ROUND_ENTRIES, journal.WAL_BYTES = 20, 800_000
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", disk], check=True)
     stand = Stand(state := disk / "state").run(10)
     fill(disk)

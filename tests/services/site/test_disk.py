@@ -27,12 +27,20 @@ from testbed.site_stand import LAB, START, Stand
 pytestmark = pytest.mark.usefixtures("uncompiled")
 
 TWO_ROOMS = f"{LAB},hall=hall/air"
+READER = """
+import pathlib, sys
+from corrfl_stream.services.site.commands import Folder, _read
+for _ in range(40):
+    building = _read(Folder(pathlib.Path(sys.argv[1])), ["lab", "hall"])
+    assert not building.losses
+    print(building.minute)
+"""
 
 
 @pytest.fixture(autouse=True)
 def short_rounds(monkeypatch):
     monkeypatch.setattr(journal, "KEPT_ENTRIES", 40)
-    monkeypatch.setattr(journal, "WAL_BYTES", 40_000)
+    monkeypatch.setattr(journal, "WAL_BYTES", 80 * database.PAGE_BYTES)
     monkeypatch.setattr(saver, "KEPT_ENTRIES", 40)
     monkeypatch.setattr(saver, "ROUND_ENTRIES", 10)
 
@@ -64,13 +72,16 @@ def sql(path, statement, *values):
         return connection.execute(statement, values).fetchall()
 
 
-def test_the_journal_keeps_its_newest_entries_in_space_that_it_claimed_at_first(state):
+@pytest.mark.parametrize("nodes", [110, 170, 300, 400])
+def test_the_journal_keeps_its_newest_entries_in_space_that_it_claimed_at_first(state, nodes, monkeypatch):
+    # The least claim is the log's size, which would hide one that is too small.
+    monkeypatch.setattr(journal, "WAL_BYTES", 20 * database.PAGE_BYTES)
     state.mkdir()
-    append(path := state / "journal", *(entry(minute, 300) for minute in (1, 2, 3)))
+    append(path := state / "journal", *(entry(minute, nodes) for minute in (1, 2, 3)))
     with Disk(state, records=False) as disk:
         disk.is_full = True
         for first in range(4, 200, 28):
-            append(path, *(entry(minute, 300) for minute in range(first, first + 28)))
+            append(path, *(entry(minute, nodes) for minute in range(first, first + 28)))
     assert minutes_in(path) == list(range(160, 200))
 
 
@@ -85,14 +96,15 @@ def test_a_damaged_block_of_the_journal_costs_only_the_entries_in_it(tmp_path):
     append(path := tmp_path / "journal", *(entry(minute, 100) for minute in range(1, 41)))
     sql(path, "PRAGMA wal_checkpoint")
     whole, kept = path.read_bytes(), []
-    for at in range(BLOCK, len(whole), BLOCK):
+    for at in range(0, len(whole), BLOCK):
         for other in tmp_path.iterdir():
             other.unlink()
         path.write_bytes(whole[:at] + random.Random(at).randbytes(BLOCK) + whole[at + BLOCK :])
         kept.append(len(minutes_in(path)))
         append(path, *(entry(minute, 100) for minute in range(41, 46)))
         assert minutes_in(path)[-5:] == list(range(41, 46))
-    assert 30 <= min(kept) < 40
+    # The first two blocks are SQLite's header and the table's root, without which nothing can be found.
+    assert 30 <= min(kept[2:]) < 40
 
 
 def test_a_power_cut_in_or_after_any_sync_loses_at_most_the_minute_in_hand(state):
@@ -113,6 +125,28 @@ def test_a_power_cut_in_or_after_any_sync_loses_at_most_the_minute_in_hand(state
         assert not kept or again.learned() == learned[kept]
 
 
+def test_a_torn_write_to_the_journal_harms_no_earlier_entry(state):
+    state.mkdir()
+    with Disk(state) as disk, closing(Journal(path := state / "journal")) as opened:
+        for disk.mark in range(60):
+            opened.append(entry(disk.mark + 1, disk.mark % 3 * 50))
+    for written, files in disk.cuts:
+        lay_out(state, files)
+        assert set(minutes_in(path)) >= set(range(max(1, written - 38), written + 1))
+
+
+def test_a_torn_write_to_a_rooms_file_leaves_the_old_checkpoint_or_the_new(state):
+    state.mkdir()
+    checkpoints = [random.Random(n).randbytes(9000 + 700 * n) for n in range(9)]
+    (file := RoomFile(state / "lab")).save(checkpoints[0])
+    with Disk(state) as disk:
+        for disk.mark in range(8):
+            file.save(checkpoints[disk.mark + 1])
+    for old, files in disk.cuts:
+        lay_out(state, files)
+        assert file.checkpoint() in checkpoints[old : old + 2]
+
+
 @pytest.mark.parametrize("harm", ["cut short", "a flipped bit", "empty", "overwritten"])
 def test_a_damaged_room_is_set_aside_and_learns_from_the_journal(state, harm):
     first = Stand(state, sensors=TWO_ROOMS).run(25).die()
@@ -126,7 +160,10 @@ def test_a_damaged_room_is_set_aside_and_learns_from_the_journal(state, harm):
         "The checkpoint of lab was damaged"
     ]
     assert Path(f"{path}.damaged").read_bytes() == harmed[harm]
-    assert not Stand(state, first.minute, TWO_ROOMS).site.building.losses
+    assert not Stand(state, first.minute, TWO_ROOMS).die().site.building.losses
+    path.write_bytes(b"damaged again")
+    Stand(state, first.minute, TWO_ROOMS)
+    assert Path(f"{path}.damaged").read_bytes() == b"damaged again"
 
 
 @pytest.mark.parametrize("name", ["listing", "journal.sqlite", "journal.sqlite-wal", "journal.sqlite-shm"])
@@ -240,12 +277,32 @@ def test_a_file_that_cannot_be_written_holds_up_no_other_and_brings_no_flood_of_
     assert "Is a directory" in stand.site.saver.trouble
 
 
+def test_a_file_on_a_bad_block_holds_up_no_other(state):
+    with Disk(state, records=False) as disk:
+        stand = Stand(state, sensors=TWO_ROOMS).run(1)
+        disk.bad_files = {stand.folder.room_file("lab")}
+        assert "disk I/O error" in stand.run(27).site.saver.trouble
+        assert stand.site.building.covered == {"lab": 0, "hall": 25}
+        assert stand.stop().site.building.covered == {"lab": 0, "hall": 28}
+
+
 def test_a_program_that_holds_a_rooms_file_delays_only_that_checkpoint(state):
     stand = Stand(state, sensors=TWO_ROOMS).run(9)
     with closing(sqlite3.connect(stand.folder.room_file("lab"))) as reader:
         reader.executescript("BEGIN; SELECT * FROM checkpoint")
         assert "database is locked" in stand.run(1).site.saver.trouble and len(stand.outlooks()) == 10
     assert not stand.run(1).site.saver.trouble and stand.site.building.covered["lab"] == 11
+
+
+@pytest.mark.slow
+def test_another_process_reads_a_whole_state_whenever_it_looks(state):
+    stand = Stand(state, sensors=TWO_ROOMS).run(5)
+    with subprocess.Popen([sys.executable, "-c", READER, state], stdout=subprocess.PIPE, text=True) as reader:
+        while reader.poll() is None:
+            assert not stand.run(1).site.saver.trouble
+        minutes = list(map(int, reader.stdout))
+    assert reader.returncode == 0 and minutes == sorted(minutes) and len(set(minutes)) > 5
+    assert Stand(state, stand.die().minute, TWO_ROOMS).learned() == stand.learned()
 
 
 def test_a_journal_that_is_locked_is_not_taken_for_a_lost_one(state):
