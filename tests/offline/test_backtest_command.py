@@ -95,13 +95,13 @@ def test_a_process_that_fails_ends_the_backtest(job, error, words):
         play_on_cores(job, ROOMS, 2, lambda _: None)
 
 
-def test_a_summary_without_an_outage_loads_no_torch(tmp_path):
+def test_a_summary_without_an_outage_loads_neither_torch_nor_pandas(tmp_path):
     write_simulated(tmp_path, days=1)
     script = (
         "import sys; from corrfl_stream.cli.app import app; app(standalone_mode=False); print(*sys.modules)"
     )
     words = subprocess.check_output([sys.executable, "-c", script, "backtest", tmp_path], text=True).split()
-    assert "(combined)" in words and "torch" not in words
+    assert "(combined)" in words and not {"torch", "pandas"} & set(words)
 
 
 def test_results_come_with_their_items_from_several_processes():
