@@ -6,14 +6,48 @@ from typing import Protocol
 
 import numpy as np
 
-from corrfl_producers.climate import START_S, FannedRoom
-from corrfl_schemas.sensing import WEEK_MIN
+from corrfl_producers.climate import EXHALED_M3_PER_MIN, IDLE_CHANGES_PER_H, SENSOR_LAG_MIN, START_S, meetings
+from corrfl_schemas.sensing import DAY_MIN, WEEK_MIN
 from corrfl_stream.air.choices import Policy
 from corrfl_stream.air.control.policy import Switch
 from corrfl_stream.air.controller import Controller
 from corrfl_stream.arrays import Floats
 from corrfl_stream.compiled import use_compiler
 from corrfl_stream.offline.switching import switched
+
+
+class FannedRoom:
+    """The same meeting room with no schedule for its fan: it runs as it is told, FAN_LAG_MIN later.
+
+    It is several copies of one room, with the same people and noise, so that controllers can be compared.
+    """
+
+    VOLUME_M3, OUTDOOR_PPM, NOISE_PPM = 60.0, 415.0, 3.5
+    FAN_CHANGES_PER_H = 5.5
+    """At full speed, on top of the idle room's."""
+    FAN_LAG_MIN = 10
+
+    def __init__(self, days: int, copies: int, rng: np.random.Generator) -> None:
+        self._inflow_ppm = meetings(days, rng).sum(axis=0) * EXHALED_M3_PER_MIN / self.VOLUME_M3 * 1e6
+        self._noise_ppm = self.NOISE_PPM * rng.standard_normal(days * DAY_MIN)
+        self._mixed_ppm, self._excess_ppm = np.zeros((2, copies))
+        self._minute = 0
+
+    def advance(self, fan: Floats) -> tuple[Floats, Floats]:
+        """The true CO₂ and the readings of the next FAN_LAG_MIN minutes, from the orders of the last ones.
+
+        Each is (FAN_LAG_MIN, copies), and an order is a speed from 0 to 1.
+        """
+        minutes = slice(self._minute, self._minute + self.FAN_LAG_MIN)
+        kept = np.exp(-(IDLE_CHANGES_PER_H + self.FAN_CHANGES_PER_H * fan) / 60)
+        reached = -np.expm1(-1 / SENSOR_LAG_MIN)
+        co2_ppm = np.empty_like(kept)
+        for t, inflow_ppm in enumerate(self._inflow_ppm[minutes]):
+            self._mixed_ppm = kept[t] * self._mixed_ppm + inflow_ppm
+            self._excess_ppm += reached * (self._mixed_ppm - self._excess_ppm)
+            co2_ppm[t] = self.OUTDOOR_PPM + self._excess_ppm
+        self._minute = minutes.stop
+        return co2_ppm, np.round(co2_ppm + self._noise_ppm[minutes, None])
 
 
 class Rule(Protocol):

@@ -36,7 +36,7 @@ class Recording:
 
 def simulated(days, seed):
     """A room with holidays, a CO₂ sensor and a motion sensor, and the minutes at which somebody is in it."""
-    meetings, drawn = climate._meetings, []
+    meetings, drawn = climate.meetings, []
 
     def irregular(days, rng):
         people = meetings(days, rng).reshape(-1, days, DAY_MIN)
@@ -50,7 +50,7 @@ def simulated(days, seed):
         drawn.append(people.reshape(len(people), -1))
         return drawn[0]
 
-    with patch.object(climate, "_meetings", irregular):
+    with patch.object(climate, "meetings", irregular):
         (room,) = simulate_rooms(days, seed=seed)
     return replace(room, name=f"room{seed}"), START_S // 60, drawn[0].any(axis=0)
 

@@ -5,9 +5,8 @@ from copy import deepcopy
 import numpy as np
 import pytest
 
-from corrfl_producers.climate import FannedRoom
 from corrfl_stream.air.forecast.warner import Warner
-from testbed.closed_loop import OnThreshold, OnWarning, Proportional, close_loop
+from testbed.closed_loop import FannedRoom, OnThreshold, OnWarning, Proportional, close_loop
 from testbed.warning_rooms import DAY, measured, signal
 
 LEVELS_PPM = (950, 900, 850, 800, 750)
