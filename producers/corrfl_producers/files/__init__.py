@@ -2,8 +2,9 @@
 
 1. `sources` finds the files, through folders and zips.
 2. `delimited`, `workbook` or `parquet` reads each as a table of text (`tables`).
-3. `times` gives each row its moment, with the help of `stamps` and `clock`.
+3. `times` gives each row its moment, with the help of `stamps`, `stated_zones` and `clock`.
 4. `columns` finds each column's role, and `series` splits the table into one series per device and quantity.
 5. `reader` makes each series a track (`tracks`), with its node (`devices`) and values (`numbers`, `status`).
-6. `nodes` joins a room's tracks.
+   `choice` leaves out those that are not the room's readings.
+6. `nodes` joins a room's tracks, once `one_sensor` has checked them.
 """

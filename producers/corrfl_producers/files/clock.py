@@ -1,85 +1,24 @@
-"""Converting a wall clock's times to UTC: by the zone that a file states, and when the clocks change."""
+"""Converting a wall clock's times to UTC, also in the nights when the clocks change."""
 
-import re
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from corrfl_producers.files.notes import Notes
-from corrfl_producers.files.tables import Cells, Mask, distinct
+from corrfl_producers.files.tables import Cells, Mask
 from corrfl_producers.zones import zone_name
 from corrfl_schemas.errors import InputError
 
 QUARTER_S = 900
 """Clocks change on a quarter of an hour, everywhere."""
-ZONE_HOURS: dict[str, float] = (
-    {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2}
-    | {"EET": 2, "EEST": 3, "MSK": 3, "SAST": 2, "SGT": 8, "HKT": 8, "JST": 9, "KST": 9, "NZST": 12}
-    | {"NZDT": 13, "AWST": 8, "ACST": 9.5, "ACDT": 10.5, "AEST": 10, "AEDT": 11, "ADT": -3, "EST": -5}
-    | {"EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "AKST": -9, "AKDT": -8, "HST": -10}
-)
-AMBIGUOUS_HOURS = {"CST": (-6, 8), "IST": (5.5, 2, 1), "AST": (-4, 3)}
-ABBREVIATION = "|".join(name for name in (*ZONE_HOURS, *AMBIGUOUS_HOURS) if name != "Z")
-_ZONES_IN_WORDS = {
-    r"EST/EDT|\bET\b|Eastern Time": "America/New_York",
-    r"CST/CDT|\(CT\)|Central Time": "America/Chicago",
-    r"MST/MDT|\(MT\)|Mountain Time": "America/Denver",
-    r"PST/PDT|\(PT\)|Pacific Time": "America/Los_Angeles",
-    r"GMT/BST": "Europe/London",
-    r"CET/CEST|MEZ/MESZ": "Europe/Berlin",
-    r"EET/EEST": "Europe/Helsinki",
-}
-_ZONE_NAME = re.compile(r"(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific|US|Etc)/[\w/+-]+")
 
 
 def find_zone(name: str) -> ZoneInfo:
     if zone := zone_name(name):
         return ZoneInfo(zone)
     raise InputError(f"There is no time zone {name!r}. Give one such as Europe/Helsinki, or UTC.")
-
-
-def zone_named_in(text: str) -> str | None:
-    """Find a zone with its rules for summer time, such as Europe/Berlin or EST/EDT, in a text."""
-    if match := _ZONE_NAME.search(text):
-        return zone_name(match[0])
-    return next((zone for words, zone in _ZONES_IN_WORDS.items() if re.search(words, text)), None)
-
-
-def stated_offsets_s(
-    cells: Cells, stated: pa.StringArray, wall_s: NDArray[np.float64], zone: str | None
-) -> NDArray[np.float64]:
-    """Read the offset from UTC that each row states, as +01:00 or CST. It is NaN for the time of `zone`.
-
-    An abbreviation means what it does in `zone`. One that is unknown is taken to be that zone's own.
-    """
-    texts, places = distinct(stated)
-    own = _hours_by_abbreviation(zone, wall_s) if zone and any(texts) else {}
-    hours = np.full(len(texts), np.nan)
-    for at, text in enumerate(map(str.upper, texts)):
-        meanings = AMBIGUOUS_HOURS.get(text, ())
-        if match := re.search(r"([-+])(\d\d?):?(\d\d)?$", text):
-            hours[at] = int(f"{match[1]}1") * (int(match[2]) + int(match[3] or 0) / 60)
-        elif text in own or text in ZONE_HOURS:
-            hours[at] = own[text] if text in own else ZONE_HOURS[text]
-        elif fitting := set(meanings) & set(own.values()):
-            hours[at] = min(fitting)
-        elif text and (meanings or not zone):
-            what = " or ".join(f"UTC{each:+g}" for each in meanings) or "anywhere"
-            what += f", but not {zone}" if zone else ""
-            problem = f"is in the zone {texts[at]}, which could be {what}. Give the logger's own --timezone"
-            raise cells.refusal(places == at, f"{problem}, such as America/Chicago.")
-    return np.asarray(np.round(hours * 3600)[places])
-
-
-def _hours_by_abbreviation(zone: str, wall_s: NDArray[np.float64]) -> dict[str, float]:
-    """The zone's abbreviations for winter and for summer, in the year of the first time."""
-    first_s = next(iter(wall_s[(wall_s >= 0) & (wall_s < 2**33)]), 0)
-    year = (datetime(1970, 1, 1) + timedelta(seconds=first_s)).year
-    seasons = (datetime(year, month, 15, tzinfo=find_zone(zone)) for month in (1, 7))
-    return {day.tzname() or "": (day.utcoffset() or timedelta()) / timedelta(hours=1) for day in seasons}
 
 
 def to_utc(
@@ -138,21 +77,18 @@ def _direction(wall_s: NDArray[np.float64]) -> int:
     return -1 if np.sign(np.diff(wall_s)).sum() < 0 else 1
 
 
-def keeps_summer_time(wall_s: NDArray[np.float64], zone: str | None) -> bool:
-    """Whether the times repeat an hour in autumn, or leave out the hour that `zone` skips in spring."""
+def keeps_summer_time(wall_s: NDArray[np.float64], zone: str | None) -> bool | None:
+    """Whether the clock that wrote these times changed when `zone` did. It is None if they do not show."""
     wall_s = wall_s[~np.isnan(wall_s)]
-    before_s, after_s = _offsets_s(np.sort(wall_s), find_zone(zone or "UTC"))
-    return bool(
-        _repeated_hour(wall_s).any() or ((np.diff(before_s) > 0).any() and (before_s >= after_s).all())
-    )
-
-
-def is_out_of_season(abbreviation: str, wall_s: NDArray[np.float64], zone: str) -> bool:
-    """Whether it is one of the zone's abbreviations, but the zone used its other one at some of the times."""
-    hours = _hours_by_abbreviation(zone, wall_s).get(abbreviation.upper())
-    return hours is not None and bool(
-        (_offsets_s(wall_s[~np.isnan(wall_s)], find_zone(zone))[0] != hours * 3600).any()
-    )
+    before_s, after_s = _offsets_s(ordered_s := np.sort(wall_s), find_zone(zone or "UTC"))
+    if (before_s < after_s).any():
+        return False  # It wrote a time that the zone skipped in spring.
+    if _repeated_hour(wall_s).any() or (np.diff(before_s) > 0).any():
+        return True
+    # A clock that went back in autumn wrote twice as many rows in that hour as in the next.
+    repeated = ordered_s[before_s > after_s] // 3600
+    in_the_next = int(np.isin(ordered_s // 3600, repeated + 1).sum())
+    return len(repeated) > 1.5 * in_the_next if in_the_next else None
 
 
 def _repeated_hour(wall_s: NDArray[np.float64]) -> Mask:

@@ -1,22 +1,15 @@
-"""Deciding which of a table's series belong to which node."""
+"""Deciding, by their names, which of a table's series belong to which node."""
 
 import re
 from collections import Counter, defaultdict
 from dataclasses import replace
-from itertools import count
 
-import numpy as np
-
-from corrfl_producers.files.notes import Note, Notes
-from corrfl_producers.files.tracks import FileTrack, agree
 from corrfl_producers.vocabulary import words
-from corrfl_producers.vocabulary.exclusions import RELAY_TEMPERATURE, is_relay, switches_power
 from corrfl_producers.vocabulary.headings import Heading, read_heading
-from corrfl_producers.vocabulary.rivals import Evidence, evidence
+from corrfl_producers.vocabulary.rivals import evidence
 from corrfl_producers.vocabulary.words import EDGES, slug, without
 from corrfl_schemas.limits import MAX_NAME_CHARS
 
-NO_NUMBERS = "it holds no numbers"
 NOT_A_DEVICE = (
     "its name is another reading's, with an unknown word. If it is a second sensor, set use = true for it in "
     "corrfl.toml"
@@ -43,7 +36,7 @@ def _versions_of_a_reading(headings: list[Heading], entities: bool) -> set[int]:
     for at, heading in enumerate(headings):
         if heading.is_known and heading.owner and owners[heading.owner] == 1:
             before, _, after = (without(part, words.AVERAGED) for part in words.find_quantity(heading.stem))
-            # A word in front usually names a device. Only for the labels' sake is that doubted too.
+            # A word in front usually names a device. It is doubted only for CO₂, which may become the labels.
             if not after and heading.channel == "co2" and not entities:
                 before, after = "", before
             named = any(pattern.search(after) for pattern in (words.SENSOR_NAME, words.PLAIN, *words.CHIPS))
@@ -53,7 +46,7 @@ def _versions_of_a_reading(headings: list[Heading], entities: bool) -> set[int]:
 
 
 def _with_owners(names: list[tuple[str, str]], entities: bool, one_device: bool) -> list[Heading]:
-    headings = _without_channel_numbers([read_heading(*name) for name in names])
+    headings = _without_channel_numbers([read_heading(*name) for name in names], entities)
     if entities or one_device:
         headings = [_without_chip(heading, entities) for heading in headings]
     if not entities:
@@ -71,7 +64,7 @@ def _with_owners(names: list[tuple[str, str]], entities: bool, one_device: bool)
     ]
 
 
-def _without_channel_numbers(headings: list[Heading]) -> list[Heading]:
+def _without_channel_numbers(headings: list[Heading], entities: bool) -> list[Heading]:
     """`Ch1 Temp, Ch2 CO2` are one logger's inputs. If a number has several quantities, it is a device."""
     loggers = defaultdict(list)
     for at, heading in enumerate(headings):
@@ -83,7 +76,10 @@ def _without_channel_numbers(headings: list[Heading]) -> list[Heading]:
     for logger, inputs in loggers.items():
         pairs = {(headings[at].owner, headings[at].channel) for at in inputs}
         one_each = len(pairs) == len({number for number, _ in pairs})
-        if one_each and len({channel for _, channel in pairs}) > 1:
+        # `Sensor 1` and `K1` may be devices. They count as inputs only if no quantity comes twice.
+        vague = any(re.search(r"(?<![a-z])(k|sensor|probe)[\W_]*\d", number) for number, _ in pairs)
+        quantities = len({channel for _, channel in pairs})
+        if one_each and quantities > 1 and not (vague and (entities or quantities < len(pairs))):
             for at in inputs:
                 merged[at] = replace(headings[at], owner=logger)
     return merged
@@ -160,99 +156,3 @@ def _with_owner(heading: Heading, owners: set[str]) -> Heading:
             channel = slug(own.stem) if own.owner and not own.left_out else own.channel
             return replace(own, channel=channel, owner=owner)
     return heading
-
-
-def settle_rivals(tracks: list[FileTrack], notes: Notes) -> list[FileTrack]:
-    """Where a node has several tracks for one channel, keep the best. Leave out or move each other one."""
-    rivals = defaultdict(list)
-    for at, track in enumerate(tracks):
-        if not track.meaning.left_out:
-            rivals[track.meaning.room, track.meaning.node, track.meaning.channel].append(at)
-    settled, taken = list(tracks), set(rivals)
-    for (room, node, channel), places in rivals.items():
-        if len(places) == 1:
-            continue
-        seconds = {at: tracks[at].readings.seconds for at in places}
-        most = max(map(len, seconds.values()))
-        places.sort(key=lambda at: _rank(tracks[at], len(seconds[at]) / most), reverse=True)
-        winner, numbers = tracks[places[0]], count(2)
-        first_s, last_s = seconds[places[0]][[0, -1]]
-        for at in places[1:]:
-            rival = tracks[at]
-            if seconds[at][0] > last_s or seconds[at][-1] < first_s:
-                # One follows the other, as when a logger's column or unit is renamed.
-                first_s, last_s = min(first_s, seconds[at][0]), max(last_s, seconds[at][-1])
-            elif why := _why_left_out(rival, winner):
-                settled[at] = rival.with_meaning(left_out=why)
-            else:
-                own = f"{node}_{rival.qualifier or next(numbers)}"
-                while (room, own, channel) in taken:
-                    own = f"{node}_{next(numbers)}"
-                taken.add((room, own, channel))
-                settled[at] = rival.with_meaning(node=own)
-                what = f"{rival.meaning.key!r} differs from {winner.meaning.key!r}, so it is node {own}"
-                notes.append(Note(rival.meaning.file, what))
-    return settled
-
-
-def without_means(tracks: list[FileTrack]) -> list[FileTrack]:
-    """Leave out a mean whose reading is there at the same time, even in another file such as co2_avg.csv."""
-
-    def place(track: FileTrack) -> tuple[str, str, str]:
-        return track.meaning.room, without(track.meaning.node.lower(), words.AVERAGED), track.meaning.channel
-
-    readings = defaultdict(list)
-    for track in tracks:
-        if not (track.meaning.left_out or track.is_mean):
-            readings[place(track)].append(track.rows.seconds)
-
-    def is_redundant(track: FileTrack) -> bool:
-        own, kept = track.rows.seconds, track.meaning.left_out or track.asked_for or not track.is_mean
-        return not kept and any(own[0] <= s[-1] and s[0] <= own[-1] for s in readings[place(track)])
-
-    why = "it is a mean of readings that are here too"
-    return [track.with_meaning(left_out=why) if is_redundant(track) else track for track in tracks]
-
-
-def without_relay_heat(tracks: list[FileTrack]) -> list[FileTrack]:
-    """Leave out the temperature of a node that is named as a relay, or that switches power and runs hot."""
-    channels = defaultdict(list)
-    for track in (track for track in tracks if track.meaning.left_out != NO_NUMBERS):
-        channels[track.meaning.room, track.meaning.node].append(track.meaning.channel)
-
-    def is_own_heat(track: FileTrack) -> bool:
-        meaning, own = track.meaning, channels[track.meaning.room, track.meaning.node]
-        if meaning.channel != "temperature" or meaning.left_out or track.asked_for:
-            return False
-        # Without a unit, a relay's 52 °C passes for 52 °F, which is 11 °C.
-        hot = switches_power(own) and not 17 <= np.nanmedian(track.values) <= 28
-        return hot or (is_relay(f"{meaning.node} {meaning.key}") and not {"co2", "humidity"} & set(own))
-
-    return [t.with_meaning(left_out=RELAY_TEMPERATURE) if is_own_heat(t) else t for t in tracks]
-
-
-def _rank(track: FileTrack, share: float) -> tuple[bool, bool, bool, bool, Evidence]:
-    """`share` is its number of readings over the fullest rival's. Even a sparse reading outranks a mean."""
-    evidence = track.evidence
-    return track.asked_for, evidence.plausible, evidence.momentary and share >= 0.05, share >= 0.5, evidence
-
-
-def _why_left_out(rival: FileTrack, winner: FileTrack) -> str:
-    """Return why a rival is left out, or "" if it may be another sensor and so gets a node of its own."""
-    channel, key = winner.meaning.channel, winner.meaning.key
-    if rival.asked_for:
-        return ""
-    if agree(channel, winner.readings, rival.readings):
-        return f"it repeats {key!r}"
-    # A second CO₂ sensor can stand in for the first, so only another version of the first is left out.
-    spare = (
-        channel == "co2"
-        and rival.evidence.plausible
-        and rival.evidence.refinement == winner.evidence.refinement
-        and rival.evidence.momentary == winner.evidence.momentary
-    )
-    return (
-        ""
-        if spare or rival.evidence == winner.evidence
-        else f"{key!r} is the likelier {channel} of this node"
-    )

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from corrfl_producers.files.choice import settle_rivals, without_means
 from corrfl_producers.files.clock import find_zone
 from corrfl_producers.files.delimited import read_delimited
-from corrfl_producers.files.devices import settle_rivals, without_means
 from corrfl_producers.files.layout import LAYOUT_NAME, FileLayout, Layout, RoomLayout, read_layout
 from corrfl_producers.files.notes import Note, Notes
 from corrfl_producers.files.parquet import PARQUET_MAGIC, read_parquet

@@ -12,7 +12,8 @@ from corrfl_producers.files.holding import LONG_HOLD_H, hold, leading_hourly_mea
 from corrfl_producers.files.layout import RoomLayout
 from corrfl_producers.files.limits import MAX_CELLS, MAX_SPAN_DAYS
 from corrfl_producers.files.notes import Note, Notes
-from corrfl_producers.files.tracks import FileTrack, check_one_node, check_one_sensor
+from corrfl_producers.files.one_sensor import check_one_node, check_one_sensor
+from corrfl_producers.files.tracks import FileTrack
 from corrfl_producers.minutes import Samples, first_of_each_minute, join_channels
 from corrfl_producers.room import Series
 from corrfl_schemas import limits

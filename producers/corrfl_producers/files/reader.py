@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from corrfl_producers.files.choice import NO_NUMBERS, without_relay_heat
 from corrfl_producers.files.columns import find_columns
-from corrfl_producers.files.devices import NO_NUMBERS, read_headings, without_relay_heat
+from corrfl_producers.files.devices import read_headings
 from corrfl_producers.files.layout import FileLayout, SeriesLayout, section
 from corrfl_producers.files.notes import Note, Notes, is_few
 from corrfl_producers.files.numbers import Numbers, read_numbers, refuse_shortened, shown_mark
@@ -53,7 +54,7 @@ class TableReader:
         self.columns = find_columns(self.table, self.export, self.times.columns, seconds)
         if source.finland:
             self.columns = replace(self.columns, device=None)
-        self.faults = find_faults(self.table, self.columns, self.export, layout, notes)
+        self.faults = find_faults(self.table, self.columns, self.export, layout)
 
     def tracks(self) -> list[FileTrack]:
         devices = defaultdict(list)
@@ -78,17 +79,16 @@ class TableReader:
         if heading.left_out:
             return FileTrack(meaning, series.rows, np.empty(0), evidence(heading))
         cells, numbers = self._numbers(series, heading, setting)
-        for code, reading in (
-            state_codes(heading.quantity, beside).items() if heading.channel == "pir" else ()
-        ):
-            numbers.values[numbers.values == code] = reading
+        if heading.channel == "pir":
+            for code, reading in state_codes(heading.quantity, beside).items():
+                numbers.values[numbers.values == code] = reading
         if not setting.channel:
             heading = given_values(heading, numbers.values)
         heading = replace(heading, unit=heading.unit or numbers.unit)
         left_out = "" if setting.use else heading.left_out
-        left_out = left_out or why_no_readings(heading, cells, numbers, setting, self.notes)
+        left_out = left_out or _why_no_readings(heading, cells, numbers, setting, self.notes)
         unit, values = (
-            (heading.unit, numbers.values) if left_out else converted(heading, cells, numbers, self.notes)
+            (heading.unit, numbers.values) if left_out else _converted(heading, cells, numbers, self.notes)
         )
         on_change = self.export.on_change if self.layout.on_change is None else self.layout.on_change
         if on_change and self.columns.quantity is None:
@@ -115,12 +115,13 @@ class TableReader:
             faulty = self.faults[series.column][series.rows.places]
             text = pc.if_else(faulty, "unavailable", text)
         cells = Cells(self.source.name, series.key, text, series.rows.lines)
-        telling = heading.quantity if heading.unit in ("", "ppm") or heading.quantity != "co2" else ""
+        # A quantity's usual size shows which mark is the decimal one. For CO₂, that holds only in ppm.
+        usual_size = not self.layout.decimal and (heading.quantity != "co2" or heading.unit in ("", "ppm"))
         own = {word.lower(): number for word, number in setting.states.items()}
         numbers = read_numbers(
             cells,
             lambda: self._decimal_mark,
-            "" if self.layout.decimal else telling,
+            heading.quantity if usual_size else "",
             lambda word: own.get(word.lower(), read_state(word, heading.channel)),
         )
         faulty |= numbers.faulty
@@ -180,7 +181,7 @@ def _only_readings(table: Table, export: Export, notes: Notes) -> Table:
     return table
 
 
-def why_no_readings(
+def _why_no_readings(
     heading: Heading, cells: Cells, numbers: Numbers, setting: SeriesLayout, notes: Notes
 ) -> str:
     good, bad = int((~np.isnan(numbers.values)).sum()), int(numbers.unreadable.sum())
@@ -209,7 +210,7 @@ def why_no_readings(
     return ""
 
 
-def converted(
+def _converted(
     heading: Heading, cells: Cells, numbers: Numbers, notes: Notes
 ) -> tuple[str, NDArray[np.float64]]:
     """Return the file's unit, and the values converted to the canonical unit."""

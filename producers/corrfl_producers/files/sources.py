@@ -16,6 +16,7 @@ from corrfl_producers.files import limits
 from corrfl_producers.files.notes import Note, Notes
 from corrfl_producers.simulator import MARKER
 from corrfl_producers.vocabulary.profiles import PROFILES
+from corrfl_producers.vocabulary.words import AVERAGED, without
 from corrfl_schemas.errors import InputError
 
 TABLES = {".csv", ".tsv", ".txt", ".dat", ".parquet", ".pq"}
@@ -74,7 +75,9 @@ class SourceFile:
     def sheet(self, name: str, among_workbooks: bool) -> "SourceFile":
         """One of a workbook's several sheets. Its name gives a node, unless it is only a count or a date."""
         own = "" if _UNNAMED_SHEET.fullmatch(DATE_IN_NAME.sub("", name)) else name
-        node = "_".join(filter(None, (self.node if among_workbooks or not own else "", own)))
+        # A sheet called `Hourly averages` holds the means of the workbook's own node.
+        stands_alone = not among_workbooks and without(own.lower(), AVERAGED)
+        node = own if stands_alone else "_".join(filter(None, (self.node, own)))
         return replace(self, name=f"{self.name}/{name}", node=node, is_sheet=True)
 
     def read(self) -> bytes:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from corrfl_producers.files.clock import stated_offsets_s
+from corrfl_producers.files.stated_zones import stated_offsets_s
 from corrfl_producers.files.tables import Cells, Mask, as_numpy, distinct
 from corrfl_producers.options import DateOrder
 

@@ -50,7 +50,7 @@ def as_numpy(array: pa.Array) -> NDArray[Any]:
 
 
 def take(text: pa.StringArray, rows: NDArray[np.integer]) -> pa.StringArray:
-    """This too keeps pyarrow from importing pandas."""
+    """Select rows, as `text.take` does, but without making pyarrow import pandas."""
     indices = pa.py_buffer(np.ascontiguousarray(rows, np.int64))
     return text.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, indices]))
 

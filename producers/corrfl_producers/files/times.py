@@ -10,16 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from corrfl_producers.files.clock import (
-    ABBREVIATION,
-    is_out_of_season,
-    keeps_summer_time,
-    stated_offsets_s,
-    to_utc,
-    zone_named_in,
-)
+from corrfl_producers.files.clock import to_utc
 from corrfl_producers.files.layout import FileLayout, section
-from corrfl_producers.files.notes import Note, Notes, is_few
+from corrfl_producers.files.notes import Notes, is_few
 from corrfl_producers.files.stamps import (
     CLOCK_FIRST,
     DATE,
@@ -30,21 +23,20 @@ from corrfl_producers.files.stamps import (
     order_in_header,
     read_stamps,
 )
+from corrfl_producers.files.stated_zones import (
+    UTC_NAME,
+    offsets_in_table,
+    stated_offsets_s,
+    zone_in_table,
+    zone_named_in,
+)
 from corrfl_producers.files.tables import Cells, Mask, NotATable, Table, distinct, rough_numbers
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.vocabulary.profiles import Export
 from corrfl_schemas.errors import InputError
 
-_OFFSET = rf"[-+]\d\d:?[034][05]|(?:UTC|GMT) ?[-+]\d\d?(?::?\d\d)?|{ABBREVIATION}"
-_ZONE_IN_HEADER = re.compile(
-    rf"(?<![A-Za-z\d])({_OFFSET}|(?<=[_(])(?i:{ABBREVIATION})(?=\)?$))(?![A-Za-z\d])"
-)
-_ZONE_IN_TITLE = re.compile(
-    rf"(?im)(?:time ?zone|\btz|zeitzone|utc offset|times? (?:are )?in)\W{{1,9}}?({_OFFSET})[^\w\n]*$"
-)
 TIMES = ("devicetimestamp", "lastchanged", "timestamp", "time", "datetime")
 SAMPLED_ROWS = 30
-UTC_NAME = re.compile(r"(?i)(?<![a-z])(utc|gmt)( ?[-+]\d\d?(:?\d\d)?)?(?![a-z])|(?<=[a-z])(?-i:UTC|Utc)$")
 _DAY_ONLY = rf"(?:{DATE})([t ]0?0:00(:00)?(\.0+)?)?"
 _CLOCK_ONLY = rf"(?!{CLOCK_FIRST})\d\d?:\d\d.*"
 _HALF_OF_THE_DAY = r"[ap]\.? ?m\.?"
@@ -71,13 +63,13 @@ class TableTimes:
         self.columns = _date_and_clock(table, export, layout, layout.timezone or options.timezone)
         self.columns += _columns_like(table, _HALF_OF_THE_DAY)[:1]
         cells = _time_cells(table, self.columns, layout.first_date)
-        self.notes, self.zone = notes, layout.timezone or _zone_in_table(table, cells) or options.timezone
+        self.notes, self.zone = notes, layout.timezone or zone_in_table(table, cells) or options.timezone
         if named := next(filter(None, map(zone_named_in, cells.text[:1].to_pylist())), None):
             cells = replace(cells, text=pc.replace_substring_regex(cells.text, rf" ?\[?\Q{named}\E\]?$", ""))
         order = layout.date_order or order_in_header(cells.name) or options.date_order
         stamps = read_stamps(cells, order, self.zone)
-        wanted = stamps.local.any() and not layout.timezone
-        if wanted and (stated := _stated_zones(table, cells.name, stamps.seconds, self.zone, notes)):
+        lacks_zone = stamps.local.any() and not layout.timezone
+        if lacks_zone and (stated := offsets_in_table(table, cells.name, stamps.seconds, self.zone, notes)):
             stamps = stamps.shifted(stated_offsets_s(cells, stated, stamps.seconds, self.zone))
         if (untimed := np.isnan(stamps.seconds)).any():
             _note_untimed(untimed, table, cells, notes)
@@ -101,40 +93,6 @@ class TableTimes:
         lines = self.table.lines[places[order]]
         taken_s = seconds[order].astype(np.int64)
         return Rows(places[order].astype(np.int32), lines, taken_s, local and not self.zone, self.zone)
-
-
-def _zone_in_table(table: Table, times: Cells) -> str | None:
-    """Find a zone's name in the times, in their header, in a column of only one zone, or in the title."""
-    at = table.find("timezone", "tz")
-    zones = [] if at is None else [zone for zone in table.columns[at].unique()[:3].to_pylist() if zone]
-    texts = (*times.text[:1].to_pylist(), times.name, *zones[: len(zones) == 1], table.title)
-    return next(filter(None, map(zone_named_in, texts)), None)
-
-
-def _stated_zones(
-    table: Table, name: str, wall_s: NDArray[np.float64], zone: str | None, notes: Notes
-) -> pa.StringArray | None:
-    """Find each row's offset or abbreviation: in the times' header `name`, in a column, or in the title."""
-    utc = UTC_NAME.search("UTC" if name.lower() == "devicetimestamp" else name)
-    if utc and not zone_named_in(name):
-        return pa.repeat(utc[0], len(wall_s))
-    at = table.find("utcoffset", "tzoffset", "timezoneoffset", "timezone", "tz")
-    zones = [] if at is None else list(filter(None, table.columns[at].unique().to_pylist()))
-    if at is not None and zones and all(re.fullmatch(_OFFSET, each) for each in zones):
-        return table.columns[at]
-    for text, pattern in ((name, _ZONE_IN_HEADER), (table.title, _ZONE_IN_TITLE)):
-        match = pattern.search(re.sub(r"\b([ECMP])[a-z]+ ([SD])(?:tandard|aylight) Time", r"\1\2T", text))
-        # People also write CET for a clock that keeps summer time.
-        if zone_named_in(text) or (match and keeps_summer_time(wall_s, zone)):
-            return None
-        if match and zone and is_out_of_season(match[1], wall_s, zone):
-            what = (
-                f"its times are taken as {match[1]}, as it says, though {zone} was not on that. If its clock"
-            )
-            notes.append(Note(table.file, f"{what} kept local time, set timezone {section(table.file)}"))
-        if match:
-            return pa.repeat(match[1], len(wall_s))
-    return None
 
 
 def _note_untimed(untimed: Mask, table: Table, cells: Cells, notes: Notes) -> None:

@@ -5,9 +5,10 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
 
 from corrfl_producers.files import limits
-from corrfl_producers.files.delimited import LONG_TABLE_NAME, read_delimited
+from corrfl_producers.files.delimited import LONG_TABLE_NAME, SNIFFED_CHARS, read_delimited
 from corrfl_producers.files.notes import Note, Notes
 from corrfl_producers.files.sources import UNREADABLE
 from corrfl_producers.files.tables import NotATable, Table
@@ -21,9 +22,8 @@ _TIMED = re.compile(r"\d:\d\d|\d{5}")
 
 def read_workbook(file: str, data: bytes, notes: Notes) -> dict[str, Table]:
     """Read the sheets that hold readings, by their names. Loggers add others, of events and settings."""
-    tables, errors, lines = {}, [], {}
-    for sheet, text in _sheets(file, data):
-        lines[sheet] = text.count(b"\n")
+    tables, errors, texts = {}, [], dict(_sheets(file, data))
+    for sheet, text in texts.items():
         try:
             tables[sheet] = read_delimited(f"{file}/{sheet}", text, notes)
         except NotATable as error:
@@ -31,11 +31,13 @@ def read_workbook(file: str, data: bytes, notes: Notes) -> dict[str, Table]:
     wanted = {sheet: table for sheet, table in tables.items() if _holds_readings(sheet, table)} or tables
     if not wanted:
         raise next(iter(errors), NotATable(f"{file} has no visible sheet."))
-    for sheet in (sheet for sheet in lines if sheet not in wanted):
-        notes.append(
-            Note(f"{file}/{sheet}", "not read: it has no table of readings", warn=lines[sheet] > 100)
-        )
-    return wanted
+    others = {sheet: text for sheet, text in texts.items() if sheet not in wanted}
+    for sheet, text in others.items():
+        is_long = text.count(b"\n") > 100
+        notes.append(Note(f"{file}/{sheet}", "not read: it has no table of readings", warn=is_long))
+    # A sheet of settings may state the time zone, as a title does.
+    settings = b"\n".join(text[:SNIFFED_CHARS] for text in others.values()).decode(errors="ignore")
+    return {sheet: replace(table, title=table.title + settings) for sheet, table in wanted.items()}
 
 
 def _holds_readings(sheet: str, table: Table) -> bool:

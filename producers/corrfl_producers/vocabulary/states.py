@@ -28,11 +28,15 @@ _NOBODY = re.compile(
 _FAULTS = (
     r"down|stale|faults?|faulty|faulted|fail(?:ed|ure)?|err|errors?|bad|invalid|unreliable|uncertain|offline"
     r"|disabled|disconnected|dead|timeout|timed_out|unavailable|overridden|out_of_service|warm(?:ing)?_?up"
-    r"|comms?_(?:loss|lost)|no_(?:sensor|data|response|signal)|not_(?:ok|connected|valid)|nok"
-    r"|(?:open|shorted)_loop|fehler|störung|ungültig|défaut"
+    r"|comms?_(?:loss|lost)|no_(?:sensor|data|response|signal)|not_(?:ok|connected|valid|available)|nok"
+    r"|(?:open|shorted)_loop|fehler|störung|ungültig|défaut|^com$|unplugged|unreachable"
 )
 _FAULT = any_word(_FAULTS)
-_NO_FAULT = any_word(rf"(?:no|not|keine?)_(?:{_FAULTS})|(?:{_FAULTS})_(?:false|0|none|free)")
+_NO_FAULT = any_word(
+    rf"(?:no|not|keine?|fan|filter|damper|pump|heater)_(?:{_FAULTS})|(?:{_FAULTS})_(?:false|0|none|free)"
+    r"|(?:cool|ramp)_down"
+)
+"""These deny a fault, or are about the ventilation and not the sensor."""
 
 
 def read_state(text: str, channel: str) -> float | None:

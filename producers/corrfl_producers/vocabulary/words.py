@@ -61,7 +61,7 @@ _PERIOD = (
     r"|(?:[15]|10|15|30|60)[ -]mins?|(?:5|10|15|30|60)m|[136]h|hourly)"
 )
 _MEAN = (
-    r"(?:(?:moving|running|rolling)[ _-]?)?(?:avg|ave|avr|average|averaged|mean|median)|smooth(?:ed)?|nowcast"
+    r"(?:(?:moving|running|rolling)[ _-]?)?(?:avg|ave|avr|average[ds]?|means?|median)|smooth(?:ed)?|nowcast"
     r"|stel|e?wma|ema|sma|mavg|(?:gleitender[ _])?mittel(?:wert)?|durchschnitt|moy(?:enne)?|gemiddelde?"
     r"|keskiarvo|promedio|medel(?:värde)?"
 )
@@ -73,7 +73,7 @@ AVERAGED = any_word(
 OVER_HOURS = any_word(rf"(?:{_MEAN})?(?:{_LONG_PERIOD})(?:{_MEAN})?|(?:day|week)[ _-](?:{_MEAN}|max|min)")
 EXTREME = any_word(r"high|hi|highest|low|lo|lowest|peak|max|min|maximum|minimum|p9[059]")
 CHANNEL_NUMBER = any_word(
-    r"(?:ch|chn|chan|channel|kanal|canal|input|port|ai|analog[ _]?input)[ _:.#-]*\d\d?|^#?\d$"
+    r"(?:ch|chn|chan|channel|kanal|canal|input|port|ai|analog[ _]?input|k|sensor|probe)[ _:.#-]*\d\d?|^#?\d$"
 )
 """The input of a logger that a sensor is plugged into: Ch:1, Channel 2."""
 SENSOR_NAME = any_word(

@@ -72,6 +72,9 @@ def test_a_mean_in_a_file_of_its_own_is_left_out(read):
     "names, nodes",
     [
         ("CH1 CO2,CH2 Temp,CH3 RH", {"log": "co2 humidity temperature"}),
+        ("K1 Temperatur,K2 Feuchte,K3 CO2", {"log": "co2 humidity temperature"}),
+        ("Sensor 1 Temp,Sensor 2 RH,Sensor 3 CO2", {"log": "co2 humidity temperature"}),
+        ("K1 CO2,K2 Temp,K3 Temp", {"k1": "co2", "k2": "temperature", "k3": "temperature"}),
         ("1: CO2,2: Temp", {"log": "co2 temperature"}),
         (
             "Channel 1 CO2,Channel 2 Temp,Channel 3 Temp",
@@ -121,6 +124,11 @@ def test_a_rooms_temperature_beside_its_power_is_kept(read):
         {"plug-in.csv": wide({"co2": 900, "temp": 31}), "meter.csv": wide({"power": 900, "temp": 21})}
     )
     assert channels(room) == {"meter": "power temperature", "plug-in": "co2 temperature"}
+
+
+def test_a_cold_rooms_temperature_beside_its_heaters_power_is_kept(read):
+    room = read({"air.csv": wide({"co2": 900}), "thermostat.csv": wide({"power": 900, "temp": 15.5})})
+    assert channels(room)["thermostat"] == "power temperature"
 
 
 def test_a_plug_that_shares_a_table_with_a_co2_sensor(read):

@@ -1,5 +1,6 @@
 """A device's own words for its states count, and so does a status that says a value is no measurement."""
 
+import numpy as np
 import pytest
 
 from corrfl_schemas.errors import InputError
@@ -31,6 +32,9 @@ def values(room, channel):
         ("valid", "true", "false"),
         ("co2_error", "0", "1"),
         ("Zustand", "OK", "Störung"),
+        ("Quality", "Good", "#COM"),
+        ("Comms", "OK", "Down"),
+        ("Status", "Available", "Not Available"),
         ("Quality", "192", "24"),
         ("Questionable", "False", "True"),
         ("Carbon dioxide sensor state", "ok", "warming up"),
@@ -84,14 +88,26 @@ def test_a_status_in_a_long_table_is_about_its_own_row(read):
     assert (room.labels.values[:, 0].tolist(), len(room.nodes[0].minutes)) == (SOUND_CO2, 12)
 
 
-def test_an_unknown_status_over_frozen_readings_is_asked_about(read, caplog):
-    files = {
-        "a.csv": wide(
-            {"co2": CO2[:3] + [655] * 6 + CO2[9:], "Quality": ["Good"] * 3 + ["#COM"] * 6 + ["Good"] * 3}
-        )
-    }
-    assert len(read(files).labels.minutes) == 12 and 'set faults = ["#COM"]' in caplog.text
-    assert len(read(files | {"corrfl.toml": '[files."a.csv"]\nfaults = ["#COM"]'}).labels.minutes) == 6
+@pytest.mark.parametrize("frozen_ppm, kept", [(655, 6), (2000, 12)])
+def test_an_unknown_status_over_frozen_readings_is_a_fault_within_the_range(read, frozen_ppm, kept):
+    columns = {"co2": CO2[:3] + [frozen_ppm] * 6 + CO2[9:], "Status": ["-N-"] * 3 + ["-X-"] * 6 + ["-N-"] * 3}
+    files = {"a.csv": wide(columns)}
+    assert len(read(files).nodes[0].minutes) == kept
+    assert len(read(files | {"corrfl.toml": '[files."a.csv"]\nfaults = ["-X-"]'}).nodes[0].minutes) == 6
+
+
+@pytest.mark.parametrize(
+    "usual, other",
+    [("Occupied", "Warm up"), ("Heating", "Cool down"), ("OK", "Fan fault"), ("OK", "Battery error")],
+)
+def test_a_mode_or_a_fault_of_the_ventilation_drops_nothing(read, usual, other):
+    assert len(read({"a.csv": wide({"co2": CO2, "Status": status(usual, other)})}).labels.minutes) == 12
+
+
+def test_a_fault_that_names_a_quantity_drops_only_that(read):
+    room = read({"a.csv": wide({"co2": CO2, "temp": 21, "Status": status("OK", "Temperature sensor fault")})})
+    assert len(room.labels.minutes) == 12
+    assert np.flatnonzero(np.isnan(values(room, "temperature")[0])).tolist() == FAULTY
 
 
 def test_the_user_can_overrule_a_status(read):

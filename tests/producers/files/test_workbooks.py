@@ -1,6 +1,7 @@
 """A workbook gives what the same table gives as CSV."""
 
 import io
+import zipfile
 from datetime import timedelta
 
 import openpyxl
@@ -46,6 +47,7 @@ FORMS = {
     "names on two lines": lambda body: {"Log": [["Time", "CO2\n(ppm)", "Temp\n(°C)", "RH\n(%)"], *body]},
     "unsplit lines": lambda body: {"Log": [[";".join(map(str, row))] for row in [HEADER, *body]]},
     "a sheet a month": lambda body: {"March": [HEADER, *body[:90]], "2024-04": [HEADER, *body[90:]]},
+    "a sheet of means": lambda body: {"Data": [HEADER, *body], "Hourly averages": [HEADER, *body[::30]]},
     "a logger's other sheets": lambda body: {
         "Summary": [["Start time", "Max CO2", "Avg CO2"], [body[0][0], 1497, 1200]],
         "Days": [["Date", "CO2"], *([body[0][0].date() + timedelta(days=i), 900] for i in range(5))],
@@ -60,6 +62,18 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_a_workbook_reads_as_its_csv(read, assert_same, clean, body, form):
     assert_same(read({"desk.xlsx": workbook(FORMS[form](body))}), read({"desk.csv": clean}))
+
+
+def test_a_workbook_with_macros_reads_as_its_csv(read, assert_same, clean, body):
+    plain, saved = io.BytesIO(workbook({"Log": [HEADER, *body]})), io.BytesIO()
+    openpyxl.load_workbook(plain, keep_vba=True).save(saved)
+    assert b"macroEnabled" in zipfile.ZipFile(saved).read("[Content_Types].xml")
+    assert_same(read({"desk.xlsm": saved.getvalue()}), read({"desk.csv": clean}))
+
+
+def test_a_sheet_of_settings_states_the_zone(read, body):
+    sheets = {"Info": [["Model", "X1"], ["Time zone", "America/Denver"]], "Log": [HEADER, *body]}
+    assert read({"desk.xlsx": workbook(sheets)}).timezone == "America/Denver"
 
 
 def test_sheets_name_nodes_and_rooms(read_all, body):

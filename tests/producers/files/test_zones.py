@@ -20,7 +20,10 @@ def log(header="time", suffix="", title="", zone_column=""):
     "files, timezone, utc_hour",
     [
         (log("Date-Time (MST)"), "Europe/Berlin", 16),
-        (log("Date-Time (CST)"), "America/Chicago", 15),
+        (log("Date-Time (CST)"), "America/Chicago", 14),
+        (log("Date-Time (CST)"), "America/Regina", 15),
+        (log("Date-Time (MST)"), None, 16),
+        (log("Time (BST)"), "Asia/Dhaka", 3),
         (log("Date-Time (EST/EDT)"), None, 13),
         (log("Date-Time (Pacific Daylight Time)"), None, 16),
         (log("timestamp_cet"), None, 8),
@@ -40,7 +43,10 @@ def log(header="time", suffix="", title="", zone_column=""):
         (log(zone_column="CDT"), None, 14),
         (log(title="Time zone:,America/Denver\n"), "Europe/Berlin", 15),
         (log(title="Room 4\nAll times are in UTC+2,,\n"), None, 7),
-        (log(title="Timezone,CST\n"), "America/Chicago", 15),
+        (log(title="Timezone,CST\n"), "America/Chicago", 14),
+        (log(title="Time zone: -05:00\n"), "Europe/Berlin", 14),
+        (log(title="Time zone: (UTC-05:00) Eastern Time (US & Canada)\n"), None, 13),
+        (log(title="Building ET\nExported 2024-04-01 10:00 Asia/Tokyo\n"), "Europe/Berlin", 8),
         (log(title="Exported 2024-04-01 10:00 UTC\n"), "Europe/Berlin", 8),
         (log("Time (UTC)", title="Time zone: Asia/Tokyo\n"), None, 9),
     ],
@@ -73,3 +79,13 @@ def test_cet_in_a_header_may_be_a_clock_that_keeps_summer_time(read, caplog, nig
     room = read({"a.csv": table("Time (CET),co2", rows)}, timezone="Europe/Berlin")
     np.testing.assert_array_equal(room.labels.minutes, [time.timestamp() // 60 for time in times])
     assert ("taken as CET" in caplog.text) == (clock == "Etc/GMT-1")
+
+
+@pytest.mark.parametrize(
+    "header, title", [("Time (CET)", ""), ("Zeit (MEZ)", ""), ("Time", "Time zone: CET\n")]
+)
+@pytest.mark.parametrize("timezone, utc_hour", [("Europe/Berlin", 7), ("Etc/GMT-1", 8), (None, 8)])
+def test_the_users_zone_outranks_its_own_name_for_winter(read, caplog, header, title, timezone, utc_hour):
+    rows = (f"2024-07-01 09:{5 * i:02},{600 + i}" for i in range(6))
+    room = read({"a.csv": title + table(f"{header},co2", rows)}, timezone=timezone)
+    assert starts_at(room) == datetime(2024, 7, 1, utc_hour) and "taken as" not in caplog.text
