@@ -24,6 +24,7 @@ USUAL = [
     "detection",
     "latency",
     "growth",
+    "pages",
     "paper_time",
 ]
 LONG = [
