@@ -17,6 +17,8 @@ MOST_RECORDS = 20_000
 """A batch has at most this many records of one lane."""
 FRESH_S = 0.5
 """Only an answer this recent shows that the role has read all of a lane."""
+LONGEST_USUAL_PAUSE_S = 2.0
+"""An answer does not age during a pause, up to this long. After a longer one, minutes may lie unread."""
 SILENT_S = 1.0
 """A lane is silent once Kafka has not answered for it for this long."""
 STUCK_S = 120.0
@@ -84,7 +86,7 @@ class Feed:
         self._paused_at_s = time.time()
 
     async def _resume(self) -> float:
-        """Returns how long the pause was."""
+        """End the pause, if there is one, and return how long it was."""
         if self._paused_at_s is None:
             return 0
         self._consumer.resume(*self._lanes)
@@ -142,13 +144,14 @@ class Feed:
         return batch
 
     def _measure_silence(self, paused_s: float) -> None:
-        """Kafka was not asked during the pause, so that time is no silence."""
+        # Kafka was not asked during the pause, so that time is no silence.
         now_s = time.time() - paused_s
         answered_s = {
             lane: (self._consumer.last_poll_timestamp(place) or 0) / 1000
             for lane, place in self._places.items()
         }
-        self.caught_up = not self.lag_records and now_s - min(answered_s.values()) < FRESH_S
+        age_s = time.time() - min(paused_s, LONGEST_USUAL_PAUSE_S) - min(answered_s.values())
+        self.caught_up = not self.lag_records and age_s < FRESH_S
         # An answer may be old by the time that its records are taken, so taking them also ends a silence.
         silences_s = {lane: now_s - max(at_s, self._moved_s[lane]) for lane, at_s in answered_s.items()}
         self.silence_s, self.is_answered = max(silences_s.values()), min(silences_s.values()) <= SILENT_S
