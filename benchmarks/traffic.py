@@ -72,8 +72,7 @@ class CountedRunner:
             self.partition.sizes[topics.CHECKPOINTS] += sum(map(len, chunks_of(save(self.role))))
 
     def checkpoint_bytes_in_a_large_partition(self):
-        """There the work to redo, and not the time, brings each checkpoint. Batches of rooms need less
-        work."""
+        """There, work brings each checkpoint. This overestimates, as rooms in batches take less work."""
         began_s = time.thread_time()
         (size,) = {sum(map(len, chunks_of(save(self.role)))) for _ in range(10)}
         cost_s = (time.thread_time() - began_s) / 10

@@ -5,6 +5,7 @@
 | Unpacking fetched batches | It raises on an emptied control batch, and copies every record in Python. |
 | Asking for topic ids | It has no ids, and its request for metadata may create the topic. |
 | Opening one connection | It reports a refused login as an absent broker, and waits for a silent broker. |
+| Reading a list of servers | It does not say which hosts it will connect to. |
 | Closing a client | A client whose broker is gone never finishes stopping. |
 
 Importing this module replaces the unpacking of every consumer in the process, including Faust's.
@@ -187,6 +188,11 @@ def _id_of(high: int = 0, low: int = 0) -> str | None:
 
 
 # Opening one connection, and closing a client
+
+
+def hosts_of(servers: str) -> list[str]:
+    """The hosts to which aiokafka would connect, given HOST:PORT,HOST:PORT and so on."""
+    return [host for host, *_ in collect_hosts(servers)]
 
 
 async def try_connecting(server: str, timeout_ms: int, login: dict[str, Any]) -> str:

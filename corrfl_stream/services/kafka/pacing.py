@@ -48,7 +48,7 @@ CHECKPOINT_EVERY_S = 12 * 3600.0
 WORKER_CHECKPOINT_EVERY_S = 3 * 3600.0
 """`corrfl export` reads the workers' checkpoints, so those are fresher."""
 COMPACTED_CHECKPOINT_EVERY_S = 3600.0
-"""The limit while the journal needs records of the control topic, which may be compacted after a day."""
+"""One is written this often while the journal needs control records, which are compacted after a day."""
 
 
 @dataclass

@@ -113,7 +113,7 @@ class Runner:
 
     @property
     def can_checkpoint(self) -> bool:
-        """A deleted topic also makes the runner unready. Then only a checkpoint keeps what it taught."""
+        """This also holds while an input topic is deleted, when only a checkpoint keeps what was learned."""
         return self.ready or (self.running and self.feed.is_answered)
 
     async def run(self, stopping: asyncio.Event, connected: Callable[[], None]) -> None:
@@ -148,6 +148,7 @@ class Runner:
             self.clock.pause(time.monotonic())
 
     def _leaves_other_lanes(self) -> bool:
+        """Forget the old partitions of moved rooms, if it is time to. The runner must then start again."""
         progress = self.progress
         if progress.moved_at_s and time.time() - progress.moved_at_s > OTHER_LANES_S and self.feed.caught_up:
             progress.offsets = {topic: progress.offsets[topic] for topic in self.role.inputs}
@@ -237,7 +238,7 @@ class Runner:
             await self._make_current(draft, {})
 
     async def _checkpoint(self, outputs: Outgoing | None = None) -> None:
-        """Write a whole checkpoint now, in place of any draft. It saves the rooms as it writes them."""
+        """Write a whole checkpoint now, in place of any draft. The role waits, so its state is not copied."""
         self.draft = None
         self.threads.checkpointing.add(self)
         self.pacing.checkpointed(time.monotonic())

@@ -23,7 +23,7 @@ class Threads:
         self._busy: dict[int, tuple[str, float]] = {}
         """The role that each busy thread works for, and since when."""
         self.checkpointing: set[object] = set()
-        """The runners that are writing a checkpoint. One that can wait does so until this is empty."""
+        """The runners that are writing a checkpoint. A routine checkpoint waits until there are none."""
 
     async def step(self, role: str, work: Callable[..., Result], *arguments: Any) -> Result:
         """Run the work in the one thread for steps."""
@@ -65,6 +65,6 @@ def threads_of(role: str) -> Threads:
 
 
 def release_memory() -> None:
-    """Return freed memory to the system. glibc keeps each thread's, which after a checkpoint is much."""
+    """Return freed memory to the system. After a large checkpoint, glibc would keep much of it."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)

@@ -25,7 +25,7 @@ PARTITIONS_A_SECOND = 2000
 MAKE_AGAIN_AFTER_S = 5.0
 """Whoever deleted a topic gets this long to make it again their own way."""
 DISORDER_S = 30.0
-"""Topics that are missing or uneven for this long are a fault. While they change, they briefly are."""
+"""Topics that are missing or uneven for this long are a fault. Any change makes them so for a moment."""
 FAULT_REPORT_S, FAULT_SEND_S = 2.0, 5.0
 
 Work = Callable[[Lifecycle, int], Coroutine[Any, Any, None]]

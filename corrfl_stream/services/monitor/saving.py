@@ -30,13 +30,13 @@ SAVE_AFTER_RECORDS = MOST_BACKLOG // 2
 
 @dataclass
 class SaveSchedule:
-    """A saved room has its charts, and is far larger than the reports that a restart would read again."""
+    """Makes saves rare: with its charts, a saved room is far larger than the reports since the last save."""
 
     _saved: dict[int, tuple[int, set[str]]] = field(default_factory=dict)
     """By partition, the sum of the board's offsets and its rooms at the last save."""
 
     def take_due(self, board: Board) -> bool:
-        """Whether to save the board now: rooms have come or gone, or many records have been read."""
+        """Whether rooms have come or gone, or many records were read. If so, the board counts as saved."""
         position, rooms = sum(board.offsets.values()), set(board.ledger.rooms)
         saved_position, saved_rooms = self._saved.get(board.partition, (0, set()))
         rooms_changed = rooms != saved_rooms or not board.unsaved <= rooms

@@ -8,13 +8,13 @@ from collections.abc import Callable
 from typing import Any
 
 from aiokafka import TopicPartition
-from aiokafka.conn import collect_hosts
 
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.limits import MAX_SITE_ROOMS
 from corrfl_schemas.upstream import down_topic, up_topic
 from corrfl_stream.services.bridge.client import is_loopback
 from corrfl_stream.services.kafka import clients
+from corrfl_stream.services.kafka.internals import hosts_of
 from corrfl_stream.services.kafka.login import check_login, login_options
 from corrfl_stream.services.kafka.sink import send
 from corrfl_stream.services.lifecycle import Lifecycle
@@ -35,7 +35,7 @@ def kafka_of(upstream: Upstream, rooms: int) -> Kafka:
     login = {name: getattr(upstream, name) for name in Login.model_fields}
     kafka = Kafka.model_validate({"bootstrap": upstream.upstream} | login)
     login_options(kafka)
-    remote = [host for host, *_ in collect_hosts(kafka.bootstrap) if not is_loopback(host)]
+    remote = [host for host in hosts_of(kafka.bootstrap) if not is_loopback(host)]
     if remote and not (kafka.sasl_username or kafka.tls_cert_file or upstream.upstream_in_clear):
         raise InputError(
             f"The site would speak to {remote[0]} without a login. Add --sasl-username or --tls-cert-file, "
