@@ -1,10 +1,15 @@
 """Spikes, leaps and clipped ranges, as public reports describe them, from the payload to the outlook."""
 
+import numpy as np
 import pytest
 
+from corrfl_stream.air import Controller
+from corrfl_stream.air.estimate.fan import GAP_PPM, Fan, allow_for_fan
+from corrfl_stream.air.minute import MINUTE
 from corrfl_stream.offline.backtest import backtest
 from corrfl_stream.settings.learning import Learning
 from testbed import ROOT
+from testbed.plants import MONDAY
 from testbed.site_stand import START, Stand
 
 CASES = ROOT / "tests/producers/mqtt" / "cases"
@@ -50,3 +55,19 @@ def test_the_top_of_a_range_is_at_least_that_high_for_as_long_as_it_lasts():
     run = backtest(ROOT / "tests/producers/files" / "inputs" / "clipped-3000")
     last = run.outlooks.query("ahead_min == 0").tail(12 * 60)
     assert set(last["co2"]) == {3000} and set(last["basis"]) == {"measured"} and last["ventilate"].all()
+
+
+def test_a_sensor_that_is_swapped_in_a_steep_rise_leaves_no_band_under_zero(uncompiled):
+    room, rise = Controller("lab"), np.linspace(450, 1900, 30).round()
+    room.advance(MONDAY, len(rise), {"old": rise}, {})
+    room.state.retire("old")
+    outlooks = room.advance(MONDAY + len(rise), 10, {"new": 500.0 + np.arange(10) % 3}, {}).outlooks
+    assert outlooks.ahead.min() >= 100
+    assert room.state.warner.learned.floor[0] >= 150
+
+
+def test_allowing_for_the_fan_takes_no_wide_band_under_zero():
+    fan, (now,) = Fan(), np.zeros(1, MINUTE)
+    now["floor"], now["low"], now["co2"], now["high"], fan.status[GAP_PPM] = 400, 500, 2000, 9000, 1500
+    allow_for_fan(fan, now)
+    assert (now["low"], now["co2"]) == (100, 500)

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from corrfl_schemas.sensing import DAY_MIN
+from corrfl_stream.air.estimate.estimator import LEAST_PPM
 from corrfl_stream.air.minute import MEASURED, Minute
 from corrfl_stream.arrays import Floats
 from corrfl_stream.compiled import inlined
@@ -129,7 +130,8 @@ def allow_for_fan(fan: Fan, now: Minute) -> None:
     effect, status, fans = fan.learned.effect, fan.status, fan.fans
     least_ppm = min(now["co2"], now["floor"])
     shift_ppm = max(-status[GAP_PPM], least_ppm - now["co2"])
-    now["low"] = max(now["low"] + shift_ppm, min(now["low"], least_ppm - (now["high"] - now["co2"]) / 10))
+    lowest_ppm = max(least_ppm - (now["high"] - now["co2"]) / 10, LEAST_PPM)
+    now["low"] = max(now["low"] + shift_ppm, min(now["low"], lowest_ppm))
     now["co2"] += shift_ppm
     now["high"] += shift_ppm
     if math.isnan(effect[CHANGES_PER_H]):

@@ -221,7 +221,8 @@ def _take_reading(
     if 0 < gap_min <= min(max(SILENT_INTERVALS * path[GAP_MIN], LEAST_GAP_MIN), MOST_GAP_MIN):
         for left_min in range(gap_min - 1, -1, -1):
             course.extend(path, ppm + (last_ppm - ppm) * left_min / gap_min)
-            floor[0] = min(floor[0] + FLOOR_PPM_PER_MIN, path[MEAN_45])
+            # A course that was shifted to another sensor's scale may lie under any real air.
+            floor[0] = max(min(floor[0] + FLOOR_PPM_PER_MIN, path[MEAN_45]), PLAUSIBLE_PPM[0])
             due = minute - left_min - AHEAD_MIN[-1]
             if made_at[due // STEP_MIN % SAMPLES] == due:
                 _learn(learned, path, samples[due // STEP_MIN % SAMPLES], gain)
