@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from corrfl_stream.air import Controller
-from corrfl_stream.air.estimate.fan import GAP_PPM, Fan, allow_for_fan
+from corrfl_stream.air.estimate.fan import GAP_PPM, SWITCHES, Fan, allow_for_fan
 from corrfl_stream.air.minute import MINUTE
 from corrfl_stream.offline.backtest import backtest
 from corrfl_stream.settings.learning import Learning
@@ -71,3 +71,10 @@ def test_allowing_for_the_fan_takes_no_wide_band_under_zero():
     now["floor"], now["low"], now["co2"], now["high"], fan.status[GAP_PPM] = 400, 500, 2000, 9000, 1500
     allow_for_fan(fan, now)
     assert (now["low"], now["co2"]) == (100, 500)
+
+
+def test_a_fan_is_reviewed_although_huge_readings_have_made_its_inputs_alike():
+    learned = Fan().learned
+    learned.sums[:], learned.effect[SWITCHES] = 2.0**40, 100
+    learned.review()
+    assert learned.changes_per_h == 0

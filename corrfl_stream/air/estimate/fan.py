@@ -84,8 +84,9 @@ class LearnedFan:
 
 def _fit(products: Floats, inputs: slice) -> tuple[Floats, Floats]:
     """For each delay, the weights of these inputs, and the sum of squares that they leave."""
-    target = products[:, inputs, SLOPE]
-    gram = products[:, inputs, inputs] + 1e-6 * np.eye(target.shape[1])
+    target, gram = products[:, inputs, SLOPE], products[:, inputs, inputs]
+    # The penalty grows with the sums, or rounding would lose it and could leave the matrix singular.
+    gram = gram + (1e-6 + 1e-13 * gram) * np.eye(target.shape[1])
     weights = np.linalg.solve(gram, target[..., None])[..., 0].astype(np.float64)
     return weights, products[:, SLOPE, SLOPE] - (weights * target).sum(axis=1)
 
