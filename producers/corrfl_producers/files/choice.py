@@ -79,7 +79,7 @@ def without_relay_heat(tracks: list[FileTrack]) -> list[FileTrack]:
         if meaning.channel != "temperature" or meaning.left_out or track.asked_for:
             return False
         # Without a unit, a relay's 52 °C passes for 52 °F, which is 11 °C.
-        usual_c = np.nanmedian(track.values)
+        usual_c = float(np.nanmedian(track.values))
         hot = switches_power(own) and (usual_c > 28 or (usual_c < 17 and meaning.unit == "°F"))
         return hot or (is_relay(f"{meaning.node} {meaning.key}") and not {"co2", "humidity"} & set(own))
 
