@@ -76,7 +76,8 @@ class Kernel(Generic[Arguments, Result]):
     @property
     def files(self) -> list[Path]:
         """The files in which a change has the loop compiled again."""
-        files = {Path(inspect.getfile(source)) for source in (Kernel, self.loop, *self._sources)}
+        files = {Path(name) for name in (__file__, inspect.getfile(self.loop))}
+        files |= {Path(inspect.getfile(source)) for source in self._sources}
         packages = [file.parent for file in files if file.name == "__init__.py"]
         return sorted(files.union(*(package.rglob("*.py") for package in packages)))
 
