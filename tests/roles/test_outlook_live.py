@@ -1,11 +1,18 @@
 """The outlook in a live building, by the wall clock."""
 
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
 from corrfl_schemas.blocks import Labels, Readings
 from corrfl_schemas.control import Group, RetireOrder, Roster
 from corrfl_schemas.limits import MAX_NODES
+from corrfl_schemas.outlook import Outlooks
+from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.offline.outlooks import outlook_of
+from corrfl_stream.roles.core.timing import Timeouts
+from corrfl_stream.roles.outlook.role import OutlookMaker
 from testbed.live_outlook import Live, label, motion
 from testbed.rooms import START, small_room
 
@@ -131,3 +138,20 @@ def test_no_waiting_label_is_lost_when_its_sender_begins_to_name_its_sensors():
     live.hear(label(0), Labels("lab", named.minutes, named.co2, sensors={"air": named.co2}))
     live.wait(10)
     assert [(outlook.age_min, outlook.ahead[0].co2) for outlook in live.outlooks] == [(0, 600), (0, 603)]
+
+
+def test_a_sensor_counts_in_the_minutes_that_list_it_however_far_behind_the_role_is():
+    def sensing(minute):
+        sensors = {"wall": 900.0 + minute % 5, "spare": 600.0 + minute % 5}
+        named = {name: np.array([ppm]) for name, ppm in sensors.items() if minute < 40 or name == "spare"}
+        return replace(label(minute), sensors=named)
+
+    def co2(batch_min):
+        role, out = OutlookMaker(Recipe(), Timeouts()), []
+        for first in range(0, 60, batch_min):
+            out += role.step([sensing(minute) for minute in range(first, first + batch_min)], first, True)
+        out += role.step([], 60, True)
+        return [each.ahead[0].co2 for made in out if isinstance(made, Outlooks) for each in made.each()]
+
+    assert co2(60) == co2(1)
+    assert co2(60)[:40] == [900 + minute % 5 for minute in range(40)]

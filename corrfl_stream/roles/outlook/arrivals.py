@@ -66,25 +66,40 @@ class Co2Input:
     columns: list[str] = field(default_factory=lambda: [BARE_LABELS])
     """The sensor of each column of the arrivals."""
     listed: list[str] = field(default_factory=list)
-    """The sensors that the newest labels named, the preferred first."""
+    """The sensors that the labels name at the next minute to close, the preferred first."""
+    relisted: dict[int, list[str]] = field(default_factory=dict)
+    """By minute, the other lists that the waiting labels name, in the order in which they came."""
 
     def rows_of(self, labels: Labels, ignored: Collection[str]) -> Floats:
         """The labels' readings in the columns of the arrivals, which are widened for any new sensor."""
         sensors = labels.sensors or ({} if np.isnan(labels.co2).all() else {BARE_LABELS: labels.co2})
-        if sensors:
-            self.listed = [name for name in sensors if name not in ignored]
-        for name in (name for name in self.listed if name not in self.columns):
-            self._add_column(name)
+        names = [name for name in sensors if name not in ignored]
+        if sensors and not self.listed:
+            self.listed = names
+        elif sensors and names != next(reversed(self.relisted.values()), self.listed):
+            self.relisted[int(labels.minutes.min())] = names
+        for name in (name for name in names if name not in self.columns):
+            self._add_column(name, names)
         rows = np.full((len(labels.minutes), len(self.columns)), np.nan)
-        for name in sensors.keys() - ignored:
+        for name in names:
             rows[:, self.columns.index(name)] = sensors[name]
         return rows
 
-    def _add_column(self, name: str) -> None:
+    def relist(self, start: int, stop: int) -> int:
+        """Take up the list of the minute `start`. Returns `stop`, or an earlier minute that has another."""
+        for minute in [minute for minute in self.relisted if minute <= start]:
+            self.listed = self.relisted.pop(minute)
+        return min([stop, *self.relisted])
+
+    def forget(self, sensor: str) -> None:
+        for names in (self.listed, *self.relisted.values()):
+            names[:] = [name for name in names if name != sensor]
+
+    def _add_column(self, name: str, listed: list[str]) -> None:
         """At the limit, a new sensor takes the place of the oldest that is no longer listed."""
         inbox, late = self.arrivals.inbox, self.arrivals.late
         full = len(self.columns) > MAX_NODES
-        dropped = [place for place, old in enumerate(self.columns) if old not in self.listed][:full]
+        dropped = [place for place, old in enumerate(self.columns) if old not in listed][:full]
 
         def widened(values: Floats) -> Floats:
             return np.insert(kept := np.delete(values, dropped, -1), kept.shape[-1], np.nan, -1)
@@ -97,9 +112,5 @@ class Co2Input:
     def close(self, start: int, stop: int) -> tuple[dict[str, Floats], int]:
         """Each listed sensor's readings, and by how many minutes the first came late."""
         rows, late_min = self.arrivals.close(start, stop)
-        co2 = {name: rows[:, self.columns.index(name)] for name in self.listed}
-        if co2 and BARE_LABELS not in co2 and BARE_LABELS in self.columns:
-            # Labels that still waited when their sender began to name its sensors count as the first one's.
-            first = self.listed[0]
-            co2[first] = np.where(np.isnan(co2[first]), rows[:, self.columns.index(BARE_LABELS)], co2[first])
-        return co2, late_min
+        kept = (name for name in self.listed if name in self.columns)
+        return {name: rows[:, self.columns.index(name)] for name in kept}, late_min

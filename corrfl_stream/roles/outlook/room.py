@@ -63,7 +63,7 @@ class OutlookRoom:
     def retire(self, node: str) -> None:
         self.devices.pop(node, None)
         self.watermarks.inputs.pop(node, None)
-        self.co2.listed = [name for name in self.co2.listed if name != node]
+        self.co2.forget(node)
         self.air.forget(node)
 
     def take(
@@ -151,6 +151,7 @@ class OutlookRoom:
     ) -> bool:
         """Close minutes from `start`, as far toward `stop` as sharing allows. False if it allows none."""
         replayed, passed = self.rounds.place_in(self.roster), []
+        stop = self.co2.relist(start, stop)
         if replayed or not self.roster.replay:
             out += self.rounds.exchange(controller, start, replayed)
             if self.rounds.holds_up(start, moment):

@@ -26,6 +26,7 @@ class Co2Input(Stored, twin=arrivals.Co2Input):
     arrivals: Arrivals
     columns: list[str]
     listed: list[str]
+    relisted: dict[int, list[str]]
 
 
 class ClockFollower(Stored, twin=wall_clock.ClockFollower):
@@ -50,7 +51,7 @@ class OutlookRoom(Stored, twin=room.OutlookRoom):
         labelled = [BARE_LABELS] if old["labels"]["newest"] else []
         return without(old, "estimator", "warner", "clock", "borrower", "watch", "labels") | {
             "air": AirState.after_version_2(old, arrays),
-            "co2": {"arrivals": old["labels"], "columns": [BARE_LABELS], "listed": labelled},
+            "co2": {"arrivals": old["labels"], "columns": [BARE_LABELS], "listed": labelled, "relisted": {}},
             "devices": {node: device["arrivals"] for node, device in old["devices"].items()},
         }
 

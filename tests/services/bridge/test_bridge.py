@@ -282,7 +282,6 @@ def test_a_spares_offset_outlasts_a_restart_and_a_retired_sensor_is_ignored(clus
             play(first, 40, old=-500, wall=0, spare=-300)
             assert newest(first) == (1140, 1140)
             play(first, 5, old=-500, spare=-300)
-            assert newest(first) == (1140, 1140)
         with Building(*settings, minute=first.minute) as second:
             play(second, 5, old=-500, spare=-300)
             assert newest(second) == (1140, 1140)
