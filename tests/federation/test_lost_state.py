@@ -38,3 +38,19 @@ def test_the_room_forecast_and_the_averages_go_on():
     averaged = {model.time - START for model in world.messages(topics.MODELS) if model.packed.count}
     assert 64 in averaged
     assert building.events() == [] and world.reasons() == []
+
+
+def test_weights_are_accepted_after_part_of_the_history_is_read_again():
+    building = Building(outlook=False).run(20)
+    world, worker = building.world, building.world.processes["worker"]
+    expired = {topic: len(world.topics[topic]) for topic in (topics.READINGS, topics.LABELS)}
+    building.run(60)
+    worker.journal = []
+    worker.restart()
+    worker.offsets |= expired
+    building.run(40)
+    assert world.reasons() == []
+    for name, group in building.room("worker").groups.items():
+        for node, link in group.exchange.uplinks.items():
+            received = building.room("trainer").groups[name].nodes[node]
+            assert received.accepted_time > START + 100 and (received.accepted == link.base).all()

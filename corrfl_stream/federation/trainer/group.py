@@ -78,6 +78,7 @@ class TrainerGroup:
             )
         node = self.nodes.setdefault(record.node, NodeUplink())
         if record.time <= node.time:
+            node.link.note_resent(record)
             return None
         node.time = record.time
         self.uplink_weights += record.packed.count

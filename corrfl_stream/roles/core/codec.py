@@ -47,6 +47,8 @@ class Link:
     base: Weights | None = None
     base_seq: int = 0
     changes: int = 0
+    resent: tuple[Weights, int] | None = None
+    """The `base` and `base_seq` that the records given to `note_resent` have led to."""
 
     def pack(self, weights: Weights, precision: Precision) -> tuple[Packed, int]:
         """The payload and `base` of the next record, which the sender must then `unpack` too."""
@@ -58,7 +60,9 @@ class Link:
 
     def unpack(self, record: WeightsRecord) -> Weights | None:
         """The weights, or None for a change whose base never came."""
-        weights = record.packed.numbers()
+        if self.resent and self.resent[1] == record.base:
+            self.base, self.base_seq = self.resent
+        weights, self.resent = record.packed.numbers(), None
         if record.packed.is_change:
             if self.base is None or record.base != self.base_seq or len(weights) != len(self.base):
                 return None
@@ -70,6 +74,14 @@ class Link:
         if self.uplink or not record.packed.is_change:
             self.base, self.base_seq = weights, record.seq
         return weights
+
+    def note_resent(self, record: WeightsRecord) -> None:
+        """Follow a record for a minute that has had one, in case the next new change is added to it.
+
+        It may be a duplicate. Or its worker has lost its state, and is learning again from the old readings.
+        """
+        if (weights := Link(self.uplink, *(self.resent or (None, 0))).unpack(record)) is not None:
+            self.resent = weights, record.seq
 
     def restart(self) -> None:
         """Make the sender's next record a key frame."""

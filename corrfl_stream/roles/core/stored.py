@@ -113,6 +113,11 @@ class Link(Stored, twin=codec.Link):
     base: Weights | None
     base_seq: int
     changes: int
+    resent: tuple[Weights, int] | None
+
+    @staticmethod
+    def from_version_2(old: Json) -> Json:
+        return old | {"resent": None}
 
 
 class Packed(Stored, twin=weights.Packed):

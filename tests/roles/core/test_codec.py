@@ -41,3 +41,13 @@ def test_a_model_made_between_steps_takes_effect_at_the_next():
     downlink.receive(record)
     assert downlink.in_effect(119, made_since=0) is None
     assert np.array_equal(downlink.in_effect(120, made_since=0), sent)
+
+
+def test_duplicates_that_stop_half_way_do_not_break_the_chain_of_changes():
+    sender, receiver, records = Link(uplink=True), Link(uplink=True), []
+    for seq, weights in enumerate(wandering(8), 1):
+        packed, base = sender.pack(weights, "4bit")
+        records.append(WeightsRecord("r", "g", Kind.UPDATE, seq, seq, base, packed, "n"))
+        assert np.array_equal(receiver.unpack(records[-1]), sender.unpack(records[-1]))
+        for duplicate in records[:3]:
+            receiver.note_resent(duplicate)
