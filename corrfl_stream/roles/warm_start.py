@@ -71,8 +71,7 @@ class SavedState:
         return cls(roles[0].recipe, parts)
 
     def learned(self, kind: str, under: working.Recipe | None = None) -> LearnedRooms:
-        """What this kind of role has learned. It may run `under` other settings that keep the models'
-        shapes."""
+        """What this kind of role has learned. It may run `under` any recipe with the same model shapes."""
         return LearnedRooms(kind, self.parts.get(kind, {}), under or self.recipe)
 
     def warm(self, role: Any) -> None:
@@ -110,8 +109,7 @@ class SavedState:
                     room, kind = name.split("/")
                     parts[_KINDS_OF_VERSION_1.get(kind, kind)][room] = file.get_tensor(name).tobytes()
             saved = cls(Recipe.from_json(facts["recipe"], Source(version, {})).working({}), parts)
-            # Find damage now, and not when a room is first heard. Reading the trainer's parts would load
-            # torch.
+            # Find damage now, and not when a room is first heard. The trainer's parts would load torch.
             list(saved.learned("worker").values())
             return saved
         except OSError:

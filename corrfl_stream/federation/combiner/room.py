@@ -23,8 +23,7 @@ from corrfl_stream.roles.core.watermarks import LABELS, Watermarks
 from corrfl_stream.trust.selector import LabelScreen
 
 WAIT_S = 2 * LATENESS_S
-"""A minute waits twice as long as at a worker, so that a group which waited for one of its nodes is not left
-out."""
+"""This is longer than a worker's wait, so that a group which waited for one of its nodes is not left out."""
 PPM, AGE = range(2)
 """The columns of a node's inbox: its forecast, and the age of the data behind that."""
 

@@ -1,5 +1,4 @@
-"""Decides which events are published, so that something that keeps going down and up cannot flood the
-topic."""
+"""Withholds the events of whatever keeps going down and up, so that they do not flood the topic."""
 
 from dataclasses import dataclass, field
 
@@ -7,8 +6,7 @@ from corrfl_schemas.liveness import Event, EventKind
 
 MOST_FALLS = 3
 WINDOW_MIN = 180
-"""To go down more than MOST_FALLS times within this time is to flap. That ends after as long without a
-change."""
+"""What goes down more than MOST_FALLS times within this time *flaps*, until it is steady for as long."""
 
 _FALLS: dict[EventKind, EventKind] = {
     "group_missing": "group_flapping",

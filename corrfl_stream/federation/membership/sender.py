@@ -79,8 +79,7 @@ class Sender:
         return min(usual_interval_min(self.minutes[-STEADY_GAPS - 1 :]), MAX_INTERVAL_MIN)
 
     def revised_channels(self, listed: Sequence[str]) -> tuple[str, ...]:
-        """The channels that the roster should list: with those it has gained, and without those it has
-        lost."""
+        """The channels that the roster should list, given those that the node has gained or lost."""
         if not self.minutes or self.first is None:
             return tuple(listed)
         newest = self.minutes[-1]

@@ -125,8 +125,7 @@ class Exchange:
         return True
 
     def _has_models_until(self, minute: int, moment: Moment) -> bool:
-        """It is also True once the wait is given up, as a trainer that is down must not stop the
-        forecasts."""
+        """Whether they have come, or the wait is given up. A trainer that is down must not stop forecasts."""
         if self.downlink.time < minute and not self.trainer_lost:
             if self.waiting_since_s is None:
                 self.waiting_since_s = moment.now_s

@@ -135,8 +135,8 @@ class GroupWorker:
         node, self.heard = readings.node, True
         values = _in_order(self.roster.groups[self.name].channels, readings.channels, readings.values)
         self.exchange.end_loss(readings.minutes.item(0))
-        # After a restart the clock stands for a while, so a new minute must make a heartbeat due too.
-        if readings.minutes.item(-1) >= self._reach():
+        # After a restart `now_s` stands still for a while, so a new minute must make a heartbeat due too.
+        if readings.minutes.item(-1) >= self._lead():
             self.beat_s = None
         source = self.watermarks.hear(node, now_s)
         reasons = self.inboxes[node].admit(readings.minutes, values, self.watermarks, source)
@@ -163,7 +163,7 @@ class GroupWorker:
         if moved := watermarks.frontier > before:
             self.exchange.downlink.forget(watermarks.frontier)
         # At the end of a replay no more readings come to show that it is alive, though it still has work.
-        self.heard |= watermarks.frontier < (watermarks.end or 0) <= self._reach()
+        self.heard |= watermarks.frontier < (watermarks.end or 0) <= self._lead()
         if (self.heard and self._heartbeat_is_due(moment)) or (moved and self._has_live_node()):
             beat = self.heartbeat(fresh=self.heard)
             key, (value,) = encode(beat)
@@ -181,7 +181,7 @@ class GroupWorker:
             return True
         return moment.now_s - self.beat_s >= self._timeout_s(moment) / HEARTBEATS_A_TIMEOUT
 
-    def _reach(self) -> int:
+    def _lead(self) -> int:
         """The first minute that none of its nodes has passed."""
         return max((self.watermarks.inputs[node].watermark for node in self.cohort.learners), default=0)
 
@@ -231,8 +231,7 @@ class GroupWorker:
     def _publish(
         self, start: int, co2: Floats, last_value: Floats, ages: Ints, labels: Floats, out: list[Message]
     ) -> None:
-        """Score and send the forecasts of the minutes from `start`. All but the labels are (minutes,
-        nodes)."""
+        """Score and send the forecasts from `start` on. All arrays but `labels` are (minutes, nodes)."""
         if len(labelled := (~np.isnan(labels)).nonzero()[0]):
             self.last_label = start + labelled.item(-1)
         self.scorecard.add(start, co2, last_value, labels)
@@ -252,6 +251,7 @@ class GroupWorker:
         return exchange.downlink.in_effect(self.watermarks.frontier, exchange.last_reading + 1)
 
     def heartbeat(self, fresh: bool) -> Heartbeat:
+        """Only a `fresh` heartbeat says that its nodes are alive. Any other just moves the watermark."""
         label_age_min = self.watermarks.frontier - 1 - max(self.last_label, self.roster.start)
         return Heartbeat(
             room=self.roster.room,

@@ -101,8 +101,7 @@ def huber_slope(output: float, target: float) -> float:
 
 
 def falling_rate(batches: int) -> float:
-    """The learning rate is high while the node knows nothing, then low, but never so low that it stops
-    adapting."""
+    """The learning rate starts high and falls, but never so far that the node stops adapting."""
     return 5e-4 + 8e-3 / (1 + batches / 100)
 
 

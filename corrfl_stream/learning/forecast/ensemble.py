@@ -25,12 +25,9 @@ ROOM = 0
 
 def mean_forecast(forecasts: Floats | list[Floats]) -> Floats:
     """(m,) from (k, m): the mean of those that were made, and NaN where none was."""
-    table = np.asarray(forecasts)
-    missing = np.isnan(table)
-    if not missing.any():
-        return np.asarray(np.add.reduce(table) / len(table))
-    count = len(table) - missing.sum(axis=0)
-    return np.asarray(np.where(missing, 0, table).sum(axis=0) / np.where(count, count, np.nan))
+    made = ~np.isnan(forecasts)
+    count = made.sum(axis=0)
+    return np.asarray(np.where(made, forecasts, 0).sum(axis=0) / np.where(count, count, np.nan))
 
 
 @dataclass

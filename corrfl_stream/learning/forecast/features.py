@@ -8,6 +8,7 @@ import numpy as np
 from corrfl_stream.arrays import Floats, Weights
 from corrfl_stream.learning.forecast.default import LABEL_LAGS_MIN
 from corrfl_stream.learning.forecast.forecaster import Forecaster
+from corrfl_stream.learning.forecast.network import forward
 from corrfl_stream.learning.forecast.signals import (
     CARRY,
     FORECASTER,
@@ -40,8 +41,7 @@ def shared_places(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[list[int]
 
 
 def _history_min(interval_min: int) -> int:
-    """The length of the history: a power of two, beyond the longest lag from the oldest reading that is still
-    carried."""
+    """The history's length: a power of two that covers the longest lag from the oldest reading in use."""
     reach = max(LABEL_LAGS_MIN[-1], len(LABEL_LAGS_MIN) * interval_min) + carry_min(interval_min)
     return 1 << reach.bit_length()
 
@@ -118,5 +118,5 @@ class Features:
         inputs = np.zeros(len(layers) - 1, np.float32)
         if not self.forecaster.step(minute, reading, label, self.arrays, inputs):
             return math.nan
-        output = float(np.maximum(inputs @ layers[:-1], 0) @ layers[-1])
+        output = forward(layers, inputs, np.empty(UNITS, np.float32))
         return to_ppm(output, self.status, self.forecaster.floor_ppm)

@@ -21,7 +21,7 @@ from corrfl_stream.learning.forecast.signals import (
     is_fresh,
     to_ppm,
 )
-from corrfl_stream.learning.forecast.vectors import add_rows, at_least, choose, dot, every
+from corrfl_stream.learning.forecast.vectors import add_rows, choose, dot, every
 from corrfl_stream.learning.recipe import BATCH, UNITS
 
 BETA2, EPSILON = 0.999, 1e-8
@@ -33,7 +33,8 @@ TINY = np.float32(1e-30)
 BATCHES, FILLED, UNBROKEN_SINCE = range(3)
 # The rows of `adam`: the running mean of each weight's gradient, and of its square.
 MEAN, SQUARE = range(2)
-# The rows of `results`. Each rival has one, from RIVALS on.
+# The rows of `results`. A *rival* is a set of fixed weights that forecasts from the same inputs, to be
+# compared. Each has a row, from RIVALS on.
 FORECAST, LAST_VALUE, RIVALS = range(3)
 
 Slope = Callable[[float, float], float]
@@ -46,15 +47,15 @@ def forward(layers: Weights, inputs: Weights, hidden: Weights) -> float:
         hidden[j] = 0
     add_rows(hidden, inputs[:last], layers)
     for j in every(len(hidden)):
-        hidden[j] = at_least(hidden[j], ZERO)
+        hidden[j] = np.maximum(hidden[j], ZERO)
     return float(dot(hidden, layers[last]))
 
 
 def add_gradient(layers: Weights, batch: Weights, slope: Slope, slopes: Weights, gradient: Weights) -> None:
-    """Add the gradient of the batch's mean loss to a cleared `gradient`. A sample is its inputs, then its
-    target.
+    """Add the gradient of the batch's mean loss to a cleared `gradient`.
 
-    `slopes` (BATCH, 16) is scratch space for the loss's slope at each hidden unit.
+    A sample is its inputs, then its target. `slopes` (BATCH, 16) is scratch space for the loss's slope at
+    each hidden unit.
     """
     last = len(layers) - 1
     for b in range(BATCH):
@@ -79,7 +80,7 @@ def descend(
         square = adam[SQUARE, i] + np.float32(1 - BETA2) * (gradient[i] * gradient[i] - adam[SQUARE, i])
         # An idle weight's moments would decay into subnormal numbers, on which processors crawl.
         adam[MEAN, i] = choose(abs(mean) > TINY, mean, ZERO)
-        adam[SQUARE, i] = at_least(square, TINY)
+        adam[SQUARE, i] = np.maximum(square, TINY)
         weights[i] -= stride * mean / (np.sqrt(square) * unbias + np.float32(EPSILON))
         gradient[i] = 0
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from corrfl_stream.arrays import Floats, Weights
-from corrfl_stream.learning.forecast.vectors import at_least, choose, every, within
+from corrfl_stream.learning.forecast.vectors import choose, every
 
 MEMORY = 7 * 1440.0
 """About a week's values are remembered, so that a new season or a new calibration becomes normal."""
@@ -30,13 +30,13 @@ def scale(moments: Floats, inputs: Weights) -> None:
     for c in every(moments.shape[1]):
         value, mean, before = moments[VALUE, c], moments[MEAN, c], moments[VARIANCE, c]
         known = ~np.isnan(value)
-        count = within(moments[COUNT, c] + known, MEMORY)
-        share = choose(known, 1 / at_least(count, 1.0), 0.0)
+        count = np.minimum(moments[COUNT, c] + known, MEMORY)
+        share = choose(known, 1 / np.maximum(count, 1.0), 0.0)
         limit = choose(before > VARIANCE_FLOOR, OUTLIER * np.sqrt(before), np.inf)
-        away = choose(known, within(value - mean, limit), 0.0)
+        away = choose(known, np.minimum(np.maximum(value - mean, -limit), limit), 0.0)
         moved = share * away * moments[CENTRED, c]
-        variance = at_least(before + share * (away * (away - moved) - before), VARIANCE_FLOOR)
+        variance = np.maximum(before + share * (away * (away - moved) - before), VARIANCE_FLOOR)
         moments[COUNT, c], moments[MEAN, c], moments[VARIANCE, c] = count, mean + moved, variance
         away -= moved
         scaled = away / np.sqrt(variance + abs(away) * np.sqrt(variance) / SOFTEN)
-        inputs[c] = moments[GAIN, c] * within(scaled, CLIP)
+        inputs[c] = moments[GAIN, c] * np.minimum(np.maximum(scaled, -CLIP), CLIP)

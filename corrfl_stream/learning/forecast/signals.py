@@ -37,8 +37,7 @@ def take_minute(
     accept: Callable[[int, float, State], bool],
     standing: Callable[[int, int, State], float],
 ) -> bool:
-    """Note one minute, and any that were skipped. Returns False if the readings or the labels are too old to
-    use.
+    """Note one minute, and any that were skipped. Returns False if the readings or labels are too old.
 
     `accept(signal, value, state)` is shown each value that is in range, and says whether it counts.
     `standing(minute, signal, state)` is what goes into the history, or NaN.

@@ -1,7 +1,8 @@
 """Operations on short vectors, with which one piece of code is fast both as plain Python and compiled.
 
-Plain Python is fast only on whole arrays, and numba only in loops that make no arrays. So each operation
-has both forms, and numba is given the loop. The two round alike, so their results agree to the last bit.
+Plain Python is fast only on whole arrays, and numba only in loops that make no arrays. So these four
+operations have both forms, and numba is given the loop. Both add in the same order, which `@` would not, so a
+site and a worker on Kafka agree to the last bit.
 """
 
 from collections.abc import Callable, Iterable
@@ -25,16 +26,8 @@ def choose(condition: Any, chosen: Any, otherwise: Any) -> Any:
     return np.where(condition, chosen, otherwise)
 
 
-def at_least(value: Any, least: Any) -> Any:
-    return np.maximum(value, least)
-
-
-def within(value: Any, limit: Any) -> Any:
-    """The value, clipped to the limit on either side of zero."""
-    return np.minimum(np.maximum(value, -limit), limit)
-
-
 def dot(first: Weights, second: Weights) -> np.float32:
+    """Unlike `sum`, `cumsum` adds from left to right."""
     return np.float32((first * second).cumsum()[-1])
 
 
@@ -69,8 +62,6 @@ def _add_rows_loop(total: Weights, factors: Weights, rows: Weights) -> None:
 LOOPS: dict[Callable[..., Any], Callable[..., Any]] = {
     every: lambda count: range(count),
     choose: lambda condition, chosen, otherwise: chosen if condition else otherwise,
-    at_least: lambda value, least: max(value, least),
-    within: lambda value, limit: min(max(value, -limit), limit),
     dot: _dot_loop,
     add_rows: _add_rows_loop,
 }

@@ -74,6 +74,7 @@ class Failure:
     count: int = 0
     rests_until_s: float = 0
     learned: bytes | None = None
+    """What the room had learned, as `Salvage.pack` gave it."""
     cold: bool = False
     """Whether the room that runs now started without `learned`."""
     stood_in: bool = False

@@ -26,7 +26,7 @@ class Timeouts:
 
     @cached_property
     def shortest_live_s(self) -> float:
-        """No input of a live room times out sooner."""
+        """`of` gives no less for a live room. Looking at this first spares most calls of it."""
         return min([self.default_s or SILENT_INTERVALS * 60, *self.by_group_s.values()])
 
     def of(self, roster: Roster, group: str | None) -> float:

@@ -34,7 +34,7 @@ class Input:
     """Its group is retired. It is awaited only for the records that it has promised."""
     received: int = 0
     received_min: int = 0
-    """The seq and the minute of its newest record."""
+    """The sequence number (seq) and the minute of its newest record."""
     promises: list[tuple[int, int, float]] = field(default_factory=list)
     """Each is a seq, the watermark that holds once that record is here, and when the promise was made."""
 
@@ -60,8 +60,7 @@ class Input:
         """Move the watermark for each promise whose records are here, or have been awaited long enough."""
         while self.promises:
             seq, watermark, made_s = self.promises[0]
-            # A higher seq for a minute that the promise covers is from before its worker began to count
-            # again.
+            # A higher seq counts only with a later minute. Otherwise its worker has since lost its state.
             is_here = self.received == seq or (self.received > seq and self.received_min >= watermark)
             if not is_here:
                 if not moment.caught_up or moment.now_s - made_s <= PATIENCE_S:
@@ -80,7 +79,7 @@ class Watermarks:
     leads: list[tuple[float, int]] = field(default_factory=list)
     """When the foremost input reached each watermark, until the rest have had their time to follow."""
     lead: tuple[float, int] | None = None
-    """The newest of those, which stays."""
+    """The newest entry that `leads` has had."""
     overdue: int = 0
     """The minutes before this one have waited long enough for the rest."""
 
