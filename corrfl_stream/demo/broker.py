@@ -16,6 +16,7 @@ import platformdirs
 
 from corrfl_schemas.errors import InputError
 from corrfl_stream.demo.processes import Child, lock_folder
+from corrfl_stream.storage.files import write_whole
 
 _GET_JAVA = (
     "Install Java 17 or later (on Debian or Ubuntu: apt install default-jre-headless), or set JAVA_HOME."
@@ -114,9 +115,7 @@ def classpath(endpoints: Sequence[str] = (LOG4J, KAFKA), repository: str | None 
             if not _is_whole(listing):
                 print("Downloading Apache Kafka (about 60 MB, once)…", file=sys.stderr)
                 jars = _download(endpoints, repository, cache / f"jars-{version}")
-                draft = listing.with_name(f"{listing.name}.part")
-                draft.write_text(os.pathsep.join(map(str, jars)))
-                draft.replace(listing)
+                write_whole(listing, os.fsencode(os.pathsep.join(map(str, jars))), 0o644)
     return listing.read_text()
 
 

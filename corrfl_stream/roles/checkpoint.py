@@ -5,12 +5,12 @@ After rooms have moved it also reads other partitions for a while, whose lanes a
 """
 
 import json
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from corrfl_schemas.errors import InputError
 from corrfl_stream.learning import recipe as working
 from corrfl_stream.roles.warm_start import Recipe
-from corrfl_stream.storage.model import VERSION, Json, Source, Stored
+from corrfl_stream.storage.model import VERSION, Json, Source, Stored, refuse_newer
 
 
 class Step(NamedTuple):
@@ -29,10 +29,7 @@ class Versioned(Stored):
     @classmethod
     def read(cls, value: bytes, what: str) -> Self:
         # The journal of version 1 did not name its version.
-        if (version := json.loads(value).get("version", 1)) > VERSION:
-            raise InputError(
-                f"{what} has format {version}, and this release reads up to {VERSION}. Upgrade corrfl-stream."
-            )
+        refuse_newer(what, version := json.loads(value).get("version", 1), VERSION)
         return cls.from_json(value, Source(version, {}))
 
 
@@ -82,11 +79,8 @@ class Shape(Versioned):
 
 def misfit(what: str, saved: working.Recipe, wanted: working.Recipe) -> str | None:
     """Why what was learned under the saved settings cannot go on under the wanted ones, if it cannot."""
-    pairs: dict[str, tuple[Any, Any]] = {
-        "--preset": (saved.preset, wanted.preset),
-        "--horizon": (saved.horizon_min, wanted.horizon_min),
-    }
-    for flag, (had, given) in pairs.items():
+    flags = ("--preset", saved.preset, wanted.preset), ("--horizon", saved.horizon_min, wanted.horizon_min)
+    for flag, had, given in flags:
         if had != given:
             return f"{flag} {given} does not fit {what}, which has {had}."
     return None

@@ -61,23 +61,17 @@ def format_of(kind: str) -> RoleFormat:
     return found
 
 
-@dataclass(frozen=True)
-class _Salvage:
-    role: Any
-
-    def pack(self, room: Any) -> bytes | None:
-        stored = format_of(kind_of(self.role))
-        return to_part(stored.learned, stored.learned_of(room)) if stored.learned else None
-
-    def unpack(self, learned: bytes) -> Any:
-        model = format_of(kind_of(self.role)).learned
-        assert model
-        return from_part(model, learned, self.role.recipe)
+def save_learned(role: Any, room: Any) -> bytes | None:
+    """What the room has learned, as a part. It is None in a role that learns nothing worth keeping."""
+    stored = format_of(kind_of(role))
+    return to_part(stored.learned, stored.learned_of(room)) if stored.learned else None
 
 
-def isolate_rooms(role: Any) -> None:
-    """From now on an error in a room's code fails only that room, and does not leave the role."""
-    role.salvage = _Salvage(role)
+def read_learned(kind: str, part: bytes, recipe: Recipe) -> Any:
+    """Turn a part from `save_learned` into what a role's `warm` holds for the room."""
+    model = format_of(kind).learned
+    assert model
+    return from_part(model, part, recipe)
 
 
 def blame_unsavable(role: Any) -> bool:
@@ -114,7 +108,7 @@ def _room_of(role: Any, model: type[Stored], part: bytes) -> Any:
         return from_part(model, part, role.recipe)
     except Exception as error:
         # Never replace a room of an earlier version: the release that wrote it can still read it.
-        if not role.salvage or version_of(part) != VERSION:
+        if not role.isolates_rooms or version_of(part) != VERSION:
             raise
         tree = json.loads(zlib.decompress(safetensors.numpy.load(part)["tree"].tobytes()))
         roster = Roster.model_validate_json(json.dumps(tree["roster"]))

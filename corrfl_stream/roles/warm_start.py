@@ -6,7 +6,7 @@ It is safetensors, with a tensor of bytes for each room and role, so a worker re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,9 +15,8 @@ import safetensors.numpy
 
 from corrfl_schemas.errors import InputError
 from corrfl_stream.learning import recipe as working
-from corrfl_stream.roles.saving import format_of, from_part, kind_of
+from corrfl_stream.roles.saving import kind_of, read_learned, save_learned
 from corrfl_stream.storage.model import VERSION, Source, Stored
-from corrfl_stream.storage.parts import to_part
 
 FORMAT = "corrfl-state"
 _REMEDY = "Write it again with `corrfl backtest DATA --save-state FILE`."
@@ -43,9 +42,7 @@ class LearnedRooms(Mapping[str, Any]):
     recipe: working.Recipe
 
     def __getitem__(self, room: str) -> Any:
-        model = format_of(self.kind).learned
-        assert model
-        return from_part(model, self.parts[room], self.recipe)
+        return read_learned(self.kind, self.parts[room], self.recipe)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.parts)
@@ -64,19 +61,18 @@ class SavedState:
     def of(cls, *roles: Any) -> "SavedState":
         parts: dict[str, dict[str, bytes]] = defaultdict(dict)
         for role in roles:
-            stored = format_of(kind_of(role))
-            for name, room in role.rooms.items() if stored.learned else ():
-                assert stored.learned
-                parts[kind_of(role)][name] = to_part(stored.learned, stored.learned_of(room))
+            for name, room in role.rooms.items():
+                if part := save_learned(role, room):
+                    parts[kind_of(role)][name] = part
         return cls(roles[0].recipe, parts)
 
-    def learned(self, kind: str, under: working.Recipe | None = None) -> LearnedRooms:
-        """What this kind of role has learned. It may run `under` any recipe with the same model shapes."""
-        return LearnedRooms(kind, self.parts.get(kind, {}), under or self.recipe)
+    def learned(self, kind: str) -> LearnedRooms:
+        """What this kind of role has learned."""
+        return LearnedRooms(kind, self.parts.get(kind, {}), self.recipe)
 
     def warm(self, role: Any) -> None:
-        """Have the role start its new rooms from this."""
-        role.warm = self.learned(kind_of(role), role.recipe)
+        """Have the role start its new rooms from this. Its recipe may be any with the same model shapes."""
+        role.warm = replace(self.learned(kind_of(role)), recipe=role.recipe)
 
     def write(self, path: Path) -> None:
         tensors = {

@@ -1,7 +1,9 @@
-"""Replaces a small file, so that a power cut leaves the old one or the new one."""
+"""Replaces a file, so that a power cut leaves the old one or the new one."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 PRIVATE = 0o600
@@ -15,17 +17,23 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
-def write_whole(path: Path, content: bytes, mode: int = PRIVATE) -> None:
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """The block writes and syncs a draft, which then takes the file's place."""
     draft = path.with_name(f"{path.name}.part")
     try:
-        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            os.fchmod(file.fileno(), mode)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+        yield draft
         draft.replace(path)
-    except OSError:
+    except BaseException:
         with suppress(OSError):
             draft.unlink()
         raise
     sync_folder(path.parent)
+
+
+def write_whole(path: Path, content: bytes, mode: int = PRIVATE) -> None:
+    with replacing(path) as draft, open(draft, "wb", opener=partial(os.open, mode=mode)) as file:
+        os.fchmod(file.fileno(), mode)
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())

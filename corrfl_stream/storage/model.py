@@ -20,6 +20,8 @@ from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationInfo, model_validator
 
+from corrfl_schemas.errors import InputError
+
 VERSION = 3
 Json = dict[str, Any]
 Arrays = Mapping[str, Any]
@@ -98,6 +100,13 @@ def _working(value: Any, settings: Mapping[str, Any]) -> Any:
     if isinstance(value, list | tuple):
         return type(value)(_working(item, settings) for item in value)
     return value
+
+
+def refuse_newer(what: object, version: int, newest: int) -> None:
+    if version > newest:
+        raise InputError(
+            f"{what} has format {version}, and this release reads up to {newest}. Upgrade corrfl-stream."
+        )
 
 
 def without(old: Json, *names: str) -> Json:

@@ -7,8 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 import safetensors.numpy
 
-from corrfl_schemas.errors import InputError
-from corrfl_stream.storage.model import VERSION, Source, Stored
+from corrfl_stream.storage.model import VERSION, Source, Stored, refuse_newer
 
 Model = TypeVar("Model", bound=Stored)
 
@@ -27,11 +26,7 @@ def version_of(part: bytes) -> int:
 
 
 def read_part(model: type[Model], part: bytes) -> Model:
-    if (version := version_of(part)) > VERSION:
-        raise InputError(
-            f"The stored state has format {version}, and this release reads up to {VERSION}. "
-            "Upgrade corrfl-stream."
-        )
+    refuse_newer("The stored state", version := version_of(part), VERSION)
     arrays = safetensors.numpy.load(part)
     tree = zlib.decompress(arrays["tree"].tobytes())
     # Version 1 put its JSON in a list.

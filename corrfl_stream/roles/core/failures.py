@@ -4,7 +4,7 @@ A room that raised may be half way through a change, so it is never used again. 
 with what the old one had learned. After a first failure the new room goes on at once. After each further
 one it *rests* for longer: it takes messages, but closes no minute.
 
-All of this needs a `salvage`, which roles are given on Kafka. Without one, the error leaves the role.
+All of this needs `isolates_rooms`, which is set on Kafka. Without it, the error leaves the role.
 """
 
 import dataclasses
@@ -18,8 +18,10 @@ from typing import Any, Generic, Protocol, TypeVar
 from corrfl_schemas.control import Roster
 from corrfl_schemas.liveness import Event
 from corrfl_schemas.messages import Message
+from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.inbox import Inbox
 from corrfl_stream.roles.core.timing import Moment
+from corrfl_stream.roles.saving import kind_of, read_learned, save_learned
 
 log = logging.getLogger(__name__)
 
@@ -55,16 +57,6 @@ class RoomState(Protocol):
 Room = TypeVar("Room", bound=RoomState)
 
 
-class Salvage(Protocol):
-    """Copies what a room has learned out of it, by way of its stored form."""
-
-    def pack(self, room: Any) -> bytes | None:
-        """Returns None in a role that learns nothing worth keeping."""
-
-    def unpack(self, learned: bytes) -> Any:
-        """Returns what the role's `warm` would hold for the room."""
-
-
 @dataclass
 class Failure:
     minute: int
@@ -74,7 +66,7 @@ class Failure:
     count: int = 0
     rests_until_s: float = 0
     learned: bytes | None = None
-    """What the room had learned, as `Salvage.pack` gave it."""
+    """What the room had learned, as `save_learned` gave it."""
     cold: bool = False
     """Whether the room that runs now started without `learned`."""
     stood_in: bool = False
@@ -94,13 +86,13 @@ class Failure:
 class FaultIsolation(ABC, Generic[Room]):
     """The part of `Role` that holds its rooms, and replaces those that fail."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, recipe: Recipe) -> None:
+        self.name, self.recipe = name, recipe
         self.rooms: dict[str, Room] = {}
         self.warm: Mapping[str, Any] = {}
         """By room, what a new one starts from."""
         self.failed: dict[str, Failure] = {}
-        self.salvage: Salvage | None = None
+        self.isolates_rooms = False
         self._blamed: dict[str, tuple[Exception, Roster | None]] = {}
         """The rooms that have failed since the last step."""
 
@@ -123,7 +115,7 @@ class FaultIsolation(ABC, Generic[Room]):
 
     def blame(self, room: str, error: Exception, roster: Roster | None = None) -> None:
         """Have the next step replace a room that failed outside one. Give `roster` if it never opened."""
-        if not self.salvage:
+        if not self.isolates_rooms:
             raise error
         self._blamed[room] = error, roster
 
@@ -144,7 +136,7 @@ class FaultIsolation(ABC, Generic[Room]):
 
         `published_min` is the first minute that the room has not published, if that is before its frontier.
         """
-        if not self.salvage:
+        if not self.isolates_rooms:
             raise error
         old = self.rooms.get(name)
         if old and (not roster or roster.revision < old.roster.revision):
@@ -166,7 +158,7 @@ class FaultIsolation(ABC, Generic[Room]):
         failure.minute = max(failure.minute, reached)
         if old and not failure.cold:
             with suppress(Exception):
-                failure.learned = self.salvage.pack(old)
+                failure.learned = save_learned(self, old)
         failure.note(moment.now_s)
         if roster:
             self._replace(roster, failure, moment)
@@ -195,7 +187,7 @@ class FaultIsolation(ABC, Generic[Room]):
     def _open_at(self, roster: Roster, minute: int, learned: bytes | None, moment: Moment) -> Room:
         later, warm = roster.model_copy(update={"start": max(roster.start, minute)}), self.warm
         try:
-            self.warm = {roster.room: self.salvage.unpack(learned)} if self.salvage and learned else {}
+            self.warm = {roster.room: read_learned(kind_of(self), learned, self.recipe)} if learned else {}
             room = self._open(later)
         finally:
             self.warm = warm

@@ -29,8 +29,7 @@ class Role(FaultIsolation[Room]):
     """It is False for a role that reads every room's input from the first partition."""
 
     def __init__(self, name: str, recipe: Recipe, timeouts: Timeouts, precision: Precision = "exact") -> None:
-        super().__init__(name)
-        self.recipe = recipe
+        super().__init__(name, recipe)
         self.timeouts = timeouts
         self.precision = precision
         self.pending = Pending()

@@ -65,7 +65,7 @@ class Sharer(Role[Never]):
         try:
             pool.note(weights)
         except Exception as error:
-            if not self.salvage:
+            if not self.isolates_rooms:
                 raise
             log.exception("The sharing met an error in the weights of %s", weights.room)
             return f"the sharing met an error in these weights: {reason_of(error)}"

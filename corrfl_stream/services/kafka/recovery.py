@@ -25,7 +25,7 @@ from corrfl_stream.federation.afresh import UNSHAPED, start_afresh
 from corrfl_stream.roles.checkpoint import Shape, Step, misfit
 from corrfl_stream.roles.core.failures import reason_of
 from corrfl_stream.roles.core.role import Role
-from corrfl_stream.roles.saving import carry_over, isolate_rooms, restore
+from corrfl_stream.roles.saving import carry_over, restore
 from corrfl_stream.services.faults import LastingError
 from corrfl_stream.services.kafka import clients
 from corrfl_stream.services.kafka.checkpoints import Checkpoints, Saved, allowed_shape, make_current
@@ -52,7 +52,8 @@ class Job:
     restoring: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(RESTORED_AT_ONCE))
 
     def make_role(self) -> Role[Any]:
-        isolate_rooms(role := self.make_plain_role())
+        role = self.make_plain_role()
+        role.isolates_rooms = True
         return role
 
 

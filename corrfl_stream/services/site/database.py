@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from corrfl_schemas.errors import InputError
-from corrfl_stream.storage.files import PRIVATE, sync_folder
+from corrfl_stream.storage.files import PRIVATE, replacing
+from corrfl_stream.storage.model import refuse_newer
 
 VERSION = 1
 """The version of the tables, in each file's `user_version`. The stored models inside name their own."""
@@ -72,11 +72,7 @@ class Database:
         connection = sqlite3.connect(uri, wait_s, uri=True, check_same_thread=False)
         try:
             ((version,),) = connection.execute("PRAGMA user_version")
-            if version > VERSION:
-                raise InputError(
-                    f"{self.path} has format {version}, and this release reads up to {VERSION}. "
-                    "Upgrade corrfl-stream."
-                )
+            refuse_newer(self.path, version, VERSION)
             connection.executescript(_SETTINGS)
         except BaseException:
             connection.close()
@@ -86,11 +82,10 @@ class Database:
     @contextmanager
     def replacing(self) -> Iterator[sqlite3.Connection]:
         """Fill a new file, which then takes this one's place. A power cut leaves the old one or the new."""
-        draft = Database(self.beside(".part"), self.tables)
-        try:
-            draft.path.unlink(missing_ok=True)
-            draft.path.touch(PRIVATE)
-            with closing(draft.connect()) as connection:
+        with replacing(self.path) as draft:
+            draft.unlink(missing_ok=True)
+            draft.touch(PRIVATE)
+            with closing(Database(draft, self.tables).connect()) as connection:
                 connection.executescript(
                     f"PRAGMA page_size = {PAGE_BYTES}; PRAGMA journal_mode = MEMORY; "
                     f"BEGIN; PRAGMA user_version = {VERSION}; {self.tables}"
@@ -100,12 +95,6 @@ class Database:
             # SQLite would apply the old file's logs to the new one.
             for suffix in ("-journal", "-wal", "-shm"):
                 self.beside(suffix).unlink(missing_ok=True)
-            draft.path.replace(self.path)
-        except BaseException:
-            with suppress(OSError):
-                draft.path.unlink()
-            raise
-        sync_folder(self.path.parent)
 
     def keep_as_damaged(self) -> None:
         with suppress(OSError):

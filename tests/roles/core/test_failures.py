@@ -23,7 +23,7 @@ from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core import failures
 from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.outlook.room import OutlookRoom
-from corrfl_stream.roles.saving import blame_unsavable, isolate_rooms, restore, save
+from corrfl_stream.roles.saving import blame_unsavable, restore, save
 from corrfl_stream.roles.sharing.role import Sharer
 from corrfl_stream.roles.sharing.weight_store import WeightStore
 from corrfl_stream.services.kafka.recovery import Job
@@ -47,7 +47,8 @@ def building(rooms=ROOMS):
     for process in made.world.processes.values():
 
         def make(plain=process.make):
-            isolate_rooms(role := plain())
+            role = plain()
+            role.isolates_rooms = True
             return role
 
         process.make, process.role = make, make()
@@ -298,7 +299,8 @@ def test_every_failure_is_committed_with_a_checkpoint_as_a_journal_might_not_rep
 
 
 def test_weights_that_make_the_sharer_raise_are_refused_and_the_other_rooms_are_answered():
-    isolate_rooms(sharer := Sharer(Recipe(), Timeouts()))
+    sharer = Sharer(Recipe(), Timeouts())
+    sharer.isolates_rooms = True
     asking = [RoomWeights(room=room, time=START, fits=(), asks=True) for room in ROOMS]
     with raising(WeightStore, "note", lambda _, weights: weights.room == "lab"):
         letter, *answers = sharer.step(asking, 0, True)
