@@ -60,11 +60,11 @@ class Wanted:
 class Results:
     wanted: Wanted
     messages: list[Message] = field(default_factory=list)
-    """Those that `wanted` keeps."""
+    """The messages that `wanted` keeps."""
     state_parts: dict[str, dict[str, bytes]] = field(default_factory=lambda: defaultdict(dict))
-    """Those of a `SavedState`."""
-    unplayed: set[str] = field(default_factory=set)
-    """The rooms whose federation has yet to be played, because it needs an autoencoder."""
+    """The parts of a `SavedState`, by kind and then by room."""
+    with_outage: set[str] = field(default_factory=set)
+    """The rooms whose first play stopped at an outage, and so are played again with an autoencoder."""
 
     def note(self, message: Message) -> None:
         if self.wanted.keeps(message):
@@ -73,7 +73,7 @@ class Results:
     def add(self, others: Sequence["Results"]) -> None:
         for other in others:
             self.messages += other.messages
-            self.unplayed |= other.unplayed
+            self.with_outage |= other.with_outage
             for kind, parts in other.state_parts.items():
                 self.state_parts[kind] |= parts
 
@@ -84,9 +84,9 @@ class Results:
         summary = ledger.summary(seconds)
         for room in () if self.wanted.rehearsal else summary["rooms"].values():
             del room["rehearsal"]
-        return summary | ending(
-            True, [message for message in self.messages if isinstance(message, DeadLetter)]
-        )
+        refused = [message for message in self.messages if isinstance(message, DeadLetter)]
+        # Their order decides between reasons that are equally common, so it must not depend on the cores.
+        return summary | ending(True, sorted(refused, key=lambda letter: letter.room or ""))
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class BacktestCommand:
             results.add(self._with_autoencoders(self.rooms, progress, federation_only=False))
         else:
             results.add(play_on_cores(self._play_without_autoencoders, self.rooms, usable_cores(), progress))
-            if rooms := [room for room in self.rooms if room.name in results.unplayed]:
+            if rooms := [room for room in self.rooms if room.name in results.with_outage]:
                 results.add(self._with_autoencoders(rooms, progress, federation_only=True))
         return results.summary(time.perf_counter() - began_s), results
 
@@ -148,7 +148,7 @@ class BacktestCommand:
                 alone.run([worker, trainer, Combiner(recipe, Timeouts())], own.note)
                 results.add([own])
             except _OutageBegan:
-                results.unplayed.add(room.name)
+                results.with_outage.add(room.name)
         return results
 
 

@@ -5,6 +5,7 @@ parent, so the results are those of one process.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from multiprocessing.connection import Connection
@@ -45,7 +46,8 @@ def play_on_cores(
             stuck = all(child.finished or (child.waits and not child.answers) for child in running)
             for child in running:
                 if child.waits and (child.answers or stuck):
-                    child.pipe.send(child.answers)
+                    with suppress(ConnectionError):  # If it was killed, the next read says so.
+                        child.pipe.send(child.answers)
                     child.answers, child.waits = [], False
             progress(sum(child.done for child in children) / len(children))
     return [child.result for child in children]

@@ -4,32 +4,45 @@ import multiprocessing
 import os
 import signal
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from multiprocessing.connection import Connection, wait
+from pathlib import Path
 from typing import Any, TypeVar
 
 from corrfl_schemas.errors import InputError
 
 LEAST_WORK_S = 0.5
 """The least CPU time that is worth a process of its own."""
+PROCESS_BYTES = 500_000_000
+"""Roughly, the memory that a child needs beside its data, while it compiles its kernels or trains."""
+CONTAINER_MEMORY = Path("/sys/fs/cgroup/memory.max")
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def usable_cores() -> int:
-    """Only on Linux is it safe to fork with numpy loaded, so elsewhere this is 1."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
+def usable_cores(data_bytes: int = 0) -> int:
+    """How many processes to run: one a core, as far as they fit in half of the memory with this much data.
+
+    Only on Linux is it safe to fork with numpy loaded, so elsewhere this is 1.
+    """
+    if sys.platform != "linux":
+        return 1
+    memory_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with suppress(OSError, ValueError):  # Without a limit, the file is missing or says "max".
+        memory_bytes = min(memory_bytes, int(CONTAINER_MEMORY.read_text()))
+    return max(1, min(len(os.sched_getaffinity(0)), memory_bytes // 2 // (PROCESS_BYTES + data_bytes)))
 
 
-def training_cores() -> int:
-    """For work that trains autoencoders. On a machine with a GPU, torch cannot train after a fork."""
+def training_cores(data_bytes: int = 0) -> int:
+    """The same for training autoencoders. On a machine with a GPU, torch cannot train after a fork."""
     import torch
 
-    return 1 if torch.cuda.device_count() else usable_cores()
+    return 1 if torch.cuda.device_count() else usable_cores(data_bytes)
 
 
 def divide(items: Sequence[Item], work_s: Callable[[Item], float], cores: int) -> list[list[Item]]:
@@ -74,8 +87,9 @@ def forked(jobs: Sequence[Callable[[Connection], None]]) -> Iterator[list[Connec
             parents_end, childs_end = multiprocessing.Pipe()
             pipes.append(parents_end)
             with childs_end:
+                # A daemon is ended at exit, even if an error has left a generator inside this block.
                 child = multiprocessing.get_context("fork").Process(
-                    target=_run, args=(job, childs_end, pipes)
+                    target=_run, args=(job, childs_end), daemon=True
                 )
                 child.start()
             children.append(child)
@@ -98,7 +112,7 @@ def receive(pipe: Connection) -> Any:
     """A child's next message. If its job has failed, this raises the error."""
     try:
         message = pipe.recv()
-    except (ConnectionError, EOFError):
+    except (OSError, EOFError):
         raise InputError(
             "One of the command's processes was killed, perhaps for lack of memory. "
             "Choose fewer rooms with --room, or fewer cores with `taskset`."
@@ -108,14 +122,18 @@ def receive(pipe: Connection) -> Any:
     return message
 
 
-def _run(job: Callable[[Connection], None], pipe: Connection, parents_ends: list[Connection]) -> None:
+def _run(job: Callable[[Connection], None], pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C ends the parent, which ends its children.
-    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__  # A progress bar's lock may have been held.
-    for end in parents_ends:
-        end.close()  # So that this child's pipe breaks if the parent is killed.
+    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__  # Only the parent may redraw its progress bar.
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
         job(pipe)
-    except (ConnectionError, EOFError):
-        return
     except Exception as error:
         pipe.send(error if isinstance(error, InputError) else RuntimeError(traceback.format_exc()))
+
+
+def _exit_with_parent() -> None:
+    """A parent that is killed cannot end its children, whose jobs may go on for minutes."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -4,10 +4,12 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from unittest import mock
 
 import pandas as pd
+import psutil
 import pytest
 
 from corrfl_producers.simulator import write_simulated
@@ -58,12 +60,13 @@ def assert_same_rows(results, expected):
 def test_only_a_room_with_an_outage_gets_an_autoencoder_and_nothing_shown_changes(cores):
     expected = Backtest(ROOMS, LEARNING).run()
     summary, results = command(Wanted(forecasts=True, outlooks=True), cores)
-    assert results.unplayed == {"gap"}
+    assert results.with_outage == {"gap"}
     assert expected.trainer.rooms["gap"].reports()[0].groups["m1"].rebuilt_models
     assert "borrowed" in set(expected.outlooks["basis"]) and summary["rooms"]["single"]["notes"]
     for room in expected.summary["rooms"].values():
         del room["rehearsal"]
     assert summary | {"seconds": 0} == expected.summary | {"seconds": 0}
+    assert list(summary["rooms"]) == list(expected.summary["rooms"])
     assert_same_rows(results, expected)
 
 
@@ -82,17 +85,69 @@ def refuse(playback):
     raise InputError("bad rooms")
 
 
+def read_a_torn_file(playback):
+    raise EOFError("a torn file")
+
+
 @pytest.mark.parametrize(
     ("job", "error", "words"),
     [
         (refuse, InputError, "bad rooms"),
         (lambda playback: 1 / 0, RuntimeError, "ZeroDivisionError"),
+        (read_a_torn_file, RuntimeError, "a torn file"),
         (lambda playback: os.kill(os.getpid(), signal.SIGKILL), InputError, "was killed"),
     ],
 )
 def test_a_process_that_fails_ends_the_backtest(job, error, words):
     with pytest.raises(error, match=words):
         play_on_cores(job, ROOMS, 2, lambda _: None)
+
+
+def test_a_process_that_is_killed_in_the_middle_of_a_message_is_said_to_be_killed():
+    def send_half(pipe):
+        os.write(pipe.fileno(), (1000).to_bytes(4, "big") + b"half")
+
+    with processes.forked([send_half]) as (pipe,), pytest.raises(InputError, match="was killed"):
+        processes.receive(pipe)
+
+
+LONG_JOBS = """
+import sys, time
+from corrfl_stream.offline.processes import map_on_cores
+results = map_on_cores(time.sleep, [0, 600, 600], lambda _: 1, cores=3)
+print(next(results), flush=True)
+input()
+raise OSError("the disk is full")
+"""
+
+
+@pytest.mark.parametrize("ending", ["an error", signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_no_process_outlives_the_command(ending):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    parent = psutil.Popen([sys.executable, "-c", LONG_JOBS], text=True, **pipes)
+    parent.stdout.readline()
+    children = parent.children()
+    try:
+        assert len(children) == 3
+        if ending != "an error":
+            parent.send_signal(ending)
+        # The children hold the output open, so this returns only once they have all ended.
+        _, errors = parent.communicate("\n", timeout=30)
+        assert errors.count("Traceback") <= 1 and parent.returncode
+    finally:
+        for process in (parent, *children):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+
+
+def test_many_cores_get_only_the_processes_that_fit_in_memory(monkeypatch, tmp_path):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(128))
+    monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": 4_000_000, "SC_PAGE_SIZE": 4000}.get)
+    monkeypatch.setattr(processes, "CONTAINER_MEMORY", limit := tmp_path / "memory.max")
+    assert (processes.usable_cores(), processes.usable_cores(data_bytes=1_500_000_000)) == (16, 4)
+    for text, cores in (("max\n", 16), ("2000000000\n", 2), ("500000000\n", 1)):
+        limit.write_text(text)
+        assert processes.usable_cores() == cores
 
 
 def test_a_summary_without_an_outage_loads_neither_torch_nor_pandas(tmp_path):

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cache, lru_cache, partial
@@ -22,9 +21,7 @@ ABLATIONS = ("L1+L2", "L1+L3", "L1")
 MAX_SNAPSHOT_WEIGHTS = 250_000_000
 """The most that one trial may keep."""
 WEIGHT_BYTES = 12
-"""The autoencoder's training holds each of those about three times over."""
-PROCESS_BYTES = 500_000_000
-"""What a trial's process needs besides. Trials run side by side in up to half of the machine's memory."""
+"""A trial's memory for each weight that it keeps: about three copies, of four bytes each."""
 SNAPSHOT_S = 1e-3
 """Roughly, a trial's CPU time for each snapshot."""
 
@@ -93,13 +90,9 @@ def run_sweep(
     def work_s(trial: TrialSettings) -> float:
         return SNAPSHOT_S * snapshots(split, trial.d, trial.recipe.mdf)
 
-    memory_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if training_cores() > 1 else 0
-    cores = min(
-        training_cores(), memory_bytes // 2 // (PROCESS_BYTES + WEIGHT_BYTES * sweep.most_weights(split))
-    )
-    for trial, outcome in map_on_cores(
-        run, [trial for trial in files if trial not in outcomes], work_s, cores
-    ):
+    missing = [trial for trial in files if trial not in outcomes]
+    cores = training_cores(WEIGHT_BYTES * sweep.most_weights(split))
+    for trial, outcome in map_on_cores(run, missing, work_s, cores):
         files[trial].write_text(json.dumps({"version": FORMAT_VERSION, "outcome": asdict(outcome)}))
         outcomes[trial] = outcome
         on_done(trial, False)
