@@ -4,7 +4,7 @@ import asyncio
 import logging
 import ssl
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
 from ipaddress import ip_address
 from typing import Any
@@ -156,3 +156,17 @@ async def listen(mqtt: Mqtt, hear: Callable[[aiomqtt.Message], None]) -> None:
                 raise unreachable(mqtt, error) from None
         free_failed_attempts()
         await asyncio.sleep(1)
+
+
+async def until_one_ends(*works: Coroutine[Any, Any, object]) -> None:
+    """Run them side by side, and raise the error of the first to end."""
+    tasks = [asyncio.create_task(work) for work in works]
+    try:
+        ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        # Before Python 3.12, aiomqtt loses a cancellation that comes just as the broker answers.
+        while running := [task for task in tasks if task.cancel()]:
+            await asyncio.wait(running, timeout=0.1)
+        await asyncio.gather(*tasks, return_exceptions=True)
+    for task in (task for task in tasks if task in ended):
+        task.result()

@@ -3,9 +3,9 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Protocol
 
 import aiomqtt
 import numpy as np
@@ -26,7 +26,7 @@ from corrfl_schemas.liveness import DeadLetter
 from corrfl_schemas.messages import Message, topic_of
 from corrfl_schemas.outlook import Outlook, Outlooks
 from corrfl_schemas.weights import Kind, WeightsRecord
-from corrfl_stream.services.bridge.client import Session, connect, wait_for_broker
+from corrfl_stream.services.bridge.client import Session, connect, until_one_ends, wait_for_broker
 from corrfl_stream.services.bridge.listing import Listing
 from corrfl_stream.services.bridge.outbox import Outbox
 from corrfl_stream.services.bridge.owner import Owner, PrefixTaken
@@ -124,12 +124,10 @@ class MqttSide:
         if getattr(message, "room", None) not in self.gateway.wiring.sensors:
             return
         match message:
-            case RoomForecast() | Outlook():
-                what = "outlook" if isinstance(message, Outlook) else "forecast"
-                self._outbox.add_figure(message.room, what, payload, message.time)
-            case RoomForecasts() | Outlooks():
-                what = "outlook" if isinstance(message, Outlooks) else "forecast"
-                self._outbox.add_figure(message.room, what, payload, int(message.minutes[-1]))
+            case RoomForecast() | Outlook() | RoomForecasts() | Outlooks():
+                what = "outlook" if isinstance(message, Outlook | Outlooks) else "forecast"
+                minute = message.time if isinstance(message, RoomForecast | Outlook) else message.minutes[-1]
+                self._outbox.add_figure(message.room, what, payload, int(minute))
             case Roster():
                 self.gateway.enrol(message)
                 self._outbox.add_roster(message, payload)
@@ -193,8 +191,8 @@ class MqttSide:
         async with connect(self._mqtt, identifier=self._owner.id, will=self._owner.will) as session:
             owns = True
             try:
-                if not stopping.is_set():  # The cancellation may have been lost, as `_until_one_ends` says.
-                    await _until_one_ends(self._receive_all(session), self._publish_all(session))
+                if not stopping.is_set():  # The cancellation may have been lost, as `until_one_ends` says.
+                    await until_one_ends(self._receive_all(session), self._publish_all(session))
             except PrefixTaken:
                 owns = False
                 raise
@@ -268,17 +266,3 @@ class MqttSide:
                 "" if session.gives_reasons else ", and the broker may be dropping all that is published",
                 self._outputs.prefix,
             )
-
-
-async def _until_one_ends(*works: Coroutine[Any, Any, object]) -> None:
-    """Run them side by side, and raise the error of the first to end."""
-    tasks = [asyncio.create_task(work) for work in works]
-    try:
-        ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        # Before Python 3.12, aiomqtt loses a cancellation that comes just as the broker answers.
-        while running := [task for task in tasks if task.cancel()]:
-            await asyncio.wait(running, timeout=TICK_S)
-        await asyncio.gather(*tasks, return_exceptions=True)
-    for task in (task for task in tasks if task in ended):
-        task.result()

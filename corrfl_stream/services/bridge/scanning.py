@@ -11,7 +11,7 @@ import aiomqtt
 
 from corrfl_producers.mqtt.scan import Scan
 from corrfl_schemas.errors import InputError
-from corrfl_stream.services.bridge.client import listen
+from corrfl_stream.services.bridge.client import listen, until_one_ends
 from corrfl_stream.services.bridge.settings import Mqtt, Sensors
 
 TICK_S = 0.2
@@ -33,7 +33,13 @@ async def _scan(scan: Scan, mqtt: Mqtt, seconds: float | None) -> None:
     def hear(message: aiomqtt.Message) -> None:
         scan.hear(message.topic.value, message.payload, message.retain, int(time.time() // 60))
 
-    stopped = asyncio.Event()
+    async def show_news() -> None:
+        while not stopped.is_set() and time.monotonic() < end_s:
+            await asyncio.sleep(TICK_S)
+            for line in scan.news():
+                print(f"  {line}", file=sys.stderr)
+
+    stopped, end_s = asyncio.Event(), time.monotonic() + (math.inf if seconds is None else seconds)
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopped.set)
     until = "until you press Ctrl-C" if seconds is None else f"for {seconds:g} s"
@@ -41,14 +47,4 @@ async def _scan(scan: Scan, mqtt: Mqtt, seconds: float | None) -> None:
         f"Listening {until}. Walk past the motion sensors. Some sensors speak only every 15 minutes.",
         file=sys.stderr,
     )
-    listening = asyncio.create_task(listen(mqtt, hear))
-    end_s = time.monotonic() + (math.inf if seconds is None else seconds)
-    while not (listening.done() or stopped.is_set() or time.monotonic() >= end_s):
-        await asyncio.sleep(TICK_S)
-        for line in scan.news():
-            print(f"  {line}", file=sys.stderr)
-    # Before Python 3.12, aiomqtt loses a cancellation that comes just as the broker answers.
-    while listening.cancel():
-        await asyncio.wait([listening], timeout=TICK_S)
-    if not listening.cancelled():
-        listening.result()
+    await until_one_ends(listen(mqtt, hear), show_news())
