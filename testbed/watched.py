@@ -12,7 +12,7 @@ from corrfl_schemas.control import Clock
 from corrfl_stream.demo.processes import free_ports
 from corrfl_stream.services.monitor.board import Board
 from corrfl_stream.services.monitor.routes import Routes
-from corrfl_stream.services.replay.reports import Reporter
+from corrfl_stream.services.replay.producer import Reporter
 from corrfl_stream.services.replay.steering import Steering
 from corrfl_stream.settings.section import LONGEST_MIN
 from testbed.reports import changed, feed, record, service
