@@ -1,6 +1,5 @@
 """The command that writes models for use on a node."""
 
-import asyncio
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,11 +25,10 @@ def _live_rooms(storage: Storage, mqtt: Mqtt, kafka: Kafka) -> "list[WorkerRoom]
         if not (rooms := commands.worker_rooms(folder)):
             raise InputError(f"The site in {folder.path} has no node yet. One joins with its third minute.")
         return rooms
+    from corrfl_stream.services.kafka.clients import run_command
     from corrfl_stream.services.kafka.peek import worker_rooms
-    from corrfl_stream.services.lifecycle import quiet_kafka_logs
 
-    quiet_kafka_logs()
-    return asyncio.run(worker_rooms(kafka))
+    return run_command(worker_rooms(kafka))
 
 
 @with_settings

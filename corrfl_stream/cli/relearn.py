@@ -1,7 +1,5 @@
 """`corrfl relearn`, which allows a site or the Kafka services to drop their models and learn afresh."""
 
-import asyncio
-
 from corrfl_stream.cli.sections import with_settings
 from corrfl_stream.cli.target import site_folder
 from corrfl_stream.services.bridge.settings import Mqtt
@@ -21,15 +19,9 @@ def relearn(*, learning: Learning, storage: Storage, mqtt: Mqtt, kafka: Kafka) -
         print(f"Now start `corrfl run` with {' '.join(shape.flags)}. Its devices then start learning afresh.")
         return
     from corrfl_stream.services.kafka.checkpoints import allow_shape
-    from corrfl_stream.services.kafka.clients import DENIALS, denied, prepare_topics
-    from corrfl_stream.services.lifecycle import quiet_kafka_logs
+    from corrfl_stream.services.kafka.clients import run_command
 
-    quiet_kafka_logs()
-    asyncio.run(prepare_topics(kafka))
-    try:
-        asyncio.run(allow_shape(kafka, shape))
-    except DENIALS as error:
-        raise denied(error) from None
+    run_command(allow_shape(kafka, shape))
     print(
         f"Now start the workers and the trainer with {' '.join(shape.flags)}. "
         "Each that has learned under other values starts afresh."

@@ -59,7 +59,7 @@ def outage(
     kafka: Kafka,
 ) -> None:
     """Silence a group, or the CO₂ sensor, in a running replay."""
-    from corrfl_stream.services.lifecycle import quiet_kafka_logs
+    from corrfl_stream.services.kafka.clients import run_command
     from corrfl_stream.services.replay.steering import order_outage
 
     if end == (duration is not None):
@@ -69,8 +69,7 @@ def outage(
     except ValueError as error:
         raise InputError(f"--for {duration}: {error}.") from None
     group = group.lower()
-    quiet_kafka_logs()
-    for order in asyncio.run(order_outage(kafka, group, room, minutes)):
+    for order in run_command(order_outage(kafka, group, room, minutes)):
         span = f"reports again from {to_iso(order.end)}"
         name = "the CO₂ sensor" if group == CO2_SENSOR else group
         print(f"{order.room}: {name} {span if end else f'is silent from {to_iso(order.start)}, and {span}'}.")

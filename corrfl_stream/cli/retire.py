@@ -1,6 +1,5 @@
 """The command that takes a node or a room out."""
 
-import asyncio
 from typing import Annotated
 
 import typer
@@ -30,11 +29,10 @@ def retire(
 
         done, runner = commands.order_retirement(folder, room, node, undo), f"the site in {folder.path}"
     else:
+        from corrfl_stream.services.kafka.clients import run_command
         from corrfl_stream.services.kafka.retiring import order_retirement
-        from corrfl_stream.services.lifecycle import quiet_kafka_logs
 
-        quiet_kafka_logs()
-        done, runner = asyncio.run(order_retirement(kafka, room, node, undo)), "the trainer"
+        done, runner = run_command(order_retirement(kafka, room, node, undo)), "the trainer"
     who = f"{node} of {room}" if node else room
     if undo:
         print(f"{who} joins again once it has sent three readings.")

@@ -1,6 +1,5 @@
 """The command that creates the topics, and gives them all the same number of partitions."""
 
-import asyncio
 from typing import Annotated
 
 import typer
@@ -21,16 +20,14 @@ def topics(
     kafka: Kafka,
 ) -> None:
     """Create missing topics, and add partitions until each has --partitions, or as many as any other."""
-    from corrfl_stream.services.kafka.clients import even_out, prepare_site
-    from corrfl_stream.services.lifecycle import quiet_kafka_logs
+    from corrfl_stream.services.kafka.clients import even_out, prepare_site, run_command
 
     try:
         names = [check_site_name(name) for name in site or ()]
     except ValueError as error:
         raise InputError(f"--site: {error}.") from None
-    quiet_kafka_logs()
-    partitions = asyncio.run(even_out(kafka))
+    partitions = run_command(even_out(kafka))
     print(f"Every topic is there, with {partitions} partition{'s' * (partitions > 1)}.")
     for name in names:
-        asyncio.run(prepare_site(kafka, name))
+        run_command(prepare_site(kafka, name))
         print(f"The login of {name} needs Write on {up_topic(name)}, and Read on {down_topic(name)}.")

@@ -19,10 +19,9 @@ from aiokafka import TopicPartition
 from corrfl_schemas import topics
 from corrfl_stream.roles.checkpoint import JournalEntry, Manifest, Shape, Step
 from corrfl_stream.services.faults import LastingError
-from corrfl_stream.services.kafka import clients
+from corrfl_stream.services.kafka import clients, threads
 from corrfl_stream.services.kafka.feed import open_transaction
 from corrfl_stream.services.kafka.sink import Outgoing, send
-from corrfl_stream.services.kafka.threads import threads_of
 from corrfl_stream.settings.network import Kafka
 from corrfl_stream.storage.model import VERSION
 
@@ -121,9 +120,8 @@ class Draft:
 
     async def write_some(self, producer: Any) -> None:
         """Write the next chunks, in one transaction."""
-        service = self.checkpoints.service
         # In a thread, so that the other runners' transactions and heartbeats do not time out meanwhile.
-        if records := await threads_of(service).aside(service, self._next_records):
+        if records := await threads.aside(self.checkpoints.service, self._next_records):
             await producer.begin_transaction()
             landed = await send(producer, {self.checkpoints.place: records})
             await producer.commit_transaction()
@@ -159,6 +157,7 @@ async def make_current(producer: Any, drafts: Sequence[Draft], outputs: Outgoing
 
 
 async def allow_shape(kafka: Kafka, shape: Shape) -> None:
+    await clients.prepare_topics(kafka)
     async with clients.producer(kafka) as producer:
         await send(producer, {(topics.CHECKPOINTS, 0): [(_SHAPE_KEY, shape.model_dump_json().encode())]})
 

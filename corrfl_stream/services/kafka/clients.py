@@ -9,10 +9,10 @@ import logging
 import math
 import random
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Coroutine, Mapping
 from contextlib import asynccontextmanager
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
@@ -32,6 +32,7 @@ from corrfl_schemas.upstream import down_topic, up_topic
 from corrfl_stream.services.faults import LastingError
 from corrfl_stream.services.kafka.internals import WHOLE_BATCHES, TopicFacts, close, describe, try_connecting
 from corrfl_stream.services.kafka.login import check_login, login_options, ssl_context
+from corrfl_stream.services.lifecycle import quiet_kafka_logs
 from corrfl_stream.services.reconnect import Connection, free_failed_attempts
 from corrfl_stream.settings.network import Kafka
 
@@ -73,12 +74,22 @@ _PASSING = (
 )
 """These errors pass by themselves, as do those that aiokafka calls retriable."""
 MOST_REPLICAS = 3
+Result = TypeVar("Result")
 
 
 def denied(error: Exception) -> InputError:
     return InputError(
         f"Kafka denied access: {error}. docs/security.md lists the ACLs that each service needs."
     )
+
+
+def run_command(work: Coroutine[Any, Any, Result]) -> Result:
+    """Do a command's work on Kafka. A missing right ends it with a message."""
+    quiet_kafka_logs()
+    try:
+        return asyncio.run(work)
+    except DENIALS as error:
+        raise denied(error) from None
 
 
 def connection(name: str) -> Connection:

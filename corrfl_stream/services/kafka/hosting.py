@@ -19,11 +19,10 @@ from corrfl_schemas import topics
 from corrfl_schemas.errors import InputError
 from corrfl_stream.roles.core.role import Role
 from corrfl_stream.services.faults import PART, Part, watching
-from corrfl_stream.services.kafka import clients
+from corrfl_stream.services.kafka import clients, threads
 from corrfl_stream.services.kafka.checkpoints import services_with_state
 from corrfl_stream.services.kafka.recovery import Job
 from corrfl_stream.services.kafka.runner import Runner
-from corrfl_stream.services.kafka.threads import threads_of
 from corrfl_stream.services.kafka.watch import Work, with_topics
 from corrfl_stream.services.lifecycle import Lifecycle, serve
 from corrfl_stream.services.reconnect import Connection
@@ -55,19 +54,17 @@ def host(
 
     async def run_role(make: Maker, name: str, lifecycle: Lifecycle, partitions: int, is_guest: bool) -> None:
         PART.set(Part(name))
-        with watching(partial(threads_of(name).stall, name)):
+        with watching(partial(threads.stall, name)):
             # Making the first role may be slow, as it may initialise a GPU.
-            if await lifecycle.unless_stopped(threads_of(name).aside(name, make)):
+            if await lifecycle.unless_stopped(threads.aside(name, make)):
                 await GroupMember(Job(kafka, partitions, make), lifecycle, may_refuse=not is_guest).run()
 
     others = {n: partial(run_role, m, n, is_guest=True) for n, m in (guests or {}).items()}
 
     async def work(lifecycle: Lifecycle, partitions: int) -> None:
         if name.startswith("worker"):
-            done, connection = asyncio.Event(), clients.connection("The list of Kafka's groups")
-            await lifecycle.unless_stopped(
-                connection.keep_up(lambda: _refuse_overlap(name, kafka, done), done)
-            )
+            done, groups = asyncio.Event(), clients.connection("The list of Kafka's groups")
+            await lifecycle.unless_stopped(groups.keep_up(partial(_refuse_overlap, name, kafka, done), done))
         await lifecycle.together(
             _start(partial(run_role, make, name, is_guest=False), lifecycle, partitions),
             *(_as_guest(guest, run, lifecycle, partitions) for guest, run in others.items()),
@@ -81,7 +78,7 @@ def host(
         serve(service, serving, lambda lifecycle: with_topics(kafka, lifecycle, work))
     finally:
         for role in (name, *others):
-            if stall := threads_of(role).stall(role, DRAIN_S):
+            if stall := threads.stall(role, DRAIN_S):
                 # Python would wait for that thread for ever.
                 log.error("%s did not stop. %s", role, stall, exc_info=sys.exception())
                 os._exit(1)
@@ -99,10 +96,8 @@ async def _as_guest(
 ) -> None:
     """Run the work, and again whenever it raises. If it `is_awaited`, the service's readiness needs it."""
     PART.set(Part(name))
-    connection, own = (
-        Connection(f"The {name}", (Exception,), passes=clients.passes),
-        Lifecycle(lifecycle.stopping),
-    )
+    connection = Connection(f"The {name}", (Exception,), passes=clients.passes)
+    own = Lifecycle(lifecycle.stopping)
     lifecycle.checks.append(lambda: own.ready or not is_awaited)
 
     async def attempt() -> None:

@@ -14,17 +14,18 @@ from corrfl_stream.roles.checkpoint import Manifest, Step
 from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.saving import blame_unsavable, save
 from corrfl_stream.roles.warm_start import Recipe
+from corrfl_stream.services.kafka import threads
 from corrfl_stream.services.kafka.checkpoints import Checkpoints, Draft
 from corrfl_stream.services.kafka.clients import INTERRUPTIONS, partition_of
 from corrfl_stream.services.kafka.feed import Batch
-from corrfl_stream.services.kafka.threads import threads_of
 from corrfl_stream.storage.model import VERSION
+
+IN_MANIFEST = Manifest.model_fields.keys() - {"version", "generation", "chunks", "recipe"}
+"""The fields that a `RoleProgress` and a `Manifest` share."""
 
 
 @dataclass
 class RoleProgress:
-    """The fields from `partitions` to `lost_inputs` are those of the `Manifest`."""
-
     role: Role[Any]
     checkpoints: Checkpoints
     partitions: int
@@ -103,24 +104,12 @@ class RoleProgress:
         except INTERRUPTIONS:
             raise
         except Exception:
-            name = self.role.name
-            if not await threads_of(name).aside(name, blame_unsavable, self.role):
+            if not await threads.aside(self.role.name, blame_unsavable, self.role):
                 raise
-            await threads_of(name).aside(name, self.replace_blamed)
+            await threads.aside(self.role.name, self.replace_blamed)
         return await self.checkpoints.stage(producer, self.manifest(), save(self.role))
 
     def manifest(self) -> Manifest:
         """The draft fills in the generation and the number of chunks."""
-        return Manifest(
-            version=VERSION,
-            generation=0,
-            chunks=0,
-            recipe=Recipe.of(self.role.recipe),
-            partitions=self.partitions,
-            offsets=self.offsets,
-            topic_ids=self.topic_ids,
-            moved_at_s=self.moved_at_s,
-            now_s=self.now_s,
-            dead_letters=self.dead_letters,
-            lost_inputs=self.lost_inputs,
-        )
+        shared = {name: getattr(self, name) for name in IN_MANIFEST}
+        return Manifest(version=VERSION, generation=0, chunks=0, recipe=Recipe.of(self.role.recipe), **shared)

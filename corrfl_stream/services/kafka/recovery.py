@@ -14,10 +14,10 @@ each partition also reads the others, for its own rooms' records.
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.liveness import Event
@@ -27,13 +27,12 @@ from corrfl_stream.roles.core.failures import reason_of
 from corrfl_stream.roles.core.role import Role
 from corrfl_stream.roles.saving import carry_over, restore
 from corrfl_stream.services.faults import LastingError
-from corrfl_stream.services.kafka import clients
+from corrfl_stream.services.kafka import clients, threads
 from corrfl_stream.services.kafka.checkpoints import Checkpoints, Saved, allowed_shape, make_current
 from corrfl_stream.services.kafka.feed import Feed, lane_of, place_of
 from corrfl_stream.services.kafka.internals import describe
-from corrfl_stream.services.kafka.progress import RoleProgress
+from corrfl_stream.services.kafka.progress import IN_MANIFEST, RoleProgress
 from corrfl_stream.services.kafka.sink import to_records
-from corrfl_stream.services.kafka.threads import threads_of
 from corrfl_stream.settings.network import Kafka
 
 log = logging.getLogger(__name__)
@@ -59,58 +58,46 @@ class Job:
 
 async def recover(job: Job, checkpoints: Checkpoints, producer: Any, consumer: Any) -> RoleProgress:
     """The role as it was at its last commit. `producer` has fenced the partition's last writer."""
-    async with job.restoring:
+    async with AsyncExitStack() as turn:
+        await turn.enter_async_context(job.restoring)
         saved = await _read_after_move(job, checkpoints, producer, consumer)
-        restored = await _restore(job, checkpoints, saved, consumer)
-    return await _redo_journal(restored, consumer)
+        return await _resume(job, checkpoints, saved, consumer, end_turn=turn.aclose)
 
 
-class _Restored(NamedTuple):
-    progress: RoleProgress
-    """Its role runs under the checkpoint's settings."""
-    steps: list[Step] | None
-    """The journal, or None if there was no checkpoint."""
-    role: Role[Any]
-    """An empty role under today's settings, which takes over after the journal."""
-    topic_ids: dict[str, str]
-    afresh: bool = False
-
-
-async def _restore(job: Job, checkpoints: Checkpoints, saved: Saved | None, consumer: Any) -> _Restored:
+async def _resume(
+    job: Job,
+    checkpoints: Checkpoints,
+    saved: Saved | None,
+    consumer: Any,
+    end_turn: Callable[[], Awaitable[None]] | None = None,
+) -> RoleProgress:
+    """Restore the checkpoint and redo its journal under their own settings, and then change to today's."""
     role = job.make_role()
     ids = await _topic_ids(job, consumer, role.inputs)
     if not saved:
         starts = await _bounds(consumer.beginning_offsets, role.inputs, checkpoints.partition)
-        return _Restored(RoleProgress(role, checkpoints, job.partitions, starts, ids), None, role, ids)
-    manifest, old = saved.manifest, job.make_role()
+        return RoleProgress(role, checkpoints, job.partitions, starts, ids)
+    manifest, steps, old = saved.manifest, saved.steps, job.make_role()
     old.recipe = manifest.recipe.working({})
     if afresh := await _starts_afresh(job.kafka, old, role):
-        vars(old)["warm"] = {}
-    aside = partial(threads_of(role.name).aside, role.name)
+        old.warm = {}
     try:
-        await aside(restore, old, saved.parts)
+        await threads.aside(role.name, restore, old, saved.parts)
     except InputError:
         raise
     except Exception as error:
         what = f"The checkpoint of {role.name} on partition {checkpoints.partition}"
         raise LastingError(f"{what} cannot be read: {reason_of(error)}") from error
-    kept = manifest.model_dump(exclude={"version", "generation", "chunks", "recipe"})
-    progress = RoleProgress(old, checkpoints, **kept)
-    await aside(progress.replace_blamed)
-    return _Restored(progress, saved.steps, role, ids, afresh)
-
-
-async def _redo_journal(restored: _Restored, consumer: Any) -> RoleProgress:
-    progress, steps, role, ids, afresh = restored
-    if steps is None:
-        return progress
-    old, aside = progress.role, partial(threads_of(role.name).aside, role.name)
+    progress = RoleProgress(old, checkpoints, **manifest.model_dump(include=IN_MANIFEST))
+    await threads.aside(role.name, progress.replace_blamed)
+    if end_turn:
+        await end_turn()  # The checkpoint's bytes have been freed, so another partition may read its own.
     losses = await _redo_steps(progress, steps, ids, consumer)
     if afresh:
         log.warning("%s starts learning afresh on partition %d", role.name, progress.partition)
-        await aside(start_afresh, old, role, progress.now_s)
+        await threads.aside(role.name, start_afresh, old, role, progress.now_s)
     else:
-        await aside(carry_over, old, role)
+        await threads.aside(role.name, carry_over, old, role)
     progress.role, progress.topic_ids = role, ids
     if losses:
         _announce_losses(progress, losses)
@@ -171,7 +158,7 @@ async def _redo_steps(
     for step in steps:
         left = {lane: at for lane, at in step.offsets.items() if lane not in new and at > starts[lane]}
         messages = progress.decode(await feed.again(left))
-        out = await threads_of(name).aside(name, progress.step, messages, step._replace(offsets=left))
+        out = await threads.aside(name, progress.step, messages, step._replace(offsets=left))
         # A step in which a room fails is never journalled, so these failures are new.
         progress.news += [m for m in out if isinstance(m, Event) and m.kind == "room_failed"]
     return losses
@@ -212,8 +199,7 @@ async def _move(job: Job, service: str, before: int, producer: Any, consumer: An
         if 0 < partition < before:
             async with clients.producer(job.kafka, checkpoints.fence):
                 pass
-        restored = await _restore(job, checkpoints, await checkpoints.read(), consumer)
-        shares.append(await _redo_journal(restored, consumer))
+        shares.append(await _resume(job, checkpoints, await checkpoints.read(), consumer))
     unread: dict[Any, int] = {}
     for share in shares[:before]:
         for lane, offset in share.offsets.items():

@@ -23,9 +23,8 @@ async def order_retirement(kafka: Kafka, room: str, node: str | None, undo: bool
     partitions, register = await clients.prepare_topics(kafka), Register()
 
     def read(records: list[Any]) -> None:
-        for message in decode(
-            topics.CONTROL, [r for r in records if not (r.key or b"").endswith(b"/position")]
-        ):
+        wanted = [record for record in records if not (record.key or b"").endswith(b"/position")]
+        for message in decode(topics.CONTROL, wanted):
             register.note(message)
 
     async with tail(kafka, partitions, [topics.CONTROL]) as control:
@@ -45,11 +44,7 @@ async def order_retirement(kafka: Kafka, room: str, node: str | None, undo: bool
 
 async def _has_outlook(kafka: Kafka, partitions: int, room: str) -> bool:
     """Whether the room has an outlook report. A room that sends only labels has that, but no roster."""
-    key, place = (
-        f"{room}/outlook".encode(),
-        TopicPartition(topics.SCORES, clients.partition_of(room, partitions)),
-    )
+    place = TopicPartition(topics.SCORES, clients.partition_of(room, partitions))
     async with clients.consumer(kafka) as consumer:
-        return any(
-            [any(r.key == key for r in records) async for _, records in Tail(consumer, [place]).rest()]
-        )
+        keys = {record.key async for _, records in Tail(consumer, [place]).rest() for record in records}
+    return f"{room}/outlook".encode() in keys

@@ -38,7 +38,7 @@ from corrfl_schemas.messages import Message, SignOfLife
 from corrfl_schemas.scores import MAX_FAILED_ROOMS, ServiceReport
 from corrfl_stream.roles.checkpoint import Step
 from corrfl_stream.services.faults import watching
-from corrfl_stream.services.kafka import clients
+from corrfl_stream.services.kafka import clients, threads
 from corrfl_stream.services.kafka.checkpoints import CHUNKS_A_TRANSACTION, Checkpoints, Draft, make_current
 from corrfl_stream.services.kafka.clock import HELD_REPLAY_S, ListeningClock
 from corrfl_stream.services.kafka.feed import Batch, Feed
@@ -46,7 +46,6 @@ from corrfl_stream.services.kafka.pacing import Pacing
 from corrfl_stream.services.kafka.progress import RoleProgress
 from corrfl_stream.services.kafka.recovery import Job, recover
 from corrfl_stream.services.kafka.sink import SEND_TIMEOUT_S, Outgoing, send, to_records
-from corrfl_stream.services.kafka.threads import release_memory, threads_of
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +99,7 @@ class Runner:
         self.job, self.partition = job, partition
         self.role = job.make_role()
         self.checkpoints = Checkpoints(job.kafka, self.role.name, partition)
-        self.threads = threads_of(self.role.name)
+        self.checkpointing = threads.pool_of(self.role.name).checkpointing
         self.meter = Meter()
         self.clock = ListeningClock(0, time.monotonic())
         self.unwritten: list[Step] = []
@@ -120,7 +119,7 @@ class Runner:
         """Run until `stopping` is set, or it has to recover again. Raises if it is cut off or fenced."""
         kafka = self.job.kafka
         async with AsyncExitStack() as stack:
-            stack.callback(self.threads.checkpointing.discard, self)
+            stack.callback(self.checkpointing.discard, self)
             async with asyncio.timeout(SEND_TIMEOUT_S):
                 # It mostly sends reports, which compress well.
                 self.plain = await stack.enter_async_context(clients.producer(kafka, compression_type="gzip"))
@@ -173,7 +172,7 @@ class Runner:
             self.meter.note(batch, events, time.monotonic() - fetched_s)
         if not self.clock.cut_off:
             await self._report(urgent=bool(events))
-            if not self.threads.checkpointing and self.pacing.wants_checkpoint(fetched_s):
+            if not self.checkpointing and self.pacing.wants_checkpoint(fetched_s):
                 await self._begin_draft()
         if self.draft:
             await self._write_draft(self.draft)
@@ -182,7 +181,7 @@ class Runner:
 
     async def _step(self, batch: Batch, step: Step) -> list[Event]:
         failures = self.role.last_failures
-        outputs, signs, events = await self.threads.step(self.role.name, self._work, batch, step)
+        outputs, signs, events = await threads.step(self.role.name, self._work, batch, step)
         self.unwritten.append(step)
         if self.draft:
             self.draft.later_steps.append(step)
@@ -220,10 +219,10 @@ class Runner:
         self.unwritten = []
 
     async def _begin_draft(self) -> None:
-        self.threads.checkpointing.add(self)
+        self.checkpointing.add(self)
         self.pacing.checkpointed(time.monotonic())
         try:
-            self.draft = await self.threads.aside(self.role.name, self.progress.draft)
+            self.draft = await threads.aside(self.role.name, self.progress.draft)
         except Exception:
             # A room cannot be saved. `_checkpoint` finds and replaces it.
             await self._checkpoint()
@@ -240,7 +239,7 @@ class Runner:
     async def _checkpoint(self, outputs: Outgoing | None = None) -> None:
         """Write a whole checkpoint now, in place of any draft. The role waits, so its state is not copied."""
         self.draft = None
-        self.threads.checkpointing.add(self)
+        self.checkpointing.add(self)
         self.pacing.checkpointed(time.monotonic())
         async with asyncio.timeout(SEND_TIMEOUT_S + len(self.role.rooms) / 10):
             draft = await self.progress.stage(self.transactional)
@@ -253,9 +252,9 @@ class Runner:
     async def _make_current(self, draft: Draft, outputs: Outgoing) -> None:
         await make_current(self.transactional, [draft], outputs)
         self.draft, self.unwritten, self.pacing.checkpoint_cost_s = None, [], draft.cost_s
-        self.threads.checkpointing.discard(self)
+        self.checkpointing.discard(self)
         if draft.chunks > CHUNKS_A_TRANSACTION:
-            await self.threads.aside(self.role.name, release_memory)
+            await threads.aside(self.role.name, threads.release_memory)
 
     async def _report(self, urgent: bool) -> None:
         now_s, messages = time.monotonic(), self.meter.reports(self.progress, self.feed.lag_records)
@@ -264,7 +263,7 @@ class Runner:
                 Position(service=self.role.name, partition=self.partition, elapsed_min=elapsed_min)
             )
         if urgent or self.pacing.reports(now_s):
-            messages += await self.threads.step(self.role.name, self._new_reports)
+            messages += await threads.step(self.role.name, self._new_reports)
         if messages:
             await self._say(messages)
 

@@ -17,36 +17,47 @@ STALL_S = 120.0
 Result = TypeVar("Result")
 
 
-class Threads:
+class _Pool:
     def __init__(self) -> None:
-        self._stepper, self._others = ThreadPoolExecutor(1), ThreadPoolExecutor(6)
-        self._busy: dict[int, tuple[str, float]] = {}
-        """The role that each busy thread works for, and since when."""
+        self.stepper, self.others = ThreadPoolExecutor(1), ThreadPoolExecutor(6)
         self.checkpointing: set[object] = set()
         """The runners that are writing a checkpoint. A routine checkpoint waits until there are none."""
 
-    async def step(self, role: str, work: Callable[..., Result], *arguments: Any) -> Result:
-        """Run the work in the one thread for steps."""
-        return await asyncio.wrap_future(self._stepper.submit(self._run, role, work, *arguments))
 
-    async def aside(self, role: str, work: Callable[..., Result], *arguments: Any) -> Result:
-        """Run the work in another thread, so that no step waits while a role is saved or restored."""
-        return await asyncio.wrap_future(self._others.submit(self._run, role, work, *arguments))
+_OWN, _SHARED = {"outlook": _Pool(), "combiner": _Pool()}, _Pool()
+_busy: dict[int, tuple[str, float]] = {}
+"""The role that each busy thread works for, and since when."""
 
-    def _run(self, role: str, work: Callable[..., Result], *arguments: Any) -> Result:
-        self._busy[threading.get_ident()] = role, time.monotonic()
-        try:
-            return work(*arguments)
-        finally:
-            del self._busy[threading.get_ident()]
 
-    def stall(self, role: str, limit_s: float | None = None) -> str | None:
-        """What to tell the user, if one piece of the role's work has taken too long."""
-        limit_s = STALL_S if limit_s is None else limit_s
-        for thread, (whose, since_s) in list(self._busy.items()):
-            if whose == role and time.monotonic() - since_s > limit_s:
-                return f"One step has taken over {limit_s:g} s, in {_module_of(thread)}. Restart the service."
-        return None
+def pool_of(role: str) -> _Pool:
+    return _OWN.get(role, _SHARED)
+
+
+async def step(role: str, work: Callable[..., Result], *arguments: Any) -> Result:
+    """Run the work in the role's one thread for steps."""
+    return await asyncio.wrap_future(pool_of(role).stepper.submit(_run, role, work, *arguments))
+
+
+async def aside(role: str, work: Callable[..., Result], *arguments: Any) -> Result:
+    """Run the work in another thread, so that no step waits while a role is saved or restored."""
+    return await asyncio.wrap_future(pool_of(role).others.submit(_run, role, work, *arguments))
+
+
+def _run(role: str, work: Callable[..., Result], *arguments: Any) -> Result:
+    _busy[threading.get_ident()] = role, time.monotonic()
+    try:
+        return work(*arguments)
+    finally:
+        del _busy[threading.get_ident()]
+
+
+def stall(role: str, limit_s: float | None = None) -> str | None:
+    """What to tell the user, if one piece of the role's work has taken too long."""
+    limit_s = STALL_S if limit_s is None else limit_s
+    for thread, (whose, since_s) in list(_busy.items()):
+        if whose == role and time.monotonic() - since_s > limit_s:
+            return f"One step has taken over {limit_s:g} s, in {_module_of(thread)}. Restart the service."
+    return None
 
 
 def _module_of(thread: int) -> str:
@@ -55,13 +66,6 @@ def _module_of(thread: int) -> str:
     while frame and not (name := str(frame.f_globals.get("__name__"))).startswith("corrfl_"):
         frame = frame.f_back
     return name if frame else "a library"
-
-
-_OWN, _SHARED = {"outlook": Threads(), "combiner": Threads()}, Threads()
-
-
-def threads_of(role: str) -> Threads:
-    return _OWN.get(role, _SHARED)
 
 
 def release_memory() -> None:

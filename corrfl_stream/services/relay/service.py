@@ -54,13 +54,8 @@ class Relay:
                 fetched = await consumer.getmany(timeout_ms=1000, max_records=1000)
                 up, down = self._sort(fetched)
                 await send(producer, to_records(up, partitions))
-                await asyncio.gather(
-                    *(
-                        _deliver(producer, site, some)
-                        for site, some in down.items()
-                        if consumer.partitions_for_topic(down_topic(site))
-                    )
-                )
+                sites = [site for site in down if consumer.partitions_for_topic(down_topic(site))]
+                await asyncio.gather(*(_deliver(producer, site, down[site]) for site in sites))
                 self._connection.connected()
                 if fetched:
                     # In a rebalance, whoever has the partition next reads these again.
@@ -85,11 +80,9 @@ class Relay:
 
 async def _deliver(producer: Any, site: str, messages: list[Down]) -> None:
     """If a site's topic fails, that site misses the messages, and the others are not held up for long."""
+    records = [(b"", message.model_dump_json().encode()) for message in messages]
     try:
         async with asyncio.timeout(DELIVER_S):
-            await send(
-                producer,
-                {(down_topic(site), 0): [(b"", message.model_dump_json().encode()) for message in messages]},
-            )
+            await send(producer, {(down_topic(site), 0): records})
     except clients.INTERRUPTIONS as error:
         log.warning("%s was not sent %d messages: %r", site, len(messages), error)
