@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from corrfl_producers.co2_sensors import NoLabels, in_order_of_preference
-from corrfl_producers.files.clock import find_zone
 from corrfl_producers.files.gather import Gathered, gather
 from corrfl_producers.files.nodes import build_nodes
 from corrfl_producers.files.notes import Note
 from corrfl_producers.files.tracks import FileTrack, Meaning
+from corrfl_producers.files.zones import find_zone
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.room import NO_LABELS, Room, Series
 from corrfl_producers.survey import Survey

@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 from corrfl_producers.climate import START_S, ZONES, Climate, Floats, drift, simulate_climate
 from corrfl_producers.co2_sensors import in_order_of_preference
 from corrfl_producers.files.limits import MAX_SPAN_DAYS
-from corrfl_producers.minutes import to_series
-from corrfl_producers.room import Room
+from corrfl_producers.room import Room, to_series
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.sensing import DAY_MIN
 

@@ -10,7 +10,7 @@ from corrfl_producers.vocabulary import exclusions
 from corrfl_producers.vocabulary.headings import given_values, read_heading, read_key
 from corrfl_producers.vocabulary.rivals import evidence
 from corrfl_producers.vocabulary.states import is_fault, read_state, state_codes
-from corrfl_producers.vocabulary.unit_guess import UnitGuess, convert_all, find_units
+from corrfl_producers.vocabulary.units import UnitGuess, convert_all, find_units
 
 
 @pytest.mark.parametrize(

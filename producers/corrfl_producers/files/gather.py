@@ -5,17 +5,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from corrfl_producers.files.choice import settle_rivals, without_means
-from corrfl_producers.files.clock import find_zone
-from corrfl_producers.files.delimited import read_delimited
+from corrfl_producers.files.formats import read_tables
 from corrfl_producers.files.layout import LAYOUT_NAME, FileLayout, Layout, RoomLayout, read_layout
 from corrfl_producers.files.notes import Note, Notes
-from corrfl_producers.files.parquet import PARQUET_MAGIC, read_parquet
 from corrfl_producers.files.reader import TableReader
 from corrfl_producers.files.room_names import named_rooms
 from corrfl_producers.files.sources import SourceFile, find_sources
-from corrfl_producers.files.tables import NotATable, Table
+from corrfl_producers.files.tables import NotATable
 from corrfl_producers.files.tracks import FileTrack, Meaning
-from corrfl_producers.files.workbook import WORKBOOK_MAGIC, read_workbook
+from corrfl_producers.files.zones import find_zone
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.vocabulary import exclusions
 from corrfl_schemas.errors import InputError
@@ -140,7 +138,7 @@ def _prefix(source: SourceFile) -> str:
 def _read(
     source: SourceFile, among_workbooks: bool, layout: Layout, options: ReadOptions, notes: Notes
 ) -> list[FileTrack]:
-    tables, tracks = _tables(source, notes), []
+    tables, tracks = read_tables(source.name, source.read(), notes), []
     for sheet, table in tables.items():
         part = source.sheet(sheet, among_workbooks) if len(tables) > 1 else source
         file = layout.files.get(part.name) or layout.files.get(source.name) or FileLayout()
@@ -152,16 +150,6 @@ def _read(
             unseen = set(file.series) - {file.key_for(track.meaning.key) for track in own}
             notes += [Note(LAYOUT_NAME, f"{part.name} has no series {key!r}") for key in sorted(unseen)]
     return tracks
-
-
-def _tables(source: SourceFile, notes: Notes) -> dict[str, Table]:
-    """Read a workbook's tables by the names of their sheets, or any other file's one table."""
-    data = source.read()
-    if data.startswith(WORKBOOK_MAGIC):
-        return read_workbook(source.name, data, notes)
-    if data.startswith(PARQUET_MAGIC):
-        return {"": read_parquet(source.name, data)}
-    return {"": read_delimited(source.name, data, notes)}
 
 
 def _in_named_rooms(tracks: list[FileTrack], sources: list[SourceFile], notes: Notes) -> list[FileTrack]:

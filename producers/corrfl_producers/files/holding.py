@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from corrfl_producers.minutes import Samples, first_of_each_minute, nearest_minute
+from corrfl_producers.room import Samples, first_of_each_minute, nearest_minute
 from corrfl_schemas.fields import minute_at
 from corrfl_schemas.limits import MAX_INTERVAL_MIN
 

@@ -14,8 +14,7 @@ from corrfl_producers.files.limits import MAX_CELLS, MAX_SPAN_DAYS
 from corrfl_producers.files.notes import Note, Notes
 from corrfl_producers.files.one_sensor import check_one_node, check_one_sensor
 from corrfl_producers.files.tracks import FileTrack
-from corrfl_producers.minutes import Samples, first_of_each_minute, join_channels
-from corrfl_producers.room import Series
+from corrfl_producers.room import Samples, Series, first_of_each_minute, join_channels
 from corrfl_schemas import limits
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.sensing import usual_interval_min

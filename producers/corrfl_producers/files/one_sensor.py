@@ -9,7 +9,7 @@ from corrfl_producers.files.layout import section
 from corrfl_producers.files.notes import Note, Notes, is_few
 from corrfl_producers.files.tables import Mask
 from corrfl_producers.files.tracks import FileTrack
-from corrfl_producers.minutes import Samples
+from corrfl_producers.room import Samples
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.sensing import PLAUSIBLE_PPM
 

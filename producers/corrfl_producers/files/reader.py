@@ -28,7 +28,7 @@ from corrfl_producers.vocabulary.headings import Heading, given_values, read_hea
 from corrfl_producers.vocabulary.profiles import Export, find_export
 from corrfl_producers.vocabulary.rivals import evidence
 from corrfl_producers.vocabulary.states import read_state, state_codes
-from corrfl_producers.vocabulary.unit_guess import convert_all, find_units
+from corrfl_producers.vocabulary.units import convert_all, find_units
 from corrfl_producers.vocabulary.words import CO2_CHIPS, OUTDOORS, VOC_CHIPS, slug
 from corrfl_schemas.errors import InputError
 

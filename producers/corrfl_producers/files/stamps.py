@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from corrfl_producers.files.stated_zones import stated_offsets_s
 from corrfl_producers.files.tables import Cells, Mask, as_numpy, distinct
+from corrfl_producers.files.zones import stated_offsets_s
 from corrfl_producers.options import DateOrder
 
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]

@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from corrfl_producers.files.clock import to_utc
 from corrfl_producers.files.layout import FileLayout, section
 from corrfl_producers.files.notes import Notes, is_few
 from corrfl_producers.files.stamps import (
@@ -23,14 +22,15 @@ from corrfl_producers.files.stamps import (
     order_in_header,
     read_stamps,
 )
-from corrfl_producers.files.stated_zones import (
+from corrfl_producers.files.tables import Cells, Mask, NotATable, Table, distinct, rough_numbers
+from corrfl_producers.files.zones import (
     UTC_NAME,
     offsets_in_table,
     stated_offsets_s,
+    to_utc,
     zone_in_table,
     zone_named_in,
 )
-from corrfl_producers.files.tables import Cells, Mask, NotATable, Table, distinct, rough_numbers
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.vocabulary.profiles import Export
 from corrfl_schemas.errors import InputError

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corrfl_producers.files.times import Rows
-from corrfl_producers.minutes import Samples
+from corrfl_producers.room import Samples
 from corrfl_producers.vocabulary.rivals import Evidence
 from corrfl_producers.vocabulary.words import AVERAGED
 

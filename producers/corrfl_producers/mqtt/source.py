@@ -8,8 +8,7 @@ import numpy as np
 
 from corrfl_producers.mqtt.freshness import Freshness
 from corrfl_producers.vocabulary.headings import Heading
-from corrfl_producers.vocabulary.unit_guess import UnitGuess
-from corrfl_producers.vocabulary.units import convert
+from corrfl_producers.vocabulary.units import UnitGuess, convert
 from corrfl_schemas.sensing import NEVER, PLAUSIBLE_PPM, WARM_UP_PPM
 
 LEAPS = {"co2": 100.0, "temperature": 1.0, "humidity": 5.0}

@@ -1,4 +1,4 @@
-"""Reading a workbook's sheets as CSV, so that the same rules apply to them."""
+"""Reading a file of any format as tables of text, so that the rules for CSV apply to them all."""
 
 import csv
 import io
@@ -7,20 +7,33 @@ import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from corrfl_producers.files import limits
-from corrfl_producers.files.delimited import LONG_TABLE_NAME, SNIFFED_CHARS, read_delimited
+from corrfl_producers.files.delimited import LONG_TABLE_NAME, PADDING, SNIFFED_CHARS, read_delimited
 from corrfl_producers.files.notes import Note, Notes
 from corrfl_producers.files.sources import UNREADABLE
-from corrfl_producers.files.tables import NotATable, Table
+from corrfl_producers.files.tables import NotATable, Table, check_shape
 from corrfl_producers.vocabulary.headings import read_heading
 from corrfl_schemas.errors import InputError
 
 WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 """How an .xlsx and an .xls file start. Some systems give these endings to plain text."""
 _TIMED = re.compile(r"\d:\d\d|\d{5}")
+PARQUET_MAGIC = b"PAR1"
 
 
-def read_workbook(file: str, data: bytes, notes: Notes) -> dict[str, Table]:
+def read_tables(file: str, data: bytes, notes: Notes) -> dict[str, Table]:
+    """Read a workbook's tables by the names of their sheets, or any other file's one table."""
+    if data.startswith(WORKBOOK_MAGIC):
+        return _read_workbook(file, data, notes)
+    is_parquet = data.startswith(PARQUET_MAGIC)
+    return {"": _read_parquet(file, data) if is_parquet else read_delimited(file, data, notes)}
+
+
+def _read_workbook(file: str, data: bytes, notes: Notes) -> dict[str, Table]:
     """Read the sheets that hold readings, by their names. Loggers add others, of events and settings."""
     tables, errors, texts = {}, [], dict(_sheets(file, data))
     for sheet, text in texts.items():
@@ -44,11 +57,8 @@ def _holds_readings(sheet: str, table: Table) -> bool:
     """Whether a quantity or a column of values is named, and most rows have a time of day."""
     named = any(read_heading(name).quantity or LONG_TABLE_NAME.match(name) for name in (sheet, *table.names))
     heads = (column[:30].to_pylist() for column in table.columns)
-    return (
-        named
-        and len(table.lines) > 2
-        and any(2 * sum(map(bool, map(_TIMED.search, head))) > len(head) for head in heads)
-    )
+    timed = (2 * sum(map(bool, map(_TIMED.search, head))) > len(head) for head in heads)
+    return named and len(table.lines) > 2 and any(timed)
 
 
 def _sheets(file: str, data: bytes) -> Iterator[tuple[str, bytes]]:
@@ -97,3 +107,30 @@ def _check_size(file: str, data: bytes) -> None:
             f"{file} is too large: a workbook may unpack to {limits.MAX_WORKBOOK_BYTES // limits.MIB} MiB, "
             f"and a sheet may span {limits.MAX_SHEET_CELLS:,} cells. Delete stray cells, or save it as CSV."
         )
+
+
+def _read_parquet(file: str, data: bytes) -> Table:
+    """A row's number stands in for its line."""
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        parquet = ParquetFile(pa.BufferReader(data))
+        check_shape(file, parquet.metadata.num_rows, parquet.metadata.num_columns)
+        names = [field.name for field in parquet.schema_arrow if not pa.types.is_nested(field.type)]
+        groups = (parquet.metadata.row_group(at) for at in range(parquet.num_row_groups))
+        size_bytes, batches = sum(group.total_byte_size for group in groups), []
+        # Repeated text is stored once, so the true size shows only as it is read.
+        for batch in parquet.iter_batches(4096, columns=names) if size_bytes <= limits.MAX_FILE_BYTES else []:
+            batches.append(batch)
+            if (size_bytes := size_bytes + batch.nbytes) > 2 * limits.MAX_FILE_BYTES:
+                break
+        if sum(map(len, batches)) < parquet.metadata.num_rows:
+            limit = f"{limits.MAX_FILE_BYTES // limits.MIB} MiB"
+            raise InputError(f"{file} unpacks to over {limit}, the limit for one table. Split it by room.")
+        if not batches:
+            raise NotATable(f"{file} has no rows. Export it again, or remove it.")
+        columns = [c.cast(pa.string()).combine_chunks() for c in pa.Table.from_batches(batches).columns]
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"Cannot read {file} as Parquet: {error}. Export it again.") from error
+    columns = [pc.utf8_trim(column.fill_null(""), PADDING) for column in columns]
+    return Table(file, names, columns, np.arange(1, parquet.metadata.num_rows + 1, dtype=np.int32))
