@@ -7,6 +7,7 @@ from pathlib import Path
 
 from corrfl_producers.co2_sensors import NoLabels, in_order_of_preference
 from corrfl_producers.files.gather import Gathered, gather
+from corrfl_producers.files.layout import RoomLayout
 from corrfl_producers.files.nodes import build_nodes
 from corrfl_producers.files.notes import Note
 from corrfl_producers.files.tracks import FileTrack, Meaning
@@ -58,7 +59,7 @@ def build_rooms(gathered: Gathered, options: ReadOptions) -> list[Room]:
         raise InputError(f"The data has no co2 column, nor any other readings.{_left_out(gathered.meanings)}")
     rooms, unlabelled, sensors, co2_readings = [], [], set(), 0
     for name in sorted(gathered.tracks):
-        layout = gathered.room_layout(name)
+        layout = gathered.layout.rooms.get(name, RoomLayout())
         zone, zone_assumed = _zone(gathered.tracks[name])
         co2 = [(t.meaning.node, t.is_mean) for t in gathered.tracks[name] if t.meaning.channel == "co2"]
         has_co2, measuring = bool(co2), {node for node, is_mean in co2 if not is_mean}
@@ -79,9 +80,8 @@ def build_rooms(gathered: Gathered, options: ReadOptions) -> list[Room]:
             if has_co2 or not nodes:
                 gathered.notes.append(Note(name, "left out, as it has no usable CO₂ readings"))
             else:
-                gathered.notes.append(
-                    Note(name, "it has no CO₂ readings, so its outlook is estimated from other rooms")
-                )
+                what = "it has no CO₂ readings, so its outlook is estimated from other rooms"
+                gathered.notes.append(Note(name, what))
                 rooms.append(room)
             continue
         gathered.notes.extend(_label_notes(name, nodes, labelling, label))
@@ -115,9 +115,8 @@ def _left_out(meanings: list[Meaning]) -> str:
     """Say which series might have been taken for CO₂, and why they were not."""
     left_out = sorted((m for m in meanings if m.left_out), key=lambda m: "co2" not in m.channel)
     why = "".join(f" {meaning.key!r} is left out: {meaning.left_out}." for meaning in left_out[:3])
-    return (
-        why and f'{why} To forecast one all the same, set its channel = "co2" and use = true in corrfl.toml.'
-    )
+    cure = 'To forecast one all the same, set its channel = "co2" and use = true in corrfl.toml.'
+    return why and f"{why} {cure}"
 
 
 def _zone(tracks: list[FileTrack]) -> tuple[str | None, bool]:
@@ -149,7 +148,7 @@ def _label_notes(
         what = f"the labels are {labels.name}'s CO₂; where that fails, from {spares}. --label chooses"
         what += ", and room in corrfl.toml parts sensors that are in different rooms"
         notes.append(Note(room, what, warn=chosen != labels.name))
-    notes += [Note(f"{room}/{r.node}", r.what, r.dropped, warn=r.warn) for r in labelling.remarks]
+    notes += [replace(remark, where=f"{room}/{remark.where}") for remark in labelling.remarks]
     for node in nodes:
         if node.minutes[-1] < labels.minutes[0] or node.minutes[0] > labels.minutes[-1]:
             notes.append(Note(f"{room}/{node.name}", "it shares no time with the CO₂, so it cannot learn"))

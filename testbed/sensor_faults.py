@@ -14,7 +14,7 @@ from corrfl_stream.roles.core.timing import Timeouts
 from corrfl_stream.roles.driver import Driver
 from corrfl_stream.roles.outlook.role import OutlookMaker
 from corrfl_stream.settings.outlook import Ventilation
-from corrfl_stream.trust.labels import choose_labels
+from corrfl_stream.trust.labels import label_room
 
 STARTS_PCT = (55, 65, 75, 85)
 
@@ -64,7 +64,7 @@ def stuck_day(room, start_pct):
     )
     nodes = tuple(lying if other is node else other for other in room.nodes)
     co2, events = outlook_of(
-        replace(room, nodes=nodes, labels=choose_labels(room.name, nodes)), start + DAY_MIN
+        replace(room, nodes=nodes, labels=label_room(room.name, nodes).labels), start + DAY_MIN
     )
     truth = pd.Series(labels.values[:, 0], labels.minutes).loc[start : start + DAY_MIN - 1]
     found = [event.time - start for event in events if event.kind == "sensor_stuck"]
@@ -105,7 +105,7 @@ def failovers(room):
     raw, rows = pd.Series(co2_of(second), second.minutes), []
     for death in range(int(second.minutes[0]) + DAY_MIN, int(second.minutes[-1]) - DAY_MIN, 360):
         dead = with_co2(first, np.where(first.minutes < death, co2_of(first), np.nan))
-        labels = choose_labels(room.name, [dead, second], first.name)
+        labels = label_room(room.name, [dead, second], first.name).labels
         ours = pd.Series(labels.values[:, 0], labels.minutes).loc[death : death + DAY_MIN]
         errors = pd.DataFrame({"as read": raw, "ours": ours}).sub(truth, axis=0).dropna().abs()
         rows.append(pd.concat({"first label": errors.iloc[0], "first day": errors.mean()}))

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corrfl_producers.co2_sensors import NoLabels, channel_of, in_order_of_preference
-from corrfl_producers.room import Series
+from corrfl_producers.files.notes import Note
+from corrfl_producers.room import Series, align
 from corrfl_schemas.sensing import PLAUSIBLE_PPM
 from corrfl_stream.trust.comparison import DISAGREE_PPM
 from corrfl_stream.trust.findings import Change, Finding
@@ -26,24 +27,13 @@ REASONS = {
 }
 
 
-class Remark(NamedTuple):
-    node: str
-    what: str
-    dropped: int
-    warn: bool
-
-
 class Labelling(NamedTuple):
     labels: Series
-    remarks: list[Remark]
-    """What was left out or looks wrong."""
+    remarks: list[Note]
+    """What was left out or looks wrong. Each is about the sensor that its `where` names."""
     findings: list[Finding]
     shortfalls_ppm: dict[str, float]
     """By sensor that rests under outdoor air, what is added to its readings at the end."""
-
-
-def choose_labels(room: str, nodes: Sequence[Series], label: str | None = None) -> Series:
-    return label_room(room, nodes, label).labels
 
 
 def label_room(room: str, nodes: Sequence[Series], label: str | None = None) -> Labelling:
@@ -53,22 +43,20 @@ def label_room(room: str, nodes: Sequence[Series], label: str | None = None) -> 
     """
     sensors = in_order_of_preference(room, nodes, label)
     motions = [channel_of(node, "pir") for node in nodes if "pir" in node.channels]
-    clocks = [series.minutes for series in (*sensors, *motions)]
-    in_step = all(np.array_equal(clock, clocks[0]) for clock in clocks[1:])
-    minutes = clocks[0] if in_step else np.unique(np.concatenate(clocks))
-    readings = np.column_stack([_spread(sensor, minutes) for sensor in sensors])
+    minutes, columns = align([(series.minutes, series.values[:, 0]) for series in (*sensors, *motions)])
+    readings, motion = np.hsplit(columns, [len(sensors)])
     before = min(int(sensor.minutes[0]) for sensor in sensors if len(sensor.minutes)) - 1
     # As if each had just spoken, so that a spare does not step in before the first sensor's first reading.
     selector = SensorSelector(
         [Sensor(s.name, s.interval_min, verdict=Verdict.TRUSTED.value, trusted_at=before) for s in sensors]
     )
-    judged = selector.judge(minutes, readings, [_spread(motion, minutes) for motion in motions])
+    judged = selector.judge(minutes, readings, list(motion.T))
     remarks = _remarks(judged.findings, selector)
     if len(sensors) > 1 and not label:
         remarks += _if_flat(sensors, judged.verdicts, readings)
     for sensor, verdicts in zip(sensors, judged.verdicts.T, strict=True):
         remarks += [
-            Remark(sensor.name, reason, count, count > len(sensor.minutes) / 100)
+            Note(sensor.name, reason, count, warn=count > len(sensor.minutes) / 100)
             for verdict, reason in REASONS.items()
             if (count := int(np.count_nonzero(verdicts == verdict.value)))
         ]
@@ -80,9 +68,7 @@ def label_room(room: str, nodes: Sequence[Series], label: str | None = None) -> 
     return Labelling(labels, remarks, judged.findings, shortfalls_ppm)
 
 
-def _if_flat(
-    sensors: list[Series], verdicts: NDArray[np.int8], readings: NDArray[np.float64]
-) -> list[Remark]:
+def _if_flat(sensors: list[Series], verdicts: NDArray[np.int8], readings: NDArray[np.float64]) -> list[Note]:
     """Advice for when the first sensor hardly moves beside another, so may be where people are not."""
     trusted = (ppm[own == Verdict.TRUSTED.value] for ppm, own in zip(readings.T, verdicts.T, strict=True))
     swings_ppm = [np.ptp(np.percentile(ppm, [5, 95])) if len(ppm) else 0.0 for ppm in trusted]
@@ -90,18 +76,10 @@ def _if_flat(
         return []
     other = sensors[int(np.argmax(swings_ppm))].name
     what = f"its CO₂ swings by {swings_ppm[0]:.0f} ppm, and {other}'s by {max(swings_ppm):.0f}"
-    return [Remark(sensors[0].name, f"{what}; if that is the room's air, give --label {other}", 0, True)]
+    return [Note(sensors[0].name, f"{what}; if that is the room's air, give --label {other}")]
 
 
-def _spread(series: Series, minutes: NDArray[np.int64]) -> NDArray[np.float64]:
-    if len(series.minutes) == len(minutes):
-        return series.values[:, 0]
-    values = np.full(len(minutes), np.nan)
-    values[minutes.searchsorted(series.minutes)] = series.values[:, 0]
-    return values
-
-
-def _remarks(findings: list[Finding], selector: SensorSelector) -> list[Remark]:
+def _remarks(findings: list[Finding], selector: SensorSelector) -> list[Note]:
     faults: dict[tuple[str, Change], list[Finding]] = {}
     for finding in findings:
         if finding.change in (Change.STUCK, Change.DISAGREES, Change.DRIFTS, Change.READS_LOW):
@@ -110,4 +88,4 @@ def _remarks(findings: list[Finding], selector: SensorSelector) -> list[Remark]:
     for sensor in (s for s in selector.sensors if s.disagrees and abs(s.offset_ppm) > DISAGREE_PPM):
         last = faults[sensor.name, Change.DISAGREES][-1]
         faults[sensor.name, Change.DISAGREES] = [replace(last, ppm=sensor.offset_ppm)]
-    return [Remark(f.sensor, str(f), 0, True) for same in faults.values() for f in same[:MAX_REMARKS]]
+    return [Note(f.sensor, str(f)) for same in faults.values() for f in same[:MAX_REMARKS]]

@@ -3,13 +3,12 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
 
 from corrfl_producers.co2_sensors import co2_sensors
-from corrfl_producers.room import Room, Series
+from corrfl_producers.room import Room, Series, align
 from corrfl_schemas.blocks import Labels, Readings
 from corrfl_schemas.control import Group, OutageOrder, Pool, Replay, Roster
 
@@ -108,10 +107,8 @@ def _labels(
 ) -> Labels:
     """Make a block of labels, with each sensor's CO₂: the outlook needs that while groups are withheld."""
     parts = [_between(series, start, stop, orders) for series in (labels, *sensors)]
-    minutes = reduce(np.union1d, (own for own, _ in parts))
-    co2, *measured = columns = np.full((len(parts), len(minutes)), np.nan)
-    for column, (own, values) in zip(columns, parts, strict=True):
-        column[minutes.searchsorted(own)] = values[:, 0]
+    minutes, columns = align([(own, values[:, 0]) for own, values in parts])
+    co2, *measured = np.ascontiguousarray(columns.T)
     return Labels(room, minutes, co2, sensors={s.name: ppm for s, ppm in zip(sensors, measured, strict=True)})
 
 

@@ -1,5 +1,6 @@
 """A room's history, in the one form that every reader returns: at most one reading a minute."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -57,14 +58,12 @@ class Room:
 
     @property
     def start(self) -> int:
-        return min(int(series.minutes[0]) for series in (*self.nodes, self.labels) if len(series.minutes))
+        return min(int(s.minutes[0]) for s in (*self.nodes, self.labels) if len(s.minutes))
 
     @property
     def end(self) -> int:
         """The minute after the last reading."""
-        return (
-            max(int(series.minutes[-1]) for series in (*self.nodes, self.labels) if len(series.minutes)) + 1
-        )
+        return max(int(s.minutes[-1]) for s in (*self.nodes, self.labels) if len(s.minutes)) + 1
 
     def from_first_label(self) -> "Room":
         """Drop the readings from before the first label, on which nothing can be learned."""
@@ -102,19 +101,21 @@ def first_of_each_minute(readings: Samples) -> Minutely:
     return minutes[first], values[first]
 
 
-def join_channels(name: str, channels: dict[str, Minutely]) -> Series:
-    names = tuple(sorted(channels))
-    clocks = [channels[channel][0] for channel in names]
+def align(parts: Sequence[Minutely]) -> Minutely:
+    """Return the minutes that any part has, and (minutes, parts) values with NaN where a part has none."""
+    clocks = [minutes for minutes, _ in parts]
     in_step = all(np.array_equal(clock, clocks[0]) for clock in clocks[1:])
     minutes = clocks[0] if in_step else np.unique(np.concatenate(clocks))
-    values = np.full((len(minutes), len(names)), np.nan)
-    for column, channel in enumerate(names):
-        own_minutes, own_values = channels[channel]
+    values = np.full((len(minutes), len(parts)), np.nan)
+    for column, (own_minutes, own_values) in enumerate(parts):
         values[slice(None) if in_step else minutes.searchsorted(own_minutes), column] = own_values
-    interval_min = min(map(usual_interval_min, clocks[:1] if in_step else clocks))
-    return Series(name, names, minutes, values, interval_min)
+    return minutes, values
 
 
-def to_series(name: str, seconds: NDArray[np.int64], channels: dict[str, NDArray[np.float64]]) -> Series:
-    """Make a node from channels that share their (n,) sorted stamps."""
-    return join_channels(name, {c: first_of_each_minute(Samples(seconds, v)) for c, v in channels.items()})
+def join_channels(name: str, channels: dict[str, Minutely]) -> Series:
+    names = tuple(sorted(channels))
+    minutes, values = align([channels[channel] for channel in names])
+    # Channels that have every minute share one interval, which is found once.
+    clocks = [own for own, _ in channels.values() if len(own) < len(minutes)]
+    clocks += [minutes] if len(clocks) < len(names) else []
+    return Series(name, names, minutes, values, min(map(usual_interval_min, clocks)))

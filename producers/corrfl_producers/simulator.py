@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from corrfl_producers.climate import START_S, ZONES, Climate, Floats, drift, simulate_climate
 from corrfl_producers.co2_sensors import in_order_of_preference
 from corrfl_producers.files.limits import MAX_SPAN_DAYS
-from corrfl_producers.room import Room, to_series
+from corrfl_producers.room import Room, Samples, Series, first_of_each_minute, join_channels
 from corrfl_schemas.errors import InputError
 from corrfl_schemas.sensing import DAY_MIN
 
@@ -31,13 +31,17 @@ class _Device:
     seconds: NDArray[np.int64]
     channels: dict[str, Floats]
 
+    def series(self) -> Series:
+        channels = {name: first_of_each_minute(Samples(self.seconds, v)) for name, v in self.channels.items()}
+        return join_channels(str(self.node), channels)
+
 
 def simulate_rooms(days: int, rooms: int = 1, seed: int = 0) -> list[Room]:
     """The rooms that `write_simulated` writes, with the CO₂ sensor's valid readings as labels."""
     _check(days, rooms, seed)
     made = []
     for name, index in _names(rooms).items():
-        nodes = tuple(to_series(str(d.node), d.seconds, d.channels) for d in _devices(days, index, seed))
+        nodes = tuple(device.series() for device in _devices(days, index, seed))
         (co2,) = in_order_of_preference(name, nodes, None)
         valid = co2.values[:, 0] != INVALID_CO2
         labels = replace(co2, minutes=co2.minutes[valid], values=co2.values[valid])

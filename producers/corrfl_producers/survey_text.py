@@ -7,6 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from corrfl_producers.files.notes import Note
+from corrfl_producers.vocabulary.words import printable
 
 
 def print_survey(summary: dict[str, Any]) -> None:
@@ -23,13 +24,10 @@ def print_survey(summary: dict[str, Any]) -> None:
             console.print("No CO₂ sensor")
         if room["zone_assumed"]:
             console.print("Its times have no zone, and are taken as UTC. If they are local, give --timezone.")
-        rows = [
-            _node(group, node, room["nodes"][node])
-            for group, nodes in room["groups"].items()
-            for node in nodes
-        ]
+        nodes, groups = room["nodes"], room["groups"]
+        rows = [_node(group, node, nodes[node]) for group in groups for node in groups[group]]
         console.print(_table(["group", "node", "channels", "every", "readings", "gaps"], rows))
-        if labels and len(room["groups"]) == 1:
+        if labels and len(groups) == 1:
             console.print("With one group, nothing can rebuild its model in an outage.")
         console.print()
     renamed = [
@@ -59,7 +57,7 @@ def _table(headers: list[str], rows: list[list[str]]) -> Table:
 
 
 def _plain(text: str) -> Text:
-    return Text("".join(char if char.isprintable() else "?" for char in text))
+    return Text(printable(text))
 
 
 def _time(stamp: str) -> str:

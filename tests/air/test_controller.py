@@ -12,7 +12,7 @@ from corrfl_schemas.errors import InputError
 from corrfl_stream.air import Controller, controller
 from corrfl_stream.air.readings import device_rows
 from corrfl_stream.offline.outlooks import outlook_of
-from corrfl_stream.trust.labels import choose_labels
+from corrfl_stream.trust.labels import label_room
 from testbed.plants import DAY, MONDAY, PLANTS, Crowd, Room, lessons, only, play, sound, stepping
 from testbed.wired_room import TRAINED, WiredSite, trained
 
@@ -63,7 +63,9 @@ def test_it_gives_what_a_backtest_gives_for_the_same_readings():
 
     ours = play(room, stepping(Controller("lab")), 2 * DAY, recorded)
     nodes = series("desk", "co2"), series("door", "pir"), series("wall", "co2")
-    assert list(outlook_of(Recording("lab", nodes, choose_labels("lab", nodes, "wall")))[0].each()) == ours
+    assert (
+        list(outlook_of(Recording("lab", nodes, label_room("lab", nodes, "wall").labels))[0].each()) == ours
+    )
 
 
 def test_one_that_is_saved_and_loaded_goes_on_as_if_it_had_not_stopped(tmp_path):

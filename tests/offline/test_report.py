@@ -21,7 +21,7 @@ from corrfl_stream.offline.report.uplink_loss import newest_part
 from corrfl_stream.settings.files import Files
 from corrfl_stream.settings.learning import Learning
 from corrfl_stream.settings.outlook import Ventilation
-from corrfl_stream.trust.labels import choose_labels
+from corrfl_stream.trust.labels import label_room
 from testbed.ops_tools import chromium
 from testbed.page_layout import layout_faults
 from testbed.warning_rooms import DAY, MONDAY, classroom
@@ -33,7 +33,7 @@ def device(name, values, channel="co2", interval_min=5):
 
 
 def room_of(*devices, name="lab"):
-    return Room(name, tuple(sorted(devices, key=lambda d: d.name)), choose_labels(name, devices))
+    return Room(name, tuple(sorted(devices, key=lambda d: d.name)), label_room(name, devices).labels)
 
 
 def lessons(peaks_ppm, minutes_up):

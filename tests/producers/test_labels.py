@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from corrfl_producers.room import Series
 from corrfl_schemas.errors import InputError
-from corrfl_stream.trust.labels import choose_labels, label_room
+from corrfl_stream.trust.labels import label_room
 
 MINUTES = np.arange(600)
 
@@ -19,14 +19,14 @@ def sensor(name, co2):
 def test_second_sensor_takes_over_while_the_first_has_failed_with_its_offset_allowed_for(failure, lost):
     co2 = 500.0 + MINUTES
     first = np.where((MINUTES >= 100) & (MINUTES < 200), failure, co2)
-    labels = choose_labels("office", [sensor("a", first), sensor("b", co2 - 145)])
+    labels = label_room("office", [sensor("a", first), sensor("b", co2 - 145)]).labels
     assert sorted(set(MINUTES) - set(labels.minutes)) == lost
     np.testing.assert_array_equal(labels.values[:, 0], co2[labels.minutes])
 
 
 def test_a_spare_waits_for_the_first_sensors_first_reading():
     first = np.where(MINUTES >= 1, 500.0 + MINUTES, np.nan)
-    assert choose_labels("office", [sensor("a", first), sensor("b", 300.0 + MINUTES)]).values[0, 0] == 501
+    assert label_room("office", [sensor("a", first), sensor("b", 300.0 + MINUTES)]).labels.values[0, 0] == 501
 
 
 def test_stuck_sensor_gives_way_only_when_the_other_moves_and_is_named():
@@ -37,7 +37,7 @@ def test_stuck_sensor_gives_way_only_when_the_other_moves_and_is_named():
     # The other's own leap is believed after four minutes, in which air could have made it.
     assert set(labels.values[labels.minutes <= 304, 0]) == {500}
     np.testing.assert_array_equal(labels.values[305:, 0], 900 + MINUTES[305:])
-    assert [(r.node, r.dropped) for r in remarks if "stuck" in r.what] == [("a", 0), ("a", 295)]
+    assert [(r.where, r.rows) for r in remarks if "stuck" in r.what] == [("a", 0), ("a", 295)]
 
 
 @given(st.integers(0, 2**32), st.integers(50, 550))
@@ -47,21 +47,23 @@ def test_later_readings_never_change_earlier_labels(seed, cut):
     for co2 in runs:
         co2[:10] = 450
     changed = [np.where(cut > MINUTES, runs[i], runs[i + 2]) for i in range(2)]
-    one, other = (choose_labels("office", [sensor("a", a), sensor("b", b)]) for a, b in (runs[:2], changed))
+    one, other = (
+        label_room("office", [sensor("a", a), sensor("b", b)]).labels for a, b in (runs[:2], changed)
+    )
     np.testing.assert_array_equal(one.minutes[one.minutes < cut], other.minutes[other.minutes < cut])
     np.testing.assert_array_equal(one.values[one.minutes < cut], other.values[other.minutes < cut])
 
 
 def test_motion_before_the_first_reading_makes_no_label():
     air = sensor("air", np.where(MINUTES >= 100, 500.0 + MINUTES, np.nan))
-    labels = choose_labels("office", [air, Series("door", ("pir",), MINUTES, MINUTES[:, None] % 2.0)])
+    labels = label_room("office", [air, Series("door", ("pir",), MINUTES, MINUTES[:, None] % 2.0)]).labels
     np.testing.assert_array_equal(labels.values, air.values)
 
 
 def test_no_offset_is_learned_before_the_first_sensor_has_read():
     first = np.where((MINUTES % 10 == 5) & (MINUTES < 100), 500.0 + MINUTES % 20, np.nan)
     spare = np.where(MINUTES % 10 == 0, 500.0 + MINUTES % 20, np.nan)
-    labels = choose_labels("office", [sensor("a", first), sensor("b", spare)], "a")
+    labels = label_room("office", [sensor("a", first), sensor("b", spare)], "a").labels
     assert labels.minutes[-1] == 590 and np.abs(labels.values - 508).max() < 20
 
 
@@ -79,7 +81,7 @@ def test_a_flat_sensor_beside_a_lively_one_gets_advice_that_works():
 
 @pytest.mark.parametrize(("worse", "better"), [("ahu1.ra", "vav101"), ("gas", "scd30")])
 def test_a_name_that_says_where_or_what_a_sensor_is_counts(worse, better):
-    assert choose_labels("office", [sensor(worse, BUSY), sensor(better, BUSY + 50)]).name == better
+    assert label_room("office", [sensor(worse, BUSY), sensor(better, BUSY + 50)]).labels.name == better
 
 
 def test_user_chooses_the_label(read, rows):

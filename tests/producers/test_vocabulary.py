@@ -220,7 +220,7 @@ def test_a_unit_is_checked_again_at_every_value(quantity, stated, values, live, 
 
 
 def test_vocabulary_needs_no_table_library():
-    names = ("headings", "rivals", "unit_guess", "states")
+    names = ("headings", "rivals", "units", "states")
     imports = "; ".join(f"import corrfl_producers.vocabulary.{name}" for name in names)
     check = f"{imports}; import sys; assert not {{'pandas', 'pyarrow'}} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)

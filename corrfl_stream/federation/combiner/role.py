@@ -36,5 +36,6 @@ class Combiner(Role[CombinerRoom]):
             room.watermarks.on_worker_handover(handover, moment.now_s)
 
     def lose_input(self, lost: Collection[str]) -> None:
-        for room in self.rooms.values():
-            room.lose_input(lost)
+        if topics.LABELS in lost:
+            for room in self.rooms.values():
+                room.watch.expected_from = None

@@ -1,6 +1,5 @@
 """One room at the combiner: close minutes, and make the room forecast from the groups that are up."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -98,9 +97,8 @@ class CombinerRoom:
             self.watch.expected_from = int(labels.minutes.min())
         source = self.watermarks.hear(LABELS, moment.now_s)
         # The workers read the same labels, and report those that are refused.
-        self.labels.admit(
-            labels.minutes, valid_labels(self.recipe, labels.co2)[:, None], self.watermarks, source
-        )
+        valid = valid_labels(self.recipe, labels.co2)[:, None]
+        self.labels.admit(labels.minutes, valid, self.watermarks, source)
 
     def _take_forecasts(self, forecasts: Forecasts, out: list[Message]) -> None:
         if forecasts.horizon_min != self.recipe.horizon_min:
@@ -113,10 +111,6 @@ class CombinerRoom:
                 rows[:, PPM], rows[:, AGE] = forecasts.co2[:, column], forecasts.age_min[:, column]
                 rows[np.isnan(rows[:, PPM])] = np.nan
                 inbox.add(forecasts.minutes, rows, self.frontier)
-
-    def lose_input(self, lost: Collection[str]) -> None:
-        if topics.LABELS in lost:
-            self.watch.expected_from = None
 
     def advance(self, moment: Moment, out: list[Message]) -> None:
         roster = self.roster

@@ -38,11 +38,8 @@ class Discovery:
             return None
         node, sender = readings.node, self.nodes.get(readings.node, Sender())
         channels = tuple(sorted(sender.channels | reported.channels))
-        room = {
-            **listed,
-            **{n: tuple(sorted(other.channels)) for n, other in self.nodes.items()},
-            node: channels,
-        }
+        discovered = {name: tuple(sorted(other.channels)) for name, other in self.nodes.items()}
+        room = {**listed, **discovered, node: channels}
         if len(channels) > MAX_CHANNELS:
             return f"{node}: a node has at most {MAX_CHANNELS} channels"
         if len(room) > MAX_NODES:
@@ -66,10 +63,8 @@ class Discovery:
             room=room,
             start=min(sender.first for sender in (*ready.values(), self.labels) if sender.first is not None),
             nodes={
-                node: Newcomer(
-                    channels=tuple(sorted(sender.channels)), interval_min=sender.usual_interval_min
-                )
-                for node, sender in ready.items()
+                node: Newcomer(channels=tuple(sorted(own.channels)), interval_min=own.usual_interval_min)
+                for node, own in ready.items()
             },
             label_interval_min=self.labels.usual_interval_min if self.labels.gaps_min else None,
         )

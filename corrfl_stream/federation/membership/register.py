@@ -39,6 +39,5 @@ class Register:
 
     def is_done(self, order: RetireOrder) -> bool:
         roster = self.rosters.get(order.room)
-        return order.undo or bool(
-            roster and (roster.retired or (order.node and not roster.group_of(order.node)))
-        )
+        is_gone = roster and (roster.retired or (order.node and not roster.group_of(order.node)))
+        return order.undo or bool(is_gone)

@@ -41,9 +41,8 @@ def _grouped(roster: Roster, listings: Mapping[str, ListedNode]) -> dict[str, Gr
     """The nodes, grouped by their channels. A group formed by nodes that left another keeps its worker."""
     named = {group.channels: name for name, group in roster.groups.items()}
     groups = {}
-    for channels, name in name_groups(
-        (x.channels for x in listings.values()), named, roster.last_number
-    ).items():
+    names = name_groups((x.channels for x in listings.values()), named, roster.last_number)
+    for channels, name in names.items():
         if nodes := {node: x.interval_min for node, x in listings.items() if x.channels == channels}:
             origin = name if name in roster.groups else next(filter(None, map(roster.group_of, nodes)), name)
             worker = roster.worker_of(origin) if origin in roster.groups else name

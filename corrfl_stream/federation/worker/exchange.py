@@ -156,9 +156,8 @@ class Exchange:
         link = self.uplinks.setdefault(node, Link(uplink=True))
         packed, base = link.pack(weights, precision)
         self.seq += 1
-        out.append(
-            record := WeightsRecord(self.room, self.group, Kind.UPDATE, time, self.seq, base, packed, node)
-        )
+        record = WeightsRecord(self.room, self.group, Kind.UPDATE, time, self.seq, base, packed, node)
+        out.append(record)
         sent = link.unpack(record)
         assert sent is not None
         return sent

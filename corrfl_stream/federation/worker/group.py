@@ -19,6 +19,7 @@ from corrfl_schemas.weights import WeightsRecord
 from corrfl_stream.arrays import Floats, Ints, Weights
 from corrfl_stream.federation.worker.cohort import Cohort, LearnedGroup
 from corrfl_stream.federation.worker.exchange import Exchange
+from corrfl_stream.learning.forecast.features import shared_places
 from corrfl_stream.learning.forecast.learner import NodeLearner
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.roles.core.codec import Precision
@@ -73,9 +74,8 @@ class GroupWorker:
     @classmethod
     def start(cls, name: str, recipe: Recipe, roster: Roster) -> "GroupWorker":
         scorecard = LiveScorecard("live", recipe.horizon_min)
-        return cls(
-            name, recipe, roster, Watermarks(roster.start), Exchange.start(recipe, roster, name), scorecard
-        )
+        exchange = Exchange.start(recipe, roster, name)
+        return cls(name, recipe, roster, Watermarks(roster.start), exchange, scorecard)
 
     def start_beside(self, other: "GroupWorker") -> None:
         """Start at the other group's frontier, with a copy of the labels that it has."""
@@ -91,9 +91,8 @@ class GroupWorker:
         frontier = max(self.watermarks.frontier, self.ahead.pop(node, 0))
         channels, source = self.roster.groups[self.name].channels, self.watermarks.inputs.pop(node)
         last_reading = self.exchange.last_reading if self.exchange.present else None
-        return MovingNode(
-            self.name, channels, self.cohort.remove(node), inbox, source, frontier, last_reading
-        )
+        learner = self.cohort.remove(node)
+        return MovingNode(self.name, channels, learner, inbox, source, frontier, last_reading)
 
     def adopt(self, roster: Roster, node: str, moving: MovingNode, out: list[Message]) -> None:
         """The node goes on with this group's channels, keeping what it learned on the rest."""
@@ -284,7 +283,6 @@ def _in_order(wanted: tuple[str, ...], channels: tuple[str, ...], values: Floats
     if channels == wanted:
         return values
     ordered = np.full((len(values), len(wanted)), np.nan)
-    for column, channel in enumerate(wanted):
-        if channel in channels:
-            ordered[:, column] = values[:, channels.index(channel)]
+    source, target = shared_places(channels, wanted)
+    ordered[:, target] = values[:, source]
     return ordered

@@ -42,9 +42,7 @@ class Worker(Role[WorkerRoom]):
         learned = LearnedNodes(spares=saved.groups + saved.spares)
         for name, group in roster.groups.items() if self.warm else ():
             if self.group in (None, name) and not learned.spare(group.channels):
-                has = (
-                    "; ".join(", ".join(spare.channels) for spare in learned.spares) or "no room of that name"
-                )
+                has = "; ".join(", ".join(s.channels) for s in learned.spares) or "no room of that name"
                 channels = ", ".join(group.channels)
                 log.warning("%s: %s (%s) starts cold: the file has %s", roster.room, name, channels, has)
         return WorkerRoom(self.recipe, roster, self.group, learned)

@@ -117,17 +117,14 @@ class WorkerRoom:
         self.census.note(self.roster, block, moment.now_s)
 
     def current_models(self) -> LearnedNodes:
-        return LearnedNodes(
-            [self._models_of(learned) for learned in self.learned.groups], self.learned.spares
-        )
+        return LearnedNodes([*map(self._models_of, self.learned.groups)], self.learned.spares)
 
     def _models_of(self, learned: LearnedGroup) -> LearnedGroup:
         """The group with each node's own weights, or with the rebuilt ones while it is missing."""
         if (rebuilt := self.groups[learned.group].rebuilt_model()) is None:
             return learned
-        return replace(
-            learned, learners={n: replace(x, weights=rebuilt) for n, x in learned.learners.items()}
-        )
+        learners = {node: replace(learner, weights=rebuilt) for node, learner in learned.learners.items()}
+        return replace(learned, learners=learners)
 
     def reports(self) -> list[Message]:
         return [group.report(self.timekeeper.timings(group.inboxes)) for group in self.groups.values()]

@@ -80,9 +80,7 @@ class NodeLearner:
         self.counters[network.BATCHES] = max(other.batches for other in others)
         ours, first = self.features, others[0].features
         ours.past[:], ours.signals[:, READINGS] = first.past, first.signals[:, READINGS]
-        ours.moments[:] = (
-            first.moments if same_node else _pooled([other.features.moments for other in others])
-        )
+        ours.moments[:] = first.moments if same_node else _pooled([o.features.moments for o in others])
 
     def set_intervals(self, interval_min: int, label_interval_min: int) -> None:
         """From the next minute on, expect the node's readings and the labels this often. Nothing is lost."""
@@ -136,9 +134,8 @@ class NodeLearner:
                 f"values of shape {values.shape} for {len(labels)} minutes of {channels} channels"
             )
         size = self.adam.shape[1]
-        if self.weights.shape != (size,) or (
-            rivals is not None and len(rivals) and rivals.shape[1:] != (size,)
-        ):
+        rivals_fit = rivals is None or not len(rivals) or rivals.shape[1:] == (size,)
+        if self.weights.shape != (size,) or not rivals_fit:
             raise ValueError(f"this node's network has {size} weights")
         if start < expected:
             raise ValueError(f"minute {start} has already passed")

@@ -106,8 +106,6 @@ def _why_left_out(rival: FileTrack, winner: FileTrack) -> str:
         and rival.evidence.refinement == winner.evidence.refinement
         and rival.evidence.momentary == winner.evidence.momentary
     )
-    return (
-        ""
-        if spare or rival.evidence == winner.evidence
-        else f"{key!r} is the likelier {channel} of this node"
-    )
+    if spare or rival.evidence == winner.evidence:
+        return ""
+    return f"{key!r} is the likelier {channel} of this node"

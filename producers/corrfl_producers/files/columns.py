@@ -12,7 +12,7 @@ from corrfl_producers.vocabulary.headings import read_heading
 from corrfl_producers.vocabulary.profiles import Export
 from corrfl_producers.vocabulary.states import STATES
 from corrfl_producers.vocabulary.units import CONVERSIONS
-from corrfl_producers.vocabulary.words import slug
+from corrfl_producers.vocabulary.words import any_word, slug
 
 # Each list is in order of preference, without case or separators.
 ROOMS = ("room", "roomid", "roomname", "space")
@@ -34,19 +34,7 @@ RECEIVERS = re.compile(r".*(gateway|gtw|receiver).*|gw(id|eui)?")
 MAX_TRIED_COLUMNS = 30
 """Only so many columns are searched for the names of quantities. A long table has few columns."""
 TIME_PARTS = ("year", "month", "day", "hour", "minute", "second")
-TIME_WORDS = {
-    "time",
-    "date",
-    "datetime",
-    "timestamp",
-    "epoch",
-    "unix",
-    "ts",
-    "uptime",
-    "utc",
-    "tz",
-    "timezone",
-}
+TIME_WORDS = any_word(r"time|date|datetime|timestamp|epoch|unix|ts|uptime|utc|tz|timezone")
 ROOM_NAME = re.compile(r"(room|raum|office)_?(id|name|number|no|nr|code)?$")
 _DEVICE_NAME = re.compile(
     r"(^|_)(id|serial|sn|mac|host|hostname|device|sensor|node|probe|logger|station|meter|monitor|address|addr"
@@ -136,11 +124,8 @@ def _value(free: _FreeColumns, export: Export) -> int | None:
     numeric = free.numeric(free.but(*ROOMS, *DEVICES, *AMBIGUOUS_DEVICES))
     if len(numeric) != 1 or read_heading(free.table.names[numeric[0]]).quantity:
         return None
-    return (
-        free.claim(numeric)
-        if free.naming_quantities([at for at in free.places if at not in numeric])
-        else None
-    )
+    texts = [at for at in free.places if at not in numeric]
+    return free.claim(numeric) if free.naming_quantities(texts) else None
 
 
 def _quantity(free: _FreeColumns, export: Export) -> int | None:
@@ -181,7 +166,7 @@ def _is_bookkeeping(table: Table, at: int) -> bool:
         return True
     if key == "id":
         return len(table.columns[at].unique()) > max(1, len(table.lines) / 4)
-    return bool(TIME_WORDS & set(slug(name).split("_"))) and not read_heading(name).quantity
+    return bool(TIME_WORDS.search(slug(name))) and not read_heading(name).quantity
 
 
 @dataclass(frozen=True)
@@ -248,19 +233,15 @@ def _names_sensors(name: str) -> bool:
 
 
 def _divides(rows: _CodedRows, name: str, texts: list[str], are_tags: bool) -> bool:
-    if (
-        ROOM_NAME.search(name)
-        and name not in ("room", "office")
-        and not set(map(str.lower, texts)) & set(STATES)
-    ):
+    names_rooms = ROOM_NAME.search(name) and name not in ("room", "office")
+    if names_rooms and not set(map(str.lower, texts)) & set(STATES):
         return True
-    parted = _CodedRows(_joined(rows.series, rows.codes), rows.seconds, rows.values, rows.codes)
+    parted = replace(rows, series=_joined(rows.series, rows.codes))
     order = np.argsort(parted.series, kind="stable")
     parted = parted.take(order)
     # How often a code comes back after another has had a turn.
-    returns = rows.switches.sum() - (
-        np.count_nonzero(np.diff(parted.series)) - np.count_nonzero(np.diff(rows.series))
-    )
+    new_series = np.count_nonzero(np.diff(parted.series)) - np.count_nonzero(np.diff(rows.series))
+    returns = rows.switches.sum() - new_series
     explained = 1 - parted.repeated_times() / repeats if (repeats := rows.repeated_times()) > 1 else 0
     if are_tags or _names_sensors(name):
         return bool(returns >= 2 or explained >= 0.3)

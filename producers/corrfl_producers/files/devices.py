@@ -91,9 +91,8 @@ def _owned_extreme(heading: Heading, owners: set[str]) -> Heading | None:
     owner = without("_".join(filter(None, (before, after))), words.AVERAGED, words.EXTREME)
     if heading.is_known or heading.left_out or not heading.quantity or not owner or owner not in owners:
         return None
-    return replace(
-        heading, channel=slug(without(heading.stem, words.any_word(re.escape(owner)))), owner=owner
-    )
+    channel = slug(without(heading.stem, words.any_word(re.escape(owner))))
+    return replace(heading, channel=channel, owner=owner)
 
 
 def _is_plain(owner: str) -> bool:
@@ -111,9 +110,8 @@ def _without_plain_owners(headings: list[Heading]) -> list[Heading]:
     for heading in headings:
         if heading.is_known and _is_plain(heading.owner):
             weight = evidence(heading)._replace(unqualified=True, unit_fit=0)
-            equals[heading.channel, weight.momentary if heading.channel == "co2" else weight].add(
-                heading.owner
-            )
+            rank = weight.momentary if heading.channel == "co2" else weight
+            equals[heading.channel, rank].add(heading.owner)
     owners = set().union(*equals.values())
     rivalled = {channel for (channel, _), rivals in equals.items() if len(rivals) > 1}
     if len(owners) < 2 or "co2" in rivalled or (rivalled and "" not in owners):

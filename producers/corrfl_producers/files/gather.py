@@ -6,7 +6,7 @@ from pathlib import Path
 
 from corrfl_producers.files.choice import settle_rivals, without_means
 from corrfl_producers.files.formats import read_tables
-from corrfl_producers.files.layout import LAYOUT_NAME, FileLayout, Layout, RoomLayout, read_layout
+from corrfl_producers.files.layout import LAYOUT_NAME, FileLayout, Layout, read_layout
 from corrfl_producers.files.notes import Note, Notes
 from corrfl_producers.files.reader import TableReader
 from corrfl_producers.files.room_names import named_rooms
@@ -40,9 +40,6 @@ class Gathered:
     meanings: list[Meaning] = field(default_factory=list)
     """The meaning of every series, used or not."""
     simulated: set[str] = field(default_factory=set)
-
-    def room_layout(self, room: str) -> RoomLayout:
-        return self.layout.rooms.get(room, RoomLayout())
 
 
 def gather(path: Path, options: ReadOptions) -> Gathered:

@@ -18,14 +18,13 @@ def hold(changes: dict[str, Samples], end_s: int) -> dict[str, Samples]:
     A node that reports every five minutes is filled every five, so that no reading is made up.
     """
     last_min = minute_at(end_s)
-    reports = _report_minutes(list(changes.values()), last_min)
+    step_min = _report_interval_min(list(changes.values()))
+    reports = _report_minutes(list(changes.values()), step_min, last_min)
     held = {}
     for channel, readings in changes.items():
         # Labels are scored, so CO₂ keeps its own interval beside a motion sensor that has none.
-        own = channel == "co2" and _report_interval_min([readings]) > _report_interval_min(
-            list(changes.values())
-        )
-        minutes = _report_minutes([readings], last_min) if own else reports
+        own_min = _report_interval_min([readings]) if channel == "co2" else step_min
+        minutes = _report_minutes([readings], own_min, last_min) if own_min > step_min else reports
         earlier = np.searchsorted(nearest_minute(readings.seconds), minutes) - 1
         values = np.where(earlier >= 0, readings.values[earlier], np.nan)
         changed_at, changed_to = first_of_each_minute(readings)
@@ -65,8 +64,7 @@ def _report_interval_min(channels: list[Samples]) -> int:
     return step_min if on_beat.mean() >= 0.9 else 1
 
 
-def _report_minutes(channels: list[Samples], last_min: int) -> NDArray[np.int64]:
-    step_min = _report_interval_min(channels)
+def _report_minutes(channels: list[Samples], step_min: int, last_min: int) -> NDArray[np.int64]:
     changed = np.unique(np.concatenate([nearest_minute(c.seconds) for c in channels]))
     # A change that comes a little late is that interval's report, not a further one.
     free_min = np.append(np.diff(changed) - (step_min - 1) // 2, last_min + 1 - changed[-1])

@@ -59,9 +59,8 @@ def _without_future_means(tracks: list[FileTrack], notes: Notes) -> list[FileTra
     for track in (track for track in tracks if track.means and read):
         meaning, rows = track.meaning, track.rows
         if (meaning.node, meaning.channel) in read:
-            notes.dropped(
-                meaning.file, f"{meaning.key!r} holds means of readings that are here too", rows.lines
-            )
+            why = f"{meaning.key!r} holds means of readings that are here too"
+            notes.dropped(meaning.file, why, rows.lines)
         else:
             period_s = 60 * usual_interval_min(rows.seconds // 60)
             kept.append(replace(track, rows=replace(rows, seconds=rows.seconds + period_s)))
@@ -117,11 +116,8 @@ def _check_limits(room: str, by_node: dict[str, dict[str, list[FileTrack]]]) -> 
                 f"{limits.MAX_CHANNELS}. Set use = false for some {cure}."
             )
         for name in (room, node, *channels):
-            if (
-                len(name) > limits.MAX_NAME_CHARS
-                or not re.match(limits.NAME_PATTERN, name)
-                or not name.isprintable()
-            ):
+            is_valid = re.match(limits.NAME_PATTERN, name) and name.isprintable()
+            if len(name) > limits.MAX_NAME_CHARS or not is_valid:
                 raise InputError(
                     f"The name {name[:80]!r} has over {limits.MAX_NAME_CHARS} characters, a slash, or one "
                     f"that cannot be printed. Rename it, at its source or {cure}."

@@ -149,10 +149,8 @@ class TableReader:
             heading = replace(heading, channel="people")
         if setting.channel and setting.channel.lower() != heading.channel:
             named = read_heading(setting.channel)
-            heading, why = (
-                replace(heading, channel=setting.channel.lower(), quantity=named.quantity),
-                named.left_out,
-            )
+            heading = replace(heading, channel=setting.channel.lower(), quantity=named.quantity)
+            why = named.left_out
         if setting.use or (setting.channel and why not in GROUND_TRUTH):
             why = ""
         unit = units.spelling(setting.unit or "") or heading.unit
@@ -171,12 +169,10 @@ def _is_of_a_gas_sensor(name: str) -> bool:
 
 def _only_readings(table: Table, export: Export, notes: Notes) -> Table:
     for key, wanted in export.only.items():
-        if (at := table.find(key)) is not None and (
-            kept := np.asarray(pc.equal(table.columns[at], wanted))
-        ).any():
-            notes.dropped(
-                table.file, f"{table.names[at]!r} is not {wanted!r}", table.lines[~kept], warn=False
-            )
+        at = table.find(key)
+        if at is not None and (kept := np.asarray(pc.equal(table.columns[at], wanted))).any():
+            why = f"{table.names[at]!r} is not {wanted!r}"
+            notes.dropped(table.file, why, table.lines[~kept], warn=False)
             table = table.take(np.flatnonzero(kept))
     return table
 

@@ -4,9 +4,9 @@ import re
 from itertools import pairwise
 from pathlib import PurePosixPath
 
+from corrfl_producers.files.tables import column_key
 from corrfl_producers.files.tracks import FileTrack, Meaning
 from corrfl_producers.vocabulary.exclusions import HEAD_COUNT
-from corrfl_producers.vocabulary.words import slug
 
 _START, _END = r"(?:(?<![a-z])|(?-i:(?<=[a-z])(?=[A-Z])))", r"(?![a-z\d])"
 _KIND = (
@@ -27,20 +27,17 @@ _ROOM_NAMES = (
 def named_rooms(tracks: list[FileTrack], prefix: str) -> dict[Meaning, str]:
     """If one folder's CO₂ sensors are named after several rooms, map each series that names one to it."""
     named = {t.meaning: name for t in tracks if not t.placed and (name := _room_in(t.meaning))}
-    rooms = {_key(name): name for m, name in named.items() if m.channel == "co2" and not m.left_out}
+    rooms = {column_key(name): name for m, name in named.items() if m.channel == "co2" and not m.left_out}
     if len(rooms) < 2:
         return {meaning: prefix + name for meaning, name in _rooms_by_head_count(tracks).items()}
-    return {meaning: prefix + rooms[_key(name)] for meaning, name in named.items() if _key(name) in rooms}
+    return {m: prefix + rooms[key] for m, name in named.items() if (key := column_key(name)) in rooms}
 
 
 def _rooms_by_head_count(tracks: list[FileTrack]) -> dict[Meaning, str]:
     """A room has one head count. Files that each have one beside their CO₂, over the same time, are rooms."""
     counted = {t.meaning.file for t in tracks if t.meaning.left_out == HEAD_COUNT and not t.placed}
-    co2 = [
-        t
-        for t in tracks
-        if t.meaning.file in counted and t.meaning.channel == "co2" and not t.meaning.left_out
-    ]
+    used = (t for t in tracks if t.meaning.file in counted and not t.meaning.left_out)
+    co2 = [t for t in used if t.meaning.channel == "co2"]
     spans_s = sorted(t.rows.seconds[[0, -1]].tolist() for t in co2)
     nodes = {t.meaning.file: t.meaning.node for t in co2}
     if len(set(nodes.values())) < len(co2) or not any(b[0] < a[1] for a, b in pairwise(spans_s)):
@@ -48,13 +45,9 @@ def _rooms_by_head_count(tracks: list[FileTrack]) -> dict[Meaning, str]:
     return {t.meaning: nodes[t.meaning.file] for t in tracks if t.meaning.file in nodes}
 
 
-def _key(name: str) -> str:
-    return slug(name).replace("_", "")
-
-
 def _room_in(meaning: Meaning) -> str:
     names = (meaning.key, meaning.node, PurePosixPath(meaning.file).stem)
     found = (match for pattern in _ROOM_NAMES for name in names if (match := pattern.search(name)))
     # In the folder `office`, office_1 and office_2 are its sensors.
-    own = _key(meaning.room).rstrip("0123456789")
-    return next((m[0] for m in found if _key(m["kind"]) != own or own == "room"), "")
+    own = column_key(meaning.room).rstrip("0123456789")
+    return next((m[0] for m in found if column_key(m["kind"]) != own or own == "room"), "")

@@ -16,6 +16,7 @@ from corrfl_producers.files.notes import Notes
 from corrfl_producers.files.sources import SourceFile
 from corrfl_producers.files.tables import Table, column_key, distinct, one_spelling, rough_numbers, split_tags
 from corrfl_producers.files.times import Rows, TableTimes
+from corrfl_producers.mqtt.profiles import SENSOR_DOMAINS
 from corrfl_producers.mqtt.topics import node_name
 from corrfl_producers.vocabulary.exclusions import HEAD_COUNT, NOT_A_SENSOR, OUTDOOR_AIR
 from corrfl_producers.vocabulary.headings import read_heading
@@ -25,8 +26,6 @@ from corrfl_producers.vocabulary.units import UNIT
 from corrfl_producers.vocabulary.words import OUTDOORS
 from corrfl_schemas.errors import InputError
 
-SENSOR_DOMAINS = ("sensor", "binary_sensor")
-"""Home Assistant's kinds of entity that measure something."""
 QUANTITY_TAGS = ("entity_id", "__name__", "_field")
 _NO_NAME = re.compile(
     rf"(?i)(?=.)(?:(?:\w+\.)?_?(?:value|state|reading|mean|last) ?)?(?:[(\[]?(?P<unit>{UNIT})[)\]]?)?"

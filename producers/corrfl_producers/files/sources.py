@@ -110,9 +110,8 @@ def find_sources(path: Path, notes: Notes) -> list[SourceFile]:
     sources = [source for source in sources if source.name not in copies]
     if finland_folders := {source.folder for source in sources if source.finland}:
         beside = {source.name for source in sources if source.folder not in finland_folders}
-        notes += [
-            Note(name, "not read: it lies outside the Finland dataset's rooms") for name in sorted(beside)
-        ]
+        why = "not read: it lies outside the Finland dataset's rooms"
+        notes += [Note(name, why) for name in sorted(beside)]
         sources = [source for source in sources if source.name not in beside]
     return _with_nodes(_with_rooms(sources, path.resolve().name if path.is_dir() else sources[0].title))
 
@@ -169,9 +168,8 @@ class _Finder:
 
     def file(self, file: Path, below: PurePosixPath | None = None) -> Iterator[SourceFile]:
         below = below or PurePosixPath()
-        source = SourceFile(
-            str(below / file.name), file, below, partial(_open_file, file), (file.parent / MARKER).exists()
-        )
+        simulated = (file.parent / MARKER).exists()
+        source = SourceFile(str(below / file.name), file, below, partial(_open_file, file), simulated)
         if file.suffix.lower() == ".zip":
             yield from self._zip(source, depth=1)
         else:
@@ -200,16 +198,9 @@ class _Finder:
             inside = PurePosixPath(member.filename.lstrip("/"))
             # A zip of one table stands for that table; any other stands for a folder.
             folder = outer.folder if len(members) == 1 else outer.folder / outer.stem / inside.parent
-            opener = (
-                partial(_open_member, outer.path, member) if depth == 1 else partial(archive.open, member)
-            )
-            source = SourceFile(
-                f"{outer.name}/{inside}",
-                outer.path,
-                folder,
-                opener,
-                outer.simulated or inside.parent in simulated,
-            )
+            open_member = partial(_open_member, outer.path) if depth == 1 else archive.open
+            name, is_simulated = f"{outer.name}/{inside}", outer.simulated or inside.parent in simulated
+            source = SourceFile(name, outer.path, folder, partial(open_member, member), is_simulated)
             _check_size(source.name, member.file_size)
             yield from self._zip(source, depth + 1) if inside.suffix.lower() == ".zip" else [source]
 

@@ -104,13 +104,11 @@ def _read_counts(cells: Cells) -> Stamps:
         counts = as_numpy(cells.text.cast(pa.int64())).astype(np.float64)
     except pa.ArrowInvalid:
         if (rounded := cells.matching(r"^\d[.,]\d{1,5}[eE]")).mean() > 0.5:
-            raise cells.refusal(
-                rounded, "is a time that a spreadsheet has rounded. Export the file again."
-            ) from None
+            problem = "is a time that a spreadsheet has rounded. Export the file again."
+            raise cells.refusal(rounded, problem) from None
         numeric = cells.matching(r"^\d+([.,]\d*)?([eE]\+?\d+)?$")
-        counts = np.asarray(
-            pc.if_else(numeric, pc.replace_substring(cells.text, ",", "."), None).cast(pa.float64())
-        )
+        pointed = pc.replace_substring(cells.text, ",", ".")
+        counts = np.asarray(pc.if_else(numeric, pointed, None).cast(pa.float64()))
     if np.nanmedian(counts[:1000]) < 100_000:
         seconds, local = np.round((counts - SPREADSHEET_DAY_OF_1970) * 86400), True
     else:
@@ -209,9 +207,8 @@ def _day(text: str, order: DateOrder) -> float:
         year, month, day = numbers
     else:
         day, month, year = numbers if order == "day" else (numbers[1], numbers[0], numbers[2])
+    year += 2000 if year < 69 else 1900 if year < 100 else 0
     try:
-        return (
-            date(year + (2000 if year < 69 else 1900 if year < 100 else 0), month, day).toordinal() - _EPOCH
-        )
+        return date(year, month, day).toordinal() - _EPOCH
     except ValueError:
         return np.nan

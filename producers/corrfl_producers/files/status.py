@@ -89,9 +89,8 @@ def _marks_a_fault(text: str, name: re.Match[str], export: Export, is_opc: bool)
     if "flags" in name[0] and re.fullmatch(r"[01tf]{4}", flags):
         return bool({"1", "t"} & set(flags[1:]))
     if text.isdecimal() and len(text) < 4:
-        return (
-            int(text) < OPC_GOOD if is_opc else name[0] == "status" and bool(int(text) & export.status_bits)
-        )
+        code = int(text)
+        return code < OPC_GOOD if is_opc else name[0] == "status" and bool(code & export.status_bits)
     return is_fault(text)
 
 

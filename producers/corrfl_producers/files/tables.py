@@ -43,9 +43,8 @@ def as_numpy(array: pa.Array) -> NDArray[Any]:
     """Convert numbers or booleans, with NaN for null. pyarrow's own way imports pandas: 0.2 s and 50 MB."""
     if array.type == pa.bool_():
         return as_numpy(array.cast(pa.uint8())).view(bool)
-    values = np.frombuffer(array.buffers()[1] or b"", str(array.type), array.offset + len(array))[
-        array.offset :
-    ]
+    buffer, start = array.buffers()[1] or b"", array.offset
+    values = np.frombuffer(buffer, str(array.type), start + len(array))[start:]
     return np.where(as_numpy(array.is_null()), np.nan, values) if array.null_count else values
 
 

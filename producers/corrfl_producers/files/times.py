@@ -1,6 +1,7 @@
 """Finding a table's columns of time, and from them the moment of each row."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import date
 from string import digits
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from corrfl_producers.files import zones
 from corrfl_producers.files.layout import FileLayout, section
 from corrfl_producers.files.notes import Notes, is_few
 from corrfl_producers.files.stamps import (
@@ -23,14 +25,7 @@ from corrfl_producers.files.stamps import (
     read_stamps,
 )
 from corrfl_producers.files.tables import Cells, Mask, NotATable, Table, distinct, rough_numbers
-from corrfl_producers.files.zones import (
-    UTC_NAME,
-    offsets_in_table,
-    stated_offsets_s,
-    to_utc,
-    zone_in_table,
-    zone_named_in,
-)
+from corrfl_producers.files.zones import UTC_NAME
 from corrfl_producers.options import ReadOptions
 from corrfl_producers.vocabulary.profiles import Export
 from corrfl_schemas.errors import InputError
@@ -63,28 +58,28 @@ class TableTimes:
         self.columns = _date_and_clock(table, export, layout, layout.timezone or options.timezone)
         self.columns += _columns_like(table, _HALF_OF_THE_DAY)[:1]
         cells = _time_cells(table, self.columns, layout.first_date)
-        self.notes, self.zone = notes, layout.timezone or zone_in_table(table, cells) or options.timezone
-        if named := next(filter(None, map(zone_named_in, cells.text[:1].to_pylist())), None):
+        zone = layout.timezone or zones.zone_in_table(table, cells) or options.timezone
+        if named := next(filter(None, map(zones.zone_named_in, cells.text[:1].to_pylist())), None):
             cells = replace(cells, text=pc.replace_substring_regex(cells.text, rf" ?\[?\Q{named}\E\]?$", ""))
         order = layout.date_order or order_in_header(cells.name) or options.date_order
-        stamps = read_stamps(cells, order, self.zone)
+        stamps = read_stamps(cells, order, zone)
         lacks_zone = stamps.local.any() and not layout.timezone
-        if lacks_zone and (stated := offsets_in_table(table, cells.name, stamps.seconds, self.zone, notes)):
-            stamps = stamps.shifted(stated_offsets_s(cells, stated, stamps.seconds, self.zone))
+        if lacks_zone and (stated := zones.offsets_in_table(table, cells.name, stamps.seconds, zone, notes)):
+            stamps = stamps.shifted(zones.stated_offsets_s(cells, stated, stamps.seconds, zone))
         if (untimed := np.isnan(stamps.seconds)).any():
             _note_untimed(untimed, table, cells, notes)
             kept = np.flatnonzero(~untimed)
             table, stamps, cells = table.take(kept), stamps.take(kept), cells.take(kept)
-        if self.zone is None and stamps.local.any() and not stamps.local.all():
+        if zone is None and stamps.local.any() and not stamps.local.all():
             raise cells.refusal(stamps.local, "has no zone, while other rows have one. Give --timezone.")
-        self.table, self.cells, self.stamps = table, cells, stamps
+        self.table, self.cells, self.stamps, self.zone, self.notes = table, cells, stamps, zone, notes
 
     def rows(self, places: NDArray[np.intp]) -> Rows:
         """Sort one series' rows by time. `places` is in the file's order, which settles a repeated hour."""
         stamps = self.stamps.take(places)
         seconds = stamps.seconds
         if local := bool(stamps.local.any()):
-            seconds = to_utc(self.cells.take(places), seconds, stamps.local, self.zone, self.notes)
+            seconds = zones.to_utc(self.cells.take(places), seconds, stamps.local, self.zone, self.notes)
         # Rows with one stamp keep the order in which they were taken, also in a file that runs backwards.
         backwards = np.sign(np.diff(stamps.seconds)).mean() < -0.4 if len(places) > 1 else False
         step = -1 if backwards else 1
@@ -124,14 +119,10 @@ def _date_and_clock(table: Table, export: Export, layout: FileLayout, zone: str 
         raise InputError(
             f"{table.file} has no column {layout.time!r}. Set time to one of {table.names} in corrfl.toml."
         )
-    dates = _columns_like(table, _DAY_ONLY) + [
-        at for at in _columns_like(table, SERIAL) if _has_time_name(table, at)
-    ]
-    clocks = _columns_like(table, _CLOCK_ONLY) or [
-        at
-        for at in _columns_like(table, r"\d\d?\.\d\d(\.\d\d)?")
-        if _has_time_name(table, at) and at not in dates
-    ]
+    serials, pointed = _columns_like(table, SERIAL), _columns_like(table, r"\d\d?\.\d\d(\.\d\d)?")
+    dates = _columns_like(table, _DAY_ONLY) + [at for at in serials if _has_time_name(table, at)]
+    clocks = _columns_like(table, _CLOCK_ONLY)
+    clocks = clocks or [at for at in pointed if _has_time_name(table, at) and at not in dates]
     if layout.time:
         named = table.names.index(layout.time)
         return _with_date(table, named, dates) if named in clocks else [named]
@@ -162,9 +153,8 @@ def _time_cells(table: Table, time: list[int], first_date: date | None = None) -
         half, (*parts, clock) = clock, parts
         # A clock of 24 hours, or one with its own AM or PM, needs none.
         bare = clock.matching(r"(^|[ T])(0?[1-9]|1[0-2])[:.]\d\d([:.]\d\d)?$")
-        clock = replace(
-            clock, text=pc.if_else(bare, pc.binary_join_element_wise(clock.text, half.text, " "), clock.text)
-        )
+        with_half = pc.binary_join_element_wise(clock.text, half.text, " ")
+        clock = replace(clock, text=pc.if_else(bare, with_half, clock.text))
     if parts:
         day = pc.binary_join_element_wise(*(part.text for part in parts), "-")
         # A spreadsheet may give the date a midnight of its own.
@@ -178,15 +168,14 @@ def _time_cells(table: Table, time: list[int], first_date: date | None = None) -
     return Cells(table.file, " ".join(cells.name for cells in (*parts, clock)), text, table.lines)
 
 
-def _samples(table: Table) -> list[list[str]]:
-    return [[cell for cell in column[:SAMPLED_ROWS].to_pylist() if cell] for column in table.columns]
+def _columns_where(table: Table, fits: Callable[[str], object]) -> list[int]:
+    """List the columns in which most of the first cells that are filled fit."""
+    samples = ([cell for cell in column[:SAMPLED_ROWS].to_pylist() if cell] for column in table.columns)
+    return [at for at, cells in enumerate(samples) if 2 * sum(map(bool, map(fits, cells))) > len(cells)]
 
 
 def _columns_like(table: Table, pattern: str) -> list[int]:
-    fits = re.compile(pattern, re.IGNORECASE).fullmatch
-    return [
-        at for at, cells in enumerate(_samples(table)) if 2 * sum(map(bool, map(fits, cells))) > len(cells)
-    ]
+    return _columns_where(table, re.compile(pattern, re.IGNORECASE).fullmatch)
 
 
 def _has_time_name(table: Table, at: int) -> bool:
@@ -200,13 +189,10 @@ def _whole_times(table: Table, dates: list[int], preferred: tuple[str, ...]) -> 
         key = table.keys[at]
         return preferred.index(key) if key in preferred else len(preferred), not _has_time_name(table, at)
 
-    timed = [
-        at for at, cells in enumerate(_samples(table)) if 2 * sum(map(looks_like_time, cells)) > len(cells)
-    ]
+    timed = _columns_where(table, looks_like_time)
     # Any counter can pass for Unix time, so a number needs a time's name or the first place.
-    counters = [
-        at for at in _columns_like(table, r"[\d.,e+]+") if at and preference(at) == (len(preferred), True)
-    ]
+    numbers = _columns_like(table, r"[\d.,e+]+")
+    counters = [at for at in numbers if at and preference(at) == (len(preferred), True)]
     return sorted((at for at in timed if at not in dates + counters), key=preference)
 
 

@@ -63,12 +63,10 @@ def offsets_in_table(
     zones = [] if at is None else list(filter(None, table.columns[at].unique().to_pylist()))
     if at is not None and zones and all(re.fullmatch(_OFFSET, each) for each in zones):
         return table.columns[at]
-    text, find = (
-        (name, _IN_HEADER.search)
-        if _IN_HEADER.search(_abbreviated(name))
-        else (_in_title(table), _ALONE.fullmatch)
-    )
-    if zone_named_in(name) or zone_named_in(text) or not (match := find(_abbreviated(text))):
+    in_header = _IN_HEADER.search(_abbreviated(name))
+    text = name if in_header else _in_title(table)
+    match = in_header or _ALONE.fullmatch(_abbreviated(text))
+    if zone_named_in(name) or zone_named_in(text) or not match:
         return None
     # People write CET for Berlin's time all year, so the user's zone holds unless the times show otherwise.
     is_the_zones = zone is not None and match[1].upper() in _hours_by_abbreviation(zone, wall_s)
@@ -77,9 +75,8 @@ def offsets_in_table(
         return None
     if is_the_zones:
         what = f"its clock did not change when {zone} did, so its times are taken as {match[1]} all year"
-        notes.append(
-            Note(table.file, f"{what}. Give its logger's other files a fixed zone, such as Etc/GMT-1")
-        )
+        cure = "Give its logger's other files a fixed zone, such as Etc/GMT-1"
+        notes.append(Note(table.file, f"{what}. {cure}"))
     return pa.repeat(match[1], len(wall_s))
 
 
@@ -149,10 +146,8 @@ def to_utc(
     """Convert one series' rows, given in the file's order, to UTC. A time that cannot be known is NaN."""
     if zone is None:
         if (again := _repeated_hour(wall_s)).any():
-            problem = (
-                "goes back an hour, as local time does in autumn. Give --timezone, such as Europe/Helsinki."
-            )
-            raise cells.refusal(np.append(False, again), problem)
+            problem = "goes back an hour, as local time does in autumn. Give --timezone"
+            raise cells.refusal(np.append(False, again), f"{problem}, such as Europe/Helsinki.")
         return wall_s
     before_s, after_s = (offsets * local for offsets in _offsets_s(wall_s, find_zone(zone)))
     if (skipped := before_s < after_s).any():

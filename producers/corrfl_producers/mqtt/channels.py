@@ -12,14 +12,8 @@ from typing import Any
 from corrfl_producers.mqtt.payloads import read_number
 from corrfl_producers.mqtt.room_names import is_only_a_room, room_named
 from corrfl_producers.mqtt.source import ChannelSource
-from corrfl_producers.vocabulary import words
-from corrfl_producers.vocabulary.exclusions import (
-    HEAD_COUNT,
-    OUTDOOR_AIR,
-    RELAY_TEMPERATURE,
-    is_relay,
-    switches_power,
-)
+from corrfl_producers.vocabulary import exclusions, words
+from corrfl_producers.vocabulary.exclusions import HEAD_COUNT, OUTDOOR_AIR, RELAY_TEMPERATURE
 from corrfl_producers.vocabulary.headings import Heading, given_values
 from corrfl_producers.vocabulary.profiles import find_export
 from corrfl_producers.vocabulary.rivals import evidence
@@ -64,9 +58,8 @@ class Channels:
     @property
     def usable(self) -> list[str]:
         """The names that feed a channel, or would if the user chose them."""
-        return [
-            name for name in self.sources if self.left_out.get(name) not in (RELAY_TEMPERATURE, OUTDOOR_AIR)
-        ]
+        not_the_rooms = (RELAY_TEMPERATURE, OUTDOOR_AIR)
+        return [name for name in self.sources if self.left_out.get(name) not in not_the_rooms]
 
     def admit(
         self, name: str, raw: Any, heading: Heading, named_by_user: bool, in_json: bool, beside: list[str]
@@ -189,7 +182,8 @@ def _outdoor_names(names: tuple[str, ...]) -> tuple[str, ...]:
 
 @lru_cache(maxsize=4096)
 def _switches_power(device_name: str, other_names: tuple[str, ...]) -> bool:
-    return is_relay(device_name) or switches_power(n for n in other_names if not _OWN_POWER.search(n.lower()))
+    loads = (name for name in other_names if not _OWN_POWER.search(name.lower()))
+    return exclusions.is_relay(device_name) or exclusions.switches_power(loads)
 
 
 def _names_the_room(source: ChannelSource) -> bool:
@@ -227,15 +221,11 @@ def _in_different_places(rivals: list[ChannelSource], may_be_a_house: bool) -> l
         return sound
     if rivals[0].heading.channel != "co2":
         return []
-    places = {_place_of(source) for source in sound} - {""}
+    places = {source.heading.place for source in sound} - {""}
     # In a house, a plain `co2` may be in another room than office_co2, or than co2_2.
     beside_a_plain_name = (
         may_be_a_house
-        and any(not _place_of(source) for source in live or sound)
+        and any(not source.heading.place for source in live or sound)
         and any(room_named(place) or place.isdigit() for place in places)
     )
     return sound if len(places) > 1 or beside_a_plain_name else []
-
-
-def _place_of(source: ChannelSource) -> str:
-    return words.without(source.heading.owner, words.PLAIN, *words.CHIPS)

@@ -54,12 +54,10 @@ def _why_nothing(devices: Sequence[Device]) -> str:
 
 def co2_fault(device: Device) -> str:
     """Why a device that seems to measure CO₂ gives no label, or has a second CO₂ that is not used."""
-    source = device.co2
-    unused = {
-        name: why for name, why in device.channels.left_out.items() if "co2" in read_heading(name).quantity
-    }
+    source, left_out = device.co2, device.channels.left_out
+    unused = [name for name in left_out if "co2" in read_heading(name).quantity]
     if source is None:
-        return "; ".join(f"{name} is left out: {why}" for name, why in list(unused.items())[:1])
+        return f"{unused[0]} is left out: {left_out[unused[0]]}" if unused else ""
     if not _is_plausible(source.value):
         return (
             f"CO₂ reads {source.value:g}, but air has {PLAUSIBLE_PPM[0]:.0f} to {PLAUSIBLE_PPM[1]:,.0f} ppm. "
@@ -69,9 +67,7 @@ def co2_fault(device: Device) -> str:
     if source.freshness.taken_at == NEVER:
         return "its CO₂ has only come retained or with an old stamp, so it may be of any age"
     spares = [name for name in unused if _is_second_sensor(device, name, source)]
-    return (
-        "" if source.named_by_user else "".join(f"{name} is left out: {unused[name]}" for name in spares[:1])
-    )
+    return f"{spares[0]} is left out: {left_out[spares[0]]}" if spares and not source.named_by_user else ""
 
 
 def _is_plausible(ppm: float) -> bool:
@@ -81,6 +77,5 @@ def _is_plausible(ppm: float) -> bool:
 def _is_second_sensor(device: Device, name: str, used: ChannelSource) -> bool:
     if not (rival := device.channels.sources.get(name)):
         return device.channels.left_out[name] == UNKNOWN and "." not in name and read_heading(name).is_known
-    return (
-        _is_plausible(rival.value) and rival.value != used.value and rival.heading.owner != used.heading.owner
-    )
+    differs = rival.value != used.value and rival.heading.owner != used.heading.owner
+    return differs and _is_plausible(rival.value)

@@ -12,10 +12,11 @@ from corrfl_producers.mqtt.profiles import TopicKind
 from corrfl_producers.mqtt.room_names import room_named
 from corrfl_producers.mqtt.source import ChannelSource
 from corrfl_producers.mqtt.topics import node_name
-from corrfl_schemas.limits import MAX_NUMBER
+from corrfl_schemas.limits import MAX_NAME_CHARS, MAX_NUMBER
 from corrfl_schemas.sensing import CO2_HOLD_MIN, HOLD_MIN, NEVER, WEEK_MIN, co2_overdue_min
 
 MAX_NAME_SHOWN = 120
+NAME_RULE = f"a node's name has 1 to {MAX_NAME_CHARS} printable characters"
 ABOUT_THE_MESSAGE = (("linkquality",), ("last_seen",), ("elapsed",))
 """Zigbee2MQTT's keys that change in every message."""
 LAPSE_MIN = 15
@@ -34,9 +35,6 @@ class Holds:
     def longest_min(self) -> int:
         """No value stands for longer than this."""
         return max(self.silent_min, self.online_min, self.co2_min)
-
-    def device_min(self, online: bool | None) -> int:
-        return self.online_min if online else self.silent_min
 
     def co2_age_min(self, co2: ChannelSource) -> int:
         """The greatest age at which a CO₂ value still stands."""
@@ -106,9 +104,7 @@ class Device:
         named = _named(statement.values)
         names = [name for name, _ in named]
         for name, value in named:
-            heading, named_by_user = naming.heading(
-                self.node, value, free_names=statement.kind is TopicKind.ENTITY
-            )
+            heading, named_by_user = naming.heading(self.node, value, statement.kind is TopicKind.ENTITY)
             if admitted := self.channels.admit(name, value.raw, heading, named_by_user, in_json, names):
                 self._take(*admitted, value, arrival, prompted)
 
@@ -132,9 +128,8 @@ class Device:
             self.channels.note_change(f"its topic carries the device {value.device}, after {self._identity}")
         self._identity = value.device or self._identity
         if not source.take(number):
-            self.channels.refuse(
-                source.name, f"reads {number:g}, which is in doubt: it does not fit its unit"
-            )
+            why = f"reads {number:g}, which is in doubt: it does not fit its unit"
+            self.channels.refuse(source.name, why)
             return
         source.mixing.take(minute, source.value, value.sender)
         source.freshness.hear(minute, new=changed or not prompted or source.heading.channel != "co2")
@@ -174,12 +169,13 @@ class Device:
     def _is_available(self, minute: int, holds: Holds) -> bool:
         if self.co2 and NEVER < self.spoke_at < minute - holds.co2_device_min(self.co2):
             return False
-        return self.online is not False and minute - self.heard_at <= holds.device_min(self.online)
+        hold_min = holds.online_min if self.online else holds.silent_min
+        return self.online is not False and minute - self.heard_at <= hold_min
 
 
 def _named(values: list[Value]) -> list[tuple[str, Value]]:
     """Name each value by its keys. Places in lists are added only where two would have the same name."""
-    keys = [dotted(tuple(step for step in value.path if isinstance(step, str))) for value in values]
+    keys = [dotted(value.keys) for value in values]
     counts = Counter(keys)
     return [
         ((key if counts[key] == 1 else dotted(value.path))[-MAX_NAME_SHOWN:], value)

@@ -19,32 +19,16 @@ UNDECODED = "it is not decoded; give the device a payload formatter or codec in 
 
 # Keys are compared in lower case, without underscores.
 _NO_READINGS = {
-    "rxmetadata": NETWORK,
-    "rxinfo": NETWORK,
-    "txinfo": NETWORK,
-    "enddeviceids": NETWORK,
-    "versionids": NETWORK,
-    "networkids": NETWORK,
-    "deviceinfo": NETWORK,
-    "correlationids": NETWORK,
-    "locations": NETWORK,
-    "tags": NETWORK,
-    "update": NETWORK,
+    **dict.fromkeys(("rxmetadata", "rxinfo", "txinfo", "locations", "tags", "update"), NETWORK),
+    **dict.fromkeys(("enddeviceids", "versionids", "networkids", "correlationids", "deviceinfo"), NETWORK),
     "normalizedpayload": "it repeats decoded_payload",
     "history": "it holds earlier readings, sent again",
     "frmpayload": UNDECODED,
 }
 _SETTINGS = any_word(r"settings?|config\w*|options|schedule|program\w*|presets?|thresholds?|limits|alarms?")
 _DEVICE_IDS = (
-    "deviceid",
-    "devid",
-    "deveui",
-    "device",
-    "mac",
-    "serial",
-    "serialno",
-    "serialnumber",
-    "sensorid",
+    *("deviceid", "devid", "deveui", "device", "mac"),
+    *("serial", "serialno", "serialnumber", "sensorid"),
 )
 _ID_HOLDERS = ("enddeviceids", "deviceinfo")
 _LOOSE_IDS = ("id", "sensor", "name", "node", "nodeid", "room", "location", "host", "bn", "entityid")
@@ -79,6 +63,11 @@ class Value:
     left_out: str = ""
     called: str = ""
     """The name to understand it by, where its keys say nothing."""
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """Its path without the places in lists."""
+        return tuple(step for step in self.path if isinstance(step, str))
 
 
 def read_document(text: str, path: KeyPath = ()) -> list[Value]:

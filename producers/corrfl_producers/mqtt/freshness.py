@@ -127,7 +127,5 @@ class Hubs:
         if hub and not retained and (not hub.online or minute - hub.started_at <= HUB_START_MIN):
             starting, cached = True, device not in hub.cache_sent
             hub.cache_sent.add(device)
-        is_zigbee2mqtt = "zigbee2mqtt" in device or any(
-            value.path == ("linkquality",) for value in statement.values
-        )
+        is_zigbee2mqtt = "zigbee2mqtt" in device or any(v.path == ("linkquality",) for v in statement.values)
         return Arrival(minute, retained, starting, cached, repeating=bool(hub) or is_zigbee2mqtt)

@@ -16,6 +16,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from corrfl_producers.mqtt import topics
 from corrfl_producers.mqtt.channels import MAX_NAMES
 from corrfl_producers.mqtt.complaints import complaints
 from corrfl_producers.mqtt.freshness import Hubs
@@ -23,17 +24,7 @@ from corrfl_producers.mqtt.naming import Naming
 from corrfl_producers.mqtt.payloads import Statement, read_availability, read_statement
 from corrfl_producers.mqtt.profiles import HUB_STATE, TopicKind
 from corrfl_producers.mqtt.room import ListedDevice, RoomDevices
-from corrfl_producers.mqtt.topics import (
-    MAX_TOPIC_CHARS,
-    NOT_READ,
-    Address,
-    address_under,
-    hub_of_state,
-    is_of_a_hub,
-    may_be_part_of_a_device,
-    node_name,
-    own_topic,
-)
+from corrfl_producers.mqtt.topics import MAX_TOPIC_CHARS, NOT_READ, Address, node_name
 from corrfl_producers.mqtt.wiring import Entries, Entry, Wiring
 from corrfl_producers.vocabulary.headings import read_heading
 from corrfl_schemas.blocks import Labels, Readings
@@ -66,7 +57,7 @@ class Gateway:
                 device = ListedDevice(topic, is_spelled_out=True, seen_at=self.counted)
                 self.rooms[entry.room].add(device, entry.place)
             except ValueError as error:
-                if not may_be_part_of_a_device(topic):
+                if not topics.may_be_part_of_a_device(topic):
                     self._refuse(topic, topic, entry.room, error)
 
     def enrol(self, roster: Roster) -> None:
@@ -81,13 +72,13 @@ class Gateway:
         """Take a message as one of the open minute, so call `close` first."""
         if len(topic) > MAX_TOPIC_CHARS or any(f"{topic}/".startswith(f"{own}/") for own in self.wiring.ours):
             return
-        if is_of_a_hub(topic):
+        if topics.is_of_a_hub(topic):
             try:
-                if (hub := hub_of_state(topic)) is not None:
+                if (hub := topics.hub_of_state(topic)) is not None:
                     self._hubs.take(hub, read_availability(payload, of_a_hub=True), retained, self.counted)
             except ValueError as error:
                 self._refuse(HUB_STATE, topic, None, error, payload)
-        elif found := self._entries.find(topic := own_topic(topic, payload)):
+        elif found := self._entries.find(topic := topics.own_topic(topic, payload)):
             self._hear_device(*found, topic, payload, retained)
 
     def _hear_device(self, entry: Entry, listed: str, topic: str, payload: bytes, retained: bool) -> None:
@@ -112,7 +103,7 @@ class Gateway:
     def _address(self, entry: Entry, listed: str, topic: str, payload: bytes) -> Address:
         own = self.rooms[entry.room].devices.get(listed)
         is_device = own is not None and bool(own.channels.sources)
-        address = address_under(listed, topic, payload, is_device, entry.can_name)
+        address = topics.address_under(listed, topic, payload, is_device, entry.can_name)
         is_json, last = payload.lstrip().startswith((b"{", b"[")), topic.rpartition("/")[2]
         if address.kind in (TopicKind.VALUE, TopicKind.ENTITY) and address.device != listed:
             if is_json and topic == listed and self._is_named_by_key(listed, "value"):

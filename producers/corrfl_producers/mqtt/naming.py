@@ -30,9 +30,8 @@ class Naming:
             return Heading("", left_out=BY_THE_USER), True
         if value.left_out and not (override and value.raw is not None):
             return Heading("", left_out=value.left_out), False
-        keys = tuple(step for step in value.path if isinstance(step, str))
-        if value.called:
-            keys, free_names = (value.called,), True
+        keys = (value.called,) if value.called else value.keys
+        free_names = free_names or bool(value.called)
         heading = read_heading(override) if override else _heading(keys, free_names, "")
         if not heading.unit and (unit := value.units.get("") or value.units.get(heading.quantity)):
             heading = read_heading(override, unit) if override else _heading(keys, free_names, unit)
@@ -49,12 +48,8 @@ class Naming:
         The user may give only the end of its path, with or without places in lists, and may put the name of
         the node or the sender in front.
         """
-        keys = tuple(step for step in value.path if isinstance(step, str))
-        forms = [
-            (_steps(owner), _steps(dotted(path)))
-            for owner in (node, *value.sender)
-            for path in (value.path, keys)
-        ]
+        paths = [_steps(dotted(path)) for path in (value.path, value.keys)]
+        forms = [(_steps(owner), steps) for owner in (node, *value.sender) for steps in paths]
         for given, channel in self._overrides:
             for owner, steps in forms:
                 # Leaving out an object leaves out all that is in it.

@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 
 import numpy as np
 from numpy.typing import NDArray
 
-from corrfl_producers.mqtt.device import Device, Holds
+from corrfl_producers.mqtt.device import NAME_RULE, Device, Holds
 from corrfl_producers.mqtt.room_names import mentions, room_named
 from corrfl_producers.mqtt.source import ChannelSource
 from corrfl_producers.mqtt.topics import is_a_whole_house
@@ -25,6 +26,7 @@ MAX_DEVICES = 4 * MAX_NODES
 """This includes the lamps and plugs that a `*` also matches."""
 REMIND_MIN = 60
 """A fault that lasts is reported this often."""
+_seen_at = attrgetter("seen_at")
 
 
 @dataclass(kw_only=True)
@@ -76,9 +78,7 @@ class RoomDevices:
         """Raises ValueError, with the reason, if the room cannot take the device."""
         minute = device.seen_at
         if not 0 < len(device.node) <= MAX_NAME_CHARS or not device.node.isprintable():
-            raise ValueError(
-                f"a node's name has 1 to {MAX_NAME_CHARS} printable characters; rename the device"
-            )
+            raise ValueError(f"{NAME_RULE}; rename the device")
         for other in self.devices.values():
             if other.node == device.node:
                 raise ValueError(f"{other.topic} already is the room's node {device.node}; rename one")
@@ -135,12 +135,9 @@ class RoomDevices:
         out, self._out = self._out, []
         retired = {order.node for order in out if isinstance(order, RetireOrder)}
         sensors = {node: ppm for node, ppm in sensors.items() if node not in retired}
-        labels = (
-            [Labels(self.name, stamp, np.array([np.nan]), sensors=sensors)]
-            if readings or self._enrolled
-            else []
-        )
-        return [*out, *labels, *(block for block in readings if block.node not in retired)]
+        if readings or self._enrolled:
+            out.append(Labels(self.name, stamp, np.array([np.nan]), sensors=sensors))
+        return [*out, *(block for block in readings if block.node not in retired)]
 
     def _doubt_other_rooms_co2(self) -> None:
         """Set aside the CO₂ that one entry has caught from what may be several rooms."""
@@ -217,9 +214,8 @@ class RoomDevices:
 
     def _note_co2(self, device: Device, ppm: float) -> None:
         if not PLAUSIBLE_PPM[0] <= ppm <= MOST_PPM:
-            device.channels.refusals["CO₂"] = (
-                f"CO₂ reads {ppm:g}, which no air in a room has, so it is no label"
-            )
+            why = f"CO₂ reads {ppm:g}, which no air in a room has, so it is no label"
+            device.channels.refusals["CO₂"] = why
         elif not self.labelled:
             self.labelled = True
             log.info("%s: its first CO₂ comes from %s", self.name, device.node)
@@ -232,9 +228,7 @@ class RoomDevices:
     def _report(self, device: ListedDevice, minute: int) -> None:
         """Make a dead letter of the values that were dropped, and an event of a change."""
         device.reported = {fault: at for fault, at in device.reported.items() if minute - at < REMIND_MIN}
-        refusals = {
-            name: why for name, why in device.channels.refusals.items() if name not in device.reported
-        }
+        refusals = {n: why for n, why in device.channels.refusals.items() if n not in device.reported}
         if refusals and len(device.reported) < MAX_DEVICES:
             reason = f"{device.node}: {'; '.join(refusals.values())}"[:600]
             self._out.append(
@@ -252,16 +246,9 @@ class RoomDevices:
 
     def _drop_gone(self, minute: int) -> None:
         """Forget devices that were only found, once they are long gone or their places are needed."""
-        gone = sorted(
-            (d for d in self.devices.values() if not d.is_spelled_out and self._is_gone(d, minute)),
-            key=_seen_at,
-        )
+        gone = [d for d in self.devices.values() if not d.is_spelled_out and self._is_gone(d, minute)]
         excess = sum(bool(device.sent_channels) for device in self.devices.values()) - MAX_NODES
-        for device in gone:
+        for device in sorted(gone, key=_seen_at):
             if minute - device.seen_at > FORGET_MIN or (excess > 0 and device.sent_channels):
                 excess -= bool(device.sent_channels)
                 self._forget(device, minute)
-
-
-def _seen_at(device: ListedDevice) -> int:
-    return device.seen_at

@@ -6,24 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+from corrfl_producers.mqtt import topics
 from corrfl_producers.mqtt.complaints import co2_fault
-from corrfl_producers.mqtt.device import Device, Holds
+from corrfl_producers.mqtt.device import NAME_RULE, Device, Holds
 from corrfl_producers.mqtt.freshness import Arrival
 from corrfl_producers.mqtt.naming import Naming
 from corrfl_producers.mqtt.payloads import read_statement
 from corrfl_producers.mqtt.profiles import CONTROL_DOMAINS, TopicKind
 from corrfl_producers.mqtt.room_names import UNNAMED, propose_rooms, room_named
-from corrfl_producers.mqtt.topics import (
-    MAX_TOPIC_CHARS,
-    Address,
-    entity_address,
-    guess_address,
-    is_a_whole_house,
-    is_of_a_hub,
-    own_topic,
-    topics_above,
-)
-from corrfl_producers.vocabulary.words import OUTDOORS
+from corrfl_producers.mqtt.topics import MAX_TOPIC_CHARS, Address, topics_above
+from corrfl_producers.vocabulary.words import OUTDOORS, printable
 from corrfl_schemas.limits import MAX_NAME_CHARS
 
 MAX_FOUND = 10_000
@@ -64,15 +56,15 @@ class Scan:
     def hear(self, topic: str, payload: bytes, retained: bool = False, minute: int = 0) -> None:
         if len(topic) > MAX_TOPIC_CHARS or _is_a_sites_output(topic, payload):
             return
-        address = guess_address(own_topic(topic, payload), payload)
-        if is_of_a_hub(topic) or address.kind is TopicKind.IGNORED:
+        address = topics.guess_address(topics.own_topic(topic, payload), payload)
+        if topics.is_of_a_hub(topic) or address.kind is TopicKind.IGNORED:
             self._passed_over += 1
             return
         arrival = Arrival(minute, retained)
         self._take(self.found, address, payload, arrival)
         if address.in_a_house and address.kind is TopicKind.ENTITY:
             devices = self._in_houses[address.device] if address.device in self.found else {}
-            found = self._take(devices, entity_address(address), payload, arrival)
+            found = self._take(devices, topics.entity_address(address), payload, arrival)
             if found and address.path[0] in found.device.channels.sources:
                 found.entities[address.path[0]] = topic.removesuffix("/state")
 
@@ -111,7 +103,7 @@ class Scan:
         sensors = [found.device for found in self._in_houses[base].values() if found.entities]
         rooms = {room_named(device.node) for device in sensors} - {""}
         several_co2 = sum(map(_has_co2, sensors)) > 1 and self.found[base].device.online is None
-        return is_a_whole_house(base) or len(rooms) > 1 or several_co2
+        return topics.is_a_whole_house(base) or len(rooms) > 1 or several_co2
 
     def news(self) -> list[str]:
         """A line for each sensor that is new since the last call, or has a new channel."""
@@ -120,7 +112,7 @@ class Scan:
             names = found.device.channels.usable
             if not _why_not_listed(found) and self._shown.get(topic) != names:
                 self._shown[topic] = names
-                lines.append(_printable(f"{', '.join(found.topics)}: {_channels(found.device)}"))
+                lines.append(printable(f"{', '.join(found.topics)}: {_channels(found.device)}"))
         self._has_news = False
         return lines
 
@@ -184,9 +176,7 @@ def _why_not_listed(found: Found) -> str:
         return f"{_channels(device)}, but by its name it is outdoors"
     fits = all(len(topic) <= 200 and topic.isprintable() and "*" not in topic for topic in found.topics)
     if not fits or not 0 < len(device.node) <= MAX_NAME_CHARS:
-        return (
-            f"{_channels(device)}, but a node's name has 1 to {MAX_NAME_CHARS} printable characters, and no *"
-        )
+        return f"{_channels(device)}, but {NAME_RULE}, and no *"
     return ""
 
 
@@ -219,9 +209,4 @@ def _quoted(text: str) -> str:
 
 
 def _comment(text: str) -> str:
-    return f"# {_printable(text)}"
-
-
-def _printable(text: str) -> str:
-    """A device's own words must not end a comment's line, or steer the terminal."""
-    return "".join(char if char.isprintable() else "?" for char in text)
+    return f"# {printable(text)}"

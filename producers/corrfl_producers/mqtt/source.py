@@ -8,7 +8,7 @@ import numpy as np
 
 from corrfl_producers.mqtt.freshness import Freshness
 from corrfl_producers.vocabulary.headings import Heading
-from corrfl_producers.vocabulary.units import UnitGuess, convert
+from corrfl_producers.vocabulary.units import UnitGuess, convert_one
 from corrfl_schemas.sensing import NEVER, PLAUSIBLE_PPM, WARM_UP_PPM
 
 LEAPS = {"co2": 100.0, "temperature": 1.0, "humidity": 5.0}
@@ -49,10 +49,8 @@ class ChannelSource:
     def take(self, number: float) -> bool:
         """Return False if the value does not fit its unit, in which case the one before it stands."""
         self.recent.append(number)
-        if self.heading.is_known:
-            value = self.units.take(number)
-        else:
-            value = float(convert(self.heading.quantity, self.heading.unit, np.array(number)))
+        quantity, unit = self.heading.quantity, self.heading.unit
+        value = self.units.take(number) if self.heading.is_known else convert_one(quantity, unit, number)
         if math.isnan(value) and not math.isnan(number):
             return False
         self.value, self.peak = value, float(np.fmax(self.peak, value))
@@ -102,10 +100,8 @@ class Mixing:
             del self.senders[next(iter(self.senders))]
 
     def _follow_levels(self, minute: int, value: float) -> None:
-        faulty = self.quantity == "co2" and (
-            value in WARM_UP_PPM or not PLAUSIBLE_PPM[0] <= value <= PLAUSIBLE_PPM[1]
-        )
-        if faulty or math.isnan(value) or self.quantity not in LEAPS:
+        faulty = value in WARM_UP_PPM or not PLAUSIBLE_PPM[0] <= value <= PLAUSIBLE_PPM[1]
+        if (faulty and self.quantity == "co2") or math.isnan(value) or self.quantity not in LEAPS:
             return
         leap, self.turn = abs(value - self.last), self.turn + 1
         if leap > LEAPS[self.quantity]:

@@ -39,6 +39,11 @@ class Heading:
         """Whether it is the room's reading of a known quantity."""
         return not self.left_out and self.channel == _channel_of(self.quantity)
 
+    @property
+    def place(self) -> str:
+        """The owner's words that name no chip, and say more than that it is the room's."""
+        return without(self.owner, words.PLAIN, *words.CHIPS)
+
 
 def _channel_of(quantity: str) -> str:
     return "pir" if quantity == "occupancy" else quantity
@@ -78,20 +83,17 @@ def read_key(name: str, unit: str = "", prefixed: bool = True) -> Heading:
     in Zigbee2MQTT, an unknown word means that it is another thing: motion_state is not motion.
     """
     heading = read_heading(name, unit)
-    strange = not prefixed and without(heading.owner, words.PLAIN, *words.CHIPS)
-    return (
-        heading
-        if heading.is_known and not strange
-        else replace(heading, left_out=heading.left_out or UNKNOWN)
-    )
+    if heading.is_known and (prefixed or not heading.place):
+        return heading
+    return replace(heading, left_out=heading.left_out or UNKNOWN)
 
 
 def given_values(heading: Heading, values: ArrayLike) -> Heading:
     """Correct a heading by its values: occupancy over 1 is a count of people, not a motion sensor."""
     counted = heading.quantity == "occupancy" and (heading.unit == "p" or (np.asarray(values) > 1).any())
-    return (
-        replace(heading, channel="people", left_out=HEAD_COUNT) if counted and heading.is_known else heading
-    )
+    if counted and heading.is_known:
+        return replace(heading, channel="people", left_out=HEAD_COUNT)
+    return heading
 
 
 def _respelled(name: str) -> str:

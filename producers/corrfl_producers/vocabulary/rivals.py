@@ -44,7 +44,7 @@ def evidence(heading: Heading, values: ArrayLike = ()) -> Evidence:
         not _DEVICE_THEN_MORE.match(words.without(words.find_quantity(heading.stem)[2], *_VERSIONS)),
         _fit(heading),
         _refinement(heading.stem),
-        not words.without(heading.owner, words.PLAIN, *words.CHIPS),
+        not heading.place,
         _unit_fit(heading),
     )
 

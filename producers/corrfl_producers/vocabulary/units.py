@@ -79,6 +79,10 @@ def convert(quantity: str, unit: str, values: NDArray[np.float64]) -> NDArray[np
     return values if (factor, offset) == (1, 0) else np.round(values * factor + offset, 6)
 
 
+def convert_one(quantity: str, unit: str, value: float) -> float:
+    return float(convert(quantity, unit, np.array(value)))
+
+
 @dataclass
 class UnitGuess:
     """Tracks one channel's unit. A value "tells" the unit in whose ROOM_RANGES it lies.
@@ -106,7 +110,7 @@ class UnitGuess:
         """Return the value in the canonical unit, or NaN while it is in doubt."""
         told = self._told(value)
         self.unit = self.unit or told
-        converted = self._converted(value, self.unit)
+        converted = convert_one(self.quantity, self.unit, value)
         if not told:
             if abs(converted - self.last) <= NEAR.get(self.quantity, 0):
                 self.last = converted
@@ -118,18 +122,18 @@ class UnitGuess:
             if not self._gives_way(told):
                 return math.nan
             self.unit, self.support = told, len(self.doubted) - 1
-            converted = self._converted(value, told)
+            converted = convert_one(self.quantity, told, value)
         self.support += 1 if told == self.unit else -1
         if self.support < -MANY_READINGS and self.unit != self.stated:
             # It crept out of its range, as on a cold morning in °F, and has stayed out for longer.
-            self.unit, self.support, converted = told, 0, self._converted(value, told)
+            self.unit, self.support, converted = told, 0, convert_one(self.quantity, told, value)
         self.last, self.doubted = converted, []
         return converted
 
     def _gives_way(self, told: str) -> bool:
         if len(self.doubted) < FEW_READINGS:
             return False
-        if abs(self._converted(self.doubted[0], told) - self.last) <= NEAR[self.quantity]:
+        if abs(convert_one(self.quantity, told, self.doubted[0]) - self.last) <= NEAR[self.quantity]:
             return True
         outnumbered = len(self.doubted) >= min(self.support, MANY_READINGS)
         believable = len(set(self.doubted)) > 1 or told == canonical_unit(self.quantity)
@@ -140,9 +144,6 @@ class UnitGuess:
             return ""
         ranges = ROOM_RANGES.get(self.quantity, {})
         return next((unit for unit, (low, high) in ranges.items() if low < value <= high), "")
-
-    def _converted(self, value: float, unit: str) -> float:
-        return float(convert(self.quantity, unit, np.array(value)))
 
 
 def find_units(quantity: str, stated: str, values: NDArray[np.float64]) -> dict[int, str]:

@@ -129,5 +129,10 @@ def without(text: str, *words: re.Pattern[str]) -> str:
     return text.strip(EDGES)
 
 
+def printable(text: str) -> str:
+    """A name from a file or a device must not end a comment's line, or steer the terminal."""
+    return "".join(char if char.isprintable() else "?" for char in text)
+
+
 def slug(text: str) -> str:
     return re.sub(r"[\W_]+", "_", text.lower()).strip("_")

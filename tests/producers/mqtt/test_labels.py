@@ -5,7 +5,7 @@ import pytest
 
 from corrfl_producers.room import Series
 from corrfl_schemas.fields import to_iso
-from corrfl_stream.trust.labels import choose_labels
+from corrfl_stream.trust.labels import label_room
 from testbed.co2_series import every, office
 from testbed.mqtt_room import AIR, SPARE, START, Office
 
@@ -147,7 +147,7 @@ def test_mqtt_and_files_give_the_same_labels_through_a_restart_a_stuck_spell_and
             if not np.isnan(ppm):
                 room.say(f"{name}/sensor/co2/state", ppm)
         room.wait()
-    labels = choose_labels("office", nodes)
+    labels = label_room("office", nodes).labels
     assert room.labels == dict(zip(labels.minutes, labels.values[:, 0], strict=True))
     assert set(range(340, 420, 5)) == {minute for minute in room.labels if 340 <= minute < 420}
     assert all(room.readings("air")[300:420]), "the outlook must see the stuck value, to announce it"

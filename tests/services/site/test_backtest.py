@@ -12,7 +12,7 @@ from corrfl_schemas.blocks import Labels, Readings
 from corrfl_stream.compiled import use_compiler
 from corrfl_stream.offline.backtest import Backtest
 from corrfl_stream.settings.outlook import Ventilation
-from corrfl_stream.trust.labels import choose_labels
+from corrfl_stream.trust.labels import label_room
 from testbed.rooms import logged
 from testbed.site_stand import LAB, QUICK, START, Stand
 
@@ -30,7 +30,7 @@ def room_of(name, heard):
     nodes = [
         series(node, tuple(sorted(set().union(*rows.values()))), rows) for node, rows in sorted(heard.items())
     ]
-    labels = choose_labels(name, nodes) if "air" in heard else NO_LABELS
+    labels = label_room(name, nodes).labels if "air" in heard else NO_LABELS
     return Room(name, tuple(nodes), labels, timezone=VENTILATION.timezone)
 
 
