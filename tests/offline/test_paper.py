@@ -187,11 +187,16 @@ def test_a_verdict_follows_the_figures_and_needs_enough_seeds_that_agree(results
     scores["test_corrfl"] = np.float64(errors)[scores["seed"]]
     sweep = replace(results.sweep, seeds=tuple(range(len(errors))))
     table = verdicts(replace(results, sweep=sweep, scores=scores, **tables)).set_index("claim")
-    assert table.loc["CorrFL beats the benchmark at every d.", ["verdict", "seeds"]].tolist() == [
+    assert table.loc[
+        "On the test half, CorrFL beats the benchmark at every d.", ["verdict", "seeds"]
+    ].tolist() == [
         verdict,
         seeds,
     ]
-    assert table.loc["The greatest MDF gives the best rebuilt model.", "verdict"] == "not tested"
+    assert (
+        table.loc["On the test half, the greatest MDF gives the best rebuilt model.", "verdict"]
+        == "not tested"
+    )
     assert table["verdict"].iloc[0] in ("held", "did not hold"), "the share of motion owes nothing to a seed"
 
 

@@ -163,19 +163,25 @@ CLAIMS = (
         _corrfl_prefers_validation,
         "overall",
     ),
-    Claim("CorrFL beats the benchmark at every d.", _corrfl_wins_at_every_d, "gain_by_d"),
-    Claim("The gain is greatest at d = 1.", _gain_is_greatest_at_first, "gain_by_d"),
+    Claim("On the test half, CorrFL beats the benchmark at every d.", _corrfl_wins_at_every_d, "gain_by_d"),
+    Claim("On the test half, the gain is greatest at d = 1.", _gain_is_greatest_at_first, "gain_by_d"),
     Claim("Past d = 5, both models get worse on the test half.", _long_training_overfits, "by_d"),
     Claim("The group that measures CO₂ has the lowest training error.", _co2_group_trains_best, "cycles"),
     Claim("The peers gain most in the first validation epoch.", _first_epoch_does_most, "by_ve"),
-    Claim("CorrFL improves with VE up to a point, and then declines.", _ve_has_a_sweet_spot, "by_ve"),
     Claim(
-        "CorrFL lies between the connected model and the benchmark.",
+        "On the validation half, CorrFL improves with VE up to a point, and then declines.",
+        _ve_has_a_sweet_spot,
+        "by_ve",
+    ),
+    Claim(
+        "On the validation half, CorrFL lies between the connected model and the benchmark.",
         _corrfl_lies_between_the_bounds,
         "overall",
     ),
     Claim("PI grows with VE.", _pi_grows_with_ve, "cost_of_gain"),
-    Claim("The greatest MDF gives the best rebuilt model.", _rare_dispatch_is_best, "by_mdf"),
+    Claim(
+        "On the test half, the greatest MDF gives the best rebuilt model.", _rare_dispatch_is_best, "by_mdf"
+    ),
     Claim(
         "The latents without m1 and without m2 correlate most.", _first_pair_correlates_most, "autoencoder"
     ),
