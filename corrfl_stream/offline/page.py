@@ -3,8 +3,10 @@
 import base64
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cache
 from typing import Any, Literal, NamedTuple
+from zoneinfo import ZoneInfo
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -59,11 +61,11 @@ class Grid(NamedTuple):
     fit: Literal["fits-phone", "fits-paper", "fits-nowhere"]
 
 
-def _grid(frame: pd.DataFrame) -> Grid:
+def _grid(frame: pd.DataFrame, of_phrases: bool) -> Grid:
     kinds = ["number" if pd.api.types.is_numeric_dtype(kind) else "text" for kind in frame.dtypes]
     lines: list[Iterable[Any]] = [frame.columns, *frame.itertuples(index=False)]
     head, *rows = [[_cell(value, kind) for value, kind in zip(line, kinds, strict=True)] for line in lines]
-    width = sum(_least_width(title, cells) + 2 for title, *cells in zip(head, *rows, strict=True))
+    width = sum(_least_width(title, cells, of_phrases) + 2 for title, *cells in zip(head, *rows, strict=True))
     if width > PAPER_CHARACTERS:
         return Grid(head, rows, "fits-nowhere")
     return Grid(head, rows, "fits-phone" if width <= PHONE_CHARACTERS else "fits-paper")
@@ -74,11 +76,11 @@ def _cell(value: Any, kind: str) -> Cell:
     return Cell(text, f"{kind} long" if _longest_word(text) > LONGEST_WORD else kind)
 
 
-def _least_width(title: Cell, cells: list[Cell]) -> int:
+def _least_width(title: Cell, cells: list[Cell], of_phrases: bool) -> int:
     """The fewest characters that a column needs."""
     word = min(max(_longest_word(cell.text) for cell in (title, *cells)), LONGEST_WORD)
     is_prose = any(len(_visible(cell.text)) > 2 * PROSE_CHARACTERS for cell in cells)
-    return PROSE_CHARACTERS if is_prose else word
+    return PROSE_CHARACTERS if is_prose and not of_phrases else word
 
 
 def _visible(text: str) -> str:
@@ -98,7 +100,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(grid=_grid, csv_address=_csv_address, number=_number)
+    environment.filters.update(grid=_grid, csv_address=_csv_address, number=_number, signed=signed)
     return environment
 
 
@@ -108,6 +110,15 @@ def _csv_address(frame: pd.DataFrame) -> str:
 
 def _number(value: float, digits: int = 0) -> str:
     return f"{value:,.{digits}f}"
+
+
+def signed(value: float, digits: int = 0) -> str:
+    return f"{value:+z,.{digits}f}".replace("-", "−")
+
+
+def local_time(minute: int, zone: str | None) -> str:
+    time = datetime.fromtimestamp(int(minute) * 60, ZoneInfo(zone or "UTC"))
+    return f"{time.day} {time:%B %Y, %H:%M}"
 
 
 def _shown(value: Any) -> str:

@@ -10,57 +10,20 @@ import numpy as np
 import pytest
 from bs4 import BeautifulSoup
 
-from corrfl_producers.room import Room, Series
 from corrfl_producers.simulator import write_simulated
 from corrfl_stream.cli.app import app
 from corrfl_stream.load import load_rooms
 from corrfl_stream.offline.report.document import to_html
 from corrfl_stream.offline.report.next_step import Asked
-from corrfl_stream.offline.report.study import study_rooms, study_warnings
-from corrfl_stream.offline.report.uplink_loss import newest_part
+from corrfl_stream.offline.report.study import study_warnings
+from corrfl_stream.offline.report.uplink_loss import UplinkLoss, newest_part
 from corrfl_stream.settings.files import Files
 from corrfl_stream.settings.learning import Learning
 from corrfl_stream.settings.outlook import Ventilation
-from corrfl_stream.trust.labels import label_room
 from testbed.ops_tools import chromium
 from testbed.page_layout import layout_faults
+from testbed.report_pages import device, html_of, lessons, room_of, texts, words
 from testbed.warning_rooms import DAY, MONDAY, classroom
-
-
-def device(name, values, channel="co2", interval_min=5):
-    minutes = np.arange(0, len(values), interval_min)
-    return Series(name, (channel,), MONDAY + minutes, np.round(values[minutes, None]), interval_min)
-
-
-def room_of(*devices, name="lab"):
-    return Room(name, tuple(sorted(devices, key=lambda d: d.name)), label_room(name, devices).labels)
-
-
-def lessons(peaks_ppm, minutes_up):
-    """A day for each peak, which CO₂ reaches from 08:00 in that many minutes."""
-    days = [
-        np.interp(np.arange(DAY), [480, 480 + up_min, 600 + up_min], [420, peak_ppm, 420])
-        for peak_ppm, up_min in zip(peaks_ppm, minutes_up, strict=True)
-    ]
-    return np.concatenate(days) + np.random.default_rng(0).normal(0, 3, len(days) * DAY)
-
-
-def html_of(*rooms, failures=False, **settings):
-    """Without `failures`, nothing is withheld, which is much quicker."""
-    ventilation = Ventilation(**settings)
-    if failures:
-        studies = study_rooms(rooms, Learning(), ventilation, lambda _: None)
-    else:
-        studies = [replace(study_warnings(room, ventilation), detailed=True) for room in rooms]
-    return to_html(studies, Asked(Path("my data"), Path("report.html"), Files(), Learning(), ventilation), {})
-
-
-def texts(html, selector):
-    return [" ".join(part.get_text().split()) for part in BeautifulSoup(html, "html.parser").select(selector)]
-
-
-def words(html):
-    return texts(html, "main")[0]
 
 
 def test_the_death_of_the_only_co2_sensor_has_its_own_cost():
@@ -73,6 +36,7 @@ def test_the_death_of_the_only_co2_sensor_has_its_own_cost():
     while_over, while_under = map(int, re.findall(r"it asked for ventilation (\d+)% of the time", text))
     assert 0 < while_under < 25 < while_over
     assert "was withheld for a day" in text and "uplink" not in text and "goes on without" not in text
+    assert "no stuffy air" not in text
 
 
 def test_a_trend_rule_that_does_as_well_is_named_with_its_level():
@@ -91,7 +55,7 @@ def test_the_answer_is_yes_where_the_warning_is_earlier_at_the_same_false_alarms
     assert texts(html, "main > :last-child") == [
         "corrfl backtest 'my data' --save-state building.state "
         "corrfl run --mqtt 127.0.0.1 --scan > building.toml "
-        "corrfl run --config building.toml --warm-start building.state"
+        "corrfl run --mqtt 127.0.0.1 --config building.toml --warm-start building.state"
     ]
 
 
@@ -103,14 +67,36 @@ def test_a_plain_threshold_that_does_as_well_is_recommended_with_its_level():
     )
 
 
-def test_three_crossings_are_too_few_and_a_lower_level_is_offered():
-    html = html_of(room_of(device("wall", lessons([1100, 850, 850, 850] * 3, [150] * 12))))
+def test_three_crossings_are_too_few_and_a_lower_level_is_tried_without_reaching_any_command():
+    room = room_of(device("wall", lessons([1100, 850, 850, 850] * 3, [150] * 12)))
+    html = html_of(room, threshold=990)
     (answer,) = texts(html, ".answer")
     assert answer.startswith(
-        "Too few crossings to tell. A verdict takes 10. CO₂ rose through 1,000 ppm 3 times."
+        "Too few crossings to tell. A verdict takes 10. CO₂ rose through 990 ppm 3 times."
     )
     assert re.search(r"the plain threshold did as well, so use 8\d0 ppm until there are more", answer)
-    assert texts(html, "pre") == ["corrfl backtest 'my data' --threshold 800 --report report.html"]
+    (trial,), (at_800,) = texts(html, ".trial"), texts(html_of(room, threshold=800), ".answer")
+    assert "played at 800 ppm, which CO₂ rose through 12 times" in trial
+    assert re.search(r"The early warning warned .*? false alarms?\.", at_800)[0] in trial
+    assert re.findall(r"--threshold (\d+)", words(html)) == ["990", "990"] and "--report" not in words(html)
+
+
+def test_a_room_with_too_few_crossings_gets_its_trial_though_another_has_a_verdict():
+    few = room_of(device("wall", lessons([1100, 850, 850, 850] * 3, [150] * 12)))
+    html = html_of(few, room_of(device("wall", lessons([1300] * 12, [200] * 12)), name="busy"))
+    first, second = texts(html, "td[data-title='answer']")
+    assert first.startswith("Too few crossings to tell. Tried at 800 ppm: ") and "Tried" not in second
+    assert len(texts(html, ".trial")) == 1
+
+
+@pytest.mark.parametrize(("room_ppm", "named"), [(0.004, False), (-0.3, False), (0.3, True)])
+def test_no_device_is_named_the_costliest_unless_it_costs_something(room_ppm, named):
+    study = study_warnings(room_of(device("wall", classroom(1))), Ventilation())
+    study = replace(study, detailed=True, uplink_losses=[UplinkLoss(("door",), ("pir",), room_ppm, 1, 1)])
+    text = words(
+        to_html([study], Asked(Path("data"), Path("r.html"), Files(), Learning(), Ventilation()), {})
+    )
+    assert ("Losing door costs" in text, "None of these losses" in text) == (named, not named)
 
 
 def test_of_seven_sensors_the_one_followed_is_named_beside_what_the_others_saw():
@@ -120,11 +106,11 @@ def test_of_seven_sensors_the_one_followed_is_named_beside_what_the_others_saw()
     html = html_of(room_of(*sensors), failures=True)
     text = words(html)
     assert texts(html, ".answer")[0].startswith("a never reached 1,000 ppm, but c did.")
-    assert "This follows the CO₂ sensor a," in text and "It peaked at 921 ppm." in text
-    assert "6 more, which peaked at: c 1,161, f 900, e 850, d 800, g 750, b 700 ppm." in text
-    assert "They cover for each other" in text and "If all the CO₂ sensors die" in text
+    assert "This follows the CO₂ sensor a." in text and "If all the CO₂ sensors die" in text
+    peaks = re.findall(r"(\w) read from .*? peaked at ([\d,]+) ppm", text)
+    assert peaks == [(name, f"{ppm:,}") for name, ppm in peaks_ppm.items()]
     assert "uplink" not in text and "cut off" not in text
-    assert texts(html, "pre") == ["corrfl backtest 'my data' --label=c --report report.html"]
+    assert texts(html, "pre") == ["corrfl backtest 'my data' --label=c --report report-other-sensor.html"]
 
 
 def test_co2_that_ends_before_the_other_devices_is_said_first_in_local_time():
@@ -132,11 +118,10 @@ def test_co2_that_ends_before_the_other_devices_is_said_first_in_local_time():
     html = html_of(
         room_of(device("wall", co2[: 9 * DAY]), device("door", co2 > 600, "pir")), timezone="Asia/Tokyo"
     )
-    first, answer, followed = texts(html, "main p")[:3]
-    assert first.startswith(
-        "The CO₂ readings end 3 days before the other devices', on 10 January 2024, 08:55."
-    )
-    assert "from 1 January 2024, 09:00 to 10 January 2024, 08:55. Times are local, in Asia/Tokyo." in followed
+    first, answer, followed, record = texts(html, ".notice, main p, .sensors")[:4]
+    assert first.startswith("The CO₂ sensor wall stopped on 10 January 2024, 08:55, 3 days before the room's")
+    assert "from 1 January 2024, 09:00 to 10 January 2024, 08:55" in record
+    assert "Times are local, in Asia/Tokyo." in followed
     assert not answer.startswith("Yes") and texts(html, "pre") == ["corrfl inspect 'my data'"]
 
 
@@ -147,7 +132,7 @@ def test_a_gap_is_said_first_only_if_it_is_the_co2_sensors_own():
 
     wall, door = device("wall", classroom(6)), device("door", classroom(6) > 600, "pir")
     (notice,) = texts(html_of(room_of(with_gap(wall), door)), ".notice")
-    assert notice.startswith("There are no CO₂ readings for 2 days from 3 January 2024, 00:01, while other")
+    assert notice.startswith("The CO₂ sensor wall was absent for 2 days after 3 January 2024, 00:00, while")
     assert not texts(html_of(room_of(with_gap(wall), with_gap(door))), ".notice")
 
 
@@ -156,8 +141,8 @@ def test_it_says_how_much_of_the_span_has_readings_and_when_they_are_too_far_apa
     kept = np.abs(wall.minutes - (MONDAY + 10 * DAY)) >= 8 * DAY
     gappy = words(html_of(room_of(replace(wall, minutes=wall.minutes[kept], values=wall.values[kept]))))
     hourly = words(html_of(room_of(device("wall", classroom(4), interval_min=60))))
-    assert "to 20 January 2024, 23:55. Its readings cover 4 days of that." in gappy
-    assert "It reports only every 60 minutes" in hourly
+    assert "to 20 January 2024, 23:55" in gappy and "Trusted readings cover 4 days of 20 days." in gappy
+    assert "wall reports only every 60 minutes" in hourly
     assert "reports only" not in gappy and "readings cover" not in hourly
 
 
@@ -173,7 +158,7 @@ def test_uplinks_are_tried_on_the_last_week_of_co2_readings():
 def test_a_stuck_sensor_is_said_first():
     co2 = classroom(12)
     co2[8 * DAY + 600 : 9 * DAY + 600] = 894
-    first = texts(html_of(room_of(device("wall", co2))), "main p")[0]
+    first = texts(html_of(room_of(device("wall", co2))), ".notice, main p")[0]
     assert first.startswith(
         "The CO₂ sensor wall was stuck at 894 ppm from 9 January 2024, 10:00 to 10 January 2024"
     )
@@ -190,7 +175,8 @@ def test_a_room_that_is_always_over_the_threshold_is_told_so():
     co2 = classroom(4) + 700
     html = html_of(room_of(device("wall", co2)))
     lowest, highest = np.round(co2[::5].min()), np.round(co2[::5].max())
-    expected = f"CO₂ is always over 1,000 ppm: it ran from {lowest:,.0f} to {highest:,.0f} ppm."
+    expected = f"CO₂ is always over 1,000 ppm: its lowest was {lowest:,.0f} ppm from wall on"
+    assert f"peaked at {highest:,.0f} ppm" in words(html)
     assert texts(html, ".answer")[0].startswith(expected) and "never" not in words(html).lower()
 
 
@@ -204,7 +190,7 @@ def test_a_building_opens_with_its_sensors_troubles_and_names_stay_text():
         room_thresholds={"newer": 800},
     )
     assert texts(html, "main p")[:2] == [
-        "In =new, a CO₂ sensor was stuck or missing for part of the time. The answers cover only the rest.",
+        "In =new, a CO₂ sensor was stuck, missing or wrong for part of the time. The table names it.",
         "Of 3 rooms: too little data to tell in 2; never reached the threshold in 1.",
     ]
     assert "<script>$store$" in texts(html, "h2") and "<script" not in html and "<i>" not in html
@@ -258,3 +244,9 @@ def test_it_can_be_read_on_a_phone_and_on_paper(tmp_path):
     assert len(texts(html, "figure")) == 6 and len(texts(html, "table")) == 6
     with chromium() as browser:
         assert layout_faults(browser, page) == []
+        tab = browser.new_page(viewport={"width": 320, "height": 900})
+        tab.goto(page.as_uri())
+        heights = tab.locator("pre code").evaluate_all("all => all.map(piece => piece.offsetHeight)")
+        assert len(heights) > 10 and len(set(heights)) == 1, "no flag is broken over two lines"
+        tab.locator("pre").select_text()
+        assert tab.evaluate("getSelection().toString()").splitlines() == texts(html, ".command")

@@ -2,18 +2,19 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime
 from typing import Any
-from zoneinfo import ZoneInfo
 
+import numpy as np
 import pandas as pd
 
 from corrfl_producers.room import Room
-from corrfl_stream.offline.page import Figures, render
+from corrfl_stream.offline.page import Figures, local_time, render, signed
 from corrfl_stream.offline.report import contest, crossings, plots
 from corrfl_stream.offline.report.borrowed import Borrowed, study_borrowing
 from corrfl_stream.offline.report.next_step import Asked, next_step
 from corrfl_stream.offline.report.study import LEAST_DAYS, Answer, Study, study_rooms
+
+NO_SENSOR = "Estimated without a CO₂ sensor"
 
 
 def write_report(
@@ -31,15 +32,21 @@ def to_html(
     detailed, figures = [study for study in studies if study.detailed], Figures()
     for study in detailed:
         _draw(study, figures)
+    bare = list(borrowed.table["room"]) if borrowed else []
+    rows = [
+        *map(_overview_row, studies),
+        *({"room": n, "CO₂ sensor": "none", "answer": NO_SENSOR} for n in bare),
+    ]
     return render(
         "report/templates/report.html",
-        title=f"Would an early warning of CO₂ help in {'these rooms' if len(studies) > 1 else 'this room'}?",
+        title=f"Would an early warning of CO₂ help in {'these rooms' if rows[1:] else 'this room'}?",
         studies=studies,
         detailed=detailed,
         borrowed=borrowed,
         room_forecasts={name: summary["room_forecast"] for name, summary in summaries.items()},
-        answers=Counter(study.answer for study in studies).most_common(),
-        overview=pd.DataFrame(map(_overview_row, studies)).convert_dtypes(),
+        answers=Counter([study.answer.value for study in studies] + [NO_SENSOR] * len(bare)).most_common(),
+        troubled=[study.room.name for study in studies if study.sensors.troubles],
+        overview=pd.DataFrame(rows).convert_dtypes(),
         figures=figures,
         next_step=next_step(studies, asked),
         horizon_min=asked.learning.horizon,
@@ -57,7 +64,8 @@ def to_html(
 def _draw(study: Study, figures: Figures) -> None:
     name = study.room.name
     if study.days:
-        caption = f"CO₂ in {name}, and above it how the early warning did."
+        sources = _sources(study, study.sensors.minutes)
+        caption = f"CO₂ in {name} from {sources}, and above it how the early warning did."
         figures.add(f"history/{name}", caption, plots.history(study))
     if study.contest.has_enough:
         caption = (
@@ -65,31 +73,37 @@ def _draw(study: Study, figures: Figures) -> None:
         )
         figures.add(f"trade/{name}", caption, plots.trade_off(study))
     if study.sensor_loss:
-        day = max(
-            (day for day in study.sensor_loss.days if day["truth"].count()), key=lambda d: d["truth"].max()
+        day = study.sensor_loss.highest_day
+        caption = (
+            f"Of the withheld days, the one with the highest CO₂, from {_local(study, day.index[0])}. "
+            f"The readings are from {_sources(study, day.index)}."
         )
-        caption = f"Of the days without CO₂ readings, the stuffiest, from {_local(study, day.index[0])}."
         figures.add(f"loss/{name}", caption, plots.sensor_loss(study, day))
 
 
+def _sources(study: Study, minutes: Any) -> str:
+    """Name the sensors that the room's CO₂ came from in these minutes."""
+    sensors = study.sensors
+    within = np.isin(sensors.minutes, minutes)
+    names = [sensors.all[source].name for source in np.unique(sensors.sources[within])]
+    has_offsets = (sensors.co2_ppm != sensors.read_ppm)[within].any()
+    return " and ".join(names) + " (with offsets added)" * bool(has_offsets)
+
+
 def _local(study: Study, minute: int) -> str:
-    time = datetime.fromtimestamp(int(minute) * 60, ZoneInfo(study.zone or "UTC"))
-    return f"{time.day} {time:%B %Y, %H:%M}"
+    return local_time(minute, study.zone)
 
 
 def _overview_row(study: Study) -> dict[str, object]:
-    ours, plain, sensors = study.contest.warning.score, study.contest.threshold, study.sensors
-    troubles = {
-        "stuck": sensors.stuck,
-        "ends early": sensors.early_min,
-        "begins late": sensors.late_min,
-        "has gaps": sensors.silences,
-    }
+    ours, plain = study.contest.warning.score, study.contest.threshold
+    answer = study.answer.value + f", at {plain.value:,.0f} ppm" * (study.answer is Answer.THRESHOLD)
+    if trial := study.trial:
+        answer += f". Tried at {trial.threshold_ppm:,} ppm: {trial.answer.value}"
     crossed = len(study.contest.crossings) > 0
     return {
         "room": study.room.name + " (simulated)" * study.room.simulated,
-        "CO₂ sensor": ", ".join(trouble for trouble, has in troubles.items() if has) or "fine",
-        "answer": study.answer.value + f", at {plain.value:,.0f} ppm" * (study.answer is Answer.THRESHOLD),
+        "CO₂ sensor": "; ".join(study.sensors.troubles) or "fine",
+        "answer": answer,
         "crossings": len(study.contest.crossings),
         "warning, minutes": round(ours.mean_lead_min) if crossed else None,
         "plain threshold, minutes": round(plain.score.mean_lead_min) if crossed else None,
@@ -141,4 +155,4 @@ def _uplinks_table(study: Study) -> pd.DataFrame:
 
 
 def _added(ppm: float) -> str:
-    return f"{ppm:+z.2f} ppm".replace("-", "−")
+    return f"{signed(ppm, 2)} ppm"

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from corrfl_stream.offline.report.study import Answer, Study
 from corrfl_stream.settings.files import Files
 from corrfl_stream.settings.learning import Learning
-from corrfl_stream.settings.outlook import BY_ROOM, Ventilation
+from corrfl_stream.settings.outlook import Ventilation
 from corrfl_stream.settings.section import flags
 
 
@@ -23,45 +23,44 @@ class Asked:
     learning: Learning
     ventilation: Ventilation
 
-    def again(self, *more: str, but: Sequence[str] = ()) -> str:
-        """The same backtest, without the settings in `but`."""
+    def again(self, *more: str) -> list[str]:
+        """The same backtest, with more flags."""
         # --timezone belongs to two sections.
-        given = flags(self.files, [*but, "timezone"]) + flags(self.learning) + flags(self.ventilation, but)
-        return shlex.join(["corrfl", "backtest", str(self.data), *given, *more])
+        given = flags(self.files, ["timezone"]) + flags(self.learning) + flags(self.ventilation)
+        return _command("backtest", str(self.data), *given, *more)
 
 
 class NextStep(NamedTuple):
-    reason: Literal["mend", "other sensor", "other threshold", "go live"]
-    commands: list[str]
+    reason: Literal["mend", "other sensor", "go live"]
+    commands: list[list[str]]
+    """Each is a list of the pieces between which its line may wrap."""
     room: str = ""
 
 
 def next_step(studies: Sequence[Study], asked: Asked) -> NextStep:
-    report = ("--report", str(asked.report))
-    if all(study.answer is Answer.STUCK or _has_failed(study) for study in studies):
-        return NextStep("mend", [shlex.join(["corrfl", "inspect", str(asked.data), *flags(asked.files)])])
-    if not any(study.contest.has_enough for study in studies):
+    if all(study.answer is Answer.STUCK or not study.sensors.working for study in studies):
+        return NextStep("mend", [_command("inspect", str(asked.data), *flags(asked.files))])
+    if not asked.files.label and not any(study.contest.has_enough for study in studies):
         for study in studies:
-            if name := study.higher_sensor:
-                only = [f"--room={study.room.name}"] * (len(studies) > 1)
-                but = ["label", "room", *BY_ROOM] if only else ["label"]
-                command = asked.again(*only, f"--label={name}", *report, but=but)
+            if sensor := study.higher_sensor:
+                report = asked.report.with_stem(f"{asked.report.stem}-other-sensor")
+                command = asked.again(f"--label={sensor}", "--report", str(report))
                 return NextStep("other sensor", [command], study.room.name)
-        for study in sorted(studies, key=lambda study: -study.over_share):
-            if ppm := study.other_threshold_ppm():
-                command = asked.again("--threshold", str(ppm), *report, but=["threshold", "room_thresholds"])
-                return NextStep("other threshold", [command], study.room.name)
-    scan = "corrfl run --mqtt 127.0.0.1 --scan > building.toml"
-    settings = [*flags(asked.learning), *flags(asked.ventilation)]
-    run = shlex.join(
-        ["corrfl", "run", "--config", "building.toml", "--warm-start", "building.state", *settings]
-    )
-    return NextStep("go live", [asked.again("--save-state", "building.state"), scan, run])
+    run, settings = ("run", "--mqtt", "127.0.0.1"), [*flags(asked.learning), *flags(asked.ventilation)]
+    commands = [
+        asked.again("--save-state", "building.state"),
+        [*_command(*run, "--scan"), "> building.toml"],
+        _command(*run, "--config", "building.toml", "--warm-start", "building.state", *settings),
+    ]
+    return NextStep("go live", commands)
 
 
-def _has_failed(study: Study) -> bool:
-    """Whether the room has no CO₂ to go by as the data ends."""
-    sensors = study.sensors
-    return bool(sensors.early_min) or (
-        not sensors.others and any(stuck.end is None for stuck in sensors.stuck)
-    )
+def _command(*arguments: str) -> list[str]:
+    """Quote the arguments for a shell, and keep each flag in one piece with its value."""
+    pieces = ["corrfl"]
+    for argument in arguments:
+        if pieces[-1].startswith("--") and not argument.startswith("--"):
+            pieces[-1] += f" {shlex.quote(argument)}"
+        else:
+            pieces.append(shlex.quote(argument))
+    return pieces

@@ -24,8 +24,14 @@ RULES: dict[Winner, tuple[str, str]] = {
 def history(study: Study) -> Axes:
     axes, start, threshold_ppm = panel(ylabel="CO₂, ppm"), study.room.start, study.policy.threshold_ppm
     stride_min = max(1, len(study.co2) // MOST_POINTS)
-    peaks = pd.Series(study.co2).groupby(np.arange(len(study.co2)) // stride_min * stride_min).max()
-    axes.plot(_local(start + peaks.index, study), peaks, color=GREY, linewidth=0.6)
+    sensors, elapsed_min = study.sensors, np.arange(len(study.co2))
+    from_spare = (
+        sensors.sources[np.maximum(sensors.minutes.searchsorted(start + elapsed_min, "right") - 1, 0)] > 0
+    )
+    for own, colour, label in ((~from_spare, GREY, None), (from_spare, GREEN, "a spare standing in")):
+        if own.any():
+            peaks = pd.Series(study.co2).where(own).groupby(elapsed_min // stride_min * stride_min).max()
+            axes.plot(_local(start + peaks.index, study), peaks, color=colour, linewidth=0.6, label=label)
     axes.axhline(threshold_ppm, color=INK, linewidth=0.8, linestyle=":", label="threshold")
     crossings, score = study.contest.crossings.places, study.contest.warning.score
     # Each kind has a row of its own above the curve, where it hides neither that nor the others.
@@ -61,9 +67,10 @@ def trade_off(study: Study) -> Axes:
 
 
 def sensor_loss(study: Study, day: pd.DataFrame) -> Axes:
-    axes, day = panel(ylabel="CO₂, ppm"), day.groupby(day.index // 5 * 5).mean()
+    axes, steps = panel(ylabel="CO₂, ppm"), day.groupby(day.index // 5 * 5)
+    day, highest_ppm = steps.mean(), steps["truth"].max()
     times = _local(day.index, study)
-    axes.plot(times, day["truth"], ".", color=INK, markersize=2.5, label="withheld readings")
+    axes.plot(times, highest_ppm, ".", color=INK, markersize=2.5, label="withheld readings")
     axes.plot(times, day["hold"], color=GREY, linestyle="--", label="last reading")
     axes.plot(times, day["estimate"], color=BLUE, label="estimate")
     axes.fill_between(times, day["low"], day["high"], color=BLUE, alpha=0.15, label="its band")

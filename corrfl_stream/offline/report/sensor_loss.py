@@ -9,6 +9,7 @@ from corrfl_schemas.outlook import Outlooks
 from corrfl_schemas.sensing import DAY_MIN
 from corrfl_stream.offline.outlooks import outlooks_without_co2
 from corrfl_stream.offline.report.contest import readings_at
+from corrfl_stream.offline.report.sensors import covered_min
 from corrfl_stream.settings.outlook import Ventilation
 
 STARTS = (0.55, 0.65, 0.75, 0.85)
@@ -32,10 +33,19 @@ class DaysWithoutSensor:
     low_ventilated: float
     """The share of the other withheld readings at which `ventilate` was on. NaN if there were none."""
 
+    @property
+    def highest_day(self) -> pd.DataFrame:
+        return max((day for day in self.days if day["truth"].count()), key=lambda day: day["truth"].max())
+
+    @property
+    def highest_minute(self) -> int:
+        """The minute of the highest withheld reading."""
+        return int(self.highest_day.index[int(self.highest_day["truth"].argmax())])
+
 
 def lose_sensor(room: Room, ventilation: Ventilation, threshold_ppm: float) -> DaysWithoutSensor | None:
     """Withhold the CO₂ on four days, one at a time. It returns None if there is too little data."""
-    if len(room.labels.minutes) * room.labels.interval_min < LEAST_DAYS * DAY_MIN:
+    if covered_min(room).sum() < LEAST_DAYS * DAY_MIN:
         return None
     rows = [int(len(room.labels.minutes) * share) for share in STARTS]
     losses = [(start, start + DAY_MIN) for start in room.labels.minutes[rows].tolist()]

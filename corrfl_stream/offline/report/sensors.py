@@ -1,110 +1,264 @@
-"""What a room's CO₂ sensors did, and whatever about them limits what the report can say."""
+"""What each of a room's CO₂ sensors read, and which of them each minute of the room's CO₂ came from.
 
+The room's CO₂ is that of the *followed* sensor. While that fails a spare *stands in*, with its offset added.
+So the room's CO₂ is no one device's, and the report shows a level of it only as a `Reading`.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from corrfl_producers.room import Room, Series
+from corrfl_producers.co2_sensors import channel_of, co2_sensors, in_order_of_preference
+from corrfl_producers.room import Room, Series, align
 from corrfl_schemas.sensing import PLAUSIBLE_PPM, SILENT_INTERVALS
-from corrfl_stream.arrays import Ints
+from corrfl_stream.arrays import Floats, Ints
+from corrfl_stream.trust.comparison import DISAGREE_MIN, DISAGREE_PPM
 from corrfl_stream.trust.findings import Change, Finding
-from corrfl_stream.trust.labels import label_room
+from corrfl_stream.trust.selector import Judged, SensorSelector
+from corrfl_stream.trust.sensor import Sensor, Verdict
 
-LONG_SILENCE_MIN = 6 * 60
-"""The report mentions a CO₂ sensor's silence only if the other devices went on for this long."""
-
-
-@dataclass(frozen=True)
-class OtherSensor:
-    name: str
-    peak_ppm: float
+LONG_MIN = 6 * 60
+"""The report mentions an absence, or a spare that stood in, only if it lasted this long."""
 
 
-@dataclass(frozen=True)
-class Stuck:
+class Reading(NamedTuple):
     sensor: str
+    minute: int
+    ppm: float
+    """As the sensor gave it."""
+    added_ppm: float = 0
+    """What was added to make it the room's CO₂: a spare's offset, and any shortfall under outdoor air."""
+
+
+class Span(NamedTuple):
+    first: int
+    last: int
+
+    @property
+    def length_min(self) -> int:
+        return self.last - self.first
+
+
+class Stuck(NamedTuple):
     ppm: float
     start: int
     end: int | None
     """None if it never moved again."""
 
 
+class StandIn(NamedTuple):
+    sensor: str
+    span: Span
+    added_ppm: float
+    """The mean of what was added to its readings."""
+
+
 @dataclass(frozen=True)
-class SensorFacts:
-    followed: str
-    others: list[OtherSensor]
-    """The one with the highest peak comes first."""
-    first: int
-    last: int
-    """The minutes of the first and the last trusted reading."""
+class Presence:
+    """When there were readings. It counts only the long absences, in which other devices went on."""
+
+    span: Span
+    """The first reading and the last."""
     late_min: int
     early_min: int
-    """By how much the CO₂ readings begin after, and end before, all others. 0 unless that is long."""
-    silences: list[tuple[int, int]]
-    """The first minute and the length of each long one in between, during which other devices went on."""
+    """By how much they begin after, and end before, the room's data."""
+    gaps: list[Span]
+    """The readings before and after each absence in between."""
+
+
+@dataclass(frozen=True)
+class SensorRecord:
+    name: str
+    interval_min: int
+    presence: Presence
+    peak: Reading | None
+    """Its highest trusted reading, if any was trusted."""
     stuck: list[Stuck]
-    reading_low: dict[str, float]
-    """For each sensor that reads less than outdoor air, the ppm that were added to its last readings."""
+    shortfall_ppm: float
+    """How far under outdoor air it rests, at the end."""
+    lower_ppm: float | None
+    """How much less than the followed sensor it read on average. None if they hardly read side by side."""
 
     @property
-    def has_gaps(self) -> bool:
-        return bool(self.late_min or self.early_min or self.silences or self.stuck)
+    def disagrees(self) -> bool:
+        return abs(self.lower_ppm or 0) > DISAGREE_PPM
+
+    @property
+    def is_stuck_for_good(self) -> bool:
+        return any(stuck.end is None for stuck in self.stuck)
+
+    @property
+    def troubles(self) -> list[str]:
+        """The overview's words for what is wrong with it."""
+        has = {
+            "stuck": self.stuck,
+            "begins late": self.presence.late_min,
+            "has gaps": self.presence.gaps,
+            "stopped": self.presence.early_min,
+            "reads low": self.shortfall_ppm,
+            "disagrees": self.disagrees,
+        }
+        return [trouble for trouble, found in has.items() if found]
 
 
-def sensors_of(room: Room) -> SensorFacts:
-    labels = room.labels
-    sensors = {node.name: _plausible(node) for node in room.nodes if "co2" in node.channels}
-    sensors = {name: sensor for name, sensor in sensors.items() if len(sensor.minutes)}
-    labelling = label_room(room.name, room.nodes, labels.name) if sensors else None
-    stuck = _stuck(labelling.findings) if labelling else []
-    first, last = int(labels.minutes[0]), int(labels.minutes[-1])
-    if not stuck and last - first >= LONG_SILENCE_MIN and np.ptp(labels.values) == 0:
-        # Live, this cannot be told from a sensor that rests on its floor. With hindsight it can.
-        stuck = [Stuck(labels.name, float(labels.values[0, 0]), first, None)]
-    others = [OtherSensor(name, float(s.values.max())) for name, s in sensors.items() if name != labels.name]
-    heard = np.unique(np.concatenate([sensor.minutes for sensor in (labels, *sensors.values())]))
-    long_min = max(LONG_SILENCE_MIN, SILENT_INTERVALS * labels.interval_min)
-    late_min, early_min = heard[0] - room.start, room.end - 1 - heard[-1]
-    return SensorFacts(
-        labels.name,
-        sorted(others, key=lambda other: -other.peak_ppm),
-        first,
-        last,
-        int(late_min) if late_min >= long_min else 0,
-        int(early_min) if early_min >= long_min else 0,
-        _silences(room, heard, long_min),
-        stuck,
-        labelling.shortfalls_ppm if labelling else {},
+@dataclass(frozen=True)
+class RoomSensors:
+    all: list[SensorRecord]
+    """In the order of preference, so the followed one is first."""
+    unusable: list[str]
+    """The names of any further ones, which gave no plausible reading."""
+    presence: Presence
+    """That of all of them together."""
+    minutes: Ints
+    """The minutes that have a trusted reading. The three arrays below have a value for each."""
+    sources: Ints
+    """The index in `all` of the sensor that it came from."""
+    read_ppm: Floats
+    co2_ppm: Floats
+    """What that sensor read, and the room's CO₂."""
+
+    @property
+    def followed(self) -> SensorRecord:
+        return self.all[0]
+
+    @property
+    def troubles(self) -> list[str]:
+        found = [f"{sensor.name} {', '.join(sensor.troubles)}" for sensor in self.all if sensor.troubles]
+        return found + [f"{name} unusable" for name in self.unusable]
+
+    @property
+    def working(self) -> list[SensorRecord]:
+        """The sensors that still work as the data ends."""
+        return [s for s in self.all if s.peak and not s.presence.early_min and not s.is_stuck_for_good]
+
+    @property
+    def peak(self) -> Reading:
+        """The highest trusted reading of any sensor, whether or not it was the room's CO₂ then."""
+        return max((sensor.peak for sensor in self.all if sensor.peak), key=lambda peak: peak.ppm)
+
+    def at(self, minute: int) -> Reading:
+        """The reading that the room's CO₂ rests on in this minute."""
+        row = max(int(self.minutes.searchsorted(minute, "right")) - 1, 0)
+        ppm, name = float(self.read_ppm[row]), self.all[self.sources[row]].name
+        return Reading(name, int(self.minutes[row]), ppm, float(self.co2_ppm[row]) - ppm)
+
+    @property
+    def lowest(self) -> Reading:
+        return self.at(self.minutes[self.co2_ppm.argmin()])
+
+    @property
+    def highest(self) -> Reading:
+        """The reading behind the room's highest CO₂."""
+        return self.at(self.minutes[self.co2_ppm.argmax()])
+
+    @property
+    def stand_ins(self) -> list[StandIn]:
+        """Each long stretch in which the room's CO₂ came from one spare."""
+        made, added_ppm = [], self.co2_ppm - self.read_ppm
+        for rows in np.split(np.arange(len(self.minutes)), 1 + np.flatnonzero(np.diff(self.sources))):
+            source, span = self.sources[rows[0]], Span(*self.minutes[rows[[0, -1]]].tolist())
+            if source and span.length_min >= LONG_MIN:
+                made.append(StandIn(self.all[source].name, span, float(added_ppm[rows].mean())))
+        return made
+
+
+def sensors_of(room: Room) -> RoomSensors:
+    named = bool(co2_sensors(room))
+    sensors = in_order_of_preference(room.name, room.nodes, room.labels.name) if named else [room.labels]
+    minutes, readings, judged, selector = _judge(room, sensors)
+    plausible = (readings >= PLAUSIBLE_PPM[0]) & (readings <= PLAUSIBLE_PPM[1])
+    trusted = [
+        Series(s.name, s.channels, minutes[kept], readings[kept, place, None], s.interval_min)
+        for place, s in enumerate(sensors)
+        for kept in [judged.verdicts[:, place] == Verdict.TRUSTED.value]
+    ]
+    # A sensor with no plausible reading sorts last, so leaving it out keeps the others' places.
+    records = [
+        SensorRecord(
+            own.name,
+            own.interval_min,
+            _presence(room, minutes[plausible[:, place]], own.interval_min),
+            _peak(own),
+            _stuck(own, judged.findings),
+            selector.sensors[place].shortfall_ppm,
+            _lower_ppm(own, trusted[0]) if place else None,
+        )
+        for place, own in enumerate(trusted)
+        if plausible[:, place].any()
+    ]
+    rows = np.flatnonzero(judged.sources >= 0)
+    together = _presence(room, minutes[plausible.any(axis=1)], sensors[0].interval_min)
+    sources = judged.sources[rows]
+    unusable = [sensor.name for sensor in sensors[len(records) :]]
+    read_ppm, co2_ppm = readings[rows, sources], judged.co2[rows]
+    return RoomSensors(records, unusable, together, minutes[rows], sources, read_ppm, co2_ppm)
+
+
+def covered_min(room: Room) -> Ints:
+    """How many minutes each reading of the room's CO₂ covers. A spare may report less often."""
+    longest_min = max(sensor.interval_min for sensor in (room.labels, *co2_sensors(room)))
+    minutes = room.labels.minutes
+    return np.minimum(np.diff(minutes, append=minutes[-1] + room.labels.interval_min), longest_min)
+
+
+def _judge(room: Room, sensors: Sequence[Series]) -> tuple[Ints, Floats, Judged, SensorSelector]:
+    """Judge the readings again as `label_room` did, which keeps neither their verdicts nor their sources."""
+    motions = [channel_of(node, "pir") for node in room.nodes if "pir" in node.channels]
+    minutes, columns = align([(series.minutes, series.values[:, 0]) for series in (*sensors, *motions)])
+    readings, motion = np.hsplit(columns, [len(sensors)])
+    before = min(int(sensor.minutes[0]) for sensor in sensors if len(sensor.minutes)) - 1
+    selector = SensorSelector(
+        [Sensor(s.name, s.interval_min, verdict=Verdict.TRUSTED.value, trusted_at=before) for s in sensors]
+    )
+    return minutes, readings, selector.judge(minutes, readings, list(motion.T)), selector
+
+
+def _presence(room: Room, heard: Ints, interval_min: int) -> Presence:
+    long_min, span = max(LONG_MIN, SILENT_INTERVALS * interval_min), Span(int(heard[0]), int(heard[-1]))
+    late_min, early_min = span.first - room.start, room.end - 1 - span.last
+    gaps = [Span(int(heard[row]), int(heard[row + 1])) for row in np.flatnonzero(np.diff(heard) >= long_min)]
+
+    def others_went_on(gap: Span) -> bool:
+        between = (gap.first + 1, gap.last)
+        return any(np.ptp(n.minutes.searchsorted(between)) * n.interval_min >= long_min for n in room.nodes)
+
+    return Presence(
+        span,
+        late_min if late_min >= long_min else 0,
+        early_min if early_min >= long_min else 0,
+        list(filter(others_went_on, gaps)),
     )
 
 
-def _silences(room: Room, heard: Ints, long_min: int) -> list[tuple[int, int]]:
-    gaps = [(int(heard[row]) + 1, int(heard[row + 1])) for row in np.flatnonzero(np.diff(heard) >= long_min)]
-    return [
-        (start, end - start)
-        for start, end in gaps
-        if any(
-            np.ptp(node.minutes.searchsorted((start, end))) * node.interval_min >= long_min
-            for node in room.nodes
-        )
-    ]
+def _peak(trusted: Series) -> Reading | None:
+    if not len(trusted.minutes):
+        return None
+    row = trusted.values.argmax()
+    return Reading(trusted.name, int(trusted.minutes[row]), float(trusted.values[row, 0]))
 
 
-def _plausible(node: Series) -> Series:
-    co2 = node.values[:, node.channels.index("co2")]
-    kept = (co2 >= PLAUSIBLE_PPM[0]) & (co2 <= PLAUSIBLE_PPM[1])
-    return Series(node.name, ("co2",), node.minutes[kept], co2[kept, None])
-
-
-def _stuck(findings: list[Finding]) -> list[Stuck]:
-    mended = [finding for finding in findings if finding.change == Change.MENDED]
-    return [
-        Stuck(
-            found.sensor,
-            found.ppm,
-            found.since,
-            next((f.minute for f in mended if f.sensor == found.sensor and f.minute > found.minute), None),
-        )
-        for found in findings
+def _stuck(trusted: Series, findings: list[Finding]) -> list[Stuck]:
+    own = [finding for finding in findings if finding.sensor == trusted.name]
+    mended = [finding.minute for finding in own if finding.change == Change.MENDED]
+    stuck = [
+        Stuck(found.ppm, found.since, next((minute for minute in mended if minute > found.minute), None))
+        for found in own
         if found.change == Change.STUCK
     ]
+    minutes = trusted.minutes
+    if not stuck and len(minutes) and np.ptp(minutes) >= LONG_MIN and np.ptp(trusted.values) == 0:
+        # Live, this cannot be told from a sensor that rests on its floor. With hindsight it can.
+        return [Stuck(float(trusted.values[0, 0]), int(minutes[0]), None)]
+    return stuck
+
+
+def _lower_ppm(spare: Series, followed: Series) -> float | None:
+    """Compare each of the spare's readings with the followed sensor's newest, while that is fresh."""
+    rows = followed.minutes.searchsorted(spare.minutes, "right") - 1
+    paired = rows >= 0
+    paired[paired] = spare.minutes[paired] - followed.minutes[rows[paired]] < followed.interval_min
+    if paired.sum() * spare.interval_min < DISAGREE_MIN:
+        return None
+    return float((followed.values[rows[paired]] - spare.values[paired]).mean())

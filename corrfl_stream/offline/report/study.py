@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -32,7 +32,7 @@ from corrfl_stream.offline.report.contest import (
 )
 from corrfl_stream.offline.report.crossings import Crossings
 from corrfl_stream.offline.report.sensor_loss import DaysWithoutSensor, lose_sensor
-from corrfl_stream.offline.report.sensors import SensorFacts, sensors_of
+from corrfl_stream.offline.report.sensors import Reading, RoomSensors, sensors_of
 from corrfl_stream.offline.report.uplink_loss import UplinkLoss
 from corrfl_stream.settings.learning import Learning
 from corrfl_stream.settings.outlook import Ventilation
@@ -42,7 +42,7 @@ ALWAYS_SHARE = 0.9
 MOST_DETAILED = 25
 DETAIL_STEPS = 4
 """Roughly how many times longer a room's details take than its early warning."""
-OTHER_THRESHOLDS_PPM = range(600, 2001, 100)
+TRIAL_THRESHOLDS_PPM = range(600, 2001, 100)
 
 
 class Answer(Enum):
@@ -56,16 +56,28 @@ class Answer(Enum):
     STUCK = "The CO₂ sensor is stuck"
 
 
+class Trial(NamedTuple):
+    """The contest at another threshold, for a room that crossed its own too seldom. No command uses it."""
+
+    threshold_ppm: int
+    contest: Contest
+
+    @property
+    def answer(self) -> Answer:
+        return Answer[self.contest.winner.upper()]
+
+
 @dataclass
 class Study:
     room: Room
     zone: str | None
     policy: Policy
-    sensors: SensorFacts
+    sensors: RoomSensors
     co2: Floats
     """A value for each minute from the room's start, which is NaN where none was measured."""
     contest: Contest
     accuracies: list[Accuracy]
+    trial: Trial | None = None
     detailed: bool = False
     """Whether it has a section of its own, and so the figures below."""
     sensor_loss: DaysWithoutSensor | None = None
@@ -78,8 +90,8 @@ class Study:
         return int(np.isfinite(self.co2).sum()) / DAY_MIN
 
     @property
-    def range_ppm(self) -> tuple[float, float]:
-        return float(self.room.labels.values.min()), float(self.room.labels.values.max())
+    def crossing_readings(self) -> list[Reading]:
+        return [self.sensors.at(self.room.start + place) for place in self.contest.crossings.places.tolist()]
 
     @property
     def over_share(self) -> float:
@@ -87,8 +99,9 @@ class Study:
 
     @property
     def answer(self) -> Answer:
-        stuck_for_good = any(s.sensor == self.sensors.followed and s.end is None for s in self.sensors.stuck)
-        if stuck_for_good and (self.days < LEAST_DAYS or self.range_ppm[0] == self.range_ppm[1]):
+        if self.sensors.followed.is_stuck_for_good and (
+            self.days < LEAST_DAYS or np.ptp(self.sensors.read_ppm) == 0
+        ):
             return Answer.STUCK
         if self.over_share >= ALWAYS_SHARE:
             return Answer.ALWAYS
@@ -101,15 +114,8 @@ class Study:
     @property
     def higher_sensor(self) -> str | None:
         """Another sensor that reached the threshold, if the one that was followed never did."""
-        highest = self.sensors.others[:1]
-        if not self.over_share and highest and highest[0].peak_ppm >= self.policy.threshold_ppm:
-            return highest[0].name
-        return None
-
-    def other_threshold_ppm(self) -> int | None:
-        """The nearest round level that was crossed often enough for a verdict."""
-        nearest = sorted(OTHER_THRESHOLDS_PPM, key=lambda ppm: abs(ppm - self.policy.threshold_ppm))
-        return next((ppm for ppm in nearest if len(Crossings(self.co2, ppm)) >= LEAST_CROSSINGS), None)
+        peak = self.sensors.peak
+        return peak.sensor if not self.over_share and peak.ppm >= self.policy.threshold_ppm else None
 
 
 def study_warnings(room: Room, ventilation: Ventilation) -> Study:
@@ -118,7 +124,22 @@ def study_warnings(room: Room, ventilation: Ventilation) -> Study:
     co2 = measured_ppm(outlooks)
     contest = hold_contest(co2, outlooks.risk, choices.policy)
     scores = accuracies(outlooks, room.labels)
-    return Study(room, choices.zone, choices.policy, sensors_of(room), co2, contest, scores)
+    study = Study(room, choices.zone, choices.policy, sensors_of(room), co2, contest, scores)
+    if study.answer in (Answer.FEW, Answer.NEVER, Answer.ALWAYS):
+        study.trial = _trial(study, ventilation)
+    return study
+
+
+def _trial(study: Study, ventilation: Ventilation) -> Trial | None:
+    """Play the room again, at the nearest round level that it crossed often enough for a verdict."""
+    for ppm in sorted(TRIAL_THRESHOLDS_PPM, key=lambda ppm: abs(ppm - study.policy.threshold_ppm)):
+        if len(Crossings(study.co2, ppm)) >= LEAST_CROSSINGS:
+            tried = ventilation.model_copy(update={"room_thresholds": {study.room.name: ppm}})
+            outlooks, _ = outlook_of(study.room, tried)
+            return Trial(
+                ppm, hold_contest(study.co2, outlooks.risk, replace(study.policy, threshold_ppm=ppm))
+            )
+    return None
 
 
 def study_rooms(
@@ -136,9 +157,8 @@ def study_rooms(
     def details(study: Study) -> tuple[DaysWithoutSensor | None, list[UplinkLoss]]:
         if study.answer is Answer.STUCK:
             return None, []
-        return lose_sensor(study.room, ventilation, study.policy.threshold_ppm), _lose_uplinks(
-            study, learning
-        )
+        threshold_ppm = study.policy.threshold_ppm
+        return lose_sensor(study.room, ventilation, threshold_ppm), _lose_uplinks(study, learning)
 
     busiest = sorted(studies, key=lambda study: -len(study.contest.crossings))[:MOST_DETAILED]
     detailed = map_on_cores(

@@ -9,6 +9,7 @@ import pandas as pd
 from corrfl_producers.room import Room, Series
 from corrfl_schemas.control import OutageOrder
 from corrfl_schemas.sensing import WEEK_MIN
+from corrfl_stream.offline.report.sensors import covered_min
 
 TRIED_MIN = WEEK_MIN
 """Each kind of device takes a backtest of its own, so only this much of the newest readings is played."""
@@ -30,7 +31,8 @@ class UplinkLoss:
 
 def newest_part(room: Room) -> Room:
     labels = room.labels
-    first, last = labels.minutes[-max(TRIED_MIN // labels.interval_min, 1) :][[0, -1]]
+    count = int(np.count_nonzero(covered_min(room)[::-1].cumsum() <= TRIED_MIN))
+    first, last = labels.minutes[[-count, -1]]
 
     def cut(series: Series) -> Series:
         kept = (series.minutes >= first) & (series.minutes <= last)
