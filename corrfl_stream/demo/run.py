@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import shlex
 import signal
 import sys
 import tempfile
@@ -40,7 +39,7 @@ from corrfl_stream.settings.learning import Hardware, Learning, Patience
 from corrfl_stream.settings.network import BROKER_PORT, MONITOR_PORT, Kafka
 from corrfl_stream.settings.outlook import Ventilation
 from corrfl_stream.settings.replay import Pace, Schedule
-from corrfl_stream.settings.section import flags
+from corrfl_stream.settings.section import command_line, flags
 
 STALLED_S = 120.0
 """A replay has stalled once no report has advanced for this long, and for three hours of its data."""
@@ -162,9 +161,7 @@ class Demo:
         supervisor = self._supervisor
         await self._start()
         url = f"http://127.0.0.1:{supervisor.ports['monitor']}"
-        again = {
-            name: shlex.join(["corrfl", *c]) for name, c in self.plan.commands(self._kafka.bootstrap).items()
-        }
+        again = {name: command_line(c) for name, c in self.plan.commands(self._kafka.bootstrap).items()}
         async with tail(self._kafka, self.partitions, [topics.SCORES, topics.EVENTS]) as reports:
             with Screen(self._ledger, supervisor, url, again) as screen:
                 if self.as_json:

@@ -3,8 +3,10 @@
 import difflib
 import os
 import re
+import shlex
+import sys
 import tomllib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -114,6 +116,13 @@ def flags(section: Section, but: Collection[str] = ()) -> list[str]:
                 value = "max"
         made += [flag, str(value)] if value != "" else []
     return made
+
+
+def command_line(arguments: Iterable[str]) -> str:
+    """Return a `corrfl` command that works in a new terminal, where this installation is not on the PATH."""
+    script = Path(sys.executable).with_name("corrfl")
+    program = [str(script)] if script.exists() else [sys.executable, "-P", "-m", "corrfl_stream"]
+    return shlex.join([*program, *arguments])
 
 
 class _FlagsAndVariables(BaseSettings):

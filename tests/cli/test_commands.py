@@ -17,7 +17,7 @@ from corrfl_stream.services import lifecycle
 from corrfl_stream.settings.files import Files
 from corrfl_stream.settings.learning import Learning, Patience
 from corrfl_stream.settings.replay import Pace, Schedule
-from corrfl_stream.settings.section import flags, split
+from corrfl_stream.settings.section import command_line, flags, split
 from testbed.rooms import small_room
 from testbed.stack import CORRFL, get, wait_for
 
@@ -228,3 +228,10 @@ def test_once_fetched_room00_is_the_default_data_from_its_first_label(monkeypatc
     monkeypatch.setattr(finland, "fetched", lambda: tmp_path)
     (room,) = read_rooms(None, Files())
     assert (room.name, room.start, len(room.nodes)) == ("room00", room.labels.minutes[0], 6)
+
+
+def test_a_command_that_is_shown_works_without_the_installation_on_the_path():
+    done = subprocess.run(
+        ["/bin/sh", "-c", f"PATH=/nowhere; {command_line(['replay', '--help'])}"], capture_output=True
+    )
+    assert done.returncode == 0 and b"--group" in done.stdout

@@ -14,6 +14,7 @@ from corrfl_schemas.weights import Kind
 from corrfl_stream.load import load_rooms
 from corrfl_stream.offline.backtest import Backtest, backtest
 from corrfl_stream.settings.replay import Schedule
+from corrfl_stream.settings.section import command_line
 from testbed.stack import RunningDemo, messages, records, wait_for
 
 
@@ -68,7 +69,7 @@ def test_a_killed_producer_or_worker_is_rebuilt_until_it_returns_and_ctrl_c_leav
     assert (loss["end"], list(loss["mae"])) == (None, ["estimate", "hold", "usual"])
     assert "estimated from the other sensors" in demo.stderr.read_text()
     assert not [name for name, pid in demo.pids.items() if psutil.pid_exists(pid)]
-    assert "To start producer-m3 again: corrfl replay" in demo.stderr.read_text()
+    assert f"To start producer-m3 again: {command_line(['replay'])}" in demo.stderr.read_text()
 
 
 @pytest.mark.slow

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import shlex
 import sys
 import time
 from collections import defaultdict
@@ -26,6 +25,7 @@ from corrfl_stream.services.kafka.tail import Tail, tail
 from corrfl_stream.services.lifecycle import Lifecycle
 from corrfl_stream.services.replay.steering import PRODUCER, Steering
 from corrfl_stream.settings.network import Kafka
+from corrfl_stream.settings.section import command_line
 
 log = logging.getLogger(__name__)
 
@@ -159,7 +159,7 @@ class Reporter:
     """A producer's reports: that it runs, and where it sends nothing on purpose."""
 
     replayer: Replayer
-    command: str = field(default_factory=lambda: shlex.join(["corrfl", *sys.argv[1:]]))
+    command: str = field(default_factory=lambda: command_line(sys.argv[1:]))
 
     def __post_init__(self) -> None:
         source = self.replayer.source
