@@ -20,6 +20,7 @@ class OutageScore:
     """The models that have yet to take effect, each with the minute at which it does."""
     card: Scorecard = field(default_factory=Scorecard)
     newest_ppm: dict[str, float] = field(default_factory=dict)
+    """Each model's forecast in the last minute that was run. It is empty if none was made then."""
 
     def is_about(self, outage: Outage) -> bool:
         return (outage.group, outage.start) == (self.outage.group, self.outage.start)
@@ -51,7 +52,8 @@ class OutageScore:
             name: co2[made] if name == "last_value" else co2[made].round(2) for name, co2 in forecasts.items()
         }
         self.card.add(kept, truth[made])
-        self.newest_ppm = {name: float(co2[-1]) for name, co2 in kept.items()}
+        if made[-1]:
+            self.newest_ppm = {name: float(co2[-1]) for name, co2 in kept.items()}
         times = (start + np.flatnonzero(made)).tolist()
         return [
             Trace(room=self.room, node=node, times=times, co2={name: x.tolist() for name, x in kept.items()})

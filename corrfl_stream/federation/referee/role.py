@@ -105,6 +105,7 @@ class RefereeRoom:
             group: mean_forecast([f.co2 for f in nodes.values()]) for group, nodes in made.items() if nodes
         }
         for score in scores:
+            score.newest_ppm = {}
             if score.outage.group in means:
                 means[score.outage.group][score.covers(start, stop)] = np.nan
         peers = mean_forecast(list(means.values()))
