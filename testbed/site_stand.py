@@ -80,12 +80,14 @@ class Stand:
     def run(self, minutes, but=()):
         """`but` are the topics that stay silent."""
         for _ in range(minutes):
-            for topic, payload in said(self.minute, self.rooms).items():
-                if topic not in but:
-                    self.side.gateway.hear(topic, json.dumps(payload).encode())
-            self.minute, self.steady_s = self.minute + 1, self.steady_s + 60
-            self.side.close_minutes()
+            self.pass_minute({t: own for t, own in said(self.minute, self.rooms).items() if t not in but})
         return self
+
+    def pass_minute(self, payloads):
+        for topic, payload in payloads.items():
+            self.side.gateway.hear(topic, json.dumps(payload).encode())
+        self.minute, self.steady_s = self.minute + 1, self.steady_s + 60
+        self.side.close_minutes()
 
     def outlooks(self, room="lab"):
         return [o for o in map(json.loads, self.published[topics.OUTLOOK]) if o["room"] == room]

@@ -13,7 +13,7 @@ from corrfl_stream.arrays import Floats
 from corrfl_stream.trust.comparison import PAIRED_MIN
 from corrfl_stream.trust.findings import Change, Finding
 from corrfl_stream.trust.selector import SensorSelector
-from corrfl_stream.trust.sensor import BARE_LABELS, is_working
+from corrfl_stream.trust.sensor import BARE_LABELS, Sensor, is_working
 
 IN_REPORTS, IN_SENTENCES = "labels", "the CO₂ sensor"
 """The names that users see for bare labels that copy no node. See BARE_LABELS."""
@@ -92,10 +92,18 @@ class SensorWatch:
         return nodes
 
     @property
+    def _source(self) -> Sensor | None:
+        return next((sensor for sensor in self.selector.sensors if sensor.given_ppm), None)
+
+    @property
+    def added_ppm(self) -> int:
+        """How far the newest trusted CO₂ lies above what its sensor read."""
+        return round(source.given_ppm - source.trusted_ppm) if (source := self._source) else 0
+
+    @property
     def followed(self) -> str | None:
         """The node that the newest trusted CO₂ came from. None before any, and while it is set aside."""
-        source = next((sensor for sensor in self.selector.sensors if sensor.in_charge), None)
-        if source is None or self.set_aside:
+        if not (source := self._source) or self.set_aside:
             return None
         if source.name != BARE_LABELS:
             return source.name

@@ -94,10 +94,18 @@ class AirState:
         if not any(other.paired_min for other in sensors[1:]) or sensors[0].name != device:
             self.watch.selector.remove(device)
 
-    def note(self, device: str, minute: int, values: Iterable[tuple[str, float]]) -> None:
-        """Keep these channels' values as the device's last reading."""
+    def note(
+        self, device: str, minute: int, values: Iterable[tuple[str, float]], held_min: int | None
+    ) -> None:
+        """Keep these channels' values as the device's last reading. `held_min` is that of `Readings`."""
         finite = {channel: value for channel, value in values if math.isfinite(value)}
-        self.last_readings[device] = LastReading(time=minute, values=finite)
+        before = self.last_readings.get(device)
+        if held_min is None and before and before.values == finite and before.spoke_at is not None:
+            # After a restart the MQTT broker has handed over what was heard before it.
+            held_min = max(0, minute - before.spoke_at)
+        elif held_min and before and before.spoke_at == minute - held_min:
+            finite = before.values | finite  # One value's hold may end before the others'.
+        self.last_readings[device] = LastReading(time=minute, values=finite, held_min=held_min)
 
     def report(self, room: str, frontier: int, latest: Outlook | None) -> OutlookReport:
         """What the page and the metrics show of the room."""
@@ -115,5 +123,6 @@ class AirState:
             devices=self.last_readings,
             sensors=self.watch.statuses(),
             followed=self.watch.followed,
+            added_ppm=self.watch.added_ppm,
             stuck_motion=tuple(name for name, node in sorted(self.devices.items()) if node.is_stuck),
         )

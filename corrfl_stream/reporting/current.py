@@ -80,9 +80,17 @@ class Current:
     """A room at one moment. `room` has its latest reports, and the other attributes only current ones."""
 
     def __init__(
-        self, room: LatestReports, down: frozenset[str], now_s: float, heard_s: float, site: SiteState | None
+        self,
+        room: LatestReports,
+        down: frozenset[str],
+        now_s: float,
+        heard_s: float,
+        site: SiteState | None,
+        is_resuming: bool,
     ) -> None:
         self.room, self.now_s = room, now_s
+        self.is_resuming = is_resuming
+        """Whether the room's site has just started after downtime, and has yet to close a minute."""
         self.down = down
         """The services that are down."""
         self.heard_s = heard_s
@@ -99,7 +107,8 @@ class Current:
         self._patience_min, speed = patience_min(roster), replay.speed if replay else 1
         self._patience_s = self._patience_min * 60 / speed if speed else SILENT_S
 
-        self.trainer = None if (site and not site.up) or "trainer" in down or "averager" in down else trainer
+        is_deaf = is_resuming or (site and not site.up) or "trainer" in down or "averager" in down
+        self.trainer = None if is_deaf else trainer
         """The trainer notices silences itself, so its report holds while it runs and hears the site."""
         self.combiner = combiner if combiner and self._is_current("combiner", combiner.time) else None
         self.outlook_report = outlook if outlook and self._is_current("outlook", outlook.time) else None
@@ -109,7 +118,7 @@ class Current:
         self.outlook = latest if is_recent else None
         self.labels_up: bool | None = None
         """Whether CO₂ labels arrive, or None if the combiner cannot say."""
-        if combiner and "combiner" not in down:
+        if combiner and "combiner" not in down and not is_resuming:
             self.labels_up = combiner.labels_up and (self.ended or self._is_advancing("combiner"))
 
     @classmethod
@@ -120,7 +129,7 @@ class Current:
         sites = sites_in_use(ledger, now_s)
         for name, room in ledger.rooms.items():
             site = sites.get(roster.site or "") if (roster := room.roster) else None
-            yield name, cls(room.copy() if copy else room, down, now_s, heard_s, site)
+            yield name, cls(room.copy() if copy else room, down, now_s, heard_s, site, ledger.is_resuming)
 
     @property
     def may_learn(self) -> bool:
@@ -134,6 +143,18 @@ class Current:
         return bool(
             roster and (not latest or latest.basis in ("borrowed", "none")) and not roster.measures_co2
         )
+
+    def age_min(self, minute: int) -> int:
+        """Return the age of what a device said in that minute. A replay's present is its newest outlook."""
+        present = self.room.outlook.time - 1 if self.is_replay and self.room.outlook else self.minute
+        return max(0, present - minute)
+
+    @property
+    def co2_age_min(self) -> int | None:
+        """The age of the last trusted CO₂ reading, now and not when the outlook was made."""
+        if not (outlook := self.outlook) or outlook.age_min is None:
+            return None
+        return self.age_min(outlook.time - outlook.age_min)
 
     def worker(self, group: str) -> GroupReport | None:
         report = self.room.groups.get(group)
@@ -154,16 +175,10 @@ class Current:
 
     def silent_nodes(self) -> list[str]:
         """Return the nodes that have missed three readings while the rest of their group reports."""
-        if not (trainer := self.trainer) or not (report := self.outlook_report):
+        if not (trainer := self.trainer) or not self.outlook_report:
             return []
-        return [
-            node
-            for name, group in trainer.roster.groups.items()
-            if name in trainer.groups and trainer.groups[name].state == "up"
-            for node, interval_min in group.nodes.items()
-            if node in report.devices
-            and report.time - report.devices[node].time > SILENT_INTERVALS * interval_min + CLOSING_MIN
-        ]
+        up = [name for name, status in trainer.groups.items() if status.state == "up"]
+        return [node for node in self.room.silent if trainer.roster.group_of(node) in up]
 
     def mistimed(self) -> dict[str, Timing]:
         """Return the faults of senders' timestamps, by node or under `LABELS`."""
@@ -183,7 +198,8 @@ class Current:
     def _is_current(self, sender: str, minute: int) -> bool:
         # A live service that works through a backlog advances, but its reports are about the past.
         recent = self.is_replay or self.minute - minute <= self._patience_min
-        return recent and sender not in self.down and not self.ended and self._is_advancing(sender)
+        has_stopped = sender in self.down or self.ended or self.is_resuming
+        return recent and not has_stopped and self._is_advancing(sender)
 
     def _is_advancing(self, sender: str) -> bool:
         return self.now_s - self.room.advanced_s.get(sender, 0) <= self._patience_s

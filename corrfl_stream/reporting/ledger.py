@@ -27,6 +27,8 @@ class Ledger:
     """Each site's last report, in the order heard."""
     retired_s: dict[str, float] = field(default_factory=dict)
     """When each room was retired. Reports that slower services still send about it are ignored."""
+    is_resuming: bool = False
+    """A site that was down sets this until it closes its first minute. All its reports are then old."""
 
     def note(self, message: object, at_s: float | None = None) -> None:
         """Take in a report or an event, sent at the Unix time `at_s` or now. Ignore any other message."""

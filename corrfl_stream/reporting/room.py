@@ -4,11 +4,12 @@ import math
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Protocol, TypeVar
 
 from corrfl_schemas.control import Roster
 from corrfl_schemas.liveness import Event
-from corrfl_schemas.outlook import EstimateReport, OutlookReport
+from corrfl_schemas.outlook import EstimateReport, LastReading, OutlookReport
 from corrfl_schemas.scores import (
     CombinerReport,
     Errors,
@@ -18,6 +19,7 @@ from corrfl_schemas.scores import (
     RefereeReport,
     TrainerReport,
 )
+from corrfl_schemas.sensing import SILENT_INTERVALS
 from corrfl_schemas.upstream import DailyErrors
 
 MOST_POINTS = 720
@@ -89,6 +91,8 @@ class LatestReports:
     """The outages of the CO₂ sensor, by their first minute."""
     events: list[Event] = field(default_factory=list)
     """The last MOST_EVENTS events, oldest first."""
+    silent: dict[str, int] = field(default_factory=dict)
+    """The devices that have missed three readings, each with the minute of its last one."""
     trails: Trails = field(default_factory=Trails)
     advanced_s: dict[str, float] = field(default_factory=dict)
     """The Unix time at which each sender last reported a later minute than before. For a producer any report
@@ -117,7 +121,7 @@ class LatestReports:
         return self.combiner.errors if self.combiner else None, groups
 
     def messages(self) -> list[AboutRoom]:
-        """Return every message held. Noting them in order restores all but the charts and `advanced_s`."""
+        """Return every message held. They restore all but the charts and `advanced_s`."""
         single = (self.trainer, self.combiner, self.outlook, self.referee, self.daily)
         return [
             *(report for report in single if report),
@@ -146,12 +150,15 @@ class LatestReports:
             case Event():
                 self._note_event(message)
             case TrainerReport():
-                self.trainer = self._newer(self.trainer, message, at_s)
+                roster, self.trainer = self.roster, self._newer(self.trainer, message, at_s)
                 self._follow_roster(self.trainer.roster)
+                if not roster or roster.revision != self.trainer.roster.revision:
+                    self._follow_devices()
             case CombinerReport():
                 self.combiner = self._newer(self.combiner, message, at_s)
             case OutlookReport():
                 self.outlook = self._newer(self.outlook, message, at_s)
+                self._follow_devices()
             case RefereeReport():
                 self.referee = self._newer(self.referee, message, at_s)
             case DailyErrors():
@@ -167,9 +174,29 @@ class LatestReports:
                 self.producers[source], self.advanced_s[sender_of(message)] = message, at_s
 
     def latest_outages(self) -> list[OutageReport]:
-        """Return each group's latest scored outage. An outage during a loss of CO₂ is never scored."""
-        scored = {group: r for (_, group), r in sorted(self.outages.items()) if r.errors.forecasts}
-        return list(scored.values())
+        """Return each group's latest scored outage."""
+        return list({report.outage.group: report for report in self.scored_outages()}.values())
+
+    def scored_outages(self) -> list[OutageReport]:
+        """Return the outages that have a score, the oldest first."""
+        reports = (report for _, report in sorted(self.outages.items()) if report.errors.forecasts)
+        return [report for report in reports if not self._is_of_the_co2_sensor(report)]
+
+    def _is_of_the_co2_sensor(self, report: OutageReport) -> bool:
+        """Whether the group only went with the CO₂ sensor. As the two do not go and return in the very same
+        minute, a forecast or two may have been scored, which tell nothing."""
+        outage = report.outage
+        if not self.roster or "co2" not in (group := self.roster.groups[outage.group]).channels:
+            return False
+        edge_min = SILENT_INTERVALS * max(group.interval_min, self.roster.label_interval_min)
+        return report.errors.forecasts <= 2 * edge_min * len(group.nodes) and any(
+            abs(start - outage.start) <= edge_min for start in self.estimates
+        )
+
+    def downtimes(self) -> list[tuple[int, int]]:
+        """Return the first minute that a site missed, and the first that it had again, for each time."""
+        edges = [event for event in self.events if event.kind in ("site_down", "site_back")]
+        return [(down.time, back.time) for down, back in pairwise(edges) if down.kind == "site_down"]
 
     def keep_outages(self, most: int) -> None:
         """Forget all outages but the `most` newest, and each group's latest scored one."""
@@ -189,13 +216,60 @@ class LatestReports:
             sender = sender_of(report)
             self.advanced_s[sender] = max(at_s, self.advanced_s.get(sender, 0))
         for name, value in _chart_values(report).items():
-            self.trails.extend(name, report.time, value)
+            if name != "co2" or self._charts_co2(report):
+                self.trails.extend(name, report.time, value)
         return report
+
+    def _charts_co2(self, report: object) -> bool:
+        """Whether the line of measured CO₂ is drawn from this kind of report.
+
+        Live, the outlook has every trusted reading, and the combiner misses those of a room's first minutes
+        and the first after a gap. In a fast replay the combiner's minutes are those of the room forecast.
+        """
+        if self.roster and self.roster.replay:
+            return isinstance(report, CombinerReport)
+        return isinstance(report, OutlookReport) or not self.outlook
 
     def _note_event(self, event: Event) -> None:
         event = event.model_copy(update={"detail": event.detail[:MOST_DETAIL_CHARS]})
         if event not in self.events:
             self.events = sorted([*self.events, event], key=lambda held: held.time)[-MOST_EVENTS:]
+
+    def _follow_devices(self) -> None:
+        """Bring `silent` up to date. In a live room, add an event for each device that goes or returns."""
+        if not (report := self.outlook) or not (roster := self.roster):
+            return
+        silent, changes = {}, []
+        for group in roster.groups.values():
+            for node, interval_min in group.nodes.items():
+                if not (last := report.devices.get(node)):
+                    continue
+                if last.time == self.silent.get(node):
+                    silent[node] = last.time
+                    continue
+                if node in self.silent:
+                    changes.append(Event(kind="node_back", room=report.room, node=node, time=last.time))
+                if report.time - last.time > SILENT_INTERVALS * interval_min and (
+                    since := self._silent_since(last, interval_min, report.time)
+                ):
+                    silent[node] = last.time
+                    changes.append(Event(kind="node_silent", room=report.room, node=node, time=since))
+        self.silent = silent
+        for change in () if roster.replay else changes:
+            before = next((event for event in self.events[::-1] if _is_liveness(event, change.node)), None)
+            # After a restore, the events hold each silence already.
+            if not before or before.kind != change.kind:
+                time = max(change.time, before.time if before else 0)
+                self._note_event(change.model_copy(update={"time": time}))
+
+    def _silent_since(self, last: LastReading, interval_min: int, minute: int) -> int | None:
+        """Return when an overdue device fell silent. The site's downtime does not count against it."""
+        limit_min, counted_from = SILENT_INTERVALS * interval_min, last.time
+        since = (last.spoke_at or last.time) + interval_min
+        for down, back in self.downtimes():
+            if 0 < down - counted_from <= limit_min:
+                counted_from, since = back - 1, back
+        return since if minute - counted_from > limit_min else None
 
     def _follow_roster(self, roster: Roster) -> None:
         if not roster.groups:
@@ -205,6 +279,10 @@ class LatestReports:
             self.advanced_s.pop(f"group/{group}", None)
             self.outages = {key: report for key, report in self.outages.items() if key[1] != group}
             self.trails.forget_group(group)
+
+
+def _is_liveness(event: Event, node: str | None) -> bool:
+    return event.node == node and event.kind in ("node_silent", "node_back", "node_retired")
 
 
 def sender_of(report: object) -> str:
@@ -241,7 +319,8 @@ def _chart_values(report: object) -> Mapping[str, float | None]:
             return {"withheld": report.withheld_ppm}
         case OutlookReport(latest=outlook) if outlook and outlook.ahead and outlook.basis != "measured":
             now = outlook.ahead[0]
-            return {"estimate": now.co2, "low": now.low, "high": now.high}
-        case OutlookReport():
-            return dict.fromkeys(("estimate", "low", "high"))
+            return {"co2": None, "estimate": now.co2, "low": now.low, "high": now.high}
+        case OutlookReport(latest=outlook):
+            measured_ppm = outlook.ahead[0].co2 if outlook and outlook.ahead else None
+            return {"co2": measured_ppm, "estimate": None, "low": None, "high": None}
     return {}

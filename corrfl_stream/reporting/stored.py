@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, Field
 
+from corrfl_schemas.liveness import Event
 from corrfl_schemas.scores import ServiceReport
 from corrfl_schemas.upstream import SiteReport
 from corrfl_stream.reporting.ledger import Ledger
@@ -49,7 +50,8 @@ class SavedReports(_Packed):
 
     def room(self) -> LatestReports:
         room = LatestReports()
-        for message in self.messages:
+        # The events go first, so that the room does not make any of them again from its reports.
+        for message in sorted(self.messages, key=lambda message: not isinstance(message, Event)):
             room.note(message, 0)
         room.trails, room.advanced_s = Trails(dict(self.trails)), room.advanced_s | self.advanced_s
         return room

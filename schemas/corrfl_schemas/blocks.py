@@ -24,6 +24,8 @@ class Readings:
     """The node's group, if the sender knows it. It goes into the key, so other groups' workers skip it."""
     ahead_min: int = 0
     """How far the sender's clock ran ahead of the broker's. Such rows have the minute of their arrival."""
+    held_min: int | None = 0
+    """How many minutes before its last values the device spoke, if they are held. None if not known."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, Strict
 
-from corrfl_schemas.fields import Count, Minute, Minutes, Name, Number, Ppm, Versioned
+from corrfl_schemas.fields import Count, HeldMinutes, Minute, Minutes, Name, Number, Ppm, Versioned
 from corrfl_schemas.limits import MAX_CHANNELS, MAX_GROUPS, MAX_HORIZON_MIN, MAX_LABEL_SENSORS
 
 Measured = Annotated[Number, Strict()]
@@ -22,6 +22,9 @@ class Reading(Versioned):
     values: dict[Name, Measured] = Field(max_length=MAX_CHANNELS)
     """The values by channel. A reading with none is a progress mark: nothing more will come up to its time.
     """
+    held_min: HeldMinutes = 0
+    """For a sender that repeats a device's last values: how many minutes before `time` the device spoke.
+    Null if that is not known."""
 
 
 class Label(Versioned):

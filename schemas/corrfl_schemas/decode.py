@@ -161,7 +161,10 @@ def _readings(readings: list[Reading]) -> list[Message]:
         for names, run in own:
             channels = tuple(sorted(names))
             values = np.array([list(map(r.values.get, channels)) for r in run], np.float64)
-            blocks.append(Readings(room, node, channels, np.array([r.time for r in run]), values))
+            minutes, held_min = np.array([r.time for r in run]), run[-1].held_min
+            if not run[-1].values:
+                held_min = next((r.held_min for r in run[::-1] if r.values), 0)
+            blocks.append(Readings(room, node, channels, minutes, values, held_min=held_min))
     return blocks
 
 

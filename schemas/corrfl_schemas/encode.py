@@ -87,7 +87,10 @@ def _readings(block: Readings, room: bytes, stamps: list[bytes]) -> list[bytes]:
 
     rows = zip(stamps, *map(_numbers, block.values.T), strict=True)
     gaps = np.count_nonzero(~np.isfinite(block.values), axis=1).tolist()
-    return [head + (with_gaps(*row) if gap else whole % row) for row, gap in zip(rows, gaps, strict=True)]
+    values = [head + (with_gaps(*row) if gap else whole % row) for row, gap in zip(rows, gaps, strict=True)]
+    if block.held_min != 0:
+        values[-1] = b'%b,"held_min":%b}' % (values[-1][:-1], to_json(block.held_min))
+    return values
 
 
 def _labels(block: Labels, room: bytes, stamps: list[bytes]) -> list[bytes]:

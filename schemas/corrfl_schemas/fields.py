@@ -63,6 +63,7 @@ SiteName = Annotated[str, StringConstraints(pattern=f"^{SITE_PATTERN}$")]
 # Every number in a message has one of these types, or narrower bounds of its own.
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
 Minutes = Annotated[int, Field(ge=0, lt=2**31)]
+HeldMinutes = Annotated[Minutes | None, Field(exclude_if=lambda minutes: minutes == 0)]
 Seconds = Annotated[float, Field(ge=0, le=1e10)]
 Ppm = Annotated[float, Field(ge=0, le=MAX_PPM)]
 Share = Annotated[float, Field(ge=-1, le=1)]

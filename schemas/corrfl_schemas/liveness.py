@@ -80,6 +80,11 @@ EventKind = Literal[
     "sensor_reads_low",
     "sensors_disagree",
     "sensors_agree",
+    # The page makes these four for its own list. They are not sent on Kafka.
+    "node_silent",
+    "node_back",
+    "site_down",
+    "site_back",
 ]
 
 

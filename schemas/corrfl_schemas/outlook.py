@@ -9,7 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from corrfl_schemas.fields import Count, Minute, Minutes, Name, Number, Part, Ppm, Versioned, to_iso
+from corrfl_schemas.fields import (
+    Count,
+    HeldMinutes,
+    Minute,
+    Minutes,
+    Name,
+    Number,
+    Part,
+    Ppm,
+    Versioned,
+    to_iso,
+)
 from corrfl_schemas.limits import MAX_CHANNELS, MAX_NODES
 from corrfl_schemas.scores import Errors
 
@@ -179,7 +190,14 @@ class Outlooks:
 
 class LastReading(Part):
     time: Minute
+    """The last minute for which the device's values stood."""
     values: dict[Name, Number] = Field(max_length=MAX_CHANNELS)
+    held_min: HeldMinutes = 0
+    """How many minutes before `time` the device spoke. Null if that is not known, as for a retained value."""
+
+    @property
+    def spoke_at(self) -> int | None:
+        return None if self.held_min is None else self.time - self.held_min
 
 
 class SensorStatus(Part):
@@ -214,7 +232,9 @@ class OutlookReport(Versioned):
     sensors: dict[Name, SensorStatus] = Field(default_factory=dict, max_length=MAX_NODES + 1)
     """The CO₂ sensors. Labels that match no node's readings are under the name `labels`."""
     followed: Name | None = None
-    """The sensor that is trusted now."""
+    """The sensor that the newest trusted CO₂ came from."""
+    added_ppm: Number = Field(default=0, exclude_if=lambda ppm: not ppm)
+    """What was added to that sensor's reading, for its offset from the first sensor or a shortfall."""
     stuck_motion: tuple[Name, ...] = Field(default=(), max_length=MAX_NODES)
     """The nodes whose motion is set aside, as it has been on for too long."""
 

@@ -128,7 +128,7 @@ class OutageReport(Versioned):
     outage: Outage
     errors: Errors
     forecasts_ppm: dict[str, Ppm]
-    """Each model's newest forecast. Empty once the outage is over."""
+    """Each model's forecast in the minute before `time`. Empty if none was made, or the outage is over."""
 
     @property
     def improvement_pct(self) -> float | None:

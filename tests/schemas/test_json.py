@@ -1,18 +1,20 @@
 import json
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from corrfl_schemas import topics
 from corrfl_schemas.blocks import Forecasts, Labels, Readings, RoomForecasts
 from corrfl_schemas.control import name_groups
-from corrfl_schemas.decode import parse
+from corrfl_schemas.decode import decode, parse
 from corrfl_schemas.encode import encode
 from corrfl_schemas.fields import to_iso
 from corrfl_schemas.json_schema import documents
 from corrfl_schemas.limits import MAX_PPM, NAME_PATTERN
 from testbed import ROOT
+from testbed.reports import record
 
 MINUTE = 25_831_404
 names = st.from_regex(NAME_PATTERN, fullmatch=True).filter(lambda name: len(name) <= 64)
@@ -74,3 +76,13 @@ def test_groups_are_named_by_falling_channel_count_with_co2_last_and_keep_their_
     named = name_groups(sets, {})
     assert list(named) == [("h", "t"), ("p", "t"), ("t",), ("co2", "t", "u")]
     assert name_groups([*sets, ("a", "b", "c")], named) == named | {("a", "b", "c"): "m5"}
+
+
+@pytest.mark.parametrize("held_min", [0, 17, None])
+def test_a_reading_says_for_how_long_its_values_have_been_held(held_min):
+    minutes = np.arange(MINUTE, MINUTE + 20)
+    block = Readings("lab", "desk", ("pir",), minutes, np.ones((20, 1)), held_min=held_min)
+    key, values = encode(block)
+    records = [record(value, key, 60 * minutes[-1]) for value in values]
+    assert decode(topics.READINGS, records)[0].held_min == held_min
+    assert (b"held_min" in values[-1]) == (held_min != 0)

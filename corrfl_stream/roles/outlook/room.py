@@ -92,7 +92,7 @@ class OutlookRoom:
         device.keep_late(readings.minutes, values, self.frontier)
         if (row := device.newer(readings.minutes, readings.values)) is not None:
             newest = zip(readings.channels, readings.values[row].tolist(), strict=True)
-            self.air.note(readings.node, device.newest, newest)
+            self.air.note(readings.node, device.newest, newest, readings.held_min)
         self._admit(readings.node, device, readings.minutes, values, moment)
 
     def _admit(self, name: str, sender: Arrivals, minutes: Ints, values: Floats, moment: Moment) -> None:

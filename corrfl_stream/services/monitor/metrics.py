@@ -153,7 +153,7 @@ def _outlook(now: Current) -> Iterator[Sample]:
         yield "threshold_ppm", (), outlook.threshold
         yield "risk_ratio", (), outlook.risk
         yield "ventilate", (), outlook.ventilate
-        yield "sensor_age_seconds", (), None if outlook.age_min is None else 60 * outlook.age_min
+        yield "sensor_age_seconds", (), None if now.co2_age_min is None else 60 * now.co2_age_min
         for ahead in outlook.ahead:
             for part, ppm in {"co2": ahead.co2, "low": ahead.low, "high": ahead.high}.items():
                 yield "outlook_ppm", (outlook.basis, str(ahead.min), part), ppm

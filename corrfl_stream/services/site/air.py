@@ -71,7 +71,7 @@ class SiteAir:
             trusted.append(made.labels)
         for block in (block for block in readings if block.channels):
             last = zip(block.channels, block.values[-1].tolist(), strict=True)
-            self.state.note(block.node, int(block.minutes[-1]), last)
+            self.state.note(block.node, int(block.minutes[-1]), last, block.held_min)
         out.append(self.state.report(self.room, end, made.outlooks.last))
         return out, Labels(self.room, np.arange(start, end), np.concatenate(trusted), sensors=co2)
 

@@ -161,9 +161,12 @@ class Building:
         self._closed_min += 1
         offered = [room.weights for room in self.rooms.values() if room.weights and not room.is_retired]
         for name, room in self.rooms.items():
+            shown = self._shown_events(name)
             out += (made := self._close(name, inputs[name], at_s))
             # A replay must end its batch at such a minute, or its results would differ from these.
             has_news = any(isinstance(message, Roster | Event | RetireOrder) for message in made)
+            # The page makes events of its own from the reports, and a replay's batch has only one report.
+            has_news = has_news or self._shown_events(name) != shown
             if has_news or inputs[name].models or room.has_unlisted_nodes or room.failed_at == minute:
                 eventful.append(name)
         for answer in self._share(offered, [message for message in out if isinstance(message, RoomWeights)]):
@@ -171,6 +174,9 @@ class Building:
         for name, room in self.rooms.items():
             room.learn_from(inputs[name].shared)
         return _entry(minute, inputs, closes=True, eventful=eventful), out
+
+    def _shown_events(self, name: str) -> list[Event]:
+        return reports.events if (reports := self.board.ledger.rooms.get(name)) else []
 
     def _share(self, earlier: Sequence[RoomWeights], new: Sequence[RoomWeights]) -> list[SharedWeights]:
         """Answer the rooms that ask. Each room keeps its own last weights, so the sharer is not stored."""
@@ -197,6 +203,9 @@ class Building:
             # The clock has gone back, and the page would prefer the old reports to all that follow.
             self.board.ledger.rooms.pop(name, None)
             self.board.ledger.retired_s.pop(name, None)
+        elif (room := self.rooms[name]).is_heard and given.start > room.minute + 1:
+            down = Event(kind="site_down", room=name, time=room.minute + 1)
+            self._record([down, Event(kind="site_back", room=name, time=given.start)], at_s)
         out = self.rooms[name].close(given)
         if given.count > 1:
             self._chart(out)

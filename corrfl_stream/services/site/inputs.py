@@ -41,6 +41,7 @@ class RoomInput:
             readings={
                 x.node: dict(zip(x.channels, x.values[0].tolist(), strict=True)) for x in self.readings
             },
+            held_min={x.node: x.held_min for x in self.readings if x.held_min != 0},
             orders=self.orders,
             events=self.events,
             models=self.models,
@@ -55,8 +56,9 @@ class RoomInput:
             first = start
             for channels, rows in groupby((entry.readings[node] for entry in batch), key=tuple):
                 values = np.array([list(row.values()) for row in rows], np.float64)
-                readings.append(Readings(room, node, channels, np.arange(first, first + len(values)), values))
-                first += len(values)
+                minutes, first = np.arange(first, first + len(values)), first + len(values)
+                held_min = batch[first - 1 - start].held_min.get(node, 0)
+                readings.append(Readings(room, node, channels, minutes, values, held_min=held_min))
         co2 = {sensor: np.array([entry.co2[sensor] for entry in batch]) for sensor in batch[0].co2}
         events = [event for entry in batch for event in entry.events]
         return cls(

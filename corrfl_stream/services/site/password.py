@@ -65,6 +65,10 @@ class PasswordCheck:
     def _guarded(self, handler: Callable[..., Any]) -> Handler:
         async def guarded(request: web.Request) -> web.StreamResponse:
             refusal = self.refusal(request.remote or "", request.headers.get("Authorization"))
+            if refusal is not None and "X-Requested-With" in request.headers:
+                # The page's script asks for the sign-in itself. Given the challenge, the browser would keep
+                # the answer from the script, and try the old password again.
+                refusal.headers.popall("WWW-Authenticate", None)
             return await handler(request) if refusal is None else refusal
 
         return guarded

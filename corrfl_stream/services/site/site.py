@@ -76,6 +76,7 @@ class Site:
         self._relist()
         self.mqtt_side = MqttSide(setup.wiring, setup.mqtt, self, self.clock)
         self._first_minute = self.mqtt_side.gateway.minute
+        self.board.ledger.is_resuming = self._first_minute > building.minute + 1
         self._publish([room.roster for room in building.rooms.values() if room.roster])
         self.look()
 
@@ -139,6 +140,7 @@ class Site:
             self._first_minute = minute
         arrived = self.mailbox.take() if self.mailbox else []
         entry, out = self.building.close(minute, [*messages, *arrived], self.clock())
+        self.board.ledger.is_resuming = False
         self.saver.record(entry)
         self._publish(out, is_current=minute == newest)
         self._fill_mailbox()

@@ -22,6 +22,8 @@ class RoomEntry(Stored):
     co2: dict[str, float]
     readings: dict[str, dict[str, float]]
     """By device and channel. A device that was silent has no values."""
+    held_min: dict[str, int | None]
+    """For each device whose values are held, that of `Readings`."""
     orders: list[RetireOrder]
     events: list[Event]
     models: list[RebuiltModel]
@@ -31,7 +33,8 @@ class RoomEntry(Stored):
     def from_version_2(old: Json) -> Json:
         """Version 2 held only the one CO₂ reading that the gateway had chosen."""
         label = old["co2"]
-        return old | {"co2": {} if label is None or math.isnan(label) else {BARE_LABELS: label}}
+        co2 = {} if label is None or math.isnan(label) else {BARE_LABELS: label}
+        return old | {"co2": co2, "held_min": {}}
 
 
 class Entry(Versioned):

@@ -23,7 +23,9 @@ def complaints(room: RoomDevices) -> list[str]:
     doubted = [d for d in room.devices.values() if d.co2_doubt]
     if not any(d.node in room.wiring.labels for d in room.devices.values()):
         faults += [f"{d.node}: {d.co2_doubt}" for d in doubted[:MAX_SHOWN]]
-    if not room.labelled and not faults:
+    if not room.labelled and not faults and room.known_co2_nodes:
+        faults = [f"no CO₂ has come from {' or '.join(room.known_co2_nodes[:MAX_SHOWN])} since this start"]
+    elif not room.labelled and not faults:
         faults = ["no CO₂ has come yet, so nothing is forecast for it, and its outlook rests on other rooms"]
     return [f"{room.name}: {complaint}" for complaint in (*said, *faults, *_unchosen_label(room))]
 

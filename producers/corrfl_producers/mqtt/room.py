@@ -63,6 +63,8 @@ class RoomDevices:
         self.devices: dict[str, ListedDevice] = {}
         """The devices by topic, in the order in which their CO₂ is preferred."""
         self.labelled = False
+        self.known_co2_nodes: list[str] = []
+        """The nodes that have CO₂ by the room's roster, which outlasts a restart."""
         self._co2_silent_from: int | None = None
         self._enrolled: frozenset[str] = frozenset()
         self._out: list[Message] = []
@@ -70,6 +72,7 @@ class RoomDevices:
     def enrol(self, roster: Roster) -> None:
         groups = () if roster.retired else roster.groups.values()
         before, self._enrolled = self._enrolled, frozenset(node for group in groups for node in group.nodes)
+        self.known_co2_nodes = [node for group in groups if "co2" in group.channels for node in group.nodes]
         for device in self.devices.values():
             if device.node in before - self._enrolled:
                 device.sent_channels = ()
@@ -129,7 +132,8 @@ class RoomDevices:
                 log.warning("%s: %s has fallen silent", self.name, device.node)
             if device.sent_channels or device.node in self._enrolled:
                 row = np.array([list(own.values())], np.float64)
-                readings.append(Readings(self.name, device.node, tuple(own), stamp, row))
+                held_min = 0 if not own else None if device.spoke_at == NEVER else minute - device.spoke_at
+                readings.append(Readings(self.name, device.node, tuple(own), stamp, row, held_min=held_min))
             self._report(device, minute)
         self._drop_gone(minute)
         out, self._out = self._out, []

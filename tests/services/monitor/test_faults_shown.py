@@ -10,6 +10,7 @@ from corrfl_schemas.liveness import Event, EventKind
 from corrfl_schemas.scores import ServiceReport
 from corrfl_stream.learning.recipe import Recipe
 from corrfl_stream.reporting.ledger import FAULT_HOLDS_S
+from corrfl_stream.reporting.room import LatestReports
 from corrfl_stream.services import reconnect
 from corrfl_stream.services.faults import faults
 from corrfl_stream.services.lifecycle import Lifecycle
@@ -30,7 +31,7 @@ def test_the_page_shows_a_fault_for_as_long_as_it_holds():
 
 def test_the_page_has_words_for_every_event_of_a_room_that_is_still_there():
     for kind in set(get_args(EventKind)) - {"room_retired"}:
-        assert kind not in event_text(Event(kind=kind, room="lab", time=0))
+        assert kind not in event_text(LatestReports(), Event(kind=kind, room="lab", time=0))
 
 
 @pytest.mark.parametrize(("error", "count"), [(GroupAuthorizationFailedError, 1), (KafkaConnectionError, 0)])

@@ -112,7 +112,7 @@ def test_an_estimate_is_never_given_as_a_measurement(board):
     assert values(board, "outlook_basis", 9) == {("a", "estimated"): 1}
     band = values(board, "outlook_ppm", 9)
     assert [band["a", "estimated", "0", part] for part in ("low", "co2", "high")] == [660, 700, 740]
-    assert values(board, "sensor_age_seconds", 9) == {("a",): 1200}
+    assert values(board, "sensor_age_seconds", 9) == {("a",): 1260}
     assert values(board, "without_sensor_ppm", 9) == {("a",): 60}
     assert values(board, "estimate_mae_ppm", 9) == {
         ("a", "estimate"): 25,

@@ -4,16 +4,30 @@ import re
 from types import SimpleNamespace
 from urllib.request import urlopen
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from corrfl_schemas.blocks import Readings
 from corrfl_schemas.outlook import LastReading
 from corrfl_schemas.scores import Outage, Timing
 from corrfl_stream.services.monitor.board import Board
 from corrfl_stream.services.monitor.routes import Routes
 from testbed.live_building import Building, Device, usual_devices
 from testbed.ops_tools import poll, text
-from testbed.reports import START, at_s, changed, combiner, event, feed, outlook, service, trainer, worker
+from testbed.reports import (
+    START,
+    at_s,
+    changed,
+    combiner,
+    event,
+    feed,
+    outage,
+    outlook,
+    service,
+    trainer,
+    worker,
+)
 from testbed.stack import get, metric
 from testbed.watched import WatchedBuilding, serving
 
@@ -61,7 +75,7 @@ def test_the_real_roles_take_a_building_through_a_dead_sensor_a_silence_and_reti
         assert text(page, "#level").startswith("≈")
 
         building.devices = {"hall air": hall}
-        assert "Every group is silent" in after(30)
+        assert "a, c and air are silent" in after(30)
         assert (
             not re.search("Measured|Reporting|just now", text(page)) and text(page, "#forecast") == "None now"
         )
@@ -109,18 +123,19 @@ def test_a_room_shows_its_threshold_band_and_devices_in_local_time_and_no_empty_
     feed(building.board, *room("office"), changed(report, devices=devices, timezone="Europe/Helsinki"))
     page.goto(building.url)
     assert text(page, "#present") == (
-        "800 ppm CO₂ Ventilate Measured by m3 node, just now "
+        "800 ppm CO₂ Ventilate Measured by m3 node, 1 min ago "
         "In 15 min 815 785 to 830 In 30 min 830 770 to 860 In 60 min 860 740 to 920 "
         "The risk of passing the threshold of 1,000 ppm within 30 minutes is 62%. "
-        "Without its CO₂ sensor this room is known to ±60 ppm in four of five minutes (an estimate, as "
-        "rehearsed). No fan has been seen to answer the signal, and with one that would not hold."
+        "Without its CO₂ sensor this room is known to ±60 ppm in four of five minutes (an estimate, from its "
+        "drills). No fan has been seen to answer the signal, and with one that would not hold."
     )
     assert "Threshold, 1,000 ppm" in page.text_content("#hour")
     assert page.locator("#hour .frame .band").bounding_box()["height"] > 20
     assert text(page, "#clock") == "Live · 2019-01-20 18:30 EET"
     assert text(page, "[id='device-m2 node']") == "m2 node m2 CO₂ 1,180 motion 0 25 min ago Silent"
     assert text(page, "#headline") == "m2 node is silent"
-    assert page.locator("button, #simulated, .outage, #news, #traffic").count() == 0
+    assert text(page, "#events") == "2019-01-20 18:06 m2 node went silent."
+    assert page.locator("button, #simulated, .outage, #traffic").count() == 0
 
 
 def test_each_fault_names_its_device(page, building):
@@ -134,7 +149,7 @@ def test_each_fault_names_its_device(page, building):
     )
     page.goto(building.url)
     assert page.locator("#story :is(h2, h3)").all_inner_texts() == [
-        "The CO₂ sensor gives no trusted reading, so CO₂ is an estimate",
+        "wall and desk give no trusted CO₂ reading, so CO₂ is an estimate",
         "m3 node (m3) is silent",
         "wall is stuck",
         "desk disagrees with the room's other CO₂ sensors",
@@ -198,3 +213,49 @@ def test_of_a_thousand_rooms_the_one_in_trouble_is_first_and_any_can_be_found(pa
     poll(page)
     page.keyboard.press("Enter")
     expect(page.locator("#rooms a")).to_have_text(["room998"])
+
+
+def test_the_lists_headline_counts_rooms_to_ventilate_and_find_matches_devices(page, building):
+    feed(building.board, *room("calm", states={"lamp": "up"}), *room("filling", co2=900, risk=0.7))
+    page.goto(f"{building.url}?find=LAMP")
+    assert text(page, "#story") == "1 room to ventilate No fault is known. The worst come first."
+    expect(page.locator("#rooms a")).to_have_text(["calm"])
+
+
+def test_a_long_name_has_the_whole_width_of_a_narrow_phone(page, building):
+    name = "second_floor_north_wing_meeting_room_by_the_stairs"
+    feed(building.board, *room("plain"), *room(name))
+    page.set_viewport_size({"width": 320, "height": 600})
+    page.goto(building.url)
+    lines = "link => { const r = new Range(); r.selectNodeContents(link); return r.getClientRects().length }"
+    assert page.get_by_role("link", name=name).evaluate(lines) == 2
+    assert page.evaluate("document.documentElement.scrollWidth") <= 320
+
+
+def test_a_spare_that_stands_in_shows_what_it_read_beside_the_corrected_level(page, building):
+    feed(building.board, *room("a"), changed(outlook("a", 30, 1060), added_ppm=163))
+    page.goto(building.url)
+    assert text(page, "#level") == "1,060 ppm CO₂" and "read 897 ppm" in text(page, "#adjusted")
+
+
+def test_hourly_forecasts_are_dots_though_co2_comes_each_minute(page, building):
+    for minute in range(1, 182):
+        feed(building.board, *room("a", minute), *[outage("a", minute)] * (minute % 60 == 1))
+    building.minute = 181
+    page.goto(building.url)
+    assert page.locator("#co2 .frame .frozen.dots").get_attribute("d").count("M") == 4
+    assert page.locator("#co2 .frame .forecast").get_attribute("d").count("M") == 1
+
+
+def test_a_value_that_a_bridge_holds_keeps_its_age_on_the_way_through_kafka(page):
+    watched = WatchedBuilding(building := Building()).run(20)
+    del building.devices["c"]
+    for held_min in range(1, 11):
+        minutes = np.array([building.world.clock_min])
+        held = Readings("lab", "c", ("temperature",), minutes, np.ones((1, 1)), held_min=held_min)
+        building.world.publish([held])
+        watched.run(1)
+    with serving(watched.routes.table()) as address:
+        page.goto(f"http://{address}/")
+        assert text(page, "#device-c").endswith("11 min ago Its values are held")
+        assert "Its values are held" in text(page, "#group-m2")

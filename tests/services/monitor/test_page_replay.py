@@ -144,6 +144,57 @@ def test_with_every_group_cut_nothing_is_rebuilt_and_each_is_logged_when_it_fell
     assert f"{shown(cut_min)} m3 went silent" in text(page, "#events")
 
 
+@pytest.mark.parametrize("restored", [("m1", "m2", "m3"), ("m3", "m2", "m1")])
+def test_the_last_group_to_go_has_the_same_outage_in_its_lane_the_events_and_its_card(page, watch, restored):
+    replay, times = watch(8), []
+    for group, cut in [("m1", True), ("m2", True), ("m3", True), *((group, False) for group in restored)]:
+        times += [shown(replay.world.elapsed_min)] * (group == "m3")
+        replay.order(group, cut)
+        replay.play(3)
+    period = " to ".join(times)
+    assert page.locator(".lane", has_text="m3 silent").locator("title").all_text_contents() == [period]
+    assert f"{times[0]} m3 went silent" in text(page, "#events")
+    assert f"{times[1]} m3 is reporting again" in text(page, "#events")
+    card = "#unscored" if restored[0] == "m3" else ".outage[id$='-m3']"
+    assert f"From {period}." in text(page, card)
+    lines = page.locator("#co2 .frame .frozen").all()
+    assert len({line.evaluate("line => getComputedStyle(line).stroke") for line in lines}) == len(lines) > 1
+
+
+def test_a_silent_groups_forecasts_stop_with_the_labels(page, watch):
+    replay = watch(8)
+    replay.world.stop_producer("m3")
+    replay.play(8)
+    replay.world.stop_producer("labels")
+    stopped = START + replay.world.elapsed_min
+    replay.play(16)
+    drawn = [minute for minute, ppm in replay.board.ledger.rooms["lab"].trails.points("m3/frozen") if ppm > 0]
+    assert max(drawn) <= stopped
+    line = page.locator("#co2 .frame .frozen").bounding_box()
+    lane = page.locator(".lane", has_text="CO₂ sensor silent").locator("rect").bounding_box()
+    assert line["x"] + line["width"] < lane["x"] + lane["width"] / 5
+
+
+def test_co2_that_still_comes_from_a_silent_device_is_explained(page, watch):
+    replay = watch(8)
+    assert page.locator("#apart").count() == 0
+    press(page, "Cut m3")
+    replay.play(3)
+    assert text(page, "#basis").startswith("Measured") and "as the paper assumes" in text(page, "#apart")
+    assert text(page, "#device-d").endswith("Silent, but its CO₂ comes apart")
+
+
+def test_a_group_that_goes_with_the_co2_sensor_gets_no_card_and_its_frozen_weights_are_shown(page, watch):
+    # Its device misses the last reading before the cut, so one forecast is made without it.
+    replay = watch(10, [small_room(3000, gaps={"d": [(159, 160)]})])
+    press(page, "Cut the CO₂ sensor")
+    replay.play(10)
+    assert "the frozen weights that it was sent" in text(page, "#group-m3")
+    press(page, "Restore the CO₂ sensor")
+    replay.play(6)
+    assert page.locator(".outage h2").all_inner_texts() == ["Error without the CO₂ sensor"]
+
+
 def test_a_gap_in_the_recording_is_called_so_and_drawn_as_a_gap(page, watch):
     replay = watch(10, [small_room(900, gaps={name: [(100, 400)] for name in (*NODES, "labels")})])
     assert text(page, "#headline") == f"The recording has no data until {shown(400)}"

@@ -53,7 +53,7 @@ def state(tmp_path):
 def entry(minute, nodes=0):
     noise = random.Random(minute)
     readings = {str(node): {"co2": noise.random()} for node in range(nodes)}
-    own = RoomEntry(co2={}, readings=readings, orders=[], events=[], models=[], shared=[])
+    own = RoomEntry(co2={}, readings=readings, held_min={}, orders=[], events=[], models=[], shared=[])
     return Entry(version=VERSION, minute=minute, closes=True, rooms={"lab": own}, eventful=[])
 
 

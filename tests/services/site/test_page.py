@@ -1,6 +1,9 @@
 """A site's page in Chromium, live and behind its password."""
 
+import json
+from contextlib import contextmanager
 from urllib.error import HTTPError
+from urllib.parse import quote
 from urllib.request import urlopen
 
 import numpy as np
@@ -10,12 +13,16 @@ from playwright.sync_api import expect
 from corrfl_schemas.blocks import Readings
 from corrfl_schemas.outlook import Outlooks
 from corrfl_stream.services.monitor.page.render import render
+from corrfl_stream.services.monitor.routes import Routes
 from corrfl_stream.services.site.inputs import RoomInput
+from corrfl_stream.services.site.password import PasswordCheck
 from corrfl_stream.services.site.room import RoomSettings, SiteRoom
 from testbed.mosquitto import Mosquitto, Peer
-from testbed.ops_tools import chromium
+from testbed.ops_tools import chromium, poll, text
 from testbed.site_process import Running
 from testbed.site_stand import LAB, START, Stand, said
+from testbed.stack import metric
+from testbed.watched import serving
 
 PASSWORD = "open sesame"
 
@@ -53,6 +60,102 @@ def test_weights_that_never_leave_the_process_are_not_shown_as_bandwidth(tmp_pat
     assert stand.site.board.ledger.rooms["lab"].trails.points("uplink")[1:]
     page = render({0: stand.site.board}, stand.minute * 60, "lab")
     assert "learned weights" in page and 'id="traffic"' not in page and " kB" not in page
+
+
+@contextmanager
+def opened(page, stand, room="lab"):
+    stand.site.look()
+    with serving(Routes({0: stand.site.board}, clock=lambda: 60 * stand.minute).table()) as address:
+        page.goto(f"http://{address}/?room={room}")
+        yield f"http://{address}/metrics"
+
+
+def events(page):
+    return page.locator("#events span").all_inner_texts()
+
+
+def test_after_downtime_nothing_old_is_current_and_no_sensor_is_blamed(page, tmp_path):
+    stand = Stand(tmp_path, Stand(tmp_path).run(40).die().minute + 4)
+    with opened(page, stand) as metrics:
+        assert (text(page, "#level"), text(page, "#present .pill")) == ("CO₂ is not known", "No signal")
+        assert text(page, "#headline") == "The site has just started again"
+        assert text(page, "#device-air").endswith("5 min ago") and "Reporting" not in text(page)
+        assert metric(metrics, "corrfl_sensor_age_seconds", room="lab") is None
+    with opened(page, stand.run(10, but=["lab/door"])):
+        assert events(page) == [
+            "door has not been heard since the site started again.",
+            "The site is running again.",
+            "The site was down from here, and heard nothing.",
+        ]
+        assert page.locator(".lane span").all_inner_texts() == ["Site down", "door silent"]
+
+
+def test_a_held_value_has_the_age_of_the_message_that_brought_it_also_after_a_kill(page, tmp_path):
+    stand = Stand(tmp_path).run(20).run(16, but=["lab/desk"])
+    retained = json.dumps(said(START + 19)["lab/desk"]).encode()
+    with opened(page, stand):
+        assert text(page, "#device-desk").endswith("17 min ago Its values are held")
+        assert text(page, "#headline") == "No fault is known" and "desk has not spoken" in text(page, "#held")
+    stand = Stand(tmp_path, stand.die().minute)
+    for topic, payload in {
+        "lab/desk": retained,
+        "lab/door": b'{"temperature": 3}',
+    }.items():
+        stand.side.gateway.hear(f"{topic}/availability", b"online", retained=True)
+        stand.side.gateway.hear(topic, payload, retained=True)
+    with opened(page, stand.run(2, but=["lab/desk", "lab/door"])):
+        assert text(page, "#device-desk").endswith("19 min ago Its values are held")
+        assert text(page, "#device-door").endswith("Not known: the value was stored Its values are held")
+
+
+@pytest.mark.slow
+def test_a_rooms_only_device_is_named_when_it_stops_and_its_successor_by_its_own_name(page, tmp_path):
+    stand = Stand(tmp_path, sensors="lab=lab/*").run(90, but=["lab/desk", "lab/door"])
+    for _ in range(20):
+        stand.pass_minute({})
+    with opened(page, stand):
+        assert text(page, "#basis").startswith("Estimate from the usual week")
+        assert text(page, "#headline").startswith("air gives no trusted CO₂ reading")
+    with opened(page, stand, room="other"):
+        assert "air is silent" in text(page, "#rooms") and "group" not in text(page)
+    stand = Stand(tmp_path, stand.die().minute, sensors="lab=lab/*")
+    assert "lab: no CO₂ has come from air since this start" in stand.side.gateway.complaints()
+    for _ in range(5):
+        stand.pass_minute({"lab/new": said(stand.minute)["lab/air"]})
+        with opened(page, stand):
+            assert text(page, "#basis") == "Measured by new, 1 min ago"
+            assert page.locator("#story :is(h2, h3)").all_inner_texts() == ["air is silent"]
+            assert events(page).count("air went silent.") == 1
+
+
+@pytest.mark.slow
+def test_an_estimate_from_values_that_are_only_held_says_so(page, tmp_path):
+    stand = Stand(tmp_path).run(400)
+    for _ in range(20):
+        stand.pass_minute({})
+    with opened(page, stand):
+        assert text(page, "#basis").startswith("Estimate from held values")
+        assert "desk (held for 21 min) and door (held for 21 min)" in text(page, "#story")
+
+
+def test_when_the_password_changes_an_open_page_asks_to_sign_in_and_locks_nobody_out(page, tmp_path, caplog):
+    stand = Stand(tmp_path).run(3)
+    routes = Routes({0: stand.site.board}, clock=lambda: 60 * stand.minute).table()
+    page.clock.install()
+    with serving(PasswordCheck(PASSWORD).guard(routes)) as address:
+        # The browser keeps a password that came in the address, as it does one that was typed.
+        page.goto(f"http://me:{quote(PASSWORD)}@{address}/")
+        page.goto(f"http://{address}/")
+        poll(page)
+    with serving(PasswordCheck("another one").guard(routes), int(address.rpartition(":")[2])):
+        page.clock.run_for(5000)
+        expect(page.get_by_role("alert")).to_contain_text("Sign in again")
+        expect(page.locator("#level")).to_be_hidden()
+        for _ in range(10):
+            page.clock.run_for(5000)
+        page.goto(f"http://me:another%20one@{address}/")
+        expect(page.locator("#level")).to_be_visible()
+    assert 1 <= caplog.text.count("gave a wrong password") <= 2
 
 
 @pytest.mark.slow

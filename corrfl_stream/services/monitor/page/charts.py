@@ -1,7 +1,9 @@
 """What a room's charts show."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,33 +12,17 @@ from numpy.typing import NDArray
 from corrfl_schemas.outlook import BASES
 from corrfl_stream.reporting.current import Current, patience_min
 from corrfl_stream.reporting.room import MOST_POINTS, LatestReports
-from corrfl_stream.services.monitor.page.plot import Line, Plot, Points, Span, runs
+from corrfl_stream.services.monitor.page import timeline
+from corrfl_stream.services.monitor.page.plot import Line, Plot, Points, runs
 from corrfl_stream.services.monitor.page.words import local
 
-SENSOR, ALL_GROUPS = "CO₂ sensor", "All groups"
 RECENT_MIN = 120
 LEAST_HISTORY_MIN = 60
 BAND = "Band: right four times in five"
 SAMPLED_MIN = 5
 """If reports lie further apart than this, a chart has only a sample of the minutes."""
-_FALLS = {"group_missing": "", "labels_missing": SENSOR, "room_silent": ALL_GROUPS}
-_RETURNS = {"group_back": "", "labels_back": SENSOR, "room_back": ALL_GROUPS}
-
-
-def spans(now: Current) -> list[Span]:
-    """Return the periods in which a group or the sensor was silent, as the room's events show them."""
-    room, found = now.room, []
-    began: dict[str, int] = {}
-    for event in room.events:
-        if event.kind in _FALLS:
-            began.setdefault(event.group or _FALLS[event.kind], event.time)
-        elif event.kind in _RETURNS and (lane := event.group or _RETURNS[event.kind]) in began:
-            found.append(Span(lane, began.pop(lane), event.time))
-    states = {name: status.state for name, status in room.trainer.groups.items()} if room.trainer else {}
-    silent = {name for name, state in states.items() if state == "missing"}
-    silent |= {ALL_GROUPS} if "up" not in states.values() else set()
-    silent |= {SENSOR} if room.combiner and not room.combiner.labels_up else set()
-    return found + [Span(lane, start, now.minute) for lane, start in began.items() if lane in silent]
+COLOURS = 4
+"""How many colours the style sheet has for groups."""
 
 
 def next_hour(now: Current) -> Plot | None:
@@ -60,10 +46,7 @@ def history(now: Current) -> Plot | None:
     if not (firsts := [trail[0][0] for trail in (measured, room.trails.points("estimate")) if trail]):
         return None
     start = min(firsts[0] - 1, now.minute - LEAST_HISTORY_MIN)
-    # In a sampled chart the services report different minutes. A line through a forecast's points would then
-    # suggest errors that it did not make, so they are drawn as dots.
-    sampled = len(measured) > 1 and (measured[-1][0] - measured[0][0]) / len(measured) > SAMPLED_MIN
-    forecasts = [_forecast(now, start, sampled, *about) for about in _forecasts(room)]
+    forecasts = [_forecast(now, start, *about) for about in _forecasts(room)]
     lines = [
         Line(_measured(now), "measured", _runs(now, "co2", start)),
         Line("Withheld readings", "withheld", _runs(now, "withheld", start)),
@@ -76,23 +59,37 @@ def history(now: Current) -> Plot | None:
     ]
     threshold = room.outlook.latest.threshold if room.outlook and room.outlook.latest else None
     end = now.minute + _horizon_min(room)
-    return Plot(start, end, lines, partial(local, room), bands, BAND, threshold, spans(now))
+    return Plot(start, end, lines, partial(local, room), bands, BAND, threshold, _lanes(now, start))
+
+
+def _lanes(now: Current, start: int) -> dict[str, list[tuple[int, int]]]:
+    lanes = defaultdict(list)
+    for span in sorted(timeline.spans(now), key=lambda span: span.lane):
+        if (end := span.end or now.minute) > start and span.lane != timeline.ALL_GROUPS:
+            lanes[timeline.lane_label(span.lane)].append((span.start, end))
+    return dict(lanes)
 
 
 def _forecasts(room: LatestReports) -> Iterator[tuple[str, str, str]]:
     """Yield each forecast's trail, label and style. Frozen weights that were sent are drawn only once."""
     yield "room", "Room forecast", "forecast"
-    outages = [report.outage for report in room.outages.values()]
+    outages = [report.outage for report in room.scored_outages()]
+    groups = sorted({*(room.roster.groups if room.roster else ()), *(outage.group for outage in outages)})
     for group in sorted({outage.group for outage in outages}):
-        yield f"{group}/frozen", f"{group}, frozen", "frozen"
+        colour = f"colour-{groups.index(group) % COLOURS}"
+        yield f"{group}/frozen", f"{group}, frozen", f"frozen {colour}"
         if any(outage.group == group and outage.frozen_models < outage.rebuilt_models for outage in outages):
-            yield f"{group}/published", f"{group}, as sent", "rebuilt"
+            yield f"{group}/published", f"{group}, as sent", f"rebuilt {colour}"
 
 
-def _forecast(now: Current, start: int, dots: bool, trail: str, label: str, style: str) -> Line:
+def _forecast(now: Current, start: int, trail: str, label: str, style: str) -> Line:
     ahead_min = _horizon_min(now.room)
     due = [[(minute + ahead_min, ppm) for minute, ppm in run] for run in _runs(now, trail, start)]
-    if dots:
+    # A line through samples would miss the peaks between them, and suggest errors that were not made. Each
+    # service reports at its own pace, so one trail may be a sample while another is whole.
+    minutes = [minute for minute, _ in now.room.trails.points(trail)]
+    steps_min = sorted(later - earlier for earlier, later in pairwise(minutes))
+    if steps_min and steps_min[len(steps_min) // 2] > SAMPLED_MIN:
         return Line(label, f"{style} dots", [[point] for run in due for point in run])
     return Line(label, style, due)
 
@@ -124,8 +121,9 @@ def _runs(now: Current, trail: str, start: int) -> list[Points]:
     """Return a trail's unbroken runs of points. A report describes the minute before its `time`."""
     points = [(minute - 1, value) for minute, value in now.room.trails.points(trail) if minute > start]
     rests_on_sensor = trail in ("co2", "room") or "/" in trail
-    gaps = [span for span in spans(now) if span.lane == SENSOR] if rests_on_sensor else []
-    return runs(points, patience_min(now.room.roster), gaps)
+    lanes = (timeline.SITE, timeline.SENSOR) if rests_on_sensor else (timeline.SITE,)
+    gap_ends = [span.end for span in timeline.spans(now) if span.lane in lanes and span.end] if points else []
+    return runs(points, patience_min(now.room.roster), gap_ends)
 
 
 _STEPS_MIN = (5, 15, 30, 60, 120)

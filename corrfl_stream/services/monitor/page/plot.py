@@ -1,7 +1,7 @@
 """The geometry of a chart over time. Coordinates are percentages of its frame, so the browser sizes it."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import pairwise
@@ -22,13 +22,6 @@ class Line:
     """Each run is drawn as one unbroken line, and a run of one point as a dot."""
 
 
-@dataclass(frozen=True)
-class Span:
-    lane: str
-    start: int
-    end: int
-
-
 @dataclass
 class Plot:
     start: int
@@ -39,13 +32,13 @@ class Plot:
     """Each band is a run of points: a minute, its low and its high."""
     band_label: str = ""
     threshold: float | None = None
-    spans: Sequence[Span] = ()
+    lanes: Mapping[str, Sequence[tuple[int, int]]] = field(default_factory=dict)
+    """By label, the start and end of each period that is shaded, and marked in a lane under the chart."""
     low: float = field(init=False)
     high: float = field(init=False)
 
     def __post_init__(self) -> None:
         self.lines = [line for line in self.lines if line.runs]
-        self.spans = [span for span in self.spans if span.end > self.start]
         values = [value for line in self.lines for run in line.runs for _, value in run]
         values += [value for run in self.bands for _, *edges in run for value in edges]
         values += [self.threshold] if self.threshold else []
@@ -61,6 +54,9 @@ class Plot:
 
     def path(self, runs: Iterable[Points]) -> str:
         return "".join("M" + " ".join(f"{self.x(m)},{self.y(v)}" for m, v in run) + "h0" for run in runs)
+
+    def period(self, start: int, end: int) -> str:
+        return " to ".join(f"{self.local(minute):%Y-%m-%d %H:%M}" for minute in (start, end))
 
     def band_path(self) -> str:
         outlines = (
@@ -86,19 +82,14 @@ class Plot:
                 ticks.append((self.x(minute), f"{time.day} {time:%b}" if midnight else f"{time:%H:%M}"))
         return ticks
 
-    def lanes(self) -> dict[str, list[Span]]:
-        return {
-            lane: [s for s in self.spans if s.lane == lane] for lane in sorted({s.lane for s in self.spans})
-        }
 
-
-def runs(points: Points, longest_step_min: float, gaps: Sequence[Span] = ()) -> list[Points]:
+def runs(points: Points, longest_step_min: float, gap_ends: Sequence[int] = ()) -> list[Points]:
     """Split the points into runs that a line may join. No run crosses a NaN, a long step or a gap."""
     found: list[list[tuple[int, float]]] = []
     for (before, earlier), (minute, value) in pairwise([(0, math.nan), *points]):
         if math.isnan(value):
             continue
-        crosses = any(before < gap.end <= minute for gap in gaps)
+        crosses = any(before < end <= minute for end in gap_ends)
         if math.isnan(earlier) or minute - before > longest_step_min or crosses:
             found.append([])
         found[-1].append((minute, value))

@@ -1,6 +1,6 @@
 """What is wrong in a room, in the words of whoever has to mend it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal
@@ -8,6 +8,7 @@ from typing import Literal
 from corrfl_producers.replay import CO2_SENSOR
 from corrfl_schemas.scores import Pause, TrainerReport
 from corrfl_stream.reporting.current import LABELS, Current
+from corrfl_stream.services.monitor.page.devices import Device, behind_estimate, co2_sensors, devices
 from corrfl_stream.services.monitor.page.words import count, device, duration, listed, when
 
 
@@ -83,6 +84,9 @@ def problems(now: Current) -> list[Problem]:
     """Return the room's problems, the worst first. Among equals a cause comes before its effects."""
     if now.ended:
         return [Problem(Level.NOTE, "The replay has finished", "What follows is its record.")]
+    if now.is_resuming and (last := now.room.outlook):
+        detail = f"It was down from {when(now.room, last.time)}. New figures come within a minute."
+        return [Problem(Level.WARNING, "The site has just started again", detail)]
     found = [*_stopped(now), *_site(now), *_silences(now), *_sensors(now), *_devices(now)]
     return sorted(found, key=lambda problem: -problem.level)
 
@@ -148,10 +152,14 @@ def _borrowing(now: Current) -> Iterator[Problem]:
 
 def _co2(now: Current) -> Iterator[Problem]:
     outlook, labels = now.outlook, producer_state(now, LABELS)
+    if outlook and outlook.basis == "measured":
+        return
     if labels.cut:
         cause = "The CO₂ sensor is cut"
     elif labels.gap:
         cause = f"The recording has no CO₂ until {when(now.room, labels.gap.end)}"
+    elif not now.is_replay and (sensors := co2_sensors(now)):
+        cause = f"{listed(sensors)} {'give' if sensors[1:] else 'gives'} no trusted CO₂ reading"
     else:
         cause = "The CO₂ sensor gives no trusted reading"
     if not outlook and not now.combiner:
@@ -165,40 +173,59 @@ def _co2(now: Current) -> Iterator[Problem]:
         yield Problem(
             Level.CRITICAL, cause, "Too little is known for an estimate, so the room is ventilated."
         )
-    elif outlook.basis != "measured":
+    else:
         cues = now.outlook_report.cues if now.outlook_report and outlook.basis != "usual" else ()
         more = "what other rooms have learned" if outlook.basis == "borrowed" else "the time of the week"
         detail = f"It rests on {listed([*cues, more], 6)}."
-        if outlook.age_min is not None:
-            detail += f" The last trusted reading is {duration(max(1, outlook.age_min))} old."
+        if cues and (sources := behind_estimate(now)):
+            detail += f" The values come from {listed((_with_hold(now, source) for source in sources), 6)}."
+        if now.co2_age_min is not None:
+            detail += f" The last trusted reading is {duration(max(1, now.co2_age_min))} old."
         yield Problem(Level.WARNING, f"{cause}, so CO₂ is an estimate", detail)
+
+
+def _with_hold(now: Current, source: Device) -> str:
+    if source.state != "held":
+        return source.name
+    since = "" if source.spoke_at is None else f" for {duration(now.age_min(source.spoke_at))}"
+    return f"{source.name} (held{since})"
+
+
+def _are_silent(names: Sequence[str], note: str = "") -> str:
+    return f"{listed(names)}{note} {'are' if names[1:] else 'is'} silent"
+
+
+def _silent_in(now: Current, groups: Sequence[str]) -> list[str]:
+    """Return the silent devices of missing groups. A new one speaks before its group counts as back."""
+    known = now.room.roster.groups if now.room.roster else {}
+    nodes = [node for name in groups for node in (known[name].nodes if name in known else [name])]
+    return [node for node in nodes if node in now.room.silent] or nodes
 
 
 def _groups(now: Current, trainer: TrainerReport) -> Iterator[Problem]:
     up = [name for name, status in trainer.groups.items() if status.state == "up"]
     missing = [name for name, status in trainer.groups.items() if status.state == "missing"]
     if missing and not up:
-        advice = "Nothing is rebuilt." if now.is_replay else "Look at the room's gateway or network first."
-        yield Problem(Level.WARNING, "Every group is silent", advice)
+        silent = _silent_in(now, missing)
+        if now.is_replay:
+            yield Problem(Level.WARNING, "Every group is silent", "Nothing is rebuilt.")
+        elif any(other.state == "reporting" for other in devices(now).values()):
+            yield Problem(Level.WARNING, _are_silent(silent), "Another device of the room reports.")
+        else:
+            advice = "Nothing arrives from the room. Look at its gateway or network first."
+            yield Problem(Level.WARNING, _are_silent(silent), advice)
         return
     for name in missing:
-        status, known, cause = (
-            trainer.groups[name],
-            trainer.roster.groups.get(name),
-            producer_state(now, name),
-        )
-        nodes = listed(known.nodes if known else [name])
-        if now.is_replay:
-            headline = f"{name} is silent"
-        else:
-            headline = f"{nodes} ({name}) {'are' if known and len(known.nodes) > 1 else 'is'} silent"
-        detail = f"No readings arrive from {nodes}."
+        status, cause, nodes = trainer.groups[name], producer_state(now, name), _silent_in(now, [name])
+        headline = f"{name} is silent" if now.is_replay else _are_silent(nodes, f" ({name})")
+        detail = f"No readings arrive from {listed(nodes)}."
         if cause.cut:
             detail += " It measures CO₂, so it is cut too." if cause.cut == CO2_SENSOR else " It is cut."
         elif cause.gap:
             detail += f" The recording has none until {when(now.room, cause.gap.end)}."
         if status.fallback:
-            detail += f" It is sent its own frozen weights, because {status.fallback}."
+            verb = "is" if now.may_learn else "was"
+            detail += f" It {verb} sent its own frozen weights, because {status.fallback}."
             if trainer.warmup_left_min:
                 detail += f" {warm_up_text(trainer)}"
         elif is_being_rebuilt(now, name):
@@ -248,8 +275,7 @@ def _sensors(now: Current) -> Iterator[Problem]:
 
 def _devices(now: Current) -> Iterator[Problem]:
     if silent := now.silent_nodes():
-        headline = f"{listed(silent)} {'are' if silent[1:] else 'is'} silent"
-        yield Problem(Level.WARNING, headline, "Other devices of the same kind still report.")
+        yield Problem(Level.WARNING, _are_silent(silent), "Other devices of the same kind still report.")
     for name, timing in now.mistimed().items():
         if timing.ahead_min:
             headline = f"{device(name)} has a clock that is {duration(timing.ahead_min)} fast"

@@ -6,7 +6,7 @@ from corrfl_schemas.outlook import Ahead
 from corrfl_stream.reporting import outlook_words
 from corrfl_stream.reporting.current import LABELS, Current, sites_in_use, worst_first
 from corrfl_stream.services.monitor.board import Boards
-from corrfl_stream.services.monitor.page import charts, words
+from corrfl_stream.services.monitor.page import charts, devices, timeline, words
 from corrfl_stream.services.monitor.page.charts import month
 from corrfl_stream.services.monitor.page.problems import (
     Level,
@@ -34,6 +34,24 @@ class Overview:
         self.over = bool(outlook and self.co2_ppm is not None and self.co2_ppm >= outlook.threshold)
         self.ventilate = outlook.ventilate if outlook else None
         self.needs_attention = self.over or self.level > Level.NOTE
+
+    @property
+    def basis_name(self) -> str:
+        if self.basis == "estimated" and (sources := devices.behind_estimate(self.now)):
+            if all(source.state == "held" for source in sources):
+                return "Estimate from held values"
+            if {source.name for source in sources} <= set(devices.co2_sensors(self.now)):
+                return f"Estimate from the other values of {words.listed(source.name for source in sources)}"
+        return words.BASIS_NAMES[self.basis]
+
+    def is_found_by(self, part: str) -> bool:
+        """Whether the name of the room, or of one of its devices, contains this casefolded text."""
+        if part in self.name.casefold():
+            return True
+        room = self.now.room
+        listed = room.roster.channels_by_node if room.roster else ()
+        heard = room.outlook.devices if room.outlook else ()
+        return any(part in name.casefold() for name in (*listed, *heard))
 
     @property
     def ahead(self) -> Ahead | None:
@@ -68,6 +86,8 @@ _TEMPLATES.globals |= {
     "words": words,
     "outlook_words": outlook_words,
     "charts": charts,
+    "devices": devices,
+    "timeline": timeline,
     "producer_state": producer_state,
     "is_being_rebuilt": is_being_rebuilt,
     "warm_up_text": warm_up_text,
@@ -80,7 +100,7 @@ _TEMPLATES.filters |= {
 
 
 def render(boards: Boards, now_s: float, wanted: str | None = None, find: str | None = None) -> str:
-    """Render the `wanted` room, or the only one. Otherwise list the rooms whose names contain `find`."""
+    """Render the `wanted` room, or the only one. Otherwise list the rooms that `find` matches."""
     overviews = [
         Overview(name, now)
         for board in boards.values()
@@ -105,9 +125,7 @@ def render(boards: Boards, now_s: float, wanted: str | None = None, find: str | 
             common, overview=chosen, now=chosen.now, room=chosen.now.room, month=days
         )
     part = (find or "").strip().casefold()
-    found = sorted(
-        (overview for overview in overviews if part in overview.name.casefold()), key=Overview.rank
-    )
+    found = sorted((overview for overview in overviews if overview.is_found_by(part)), key=Overview.rank)
     return _TEMPLATES.get_template("rooms.html").render(
         common, wanted=wanted, find=find or "", shown=found[:MOST_ROWS], more=len(found[MOST_ROWS:])
     )

@@ -18,6 +18,10 @@ BASIS_NAMES = {
 CHANNELS = {"co2": "CO₂", "pir": "motion"}
 
 _EVENTS = {
+    "node_silent": "{} went silent",
+    "node_back": "{} is reporting again",
+    "site_down": "The site was down from here, and heard nothing",
+    "site_back": "The site is running again",
     "group_joined": "{} joined",
     "group_missing": "{} went silent",
     "group_back": "{} is reporting again",
@@ -46,6 +50,8 @@ _EVENTS = {
     "sensors_agree": "The CO₂ sensors agree again",
 }
 GOOD_NEWS = {
+    "node_back",
+    "site_back",
     "group_joined",
     "group_back",
     "room_back",
@@ -61,9 +67,18 @@ GOOD_NEWS = {
 }
 
 
-def event_text(event: Event) -> str:
-    subject = event.node or event.group or LABELS
-    return f"{_EVENTS.get(event.kind, event.kind).format(device(subject))}. {event.detail}".strip()
+def event_text(room: LatestReports, event: Event) -> str:
+    if event.kind.startswith("sensor") and event.detail:
+        # The detail is a whole sentence. A change of sensor is announced only once it has lasted.
+        return f"{'By now ' * (event.kind == 'sensor_changed')}{event.detail}."
+    form, subject = _EVENTS.get(event.kind, event.kind), device(event.node or event.group or LABELS)
+    if event.kind == "node_silent" and any(event.time == back for _, back in room.downtimes()):
+        form = "{} has not been heard since the site started again"
+    group = room.roster.groups.get(event.group or "") if room.roster and not room.roster.replay else None
+    if group and not event.node:
+        # A building's keeper knows the names of its devices, and not those of their groups.
+        subject = f"The group of {listed(group.nodes)}"
+    return f"{form.format(subject)}. {event.detail}".strip()
 
 
 def device(name: str) -> str:

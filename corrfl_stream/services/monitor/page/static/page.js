@@ -6,16 +6,16 @@ const POLL_MS = 1000;
 const ANSWER_MS = 5000;
 const ORDER_MS = 10000;
 
-const [page, offline] = ["page", "offline"].map((id) => document.getElementById(id));
+const [page, offline, signIn] = ["page", "offline", "sign-in"].map((id) => document.getElementById(id));
 let heard = new Date();
 
 /** By button, an order that has yet to show, or why it failed. Each lapses when the button changes. */
 const orders = new Map();
 
-function markOffline(lost) {
-  document.body.classList.toggle("offline", lost);
-  offline.hidden = !lost;
-  const words = `The monitor has not answered since ${heard.toLocaleTimeString()}, so nothing here is current. Trying again…`;
+function markOffline(lost, cause = "The monitor has not answered") {
+  document.body.classList.toggle("offline", lost || !signIn.hidden);
+  offline.hidden = !lost || !signIn.hidden;
+  const words = `${cause} since ${heard.toLocaleTimeString()}, so nothing here is current. Trying again…`;
   if (lost && offline.textContent !== words) offline.textContent = words;
 }
 
@@ -30,7 +30,10 @@ function showOrders(root) {
 }
 
 async function refresh() {
-  const response = await fetch(location.href, { signal: AbortSignal.timeout(ANSWER_MS) });
+  const response = await fetch(location.href, { headers: { "X-Requested-With": "fetch" }, signal: AbortSignal.timeout(ANSWER_MS) });
+  // Each further look would count as a wrong guess, and lock the new password out. So the looks end here.
+  if (response.status === 401) signIn.hidden = false;
+  if (response.status === 429) return markOffline(true, "After too many wrong passwords, the site has refused this page");
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   // A proxy answers with a page of its own while the monitor is away.
   const wanted = fresh.getElementById("page");
@@ -71,6 +74,6 @@ document.addEventListener("visibilitychange", () => markOffline(Date.now() - hea
 for (let took = 0; ; ) {
   await new Promise((resume) => setTimeout(resume, Math.min(ANSWER_MS, Math.max(POLL_MS, 9 * took))));
   const began = Date.now();
-  if (!document.hidden) await refresh().catch(() => markOffline(true));
+  if (!document.hidden && signIn.hidden) await refresh().catch(() => markOffline(true));
   took = Date.now() - began;
 }
