@@ -189,7 +189,7 @@ def test_a_group_that_goes_with_the_co2_sensor_gets_no_card_and_its_frozen_weigh
     replay = watch(10, [small_room(3000, gaps={"d": [(159, 160)]})])
     press(page, "Cut the CO₂ sensor")
     replay.play(10)
-    assert "the frozen weights that it was sent" in text(page, "#group-m3")
+    assert "it was sent its own frozen weights" in text(page, "#group-m3")
     press(page, "Restore the CO₂ sensor")
     replay.play(6)
     assert page.locator(".outage h2").all_inner_texts() == ["Error without the CO₂ sensor"]
@@ -200,7 +200,7 @@ def test_a_gap_in_the_recording_is_called_so_and_drawn_as_a_gap(page, watch):
     assert text(page, "#headline") == f"The recording has no data until {shown(400)}"
     assert buttons(page) == [] and "Every group is silent" not in text(page, "#story")
     replay.play(20)
-    assert text(page, "#headline") == "Every group is reporting"
+    assert text(page, "#headline") == "Every group is reporting" and page.locator("#unscored").count() == 0
     assert page.locator("#co2 .frame .measured").get_attribute("d").count("M") == 2
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import inf
 
 from corrfl_schemas.liveness import Event, EventKind
 from corrfl_schemas.sensing import SILENT_INTERVALS
@@ -123,10 +124,13 @@ def silence_at(silences: list[Span], lane: str, minute: int) -> Span | None:
 def unscored(now: Current) -> list[Span]:
     """Return a replay's outages that could not be scored, because no other group reported meanwhile."""
     silences, groups = spans(now), now.room.roster.groups if now.is_replay and now.room.roster else {}
-    return [
-        span
-        for span in silences
-        if span.lane in groups
-        and (whole := silence_at(silences, ALL_GROUPS, span.start))
-        and (whole.end is None or (span.end is not None and span.end <= whole.end))
-    ]
+    found = []
+    for whole in (span for span in silences if span.lane == ALL_GROUPS):
+        within = [
+            span
+            for span in silences
+            if span.lane in groups and whole.holds(span.start) and (span.end or inf) <= (whole.end or inf)
+        ]
+        # Groups that all go and return together show a gap in the recording, and no outage.
+        found += within if len(within) < len(groups) else []
+    return found
