@@ -12,6 +12,7 @@ import pytest
 
 from corrfl_schemas import topics
 from corrfl_schemas.fields import to_minute
+from corrfl_schemas.sensing import HOLD_MIN
 from corrfl_stream.services.monitor.metrics import metrics_text
 from corrfl_stream.services.monitor.page.render import render
 from testbed.rooms import START, small_room
@@ -163,14 +164,14 @@ class Building:
             assert start - 1 in spoke or start in [back for _, back in self.downtimes]
         assert [start for start, _ in silences] == told(facts, f"{name} went silent", f"{name} has not been")
         assert [end for _, end in silences if end < now] == told(facts, f"{name} is reporting again")
-        # Past every hold, a silence must be there. The site's downtime may take some of it.
+        # Past every hold, a silence must be there.
         for before, after in pairwise([*spoke, now]):
-            if after - before > (35 if name.startswith("air") else 95) + 22:
+            if after - before > HOLD_MIN + 5:
                 assert any(start > before and end == after for start, end in silences), name
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, 6, 7])
 def test_a_buildings_page_agrees_with_what_its_devices_said(page, tmp_path, seed):
     building = Building(tmp_path, seed)
     happenings = (

@@ -42,7 +42,10 @@ def building(page):
 
 
 def room(name, minute=30, states=None, **air):
-    return [trainer(name, minute, states), combiner(name, minute), outlook(name, minute, **air)]
+    report = outlook(name, minute, **air)
+    gone = [f"{group} node" for group, state in (states or {}).items() if state == "missing"]
+    devices = report.devices | dict.fromkeys(gone, LastReading(time=START, values={"temperature": 20}))
+    return [trainer(name, minute, states), combiner(name, minute), changed(report, devices=devices)]
 
 
 def test_the_real_roles_take_a_building_through_a_dead_sensor_a_silence_and_retiring(page):

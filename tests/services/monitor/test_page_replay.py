@@ -185,14 +185,15 @@ def test_co2_that_still_comes_from_a_silent_device_is_explained(page, watch):
 
 
 def test_a_group_that_goes_with_the_co2_sensor_gets_no_card_and_its_frozen_weights_are_shown(page, watch):
-    # Its device misses the last reading before the cut, so one forecast is made without it.
-    replay = watch(10, [small_room(3000, gaps={"d": [(159, 160)]})])
+    # The recording lacks the first label of the cut, so the group seems to go a minute before the sensor.
+    replay = watch(10, [small_room(3000, gaps={"labels": [(160, 161)]})])
     press(page, "Cut the CO₂ sensor")
     replay.play(10)
     assert "it was sent its own frozen weights" in text(page, "#group-m3")
     press(page, "Restore the CO₂ sensor")
     replay.play(6)
     assert page.locator(".outage h2").all_inner_texts() == ["Error without the CO₂ sensor"]
+    assert [report.errors.forecasts for report in replay.board.ledger.rooms["lab"].outages.values()] == [1]
 
 
 def test_a_gap_in_the_recording_is_called_so_and_drawn_as_a_gap(page, watch):

@@ -196,10 +196,11 @@ def _are_silent(names: Sequence[str], note: str = "") -> str:
 
 
 def _silent_in(now: Current, groups: Sequence[str]) -> list[str]:
-    """Return the silent devices of missing groups. A new one speaks before its group counts as back."""
-    known = now.room.roster.groups if now.room.roster else {}
+    """Return the silent devices of missing groups. Live, a device speaks before its group counts as back."""
+    known, by_name = now.room.roster.groups if now.room.roster else {}, devices(now)
     nodes = [node for name in groups for node in (known[name].nodes if name in known else [name])]
-    return [node for node in nodes if node in now.room.silent] or nodes
+    heard = {name for name, device in by_name.items() if device.state not in ("silent", "unknown")}
+    return [node for node in nodes if now.is_replay or node not in heard]
 
 
 def _groups(now: Current, trainer: TrainerReport) -> Iterator[Problem]:
@@ -209,14 +210,16 @@ def _groups(now: Current, trainer: TrainerReport) -> Iterator[Problem]:
         silent = _silent_in(now, missing)
         if now.is_replay:
             yield Problem(Level.WARNING, "Every group is silent", "Nothing is rebuilt.")
-        elif any(other.state == "reporting" for other in devices(now).values()):
+        elif silent and any(other.state == "reporting" for other in devices(now).values()):
             yield Problem(Level.WARNING, _are_silent(silent), "Another device of the room reports.")
-        else:
+        elif silent:
             advice = "Nothing arrives from the room. Look at its gateway or network first."
             yield Problem(Level.WARNING, _are_silent(silent), advice)
         return
     for name in missing:
         status, cause, nodes = trainer.groups[name], producer_state(now, name), _silent_in(now, [name])
+        if not nodes:
+            continue
         headline = f"{name} is silent" if now.is_replay else _are_silent(nodes, f" ({name})")
         detail = f"No readings arrive from {listed(nodes)}."
         if cause.cut:
