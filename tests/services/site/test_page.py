@@ -18,7 +18,7 @@ from corrfl_stream.services.site.inputs import RoomInput
 from corrfl_stream.services.site.password import PasswordCheck
 from corrfl_stream.services.site.room import RoomSettings, SiteRoom
 from testbed.mosquitto import Mosquitto, Peer
-from testbed.ops_tools import chromium, poll, text
+from testbed.ops_tools import poll, text
 from testbed.site_process import Running
 from testbed.site_stand import LAB, START, Stand, said
 from testbed.stack import metric
@@ -159,14 +159,13 @@ def test_when_the_password_changes_an_open_page_asks_to_sign_in_and_locks_nobody
 
 
 @pytest.mark.slow
-def test_the_page_follows_the_building_and_shows_nothing_old(tmp_path):
+def test_the_page_follows_the_building_and_shows_nothing_old(browser, tmp_path):
     with_earlier_days(tmp_path / "state", 3)
     arguments, env = ("--sensors", f"{LAB},hall=hall/*"), {"CORRFL_HTTP_PASSWORD": PASSWORD}
     with (
         Mosquitto(tmp_path) as broker,
         Peer(broker) as peer,
         Running(tmp_path, broker, START, *arguments, env=env) as site,
-        chromium() as browser,
     ):
         url = site.urls["status_url"]
         for path in ("", "metrics", "page.js"):
