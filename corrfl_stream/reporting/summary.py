@@ -17,7 +17,6 @@ def summarise(room: LatestReports) -> dict[str, Any]:
     assert room.trainer
     roster, statuses = room.trainer.roster, room.trainer.groups
     workers = dict(sorted(room.groups.items()))
-    outages = [report for _, report in sorted(room.outages.items())]
     estimates = [report for _, report in sorted(room.estimates.items())]
     notes = [ALONE] * (len(roster.groups) == 1 and room.trainer.rebuilds)
     return {
@@ -38,7 +37,7 @@ def summarise(room: LatestReports) -> dict[str, Any]:
             name: {"coverage": round(status.coverage, 4), "corrfl_share": round(status.corrfl_share, 4)}
             for name, status in statuses.items()
         },
-        "outages": [_outage(report) for report in outages if report.errors.forecasts],
+        "outages": [_outage(report) for report in room.scored_outages()],
         "outlook": _outlook(room.outlook) if room.outlook else None,
         "sensor_outages": [_estimate(report) for report in estimates if report.errors.forecasts],
         "notes": notes,

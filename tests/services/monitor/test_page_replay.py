@@ -194,6 +194,7 @@ def test_a_group_that_goes_with_the_co2_sensor_gets_no_card_and_its_frozen_weigh
     replay.play(6)
     assert page.locator(".outage h2").all_inner_texts() == ["Error without the CO₂ sensor"]
     assert [report.errors.forecasts for report in replay.board.ledger.rooms["lab"].outages.values()] == [1]
+    assert replay.board.ledger.summary(0)["rooms"]["lab"]["outages"] == []
 
 
 def test_a_gap_in_the_recording_is_called_so_and_drawn_as_a_gap(page, watch):
