@@ -199,7 +199,7 @@ class Controller(BlockController):
         return advanced.outlooks.last
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the settings and the whole state. Only the file's owner may read it."""
+        """Write the settings and the whole state. Except on Windows, only the file's owner may read it."""
         write_whole(Path(path), to_part(stored.SavedController, self))
 
     @classmethod

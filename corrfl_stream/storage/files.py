@@ -1,6 +1,7 @@
 """Replaces a file, so that a power cut leaves the old one or the new one."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -10,6 +11,8 @@ PRIVATE = 0o600
 
 
 def sync_folder(folder: Path) -> None:
+    if sys.platform == "win32":  # Windows cannot open a folder.
+        return
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -33,7 +36,8 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_whole(path: Path, content: bytes, mode: int = PRIVATE) -> None:
     with replacing(path) as draft, open(draft, "wb", opener=partial(os.open, mode=mode)) as file:
-        os.fchmod(file.fileno(), mode)
+        if sys.platform != "win32":  # There a file takes its folder's permissions.
+            os.fchmod(file.fileno(), mode)
         file.write(content)
         file.flush()
         os.fsync(file.fileno())

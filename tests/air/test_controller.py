@@ -1,7 +1,9 @@
 """`Controller`, as a program calls it."""
 
 import doctest
+import os
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from corrfl_schemas.errors import InputError
 from corrfl_stream.air import Controller, controller
 from corrfl_stream.air.readings import device_rows
 from corrfl_stream.offline.outlooks import outlook_of
+from corrfl_stream.storage import files
 from corrfl_stream.trust.labels import label_room
 from testbed.plants import DAY, MONDAY, PLANTS, Crowd, Room, lessons, only, play, sound, stepping
 from testbed.wired_room import TRAINED, WiredSite, trained
@@ -84,6 +87,18 @@ def test_its_settings_are_saved_with_it(tmp_path):
     Controller("lab", threshold=800, label="desk", timezone="Europe/Rome").save(tmp_path / "lab")
     outlook = Controller.load(tmp_path / "lab").step(NOW, {"wall": {"co2": 700}, "desk": {"CO2": 790}})
     assert (outlook.room, outlook.threshold, outlook.ahead[0].co2) == ("lab", 800, 790)
+
+
+def test_it_is_saved_on_windows_which_has_no_fchmod_and_cannot_open_a_folder(tmp_path, monkeypatch):
+    def open_no_folder(path, flags, mode=0o777):
+        if os.path.isdir(path):
+            raise PermissionError(path)
+        return os.open(path, flags, mode)
+
+    monkeypatch.setattr(files, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(files, "os", SimpleNamespace(open=open_no_folder, fsync=os.fsync))
+    Controller("lab", threshold=800).save(tmp_path / "lab")
+    assert Controller.load(tmp_path / "lab").step(NOW, {"wall": {"co2": 700}}).threshold == 800
 
 
 def test_a_file_that_is_no_controller_is_refused(tmp_path):
