@@ -11,9 +11,10 @@ from corrfl_producers.co2_sensors import NoLabels, channel_of, in_order_of_prefe
 from corrfl_producers.files.notes import Note
 from corrfl_producers.room import Series, align
 from corrfl_schemas.sensing import PLAUSIBLE_PPM
+from corrfl_stream.arrays import Floats, Ints
 from corrfl_stream.trust.comparison import DISAGREE_PPM
 from corrfl_stream.trust.findings import Change, Finding
-from corrfl_stream.trust.selector import SensorSelector
+from corrfl_stream.trust.selector import Judged, SensorSelector
 from corrfl_stream.trust.sensor import Sensor, Verdict
 
 MAX_REMARKS = 3
@@ -31,17 +32,20 @@ class Labelling(NamedTuple):
     labels: Series
     remarks: list[Note]
     """What was left out or looks wrong. Each is about the sensor that its `where` names."""
-    findings: list[Finding]
-    shortfalls_ppm: dict[str, float]
-    """By sensor that rests under outdoor air, what is added to its readings at the end."""
 
 
-def label_room(room: str, nodes: Sequence[Series], label: str | None = None) -> Labelling:
-    """The trusted CO₂ of the node `label`, or else of the likeliest, named after it.
+class JudgedSensors(NamedTuple):
+    minutes: Ints
+    """The minutes in which any CO₂ or motion sensor has a reading."""
+    readings: Floats
+    """(minutes, sensors) the CO₂, which is NaN where a sensor gave none."""
+    judged: Judged
+    selector: SensorSelector
+    """Its sensors are as the last minute left them."""
 
-    While that sensor has failed, the next one's readings stand in.
-    """
-    sensors = in_order_of_preference(room, nodes, label)
+
+def judge_sensors(sensors: Sequence[Series], nodes: Sequence[Series]) -> JudgedSensors:
+    """Judge every reading of these CO₂ sensors, given in the order of preference. `nodes` supply motion."""
     motions = [channel_of(node, "pir") for node in nodes if "pir" in node.channels]
     minutes, columns = align([(series.minutes, series.values[:, 0]) for series in (*sensors, *motions)])
     readings, motion = np.hsplit(columns, [len(sensors)])
@@ -50,7 +54,16 @@ def label_room(room: str, nodes: Sequence[Series], label: str | None = None) -> 
     selector = SensorSelector(
         [Sensor(s.name, s.interval_min, verdict=Verdict.TRUSTED.value, trusted_at=before) for s in sensors]
     )
-    judged = selector.judge(minutes, readings, list(motion.T))
+    return JudgedSensors(minutes, readings, selector.judge(minutes, readings, list(motion.T)), selector)
+
+
+def label_room(room: str, nodes: Sequence[Series], label: str | None = None) -> Labelling:
+    """The trusted CO₂ of the node `label`, or else of the likeliest, named after it.
+
+    While that sensor has failed, the next one's readings stand in.
+    """
+    sensors = in_order_of_preference(room, nodes, label)
+    minutes, readings, judged, selector = judge_sensors(sensors, nodes)
     remarks = _remarks(judged.findings, selector)
     if len(sensors) > 1 and not label:
         remarks += _if_flat(sensors, judged.verdicts, readings)
@@ -64,11 +77,10 @@ def label_room(room: str, nodes: Sequence[Series], label: str | None = None) -> 
     if not kept.any():
         raise NoLabels(f"Room {room} has no co2 reading that can be trusted: {remarks[-1].what}.")
     labels = Series(first.name, ("co2",), minutes[kept], judged.co2[kept, None], first.interval_min)
-    shortfalls_ppm = {s.name: s.shortfall_ppm for s in selector.sensors if s.shortfall_ppm}
-    return Labelling(labels, remarks, judged.findings, shortfalls_ppm)
+    return Labelling(labels, remarks)
 
 
-def _if_flat(sensors: list[Series], verdicts: NDArray[np.int8], readings: NDArray[np.float64]) -> list[Note]:
+def _if_flat(sensors: list[Series], verdicts: NDArray[np.int8], readings: Floats) -> list[Note]:
     """Advice for when the first sensor hardly moves beside another, so may be where people are not."""
     trusted = (ppm[own == Verdict.TRUSTED.value] for ppm, own in zip(readings.T, verdicts.T, strict=True))
     swings_ppm = [np.ptp(np.percentile(ppm, [5, 95])) if len(ppm) else 0.0 for ppm in trusted]

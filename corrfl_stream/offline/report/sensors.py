@@ -4,20 +4,19 @@ The room's CO₂ is that of the *followed* sensor. While that fails a spare *sta
 So the room's CO₂ is no one device's, and the report shows a level of it only as a `Reading`.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from corrfl_producers.co2_sensors import channel_of, co2_sensors, in_order_of_preference
-from corrfl_producers.room import Room, Series, align
+from corrfl_producers.co2_sensors import co2_sensors, in_order_of_preference
+from corrfl_producers.room import Room, Series
 from corrfl_schemas.sensing import PLAUSIBLE_PPM, SILENT_INTERVALS
 from corrfl_stream.arrays import Floats, Ints
 from corrfl_stream.trust.comparison import DISAGREE_MIN, DISAGREE_PPM
 from corrfl_stream.trust.findings import Change, Finding
-from corrfl_stream.trust.selector import Judged, SensorSelector
-from corrfl_stream.trust.sensor import Sensor, Verdict
+from corrfl_stream.trust.labels import judge_sensors
+from corrfl_stream.trust.sensor import Verdict
 
 LONG_MIN = 6 * 60
 """The report mentions an absence, or a spare that stood in, only if it lasted this long."""
@@ -108,16 +107,17 @@ class RoomSensors:
     all: list[SensorRecord]
     """In the order of preference, so the followed one is first."""
     unusable: list[str]
-    """The names of any further ones, which gave no plausible reading."""
+    """The names of the other sensors, which gave no plausible reading."""
     presence: Presence
-    """That of all of them together."""
+    """When any of the sensors had a reading."""
     minutes: Ints
     """The minutes that have a trusted reading. The three arrays below have a value for each."""
     sources: Ints
     """The index in `all` of the sensor that it came from."""
     read_ppm: Floats
+    """What that sensor read."""
     co2_ppm: Floats
-    """What that sensor read, and the room's CO₂."""
+    """The room's CO₂, which is that reading plus any offset."""
 
     @property
     def followed(self) -> SensorRecord:
@@ -165,9 +165,10 @@ class RoomSensors:
 
 
 def sensors_of(room: Room) -> RoomSensors:
+    """Judge the room's readings again, because its labels do not say which sensor each came from."""
     named = bool(co2_sensors(room))
     sensors = in_order_of_preference(room.name, room.nodes, room.labels.name) if named else [room.labels]
-    minutes, readings, judged, selector = _judge(room, sensors)
+    minutes, readings, judged, selector = judge_sensors(sensors, room.nodes)
     plausible = (readings >= PLAUSIBLE_PPM[0]) & (readings <= PLAUSIBLE_PPM[1])
     trusted = [
         Series(s.name, s.channels, minutes[kept], readings[kept, place, None], s.interval_min)
@@ -201,18 +202,6 @@ def covered_min(room: Room) -> Ints:
     longest_min = max(sensor.interval_min for sensor in (room.labels, *co2_sensors(room)))
     minutes = room.labels.minutes
     return np.minimum(np.diff(minutes, append=minutes[-1] + room.labels.interval_min), longest_min)
-
-
-def _judge(room: Room, sensors: Sequence[Series]) -> tuple[Ints, Floats, Judged, SensorSelector]:
-    """Judge the readings again as `label_room` did, which keeps neither their verdicts nor their sources."""
-    motions = [channel_of(node, "pir") for node in room.nodes if "pir" in node.channels]
-    minutes, columns = align([(series.minutes, series.values[:, 0]) for series in (*sensors, *motions)])
-    readings, motion = np.hsplit(columns, [len(sensors)])
-    before = min(int(sensor.minutes[0]) for sensor in sensors if len(sensor.minutes)) - 1
-    selector = SensorSelector(
-        [Sensor(s.name, s.interval_min, verdict=Verdict.TRUSTED.value, trusted_at=before) for s in sensors]
-    )
-    return minutes, readings, selector.judge(minutes, readings, list(motion.T)), selector
 
 
 def _presence(room: Room, heard: Ints, interval_min: int) -> Presence:
