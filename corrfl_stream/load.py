@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from corrfl_producers.co2_sensors import NoLabels, in_order_of_preference
 from corrfl_producers.files.gather import Gathered, gather
@@ -26,19 +27,31 @@ WORTH_COMPILING = 50_000
 log = logging.getLogger(__name__)
 
 
+class Loaded(NamedTuple):
+    rooms: list[Room]
+    left_out: list[str]
+    """The names of the rooms that were left out, because none of their CO₂ readings is usable."""
+
+
 def load_rooms(path: Path, options: ReadOptions = ReadOptions()) -> list[Room]:  # noqa: B008
     """Read a room's folder, a folder of rooms, the Finland dataset or one file into rooms sorted by name.
 
     Whatever was dropped or guessed is logged as a warning.
     """
+    return load(path, options).rooms
+
+
+def load(path: Path, options: ReadOptions) -> Loaded:
+    """Do what `load_rooms` does, and also name the rooms that it leaves out."""
     gathered = gather(Path(path), options)
+    names = set(gathered.tracks)
     rooms = build_rooms(gathered, options)
     warnings = [note for note in dict.fromkeys(gathered.notes) if note.warn]
     for note in warnings[:MAX_WARNINGS]:
         log.warning("%s", note)
     if (more := len(warnings) - MAX_WARNINGS) > 0:
         log.warning("%d more notes on the data; `corrfl inspect` shows them all", more)
-    return rooms
+    return Loaded(rooms, sorted(names - {room.name for room in rooms}))
 
 
 def survey(path: Path, options: ReadOptions) -> Survey:

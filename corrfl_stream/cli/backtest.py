@@ -10,14 +10,7 @@ from typing import Annotated
 import typer
 
 from corrfl_stream.cli import summary
-from corrfl_stream.cli.arguments import (
-    Data,
-    ForecastsFile,
-    Json,
-    OutlookFile,
-    check_writable,
-    read_rooms,
-)
+from corrfl_stream.cli.arguments import Data, ForecastsFile, Json, OutlookFile, check_writable
 from corrfl_stream.cli.sections import with_settings
 from corrfl_stream.settings.files import Files
 from corrfl_stream.settings.learning import Hardware, Learning
@@ -49,12 +42,13 @@ def backtest(
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     from corrfl_stream.compiled import use_compiler
+    from corrfl_stream.load import load
     from corrfl_stream.offline.backtest_command import BacktestCommand, Wanted
     from corrfl_stream.roles.warm_start import SavedState
 
     check_writable(forecasts, outlook, report, save_state)
     use_compiler()
-    rooms = read_rooms(data, files)
+    rooms, left_out = load(data, files.options)
     wanted = Wanted(as_json, forecasts is not None, outlook is not None, save_state is not None)
     command = BacktestCommand(rooms, learning, schedule.orders(rooms), ventilation, hardware, wanted)
     with _progress_bar("Replaying") as progress:
@@ -65,7 +59,7 @@ def backtest(
 
         hardware.use()
         with _progress_bar("Writing the report") as progress:
-            write_report(rooms, totals, Asked(data, report, files, learning, ventilation), progress)
+            write_report(rooms, totals, Asked(data, report, files, learning, ventilation), progress, left_out)
     if forecasts or outlook:
         from corrfl_stream.reporting.tables import ForecastLog, OutlookLog
 

@@ -76,7 +76,7 @@ def test_three_crossings_are_too_few_and_a_lower_level_is_tried_without_reaching
     )
     assert re.search(r"the plain threshold did as well, so use 8\d0 ppm until there are more", answer)
     (trial,), (at_800,) = texts(html, ".trial"), texts(html_of(room, threshold=800), ".answer")
-    assert "played at 800 ppm, which CO₂ rose through 12 times" in trial
+    assert "with a threshold of 800 ppm, which CO₂ rose through 12 times" in trial
     assert re.search(r"The early warning warned .*? false alarms?\.", at_800)[0] in trial
     assert re.findall(r"--threshold (\d+)", words(html)) == ["990", "990"] and "--report" not in words(html)
 
@@ -106,7 +106,7 @@ def test_of_seven_sensors_the_one_followed_is_named_beside_what_the_others_saw()
     html = html_of(room_of(*sensors), failures=True)
     text = words(html)
     assert texts(html, ".answer")[0].startswith("a never reached 1,000 ppm, but c did.")
-    assert "This follows the CO₂ sensor a." in text and "If all the CO₂ sensors die" in text
+    assert "This report follows the CO₂ sensor a." in text and "If all the CO₂ sensors die" in text
     peaks = re.findall(r"(\w) read from .*? peaked at ([\d,]+) ppm", text)
     assert peaks == [(name, f"{ppm:,}") for name, ppm in peaks_ppm.items()]
     assert "uplink" not in text and "cut off" not in text
@@ -195,6 +195,19 @@ def test_a_building_opens_with_its_sensors_troubles_and_names_stay_text():
     ]
     assert "<script>$store$" in texts(html, "h2") and "<script" not in html and "<i>" not in html
     assert not re.search(r'(src|href|srcset)="(?!data:)', html)
+
+
+def test_a_room_that_is_left_out_for_its_unusable_co2_is_in_the_overview(tmp_path):
+    for name, co2 in (("broken", np.zeros(120)), ("lab", 500 + np.arange(120))):
+        (folder := tmp_path / "data" / name).mkdir(parents=True)
+        rows = (f"{60 * (MONDAY + minute)},{ppm}\n" for minute, ppm in enumerate(co2))
+        (folder / "wall.csv").write_text("time,co2\n" + "".join(rows))
+    app(["backtest", str(tmp_path / "data"), "--report", str(tmp_path / "r.html")], standalone_mode=False)
+    html = (tmp_path / "r.html").read_text("utf-8")
+    assert texts(html, "td[data-title='CO₂ sensor']") == ["fine", "unusable"]
+    notice, answer = texts(html, "main p")[:2]
+    assert notice.startswith("In broken, no CO₂ reading could be used.")
+    assert answer == "Of 2 rooms: too little data to tell in 1; no usable CO₂ readings in 1."
 
 
 @pytest.mark.slow

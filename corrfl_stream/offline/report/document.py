@@ -15,28 +15,39 @@ from corrfl_stream.offline.report.next_step import Asked, next_step
 from corrfl_stream.offline.report.study import LEAST_DAYS, Answer, Study, study_rooms
 
 NO_SENSOR = "Estimated without a CO₂ sensor"
+LEFT_OUT = "No usable CO₂ readings"
 
 
 def write_report(
-    rooms: Sequence[Room], summary: Mapping[str, Any], asked: Asked, progress: Callable[[float], None]
+    rooms: Sequence[Room],
+    summary: Mapping[str, Any],
+    asked: Asked,
+    progress: Callable[[float], None],
+    left_out: Sequence[str] = (),
 ) -> None:
-    """`summary` is that of the backtest that was asked for."""
+    """`summary` is that of the backtest that was asked for. `left_out` names the rooms without usable CO₂."""
     studies = study_rooms(rooms, asked.learning, asked.ventilation, progress)
     borrowed = study_borrowing(rooms, asked.ventilation.for_rooms(rooms))
-    asked.report.write_text(to_html(studies, asked, summary["rooms"], borrowed), encoding="utf-8")
+    asked.report.write_text(to_html(studies, asked, summary["rooms"], borrowed, left_out), encoding="utf-8")
 
 
 def to_html(
-    studies: Sequence[Study], asked: Asked, summaries: Mapping[str, Any], borrowed: Borrowed | None = None
+    studies: Sequence[Study],
+    asked: Asked,
+    summaries: Mapping[str, Any],
+    borrowed: Borrowed | None = None,
+    left_out: Sequence[str] = (),
 ) -> str:
     detailed, figures = [study for study in studies if study.detailed], Figures()
     for study in detailed:
         _draw(study, figures)
     bare = list(borrowed.table["room"]) if borrowed else []
-    rows = [
-        *map(_overview_row, studies),
-        *({"room": n, "CO₂ sensor": "none", "answer": NO_SENSOR} for n in bare),
+    unstudied = [
+        *({"room": name, "CO₂ sensor": "none", "answer": NO_SENSOR} for name in bare),
+        *({"room": name, "CO₂ sensor": "unusable", "answer": LEFT_OUT} for name in left_out),
     ]
+    rows = [*map(_overview_row, studies), *unstudied]
+    answers = [study.answer.value for study in studies] + [row["answer"] for row in unstudied]
     return render(
         "report/templates/report.html",
         title=f"Would an early warning of CO₂ help in {'these rooms' if rows[1:] else 'this room'}?",
@@ -44,8 +55,9 @@ def to_html(
         detailed=detailed,
         borrowed=borrowed,
         room_forecasts={name: summary["room_forecast"] for name, summary in summaries.items()},
-        answers=Counter([study.answer.value for study in studies] + [NO_SENSOR] * len(bare)).most_common(),
+        answers=Counter(answers).most_common(),
         troubled=[study.room.name for study in studies if study.sensors.troubles],
+        left_out=left_out,
         overview=pd.DataFrame(rows).convert_dtypes(),
         figures=figures,
         next_step=next_step(studies, asked),
