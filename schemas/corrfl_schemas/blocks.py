@@ -25,7 +25,7 @@ class Readings:
     ahead_min: int = 0
     """How far the sender's clock ran ahead of the broker's. Such rows have the minute of their arrival."""
     held_min: int | None = 0
-    """How many minutes before its last values the device spoke, if they are held. None if not known."""
+    """If its newest values are held, how many minutes earlier the device sent them. None if not known."""
 
 
 @dataclass(frozen=True)

@@ -32,10 +32,11 @@ Gathered = Readings | Labels | Forecasts
 LEAST_RECORDS_A_SENDER = 8
 """With fewer records for each sender, reading by columns is no quicker."""
 
-_TIME = b',"time":'
+_TIME, _HELD = b',"time":', b',"held_min":'
 _STAMP, _NUMBER = rb'("[^"\n]*+")', rb"([-+.0-9eE]++)"
 _MEASURED, _PPM = TypeAdapter(list[Measured | None]), TypeAdapter(list[Ppm])
 _AGES, _SEQS = TypeAdapter(list[Minutes]), TypeAdapter(list[Count])
+_HOLDS = TypeAdapter(list[Minutes | None])
 _minute_of: Callable[[bytes], int] = lru_cache(maxsize=4096)(TypeAdapter(Minute).validate_json)
 
 
@@ -60,15 +61,26 @@ def read_columns(topic: str, values: Sequence[bytes], last_minute: int) -> list[
 
 
 def _readings(head: bytes, tails: list[bytes]) -> tuple[object, Gathered]:
-    fullest = Reading.model_validate_json(head + max(tails, key=len))
+    any_held = _HELD in b"".join(tails)
+    fullest = Reading.model_validate_json(head + max(tails, key=_end_of_values if any_held else len))
     # A channel may be missing, and a comma stands only between two.
     cells = [rb'(?:%b:%b(?:,(?=")|(?=\})))?+' % (re.escape(to_json(c)), _NUMBER) for c in fullest.values]
-    minutes, columns = _cut(tails, rb'"values":\{%b\}' % b"".join(cells))
+    hold = rb"(?:%b([0-9]++|null))?+" % _HELD if any_held else b""
+    minutes, columns = _cut(tails, rb'"values":\{%b\}%b' % (b"".join(cells), hold))
+    holds_min = _checked(_HOLDS, [cell or b"0" for cell in columns.pop()]) if any_held else None
     channels, by_channel = tuple(sorted(fullest.values)), dict(zip(fullest.values, columns, strict=True))
     values = np.empty((len(tails), len(channels)))
     for place, channel in enumerate(channels):
         values[:, place] = _checked(_MEASURED, [cell or b"null" for cell in by_channel[channel]])
-    return (fullest.room, fullest.node), Readings(fullest.room, fullest.node, channels, minutes, values)
+    held_min = 0
+    if holds_min and (rows := np.flatnonzero(~np.isnan(values).all(axis=1))).size:
+        held_min = holds_min[rows[minutes[rows].argmax()]]
+    sender = fullest.room, fullest.node
+    return sender, Readings(*sender, channels, minutes, values, held_min=held_min)
+
+
+def _end_of_values(tail: bytes) -> int:
+    return tail.find(b"}")
 
 
 def _labels(head: bytes, tails: list[bytes]) -> tuple[object, Gathered]:

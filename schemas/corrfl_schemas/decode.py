@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import groupby
+from operator import attrgetter
 from typing import Annotated, Any, Protocol
 
 import numpy as np
@@ -161,9 +162,8 @@ def _readings(readings: list[Reading]) -> list[Message]:
         for names, run in own:
             channels = tuple(sorted(names))
             values = np.array([list(map(r.values.get, channels)) for r in run], np.float64)
-            minutes, held_min = np.array([r.time for r in run]), run[-1].held_min
-            if not run[-1].values:
-                held_min = next((r.held_min for r in run[::-1] if r.values), 0)
+            newest = max((r for r in run if r.values), key=attrgetter("time"), default=None)
+            minutes, held_min = np.array([r.time for r in run]), newest.held_min if newest else 0
             blocks.append(Readings(room, node, channels, minutes, values, held_min=held_min))
     return blocks
 

@@ -81,6 +81,27 @@ def test_one_odd_record_among_them_is_treated_as_it_would_be_alone(topic, old, n
     check_alike(topic, [*values, last.replace(old, new, 1)])
 
 
+def held(minute, held_min, **values):
+    row = np.array([list(values.values())], np.float64)
+    return encode(Readings("lab", "desk", tuple(values), np.array([minute]), row, held_min=held_min))[1][0]
+
+
+@pytest.mark.parametrize("held_min", [0, 17, None])
+def test_a_bridges_held_values_are_read_by_columns_and_the_newest_gives_the_hold(held_min):
+    values = [held(minute, 0, pir=1, voc=2) for minute in MINUTES[:10]]
+    # The longest record lacks a channel. A late reading and a progress mark follow the newest values.
+    values += [
+        held(NOW - 2, 100, pir=1),
+        held(NOW - 1, held_min, pir=1),
+        held(NOW - 3, 9, pir=1),
+        held(NOW, 0),
+    ]
+    assert read_columns(topics.READINGS, values, NOW)[0].held_min == held_min
+    check_alike(topics.READINGS, values)
+    for wrong in (b"-9", b"09", b"9.5", b"9999999999", b'"9"'):
+        check_alike(topics.READINGS, [value.replace(b":9}", b":%b}" % wrong) for value in values])
+
+
 @pytest.mark.parametrize("topic", VALUES)
 def test_two_messages_in_one_record_are_refused(topic):
     *values, last = VALUES[topic]
