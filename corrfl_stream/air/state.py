@@ -97,14 +97,15 @@ class AirState:
     def note(
         self, device: str, minute: int, values: Iterable[tuple[str, float]], held_min: int | None
     ) -> None:
-        """Keep these channels' values as the device's last reading. `held_min` is that of `Readings`."""
+        """Keep these values as the device's last reading. It sent them `held_min` before `minute`."""
         finite = {channel: value for channel, value in values if math.isfinite(value)}
         before = self.last_readings.get(device)
         if held_min is None and before and before.values == finite and before.spoke_at is not None:
-            # After a restart the MQTT broker has handed over what was heard before it.
+            # These retained values were also heard before a restart, so their age is known.
             held_min = max(0, minute - before.spoke_at)
         elif held_min and before and before.spoke_at == minute - held_min:
-            finite = before.values | finite  # One value's hold may end before the others'.
+            # It has said nothing new, so keep the values whose hold has ended before that of the others.
+            finite = before.values | finite if finite.keys() <= before.values.keys() else finite
         self.last_readings[device] = LastReading(time=minute, values=finite, held_min=held_min)
 
     def report(self, room: str, frontier: int, latest: Outlook | None) -> OutlookReport:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from corrfl_schemas.fields import (
+    EARLIEST,
     Count,
     HeldMinutes,
     Minute,
@@ -20,6 +21,7 @@ from corrfl_schemas.fields import (
     Ppm,
     Versioned,
     to_iso,
+    to_minute,
 )
 from corrfl_schemas.limits import MAX_CHANNELS, MAX_NODES
 from corrfl_schemas.scores import Errors
@@ -197,7 +199,10 @@ class LastReading(Part):
 
     @property
     def spoke_at(self) -> int | None:
-        return None if self.held_min is None else self.time - self.held_min
+        """The minute in which the device sent the values. None if that is not known, or cannot be true."""
+        if self.held_min is None or self.time - self.held_min < to_minute(EARLIEST):
+            return None
+        return self.time - self.held_min
 
 
 class SensorStatus(Part):

@@ -250,6 +250,18 @@ def test_hourly_forecasts_are_dots_though_co2_comes_each_minute(page, building):
     assert page.locator("#co2 .frame .forecast").get_attribute("d").count("M") == 1
 
 
+def test_a_hold_that_cannot_be_true_gives_no_age_and_no_event_that_could_not_be_read_back():
+    watched = WatchedBuilding(building := Building()).run(20)
+    del building.devices["c"]
+    minutes, unix_s = np.array([building.world.clock_min]), 60 * building.world.clock_min
+    building.world.publish(
+        [Readings("lab", "c", ("temperature",), minutes, np.ones((1, 1)), held_min=unix_s)]
+    )
+    reports = watched.run(10).board.ledger.rooms["lab"]
+    assert reports.outlook.devices["c"].spoke_at is None
+    assert [event.time for event in reports.events if event.kind == "node_silent"] == [minutes[0] + 1]
+
+
 def test_a_value_that_a_bridge_holds_keeps_its_age_on_the_way_through_kafka(page):
     watched = WatchedBuilding(building := Building()).run(20)
     del building.devices["c"]
