@@ -1,6 +1,7 @@
 """`corrfl run` itself, on a real Mosquitto, with none of the large packages."""
 
 import json
+import re
 import subprocess
 import sys
 from urllib.request import urlopen
@@ -38,9 +39,14 @@ def test_a_site_goes_from_its_first_reading_through_a_kill(tmp_path):
             assert 'corrfl_co2_ppm{room="lab"}' in urlopen(site.urls["metrics_url"]).read().decode()
             site.kill()
         wait_for(lambda: peer.on("corrfl/status")[-1].payload == b"offline", "the will")
-        with Running(tmp_path, broker, START + 10, "--sensors", LAB) as site:
+        with Running(tmp_path, broker, START + 12, "--sensors", LAB) as site:
+            page, metrics = (urlopen(site.urls[url]).read().decode() for url in ("status_url", "metrics_url"))
+            assert "CO₂ is not known" in page and "The site has just started again" in page
+            assert not re.search("Measured by|just now|No need to ventilate|Reporting", page)
+            assert not re.search(r"corrfl_(co2_ppm|sensor_age_seconds|ventilate)\{", metrics)
             live(site, peer, 2)
-        assert [o["time"] for o in outlooks(peer)] == [to_iso(START + n) for n in (*range(8), 10, 11)]
+            assert "Measured by air, 1 min ago" in urlopen(site.urls["status_url"]).read().decode()
+        assert [o["time"] for o in outlooks(peer)] == [to_iso(START + n) for n in (*range(8), 12, 13)]
         assert len({message.payload for message in peer.on("corrfl/lab/roster")}) == 1
     assert site.process.returncode == 0, site.log.read_text()
 

@@ -55,8 +55,7 @@ def test_after_a_restart_nothing_old_is_current(tmp_path, down_min):
     Stand(tmp_path).run(20).die()
     again = Stand(tmp_path, back := START + 20 + down_min)
     assert not again.published[topics.OUTLOOK] and not again.published[topics.ROOM_FORECASTS]
-    if down_min > 10:
-        assert "CO₂ is not known" in render({0: again.site.board}, back * 60)
+    assert ("CO₂ is not known" in render({0: again.site.board}, back * 60)) == (down_min > 0)
     again.run(5)
     assert [o["time"] for o in again.outlooks()] == [to_iso(back + n) for n in range(5)]
     assert {o["basis"] for o in again.outlooks()} == {"measured"}
