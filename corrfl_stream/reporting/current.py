@@ -107,8 +107,8 @@ class Current:
         self._patience_min, speed = patience_min(roster), replay.speed if replay else 1
         self._patience_s = self._patience_min * 60 / speed if speed else SILENT_S
 
-        is_deaf = is_resuming or (site and not site.up) or "trainer" in down or "averager" in down
-        self.trainer = None if is_deaf else trainer
+        is_stale = is_resuming or (site and not site.up) or "trainer" in down or "averager" in down
+        self.trainer = None if is_stale else trainer
         """The trainer notices silences itself, so its report holds while it runs and hears the site."""
         self.combiner = combiner if combiner and self._is_current("combiner", combiner.time) else None
         self.outlook_report = outlook if outlook and self._is_current("outlook", outlook.time) else None

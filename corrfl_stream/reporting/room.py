@@ -183,8 +183,10 @@ class LatestReports:
         return [report for report in reports if not self._is_of_the_co2_sensor(report)]
 
     def _is_of_the_co2_sensor(self, report: OutageReport) -> bool:
-        """Whether the group only went with the CO₂ sensor. As the two do not go and return in the very same
-        minute, a forecast or two may have been scored, which tell nothing."""
+        """Whether the group fell silent only because the CO₂ sensor, which is one of its devices, was cut.
+
+        The two do not stop and return in the very same minute, so a few forecasts may have been scored.
+        """
         outage = report.outage
         if not self.roster or "co2" not in (group := self.roster.groups[outage.group]).channels:
             return False
@@ -194,7 +196,7 @@ class LatestReports:
         )
 
     def downtimes(self) -> list[tuple[int, int]]:
-        """Return the first minute that a site missed, and the first that it had again, for each time."""
+        """Return the minutes at which the site went down and came back, for each time that it did."""
         edges = [event for event in self.events if event.kind in ("site_down", "site_back")]
         return [(down.time, back.time) for down, back in pairwise(edges) if down.kind == "site_down"]
 
@@ -263,7 +265,7 @@ class LatestReports:
                 self._note_event(change.model_copy(update={"time": time}))
 
     def _silent_since(self, last: LastReading, interval_min: int, minute: int) -> int | None:
-        """Return when an overdue device fell silent. The site's downtime does not count against it."""
+        """Return when an overdue device fell silent, or None if the site's downtime explains the delay."""
         limit_min, counted_from = SILENT_INTERVALS * interval_min, last.time
         since = (last.spoke_at or last.time) + interval_min
         for down, back in self.downtimes():

@@ -23,7 +23,7 @@ class RoomEntry(Stored):
     readings: dict[str, dict[str, float]]
     """By device and channel. A device that was silent has no values."""
     held_min: dict[str, int | None]
-    """For each device whose values are held, that of `Readings`."""
+    """For each device whose values are held, how many minutes ago it sent them. None if not known."""
     orders: list[RetireOrder]
     events: list[Event]
     models: list[RebuiltModel]

@@ -181,7 +181,7 @@ def test_co2_that_still_comes_from_a_silent_device_is_explained(page, watch):
     press(page, "Cut m3")
     replay.play(3)
     assert text(page, "#basis").startswith("Measured") and "as the paper assumes" in text(page, "#apart")
-    assert text(page, "#device-d").endswith("Silent, but its CO₂ comes apart")
+    assert text(page, "#device-d").endswith("Silent, but its CO₂ is replayed separately")
 
 
 def test_a_group_that_goes_with_the_co2_sensor_gets_no_card_and_its_frozen_weights_are_shown(page, watch):

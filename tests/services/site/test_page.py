@@ -85,7 +85,7 @@ def test_after_downtime_nothing_old_is_current_and_no_sensor_is_blamed(page, tmp
         assert events(page) == [
             "door has not been heard since the site started again.",
             "The site is running again.",
-            "The site was down from here, and heard nothing.",
+            "The site went down, and heard nothing.",
         ]
         assert page.locator(".lane span").all_inner_texts() == ["Site down", "door silent"]
 

@@ -68,7 +68,7 @@ def behind_estimate(now: Current) -> list[Device]:
     return [d for d in devices(now).values() if d.state in ("reporting", "held") and channels & set(d.values)]
 
 
-def replayed_apart(now: Current) -> list[str]:
+def silent_but_for_co2(now: Current) -> list[str]:
     """Return a replay's silent devices whose CO₂ still arrives, as the labels have their own producer."""
     if not (now.is_replay and now.outlook_report and now.outlook and now.outlook.basis == "measured"):
         return []

@@ -11,14 +11,15 @@ from corrfl_stream.reporting.current import Current
 SENSOR, SITE, ALL_GROUPS = "/CO₂ sensor", "/site", "/all groups"
 """The lanes that are not a device's or a group's. No name has a slash, so none can be taken for these."""
 
-_FALLS = {
+_STARTS = {
     "node_silent": "",
     "group_missing": "",
     "labels_missing": SENSOR,
     "room_silent": ALL_GROUPS,
     "site_down": SITE,
 }
-_RETURNS = {
+"""The events that start a silence, with their lanes. An empty one stands for the event's device or group."""
+_ENDS = {
     "node_back": "",
     "node_retired": "",
     "group_back": "",
@@ -39,7 +40,7 @@ class Span:
     end: int | None
     """None while it lasts."""
 
-    def holds(self, minute: int) -> bool:
+    def covers(self, minute: int) -> bool:
         return self.start <= minute and (self.end is None or minute < self.end)
 
 
@@ -48,38 +49,38 @@ def events(now: Current) -> list[Event]:
     # In a live room each device's silence has its own events. Those of its group would only repeat them.
     first = next((e.time for e in now.room.events if e.kind in ("node_silent", "site_down")), None)
     kept = [e for e in now.room.events if first is None or e.time < first or e.kind not in _OF_GROUPS]
-    told = [*_without_downtime(now, kept), *_implied(now, kept)]
-    return sorted(told, key=lambda event: event.time)
+    return sorted([*_without_downtime(now, kept), *_implied(now, kept)], key=lambda event: event.time)
 
 
-def _without_downtime(now: Current, held: list[Event]) -> Iterator[Event]:
+def _without_downtime(now: Current, stored: list[Event]) -> Iterator[Event]:
     """Yield the events, but do not count the site's downtime against the CO₂ sensor."""
-    downtimes, excused = now.room.downtimes(), None
+    downtimes, needless_return = now.room.downtimes(), None
     grace_min = SILENT_INTERVALS * (now.room.roster.label_interval_min if now.room.roster else 1)
-    for place, event in enumerate(held):
+    for place, event in enumerate(stored):
         back = next((back for down, back in downtimes if down <= event.time <= back), None)
         if back is None or event.kind not in ("labels_missing", "labels_flapping"):
-            if event is not excused:
+            if event is not needless_return:
                 yield event
             continue
-        end = next((later for later in held[place:] if later.kind == "labels_back"), None)
         if event.kind == "labels_flapping":
             continue
+        end = next((later for later in stored[place:] if later.kind == "labels_back"), None)
         if (end.time if end else now.minute) - back <= grace_min:
-            excused = end
+            needless_return = end
         else:
             yield event.model_copy(update={"time": back})
 
 
-def _implied(now: Current, held: list[Event]) -> Iterator[Event]:
-    """Yield events for the last groups to go before a room fell silent. The trainer announces only the room.
+def _implied(now: Current, stored: list[Event]) -> Iterator[Event]:
+    """Yield the events that the trainer leaves out, of groups that fall silent or return with their room.
 
-    It does announce one that stays away when the room returns, with the time at which it went.
+    When the last groups fall silent, the trainer announces only that the room has. If one of them stays away
+    when the room returns, the trainer announces it then, with the time at which it fell silent.
     """
     if not (trainer := now.room.trainer):
         return
     for group, status in trainer.groups.items():
-        own = [e for e in held if e.group == group or e.kind in ("room_silent", "room_back")]
+        own = [e for e in stored if e.group == group or e.kind in ("room_silent", "room_back")]
         is_away = status.state == "waiting" or any(event.kind == "group_joined" for event in own)
         is_implied = False
         for event in sorted(own, key=lambda event: (event.time, event.kind == "room_silent")):
@@ -100,9 +101,9 @@ def spans(now: Current) -> list[Span]:
     began: dict[str, int] = {}
     for event in events(now):
         subject = event.node or event.group or ""
-        if event.kind in _FALLS:
-            began.setdefault(_FALLS[event.kind] or subject, event.time)
-        elif event.kind in _RETURNS and (lane := _RETURNS[event.kind] or subject) in began:
+        if event.kind in _STARTS:
+            began.setdefault(_STARTS[event.kind] or subject, event.time)
+        elif event.kind in _ENDS and (lane := _ENDS[event.kind] or subject) in began:
             found.append(Span(lane, began.pop(lane), event.time))
     # The events of one that keeps coming and going are withheld, so its return may not be among them.
     states = {name: status.state for name, status in room.trainer.groups.items()} if room.trainer else {}
@@ -118,7 +119,7 @@ def lane_label(lane: str) -> str:
 
 
 def silence_at(silences: list[Span], lane: str, minute: int) -> Span | None:
-    return next((span for span in silences if span.lane == lane and span.holds(minute)), None)
+    return next((span for span in silences if span.lane == lane and span.covers(minute)), None)
 
 
 def unscored(now: Current) -> list[Span]:
@@ -129,7 +130,7 @@ def unscored(now: Current) -> list[Span]:
         within = [
             span
             for span in silences
-            if span.lane in groups and whole.holds(span.start) and (span.end or inf) <= (whole.end or inf)
+            if span.lane in groups and whole.covers(span.start) and (span.end or inf) <= (whole.end or inf)
         ]
         # Groups that all go and return together show a gap in the recording, and no outage.
         found += within if len(within) < len(groups) else []

@@ -20,7 +20,7 @@ CHANNELS = {"co2": "CO₂", "pir": "motion"}
 _EVENTS = {
     "node_silent": "{} went silent",
     "node_back": "{} is reporting again",
-    "site_down": "The site was down from here, and heard nothing",
+    "site_down": "The site went down, and heard nothing",
     "site_back": "The site is running again",
     "group_joined": "{} joined",
     "group_missing": "{} went silent",
