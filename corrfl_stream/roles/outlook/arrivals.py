@@ -112,5 +112,10 @@ class Co2Input:
     def close(self, start: int, stop: int) -> tuple[dict[str, Floats], int]:
         """Each listed sensor's readings, and by how many minutes the first came late."""
         rows, late_min = self.arrivals.close(start, stop)
-        kept = (name for name in self.listed if name in self.columns)
-        return {name: rows[:, self.columns.index(name)] for name in kept}, late_min
+        co2 = {name: rows[:, self.columns.index(name)] for name in self.listed if name in self.columns}
+        if co2 and BARE_LABELS not in co2 and BARE_LABELS in self.columns:
+            # A sender that begins to name its sensors may repeat minutes whose bare labels still wait. Those
+            # count as the first sensor's.
+            first = next(iter(co2))
+            co2[first] = np.where(np.isnan(co2[first]), rows[:, self.columns.index(BARE_LABELS)], co2[first])
+        return co2, late_min
