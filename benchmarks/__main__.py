@@ -80,7 +80,7 @@ def main():
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             rows += pool.submit(importlib.import_module("benchmarks.__main__").measure, name).result()
     if options.json:
-        print(json.dumps(rows))
+        print(json.dumps(rows, default=lambda number: number.item()))  # Some figures are numpy's.
     else:
         show(rows)
 
