@@ -74,7 +74,7 @@ class Co2Input:
         """The labels' readings in the columns of the arrivals, which are widened for any new sensor."""
         sensors = labels.sensors or ({} if np.isnan(labels.co2).all() else {BARE_LABELS: labels.co2})
         names = [name for name in sensors if name not in ignored]
-        if sensors and not self.listed:
+        if sensors and not (self.listed or self.relisted):
             self.listed = names
         elif sensors and names != next(reversed(self.relisted.values()), self.listed):
             self.relisted[int(labels.minutes.min())] = names
